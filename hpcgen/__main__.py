@@ -1,0 +1,3 @@
+from hpcgen.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One function to a command: read, build the job, run it, write."""

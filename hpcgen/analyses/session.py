@@ -1,0 +1,160 @@
+"""What every command does around its work: guard the output, keep the log, write the summary."""
+
+import contextlib
+import errno
+import fcntl
+import glob
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpcgen import __version__, storage
+from hpcgen.analyses.options import Launch, RunOptions
+from hpcgen.errors import HpcgenError, UsageError
+from hpcgen.runtime import resources
+from hpcgen.units import format_duration, format_size
+
+log = logging.getLogger(__name__)
+
+
+class _LogFile(logging.Handler):
+    """PREFIX.log, whose lock is also the lock on everything under that prefix."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        with storage.writing(path):
+            self._file = path.open("ab", buffering=0)
+        self._start = 0
+
+    def take_lock(self) -> None:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                self._file.close()
+                raise HpcgenError(
+                    f"Another run is using the same --out ({self._path} is locked). "
+                    "Wait for it to end, or choose another --out."
+                ) from None
+            log.warning("%s cannot be locked: start no second run with this --out.", self._path)
+        self._start = self._file.seek(0, os.SEEK_END)
+
+    def drop_earlier_runs(self) -> None:
+        if self._start:
+            with storage.writing(self._path), self._path.open("rb") as file:
+                file.seek(self._start)
+                ours = file.read()
+                self._file.truncate(0)
+                self._file.write(ours)
+            self._start = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "Warning: " if record.levelno == logging.WARNING else ""
+        with contextlib.suppress(OSError):  # a full disk is reported where results are written
+            self._file.write(f"{label}{record.getMessage()}\n".encode(errors="backslashreplace"))
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class Session:
+    """One command's use of its --out. Every rank has one, and the root's does the writing."""
+
+    def __init__(self, launch: Launch, options: RunOptions) -> None:
+        self.launch, self.options, self.comm = launch, options, launch.comm
+        self._log_file: _LogFile | None = None
+        self._seconds = {"read": 0.0, "compute": 0.0, "write": 0.0}
+
+    def path(self, suffix: str) -> Path:
+        return Path(f"{self.options.out}{suffix}")
+
+    @contextlib.contextmanager
+    def claim(self, suffixes: Sequence[str], inputs: Sequence[Path]) -> Iterator[None]:
+        """Check and lock the output, and keep the log, failures included."""
+        self.comm.on_root(lambda: self._open([*suffixes, ".json", ".log"], inputs))
+        try:
+            log.info("hpcgen %s, %s", __version__, time.strftime("%Y-%m-%d %H:%M:%S"))
+            log.info("%s", self.launch.command, extra={"on_console": False})
+            yield
+        except BaseException as error:
+            label = "" if getattr(error, "exit_status", 1) == 75 else "Error: "
+            log.error("%s%s", label, str(error) or repr(error), extra={"on_console": False})
+            raise
+        finally:
+            if self._log_file:
+                logging.getLogger("hpcgen").removeHandler(self._log_file)
+                self._log_file.close()
+
+    def start_log_afresh(self) -> None:
+        """Until this is called, the log of an earlier run is kept above this run's."""
+        if self._log_file:
+            self._log_file.drop_earlier_runs()
+
+    @contextlib.contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._seconds[stage] += time.monotonic() - start
+
+    def require_space(self, n_bytes: float, cure: str = "") -> None:
+        folder = self.options.out.parent
+        if n_bytes > (free := shutil.disk_usage(folder).free):
+            raise storage.StorageError(
+                f"The output needs about {format_size(n_bytes)} of disk space, but the folder "
+                f"{folder} has {format_size(free)} free. {cure}Free some, or choose another --out."
+            )
+
+    def write_summary(self, facts: dict[str, Any]) -> None:
+        seconds = self._seconds | {"total": time.monotonic() - self.launch.started}
+        summary = {
+            "version": __version__,
+            "command": self.launch.command,
+            "ranks": self.comm.size,
+            **facts,
+            "peak_memory": resources.peak_memory(),
+            "seconds": {stage: round(value, 4) for stage, value in seconds.items()},
+        }
+        with storage.publishing(self.path(".json")) as draft:
+            draft.write_text(json.dumps(summary, indent=2) + "\n")
+        log.info("Done in %s.", format_duration(seconds["total"]))
+
+    def _open(self, suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
+        outputs = [self.path(suffix) for suffix in suffixes]
+        with storage.writing(self.options.out):
+            _check_outputs(outputs, inputs)
+        if self.options.dry_run:
+            return
+        log_file = _LogFile(self.path(".log"))
+        log_file.take_lock()
+        self._log_file = log_file
+        logging.getLogger("hpcgen").addHandler(log_file)
+        with storage.writing(self.options.out):
+            for output in outputs:  # what a killed run left
+                pattern = f".{glob.escape(output.name)}.{'?' * 12}{storage.DRAFT_SUFFIX}"
+                for draft in list(output.parent.glob(pattern)):
+                    draft.unlink()
+
+
+def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    folder = outputs[0].parent
+    if not folder.is_dir():
+        raise storage.StorageError(
+            f"The output folder {folder} does not exist. Create it, or choose another --out."
+        )
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    for output in filter(Path.exists, outputs):
+        if output.is_dir():
+            raise UsageError(
+                f"{output} is a folder, so it cannot be written. Choose another --out."
+            )
+        for path in inputs:
+            if path.exists() and output.samefile(path):
+                raise UsageError(f"--out would overwrite the input {path}. Choose another --out.")

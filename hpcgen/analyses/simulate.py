@@ -1,0 +1,80 @@
+"""hpcgen simulate genotypes: a PLINK fileset with a planted pair."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.analyses.options import Launch, RunOptions
+from hpcgen.analyses.session import Session
+from hpcgen.errors import UsageError
+from hpcgen.io import genotypes, plink
+from hpcgen.io.genotypes import TEXT, Samples, Variants
+from hpcgen.io.text import reading
+from hpcgen.methods.simulation import SimulatedStudy, StudyDesign
+from hpcgen.runtime.progress import Progress
+
+log = logging.getLogger(__name__)
+
+_N_CHROMOSOMES = 22
+_SPACING = 10_000  # bases between variants
+_SAMPLE_PREFIX = "sim"
+
+
+def simulate_genotypes(launch: Launch, design: StudyDesign, options: RunOptions) -> None:
+    session = Session(launch, options)
+    with session.claim(plink.SUFFIXES, inputs=[]):
+        launch.comm.on_root(lambda: _simulate(session, design))
+
+
+def _simulate(session: Session, design: StudyDesign) -> None:
+    _refuse_to_replace_real_data(session.path(".fam"))
+    row_bytes = genotypes.row_bytes(design.n_samples)
+    session.require_space(design.n_variants * (row_bytes + 30) + 30 * design.n_samples)
+    session.start_log_afresh()
+    study = SimulatedStudy(design)
+    variants = _variants(design.n_variants)
+
+    def rows() -> Iterator[np.ndarray]:
+        with Progress("variants", design.n_variants, session.options.quiet) as progress:
+            for copies in study.blocks():
+                yield plink.encode(copies)
+                progress.advance(len(copies))
+
+    with session.timing("write"):
+        plink.write(session.options.out, _samples(study.is_case), variants, rows())
+    planted, n_cases = variants.id[study.planted].tolist(), int(study.is_case.sum())
+    log.info(
+        f"Wrote {session.path('.bed')}, .bim and .fam: {design.n_variants:,} variants in "
+        f"{n_cases:,} cases and {design.n_samples - n_cases:,} controls."
+    )
+    log.info("Planted pair: %s x %s, with a log odds ratio of %g.", *planted, design.effect)
+    sizes = {"n_samples": design.n_samples, "n_cases": n_cases, "n_variants": design.n_variants}
+    session.write_summary(
+        sizes | {"planted": planted, "effect": design.effect, "seed": design.seed}
+    )
+
+
+def _refuse_to_replace_real_data(fam: Path) -> None:
+    if fam.exists():
+        with reading(fam), fam.open("rb") as file:
+            is_simulated = file.read(64).split()[:2] == [f"{_SAMPLE_PREFIX}0".encode()] * 2
+        if not is_simulated:
+            raise UsageError(
+                f"--out would overwrite {fam}, which is not simulated. Choose another."
+            )
+
+
+def _samples(is_case: np.ndarray) -> Samples:
+    numbers = np.arange(len(is_case))
+    names = _SAMPLE_PREFIX + numbers.astype(TEXT)
+    return Samples(names, names, (1 + numbers % 2).astype(TEXT), (1 + is_case).astype(TEXT))
+
+
+def _variants(n_variants: int) -> Variants:
+    numbers = np.arange(n_variants)
+    chromosome, place = np.divmod(numbers, -(-n_variants // _N_CHROMOSOMES))
+    alleles = np.full(n_variants, "A", TEXT), np.full(n_variants, "G", TEXT)
+    names = "snp" + numbers.astype(TEXT)
+    return Variants((chromosome + 1).astype(TEXT), (place + 1) * _SPACING, names, *alleles)

@@ -1,0 +1,23 @@
+"""The log on the root's console: notes on standard output, warnings on standard error."""
+
+import contextlib
+import logging
+
+import click
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "on_console", True):
+            is_warning = record.levelno >= logging.WARNING
+            with contextlib.suppress(OSError, UnicodeError):  # a closed pipe must not end a run
+                click.echo(
+                    ("Warning: " if is_warning else "") + record.getMessage(), err=is_warning
+                )
+
+
+def show_log(is_root: bool, quiet: bool) -> None:
+    logger = logging.getLogger("hpcgen")
+    logger.setLevel(logging.INFO)
+    if is_root:
+        logger.addHandler(_Console(logging.WARNING if quiet else logging.INFO))

@@ -1,0 +1,67 @@
+"""hpcgen simulate"""
+
+from typing import Any
+
+import click
+
+from hpcgen.analyses.options import Launch
+from hpcgen.cli import options
+from hpcgen.cli.options import FiniteRange
+
+
+@click.group()
+def simulate() -> None:
+    """Make seeded data with planted effects."""
+
+
+@simulate.command(
+    epilog="Example: hpcgen simulate genotypes --samples 4000 --variants 10000 --out study",
+    context_settings={"show_default": True},
+)
+@click.option("--samples", type=click.IntRange(4, 2**24), metavar="N", default=2000)
+@click.option("--variants", type=click.IntRange(2, 2**27), metavar="N", default=1000)
+@click.option(
+    "--maf-range",
+    type=FiniteRange(0, 0.5, min_open=True),
+    nargs=2,
+    metavar="LOW HIGH",
+    default=(0.05, 0.5),
+    help="Frequencies of A1 are uniform in this range; the planted pair has the highest.",
+)
+@click.option(
+    "--missing",
+    type=FiniteRange(0, 0.99),
+    metavar="RATE",
+    default=0.0,
+    help="The share of calls that are missing.",
+)
+@click.option(
+    "--prevalence",
+    type=FiniteRange(0, 1, min_open=True, max_open=True),
+    metavar="RATE",
+    default=0.5,
+    help="The share of cases, without the interaction.",
+)
+@click.option(
+    "--effect",
+    type=FiniteRange(-50, 50),
+    metavar="BETA",
+    default=1.0,
+    help="The planted pair's log odds ratio; 0 plants nothing.",
+)
+@options.seed_option
+@options.output_options
+@click.pass_obj
+def genotypes(launch: Launch, **given: Any) -> None:
+    """Write a case-control study with one interacting pair, as PREFIX.bed, .bim and .fam.
+
+    The log and PREFIX.json name the pair.
+    """
+    if given["maf_range"][0] > given["maf_range"][1]:
+        raise click.UsageError("--maf-range takes the lower frequency first.")
+    from hpcgen.analyses.simulate import simulate_genotypes
+    from hpcgen.methods.simulation import StudyDesign
+
+    names = ("samples", "variants", "maf_range", "missing", "prevalence", "effect", "seed")
+    design = StudyDesign(*(given[name] for name in names))
+    simulate_genotypes(launch, design, options.start(launch, given))

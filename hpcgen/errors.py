@@ -1,0 +1,23 @@
+"""Failures that a user can mend. Their message is all that is shown: no traceback."""
+
+
+class HpcgenError(Exception):
+    """Bad input or a failed run. The message names the file, the line and the cure."""
+
+    exit_status = 1
+
+
+class InputError(HpcgenError):
+    """An input file cannot be read as what it is meant to be."""
+
+
+class UsageError(HpcgenError):
+    """The options do not make sense together."""
+
+    exit_status = 2
+
+
+class StoppedEarly(HpcgenError):
+    """The run stopped in good order, and the same command continues it."""
+
+    exit_status = 75

@@ -1,0 +1,171 @@
+"""What every genotype format yields: samples, variants, and calls read on request."""
+
+import hashlib
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcgen.errors import InputError
+from hpcgen.io.text import reading
+
+TEXT = np.dtypes.StringDType()
+MAX_SAMPLES = 2**24  # counts are exact in float32 up to here
+MAX_VARIANTS = 2**31 - 1
+PAGE_BYTES = 2**18  # calls are read, and chunked in HDF5, in pages of about this size
+BATCH_LINES = 2**14  # text becomes arrays this many lines at a time
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Equally long arrays, of TEXT unless said otherwise."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns().values())))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def join(cls, pieces: Iterable[Any]) -> Any:
+        """Concatenate one or more, a column at a time, so as never to hold all twice."""
+        parts = [piece.columns() for piece in pieces]
+        names = list(parts[0])
+        return cls(*(np.concatenate([part.pop(name) for part in parts]) for name in names))
+
+
+@dataclass(frozen=True)
+class Samples(_Columns):
+    fid: np.ndarray  # empty where the format has no families
+    iid: np.ndarray
+    sex: np.ndarray
+    phenotype: np.ndarray  # as written; io/traits.py gives it a meaning
+
+
+@dataclass(frozen=True)
+class Variants(_Columns):
+    chromosome: np.ndarray
+    position: np.ndarray  # int64; 0 or less is unplaced
+    id: np.ndarray
+    a1: np.ndarray  # the counted allele
+    a2: np.ndarray
+
+    @classmethod
+    def named(cls, chromosome: Any, position: Any, ids: Any, a1: Any, a2: Any) -> "Variants":
+        """From sequences, calling a variant that has no ID CHROM:POS:A2:A1."""
+        names = np.array(ids, TEXT)
+        for i in np.flatnonzero(names == ".").tolist():
+            names[i] = f"{chromosome[i]}:{position[i]}:{a2[i]}:{a1[i]}"
+        alleles = np.array(a1, TEXT), np.array(a2, TEXT)
+        return cls(np.array(chromosome, TEXT), np.array(position, np.int64), names, *alleles)
+
+    @property
+    def nbytes(self) -> int:
+        """Short texts lie in the arrays, and long ones on a heap beside them."""
+        lengths = (np.strings.str_len(texts) for texts in (self.id, self.a1, self.a2))
+        heap = sum(int(length[length > 15].sum()) for length in lengths)
+        return 2 * heap + sum(column.nbytes for column in self.columns().values())
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for column in self.columns().values():
+            for start in range(0, len(self), BATCH_LINES):
+                digest.update("\t".join(map(str, column[start:][:BATCH_LINES].tolist())).encode())
+        return digest.hexdigest()
+
+
+class Calls(ABC):
+    """The calls of a file. Small enough to send to other ranks; threads may share one.
+
+    A variant is a row of ceil(n_samples / 4) bytes, coded as in a .bed file.
+    """
+
+    def __init__(self, path: Path, n_variants: int, n_samples: int) -> None:
+        self.path, self.n_variants, self.n_samples = path, n_variants, n_samples
+        self.row_bytes = row_bytes(n_samples)
+        self.page_rows = page_rows(n_samples)
+        with reading(path):
+            self._size = path.stat().st_size
+        self._modified: int | None = None  # per rank: nodes may disagree about file times
+
+    def read(self, variants: np.ndarray) -> np.ndarray:
+        """The rows of these ascending variant numbers: uint8 (len(variants), row_bytes)."""
+        rows = np.empty((len(variants), self.row_bytes), np.uint8)
+        self._check_unchanged()
+        with self._open() as file:
+            for places in self._spans(variants):
+                wanted = variants[places]
+                first, n_rows = int(wanted[0]), int(wanted[-1] - wanted[0]) + 1
+                if n_rows == len(wanted):
+                    self._read_into(file, first, rows[places])
+                else:
+                    page = np.empty((n_rows, self.row_bytes), np.uint8)
+                    self._read_into(file, first, page)
+                    rows[places] = page[wanted - first]
+        self._check_unchanged()
+        return rows
+
+    def _spans(self, variants: np.ndarray) -> Iterator[slice]:
+        """All at once if there is no gap, else page by page."""
+        cuts = [0, len(variants)] if len(variants) else []
+        if cuts and variants[-1] - variants[0] >= len(variants):
+            cuts[1:1] = (np.flatnonzero(np.diff(variants // self.page_rows)) + 1).tolist()
+        return itertools.starmap(slice, itertools.pairwise(cuts))
+
+    def _check_unchanged(self) -> None:
+        with reading(self.path):
+            status = os.stat(self.path)
+        self._modified = self._modified or status.st_mtime_ns
+        if (status.st_size, status.st_mtime_ns) != (self._size, self._modified):
+            raise InputError(
+                f"{self.path} changed during the run. Leave it alone, and run the command again."
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_modified": None}
+
+    @abstractmethod
+    def _open(self) -> Any:
+        """A context manager for whatever _read_into needs."""
+
+    @abstractmethod
+    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
+        """Fill rows with consecutive variants."""
+
+
+@dataclass(frozen=True)
+class Genotypes:
+    samples: Samples
+    variants: Variants
+    calls: Calls
+    sample_file: Path  # the file that names the samples, for messages
+    sample_lines: np.ndarray | None = None  # each sample's line in it, if it is text
+
+
+def row_bytes(n_samples: int) -> int:
+    return -(-n_samples // 4)
+
+
+def page_rows(n_samples: int) -> int:
+    return max(1, PAGE_BYTES // row_bytes(n_samples))
+
+
+def check_size(path: Path, n_variants: int, n_samples: int) -> None:
+    for count, limit, noun in (
+        (n_variants, MAX_VARIANTS, "variant"),
+        (n_samples, MAX_SAMPLES, "sample"),
+    ):
+        if count == 0:
+            raise InputError(f"{path} holds no {noun}s. Check that it was written in full.")
+        if count > limit:
+            raise InputError(f"{path} holds over {limit:,} {noun}s, which is the limit. Split it.")
+
+
+def batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    return iter(lambda: list(itertools.islice(remaining, BATCH_LINES)), [])

@@ -1,0 +1,154 @@
+"""PLINK 1 binary filesets: .bed, .bim and .fam."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from hpcgen import storage
+from hpcgen.errors import InputError
+from hpcgen.io import genotypes
+from hpcgen.io.genotypes import TEXT, Calls, Genotypes, Samples, Variants
+from hpcgen.io.text import numbered_lines, quoted, reading
+
+SUFFIXES = (".bed", ".bim", ".fam")
+MAGIC = b"\x6c\x1b"
+VARIANT_MAJOR = b"\x01"
+HEADER_BYTES = 3
+
+_PADDING_CHECKS = 2000  # variants whose last byte is looked at
+_CODES = np.array([0b11, 0b10, 0b00, 0b01], np.uint8)  # by copies of A1; index -1 is missing
+
+
+class BedCalls(Calls):
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        with reading(self.path), self.path.open("rb") as file:
+            yield file
+
+    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
+        file.seek(HEADER_BYTES + first * self.row_bytes)
+        file.readinto(rows)
+
+
+def fileset(prefix: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
+    """The files of a prefix, which may have been typed with one of their endings."""
+    if prefix.suffix in suffixes and not Path(f"{prefix}{suffixes[0]}").exists():
+        prefix = prefix.with_suffix("")
+    return [Path(f"{prefix}{suffix}") for suffix in suffixes]
+
+
+def read(prefix: Path) -> Genotypes:
+    bed, bim, fam = fileset(prefix)
+    with reading(bed), bed.open("rb") as file:
+        header = file.read(HEADER_BYTES)
+    if header != MAGIC + VARIANT_MAJOR:
+        raise InputError(
+            f"{bed} is not a variant-major PLINK .bed file: its first bytes are "
+            f"{header.hex(' ') or 'absent'}, not 6c 1b 01. Write one with `plink --make-bed`."
+        )
+    (samples, lines), variants = read_fam(fam), read_bim(bim)
+    calls = BedCalls(bed, len(variants), len(samples))
+    expected, size = HEADER_BYTES + len(variants) * calls.row_bytes, bed.stat().st_size
+    if size != expected:
+        raise InputError(
+            f"{bed} has {size:,} bytes, but the {len(variants):,} variants of {bim} and the "
+            f"{len(samples):,} samples of {fam} need {expected:,}. One of them is truncated or "
+            "belongs to another fileset: copy all three again."
+        )
+    _check_padding(calls, fam)
+    return Genotypes(samples, variants, calls, fam, lines)
+
+
+def read_fam(path: Path) -> tuple[Samples, np.ndarray]:
+    """The samples, and the line of each. Columns after the sixth are ignored."""
+    pieces: list[Samples] = []
+    lines = []
+    for batch in genotypes.batches(_rows(path, "FID IID father mother sex phenotype")):
+        if not pieces and batch[0][1][1].upper() == "IID":
+            del batch[0]
+        pieces.append(Samples(*(np.array([r[i] for _, r in batch], TEXT) for i in (0, 1, 4, 5))))
+        lines.append(np.array([number for number, _ in batch], np.int64))
+        genotypes.check_size(path, 1, sum(map(len, lines)))
+    genotypes.check_size(path, 1, len(pieces))
+    return Samples.join(pieces), np.concatenate(lines)
+
+
+def read_bim(path: Path) -> Variants:
+    pieces = []
+    for batch in genotypes.batches(_rows(path, "chromosome ID cM position A1 A2")):
+        positions = [parse_position(row[3], path, number) for number, row in batch]
+        chromosome, ids, a1, a2 = ([row[i] for _, row in batch] for i in (0, 1, 4, 5))
+        pieces.append(Variants.named(chromosome, positions, ids, a1, a2))
+    genotypes.check_size(path, sum(map(len, pieces)), 1)
+    return Variants.join(pieces.pop(0) for _ in range(len(pieces)))
+
+
+def parse_position(text: str, path: Path, line: int) -> int:
+    with contextlib.suppress(ValueError):
+        if (position := float(text)).is_integer() and abs(position) < 2**53:  # R writes 1e+05
+            return int(position)
+    raise InputError(
+        f"{path}, line {line}: the position {quoted(text)} is not a whole number. "
+        "Correct it, or write 0 if it is unknown."
+    )
+
+
+def _rows(path: Path, columns: str) -> Iterator[tuple[int, list[str]]]:
+    width, first_width = len(columns.split()), 0
+    for number, line in numbered_lines(path):
+        row = line.split()
+        first_width = first_width or len(row)
+        if len(row) < width or len(row) != first_width:
+            expected = f"{width} ({columns})" if len(row) < width else f"the first's {first_width}"
+            raise InputError(
+                f"{path}, line {number} has {len(row)} fields, not {expected}. "
+                "Correct the line, or restore the file."
+            )
+        yield number, row
+
+
+def _check_padding(calls: Calls, fam: Path) -> None:
+    """A .fam that has lost a line can still fit the .bed, with every later sample shifted."""
+    if used := calls.n_samples % 4:
+        picks = np.unique(np.linspace(0, calls.n_variants - 1, _PADDING_CHECKS).astype(np.int64))
+        padding = set()
+        with reading(calls.path), calls.path.open("rb", buffering=0) as file:
+            for variant in picks.tolist():
+                file.seek(HEADER_BYTES + (variant + 1) * calls.row_bytes - 1)
+                padding.add(file.read(1)[0] >> 2 * used)
+        if len(padding) > 1:
+            raise InputError(
+                f"{calls.path} holds more samples than the {calls.n_samples:,} of {fam}: the "
+                "unused bits after the last sample vary. Restore the .fam, which has lost a line."
+            )
+
+
+def encode(copies: np.ndarray) -> np.ndarray:
+    """Rows of a .bed file from int8 (variants, samples) copies of A1, where -1 is missing."""
+    codes = np.zeros((len(copies), 4 * genotypes.row_bytes(copies.shape[1])), np.uint8)
+    codes[:, : copies.shape[1]] = _CODES[copies]
+    quads = codes.view("<u4")
+    return ((quads * np.uint32(0x01041040)) >> 24).astype(np.uint8)  # gathers four 2-bit codes
+
+
+def write(prefix: Path, samples: Samples, variants: Variants, rows: Iterable[np.ndarray]) -> None:
+    """Write all three files before any of them appears."""
+    with contextlib.ExitStack() as stack:
+        bed, bim, fam = (
+            stack.enter_context(storage.publishing(Path(f"{prefix}{suffix}")))
+            for suffix in SUFFIXES
+        )
+        with storage.writing(prefix):
+            with fam.open("w", encoding="utf-8") as text:
+                for fid, iid, sex, phenotype in zip(*samples.columns().values(), strict=True):
+                    text.write(f"{fid} {iid} 0 0 {sex} {phenotype}\n")
+            with bim.open("w", encoding="utf-8") as text:
+                for chrom, position, name, a1, a2 in zip(*variants.columns().values(), strict=True):
+                    text.write(f"{chrom}\t{name}\t0\t{position}\t{a1}\t{a2}\n")
+            with bed.open("wb") as file:
+                file.write(MAGIC + VARIANT_MAJOR)
+                for block in rows:
+                    file.write(block.data)

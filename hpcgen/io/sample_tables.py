@@ -1,0 +1,110 @@
+"""Tables with a row per sample, matched to the genotyped samples by ID."""
+
+import logging
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcgen.errors import InputError
+from hpcgen.io import tables
+from hpcgen.io.genotypes import Genotypes
+from hpcgen.io.text import quoted
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SampleTable:
+    table: tables.Table
+    fid: int | None  # column numbers
+    iid: int
+
+    @classmethod
+    def open(cls, path: Path, n_values: int) -> "SampleTable":
+        """With no header, a table is FID, IID, values; or IID, values if too narrow for that."""
+        table = tables.open_table(path, lambda cells: "IID" in map(_plain, cells))
+        if table.header:
+            names = [_plain(name) for name in table.header]
+            return cls(table, names.index("FID") if "FID" in names else None, names.index("IID"))
+        return cls(table, 0, 1) if table.width >= 2 + n_values else cls(table, None, 0)
+
+    def value_column(self, name: str | None, option: str) -> int:
+        """The column of that name, or else the first after the IDs."""
+        path, header = self.table.path, self.table.header
+        after_ids = max(self.iid, self.fid or 0) + 1
+        if name is None:
+            others = [*range(after_ids, self.table.width), *range(after_ids)]
+            for i in others:
+                if i not in (self.fid, self.iid) and (not header or header[i]):
+                    return i
+            raise InputError(f"{path} has IDs but no column of values. Add one after IID.")
+        if not header:
+            raise InputError(
+                f"{path} has no header, so no column is called {quoted(name)}. "
+                f"Add a first line such as `FID IID {name}`, or leave out {option}."
+            )
+        found = [i for i, cell in enumerate(header) if cell == name]
+        found = found or [i for i, cell in enumerate(header) if cell.lower() == name.lower()]
+        if len(found) > 1:
+            raise InputError(f"{path} has {len(found)} columns called {quoted(name)}. Rename one.")
+        if not found:
+            names = [
+                cell for i, cell in enumerate(header) if cell and i not in (self.fid, self.iid)
+            ]
+            listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+            raise InputError(
+                f"{path} has no column {quoted(name)}. Give {option} one of: {listed}."
+            )
+        return found[0]
+
+    def match(
+        self, fids: Sequence[str], iids: Sequence[str], genotypes: Genotypes
+    ) -> list[int | None]:
+        """For each row's IDs, the number of its sample; None if it was not genotyped."""
+        ours = list(
+            zip(genotypes.samples.fid.tolist(), genotypes.samples.iid.tolist(), strict=True)
+        )
+        theirs = list(zip(fids, iids, strict=True))
+        our_iids = [iid for _, iid in ours]
+        we_have_fid, they_have_fid = any(fid for fid, _ in ours), any(fids)
+
+        ways: dict[str, tuple[Sequence[Hashable], Sequence[Hashable]]] = {}
+        if we_have_fid and they_have_fid:
+            ways["FID and IID"] = ours, theirs
+            if len(set(our_iids)) == len(ours) and len(set(iids)) == len(set(theirs)):
+                ways["IID alone, since the FIDs disagree"] = our_iids, iids
+        else:
+            ways["IID alone, since one side has no FID"] = our_iids, iids
+            if they_have_fid:
+                ways["FID_IID"] = our_iids, [f"{fid}_{iid}" for fid, iid in theirs]
+        way = max(ways, key=lambda way: len(set(ways[way][0]) & set(ways[way][1])))
+        our_keys, their_keys = ways[way]
+
+        path, source = self.table.path, genotypes.sample_file
+        places: dict[Hashable, int] = {}
+        wanted = set(their_keys)
+        for place, key in enumerate(our_keys):
+            if places.setdefault(key, place) != place and key in wanted:
+                cure = "Rename one." if ours[place] == ours[places[key]] else "Add a FID column."
+                raise InputError(
+                    f"{source} has the ID {quoted(ours[place][1])} more than once, so its row in "
+                    f"{path} is ambiguous. {cure}"
+                )
+        matches = [places.get(key) for key in their_keys]
+        n_matched = len(set(matches) - {None})
+        if not n_matched:
+            example = quoted(" ".join(theirs[0]).strip()) if theirs else "absent"
+            raise InputError(
+                f"No sample of {path} matches one of {source}: their first IDs are {example} and "
+                f"{quoted(' '.join(ours[0]).strip())}. Use the same IDs, under a header that "
+                "names the IID column."
+            )
+        log.info(
+            f"{path}: {n_matched:,} of {len(ours):,} samples matched by {way}; "
+            f"rows for other samples: {matches.count(None):,}."
+        )
+        return matches
+
+
+def _plain(name: str) -> str:
+    return name.lstrip("# ").upper()

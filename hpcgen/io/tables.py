@@ -1,0 +1,143 @@
+"""The one reader of users' tables: it finds the separator and the header, and yields rows."""
+
+import csv
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcgen.errors import InputError
+from hpcgen.io.text import numbered_lines
+
+SPACES = " "  # stands for any run of spaces and tabs
+SEPARATORS = ("\t", ";", ",", SPACES)
+_SNIFFED_LINES = 60
+
+Line = tuple[int, str]
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    separator: str
+    header: list[str] | None  # an unnamed column is called ""
+    width: int
+    lines: Iterator[Line]  # below the header, to be read once
+
+    def rows(self, ragged: bool = False) -> Iterator[Row]:
+        """Each line's number and cells: `width` of them, unless ragged rows are allowed."""
+        for number, cells in _rows(self.path, self.lines, self.separator):
+            if not any(cells):
+                continue
+            if not ragged and (len(cells) < self.width or any(cells[self.width :])):
+                cure = (
+                    "Write NA for a missing value."
+                    if len(cells) < self.width
+                    else "Put quotes around any value that holds the separator."
+                )
+                raise InputError(
+                    f"{self.path}, line {number} has {len(cells)} fields where {self.width} "
+                    f"are expected. {cure}"
+                )
+            yield number, cells
+
+
+def open_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
+    """Lines above the one that is_header are skipped. If there is none, all are rows."""
+    lines = numbered_lines(path)
+    head = list(itertools.islice(lines, _SNIFFED_LINES))
+    if not head:
+        raise InputError(f"{path} is empty. Check that it was written in full.")
+    splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
+
+    # A title may pass for a header too, but the rows below it do not have its width.
+    headers = [
+        (_misfit(rows[i], rows[i + 1 :]), i, separator)
+        for i in range(len(head))
+        for separator, rows in splits.items()
+        if is_header(rows[i]) and (len(rows[i]) > 1 or separator == SPACES)
+    ]
+    if not headers:
+        separator = _likeliest_separator(splits)
+        return Table(path, separator, None, _width(splits[separator]), itertools.chain(head, lines))
+
+    _, i, separator = min(headers, key=lambda header: header[0])
+    header, below = _trimmed(splits[separator][i]), splits[separator][i + 1 :]
+    if _has_row_names(header, below):
+        header = ["", *header]
+    return Table(path, separator, header, len(header), itertools.chain(head[i + 1 :], lines))
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one line, without quotes or the spaces around them."""
+    if '"' not in line:
+        if separator == SPACES:
+            return line.split()
+        return [cell.strip() for cell in line.split(separator)]
+    if separator == SPACES:
+        line = line.replace("\t", " ").strip()
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a cell of absurd length
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells]
+
+
+def _rows(path: Path, lines: Iterator[Line], separator: str) -> Iterator[Row]:
+    for number, line in lines:
+        # A quoted cell may go on over line ends; a quote inside a cell (5" tall) is text.
+        while line.count('"') % 2 and _ends_inside_quotes(line, separator):
+            following = next(lines, None)
+            if not following or len(line) > csv.field_size_limit():
+                raise InputError(
+                    f"{path}, line {number} opens a quote that is never closed. Close it."
+                )
+            line = f"{line.rstrip()} {following[1]}"
+        yield number, split(line, separator)
+
+
+def _ends_inside_quotes(line: str, separator: str) -> bool:
+    return split(f"{line.rstrip()}{separator}end", separator)[-1] != "end"
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells = cells[:-1]
+    return cells
+
+
+def _width(rows: list[list[str]]) -> int:
+    """The commonest number of cells, less the last columns if they are empty throughout."""
+    widths = Counter(len(cells) for cells in rows if any(cells))
+    if not widths:
+        return 0
+    usual = max(widths, key=lambda width: (widths[width], width))
+    return min(usual, max(len(_trimmed(cells)) for cells in rows))
+
+
+def _has_row_names(header: list[str], below: list[list[str]]) -> bool:
+    """R's write.table gives the column of row names no cell in the header."""
+    return _width(below) == len(header) + 1 and all(len(c) != len(header) for c in below)
+
+
+def _misfit(header: list[str], below: list[list[str]]) -> float:
+    """The share of the rows below that could not belong to this header."""
+    width = len(_trimmed(header))
+    width += _has_row_names(_trimmed(header), below)
+    rows = [cells for cells in below if any(cells)]
+    misfits = sum(len(cells) < width or any(cells[width:]) for cells in rows)
+    return (misfits + 0.5) / (len(rows) + 1)
+
+
+def _likeliest_separator(splits: dict[str, list[list[str]]]) -> str:
+    by_spaces = splits[SPACES]
+    for separator in SEPARATORS:
+        if _width(splits[separator]) > 1:
+            # PLINK takes a mixture of tabs and spaces, in which every row is equally wide.
+            is_even = len({len(cells) for cells in by_spaces}) == 1
+            if separator == "\t" and is_even and _width(by_spaces) > _width(splits[separator]):
+                return SPACES
+            return separator
+    return SPACES

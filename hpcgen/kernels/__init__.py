@@ -1,0 +1,1 @@
+"""Packing, and the tuned products of each device."""

@@ -1,0 +1,1 @@
+"""The CPU device. Modules that import numba are only ever loaded to be compiled."""

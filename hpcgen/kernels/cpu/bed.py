@@ -1,0 +1,91 @@
+"""Kernels on .bed rows, whose two-bit calls are 00: two A1, 01: missing, 10: one, 11: none."""
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.cpu.vector import copy_bytes, popcount
+from hpcgen.kernels.packing import N_CLASSES, N_PLANES, Classes
+
+ZERO, ONE = np.uint64(0), np.uint64(1)
+
+
+@jit
+def count_calls(bed: np.ndarray, mask: np.ndarray, row: np.ndarray, counts: np.ndarray) -> None:
+    """See packing.count_calls. row is scratch space, as long as mask."""
+    for variant in range(len(bed)):
+        copy_bytes(row, bed[variant])
+        none = one = two = 0
+        for w in range(len(row)):
+            low, high = row[w], row[w] >> ONE
+            none += popcount(low & high & mask[w])
+            one += popcount(~low & high & mask[w])
+            two += popcount(~low & ~high & mask[w])
+        counts[variant, 0], counts[variant, 1], counts[variant, 2] = none, one, two
+
+
+@jit
+def _compress(word: np.uint64, moves: np.ndarray, w: int) -> np.uint64:
+    for step in range(6):
+        moving = word & moves[step, w]
+        word = (word ^ moving) | (moving >> np.uint64(1 << step))
+    return word
+
+
+@jit
+def _concatenate(pieces: np.ndarray, masks: np.ndarray, out: np.ndarray) -> None:
+    """Join the low popcount(masks[w]) bits of each pieces[w], end to end."""
+    word, filled, at = ZERO, 0, 0
+    for w in range(len(pieces)):
+        word |= pieces[w] << np.uint64(filled)
+        length = popcount(masks[w])
+        filled += length
+        if filled >= 64:
+            out[at] = word
+            at += 1
+            filled -= 64
+            word = pieces[w] >> np.uint64(length - filled)
+    if filled:
+        out[at] = word
+
+
+@jit
+def pack(
+    bed: np.ndarray,
+    flipped: np.ndarray,
+    classes: Classes,
+    row: np.ndarray,
+    halves: np.ndarray,
+    planes: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """See packing.Block. row and the two rows of halves are scratch space."""
+    for variant in range(len(bed)):
+        copy_bytes(row, bed[variant])
+        flip = ~ZERO if flipped[variant] else ZERO
+        for label in range(N_CLASSES):
+            masks, moves = classes.masks[label], classes.moves[label]
+            start, stop = classes.starts[label], classes.starts[label + 1]
+            out = planes[variant, :, start:stop]
+
+            # A call's state has two bits, which are sorted by class one after the other.
+            members = 0
+            for w in range(len(row)):
+                low, high = row[w], row[w] >> ONE
+                odd = low ^ high
+                upper = (odd & low) | (~odd & (~low ^ flip))
+                halves[0, w] = _compress(odd & masks[w], moves, w)
+                halves[1, w] = _compress(upper & masks[w], moves, w)
+                members += popcount(masks[w])
+            for half in range(2):
+                _concatenate(halves[half], masks, out[half])
+            for w in range(stop - start):
+                odd, upper = out[0, w], out[1, w]
+                out[0, w], out[1, w], out[2, w] = odd & ~upper, upper & ~odd, odd & upper
+
+            for plane in range(N_PLANES):
+                total = 0
+                for w in range(stop - start):
+                    total += popcount(out[plane, w])
+                totals[variant, label, plane + 1] = total
+                members -= total
+            totals[variant, label, 0] = members

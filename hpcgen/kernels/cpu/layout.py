@@ -1,0 +1,47 @@
+"""How the CPU's product wants its two sides laid out, and every size that tunes it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LANES = 16  # 32-bit lanes in a vector, which is one cache line
+PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit each
+COUNTER_BITS = 12
+CHUNK_WORDS = 63  # 4,032 samples: below 2**COUNTER_BITS, and 252 KiB of a plane, to stay in L2
+GROUP = 16  # samples added in one step
+TILE_ROWS = 32  # variants that read a chunk of a panel while it is in L2
+LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
+
+
+class Chunks(NamedTuple):
+    """Runs of at most CHUNK_WORDS 64-bit words of a plane, each inside one class."""
+
+    starts: np.ndarray  # int64 (chunks + 1,)
+    labels: np.ndarray  # int64 (chunks,): the class
+    sizes: np.ndarray  # int64 (chunks,): samples, which only a class's last chunk has too few of
+
+
+class Rows(NamedTuple):
+    """The left side: for each variant, chunk and state, a list of the samples in that state.
+
+    The commonest state of each variant has empty lists; its counts follow by subtraction.
+    """
+
+    samples: np.ndarray  # uint16: LINE_STEP * (1 + place in the chunk), 0-padded to a GROUP
+    offsets: np.ndarray  # int64 (chunks, variants, N_STATES + 1): where each list starts
+    commonest: np.ndarray  # int64 (variants,)
+    totals: np.ndarray  # int32 (variants, N_CLASSES, N_STATES)
+
+
+class Columns(NamedTuple):
+    """The right side: for each panel, plane and sample, a line of one bit per variant.
+
+    Bit b of lane l is the panel's variant b * LANES + l. Each chunk opens with a line of
+    zeros, which is what the padding of a list points to.
+    """
+
+    lines: np.ndarray  # uint32 (panels, planes, chunks + 64 * words, LANES)
+    n_planes: np.ndarray  # int64 (panels,): 3, or 2 where no call in the panel is missing
+    totals: np.ndarray  # uint32 (panels, N_CLASSES, N_PLANES, PANEL): bits set in each plane
+    chunks: Chunks
+    n_variants: int

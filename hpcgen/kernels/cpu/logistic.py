@@ -1,0 +1,119 @@
+"""The logistic screen: the exact fit's own Newton steps, in float32, a pair to a lane.
+
+A pair is dropped only when its fit has all but converged, is well conditioned, and has a
+bound on its Wald statistic that is below the cutoff. Every other pair goes to the exact
+fit, so the screen changes neither the results nor the counts of failed fits. The limits
+are explained in docs/architecture.md.
+"""
+
+import math
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.cpu.scan import pair_scan
+from hpcgen.kernels.cpu.vector import Lanes, absolute, exp, floats, load, maximum, sqrt
+
+MAX_STEPS = 10
+SETTLED = 0.25  # a step that moves no cell's log odds by more is in Newton's quadratic range
+FINISHED = 0.01  # after a step this small the bound gets no tighter
+MIN_DETERMINANT = 1e-4  # of the Hessian scaled to a unit diagonal: float32 then holds 1%
+MAX_LOG_ODDS = 40.0
+MARGIN = 0.02  # for rounding, on the scale of z, both relative and absolute
+
+
+@jit
+def _cell(tables: np.ndarray, a: int, b: int, odds: Lanes) -> tuple[Lanes, Lanes]:
+    """A cell's weight n p (1 - p), and its residual, cases - n p."""
+    controls, cases = load(tables, (0, a, b, 0)), load(tables, (1, a, b, 0))
+    q = 1.0 / (1.0 + odds)
+    p = odds * q
+    return (controls + cases) * (p * q), cases * q - controls * p
+
+
+@jit
+def _row(tables: np.ndarray, a: int, odds: Lanes, ratio: Lanes) -> tuple[Lanes, ...]:
+    """Over the cells of row a: the sums of w, w b, w b², r and r b."""
+    w0, r0 = _cell(tables, a, 0, odds)
+    w1, r1 = _cell(tables, a, 1, odds * ratio)
+    w2, r2 = _cell(tables, a, 2, odds * ratio * ratio)
+    return w0 + w1 + w2, w1 + 2.0 * w2, w1 + 4.0 * w2, r0 + r1 + r2, r1 + 2.0 * r2
+
+
+@jit
+def _newton_step(tables: np.ndarray, e0: Lanes, e1: Lanes, e2: Lanes, e3: Lanes) -> tuple:
+    """From the exponentials of the coefficients of (1, a, b, ab), solve H step = gradient.
+
+    Returns the step's four parts, 1 / variance of the last coefficient, the squared Newton
+    decrement, and the lanes in which H is well conditioned.
+    """
+    x = _row(tables, 0, e0, e2)
+    y = _row(tables, 1, e0 * e1, e2 * e3)
+    z = _row(tables, 2, e0 * e1 * e1, e2 * e3 * e3)
+    h00, h10, h11 = x[0] + y[0] + z[0], y[0] + 2.0 * z[0], y[0] + 4.0 * z[0]
+    h20, h30, h31 = x[1] + y[1] + z[1], y[1] + 2.0 * z[1], y[1] + 4.0 * z[1]
+    h22, h32, h33 = x[2] + y[2] + z[2], y[2] + 2.0 * z[2], y[2] + 4.0 * z[2]
+    g0, g1 = x[3] + y[3] + z[3], y[3] + 2.0 * z[3]
+    g2, g3 = x[4] + y[4] + z[4], y[4] + 2.0 * z[4]
+
+    # H = L D Lᵀ, with the gradient carried along. H21 equals H30.
+    i0 = 1.0 / h00
+    l10, l20, l30 = h10 * i0, h20 * i0, h30 * i0
+    d1, m21, m31 = h11 - l10 * h10, h30 - l20 * h10, h31 - l30 * h10
+    i1 = 1.0 / d1
+    l21, l31 = m21 * i1, m31 * i1
+    d2, m32 = h22 - l20 * h20 - l21 * m21, h32 - l30 * h20 - l31 * m21
+    i2 = 1.0 / d2
+    l32 = m32 * i2
+    d3 = h33 - l30 * h30 - l31 * m31 - l32 * m32
+    g1 = g1 - l10 * g0
+    g2 = g2 - l20 * g0 - l21 * g1
+    g3 = g3 - l30 * g0 - l31 * g1 - l32 * g2
+
+    s3 = g3 / d3
+    s2 = g2 * i2 - l32 * s3
+    s1 = g1 * i1 - l31 * s3 - l21 * s2
+    s0 = g0 * i0 - l30 * s3 - l20 * s2 - l10 * s1
+    decrement = g0 * g0 * i0 + g1 * g1 * i1 + g2 * g2 * i2 + g3 * s3
+    sound = (d1 > 0.0) & (d2 > 0.0) & (d1 * d2 * d3 > MIN_DETERMINANT * h11 * h22 * h33)
+    return s0, s1, s2, s3, d3, decrement, sound
+
+
+@jit
+def _largest_log_odds(c0: Lanes, c1: Lanes, c2: Lanes, c3: Lanes) -> Lanes:
+    """The largest |c0 + c1 a + c2 b + c3 ab| over the table, which is at a corner."""
+    low, high = c0 + 2.0 * c1, c0 + 2.0 * c2
+    far = low + 2.0 * c2 + 4.0 * c3
+    return maximum(maximum(absolute(c0), absolute(low)), maximum(absolute(high), absolute(far)))
+
+
+@jit
+def screen(tables: np.ndarray, cutoff: float, lanes: int) -> int:
+    """Those of lanes whose fit may fail, or may have a statistic of cutoff or more."""
+    z_cutoff = (math.sqrt(max(cutoff, 0.0)) - MARGIN) / (1 + MARGIN)
+    b0 = b1 = b2 = b3 = floats(0)
+    e0 = e1 = e2 = e3 = floats(1)
+    undecided = lanes if z_cutoff > 0 else 0
+    step = 0
+    while undecided and step < MAX_STEPS:
+        if step:
+            e0, e1, e2, e3 = exp(b0), exp(b1), exp(b2), exp(b3)
+        step += 1
+        s0, s1, s2, s3, precision, decrement, sound = _newton_step(tables, e0, e1, e2, e3)
+        b0, b1, b2, b3 = b0 + s0, b1 + s1, b2 + s2, b3 + s3
+        undecided &= sound & (_largest_log_odds(b0, b1, b2, b3) < MAX_LOG_ODDS)
+        if step >= 5:  # stay well clear of the exact fit's two rules for giving up
+            size = absolute(s0) + absolute(s1) + absolute(s2) + absolute(s3)
+            undecided &= size < 15.0
+            if step >= 8:
+                undecided &= absolute(size - 1.0) > 0.05
+
+        moved = _largest_log_odds(s0, s1, s2, s3)
+        z_bound = (1.0 + moved) * (absolute(b3) * sqrt(precision) + moved * sqrt(decrement))
+        dropped = undecided & (moved < SETTLED) & (z_bound < z_cutoff)
+        lanes &= ~dropped
+        undecided &= ~dropped & (moved > FINISHED)
+    return lanes
+
+
+scan_logistic = pair_scan(screen)

@@ -1,0 +1,244 @@
+"""An explicit vector type for numba, which LLVM lowers to AVX-512, AVX2, SSE or NEON.
+
+Operators work lane by lane, and a scalar operand is broadcast. A comparison gives an
+integer with one bit per lane, which is clear where either side is NaN.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from hpcgen.kernels import native
+from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.cpu.layout import LANES
+
+Lanes = Any  # annotates a value of the Vector type
+
+
+class Vector(types.Type):
+    """LANES values of one scalar type, held in registers."""
+
+    def __init__(self, scalar: Any) -> None:
+        self.scalar = scalar
+        super().__init__(name=f"Vector({scalar})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.scalar).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    values = cgutils.unpack_tuple(builder, arguments[1])
+    index = [
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(values, index_type, strict=True)
+    ]
+    element = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(element, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, index: Any) -> Any:
+    """The LANES elements that start at array[index], where index is a tuple."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return Vector(array.dtype)(array, index), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, index, Vector(array.dtype)), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring array[index] into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, keep, data])
+
+    return types.void(array, index), generate
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    lanes = context.get_value_type(vector)
+    scalar = context.cast(builder, value, kind, vector.scalar)
+    first = builder.insert_element(lanes(ir.Undefined), scalar, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+
+
+def _unary(result: Callable[[Any], Any], emit: Callable) -> Any:
+    """An intrinsic of one argument; emit(context, builder, value, its type, the result's)."""
+
+    @intrinsic
+    def function(typing_context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emit(context, builder, arguments[0], signature.args[0], signature.return_type)
+
+        return result(value)(value), generate
+
+    return function
+
+
+def _conversion(instruction: str, scalar: Any) -> Any:
+    def emit(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+        return getattr(builder, instruction)(value, context.get_value_type(result))
+
+    return _unary(lambda _: Vector(scalar), emit)
+
+
+floats = _unary(lambda _: Vector(types.float32), _as_lanes)  # a scalar in every lane
+words = _unary(lambda _: Vector(types.uint32), _as_lanes)
+to_float = _conversion("sitofp", types.float32)
+_float_bits = _conversion("bitcast", types.uint32)
+_bits_float = _conversion("bitcast", types.float32)
+
+
+def _define(function: Callable, on_floats: Any, on_words: Any, mask: bool = False) -> None:
+    """Give a binary function its meaning on vectors: emit(builder, left, right) for each kind."""
+
+    def infer(left: Any, right: Any) -> Any:
+        vectors = {kind for kind in (left, right) if isinstance(kind, Vector)}
+        if len(vectors) != 1:
+            return None
+        return types.int64 if mask else vectors.pop()
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = next(kind for kind in signature.args if isinstance(kind, Vector))
+        left, right = (
+            _as_lanes(context, builder, value, kind, vector)
+            for value, kind in zip(arguments, signature.args, strict=True)
+        )
+        emit = on_floats if isinstance(vector.scalar, types.Float) else on_words
+        return emit(builder, left, right)
+
+    type_callable(function)(lambda context: infer)
+    for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(function, *operands)(generate)
+
+
+def _fusable(instruction: str) -> Callable:
+    return lambda builder, *operands: getattr(builder, instruction)(*operands, flags=["contract"])
+
+
+def _less(builder: Any, left: Any, right: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def maximum(left: Lanes, right: Lanes) -> Lanes:
+    """In kernels, the larger of each lane; right where either is NaN."""
+
+
+_B = ir.IRBuilder
+for _functions, _on_floats, _on_words in (
+    ((operator.add, operator.iadd), _fusable("fadd"), _B.add),
+    ((operator.sub, operator.isub), _fusable("fsub"), _B.sub),
+    ((operator.mul, operator.imul), _fusable("fmul"), _B.mul),
+    ((operator.truediv,), _B.fdiv, None),
+    ((operator.and_,), None, _B.and_),
+    ((operator.or_,), None, _B.or_),
+    ((operator.xor,), None, _B.xor),
+    ((operator.lshift,), None, _B.shl),
+    ((operator.rshift,), None, _B.lshr),
+    ((maximum,), _larger, None),
+):
+    for _function in _functions:
+        _define(_function, _on_floats, _on_words)
+_define(operator.lt, _less, None, mask=True)
+_define(operator.gt, lambda builder, left, right: _less(builder, right, left), None, mask=True)
+
+
+def _llvm_function(name: str) -> Any:
+    def emit(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+        function_type = ir.FunctionType(value.type, [value.type])
+        full_name = f"llvm.{name}.v{LANES}f32"
+        function = cgutils.get_or_insert_function(builder.module, function_type, full_name)
+        return builder.call(function, [value])
+
+    return _unary(lambda kind: kind, emit)
+
+
+absolute = _llvm_function("fabs")
+sqrt = _llvm_function("sqrt")
+
+
+@jit
+def exp(x: Lanes) -> Lanes:
+    """e**x to 3e-7 of itself, for |x| < 87; meaningless beyond."""
+    # Adding 1.5 * 2**23 rounds to an integer, and leaves it in the low bits.
+    shifted = x * 1.442695041 + 12582912.0
+    power = shifted - 12582912.0
+    rest = x - power * 0.693359375 + power * 2.12194440e-4  # ln 2 in two parts
+    tail = (1 / 6 + rest * (1 / 24)) + rest * rest * (1 / 120 + rest * (1 / 720))
+    series = (1.0 + rest) + rest * rest * (0.5 + rest * tail)
+    return _bits_float(_float_bits(series) + (_float_bits(shifted) << 23))
+
+
+@intrinsic
+def full_adder(typing_context: Any, total: Any, left: Any, right: Any) -> Any:
+    """The sum and the carry of three vectors, bit by bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c = arguments
+        if "+avx512f" in native.processor()[1].split(","):
+            # Two truth tables. Left to itself, LLVM shares a ^ b and needs four instructions.
+            kind = ir.FunctionType(a.type, [a.type] * 3 + [cgutils.int32_t])
+            name = "llvm.x86.avx512.pternlog.d.512"
+            table = cgutils.get_or_insert_function(builder.module, kind, name)
+            odd = builder.call(table, [a, b, c, cgutils.int32_t(0x96)])
+            carry = builder.call(table, [b, c, odd, cgutils.int32_t(0xD4)])
+        else:
+            differ = builder.xor(b, c)
+            odd = builder.xor(a, differ)
+            carry = builder.or_(builder.and_(a, differ), builder.and_(b, c))
+        return context.make_tuple(builder, signature.return_type, [odd, carry])
+
+    return types.UniTuple(total, 2)(total, left, right), generate
+
+
+# Scalar bit counts, of a 64-bit word.
+popcount = _unary(lambda _: types.int64, lambda context, builder, value, *_: builder.ctpop(value))
+lowest_bit = _unary(
+    lambda _: types.int64,
+    lambda context, builder, value, *_: builder.cttz(value, cgutils.false_bit),
+)
+
+
+@intrinsic
+def copy_bytes(typing_context: Any, target: Any, source: Any) -> Any:
+    """Copy a contiguous array of bytes to the start of a contiguous array of any type."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, of = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(signature.args, arguments, strict=True)
+        )
+        cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, 1)
+
+    return types.void(target, source), generate

@@ -1,0 +1,170 @@
+"""Call numba kernels from a cache of machine code, without importing numba.
+
+Importing numba and opening its own cache costs each rank about a second and 100 MB, and
+that cache goes stale when a callee changes. So a kernel is compiled once into an object
+file that needs only libm, named by a hash of all kernel sources, the argument types and the
+processor. Later runs load that file with llvmlite alone.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import functools
+import hashlib
+import logging
+import os
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from hpcgen import storage
+
+log = logging.getLogger(__name__)
+
+ENTRY = "hpcgen_kernel"
+_SOURCE_FOLDERS = ("kernels", "methods")
+_DIGEST_BYTES = 32
+_loading = threading.Lock()
+
+
+class Kernel:
+    """A jitted function, named rather than imported, and compiled for the types it is given.
+
+    Arguments are C-contiguous arrays, ints, floats and named tuples of these. The function
+    may neither allocate nor raise, and returns an int or nothing. It runs without the GIL.
+    """
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module, self.name = module, name
+        self._loaded: dict[tuple, Callable[[bytes], int]] = {}
+
+    def __call__(self, *arguments: Any) -> int:
+        words: list[int] = []
+        kinds = tuple(_flatten(argument, words) for argument in arguments)
+        if kinds not in self._loaded:
+            with _loading:
+                if kinds not in self._loaded:
+                    self._loaded[kinds] = _link(self._object_code(kinds, arguments))
+        return self._loaded[kinds](struct.pack(f"{len(words)}q", *words))
+
+    def _object_code(self, kinds: tuple, arguments: tuple) -> bytes:
+        identity = repr((_source_digest(), llvmlite.__version__, processor(), self.module, kinds))
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:24]
+        path = cache_folder() / f"{self.name}-{digest}.o"
+        if code := _read_intact(path):
+            return code
+        with _one_process_at_a_time(path.parent):
+            if code := _read_intact(path):
+                return code
+            from hpcgen.kernels.cpu.compiler import compile_object
+
+            _announce_compiling()
+            code = compile_object(self.module, self.name, arguments)
+            try:
+                with storage.publishing(path) as draft:
+                    draft.write_bytes(hashlib.sha256(code).digest() + code)
+            except storage.StorageError:
+                _warn_unwritable(path.parent)
+            return code
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("HPCGEN_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "hpcgen")
+
+
+@functools.cache
+def processor() -> tuple[str, str]:
+    """The LLVM name and features of the processor to compile for; numba's variables override."""
+    if name := os.environ.get("NUMBA_CPU_NAME"):
+        return name, os.environ.get("NUMBA_CPU_FEATURES", "")
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system; the name implies them
+        features = ""
+    return llvm.get_host_cpu_name(), features
+
+
+def target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    name, features = processor()
+    # The relocation models that LLVM's in-memory linker accepts.
+    reloc = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
+    return target.create_target_machine(name, features, opt=3, reloc=reloc, jit=True)
+
+
+def _flatten(argument: Any, words: list[int]) -> Any:
+    """Append the argument as 64-bit words, as compiler.py reads them, and return its kind."""
+    if isinstance(argument, np.ndarray):
+        if not argument.flags.c_contiguous:
+            raise TypeError("kernels take C-contiguous arrays")
+        words += (argument.ctypes.data, *argument.shape)
+        return argument.dtype, argument.ndim
+    if isinstance(argument, tuple):
+        return tuple(_flatten(field, words) for field in argument)
+    if isinstance(argument, float):
+        words += struct.unpack("q", struct.pack("d", argument))
+        return "float"
+    words.append(int(argument))
+    return "int"
+
+
+def _link(code: bytes) -> Callable[[bytes], int]:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = engine.get_function_address(ENTRY)
+    engine.detach()  # never freed: a thread may be inside the code when the process exits
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)
+
+
+@functools.cache
+def _source_digest() -> str:
+    package = Path(__file__).parents[1]
+    digest = hashlib.sha256()
+    for folder in _SOURCE_FOLDERS:
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _read_intact(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return code if hashlib.sha256(code).digest() == digest else None
+
+
+@contextlib.contextmanager
+def _one_process_at_a_time(folder: Path) -> Iterator[None]:
+    """Let one rank compile while the rest sleep. With no locks each compiles, harmlessly."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX)
+        yield
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    log.info("Compiling kernels for this processor (%s); later runs reuse them.", processor()[0])
+
+
+@functools.cache
+def _warn_unwritable(folder: Path) -> None:
+    log.warning(
+        "%s cannot be written, so every run compiles again. "
+        "Set HPCGEN_CACHE_DIR to a writable folder.",
+        folder,
+    )

@@ -1,0 +1,95 @@
+"""Genotypes as bit planes with the samples sorted by class: the form that every device takes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgen.kernels.native import Kernel
+
+# A call's state is its number of minor alleles, or MISSING. Plane p holds state p + 1.
+MISSING = 3
+N_STATES = 4
+N_PLANES = 3
+N_CLASSES = 2
+
+_SAMPLES_PER_BED_WORD = 32
+
+_count_calls = Kernel("hpcgen.kernels.cpu.bed", "count_calls")
+_pack = Kernel("hpcgen.kernels.cpu.bed", "pack")
+
+
+class Classes(NamedTuple):
+    """Which samples of a .bed row belong to each class, and where they go in a plane."""
+
+    masks: np.ndarray  # uint64 (N_CLASSES, bed words): the low bit of each member's call
+    moves: np.ndarray  # uint64 (N_CLASSES, 6, bed words): the bits that step s shifts by 2**s
+    starts: np.ndarray  # int64 (N_CLASSES + 1,): each class's first 64-bit word in a plane
+
+    @classmethod
+    def from_labels(cls, labels: np.ndarray) -> "Classes":
+        """labels: a sample's class, 0 or 1; any other value leaves it out."""
+        n_words = -(-len(labels) // _SAMPLES_PER_BED_WORD)
+        members = np.zeros((N_CLASSES, 64 * n_words), bool)
+        members[:, : 2 * len(labels) : 2] = labels == np.arange(N_CLASSES)[:, None]
+        masks = np.packbits(members, axis=1, bitorder="little").view(np.uint64)
+        starts = np.cumsum([0, *-(-members.sum(axis=1) // 64)], dtype=np.int64)
+        return cls(masks, _compression_moves(masks), starts)
+
+    @property
+    def n_words(self) -> int:
+        return int(self.starts[-1])
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive variants, packed. Padding bits are zero in every plane."""
+
+    planes: np.ndarray  # uint64 (variants, N_PLANES, words)
+    totals: np.ndarray  # int32 (variants, N_CLASSES, N_STATES): samples in each state
+    starts: np.ndarray  # as in Classes
+
+    def __len__(self) -> int:
+        return len(self.planes)
+
+
+def count_calls(bed: np.ndarray, classes: Classes) -> np.ndarray:
+    """Samples with 0, 1 and 2 copies of A1, over both classes: int32 (variants, 3).
+
+    bed is uint8 (variants, ceil(samples / 4)), coded as in a .bed file.
+    """
+    counts = np.empty((len(bed), 3), np.int32)
+    _count_calls(bed, classes.masks[0] | classes.masks[1], _row_of_words(classes), counts)
+    return counts
+
+
+def a1_is_major(counts: np.ndarray) -> np.ndarray:
+    """Which variants count A2 in their planes, given the result of count_calls."""
+    return counts[:, 2] > counts[:, 0]
+
+
+def pack(bed: np.ndarray, classes: Classes) -> Block:
+    planes = np.empty((len(bed), N_PLANES, classes.n_words), np.uint64)
+    totals = np.empty((len(bed), N_CLASSES, N_STATES), np.int32)
+    flipped = a1_is_major(count_calls(bed, classes))
+    halves = np.empty((2, classes.masks.shape[1]), np.uint64)
+    _pack(bed, flipped, classes, _row_of_words(classes), halves, planes, totals)
+    return Block(planes, totals, classes.starts)
+
+
+def _row_of_words(classes: Classes) -> np.ndarray:
+    return np.zeros(classes.masks.shape[1], np.uint64)
+
+
+def _compression_moves(masks: np.ndarray) -> np.ndarray:
+    """Six masked shifts that gather a mask's bits at the low end (Hacker's Delight, 7-4)."""
+    moves = []
+    gaps = ~masks << np.uint64(1)
+    for step in range(6):
+        odd = gaps.copy()  # set where an odd number of gaps lie below
+        for shift in (1, 2, 4, 8, 16, 32):
+            odd ^= odd << np.uint64(shift)
+        moves.append(odd & masks)
+        masks = (masks ^ moves[-1]) | (moves[-1] >> np.uint64(1 << step))
+        gaps &= ~odd
+    return np.stack(moves, axis=1)

@@ -1,0 +1,24 @@
+"""The chi-square distribution with one degree of freedom. Importing scipy would cost 0.3 s."""
+
+import math
+import sys
+from statistics import NormalDist
+
+import numpy as np
+
+
+def threshold(p: float) -> float:
+    """The statistic whose upper tail is p."""
+    return NormalDist().inv_cdf(p / 2) ** 2
+
+
+def tail(statistic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """P, which is 0 below 2e-308, and -log10 P, which does not underflow."""
+    p = np.array(list(map(math.erfc, np.sqrt(statistic / 2).tolist())))
+    far = p < sys.float_info.min
+    p[far] = 0
+    log10p = -np.log10(np.where(far, 1, p))
+    x = statistic[far]  # above 1,400, where the asymptotic series is good to 1e-10
+    log_p = -x / 2 - np.log(np.pi * x / 2) / 2 + np.log1p(-1 / x + 3 / x**2 - 15 / x**3)
+    log10p[far] = -log_p / math.log(10)
+    return p, log10p

@@ -1,0 +1,59 @@
+"""A simulated case-control study with one interacting pair of variants."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+_CALLS_PER_BLOCK = 2**21
+_LEVELS = 2**16  # chances are drawn as 16-bit integers
+
+
+@dataclass(frozen=True)
+class StudyDesign:
+    n_samples: int
+    n_variants: int
+    maf: tuple[float, float]  # frequencies of A1 are uniform between these
+    missing: float  # the chance that a call is missing
+    prevalence: float  # the chance of being a case, without the interaction
+    effect: float  # log odds ratio of the product of the planted variants' centred counts
+    seed: int
+
+
+class SimulatedStudy:
+    """Unlinked variants in Hardy-Weinberg equilibrium. The planted two have the highest MAF."""
+
+    def __init__(self, design: StudyDesign) -> None:
+        self._design = design
+        random = np.random.default_rng([design.seed, 0])
+        self.planted = np.sort(random.choice(design.n_variants, 2, replace=False))
+        self._frequencies = random.uniform(*design.maf, design.n_variants)
+        self._frequencies[self.planted] = design.maf[1]
+        self._planted_copies = random.binomial(2, design.maf[1], (2, design.n_samples))
+
+        product = (self._planted_copies - 2 * design.maf[1]).prod(axis=0)
+        log_odds = np.log(design.prevalence / (1 - design.prevalence)) + design.effect * product
+        self.is_case = random.logistic(size=design.n_samples) < log_odds
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Copies of A1, or -1 if missing, as int8 (variants, samples)."""
+        design = self._design
+        length = max(1, _CALLS_PER_BLOCK // design.n_samples)
+        for start in range(0, design.n_variants, length):
+            p = self._frequencies[start : start + length, None]
+            draws = self._draw(1, start, len(p))
+            limits = (np.minimum(_LEVELS * q, _LEVELS - 1) for q in (p * p, p * (2 - p)))
+            two, some = (draws < limit.astype(np.uint16) for limit in limits)
+            copies = two.view(np.int8) + some.view(np.int8)
+            for variant, planted in zip(self.planted, self._planted_copies, strict=True):
+                if start <= variant < start + len(p):
+                    copies[variant - start] = planted
+            if design.missing:
+                copies[self._draw(2, start, len(p)) < round(_LEVELS * design.missing)] = -1
+            yield copies
+
+    def _draw(self, stream: int, start: int, n_variants: int) -> np.ndarray:
+        random = np.random.default_rng([self._design.seed, stream, start])
+        size = n_variants * self._design.n_samples
+        raw = random.bit_generator.random_raw(-(-size // 4))
+        return raw.view(np.uint16)[:size].reshape(n_variants, -1)

@@ -1,0 +1,175 @@
+"""The communicator: the only module that knows MPI. One rank needs no MPI library."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+from hpcgen.errors import HpcgenError
+
+T = TypeVar("T")
+
+# Launchers set these to the number of processes. SLURM_NTASKS is no use: a batch shell has it.
+_SIZE_VARIABLES = (
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+)
+_RANK_VARIABLES = (
+    *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"),
+    *("PALS_RANKID", "ALPS_APP_PE"),
+)
+_LONGEST_NAP = 0.01
+
+
+class Communicator:
+    """The ranks of a run. This base class is the communicator of one."""
+
+    rank = 0
+    size = 1
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def allgather(self, value: T) -> list[T]:
+        return [value]
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value on the root; an empty list elsewhere."""
+        return [value]
+
+    def broadcast(self, value: T) -> T:
+        return value
+
+    def node(self) -> "Communicator":
+        """The ranks that share this one's memory."""
+        return self
+
+    def send(self, message: Any, rank: int) -> None:
+        """Start sending a small message to another rank."""
+        raise ValueError(f"there is no rank {rank}")
+
+    def poll(self) -> tuple[int, Any] | None:
+        """A message and its sender's rank, if one has arrived."""
+        return None
+
+    def abort(self) -> NoReturn:
+        sys.exit(1)
+
+    def everywhere(self, step: Callable[[], T]) -> T:
+        """Run step on every rank. If any fails with an HpcgenError, all raise the first."""
+        try:
+            value, failure = step(), None
+        except HpcgenError as error:
+            failure = error
+        if first := self.broadcast(next(filter(None, self.gather(failure)), None)):
+            raise first
+        return value
+
+    def on_root(self, step: Callable[[], T]) -> T | None:
+        """Run step on the root, which alone gets its value. A failure is raised on all."""
+        return self.everywhere(step if self.is_root else lambda: None)
+
+    def from_root(self, step: Callable[[], T]) -> T:
+        """Run step on the root and give its value, or its failure, to every rank."""
+        value: Any = self.on_root(step)
+        return self.broadcast(value)
+
+
+class MpiCommunicator(Communicator):
+    """Only the main thread may call it."""
+
+    def __init__(self, comm: Any) -> None:
+        self._comm = comm
+        self._sending: list[Any] = []
+        self.rank, self.size = comm.rank, comm.size
+
+    def allgather(self, value: T) -> list[T]:
+        self._await_all_ranks()
+        return self._comm.allgather(value)
+
+    def gather(self, value: T) -> list[T]:
+        self._await_all_ranks()
+        return self._comm.gather(value) or []
+
+    def broadcast(self, value: T) -> T:
+        self._await_all_ranks()
+        return self._comm.bcast(value)
+
+    def node(self) -> Communicator:
+        from mpi4py import MPI
+
+        return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED))
+
+    def send(self, message: Any, rank: int) -> None:
+        self._sending.append(self._comm.isend(message, rank))
+
+    def poll(self) -> tuple[int, Any] | None:
+        from mpi4py import MPI
+
+        self._reap_sends()
+        status = MPI.Status()
+        # A probe may only move a message along, for the next probe to find.
+        message = self._comm.improbe(status=status) or self._comm.improbe(status=status)
+        return (status.source, message.recv()) if message else None
+
+    def abort(self) -> NoReturn:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        time.sleep(0.2)  # launchers drop output that they have not yet forwarded
+        self._comm.Abort(1)
+        os._exit(1)
+
+    def _reap_sends(self) -> None:
+        self._sending = [request for request in self._sending if not request.Test()]
+
+    def _await_all_ranks(self) -> None:
+        """A barrier that sleeps. MPI's own waits spin, taking a core from those at work."""
+        barrier, nap = self._comm.Ibarrier(), 2e-5
+        while not any(barrier.Test() for _ in range(8)):
+            time.sleep(nap)
+            nap = min(1.2 * nap, _LONGEST_NAP)
+        self._reap_sends()
+
+
+def connect() -> Communicator:
+    """Start MPI if a launcher started this process, and check that the two suit each other."""
+    launched = max(_number(name) for name in _SIZE_VARIABLES)
+    if launched <= 1 and not any(name in os.environ for name in (*_RANK_VARIABLES, "HPCGEN_MPI")):
+        return Communicator()
+    try:
+        import mpi4py
+
+        mpi4py.rc.thread_level = "funneled"
+        from mpi4py import MPI
+    except (ImportError, OSError, RuntimeError) as error:
+        if launched == 1:
+            return Communicator()
+        raise HpcgenError(
+            "This process was started by an MPI launcher, but mpi4py finds no MPI library. "
+            "Load the cluster's MPI module, or on a single machine install hpcgen with its "
+            "`mpich` extra."
+        ) from error
+    if MPI.COMM_WORLD.size == 1 and launched > 1:
+        name, version = MPI.get_vendor()
+        raise HpcgenError(
+            f"The launcher started {launched} processes, but each is rank 0 of 1: it does not "
+            f"match the MPI library that mpi4py loaded ({name} {'.'.join(map(str, version))}). "
+            "Use that library's own mpiexec, or `srun --mpi=pmi2` for MPICH and "
+            "`srun --mpi=pmix` for Open MPI."
+        )
+    return MpiCommunicator(MPI.COMM_WORLD)
+
+
+def launcher_rank() -> int:
+    """This process's number according to the launcher, for use where MPI has failed."""
+    names = (*_RANK_VARIABLES, "SLURM_PROCID")
+    return next((_number(name) for name in names if name in os.environ), 0)
+
+
+def _number(variable: str) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdigit() else 0

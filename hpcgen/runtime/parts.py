@@ -1,0 +1,180 @@
+"""PREFIX.parts/: a plan, and each rank's results so far, which are also the checkpoint."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcgen import storage
+from hpcgen.errors import HpcgenError, InputError
+from hpcgen.runtime import ranges, segments
+from hpcgen.runtime.records import Spool
+from hpcgen.runtime.segments import Segment
+from hpcgen.runtime.selection import Cutoff
+
+log = logging.getLogger(__name__)
+
+PLAN_VERSION = 1
+FIRST_CHECKPOINT_SECONDS = 2.0  # the interval doubles from this to the next
+CHECKPOINT_SECONDS = 20.0
+_SMALL_SEGMENT = 2**16  # records; so few are always merged into the next segment
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A job's folder. Its methods are for the root, with the lock on the output held."""
+
+    folder: Path
+    identity: dict[str, Any]  # all that the results depend on, under names that users know
+    layout: dict[str, int]  # what the task numbers mean
+
+    @classmethod
+    def open(
+        cls, folder: Path, identity: dict[str, Any], layout: dict[str, int], restart: bool
+    ) -> "Parts":
+        """Start a job, or take up an unfinished one with the layout that it began with."""
+        parts, path = cls(folder, identity, layout), folder / "plan.json"
+        with storage.writing(folder):
+            folder.mkdir(exist_ok=True)
+        if path.exists() and not restart:
+            parts._remove_files(f".*{storage.DRAFT_SUFFIX}")
+            return cls(folder, identity, _read_layout(path, identity))
+        parts._empty()
+        plan = {"format_version": PLAN_VERSION, "identity": identity, "layout": layout}
+        with storage.publishing(path) as draft:
+            draft.write_text(json.dumps(plan, indent=2))
+        return parts
+
+    @property
+    def digest(self) -> str:
+        text = json.dumps([self.identity, self.layout], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def segments(self, verify: bool) -> list[Segment]:
+        """Sound segments that share no task. The others are deleted, and their tasks redone."""
+        sound = []
+        for path in sorted(self.folder.glob(segments.PATTERN)):
+            try:
+                sound.append(Segment.read(path, self.digest, verify))
+            except storage.NewerFormatError:
+                raise
+            except InputError as error:
+                if isinstance(error.__cause__, OSError) and error.__cause__.errno:
+                    raise  # the file system is at fault, and the file may be whole
+                log.warning("%s is damaged or from another run; its tasks are redone.", path)
+                path.unlink(missing_ok=True)
+
+        # A rank that is killed while it merges leaves the old segments beside the new one.
+        every_span = [span for segment in sound for span in segment.tasks]
+        if ranges.size(ranges.union(every_span)) == ranges.size(every_span):
+            return sound
+        kept: list[Segment] = []
+        covered: list[range] = []
+        for segment in sorted(sound, key=lambda segment: -ranges.size(segment.tasks)):
+            joined = ranges.union(covered + segment.tasks)
+            if ranges.size(joined) == ranges.size(covered + segment.tasks):
+                kept.append(segment)
+                covered = joined
+            else:
+                segment.run.path.unlink(missing_ok=True)
+        return kept
+
+    def remove(self) -> None:
+        self._empty()
+        with contextlib.suppress(OSError):  # it holds something that is not ours
+            self.folder.rmdir()
+
+    def _empty(self) -> None:
+        self._remove_files(segments.PATTERN, f".*{storage.DRAFT_SUFFIX}", "plan.json")
+
+    def _remove_files(self, *patterns: str) -> None:
+        with storage.writing(self.folder):
+            for pattern in patterns:
+                for path in list(self.folder.glob(pattern)):
+                    path.unlink(missing_ok=True)
+
+
+def _read_layout(path: Path, identity: dict[str, Any]) -> dict[str, int]:
+    cure = "add --restart to discard that work"
+    try:
+        plan = json.loads(path.read_text())
+        if plan["format_version"] > PLAN_VERSION:
+            raise HpcgenError(f"A newer hpcgen wrote {path}. Upgrade hpcgen, or {cure}.")
+        stored, layout = dict(plan["identity"]), dict(plan["layout"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise HpcgenError(f"{path} cannot be read. Restore it, or {cure}.") from error
+    if changed := [name for name in stored | identity if stored.get(name) != identity.get(name)]:
+        raise HpcgenError(
+            f"{path.parent} holds unfinished work of a different run (it differs in: "
+            f"{', '.join(changed)}). Repeat the first command, choose another --out, or {cure}."
+        )
+    return layout
+
+
+class PartWriter:
+    """Keeps the results of one rank's threads, and writes a segment every few seconds."""
+
+    def __init__(self, parts: Parts, rank: int, cutoff: Cutoff, spool_rows: int) -> None:
+        self._parts, self._rank, self._cutoff, self._spool_rows = parts, rank, cutoff, spool_rows
+        self._pending_lock, self._writing_lock = threading.Lock(), threading.Lock()
+        self._pending = self._new_spool()
+        self._tasks: list[range] = []
+        self._tally: Counter[str] = Counter()
+        self._written: list[Segment] = []
+        self._interval = FIRST_CHECKPOINT_SECONDS
+        self._due = time.monotonic() + self._interval
+        self._is_broken = False
+
+    def keep(self, task: int, batches: Iterable[np.ndarray], tally: Counter[str]) -> None:
+        """Draw all of a task's records from batches, and then take its tally as final."""
+        spool = self._new_spool()
+        for batch in batches:
+            self._cutoff.observe(batch["score"])
+            spool.add(batch)
+        with self._pending_lock:
+            if self._is_broken:
+                return
+            self._is_broken = True  # stays so if absorbing fails half-way, on a full disk
+            self._pending.absorb(spool)
+            self._is_broken = False
+            self._tasks.append(range(task, task + 1))
+            self._tally.update(tally)
+            if time.monotonic() < self._due:
+                return
+            self._interval = min(2 * self._interval, CHECKPOINT_SECONDS)
+            self._due = time.monotonic() + self._interval
+        self.checkpoint()
+
+    def checkpoint(self) -> None:
+        with self._writing_lock:
+            with self._pending_lock:
+                if self._is_broken or not self._tasks:
+                    return
+                spool, tasks, tally = self._pending, self._tasks, self._tally
+                self._pending, self._tasks, self._tally = self._new_spool(), [], Counter()
+
+            # Taking in segments of up to twice the size leaves a logarithmic number of files.
+            older, length = [], len(spool)
+            while self._written and len(self._written[-1].run) <= max(2 * length, _SMALL_SEGMENT):
+                older.append(self._written.pop())
+                length += len(older[-1].run)
+                tasks += older[-1].tasks
+                tally.update(older[-1].tally)
+            chunks = spool.merged(segment.run for segment in older)
+            where = self._parts.folder, self._rank, self._parts.digest
+            segment = Segment.write(*where, chunks, ranges.union(tasks), tally, self._cutoff.value)
+            self._written.append(segment)
+            for replaced in older:
+                replaced.run.path.unlink(missing_ok=True)
+
+    def _new_spool(self) -> Spool:
+        return Spool(self._parts.folder, self._spool_rows, self._cutoff.top)

@@ -1,0 +1,137 @@
+"""The pool schedule: rank 0 hands out ranges of tasks on request, and computes too.
+
+On every rank the tasks run in a crew of threads, while the main thread alone calls MPI and
+sleeps between calls. A worker has at most one report unanswered, and its last needs no answer.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hpcgen.errors import HpcgenError
+from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.crew import Crew
+from hpcgen.runtime.dispatch import Dispatcher
+from hpcgen.runtime.progress import Progress
+from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.stopping import Stopper
+
+_POLL_SECONDS = 0.004
+_IDLE_SECONDS = 0.1
+_REPORTS_PER_SECOND = 200  # that the master is asked to take from all ranks together
+
+
+class _Report(NamedTuple):
+    units: int  # since the last report
+    rate: float
+    held: int
+    is_hungry: bool
+    must_stop: bool
+    is_last: bool
+    cutoff: float
+
+
+class _Answer(NamedTuple):
+    tasks: range | None  # None unless asked for
+    must_stop: bool
+    cutoff: float
+
+
+@dataclass(frozen=True)
+class Pool:
+    comm: Communicator
+    n_threads: int
+    stopper: Stopper  # once it has a reason on any rank, all finish their running tasks
+    cutoff: Cutoff  # the highest on any rank spreads to all
+    progress: Progress  # the root's counts the units of every rank
+
+    def run(self, todo: list[range], work: Callable[[int], int]) -> HpcgenError | None:
+        """Run work(task) once for each of the root's todo, unless stopped or failed.
+
+        Returns this rank's failure, if it is of a kind that lets all ranks end in good
+        order. Any other is raised at once, and must end the whole job.
+        """
+        threads = self.comm.gather(self.n_threads)
+        crew = Crew(work, self.n_threads)
+        try:
+            if self.comm.is_root:
+                self._lead(crew, Dispatcher(todo, threads, self._interval))
+            else:
+                self._follow(crew)
+        finally:
+            crew.join()
+        return _expected_failure(crew)
+
+    @property
+    def _interval(self) -> float:
+        return max(2.0, self.comm.size / _REPORTS_PER_SECOND)
+
+    def _must_stop(self, crew: Crew) -> bool:
+        # A limit that is shorter than the start-up still lets one task through, so that
+        # running the command again and again does finish.
+        return bool(_expected_failure(crew)) or (crew.rate > 0 and bool(self.stopper.reason()))
+
+    def _lead(self, crew: Crew, dispatcher: Dispatcher) -> None:
+        n_workers, own_units, must_stop = self.comm.size - 1, 0, False
+        while n_workers or not crew.is_done:
+            crew.changed.clear()
+            must_stop = must_stop or self._must_stop(crew)
+            while received := self.comm.poll():
+                rank, report = received
+                self.progress.advance(report.units)
+                self.cutoff.raise_to(report.cutoff)
+                must_stop = must_stop or report.must_stop
+                if report.is_last:
+                    n_workers -= 1
+                    continue
+                tasks = None
+                if report.is_hungry and not must_stop:
+                    tasks = dispatcher.grant(rank, report.rate, report.held)
+                self.comm.send(_Answer(tasks, must_stop, self.cutoff.value), rank)
+
+            if must_stop:
+                crew.halt()
+            while crew.is_hungry:
+                crew.give(dispatcher.grant(0, crew.rate, crew.held))
+            gained = crew.units - own_units
+            own_units += gained
+            self.progress.advance(gained)
+            if n_workers or not crew.is_done:
+                crew.changed.wait(_POLL_SECONDS if n_workers else _IDLE_SECONDS)
+        self.progress.advance(crew.units - own_units)
+
+    def _follow(self, crew: Crew) -> None:
+        told_units, told_at, told_to_stop = 0, time.monotonic(), False
+        while True:
+            crew.changed.clear()
+            if must_stop := self._must_stop(crew):
+                crew.halt()
+            is_last, is_hungry = crew.is_done, crew.is_hungry
+            is_due = time.monotonic() - told_at > self._interval or must_stop > told_to_stop
+            if not (is_last or is_hungry or is_due):
+                crew.changed.wait(_IDLE_SECONDS)
+                continue
+
+            gained = crew.units - told_units
+            must_stop = must_stop or bool(crew.failure)
+            state = crew.rate, crew.held, is_hungry, must_stop, is_last, self.cutoff.value
+            self.comm.send(_Report(gained, *state), 0)
+            if is_last:
+                return
+            told_units, told_at, told_to_stop = told_units + gained, time.monotonic(), must_stop
+
+            while not (received := self.comm.poll()):
+                time.sleep(_POLL_SECONDS / 4)
+            answer: _Answer = received[1]
+            self.cutoff.raise_to(answer.cutoff)
+            if answer.must_stop:
+                crew.halt()
+            elif answer.tasks is not None:
+                crew.give(answer.tasks)
+
+
+def _expected_failure(crew: Crew) -> HpcgenError | None:
+    if crew.failure is None or isinstance(crew.failure, HpcgenError):
+        return crew.failure
+    raise crew.failure

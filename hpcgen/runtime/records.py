@@ -1,0 +1,144 @@
+"""Sort and merge any number of result records in bounded memory.
+
+A record is an element of a structured array with a float64 `score` and an integer subarray
+`index`. Records are ordered by falling score and then by index, which no two share, so
+their order does not depend on who found them. A run is a sequence of records in that order.
+"""
+
+import bisect
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen import storage
+
+FORMAT = storage.Hdf5Format(
+    "hpcgen results of finished tasks", 1, "Run the same command again, which redoes that part."
+)
+MAX_FAN_IN = 32
+_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run in a file's `records` dataset, which is only open while it is read."""
+
+    path: Path
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
+            return file["records"][rows]
+
+
+Run = np.ndarray | StoredRun
+
+
+def in_order(records: np.ndarray) -> np.ndarray:
+    order = np.argsort(-records["score"])
+    scores = records["score"][order]
+    same_as_next = np.append(scores[1:] == scores[:-1], False)[: len(scores)]
+    tied = np.flatnonzero(same_as_next | np.roll(same_as_next, 1))  # only these need a slow sort
+    index = records["index"][order[tied]]
+    order[tied] = order[tied][np.lexsort((*index.T[::-1], -scores[tied]))]
+    return records.take(order)
+
+
+def write_run(file: storage.Hdf5Writer, chunks: Iterable[np.ndarray]) -> int:
+    """Store a run as `records`, which is absent if the run is empty. Returns its length."""
+    length = 0
+    for chunk in chunks:
+        if not length:
+            dataset = file.create_dataset(
+                "records", (0,), chunk.dtype, maxshape=(None,), chunks=_CHUNK_ROWS, fletcher32=True
+            )
+        dataset.resize((length + len(chunk),))
+        dataset[length:] = chunk
+        length += len(chunk)
+        file.check()
+    return length
+
+
+class Spool:
+    """Collects records in any order, spilling sorted runs to temporary files in a folder.
+
+    It holds about max_rows in memory, and three times that while it sorts or merges.
+    """
+
+    def __init__(self, folder: Path, max_rows: int, top: int | None) -> None:
+        self._folder, self._max_rows, self._top = folder, max_rows, top
+        self._unsorted: list[np.ndarray] = []
+        self._n_unsorted = 0
+        self._spilled: list[StoredRun] = []
+
+    def __len__(self) -> int:
+        return self._n_unsorted + sum(map(len, self._spilled))
+
+    def add(self, records: np.ndarray) -> None:
+        if self._n_unsorted + len(records) > self._max_rows and self._unsorted:
+            self._spill([self._sort()])
+        if len(records):
+            self._unsorted.append(records)
+            self._n_unsorted += len(records)
+
+    def absorb(self, other: "Spool") -> None:
+        """Take over everything in other, which must not be used again."""
+        self._spilled += other._spilled
+        while other._unsorted:
+            self.add(other._unsorted.pop())
+
+    def merged(self, stored: Iterable[StoredRun] = ()) -> Iterator[np.ndarray]:
+        """Yield the best `top` of these records and of some other runs, in order, in chunks."""
+        runs: list[Run] = [run for run in (*self._spilled, *stored) if len(run)]
+        if self._unsorted:
+            runs.append(self._sort())
+        while len(runs) > MAX_FAN_IN:
+            runs.sort(key=len)
+            n_joined = min(MAX_FAN_IN, len(runs) - MAX_FAN_IN + 1)
+            runs[:n_joined] = [self._spill(_merge(runs[:n_joined], self._max_rows, self._top))]
+        yield from _merge(runs, self._max_rows, self._top)
+        while self._spilled:
+            self._spilled.pop().path.unlink(missing_ok=True)
+
+    def _sort(self) -> np.ndarray:
+        records = np.concatenate(self._unsorted)
+        self._unsorted, self._n_unsorted = [], 0
+        return in_order(records)[: self._top]
+
+    def _spill(self, chunks: Iterable[np.ndarray]) -> StoredRun:
+        path = storage.draft_path(self._folder, "spill")
+        with storage.writing(self._folder), FORMAT.create(path) as file:
+            self._spilled.append(StoredRun(path, write_run(file, chunks)))
+        return self._spilled[-1]
+
+
+def _key(record: np.void) -> tuple:
+    return -record["score"], *record["index"].tolist()
+
+
+def _merge(runs: list[Run], max_rows: int, top: int | None) -> Iterator[np.ndarray]:
+    left = min(sum(map(len, runs)), top or 2**63)
+    window = max(2, max_rows // max(1, len(runs)))
+    heads = [run[:window] for run in runs]
+    n_read = [len(head) for head in heads]
+    while left:
+        # Nothing unread can come before the earliest end of a head with more behind it.
+        ends = [_key(h[-1]) for h, n, run in zip(heads, n_read, runs, strict=True) if n < len(run)]
+        bound = min(ends, default=None)
+        cuts = [bisect.bisect_right(h, bound, key=_key) if bound else len(h) for h in heads]
+        ready = in_order(np.concatenate([h[:cut] for h, cut in zip(heads, cuts, strict=True)]))
+        yield ready[:left]
+        left -= len(ready[:left])
+        del ready
+
+        for i, run in enumerate(runs):
+            heads[i] = heads[i][cuts[i] :]
+            if left and len(heads[i]) <= window // 2 and n_read[i] < len(run):
+                more = run[n_read[i] : n_read[i] + window - len(heads[i])]
+                heads[i] = np.concatenate([heads[i], more])
+                n_read[i] += len(more)

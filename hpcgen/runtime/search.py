@@ -1,0 +1,130 @@
+"""A search: tasks on the pool that each keep a few scored records, merged at the end."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hpcgen.errors import HpcgenError, StoppedEarly
+from hpcgen.runtime import ranges
+from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.parts import Parts, PartWriter
+from hpcgen.runtime.pool import Pool
+from hpcgen.runtime.progress import Progress
+from hpcgen.runtime.records import Spool
+from hpcgen.runtime.segments import Segment
+from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.stopping import Stopper
+
+log = logging.getLogger(__name__)
+
+_MAX_SPOOL_ROWS = 2**21
+
+
+class Job(Protocol):
+    @property
+    def n_tasks(self) -> int: ...
+
+    @property
+    def n_tests(self) -> int: ...
+
+    @property
+    def record_type(self) -> np.dtype:
+        """See runtime/records.py."""
+
+    def run(
+        self, task: int, cutoff: Callable[[], float], tally: Counter[str]
+    ) -> Iterator[np.ndarray]:
+        """Yield the task's records that reach cutoff(), and count its "tests" in tally.
+
+        The records and the tally depend on the task alone. Threads call this at once.
+        """
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the root gets from a finished search."""
+
+    records: Iterator[np.ndarray]  # best first, in chunks, read from the parts as they go
+    n_records: int
+    tally: Counter[str]
+
+
+@dataclass(frozen=True)
+class Search:
+    comm: Communicator
+    parts: Parts
+    job: Job
+    cutoff: Cutoff
+    n_threads: int
+    memory: int  # bytes for records
+    stopper: Stopper
+    quiet: bool
+
+    def run(self) -> None:
+        """Do the tasks that the parts lack, or raise on every rank."""
+        done = self.comm.on_root(lambda: self.parts.segments(verify=True)) or []
+        n_done = sum(segment.tally["tests"] for segment in done)
+        if done:
+            log.info("Resuming from %s: %s done.", self.parts.folder, self._share(n_done))
+        hint = max((segment.cutoff for segment in done), default=self.cutoff.value)
+        self.cutoff.raise_to(self.comm.broadcast(hint))
+        writer = PartWriter(self.parts, self.comm.rank, self.cutoff, self._spool_rows)
+
+        def work(task: int) -> int:
+            tally: Counter[str] = Counter()
+            writer.keep(task, self.job.run(task, lambda: self.cutoff.value, tally), tally)
+            return tally["tests"]
+
+        def finish() -> None:
+            writer.checkpoint()
+            if failure:
+                raise failure
+
+        quiet = self.quiet or not self.comm.is_root
+        with self.stopper.catching_signals():
+            with Progress("tests", self.job.n_tests, quiet, n_done) as progress:
+                pool = Pool(self.comm, self.n_threads, self.stopper, self.cutoff, progress)
+                failure = pool.run(self._todo(done), work)
+            self.comm.everywhere(finish)
+        reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
+        self.comm.on_root(lambda: self._raise_if_stopped(reason, progress.done))
+
+    def findings(self) -> Findings:
+        """On the root, after run()."""
+        done = self.parts.segments(verify=False)
+        if todo := self._todo(done):
+            raise HpcgenError(
+                f"{self.parts.folder} lacks the results of {ranges.size(todo):,} finished tasks. "
+                "See that every rank reaches that same folder, and run the command again."
+            )
+        spool = Spool(self.parts.folder, self._spool_rows, self.cutoff.top)
+        n_records = sum(len(segment.run) for segment in done)
+        return Findings(
+            spool.merged(segment.run for segment in done),
+            min(n_records, self.cutoff.top or n_records),
+            sum((segment.tally for segment in done), Counter()),
+        )
+
+    @property
+    def _spool_rows(self) -> int:
+        """Each thread has a spool and the writer three, and each needs thrice its size."""
+        rows = self.memory // (3 * (self.n_threads + 3) * self.job.record_type.itemsize)
+        return min(rows, _MAX_SPOOL_ROWS)
+
+    def _todo(self, done: list[Segment]) -> list[range]:
+        covered = ranges.union(span for segment in done for span in segment.tasks)
+        return ranges.complement(covered, self.job.n_tasks)
+
+    def _share(self, n_tests: int) -> str:
+        return f"{n_tests:,} of {self.job.n_tests:,} tests ({n_tests / self.job.n_tests:.1%})"
+
+    def _raise_if_stopped(self, reason: str | None, n_done: int) -> None:
+        if reason and n_done < self.job.n_tests:
+            raise StoppedEarly(
+                f"Stopped by {reason} with {self._share(n_done)} saved in {self.parts.folder}. "
+                "Run the same command again to continue."
+            )
