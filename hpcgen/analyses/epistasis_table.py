@@ -1,6 +1,5 @@
 """The rows of the epistasis result."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -22,13 +21,13 @@ _STATISTICS_BYTES = 90  # of a row, typically
 class PairTable:
     def __init__(self, catalogue: Catalogue, kept: np.ndarray) -> None:
         self._catalogue, self._kept = catalogue, kept
-        self._label = functools.lru_cache(_REMEMBERED_LABELS)(self._make_label)
+        self._labels: dict[int, str] = {}
 
     @property
     def row_bytes(self) -> float:
         """Estimated from a few variants."""
-        places = range(0, len(self._kept), 1 + len(self._kept) // 100)
-        return _STATISTICS_BYTES + 2 * sum(len(self._label(i)) for i in places) / len(places)
+        labels = self._make_labels(list(range(0, len(self._kept), 1 + len(self._kept) // 100)))
+        return _STATISTICS_BYTES + 2 * sum(map(len, labels)) / len(labels)
 
     def write(self, path: Path, records: Iterable[np.ndarray]) -> None:
         tsv.write(path, HEADER, self._columns(records))
@@ -38,14 +37,21 @@ class PairTable:
         for chunk in chunks:
             for start in range(0, len(chunk), _ROWS_AT_ONCE):
                 records = chunk[start : start + _ROWS_AT_ONCE]
-                labels = [list(map(self._label, places)) for places in records["index"].T.tolist()]
+                labels = map(self._label, records["index"].T.tolist())
                 yield [*labels, *logistic.columns(records, a1_is_major)]
 
-    def _make_label(self, place: int) -> str:
-        """A variant's six cells."""
-        variants, i = self._catalogue.variants, self._kept[place]
-        texts = variants.chromosome[i], variants.id[i], variants.a1[i], variants.a2[i]
-        chromosome, name, a1, a2 = map(tsv.text_cell, texts)
-        none, one, two = self._catalogue.counts[place].tolist()
-        frequency = tsv.NUMBER % ((one + 2 * two) / (2 * (none + one + two)))
-        return f"{chromosome}\t{variants.position[i]}\t{name}\t{a1}\t{a2}\t{frequency}"
+    def _label(self, places: list[int]) -> list[str]:
+        if len(self._labels) > _REMEMBERED_LABELS:
+            self._labels.clear()
+        new = list(set(places).difference(self._labels))
+        self._labels.update(zip(new, self._make_labels(new), strict=True))
+        return list(map(self._labels.__getitem__, places))
+
+    def _make_labels(self, places: list[int]) -> list[str]:
+        """Each variant's six cells."""
+        variants, which = self._catalogue.variants, self._kept[places]
+        texts = variants.chromosome, variants.id, variants.a1, variants.a2
+        chromosome, name, a1, a2 = (tsv.text_cells(text[which].tolist()) for text in texts)
+        counts = self._catalogue.counts[places]
+        frequency = (counts[:, 1] / 2 + counts[:, 2]) / counts.sum(axis=1)
+        return tsv.rows([chromosome, variants.position[which], name, a1, a2, frequency])

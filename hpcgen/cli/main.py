@@ -1,5 +1,6 @@
 """The hpcgen command: starts MPI, shows the log, and turns any failure into one message."""
 
+import gc
 import logging
 import os
 import shlex
@@ -32,6 +33,7 @@ def hpcgen() -> None:
 def main() -> NoReturn:
     started = time.monotonic()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores
+    gc.set_threshold(50_000)  # imports and parsers make many objects, and no cycles
     try:
         comm = communicators.connect()
     except HpcgenError as error:
@@ -44,7 +46,9 @@ def main() -> NoReturn:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     logging.getLogger("hpcgen").addHandler(logging.NullHandler())
     launch = Launch(comm, shlex.join(["hpcgen", *sys.argv[1:]]), started)
-    sys.exit(_run(launch))
+    status = _run(launch)
+    gc.freeze()  # spares the interpreter a last collection
+    sys.exit(status)
 
 
 def _run(launch: Launch) -> int:

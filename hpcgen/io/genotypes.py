@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ TEXT = np.dtypes.StringDType()
 MAX_SAMPLES = 2**24  # counts are exact in float32 up to here
 MAX_VARIANTS = 2**31 - 1
 PAGE_BYTES = 2**18  # calls are read, and chunked in HDF5, in pages of about this size
-BATCH_LINES = 2**14  # text becomes arrays this many lines at a time
+BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,10 @@ class _Columns:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def join(cls, pieces: Iterable[Any]) -> Any:
-        """Concatenate one or more, a column at a time, so as never to hold all twice."""
+    def join(cls, pieces: list[Any]) -> Any:
+        """Concatenate a column at a time, and empty the list, so as never to hold all twice."""
         parts = [piece.columns() for piece in pieces]
+        pieces.clear()
         names = list(parts[0])
         return cls(*(np.concatenate([part.pop(name) for part in parts]) for name in names))
 
@@ -164,8 +165,3 @@ def check_size(path: Path, n_variants: int, n_samples: int) -> None:
             raise InputError(f"{path} holds no {noun}s. Check that it was written in full.")
         if count > limit:
             raise InputError(f"{path} holds over {limit:,} {noun}s, which is the limit. Split it.")
-
-
-def batches(items: Iterable[Any]) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    return iter(lambda: list(itertools.islice(remaining, BATCH_LINES)), [])

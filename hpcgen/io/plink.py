@@ -1,7 +1,7 @@
 """PLINK 1 binary filesets: .bed, .bim and .fam."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +11,8 @@ from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import genotypes
 from hpcgen.io.genotypes import TEXT, Calls, Genotypes, Samples, Variants
-from hpcgen.io.text import numbered_lines, quoted, reading
+from hpcgen.io.numbers import parse_number
+from hpcgen.io.text import line_batches, quoted, reading
 
 SUFFIXES = (".bed", ".bim", ".fam")
 MAGIC = b"\x6c\x1b"
@@ -66,48 +67,51 @@ def read_fam(path: Path) -> tuple[Samples, np.ndarray]:
     """The samples, and the line of each. Columns after the sixth are ignored."""
     pieces: list[Samples] = []
     lines = []
-    for batch in genotypes.batches(_rows(path, "FID IID father mother sex phenotype")):
-        if not pieces and batch[0][1][1].upper() == "IID":
-            del batch[0]
-        pieces.append(Samples(*(np.array([r[i] for _, r in batch], TEXT) for i in (0, 1, 4, 5))))
-        lines.append(np.array([number for number, _ in batch], np.int64))
-        genotypes.check_size(path, 1, sum(map(len, lines)))
-    genotypes.check_size(path, 1, len(pieces))
+    for numbers, columns in _column_batches(path, "FID IID father mother sex phenotype"):
+        first = int(not pieces and columns[1][0].upper() == "IID")  # a header
+        pieces.append(Samples(*(np.array(columns[i][first:], TEXT) for i in (0, 1, 4, 5))))
+        lines.append(np.array(numbers[first:], np.int64))
+        genotypes.check_size(path, 1, max(1, sum(map(len, lines))))
+    genotypes.check_size(path, 1, sum(map(len, lines)))
     return Samples.join(pieces), np.concatenate(lines)
 
 
 def read_bim(path: Path) -> Variants:
     pieces = []
-    for batch in genotypes.batches(_rows(path, "chromosome ID cM position A1 A2")):
-        positions = [parse_position(row[3], path, number) for number, row in batch]
-        chromosome, ids, a1, a2 = ([row[i] for _, row in batch] for i in (0, 1, 4, 5))
-        pieces.append(Variants.named(chromosome, positions, ids, a1, a2))
+    for numbers, columns in _column_batches(path, "chromosome ID cM position A1 A2"):
+        chromosome, ids, _, positions, a1, a2 = columns[:6]
+        pieces.append(Variants.named(chromosome, _positions(positions, path, numbers), ids, a1, a2))
     genotypes.check_size(path, sum(map(len, pieces)), 1)
-    return Variants.join(pieces.pop(0) for _ in range(len(pieces)))
+    return Variants.join(pieces)
 
 
-def parse_position(text: str, path: Path, line: int) -> int:
-    with contextlib.suppress(ValueError):
-        if (position := float(text)).is_integer() and abs(position) < 2**53:  # R writes 1e+05
-            return int(position)
-    raise InputError(
-        f"{path}, line {line}: the position {quoted(text)} is not a whole number. "
-        "Correct it, or write 0 if it is unknown."
-    )
-
-
-def _rows(path: Path, columns: str) -> Iterator[tuple[int, list[str]]]:
-    width, first_width = len(columns.split()), 0
-    for number, line in numbered_lines(path):
-        row = line.split()
-        first_width = first_width or len(row)
-        if len(row) < width or len(row) != first_width:
-            expected = f"{width} ({columns})" if len(row) < width else f"the first's {first_width}"
+def _positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:
+    with contextlib.suppress(ValueError, OverflowError):
+        return np.array(list(map(int, texts)), np.int64)
+    positions = [parse_number(text) for text in texts]  # R writes 100000 as 1e+05
+    for number, text, position in zip(numbers, texts, positions, strict=True):
+        if position is None or not position.is_integer() or abs(position) > 2**53:
             raise InputError(
-                f"{path}, line {number} has {len(row)} fields, not {expected}. "
+                f"{path}, line {number}: the position {quoted(text)} is not a whole number. "
+                "Correct it, or write 0 if it is unknown."
+            )
+    return np.array(positions).astype(np.int64)
+
+
+def _column_batches(path: Path, names: str) -> Iterator[tuple[Sequence[int], list[tuple]]]:
+    """Line numbers and columns of a file whose lines are equally wide, and no less than names."""
+    least, width = len(names.split()), 0
+    for numbers, lines in line_batches(path):
+        rows = list(map(str.split, lines))
+        width = width or max(least, len(rows[0]))
+        if set(map(len, rows)) != {width}:
+            i = next(i for i, row in enumerate(rows) if len(row) != width)
+            expected = f"{width} ({names})" if width == least else f"{width} as on the first"
+            raise InputError(
+                f"{path}, line {numbers[i]} has {len(rows[i])} fields, not {expected}. "
                 "Correct the line, or restore the file."
             )
-        yield number, row
+        yield numbers, list(zip(*rows, strict=True))
 
 
 def _check_padding(calls: Calls, fam: Path) -> None:

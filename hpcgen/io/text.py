@@ -5,7 +5,7 @@ import contextlib
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +13,7 @@ from hpcgen.errors import InputError
 
 MAX_LINE = 2**28  # characters
 
+_BATCH_CHARACTERS = 2**18
 _AS_WINDOWS = "hpcgen-windows-1252"
 _NOT_TEXT = {
     b"PK\x03\x04": "an Excel workbook or a zip archive. Export the sheet as CSV, or unpack it",
@@ -64,17 +65,29 @@ def open_text(path: Path) -> Iterator[IO[str]]:
             yield io.TextIOWrapper(raw, "utf-8-sig", _AS_WINDOWS)
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, each with its number from 1."""
+def line_batches(path: Path) -> Iterator[tuple[Sequence[int], list[str]]]:
+    """The lines that are not blank, without their ends, and their numbers from 1."""
     with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
-            if len(line) == MAX_LINE:
+        first = 1
+        while text := file.read(_BATCH_CHARACTERS):
+            rest = file.readline(MAX_LINE)
+            lines = (text + rest).removesuffix("\n").split("\n")
+            numbers = range(first, first + len(lines))
+            first = numbers.stop
+            if len(lines[-1]) >= MAX_LINE:
                 raise InputError(
-                    f"{path}, line {number} is longer than the limit of {MAX_LINE:,} characters. "
-                    "Check that this is the right file."
+                    f"{path}, line {numbers[-1]} is longer than the limit of {MAX_LINE:,} "
+                    "characters. Check that this is the right file."
                 )
-            if not line.isspace():
-                yield number, line
+            if all(map(str.strip, lines)):
+                yield numbers, lines
+            elif kept := [i for i, line in enumerate(lines) if line.strip()]:
+                yield [numbers[i] for i in kept], [lines[i] for i in kept]
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    for numbers, lines in line_batches(path):
+        yield from zip(numbers, lines, strict=True)
 
 
 def quoted(text: str) -> str:

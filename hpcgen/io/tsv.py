@@ -10,23 +10,28 @@ NUMBER = "%.8g"
 
 _NEEDS_QUOTES = re.compile("[\t\"'#]")
 _FORMULA = re.compile(r"=|[-+@].*[(|]")
+_MAY_NEED_CARE = re.compile("[\t\"'#=(|]")
 
 
-def text_cell(text: str) -> str:
-    """A user's text, such that table readers keep it whole and spreadsheets do not run it."""
-    if _FORMULA.match(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def text_cells(texts: list[str]) -> list[str]:
+    """Users' texts, such that table readers keep them whole and spreadsheets do not run them."""
+    if not _MAY_NEED_CARE.search("".join(texts)):
+        return texts
+    inert = ("'" + text if _FORMULA.match(text) else text for text in texts)
+    return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in inert]
+
+
+def rows(columns: Sequence[np.ndarray | list]) -> list[str]:
+    """Join columns, each a numeric array or a list of cells that are ready to print."""
+    formats, values = zip(*map(_printable, columns), strict=True)
+    return list(map("\t".join(formats).__mod__, zip(*values, strict=True)))
 
 
 def write(path: Path, header: Sequence[str], chunks: Iterable[Sequence[np.ndarray | list]]) -> None:
-    """A chunk is a list of columns: numeric arrays, or lists of cells that are ready to print."""
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\t".join(header) + "\n")
         for columns in chunks:
-            formats, values = zip(*map(_printable, columns), strict=True)
-            line = "\t".join(formats) + "\n"
-            file.write("".join(map(line.__mod__, zip(*values, strict=True))))
+            file.write("\n".join([*rows(columns), ""]))
 
 
 def _printable(column: np.ndarray | list) -> tuple[str, list]:

@@ -12,6 +12,7 @@ from hpcgen.kernels.cpu.layout import (
     CHUNK_WORDS,
     GROUP,
     LANES,
+    LOOKAHEAD,
     PANEL,
     TILE_ROWS,
     Chunks,
@@ -42,7 +43,7 @@ class _Operand(Generic[Side]):
 
 class _Workspace(threading.local):
     def __init__(self) -> None:
-        self.counts = _aligned((TILE_ROWS, N_CLASSES, N_STATES, N_PLANES, PANEL))
+        self.counts = aligned((TILE_ROWS, N_CLASSES, N_STATES, N_PLANES, PANEL))
         self.candidates = Candidates.empty(BATCH)
 
 
@@ -67,7 +68,7 @@ class CpuDevice:
         n_listed = by_state.sum() - by_state.max(axis=1).sum()
         n_lists = (np.count_nonzero(by_state) - len(block)) * len(chunks.labels)
         rows = Rows(
-            samples=np.empty(n_listed + GROUP * (n_lists + 8), np.uint16),
+            samples=np.empty(n_listed + GROUP * n_lists + LOOKAHEAD, np.uint16),
             offsets=np.empty((len(chunks.labels), len(block), N_STATES + 1), np.int64),
             commonest=by_state.argmax(axis=1),
             totals=block.totals,
@@ -84,7 +85,7 @@ class CpuDevice:
         n_planes = np.where(totals[:, :, MISSING].any(axis=(1, 2)), N_PLANES, N_PLANES - 1)
         n_lines = len(chunks.labels) + 64 * block.planes.shape[2]
         columns = Columns(
-            lines=_aligned((n_panels, n_planes.max(), n_lines, LANES)),
+            lines=aligned((n_panels, n_planes.max(), n_lines, LANES)),
             n_planes=n_planes,
             totals=np.ascontiguousarray(totals[:, :, 1:]),
             chunks=chunks,
@@ -122,7 +123,7 @@ def _chunks(block: Block) -> Chunks:
     return Chunks(np.array([*starts, block.starts[-1]]), np.array(labels), np.array(sizes))
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
     """An empty uint32 array on a 64-byte boundary: a load across cache lines costs double."""
     size = math.prod(shape)
     space = np.empty(size + LANES, np.uint32)

@@ -9,6 +9,7 @@ PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit 
 COUNTER_BITS = 12
 CHUNK_WORDS = 63  # 4,032 samples: below 2**COUNTER_BITS, and 252 KiB of a plane, to stay in L2
 GROUP = 16  # samples added in one step
+LOOKAHEAD = 32  # samples between the prefetch of a line and its use
 TILE_ROWS = 32  # variants that read a chunk of a panel while it is in L2
 LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
 

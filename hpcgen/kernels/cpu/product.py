@@ -16,6 +16,7 @@ from hpcgen.kernels.cpu.layout import (
     GROUP,
     LANES,
     LINE_STEP,
+    LOOKAHEAD,
     PANEL,
     Chunks,
     Columns,
@@ -88,7 +89,7 @@ def _state_word(planes: np.ndarray, state: int, w: int, n_samples: int) -> np.ui
 
 @jit
 def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
-    """Fill rows.samples, which has GROUP places to spare, and rows.offsets."""
+    """Fill rows.samples, which has LOOKAHEAD places to spare, and rows.offsets."""
     at = 0
     for chunk in range(len(chunks.labels)):
         start = chunks.starts[chunk]
@@ -123,9 +124,14 @@ def _add(counters: np.ndarray, bit: int, left: Lanes, right: Lanes) -> Lanes:
 
 
 @jit
+def _line(samples: np.ndarray, at: int) -> tuple[int, int]:
+    """Where a listed sample's line starts. An unsigned index spares a test for negatives."""
+    return 0, samples[np.uint64(at)] * (LANES // LINE_STEP)
+
+
+@jit
 def _add_two(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> Lanes:
-    first = load(lines, (0, samples[np.uint64(at)] * (LANES // LINE_STEP)))
-    second = load(lines, (0, samples[np.uint64(at + 1)] * (LANES // LINE_STEP)))
+    first, second = load(lines, _line(samples, at)), load(lines, _line(samples, at + 1))
     return _add(counters, 0, first, second)
 
 
@@ -145,9 +151,10 @@ def _sum_lines(lines: np.ndarray, samples: np.ndarray, out: np.ndarray, is_first
     for bit in range(16):
         store(counters, (bit, 0), words(0))
     for at in range(0, len(samples), GROUP):
-        prefetch(samples, (at + 512,))
+        # Lists lie end to end, so this also runs ahead into the next one.
+        prefetch(samples, (at + 16 * LOOKAHEAD,))
         for k in range(GROUP):
-            prefetch(lines, (0, samples[np.uint64(at + 32 + k)] * 2))
+            prefetch(lines, _line(samples, at + LOOKAHEAD + k))
         eights = _add_eight(counters, lines, samples, at)
         carry = _add(counters, 3, eights, _add_eight(counters, lines, samples, at + 8))
         for bit in range(4, COUNTER_BITS):

@@ -7,7 +7,7 @@ import numpy as np
 from hpcgen.kernels.native import Kernel
 from hpcgen.methods.epistasis import chi_square
 
-CONVERGED, RANK_DEFICIENT, NOT_CONVERGED = range(3)
+CONVERGED, RANK_DEFICIENT, NOT_CONVERGED = range(3)  # the outcomes of a fit
 SKIP_REASONS = {"rank_deficient": RANK_DEFICIENT, "not_converged": NOT_CONVERGED}
 
 RECORD = np.dtype(
@@ -25,17 +25,6 @@ COLUMNS = ("N", "MIN_CELL", "BETA", "SE", "OR", "STAT", "DF", "P", "LOG10P", "R2
 
 _fit = Kernel("hpcgen.methods.epistasis.logistic_fit", "fit")
 _describe = Kernel("hpcgen.methods.epistasis.linkage", "describe")
-
-
-def _full_rank_patterns() -> np.ndarray:
-    """Whether (1, a, b, ab) has rank 4 on each set of cells; cell ab is bit 3a + b."""
-    a, b = np.divmod(np.arange(9), 3)
-    x = np.column_stack([np.ones(9), a, b, a * b])
-    occupied = np.arange(512)[:, None] >> np.arange(9) & 1
-    return np.linalg.det(np.einsum("pc,ci,cj->pij", occupied, x, x)) > 0.5  # an integer
-
-
-FULL_RANK = _full_rank_patterns()
 
 
 def score(pairs: np.ndarray, tables: np.ndarray, cutoff: float, tally: Counter[str]) -> np.ndarray:

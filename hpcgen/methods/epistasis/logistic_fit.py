@@ -4,12 +4,13 @@ The model is logit P(case) = x . beta with x = (1, a, b, ab), fitted by Newton's
 zero. Whether it converges is decided by the rule of PLINK 1.9.
 """
 
+import itertools
 import math
 
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
-from hpcgen.methods.epistasis.logistic import CONVERGED, FULL_RANK, NOT_CONVERGED, RANK_DEFICIENT
+from hpcgen.methods.epistasis.logistic import CONVERGED, NOT_CONVERGED, RANK_DEFICIENT
 
 MAX_STEPS = 15
 CONVERGED_STEP = 1e-4
@@ -19,15 +20,47 @@ MAX_POLISHING_STEPS = 10  # rounding can keep an ill-conditioned fit above POLIS
 _vector = stack_array(np.float64, 4)
 _matrix = stack_array(np.float64, 4, 4)
 
+# A set of cells is a bit mask, in which cell ab is bit 3a + b.
+_DESIGN = np.array([(1, a, b, a * b) for a in range(3) for b in range(3)])
+_BITS = 1 << np.arange(9)
+_FULL_RANK = np.linalg.matrix_rank((np.arange(512)[:, None] & _BITS > 0)[:, :, None] * _DESIGN) == 4
+
+
+def _extreme_directions() -> np.ndarray:
+    """The cells where x . d is positive and negative, for each d that is zero on three cells."""
+    found = set()
+    for cells in itertools.combinations(_DESIGN, 3):
+        if np.linalg.matrix_rank(cells) == 3:
+            values = _DESIGN @ np.linalg.svd(cells)[2][-1]
+            up, down = _BITS[values > 1e-9].sum(), _BITS[values < -1e-9].sum()
+            found |= {(up, down), (down, up)}
+    return np.array(sorted(found), np.int32).T.copy()
+
+
+_UP, _DOWN = _extreme_directions()
+
 
 @jit
-def _has_full_rank(table: np.ndarray) -> bool:
-    occupied = n_samples = 0
+def _foreseen_outcome(table: np.ndarray) -> int:
+    """The failures that show in which cells have cases and controls; otherwise CONVERGED.
+
+    If some direction raises the odds only where there is no control, and lowers them only
+    where there is no case, the likelihood has no maximum. Every Newton step then moves some
+    log odds by 1 or more, so there is no need to take the steps to know how they end.
+    """
+    with_controls = with_cases = n_samples = 0
     for cell in range(9):
-        n = table[0, cell // 3, cell % 3] + table[1, cell // 3, cell % 3]
-        occupied |= (n > 0) << cell
-        n_samples += n
-    return n_samples > 4 and FULL_RANK[occupied]
+        controls, cases = table[0, cell // 3, cell % 3], table[1, cell // 3, cell % 3]
+        with_controls |= (controls > 0) << cell
+        with_cases |= (cases > 0) << cell
+        n_samples += controls + cases
+    if n_samples <= 4 or not _FULL_RANK[with_controls | with_cases]:
+        return RANK_DEFICIENT
+    if not _FULL_RANK[with_controls & with_cases]:
+        for i in range(len(_UP)):
+            if not (_UP[i] & with_controls) | (_DOWN[i] & with_cases):
+                return NOT_CONVERGED
+    return CONVERGED
 
 
 @jit
@@ -48,7 +81,7 @@ def _newton_step(table: np.ndarray, beta: np.ndarray) -> tuple[float, float]:
             likelier = 1 / (1 + small)
             p, q = (likelier, small * likelier) if log_odds > 0 else (small * likelier, likelier)
             weight, residual = (controls + cases) * p * q, cases * q - controls * p
-            x = (1, a, b, a * b)
+            x = (1.0, float(a), float(b), float(a * b))
             for i in range(4):
                 step[i] += residual * x[i]
                 for j in range(4):
@@ -74,8 +107,9 @@ def _newton_step(table: np.ndarray, beta: np.ndarray) -> tuple[float, float]:
 @jit
 def _fit(table: np.ndarray) -> tuple[int, float, float]:
     """The outcome, the interaction's coefficient and 1 / its variance."""
-    if not _has_full_rank(table):
-        return RANK_DEFICIENT, math.nan, math.nan
+    outcome = _foreseen_outcome(table)
+    if outcome != CONVERGED:
+        return outcome, math.nan, math.nan
     beta = _vector()
     for i in range(4):
         beta[i] = 0.0

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs any hpcgen analysis on a SLURM cluster, one rank to 16 cores:
+#
+#     sbatch jobscripts/slurm.sh epistasis --bfile study --out results/pairs
+#
+# Exit status 75 means that the time ran out: submit the same line again to resume.
+#SBATCH --job-name=hpcgen
+#SBATCH --ntasks=4
+#SBATCH --cpus-per-task=16
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --open-mode=append
+set -euo pipefail
+
+# The launcher must suit the MPI library that mpi4py loads: "srun --mpi=pmi2" for MPICH,
+# "srun --mpi=pmix" for Open MPI.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
+exec "${launcher[@]}" hpcgen "$@"

@@ -1,0 +1,1 @@
+"""Benchmarks: whole commands, timed beside their peers. See docs/performance.md."""

@@ -1,0 +1,71 @@
+"""Run and time whole commands on chosen cores, and print figures beside their floors."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+WORK = Path(__file__).parent / "work"
+BIN = Path(sys.executable).parent
+CORES = sorted(os.sched_getaffinity(0))
+
+Command = Sequence[object]
+
+
+def hpcgen(*arguments: object, ranks: int = 1) -> list[object]:
+    launcher = [shutil.which("mpiexec", path=f"{BIN}:{os.environ['PATH']}"), "-n", ranks]
+    return [*(launcher if ranks > 1 else []), BIN / "hpcgen", *arguments, "--quiet"]
+
+
+def start(command: Command, cores: Sequence[int], **environment: str) -> subprocess.Popen:
+    WORK.mkdir(exist_ok=True)
+    return subprocess.Popen(
+        [str(word) for word in command],
+        cwd=WORK,
+        env=os.environ | environment,
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+    )
+
+
+def seconds(*jobs: tuple[Command, Sequence[int]], **environment: str) -> float:
+    """The wall time of some (command, cores), run side by side."""
+    began = time.perf_counter()
+    for process in [start(command, cores, **environment) for command, cores in jobs]:
+        if process.wait():
+            sys.exit(f"{' '.join(process.args)} failed with status {process.returncode}")
+    return time.perf_counter() - began
+
+
+def on_one_core(command: Command, **environment: str) -> float:
+    return seconds((command, CORES[:1]), **environment)
+
+
+def simulated(n_variants: int, n_samples: int = 16_003, missing: float = 0.0) -> str:
+    """The prefix of a study in the work folder, made if it is not there."""
+    name = f"sim_{n_variants}_{n_samples}_{missing}"
+    if not (WORK / f"{name}.bed").exists():
+        sizes = "--variants", n_variants, "--samples", n_samples, "--missing", missing
+        on_one_core(hpcgen("simulate", "genotypes", *sizes, "--out", name))
+    return name
+
+
+def summary(prefix: str) -> dict:
+    return json.loads((WORK / f"{prefix}.json").read_text())
+
+
+def processor_name() -> str:
+    from hpcgen.kernels.native import processor
+
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+    return f"{next(names, platform.machine())} ({processor()[0]}), {len(CORES)} cores"
+
+
+def report(what: str, figure: str, target: str = "") -> None:
+    print(f"{what:<44}{figure:<62}{target}".rstrip(), flush=True)
