@@ -79,7 +79,8 @@ def avx2() -> None:
 def mouse() -> None:
     """The top 40% of the first trait are the cases. PLINK gets one chromosome."""
     for suffix in ("bed", "bim", "fam"):
-        (WORK / f"mouse.{suffix}").write_bytes(gzip.open(f"{MOUSE}.{suffix}.gz").read())
+        packed = Path(f"{MOUSE}.{suffix}.gz").read_bytes()
+        (WORK / f"mouse.{suffix}").write_bytes(gzip.decompress(packed))
     rows = [line.split() for line in (WORK / "mouse.fam").read_text().splitlines()]
     trait = np.array([float(row[5].replace("NA", "nan")) for row in rows])
     status = np.where(np.isnan(trait), -9, 1 + (trait > np.nanquantile(trait, 0.6)))

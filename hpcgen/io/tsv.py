@@ -39,6 +39,7 @@ def _printable(column: np.ndarray | list) -> tuple[str, list]:
         return "%s", column
     if column.dtype.kind in "iu":
         return "%d", column.tolist()
+    values = (column + 0.0).tolist()  # adding zero turns -0 into 0
     if np.isnan(column).any():
-        return "%s", ["NA" if value != value else NUMBER % value for value in column.tolist()]
-    return NUMBER, (column + 0.0).tolist()  # adding zero turns -0 into 0
+        return "%s", ["NA" if value != value else NUMBER % value for value in values]
+    return NUMBER, values

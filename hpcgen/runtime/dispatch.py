@@ -5,13 +5,16 @@ from collections import deque
 from hpcgen.runtime import ranges
 
 NO_TASKS = range(0)
+# Consecutive tasks share data, so long ranges save packing. They wait until every rank's
+# speed is known, lest a slow rank take work that a fast one would have ended long before.
+_LONGER_WHEN_SURE = 10
 
 
 class Dispatcher:
     """Hands out tasks in proportion to each rank's speed, in ranges that shrink at the end."""
 
     def __init__(self, todo: list[range], threads: list[int], seconds: float) -> None:
-        """threads is per rank; a range should occupy its rank for about `seconds`."""
+        """threads is per rank; a range should at first occupy its rank for about `seconds`."""
         self._todo = deque(todo)
         self._left = ranges.size(todo)
         self._threads = threads
@@ -43,7 +46,9 @@ class Dispatcher:
         self._known_threads += threads
         total_rate = self._known_rate * self._n_threads / self._known_threads
         half_share = self._left * rate / total_rate / 2
-        return self._take(max(1, int(min(half_share, max(rate * self._seconds, threads)))))
+        is_sure = self._known_threads == self._n_threads
+        seconds = self._seconds * (_LONGER_WHEN_SURE if is_sure else 1)
+        return self._take(max(1, int(min(half_share, max(rate * seconds, threads)))))
 
     def _forget(self, rank: int) -> None:
         if rank in self._rates:

@@ -1,0 +1,171 @@
+"""The result is the same however the search is screened, launched or interrupted."""
+
+import contextlib
+import math
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from tests.support import DATA, command, ending, result, run, same_bytes, summary
+
+COLUMNS = (
+    "CHR1 POS1 ID1 A1_1 A2_1 FREQ_1 CHR2 POS2 ID2 A1_2 A2_2 FREQ_2 "
+    "N MIN_CELL BETA SE OR STAT DF P LOG10P R2"
+)
+
+
+def test_a_planted_pair_comes_first(tmp_path):
+    study, out = tmp_path / "study", tmp_path / "hits"
+    run("simulate", "genotypes", "--variants", 600, "--missing", 0.01, "--out", study)
+    run("epistasis", "--bfile", study, "--out", out)
+
+    table, facts = result(out), summary(out)
+    assert list(table) == COLUMNS.split()
+    assert [table["ID1"][0], table["ID2"][0]] == summary(study)["planted"]
+    assert table["BETA"][0] == pytest.approx(1, abs=0.3)
+    assert table["P"].is_monotonic_increasing
+    assert table["P"].max() <= 1e-4
+    assert (facts["n_tests"], facts["n_results"]) == (math.comb(600, 2), len(table))
+    assert 0.9 < facts["lambda_gc"] < 1.1
+    assert {"version", "command", "ranks", "device", "bonferroni"} < set(facts)
+    assert set(facts["seconds"]) == {"read", "compute", "write", "total"}
+    assert sorted(p.suffix for p in tmp_path.glob("*hits*")) == [".json", ".log", ".tsv"]
+
+
+def test_screened_runs_are_the_start_of_the_unscreened_one(awkward, tmp_path):
+    def search(*options):
+        run("epistasis", "--bfile", awkward, *options, "--out", tmp_path / "x")
+        return (tmp_path / "x.tsv").read_text().splitlines()[1:], summary(tmp_path / "x")
+
+    everything, facts = search("--p-max", 1, "--memory", "64M")
+    table = result(tmp_path / "x")
+    assert len(everything) + sum(facts["n_skipped"].values()) == facts["n_tests"]
+    assert min(facts["n_skipped"].values()) > 1000
+    tie = int(np.flatnonzero(np.diff(table["STAT"]) == 0)[0]) + 1
+    for options, n_rows in [
+        (("--p-max", 0.3), (table["P"] <= 0.3).sum()),
+        (("--epi1", 1e-3), (table["P"] <= 1e-3).sum()),
+        (("--p-max", 1e-30), 0),
+        (("--top", tie), tie),
+        (("--top", 5000), 5000),
+        (("--top", 5000, "--p-max", 1e-3), (table["P"] <= 1e-3).sum()),
+    ]:
+        rows, screened = search(*options)
+        assert rows == everything[:n_rows]
+        assert (screened["n_skipped"], screened["n_results"]) == (facts["n_skipped"], n_rows)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options"),
+    [(2, ()), (3, ()), (8, ()), (1, ("--threads", 2)), (2, ("--threads", 3, "--memory", "100M"))],
+)
+def test_any_launch_gives_the_same_bytes(awkward, awkward_result, tmp_path, ranks, options):
+    out = tmp_path / "x"
+    run("epistasis", "--bfile", awkward, "--p-max", 0.01, *options, "--out", out, ranks=ranks)
+    assert same_bytes(out, awkward_result)
+    assert summary(out)["ranks"] == ranks
+    assert summary(out)["n_skipped"] == summary(awkward_result)["n_skipped"]
+
+
+def test_hdf5_gives_the_same_bytes_and_resumes_a_run_on_the_bed(awkward, awkward_result, tmp_path):
+    out, options = tmp_path / "x", ("--p-max", 0.01, "--threads", 1, "--out", tmp_path / "x")
+    run("convert", "--bfile", awkward, "--out", tmp_path / "study", ranks=2)
+    stopped = run("epistasis", "--bfile", awkward, "--time-limit", 0, *options, status=75)
+    assert "Run the same command again" in stopped.stderr
+    assert not ending(out, ".tsv").exists()
+    assert "Resuming" in run("epistasis", "--h5", tmp_path / "study.h5", *options, ranks=2).stdout
+    assert same_bytes(out, awkward_result)
+
+
+@pytest.mark.parametrize("processor", ["haswell", "generic"])
+def test_other_processors_give_the_same_bytes(awkward, awkward_result, tmp_path, processor):
+    if processor == "haswell" and platform.machine() != "x86_64":
+        pytest.skip("AVX2 needs an x86 processor")
+    env = {"NUMBA_CPU_NAME": processor, "HPCGEN_CACHE_DIR": str(tmp_path / "cache")}
+    done = run("epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x", env=env)
+    assert f"({processor})" in done.stdout
+    assert same_bytes(tmp_path / "x", awkward_result)
+
+
+def test_no_mpi_library_is_needed(awkward, awkward_result, tmp_path):
+    env = {"MPI4PY_LIBMPI": str(tmp_path / "absent.so")}
+    run("epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x", env=env)
+    assert same_bytes(tmp_path / "x", awkward_result)
+
+
+# The real command, with tasks slow enough to be caught half-way.
+SLOWED = """
+import os, time
+from hpcgen.cli.main import main
+from hpcgen.methods.epistasis.pairs import PairSearch
+from hpcgen.runtime import parts
+parts.FIRST_CHECKPOINT_SECONDS = 0
+run = PairSearch.run
+def slowed(self, task, *rest):
+    open(os.environ["PIDS"], "a").write(f"{os.getpid()} ")
+    time.sleep(1.5 * (task >= 2))
+    return run(self, task, *rest)
+PairSearch.run = slowed
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ranks", "number", "then_ranks"),
+    [
+        (2, signal.SIGKILL, 3),
+        (1, signal.SIGKILL, 2),
+        (2, signal.SIGUSR1, 1),
+        (1, signal.SIGTERM, 1),
+    ],
+)
+def test_a_killed_run_resumes(awkward, awkward_result, tmp_path, ranks, number, then_ranks):
+    out, pids = tmp_path / "x", tmp_path / "pids"
+    arguments = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--threads", 1, "--out", out
+    slowed = command(*arguments, ranks=ranks, program=("-c", SLOWED))
+    with subprocess.Popen(slowed, env=os.environ | {"PIDS": str(pids)}) as process:
+        try:
+            while not list(tmp_path.glob("x.parts/rank*.h5")):
+                assert process.poll() is None
+                time.sleep(0.01)
+            os.kill(int(pids.read_text().split()[-1]), number)
+            status = process.wait(60)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+    assert status == 75 if number != signal.SIGKILL else status != 0
+    assert sorted(path.name for path in tmp_path.glob("x.*")) == ["x.log", "x.parts"]
+
+    assert "Resuming" in run(*arguments, ranks=then_ranks).stdout
+    assert same_bytes(out, awkward_result)
+    assert summary(out)["n_skipped"] == summary(awkward_result)["n_skipped"]
+    assert not ending(out, ".parts").exists()
+
+
+def test_a_dry_run_forecasts_and_writes_nothing(awkward, awkward_result, tmp_path):
+    arguments = "--bfile", awkward, "--p-max", 0.01, "--dry-run", "--quiet", "--out", tmp_path / "x"
+    lines = run("epistasis", *arguments, ranks=2).stdout.splitlines()
+    forecast = {line.split(":")[0]: line.replace(",", "").split() for line in lines}
+    assert list(forecast) == ["Tests", "Memory", "Time", "Output"]
+    assert int(forecast["Tests"][1]) == summary(awkward_result)["n_tests"]
+    assert 0.5 < int(forecast["Output"][2]) / summary(awkward_result)["n_results"] < 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_files_of_format_version_1_still_open(tmp_path):
+    """tests/data/v1 holds genotypes and a half-done search of them. It must never change."""
+    shutil.copytree(DATA / "v1", tmp_path, dirs_exist_ok=True)
+    arguments = "epistasis", "--h5", tmp_path / "study.h5", "--top", 20, "--out"
+    resumed = run(*arguments, tmp_path / "unfinished")
+    assert "Resuming" in resumed.stdout
+    assert not resumed.stderr
+    run(*arguments, tmp_path / "fresh")
+    assert same_bytes(tmp_path / "unfinished", tmp_path / "fresh")
+    best = result(tmp_path / "fresh").loc[0]
+    assert (best["ID1"], best["ID2"], best["STAT"]) == ("snp141", "snp377", 15.278534)

@@ -1,0 +1,155 @@
+"""Each fault gives one message and the right status, and loses nothing."""
+
+import fcntl
+import resource
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from hpcgen.analyses.options import Launch, RunOptions
+from hpcgen.analyses.session import Session
+from hpcgen.runtime.comm import Communicator
+from hpcgen.storage import StorageError
+from tests.support import ending, random_study, refusal, run, same_bytes, write_fileset
+
+
+@pytest.fixture
+def search(small):
+    return "epistasis", "--bfile", small, "--out", small.with_name("x")
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_truncated_fileset(small, search, ranks):
+    bed = ending(small, ".bed")
+    bed.write_bytes(bed.read_bytes()[:-7])
+    assert "truncated" in refusal(*search, ranks=ranks)
+    assert [path.name for path in small.parent.glob("x.*")] == ["x.log"]
+    assert "truncated" in small.with_name("x.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        ([2] * 20, "only one class"),
+        ([0] * 20, "only one class"),
+        ([1] * 19 + [2], "1 case and 19 controls"),
+        ([-9] * 20, "no trait"),
+    ],
+)
+def test_a_trait_that_cannot_be_tested(small, search, status, message):
+    write_fileset(small, random_study(5, 20, seed=0)[0], status)
+    assert message in refusal(*search)
+
+
+def test_too_few_variants_that_vary(small, search):
+    copies, status = random_study(5, 20, seed=0)
+    copies[1:] = 0
+    write_fileset(small, copies, status)
+    assert "1 variant left" in refusal(*search, ranks=2)
+
+
+def test_an_out_that_names_an_input(small):
+    pheno = small.with_name("x.tsv")
+    pheno.write_text("IID Y\n")
+    small.with_name("link.tsv").symlink_to(pheno)
+    for out in ("x", "link"):
+        arguments = "--bfile", small, "--pheno", pheno, "--out", small.with_name(out)
+        assert "overwrite the input" in refusal("epistasis", *arguments, status=2)
+    assert pheno.read_text() == "IID Y\n"
+    run("convert", "--bfile", small, "--out", small)
+    assert "overwrite" in refusal("convert", "--h5", f"{small}.h5", "--out", small, status=2)
+    assert "not simulated" in refusal("simulate", "genotypes", "--out", small, status=2)
+
+
+def test_an_output_folder_that_cannot_be_written(small):
+    search = "epistasis", "--bfile", small, "--out"
+    assert "does not exist" in refusal(*search, small.parent / "absent" / "x", ranks=2)
+    assert "Cannot write" in refusal(*search, small.parent / ("x" * 300))
+    small.with_name("x.parts").touch()
+    assert "Cannot write" in refusal(*search, small.with_name("x"))
+
+
+def test_too_little_space_is_known_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    session = Session(Launch(Communicator(), "", 0), RunOptions(tmp_path / "x"))
+    session.require_space(1000)
+    with pytest.raises(StorageError, match="1000 bytes free"):
+        session.require_space(1001)
+
+
+@pytest.mark.parametrize("limit", [20_000, 150_000])  # met by a segment, and by the result
+def test_a_disk_that_fills_up(awkward, awkward_result, tmp_path, limit):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    arguments = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x"
+    assert "Free some space" in refusal(*arguments, preexec_fn=limit_file_size)
+    assert not (tmp_path / "x.tsv").exists()
+    run(*arguments)
+    assert same_bytes(tmp_path / "x", awkward_result)
+
+
+def test_a_second_run_on_the_same_out_is_refused(small, search):
+    with small.with_name("x.log").open("w") as log:
+        print("the first run", file=log, flush=True)
+        fcntl.flock(log, fcntl.LOCK_EX)
+        assert "Another run" in refusal(*search, "--restart", ranks=2)
+    assert small.with_name("x.log").read_text() == "the first run\n"
+
+
+def test_unfinished_work_of_another_run_is_kept_until_restart(awkward, tmp_path):
+    for suffix in (".bed", ".bim", ".fam"):
+        shutil.copy(ending(awkward, suffix), tmp_path)
+    search = "epistasis", "--bfile", tmp_path / "study", "--threads", 1, "--out", tmp_path / "x"
+    run(*search, "--time-limit", "0s", status=75, ranks=2)
+    before = sorted((tmp_path / "x.parts").iterdir())
+    assert "differs in: --p-max, --top)" in refusal(*search, "--top", 5)
+
+    data = bytearray((tmp_path / "study.bed").read_bytes())
+    data[50_000] ^= 3
+    (tmp_path / "study.bed").write_bytes(data)
+    assert "differs in: the genotypes)" in refusal(*search)
+    assert sorted((tmp_path / "x.parts").iterdir()) == before
+    assert "Resuming" not in run(*search, "--restart").stdout
+
+
+def test_too_little_memory_names_enough(search):
+    message = refusal(*search, "--memory", "1M", status=2, ranks=2)
+    run(*search, "--memory", message.split("--memory ")[1].split()[0])
+
+
+FAILING = """
+import sys
+from hpcgen.cli.main import main
+from hpcgen.errors import InputError
+from hpcgen.methods.epistasis.pairs import PairSearch
+from hpcgen.runtime.comm import launcher_rank
+def fail(*arguments):
+    raise {}("planned")
+if launcher_rank() == {}:
+    PairSearch.run = fail
+main()
+"""
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_a_rank_that_raises_ends_the_job(awkward, tmp_path, rank):
+    search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
+    expected = ("-c", FAILING.format("InputError", rank))
+    assert refusal(*search, ranks=3, program=expected) == "Error: planned"
+
+    bug = ("-c", FAILING.format("ZeroDivisionError", rank))
+    done = run(*search, "--restart", ranks=3, program=bug, status=None)
+    assert done.returncode not in (0, 75)
+    assert f"failed on rank {rank}" in done.stderr
+    assert not (tmp_path / "x.tsv").exists()
+
+
+def test_a_launcher_that_starts_copies_of_rank_0(small, search):
+    env = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
+    assert "srun --mpi=pmi2" in refusal(*search, env=env)
+    assert "no MPI library" in refusal(*search, env=env | {"MPI4PY_LIBMPI": "/absent.so"})
+    assert not run(*search, env=env | {"SLURM_PROCID": "3"}, status=1).stderr
+    assert not list(small.parent.glob("x.*"))
+    run(*search, env={"SLURM_NTASKS": "4"})  # as in a batch script's own shell

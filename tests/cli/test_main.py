@@ -1,0 +1,78 @@
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.support import BIN, ROOT, command, refusal, run, summary
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--out x", "exactly one of --bfile"),
+        ("--bfile a --h5 b --out x", "exactly one of --bfile, --h5"),
+        ("--bfile a", "--out"),
+        ("--bfile a --out results/", "is a folder"),
+        ("--bfile a --out x --p-max 0", "--p-max"),
+        ("--bfile a --out x --p-max nan", "--p-max"),
+        ("--bfile a --out x --top 0", "--top"),
+        ("--bfile a --out x --memory lots", "such as 512M"),
+        ("--bfile a --out x --time-limit soon", "such as 90s"),
+        ("--bfile a --out x --pheno-name Y", "needs --pheno"),
+    ],
+)
+def test_bad_usage_has_status_2(tmp_path, arguments, message):
+    assert message in refusal("epistasis", *arguments.split(), status=2, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_one_rank_speaks():
+    assert "--nonsense" in refusal("epistasis", "--nonsense", status=2, ranks=3)
+    assert run("--version", ranks=2).stdout.count("hpcgen") == 1
+
+
+def test_help_imports_nothing_heavy():
+    imports = run("epistasis", "--help", program=("-X", "importtime", "-m", "hpcgen")).stderr
+    assert "click" in imports
+    assert not any(name in imports for name in ("numpy", "numba", "mpi4py", "h5py", "rich"))
+
+
+def test_quiet_is_silent_but_keeps_the_log(small):
+    done = run("epistasis", "--bfile", small, "--quiet", "--out", small.with_name("x"))
+    assert done.stdout + done.stderr == ""
+    assert "12 variants and 101 samples" in small.with_name("x.log").read_text()
+
+
+EAGER = """
+from hpcgen.cli.main import main
+from hpcgen.runtime import progress
+progress._BAR_AFTER_SECONDS = progress._FIRST_LINE_SECONDS = 0
+main()
+"""
+
+
+def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(awkward, tmp_path):
+    arguments = "epistasis", "--bfile", awkward, "--out", tmp_path / "x"
+    assert "tests/s" in run(*arguments, program=("-c", EAGER)).stdout
+    screen, terminal = pty.openpty()
+    eager, env = command(*arguments, program=("-c", EAGER)), os.environ | {"TERM": "xterm"}
+    printed = subprocess.run(eager, stdout=subprocess.PIPE, stderr=terminal, env=env, check=True)
+    assert b"tests/s" not in printed.stdout
+    assert b" left" in os.read(screen, 10**5)
+
+
+@pytest.mark.parametrize("script", ["slurm.sh", "pbs.sh"])
+def test_job_scripts_run_under_bash(small, script):
+    arguments = ["epistasis", "--bfile", small.name, "--out", "x"]
+    small.with_name("nodes").write_text("localhost\nlocalhost\n")
+    env = os.environ | {
+        "PATH": f"{BIN}:{os.environ['PATH']}",
+        "HPCGEN_LAUNCHER": "mpiexec -n 2",
+        "PBS_O_WORKDIR": str(small.parent),
+        "PBS_NODEFILE": "nodes",
+        "ARGS": " ".join(arguments),
+    }
+    line = ["bash", ROOT / "jobscripts" / script, *arguments]
+    subprocess.run(line, env=env, cwd=small.parent, check=True, timeout=240)
+    assert summary(small.with_name("x"))["ranks"] == 2

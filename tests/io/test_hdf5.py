@@ -1,0 +1,52 @@
+import h5py
+import numpy as np
+import pytest
+
+from hpcgen.errors import InputError
+from hpcgen.io import genotypes, hdf5, plink
+from tests.support import ending
+
+
+def contents(found):
+    columns = (*found.samples.columns().values(), *found.variants.columns().values())
+    rows = found.calls.read(np.arange(len(found.variants)))
+    return [column.tolist() for column in (*columns, rows)]
+
+
+@pytest.fixture
+def stored(small, monkeypatch):
+    monkeypatch.setattr(genotypes, "PAGE_BYTES", 100)
+    bim = ending(small, ".bim")
+    bim.write_text(bim.read_text().replace("v3", "é" * 100_000), encoding="utf-8")
+    source, path = plink.read(small), ending(small, ".h5")
+    rows = source.calls.read(np.arange(12))
+    hdf5.write(path, source.samples, source.variants, [rows[:5], rows[5:]])
+    return path
+
+
+def test_everything_comes_back(small, stored):
+    source, found = plink.read(small), hdf5.read(stored)
+    assert contents(found) == contents(source)
+    some = np.array([0, 2, 7, 11])
+    np.testing.assert_array_equal(found.calls.read(some), source.calls.read(some))
+
+
+def test_damage_to_the_calls_is_noticed(stored):
+    with h5py.File(stored) as file:
+        offset = file["calls"].id.get_chunk_info(1).byte_offset
+    data = bytearray(stored.read_bytes())
+    data[offset + 5] ^= 1
+    stored.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        contents(hdf5.read(stored))
+
+
+def test_truncated_foreign_and_newer_files_are_named(stored, tmp_path):
+    (tmp_path / "cut.h5").write_bytes(stored.read_bytes()[:-1])
+    h5py.File(tmp_path / "foreign.h5", "w").close()
+    with h5py.File(stored, "r+") as file:
+        file.attrs["format_version"] = 2
+    messages = {"cut": "cut short", "foreign": "does not hold", "study": "Upgrade", "x": "No such"}
+    for name, message in messages.items():
+        with pytest.raises(InputError, match=message):
+            hdf5.read(tmp_path / f"{name}.h5")

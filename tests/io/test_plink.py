@@ -1,0 +1,106 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcgen.errors import InputError
+from hpcgen.io import chromosomes, genotypes, plink
+from tests.support import bed_rows, ending, random_study, read_copies, write_fileset
+
+
+def edit(prefix, suffix, change):
+    path = ending(prefix, suffix)
+    path.write_bytes(change(path.read_bytes()))
+
+
+def described(found):
+    columns = (*found.samples.columns().values(), *found.variants.columns().values())
+    return [column.tolist() for column in columns]
+
+
+@given(st.integers(1, 40), st.sets(st.integers(0, 59)))
+def test_any_variants_are_read_as_written(tmp_path, monkeypatch, n_samples, wanted):
+    monkeypatch.setattr(genotypes, "PAGE_BYTES", 30)
+    copies, status = random_study(60, n_samples, seed=n_samples, missing=0.1)
+    calls = plink.read(write_fileset(tmp_path / "x", copies, status)).calls
+    variants = np.array(sorted(wanted), int)
+    rows = pickle.loads(pickle.dumps(calls)).read(variants)
+    np.testing.assert_array_equal(rows, bed_rows(copies)[variants])
+    np.testing.assert_array_equal(plink.encode(copies), bed_rows(copies))
+
+
+@pytest.mark.parametrize("suffix", [".bim", ".fam"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b"\n", b"\r"),
+        lambda text: text.replace(b"\n", b"\n \n"),
+        lambda text: text.replace(b"\n", b" extra\n"),
+        lambda text: text.replace(b"\t", b"  ").replace(b" ", b"\t "),
+        lambda text: text.rstrip(),
+        lambda text: text.decode().encode("utf-8-sig"),
+        lambda text: text.decode().encode("utf-16"),
+        lambda text: text.replace(b"\t101\t", b"\t1.01e+02\t"),
+    ],
+)
+def test_text_is_read_however_it_was_saved(small, suffix, change):
+    clean = described(plink.read(small))
+    edit(small, suffix, change)
+    assert described(plink.read(ending(small, ".bed"))) == clean
+
+
+def test_a_header_is_no_sample_and_a_dot_is_no_name(small):
+    edit(small, ".fam", lambda text: b"#FID IID PAT MAT SEX PHENO\n" + text)
+    edit(small, ".bim", lambda text: text.replace(b"v1\t", b".\t"))
+    found = plink.read(small)
+    assert (len(found.samples), found.variants.id[1]) == (101, "1:101:G:A")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change", "message"),
+    [
+        (".bed", lambda data: data[:-1], "314 bytes.*need 315"),
+        (".bed", lambda data: b"", "first bytes are absent"),
+        (".bed", lambda data: b"chr1\t5\t9\n", "not a .*PLINK .bed"),
+        (".bim", lambda text: text[: text.rindex(b"1\tv11")], "11 variants"),
+        (".bim", lambda text: b"\n" + text.replace(b"\t201\t", b"\tx\t"), "line 4: the position"),
+        (".bim", lambda text: text[:-3], "line 12 has 5 fields"),
+        (".bim", lambda text: b"", "no variants"),
+        (".fam", lambda text: text.replace(b"s4 ", b"s 4 "), "line 5 has 7 fields"),
+        (".fam", lambda text: b"\n", "no samples"),
+    ],
+)
+def test_faults_are_named(small, suffix, change, message):
+    edit(small, suffix, change)
+    with pytest.raises(InputError, match=message):
+        plink.read(small)
+
+
+def test_a_lost_sample_line_is_noticed_though_the_size_fits(tmp_path):
+    prefix = write_fileset(tmp_path / "x", *random_study(20, 103, seed=0))
+    edit(prefix, ".fam", lambda text: text.split(b"\n", 1)[1])
+    with pytest.raises(InputError, match="more samples than the 102"):
+        plink.read(prefix)
+
+
+def test_a_file_that_changes_while_in_use_is_noticed(small):
+    calls = plink.read(small).calls
+    np.testing.assert_array_equal(calls.read(np.arange(12)), bed_rows(read_copies(small)))
+    edit(small, ".bed", lambda data: data[:50])
+    with pytest.raises(InputError, match="changed during the run"):
+        calls.read(np.arange(12))
+
+
+@pytest.mark.parametrize(
+    ("names", "on_x_or_y"),
+    [
+        ("1 1 X chrx Y 23 chr24 25 26 MT XY 0", "0 0 1 1 1 1 1 0 0 0 0 0"),
+        ("23 24 38 X scaffold_23", "0 0 0 1 0"),
+    ],
+)
+def test_sex_chromosomes(names, on_x_or_y):
+    found = chromosomes.is_sex_chromosome(np.array(names.split(), genotypes.TEXT))
+    assert found.tolist() == [flag == "1" for flag in on_x_or_y.split()]

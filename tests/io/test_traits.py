@@ -1,0 +1,106 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from hpcgen.errors import InputError
+from hpcgen.io import plink, traits
+from tests.support import ending, random_study, write_fileset
+
+NAN = np.nan
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read a table, given with | for line ends, against the samples f0 s0 to f3 s3."""
+    prefix = write_fileset(tmp_path / "x", random_study(2, 4, seed=0)[0], [1, 2, 0, -9])
+
+    def read(table, name=None, missing="-9", fam=None):
+        if fam:
+            lines = (f"{ids} 0 0 0 -9\n" for ids in fam.split("|"))
+            ending(prefix, ".fam").write_text("".join(lines), encoding="utf-8")
+        path = None if table is None else tmp_path / "pheno.txt"
+        if path:
+            path.write_bytes(table.replace("|", "\n").encode() if isinstance(table, str) else table)
+        return traits.read(plink.read(prefix), path, name, missing)
+
+    return read
+
+
+def test_the_fam_file_is_the_default(read):
+    np.testing.assert_array_equal(read(None).values, [0, 1, NAN, NAN])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "f0 s0 1.5|f1 s1 -2|f3 s3 0",
+        "s3 0|s1 -2|s0 1.5|s9 7|",
+        "f0 s0\t1.5|f1 s1\t-2|f3 s3\t0",
+        "#FID\tIID\tY\tZ|f0\ts0\t1.5\ta b|f1\ts1\t-2\t|f2\ts2\t\t3|\t\t\t|f3\ts3\t0\t4",
+        "FID IID Y|f0\ts0\t1.5|f1\ts1\t-2|f2\ts2\t-9.0|f3\ts3\t0",
+        "Traits by IID, 2024||iid,y,|s0,1.5,|s1,-2,|s2,NaN,|s3,0,",
+        "sep=;|FID;IID;Y|f0;s0;1,5|f1;s1;-2|f2;s2;.|f3;s3;0,0",
+        "IID\tY|s0\t1,5|s1\t\N{MINUS SIGN}2|s3\t0",
+        '"","FID","IID","Y"|"1","f0","s0",1.5|"2","f1","s1",-2e0|"3","f3","s3",0',
+        '"FID" "IID" "Y"|"1" "f0" "s0" 1.5|"2" "f1" "s1" -2|"3" "f3" "s3" 0',
+        'IID,Y,NOTE|s0,1.5,"two|lines, ""quoted"""|s1,-2,5" tall|s3,0,',
+        "IID FID Y|s0 s0 1.5|s1 s1 -2|s3 s3 0|s3 s3 0.0",
+        "IID\tY\r\ns0\t1.5\r\ns1\t-2\r\ns3\t0".encode("utf-16"),
+        "IID,Größe\rs0,1.5\rs1,-2\rs3,0".encode("cp1252"),
+        gzip.compress(b"\xef\xbb\xbfIID Y\ns0 1.5\ns1 -2\ns3 0\n"),
+    ],
+)
+def test_tables_however_saved(read, table):
+    trait = read(table)
+    np.testing.assert_array_equal(trait.values, [1.5, -2, NAN, 0])
+    assert not trait.is_binary
+
+
+@pytest.mark.parametrize(
+    "values",
+    ["1 2 0 2", "0 1 NA 1", "1.0 2.0 -9 2", "control Case . case", "No yes NA YES", "-1 1 -9 1"],
+)
+def test_codings_of_cases_and_controls(read, values):
+    trait = read("|".join(f"s{i} {value}" for i, value in enumerate(values.split())))
+    np.testing.assert_array_equal(trait.values, [0, 1, NAN, 1])
+    assert trait.is_binary
+
+
+def test_a_named_column_and_an_own_missing_code(read):
+    trait = read("IID A B|s0 x -9|s1 y -999|s2 z 3|s3 z 4", "b", missing="-999")
+    np.testing.assert_array_equal(trait.values, [-9, NAN, 3, 4])
+
+
+def test_ids_are_text_and_families_tell_samples_apart(read):
+    trait = read("b 1 5|a 01 6|a 1 7|c 1 8", fam="a 1|a 01|b 1|é 2")
+    np.testing.assert_array_equal(trait.values, [7, 6, 5, NAN])
+    with pytest.raises(InputError, match=r"more than once.*Add a FID"):
+        read("IID Y|1 5")
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "message"),
+    [
+        ("IID Y|a 1|b 2", None, "No sample .* 'a' and 'f0 s0'"),
+        ("IID Y|s0 1|s1 2|s0 2", None, "line 4: sample 's0' is repeated"),
+        ("IID Y|s0 1|s1 <0.05|s2 3", None, "line 3: '<0.05' is not a number"),
+        ("IID Y|s0 1|s1 inf|s2 3", None, "line 3: 'inf' is not a number"),
+        ("IID\tY|s0\t1,234|s1\t2|s2\t3", None, "line 2: '1,234' is not a number"),
+        ("IID Y|s0 mild|s1 none|s2 severe|s3 mild", None, "3 different words"),
+        ("FID IID Y|f0 s0 1|f1 s1|f2 s2 2", None, "line 3 has 2 fields where 3"),
+        ("IID,Y|s0,1|s1,2,5|s2,2", None, "line 3 has 3 fields where 2"),
+        ('IID,Y|s0,"1|s1,2', None, "line 2 opens a quote"),
+        ("IID A B|s0 1 2", "C", "no column 'C'.*A, B"),
+        ("IID A A|s0 1 2", "A", "2 columns called"),
+        ("s0 1|s1 2", "A", "no header"),
+        ("IID|s0|s1", None, "no column of values"),
+        ("IID Y|s0 NA", None, "every value .* is missing"),
+        ("", None, "empty"),
+        (b"PK\x03\x04", None, "Export the sheet as CSV"),
+        (gzip.compress(b"IID Y\ns0 1\n")[:-5], None, "cut short"),
+    ],
+)
+def test_faults_are_named(read, table, name, message):
+    with pytest.raises(InputError, match=message):
+        read(table, name)

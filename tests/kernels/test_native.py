@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from hpcgen.kernels.native import Kernel
+from tests.support import run
+
+SCRIPT = """
+import sys, numpy as np
+from hpcgen.kernels import packing
+classes = packing.Classes.from_labels(np.array([0, 1, 1, 0]))
+assert packing.count_calls(np.array([[0b11_11_10_00]], np.uint8), classes).tolist() == [[2, 1, 1]]
+print("compiled" if "numba" in sys.modules else "loaded")
+"""
+
+
+def use_kernel(cache, **env):
+    return run(program=("-c", SCRIPT), env={"HPCGEN_CACHE_DIR": str(cache)} | env)
+
+
+def test_one_of_several_processes_compiles_and_a_damaged_file_is_replaced(tmp_path):
+    env = os.environ | {"HPCGEN_CACHE_DIR": str(tmp_path)}
+    together = [
+        subprocess.Popen([sys.executable, "-c", SCRIPT], env=env, stdout=subprocess.PIPE, text=True)
+        for _ in range(3)
+    ]
+    assert sorted(p.communicate()[0].strip() for p in together) == ["compiled", "loaded", "loaded"]
+
+    (stored,) = tmp_path.glob("*.o")
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert [use_kernel(tmp_path).stdout.strip() for _ in range(2)] == ["compiled", "loaded"]
+    assert use_kernel(tmp_path, NUMBA_CPU_NAME="generic").stdout.strip() == "compiled"
+
+
+def test_an_unwritable_cache_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert "HPCGEN_CACHE_DIR" in use_kernel(tmp_path / "file" / "cache").stderr
+
+
+def test_strided_arrays_are_refused():
+    with pytest.raises(TypeError, match="contiguous"):
+        Kernel("hpcgen.kernels.cpu.bed", "count_calls")(np.zeros((4, 4), np.uint8)[:, ::2])

@@ -1,0 +1,75 @@
+"""A job with no genetics, for the runtime's tests; as a script it runs under mpiexec."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.errors import HpcgenError
+from hpcgen.runtime.comm import connect
+from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.search import Search
+from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.stopping import Stopper
+
+RECORD = np.dtype([("score", "f8"), ("index", "i4", (2,))])
+
+
+def records_of(task, n=40):
+    records = np.empty(n, RECORD)
+    records["score"] = np.random.default_rng(task).integers(-50, 50, n)  # many ties
+    records["index"] = np.column_stack([np.full(n, task), np.arange(n)])
+    return records
+
+
+def as_tuples(chunks):
+    return [(-r["score"], *r["index"].tolist()) for chunk in chunks for r in chunk]
+
+
+def expected(n_tasks, top=None):
+    return sorted(as_tuples(map(records_of, range(n_tasks))))[:top]
+
+
+class ToyJob:
+    record_type = RECORD
+
+    def __init__(self, n_tasks, before=lambda task, tally: None):
+        self.n_tasks = self.n_tests = n_tasks
+        self.before = before
+
+    def run(self, task, cutoff, tally):
+        self.before(task, tally)
+        tally["tests"] += 1
+        for batch in np.array_split(records_of(task), 4):
+            yield batch[batch["score"] >= cutoff()]
+
+
+def search(comm, folder, job, top=None, threads=1, stopper=None, memory=10**6):
+    parts = comm.from_root(lambda: Parts.open(folder, {"job": "toy"}, {}, restart=False))
+    cutoff = Cutoff(-np.inf, top)
+    return Search(comm, parts, job, cutoff, threads, memory, stopper or Stopper(None), quiet=True)
+
+
+def main(folder, n_tasks, top, slow_rank):
+    comm = connect()
+
+    def before(task, tally):
+        time.sleep(0.05 if comm.rank == slow_rank else 0.005)
+        tally[f"rank{comm.rank}"] += 1
+
+    started = time.process_time()
+    running = search(comm, folder, ToyJob(n_tasks, before), top or None, threads=2)
+    running.run()
+    if comm.is_root:
+        findings = running.findings()
+        print(json.dumps({"records": as_tuples(findings.records), "tally": findings.tally}))
+        time.sleep(1)
+    comm.gather(None)
+    if time.process_time() - started > 0.8:
+        raise HpcgenError("a waiting rank spun")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
