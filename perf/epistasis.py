@@ -1,8 +1,9 @@
 """Pairwise logistic epistasis beside PLINK 1.9: python -m perf.epistasis [SECTION...]
 
-Needs Debian's plink1.9 and gemma-doc. Each figure is the best of a few alternating runs.
+Needs Debian's plink1.9 and gemma-doc. Rivals take turns, a few times each.
 """
 
+import compileall
 import gzip
 import math
 import re
@@ -92,19 +93,22 @@ def mouse() -> None:
     report("", f"{summary('ours')['n_tests']:,} pairs in {wall:.1f} s on two ranks")
 
 
-def two_cores() -> None:
-    for n_variants in (OUR_VARIANTS, 2 * OUR_VARIANTS):
-        study = simulated(n_variants)
-        launches = (
-            [(search(study, out=f"ours{core}"), [core]) for core in CORES[:2]],
-            [(search(study, "--threads", 1, ranks=2), CORES[:2])],
-            [(search(study, "--threads", 2), CORES[:2])],
-        )
-        times = [[seconds(*jobs) for jobs in launches] for _ in range(ROUNDS)]
-        apart, ranks, threads = np.min(times, axis=0)
-        figure = f"ranks {apart / ranks / 2:.0%}, threads {apart / threads / 2:.0%}"
-        figure += f" ({ranks:.1f} and {threads:.1f} s against {apart:.1f})"
-        report(f"Two cores, {n_variants:,} variants", figure, "floor 90%, goal 97%")
+def two_cores(n_variants: int = OUR_VARIANTS, rounds: int = 5) -> None:
+    study = simulated(n_variants)
+    launches = (
+        [(search(study, out=f"ours{core}"), [core]) for core in CORES[:2]],
+        [(search(study, "--threads", 1, ranks=2), CORES[:2])],
+        [(search(study, "--threads", 2), CORES[:2])],
+    )
+    times = [[seconds(*jobs) for jobs in launches] for _ in range(rounds)]
+    apart, ranks, threads = np.median(times, axis=0)
+    figure = f"ranks {apart / ranks / 2:.0%}, threads {apart / threads / 2:.0%}"
+    figure += f" ({ranks:.1f} and {threads:.1f} s against {apart:.1f})"
+    report(f"Two cores, {n_variants:,} variants", figure, "floor 90%, goal 97%")
+
+
+def two_cores_long() -> None:
+    two_cores(2 * OUR_VARIANTS, rounds=1)
 
 
 def start_up() -> None:
@@ -115,12 +119,13 @@ def start_up() -> None:
     report("A tiny run, first ever", f"{first:.1f} s", "floor 40 s, goal 15 s")
 
 
-SECTIONS = {f.__name__: f for f in (start_up, one_core, avx2, mouse, two_cores)}
+SECTIONS = {f.__name__: f for f in (start_up, one_core, avx2, mouse, two_cores, two_cores_long)}
 
 if __name__ == "__main__":
     if not shutil.which("plink1.9") or not Path(f"{MOUSE}.bed.gz").exists():
         sys.exit("This needs PLINK and the mouse data: apt-get install plink1.9 gemma-doc")
     print(processor_name())
-    on_one_core(search(simulated(100, 1000)))  # compile
+    compileall.compile_dir(WORK.parents[1] / "hpcgen", quiet=1)  # as pip does on installing
+    on_one_core(search(simulated(100, 1000)))  # compiles the kernels
     for name in sys.argv[1:] or SECTIONS:
         SECTIONS[name]()

@@ -100,7 +100,7 @@ def load_study(
 
 
 def _class_labels(trait: traits.Trait) -> np.ndarray:
-    n_values = len(np.unique(trait.values[~np.isnan(trait.values)]))
+    n_values = len(set(trait.values[~np.isnan(trait.values)].tolist()))
     if not trait.is_binary and n_values > 1:
         raise InputError(
             f"The logistic test needs cases and controls, but {trait.source} has {n_values:,} "

@@ -117,10 +117,10 @@ def _column_batches(path: Path, names: str) -> Iterator[tuple[Sequence[int], lis
 def _check_padding(calls: Calls, fam: Path) -> None:
     """A .fam that has lost a line can still fit the .bed, with every later sample shifted."""
     if used := calls.n_samples % 4:
-        picks = np.unique(np.linspace(0, calls.n_variants - 1, _PADDING_CHECKS).astype(np.int64))
+        picks = range(0, calls.n_variants, 1 + calls.n_variants // _PADDING_CHECKS)
         padding = set()
         with reading(calls.path), calls.path.open("rb", buffering=0) as file:
-            for variant in picks.tolist():
+            for variant in picks:
                 file.seek(HEADER_BYTES + (variant + 1) * calls.row_bytes - 1)
                 padding.add(file.read(1)[0] >> 2 * used)
         if len(padding) > 1:

@@ -1,12 +1,13 @@
 """Result tables, which pandas and R read given only the separator."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-NUMBER = "%.8g"
+from hpcgen.kernels.text import number_lines
 
 _NEEDS_QUOTES = re.compile("[\t\"'#]")
 _FORMULA = re.compile(r"=|[-+@].*[(|]")
@@ -23,8 +24,10 @@ def text_cells(texts: list[str]) -> list[str]:
 
 def rows(columns: Sequence[np.ndarray | list]) -> list[str]:
     """Join columns, each a numeric array or a list of cells that are ready to print."""
-    formats, values = zip(*map(_printable, columns), strict=True)
-    return list(map("\t".join(formats).__mod__, zip(*values, strict=True)))
+    pieces: list = []
+    for are_cells, group in itertools.groupby(columns, lambda column: isinstance(column, list)):
+        pieces += group if are_cells else [number_lines(list(map(np.asarray, group)))]
+    return list(map("\t".join, zip(*pieces, strict=True)))
 
 
 def write(path: Path, header: Sequence[str], chunks: Iterable[Sequence[np.ndarray | list]]) -> None:
@@ -32,14 +35,3 @@ def write(path: Path, header: Sequence[str], chunks: Iterable[Sequence[np.ndarra
         file.write("\t".join(header) + "\n")
         for columns in chunks:
             file.write("\n".join([*rows(columns), ""]))
-
-
-def _printable(column: np.ndarray | list) -> tuple[str, list]:
-    if isinstance(column, list):
-        return "%s", column
-    if column.dtype.kind in "iu":
-        return "%d", column.tolist()
-    values = (column + 0.0).tolist()  # adding zero turns -0 into 0
-    if np.isnan(column).any():
-        return "%s", ["NA" if value != value else NUMBER % value for value in values]
-    return NUMBER, values

@@ -6,6 +6,7 @@ their order does not depend on who found them. A run is a sequence of records in
 """
 
 import bisect
+import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ _CHUNK_ROWS = 2048
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A run in a file's `records` dataset, which is only open while it is read."""
+    """A run in a file's `records` dataset."""
 
     path: Path
     length: int
@@ -31,12 +32,45 @@ class StoredRun:
     def __len__(self) -> int:
         return self.length
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
-            return file["records"][rows]
-
 
 Run = np.ndarray | StoredRun
+
+
+class _Reader:
+    """The head of a run: the records that have been read and not yet taken."""
+
+    def __init__(self, run: Run, window: int, files: contextlib.ExitStack) -> None:
+        self._run, self._window, self._n_read = run, window, 0
+        if isinstance(run, StoredRun):
+            with FORMAT.reading(run.path):
+                self._dataset = files.enter_context(FORMAT.open(run.path))["records"]
+        self.head = self._read(window)
+
+    @property
+    def has_more(self) -> bool:
+        return self._n_read < len(self._run)
+
+    def take(self, bound: tuple | None) -> np.ndarray:
+        """The head's records up to bound."""
+        cut = bisect.bisect_right(self.head, bound, key=_key) if bound else len(self.head)
+        taken, self.head = self.head[:cut], self.head[cut:]
+        if self.has_more and len(self.head) <= self._window // 2:
+            self.head = _join([self.head, self._read(self._window - len(self.head))])
+        return taken
+
+    def _read(self, n_rows: int) -> np.ndarray:
+        rows = slice(self._n_read, self._n_read + n_rows)
+        self._n_read = rows.stop
+        if isinstance(self._run, np.ndarray):
+            return self._run[rows]
+        with FORMAT.reading(self._run.path):
+            return self._dataset[rows]
+
+
+def _join(pieces: list[np.ndarray]) -> np.ndarray:
+    """numpy would compare and copy each field apart."""
+    kind = pieces[0].dtype
+    return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(kind)
 
 
 def in_order(records: np.ndarray) -> np.ndarray:
@@ -106,7 +140,7 @@ class Spool:
             self._spilled.pop().path.unlink(missing_ok=True)
 
     def _sort(self) -> np.ndarray:
-        records = np.concatenate(self._unsorted)
+        records = _join(self._unsorted)
         self._unsorted, self._n_unsorted = [], 0
         return in_order(records)[: self._top]
 
@@ -124,21 +158,11 @@ def _key(record: np.void) -> tuple:
 def _merge(runs: list[Run], max_rows: int, top: int | None) -> Iterator[np.ndarray]:
     left = min(sum(map(len, runs)), top or 2**63)
     window = max(2, max_rows // max(1, len(runs)))
-    heads = [run[:window] for run in runs]
-    n_read = [len(head) for head in heads]
-    while left:
-        # Nothing unread can come before the earliest end of a head with more behind it.
-        ends = [_key(h[-1]) for h, n, run in zip(heads, n_read, runs, strict=True) if n < len(run)]
-        bound = min(ends, default=None)
-        cuts = [bisect.bisect_right(h, bound, key=_key) if bound else len(h) for h in heads]
-        ready = in_order(np.concatenate([h[:cut] for h, cut in zip(heads, cuts, strict=True)]))
-        yield ready[:left]
-        left -= len(ready[:left])
-        del ready
-
-        for i, run in enumerate(runs):
-            heads[i] = heads[i][cuts[i] :]
-            if left and len(heads[i]) <= window // 2 and n_read[i] < len(run):
-                more = run[n_read[i] : n_read[i] + window - len(heads[i])]
-                heads[i] = np.concatenate([heads[i], more])
-                n_read[i] += len(more)
+    with contextlib.ExitStack() as files:
+        readers = [_Reader(run, window, files) for run in runs]
+        while left:
+            # Nothing unread can come before the earliest end of a head with more behind it.
+            bound = min((_key(r.head[-1]) for r in readers if r.has_more), default=None)
+            ready = in_order(_join([reader.take(bound) for reader in readers]))[:left]
+            left -= len(ready)
+            yield ready

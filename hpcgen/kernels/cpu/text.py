@@ -1,0 +1,81 @@
+"""Numbers to text, several times faster than Python's own formatting."""
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.text import DIGITS
+
+_LEAST_EXPONENT = -170
+_POWERS = np.array([float(f"1e{k}") for k in range(_LEAST_EXPONENT, 170)])
+_TAB, _NEWLINE, _ZERO, _POINT, _MINUS, _PLUS, _E = b"\t\n0.-+e"
+_NA, _INF = np.frombuffer(b"NA", np.uint8), np.frombuffer(b"Inf", np.uint8)
+
+
+@jit
+def _put_word(word: np.ndarray, out: np.ndarray, at: int) -> int:
+    for i in range(len(word)):
+        out[at + i] = word[i]
+    return at + len(word)
+
+
+@jit
+def _put_digits(number: int, least: int, n_decimals: int, out: np.ndarray, at: int) -> int:
+    """At least `least` digits, with a point before the last n_decimals."""
+    n_digits = least
+    while number >= _POWERS[n_digits - _LEAST_EXPONENT]:
+        n_digits += 1
+    end = place = at + n_digits + (n_decimals > 0)
+    rest = np.uint64(number)
+    for i in range(n_digits):
+        if i == n_decimals and i:
+            place -= 1
+            out[place] = _POINT
+        place -= 1
+        out[place] = np.uint64(_ZERO) + rest % np.uint64(10)
+        rest //= np.uint64(10)
+    return end
+
+
+@jit
+def _put_real(size: float, out: np.ndarray, at: int) -> int:
+    """A positive, finite number."""
+    exponent, scaled = int(np.floor(np.log10(size) + 1e-9)) + 1, 0.0
+    while scaled < 10 ** (DIGITS - 1):  # once, unless the logarithm was rounded up
+        exponent -= 1
+        shift = DIGITS - 1 - exponent  # taken in two factors, neither of which overflows
+        scaled = size * _POWERS[shift // 2 - _LEAST_EXPONENT]
+        scaled *= _POWERS[shift - shift // 2 - _LEAST_EXPONENT]
+    number = int(np.rint(scaled))
+    if number == 10**DIGITS:
+        number, exponent = number // 10, exponent + 1
+    is_plain = -4 <= exponent < DIGITS
+    n_decimals = DIGITS - 1 - (exponent if is_plain else 0)
+    while n_decimals and number % 10 == 0:
+        number, n_decimals = number // 10, n_decimals - 1
+    at = _put_digits(number, n_decimals + 1, n_decimals, out, at)
+    if is_plain:
+        return at
+    out[at], out[at + 1] = _E, _MINUS if exponent < 0 else _PLUS
+    return _put_digits(abs(exponent), 2, 0, out, at + 2)
+
+
+@jit
+def print_rows(columns: np.ndarray, is_whole: np.ndarray, out: np.ndarray) -> int:
+    """See kernels.text.number_lines. Returns the number of bytes."""
+    at = 0
+    for row in range(columns.shape[1]):
+        for column in range(len(columns)):
+            value = columns[column, row]
+            if value < 0:
+                out[at] = _MINUS
+                at += 1
+            if not np.isfinite(value):
+                at = _put_word(_NA if np.isnan(value) else _INF, out, at)
+            elif is_whole[column] or value == 0:
+                at = _put_digits(int(abs(value)), 1, 0, out, at)
+            else:
+                at = _put_real(abs(value), out, at)
+            out[at] = _TAB
+            at += 1
+        out[at - 1] = _NEWLINE
+    return at
