@@ -26,7 +26,8 @@ def rows(columns: Sequence[np.ndarray | list]) -> list[str]:
     """Join columns, each a numeric array or a list of cells that are ready to print."""
     pieces: list = []
     for are_cells, group in itertools.groupby(columns, lambda column: isinstance(column, list)):
-        pieces += group if are_cells else [number_lines(list(map(np.asarray, group)))]
+        alike: list = list(group)
+        pieces += alike if are_cells else [number_lines(alike)]
     return list(map("\t".join, zip(*pieces, strict=True)))
 
 
