@@ -93,22 +93,18 @@ def mouse() -> None:
     report("", f"{summary('ours')['n_tests']:,} pairs in {wall:.1f} s on two ranks")
 
 
-def two_cores(n_variants: int = OUR_VARIANTS, rounds: int = 5) -> None:
-    study = simulated(n_variants)
+def two_cores() -> None:
+    study = simulated(OUR_VARIANTS)
     launches = (
         [(search(study, out=f"ours{core}"), [core]) for core in CORES[:2]],
         [(search(study, "--threads", 1, ranks=2), CORES[:2])],
         [(search(study, "--threads", 2), CORES[:2])],
     )
-    times = [[seconds(*jobs) for jobs in launches] for _ in range(rounds)]
+    times = [[seconds(*jobs) for jobs in launches] for _ in range(5)]
     apart, ranks, threads = np.median(times, axis=0)
     figure = f"ranks {apart / ranks / 2:.0%}, threads {apart / threads / 2:.0%}"
     figure += f" ({ranks:.1f} and {threads:.1f} s against {apart:.1f})"
-    report(f"Two cores, {n_variants:,} variants", figure, "floor 90%, goal 97%")
-
-
-def two_cores_long() -> None:
-    two_cores(2 * OUR_VARIANTS, rounds=1)
+    report("Two cores, against two runs side by side", figure, "floor 90%, goal 97%")
 
 
 def start_up() -> None:
@@ -119,7 +115,7 @@ def start_up() -> None:
     report("A tiny run, first ever", f"{first:.1f} s", "floor 40 s, goal 15 s")
 
 
-SECTIONS = {f.__name__: f for f in (start_up, one_core, avx2, mouse, two_cores, two_cores_long)}
+SECTIONS = {f.__name__: f for f in (start_up, one_core, avx2, mouse, two_cores)}
 
 if __name__ == "__main__":
     if not shutil.which("plink1.9") or not Path(f"{MOUSE}.bed.gz").exists():
