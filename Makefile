@@ -1,4 +1,5 @@
 PYTHON ?= python3
+CUDA ?= cuda13
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -33,5 +34,5 @@ clean:
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(BIN)/pip install --quiet -e '.[mpich,dev]'
+	$(BIN)/pip install --quiet -e '.[mpich,dev,$(CUDA)]'
 	touch $@

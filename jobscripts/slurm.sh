@@ -3,6 +3,7 @@
 #
 #     sbatch jobscripts/slurm.sh epistasis --bfile study --out results/pairs
 #
+# For GPUs, add --gpus-per-task=1 to sbatch and --device cuda to the command.
 # Exit status 75 means that the time ran out: submit the same line again to resume.
 #SBATCH --job-name=hpcgen
 #SBATCH --ntasks=4

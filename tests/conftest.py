@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.kernels.cuda.launching import KINDS, why_no_real_gpu
 from tests.support import random_study, run, write_fileset
 
 settings.register_profile(
@@ -39,3 +40,10 @@ def awkward_result(awkward):
     out = awkward.with_name("plain")
     run("epistasis", "--bfile", awkward, "--p-max", 0.01, "--threads", 1, "--out", out)
     return out
+
+
+@pytest.fixture(params=KINDS)
+def gpu_kind(request):
+    if request.param == "real" and (reason := why_no_real_gpu()):
+        pytest.skip(reason)
+    return request.param

@@ -1,9 +1,10 @@
-"""How a rank's --memory is divided among threads, cached blocks and results."""
+"""How a rank's --memory, and its GPU's, are divided among threads, cached blocks and results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcgen.errors import UsageError
+from hpcgen.errors import HpcgenError, UsageError
+from hpcgen.kernels.device import Device, Footprint
 from hpcgen.units import MIB, format_size
 
 _RECORDS_SHARE = 0.2
@@ -15,29 +16,45 @@ _LEAST_RECORDS_PER_THREAD = 2 * MIB
 class Budget:
     n_threads: int
     slab: int  # variants that a thread packs at once
-    thread_bytes: int
-    cache_bytes: int
+    thread_bytes: int  # on the host
+    cache_bytes: int  # on the device, if it has its own memory
     record_bytes: int
 
 
 def divide(
-    memory: int, fixed: int, n_threads: int, slabs: list[int], thread_bytes: Callable[[int], int]
+    memory: int,
+    device: Device,
+    n_threads: int,
+    block: int,
+    needs: Callable[[int], Footprint],
+    fixed: int,
 ) -> Budget:
-    """Take the largest of slabs that lets all threads work, or else use fewer threads.
+    """Halve a block until all threads can work on slabs of it, or else use fewer threads.
 
-    fixed is what is already taken, by the names of the variants for one.
+    needs(slab) is a thread's. fixed is what is already taken, by the names of variants for one.
     """
     work = int((memory - fixed) * _WORK_SHARE)
     records = int((memory - fixed) * _RECORDS_SHARE)
-    least = thread_bytes(min(slabs))
-    n_threads = min(n_threads, work // least, records // _LEAST_RECORDS_PER_THREAD)
+
+    def threads_that_fit(slab: int) -> int:
+        host, own = needs(slab)
+        limits = work // host, records // _LEAST_RECORDS_PER_THREAD
+        return min(n_threads, *limits, device.memory // own if own else n_threads)
+
+    slab = block
+    while slab > device.smallest_slab and threads_that_fit(slab) < n_threads:
+        slab //= 2
+    n_threads, (host, own) = threads_that_fit(slab), needs(slab)
+    if own > device.memory:
+        raise HpcgenError(
+            f"The GPU has {format_size(max(0, device.memory))} of memory to spare, and this input "
+            f"needs {format_size(own)}. Free some, or add --device cpu."
+        )
     if n_threads < 1:
-        needed = fixed + max(least / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
+        needed = fixed + max(host / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
         raise UsageError(
             f"{format_size(memory)} of memory per rank is too little for this input. "
             f"Give --memory {int(needed) // MIB + 1}M or more."
         )
-    slab = max(slab for slab in slabs if n_threads * thread_bytes(slab) <= work)
-    return Budget(
-        n_threads, slab, thread_bytes(slab), work - n_threads * thread_bytes(slab), records
-    )
+    cache = device.memory - n_threads * own if own else work - n_threads * host
+    return Budget(n_threads, slab, host, cache, records)

@@ -2,22 +2,20 @@
 
 import logging
 import math
-import time
-from collections import Counter
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from hpcgen import storage
-from hpcgen.analyses import budget
+from hpcgen.analyses import budget, devices
 from hpcgen.analyses.epistasis_table import PairTable
 from hpcgen.analyses.options import GenotypeInput, Launch, RunOptions, Selection, TraitInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Catalogue, Study, input_files, load_study
-from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.device import Device
-from hpcgen.methods.epistasis import chi_square, logistic, pairs, pilot
+from hpcgen.methods.epistasis import chi_square, logistic, pairs, pilot, trial
 from hpcgen.runtime import resources
 from hpcgen.runtime.parts import Parts
-from hpcgen.runtime.search import Findings, Search
+from hpcgen.runtime.search import Findings, Search, measure_speed
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 from hpcgen.units import counted, format_duration, format_size
@@ -40,34 +38,35 @@ def epistasis(
     with session.claim([".tsv"], input_files(source, trait)):
         node = comm.node()
         own_share = resources.default_threads(node)
-        n_threads = options.threads or own_share
         memory = options.memory or resources.default_memory(node)
-        device = CpuDevice()
+        device = devices.choose(comm, node, options.device, trial.outcome)
+        n_threads = device.n_threads(options.threads or own_share)
         with session.timing("read"):
             study, catalogue = load_study(comm, source, trait, n_threads)
-        n_samples = study.calls.n_samples
 
-        def divide_memory(plan: pairs.PairPlan) -> budget.Budget:
+        def prepare(plan: pairs.PairPlan) -> tuple[budget.Budget, pairs.PairSearch]:
             fixed = study.kept.nbytes
             if catalogue:
                 fixed += catalogue.variants.nbytes + _BYTES_PER_VARIANT * len(catalogue.variants)
-            slabs = [plan.block >> k for k in range(4) if plan.block >> k >= pairs.SMALLEST_BLOCK]
-            return budget.divide(
-                memory, fixed, n_threads, slabs, lambda n: pairs.thread_bytes(device, n, n_samples)
-            )
+            needs = partial(pairs.thread_bytes, device, n_samples=study.calls.n_samples)
+            share = budget.divide(memory, device, n_threads, plan.block, needs, fixed)
+            return share, pairs.PairSearch(plan, study.load, device, share.slab, share.cache_bytes)
 
-        plan = pairs.PairPlan.for_shape(len(study.kept), n_samples)
-        share = comm.everywhere(lambda: divide_memory(plan))
-        threads = comm.gather(share.n_threads)
-        root: Any = comm.on_root(lambda: _Root(session, study, catalogue, selection, device))
-        comm.on_root(lambda: root.describe(threads, n_threads, memory))
+        plan = pairs.PairPlan.for_shape(len(study.kept), study.calls.n_samples)
+        share, job = comm.everywhere(lambda: prepare(plan))
+        crews = comm.gather(_Crew(device.name, device.model, share.n_threads))
+        root: Any = comm.on_root(lambda: _Root(session, study, catalogue, selection, device, crews))
+        comm.on_root(lambda: root.describe(n_threads, memory))
         if options.dry_run:
-            return comm.on_root(lambda: root.forecast(plan, share, sum(threads), memory))
+            # Time the cutoff that the search should spend most of its time at.
+            p_kept = min(selection.p_max, (selection.top or math.inf) / job.n_tests)
+            measure = partial(measure_speed, job, chi_square.threshold(p_kept), share.n_threads)
+            speed = sum(comm.gather(comm.everywhere(measure)))
+            return comm.on_root(lambda: root.forecast(plan, share, speed, memory))
 
         parts = comm.from_root(lambda: root.open_parts(plan))
         plan = pairs.PairPlan(len(study.kept), parts.layout["block"])
-        share = comm.everywhere(lambda: divide_memory(plan))
-        job = pairs.PairSearch(plan, study.load, device, share.slab, share.cache_bytes)
+        share, job = comm.everywhere(lambda: prepare(plan))
         cutoff = Cutoff(chi_square.threshold(selection.p_max), selection.top)
         limit = options.time_limit
         stopper = Stopper(None if limit is None else launch.started + limit)
@@ -77,8 +76,16 @@ def epistasis(
         with session.timing("compute"):
             search.run()
         job.release()
-        comm.on_root(lambda: root.publish(parts, search.findings(), threads))
+        comm.on_root(lambda: root.publish(parts, search.findings()))
     return None
+
+
+class _Crew(NamedTuple):
+    """What one rank computes with."""
+
+    device: str
+    model: str
+    n_threads: int
 
 
 class _Root:
@@ -91,10 +98,11 @@ class _Root:
         catalogue: Catalogue | None,
         selection: Selection,
         device: Device,
+        crews: list[_Crew],
     ) -> None:
         assert catalogue
         self._session, self._study, self._catalogue = session, study, catalogue
-        self._selection, self._device = selection, device
+        self._selection, self._device, self._crews = selection, device, crews
         self._table = PairTable(catalogue, study.kept)
         self._n_tests = math.comb(len(study.kept), 2)
         with session.timing("compute"):
@@ -103,42 +111,31 @@ class _Root:
         expected = round(self._n_tests * self._pilot.share_passing(selection.p_max))
         self._n_expected = min(expected, selection.top or expected)
 
-    def describe(self, threads: list[int], wanted_threads: int, memory: int) -> None:
+    def describe(self, wanted_threads: int, memory: int) -> None:
         p_max, top = self._selection.p_max, self._selection.top
         rules = [f"the best {top:,}"] if top else []
         rules += [f"those with P <= {p_max:g}"] if p_max < 1 else []
         kept = " of ".join(rules) or "all"
         log.info("Logistic test of %s, keeping %s.", counted(self._n_tests, "pair"), kept)
-        log.info(
-            f"{counted(len(threads), 'rank')} with {counted(sum(threads), 'thread')} in all, on "
-            f"the {self._device.name.upper()}; up to {format_size(memory)} per rank."
-        )
-        if threads[0] < wanted_threads:
-            log.warning(f"Using {threads[0]} of {wanted_threads} threads: raise --memory for more.")
+        crews = devices.describe([(crew.model, crew.n_threads) for crew in self._crews])
+        log.info("%s; up to %s per rank.", crews, format_size(memory))
+        if (n_threads := self._crews[0].n_threads) < wanted_threads:
+            log.warning(f"Memory allows {n_threads} of {wanted_threads} threads: raise --memory.")
 
     def forecast(
-        self, plan: pairs.PairPlan, share: budget.Budget, n_threads: int, memory: int
+        self, plan: pairs.PairPlan, share: budget.Budget, speed: float, memory: int
     ) -> dict[str, str]:
-        """Time a few tasks, at the cutoff that the search should spend most of its time at."""
-        job = pairs.PairSearch(plan, self._study.load, self._device, share.slab, share.cache_bytes)
-        p_kept = min(self._selection.p_max, (self._selection.top or math.inf) / self._n_tests)
-        cutoff, tally, start = chi_square.threshold(p_kept), Counter[str](), time.monotonic()
-        for task in range(plan.n_tasks):
-            for _ in job.run(task, lambda: cutoff, tally):
-                pass
-            if time.monotonic() - start > 1:
-                break
-        seconds = (time.monotonic() - start) / tally["tests"] * self._n_tests
-        n_threads = min(n_threads, plan.n_tasks)
+        """speed is in tests a second, of all ranks together."""
         columns = len(self._study.kept) * self._study.calls.n_samples * 3 // 8
+        cached = 0 if self._device.memory else min(share.cache_bytes, columns)
         records = 4 * self._n_expected * logistic.RECORD.itemsize
         used = share.n_threads * share.thread_bytes + self._catalogue.variants.nbytes
-        used += min(share.cache_bytes, columns) + min(share.record_bytes, records)
+        used += cached + min(share.record_bytes, records)
         size = format_size(self._n_expected * self._table.row_bytes)
         return {
             "Tests": f"{self._n_tests:,} in {counted(plan.n_tasks, 'task')}",
             "Memory": f"about {format_size(used)} per rank, of {format_size(memory)} allowed",
-            "Time": f"about {format_duration(seconds / n_threads)} on {counted(n_threads, 'core')}",
+            "Time": f"about {format_duration(self._n_tests / speed)}, launched like this",
             "Output": f"about {counted(self._n_expected, 'row')}, {size}",
         }
 
@@ -162,7 +159,7 @@ class _Root:
             log.info("%s is from an earlier run, until this one ends.", session.path(".tsv"))
         return parts
 
-    def publish(self, parts: Parts, findings: Findings, threads: list[int]) -> None:
+    def publish(self, parts: Parts, findings: Findings) -> None:
         session, path = self._session, self._session.path(".tsv")
         with session.timing("write"), storage.publishing(path, parts.folder) as draft:
             self._table.write(draft, findings.records)
@@ -175,8 +172,9 @@ class _Root:
         log.info("Wrote %s to %s.", counted(findings.n_records, "pair"), path)
         session.write_summary(
             {
-                "threads": sum(threads),
-                "device": self._device.name,
+                "threads": sum(crew.n_threads for crew in self._crews),
+                "device": "+".join(sorted({crew.device for crew in self._crews})),
+                "gpus": [crew.model for crew in self._crews if crew.device == "cuda"],
                 "test": "logistic",
                 **self._catalogue.facts,
                 "n_tests": findings.tally["tests"],

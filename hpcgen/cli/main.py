@@ -14,6 +14,7 @@ import click
 from hpcgen import __version__
 from hpcgen.analyses.options import Launch
 from hpcgen.cli.convert import convert
+from hpcgen.cli.doctor import doctor
 from hpcgen.cli.epistasis import epistasis
 from hpcgen.cli.simulate import simulate
 from hpcgen.errors import HpcgenError, StoppedEarly
@@ -22,7 +23,7 @@ from hpcgen.runtime.comm import Communicator
 
 
 @click.group(
-    commands=[epistasis, convert, simulate],
+    commands=[epistasis, convert, simulate, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hpcgen")

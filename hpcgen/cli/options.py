@@ -84,7 +84,12 @@ analysis_options = _together(
         metavar="SIZE",
         help="Per rank, such as 4G; a bare number is MiB [default: half of the rank's share].",
     ),
-    click.option("--device", type=click.Choice(["auto", "cpu"]), default="auto", show_default=True),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        default="auto",
+        help="auto, the default, takes the NVIDIA GPUs that work; cuda fails without one.",
+    ),
     seed_option,
     click.option("--dry-run", is_flag=True, help="Print tests, memory, time and output size."),
     click.option(

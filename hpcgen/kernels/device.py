@@ -7,6 +7,16 @@ import numpy as np
 
 from hpcgen.kernels.packing import N_CLASSES, Block
 
+BATCH = 2**15  # the most candidates that a device yields at once
+CANDIDATE_BYTES = 4 * (2 + N_CLASSES * 9)
+
+
+class Footprint(NamedTuple):
+    """Bytes of the host's memory, and of a device's own."""
+
+    host: int
+    device: int = 0
+
 
 class Candidates(NamedTuple):
     """Pairs that a screen let through, in no particular order."""
@@ -29,10 +39,16 @@ class Operand(Protocol):
 class Device(Protocol):
     """A place to multiply blocks. Several threads may use one at once."""
 
-    name: str
+    name: str  # as in --device
+    model: str  # for the log
+    memory: int  # usable bytes of its own; 0 if it works in the host's
+    smallest_slab: int  # variants; fewer would waste it
 
-    def thread_bytes(self, n_variants: int, n_samples: int) -> int:
-        """The most host memory that a thread needs for both sides of a product."""
+    def n_threads(self, n_cores: int) -> int:
+        """How many threads should feed it, on a rank with so many cores."""
+
+    def thread_bytes(self, n_variants: int, n_samples: int) -> Footprint:
+        """The most that a thread needs for both sides of a product."""
 
     def rows(self, block: Block) -> Operand:
         """Prepare a block as the left side of products."""

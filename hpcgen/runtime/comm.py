@@ -154,14 +154,28 @@ def connect() -> Communicator:
             "`mpich` extra."
         ) from error
     if MPI.COMM_WORLD.size == 1 and launched > 1:
-        name, version = MPI.get_vendor()
         raise HpcgenError(
             f"The launcher started {launched} processes, but each is rank 0 of 1: it does not "
-            f"match the MPI library that mpi4py loaded ({name} {'.'.join(map(str, version))}). "
+            f"match the MPI library ({describe_library()}). "
             "Use that library's own mpiexec, or `srun --mpi=pmi2` for MPICH and "
             "`srun --mpi=pmix` for Open MPI."
         )
     return MpiCommunicator(MPI.COMM_WORLD)
+
+
+def describe_library() -> str:
+    """The MPI library that mpi4py loads, which this does not start."""
+    try:
+        import mpi4py
+
+        mpi4py.rc.initialize = False
+        from mpi4py import MPI
+    except (ImportError, OSError, RuntimeError):
+        return (
+            "none. For several ranks, load the cluster's MPI module or install the `mpich` extra."
+        )
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}, through mpi4py {mpi4py.__version__}"
 
 
 def launcher_rank() -> int:

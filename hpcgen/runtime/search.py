@@ -1,8 +1,10 @@
 """A search: tasks on the pool that each keep a few scored records, merged at the end."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -42,6 +44,23 @@ class Job(Protocol):
 
         The records and the tally depend on the task alone. Threads call this at once.
         """
+
+
+def measure_speed(job: Job, cutoff: float, n_threads: int) -> float:
+    """This rank's tests a second, over its first second or so of the job. Nothing is kept."""
+    tasks, start = iter(range(job.n_tasks)), time.monotonic()
+
+    def work(_: int) -> float:
+        tally = Counter[str]()
+        for task in tasks:
+            for _records in job.run(task, lambda: cutoff, tally):
+                pass
+            if time.monotonic() - start > 1:
+                break
+        return tally["tests"] / (time.monotonic() - start)
+
+    with ThreadPoolExecutor(n_threads) as threads:
+        return sum(threads.map(work, range(n_threads)))
 
 
 @dataclass(frozen=True)

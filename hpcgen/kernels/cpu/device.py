@@ -19,11 +19,9 @@ from hpcgen.kernels.cpu.layout import (
     Columns,
     Rows,
 )
-from hpcgen.kernels.device import Candidates
+from hpcgen.kernels.device import BATCH, CANDIDATE_BYTES, Candidates, Footprint
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES, Block
-
-BATCH = 2 * TILE_ROWS * PANEL  # candidates: room for a whole tile while half full
 
 _list_rows = Kernel("hpcgen.kernels.cpu.product", "list_rows")
 _transpose_columns = Kernel("hpcgen.kernels.cpu.product", "transpose_columns")
@@ -44,23 +42,29 @@ class _Operand(Generic[Side]):
 class _Workspace(threading.local):
     def __init__(self) -> None:
         self.counts = aligned((TILE_ROWS, N_CLASSES, N_STATES, N_PLANES, PANEL))
-        self.candidates = Candidates.empty(BATCH)
+        self.candidates = Candidates.empty(BATCH)  # must have room for a whole tile
 
 
 class CpuDevice:
     """See kernels.device.Device."""
 
     name = "cpu"
+    model = "the CPU"
+    memory = 0
+    smallest_slab = PANEL
 
     def __init__(self) -> None:
         self._workspace = _Workspace()
 
-    def thread_bytes(self, n_variants: int, n_samples: int) -> int:
+    def n_threads(self, n_cores: int) -> int:
+        return n_cores
+
+    def thread_bytes(self, n_variants: int, n_samples: int) -> Footprint:
         # At worst, three quarters of the calls are listed at two bytes, and a line has 3 bits.
         n_chunks = n_samples // (64 * CHUNK_WORDS) + N_CLASSES
         per_variant = n_samples * 15 // 8 + n_chunks * 150 + 150
-        arrays = (self._workspace.counts, *self._workspace.candidates)
-        return n_variants * per_variant + sum(array.nbytes for array in arrays)
+        workspace = self._workspace.counts.nbytes + BATCH * CANDIDATE_BYTES
+        return Footprint(n_variants * per_variant + workspace)
 
     def rows(self, block: Block) -> _Operand[Rows]:
         chunks = _chunks(block)

@@ -2,8 +2,7 @@
 
 A pair is dropped only when its fit has all but converged, is well conditioned, and has a
 bound on its Wald statistic that is below the cutoff. Every other pair goes to the exact
-fit, so the screen changes neither the results nor the counts of failed fits. The limits
-are explained in docs/architecture.md.
+fit, so the screen changes neither the results nor the counts of failed fits.
 """
 
 import math
@@ -13,13 +12,14 @@ import numpy as np
 from hpcgen.kernels.cpu.compiler import jit
 from hpcgen.kernels.cpu.scan import pair_scan
 from hpcgen.kernels.cpu.vector import Lanes, absolute, exp, floats, load, maximum, sqrt
-
-MAX_STEPS = 10
-SETTLED = 0.25  # a step that moves no cell's log odds by more is in Newton's quadratic range
-FINISHED = 0.01  # after a step this small the bound gets no tighter
-MIN_DETERMINANT = 1e-4  # of the Hessian scaled to a unit diagonal: float32 then holds 1%
-MAX_LOG_ODDS = 40.0
-MARGIN = 0.02  # for rounding, on the scale of z, both relative and absolute
+from hpcgen.kernels.screens import (
+    FINISHED,
+    MARGIN,
+    MAX_LOG_ODDS,
+    MAX_STEPS,
+    MIN_DETERMINANT,
+    SETTLED,
+)
 
 
 @jit

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgen.kernels.device import Device, Operand
+from hpcgen.kernels.device import Device, Footprint, Operand
 from hpcgen.kernels.packing import Block
 from hpcgen.methods.epistasis import logistic
 
@@ -51,10 +51,11 @@ class PairPlan:
         return range(start, min(start + self.block, self.n_variants))
 
 
-def thread_bytes(device: Device, slab: int, n_samples: int) -> int:
+def thread_bytes(device: Device, slab: int, n_samples: int) -> Footprint:
     """The most that a thread needs when it works on slabs of so many variants."""
     packing = slab * (n_samples * 5 // 8 + 100)  # .bed rows, and three planes
-    return packing + device.thread_bytes(slab, n_samples) + _RESCORING_BYTES
+    host, own = device.thread_bytes(slab, n_samples)
+    return Footprint(host + packing + _RESCORING_BYTES, own)
 
 
 class PairSearch:

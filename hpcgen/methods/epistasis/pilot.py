@@ -25,7 +25,7 @@ class Pilot:
             logistic.score(pairs, tables, 0.0, Counter())["score"]
             for pairs, tables in device.screen_pairs(*sides, True, "logistic", lambda: 0.0)
         ]
-        return cls(np.concatenate(statistics), len(block) * (len(block) - 1) // 2)
+        return cls(np.concatenate([[], *statistics]), len(block) * (len(block) - 1) // 2)
 
     @property
     def inflation(self) -> float | None:

@@ -5,7 +5,7 @@ import pytest
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.logistic import screen
 from hpcgen.kernels.cpu.vector import exp, load, store
-from hpcgen.kernels.native import Kernel
+from tests.kernels.oracles import exact_statistics
 from tests.support import hostile_tables
 
 
@@ -21,12 +21,6 @@ def passes(tables, cutoffs):
 def in_lanes(tables):
     lanes = tables.reshape(-1, LANES, 2, 3, 3).transpose(0, 2, 3, 4, 1)
     return np.ascontiguousarray(lanes, np.float32)
-
-
-def exact_statistics(tables):
-    outcomes, (beta, precision) = np.empty(len(tables), np.int8), np.empty((2, len(tables)))
-    Kernel("hpcgen.methods.epistasis.logistic_fit", "fit")(tables, outcomes, beta, precision)
-    return beta**2 * precision
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -3,26 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
-from tests.support import bed_rows, count_tables, minor_states, random_study
+from tests.kernels.oracles import check_all_tables
+from tests.support import random_study
 
 DEVICE = CpuDevice()  # shared, so that what one product leaves behind meets the next
-
-
-def check_all_tables(left, right, labels):
-    """With a cutoff of zero every pair is a candidate."""
-    classes = packing.Classes.from_labels(labels)
-    rows = DEVICE.rows(packing.pack(bed_rows(left), classes))
-    columns = DEVICE.columns(packing.pack(bed_rows(right), classes))
-    expected = count_tables(minor_states(left, labels), minor_states(right, labels), labels)
-    seen = np.zeros(expected.shape[:2], int)
-    for pairs, tables in DEVICE.screen_pairs(rows, columns, left is right, "logistic", lambda: 0):
-        np.testing.assert_array_equal(tables, expected[tuple(pairs.T)])
-        np.add.at(seen, tuple(pairs.T), 1)
-    np.testing.assert_array_equal(seen, np.triu(np.ones_like(seen), 1) if left is right else 1)
-    promised = DEVICE.thread_bytes(512 * -(-max(seen.shape) // 512), len(labels))
-    assert rows.nbytes + columns.nbytes <= promised
 
 
 @given(
@@ -37,13 +22,13 @@ def test_tables_match_a_matrix_product(n_rows, n_columns, n_samples, missing, se
     right, _ = random_study(n_columns, n_samples, seed + 1, missing * (seed % 2), maf=(0.001, 0.5))
     status[2:][seed % 5 :: 7] = 0
     status[:2] = 1, 2
-    check_all_tables(left, right, status - 1)
+    check_all_tables(DEVICE, left, right, status - 1)
 
 
 def test_a_block_with_itself_gives_each_pair_once_over_many_batches():
     copies, status = random_study(1030, 70, seed=0)
     copies[600, 5] = -1  # only the second panel has missing calls
-    check_all_tables(copies, copies, status - 1)
+    check_all_tables(DEVICE, copies, copies, status - 1)
 
 
 @pytest.mark.parametrize("n_cases", [1, 64, 4031, 4032, 4033, 8064, 70_001])
@@ -52,4 +37,4 @@ def test_full_chunks_do_not_overflow_the_counters(n_cases):
     copies, _ = random_study(8, len(labels), seed=n_cases, missing=0.05)
     copies[:3] = np.array([[1], [2], [-1]]) * labels  # every case is listed, and has its bit set
     copies[3] = 1
-    check_all_tables(copies, copies.copy(), labels)
+    check_all_tables(DEVICE, copies, copies.copy(), labels)

@@ -1,0 +1,18 @@
+"""hpcgen doctor"""
+
+import click
+
+from hpcgen.analyses.options import Launch
+
+
+@click.command(epilog="Example: mpiexec -n 4 hpcgen doctor")
+@click.pass_obj
+def doctor(launch: Launch) -> None:
+    """Show the MPI library, cores, vector instructions and GPUs that a launch gets.
+
+    Start it exactly as you would start an analysis. Each GPU is tried on a small case.
+    """
+    from hpcgen.analyses.doctor import doctor
+
+    for line in doctor(launch.comm):
+        click.echo(line)

@@ -1,0 +1,62 @@
+"""One thread's way to the GPU: a stream, and pinned buffers for what travels on it.
+
+Each method ends with a wait, so its buffers are free again and other streams may use its
+result. The overlap comes from having several lanes: while one waits for its kernel, the others
+read, pack, upload and rescore.
+"""
+
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from hpcgen.kernels.device import Candidates
+
+
+class Lane:
+    def __init__(self, gpu: int, capacity: int) -> None:
+        """capacity is the number of hits that one launch can store."""
+        cupy.cuda.Device(gpu).use()  # holds for this thread
+        self.capacity = capacity
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and does not spin
+        self._staging = np.empty(0, np.uint8)
+        shapes = [(1,), *(array.shape for array in Candidates.empty(capacity))]
+        self._host_count, *self._host_hits = (cupyx.empty_pinned(s, np.int32) for s in shapes)
+        with self._stream:
+            self._count, *self._hits = (cupy.empty(shape, np.int32) for shape in shapes)
+
+    def upload(self, *arrays: np.ndarray) -> list[Any]:
+        """Flat copies on the GPU, in one allocation so as not to fragment its memory."""
+        bounds = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
+        places = [(slice(*bounds[i : i + 2]), array.dtype) for i, array in enumerate(arrays)]
+        if len(self._staging) < bounds[-1]:
+            self._staging = cupyx.empty_pinned(bounds[-1], np.uint8)
+        for array, (place, kind) in zip(arrays, places, strict=True):
+            self._staging[place].view(kind).reshape(array.shape)[...] = array
+        with self._stream:
+            joined = cupy.empty(bounds[-1], np.uint8)
+            joined.set(self._staging[: bounds[-1]], self._stream)
+        self._wait()
+        return [joined[place].view(kind) for place, kind in places]
+
+    def launch(self, kernel: Any, grid: tuple, block: tuple, arguments: tuple) -> int:
+        """Run a kernel whose last parameters are the hit buffer, and return its number of hits."""
+        with self._stream:
+            self._count.data.memset_async(0, self._count.nbytes, self._stream)
+            kernel(grid, block, (*arguments, np.int32(self.capacity), self._count, *self._hits))
+            self._count.get(self._stream, out=self._host_count, blocking=False)
+        self._wait()
+        return int(self._host_count[0])
+
+    def download(self, n_hits: int) -> Candidates:
+        """The last launch's hits, which stay valid until the next download."""
+        for hits, host_hits in zip(self._hits, self._host_hits, strict=True):
+            hits[:n_hits].get(self._stream, out=host_hits[:n_hits], blocking=False)
+        self._wait()
+        return Candidates(*(hits[:n_hits] for hits in self._host_hits))
+
+    def _wait(self) -> None:
+        self._done.record(self._stream)
+        self._done.synchronize()

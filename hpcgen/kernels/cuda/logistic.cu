@@ -1,0 +1,93 @@
+// The logistic screen: cpu/logistic.py, step for step, with a pair to a thread.
+
+struct Logistic {
+    // Coefficients of (1, a, b, ab), or a step in them.
+    struct Beta {
+        float c0, c1, c2, c3;
+
+        // The largest |log odds| over the table, which is at a corner.
+        __device__ __forceinline__ float largest() const {
+            const float low = c0 + 2 * c1, high = c0 + 2 * c2, far = low + 2 * c2 + 4 * c3;
+            return fmaxf(fmaxf(fabsf(c0), fabsf(low)), fmaxf(fabsf(high), fabsf(far)));
+        }
+    };
+
+    // Over the cells of one row: weights w = n p (1 - p) and residuals r = cases - n p.
+    struct RowSums {
+        float w, wb, wbb, r, rb;
+    };
+
+    struct Newton {
+        Beta step;
+        float precision;  // 1 / the variance of c3
+        float decrement;  // squared
+        bool is_sound;    // whether the Hessian is well conditioned
+    };
+
+    static __device__ __forceinline__ RowSums sum_row(const Table& table, int a, float odds,
+                                                      float ratio) {
+        float w[3], r[3];
+#pragma unroll
+        for (int b = 0; b < 3; ++b, odds *= ratio) {
+            const float controls = table.n[0][a][b], cases = table.n[1][a][b];
+            const float q = 1 / (1 + odds), p = odds * q;
+            w[b] = (controls + cases) * (p * q);
+            r[b] = cases * q - controls * p;
+        }
+        return {w[0] + w[1] + w[2], w[1] + 2 * w[2], w[1] + 4 * w[2], r[0] + r[1] + r[2],
+                r[1] + 2 * r[2]};
+    }
+
+    static __device__ __forceinline__ Newton solve(const Table& table, const Beta& beta) {
+        const float e0 = expf(beta.c0), e1 = expf(beta.c1), e2 = expf(beta.c2), e3 = expf(beta.c3);
+        const RowSums x = sum_row(table, 0, e0, e2), y = sum_row(table, 1, e0 * e1, e2 * e3),
+                      z = sum_row(table, 2, e0 * e1 * e1, e2 * e3 * e3);
+        const float h00 = x.w + y.w + z.w, h10 = y.w + 2 * z.w, h11 = y.w + 4 * z.w;
+        const float h20 = x.wb + y.wb + z.wb, h30 = y.wb + 2 * z.wb, h31 = y.wb + 4 * z.wb;
+        const float h22 = x.wbb + y.wbb + z.wbb, h32 = y.wbb + 2 * z.wbb, h33 = y.wbb + 4 * z.wbb;
+
+        // H = L D L', with the gradient carried along. H21 equals H30.
+        const float i0 = 1 / h00, l10 = h10 * i0, l20 = h20 * i0, l30 = h30 * i0;
+        const float d1 = h11 - l10 * h10, m21 = h30 - l20 * h10, m31 = h31 - l30 * h10;
+        const float i1 = 1 / d1, l21 = m21 * i1, l31 = m31 * i1;
+        const float d2 = h22 - l20 * h20 - l21 * m21, m32 = h32 - l30 * h20 - l31 * m21;
+        const float i2 = 1 / d2, l32 = m32 * i2;
+        const float d3 = h33 - l30 * h30 - l31 * m31 - l32 * m32;
+        const float g0 = x.r + y.r + z.r;
+        const float g1 = y.r + 2 * z.r - l10 * g0;
+        const float g2 = x.rb + y.rb + z.rb - l20 * g0 - l21 * g1;
+        const float g3 = y.rb + 2 * z.rb - l30 * g0 - l31 * g1 - l32 * g2;
+
+        const float s3 = g3 / d3;
+        const float s2 = g2 * i2 - l32 * s3;
+        const float s1 = g1 * i1 - l31 * s3 - l21 * s2;
+        const float s0 = g0 * i0 - l30 * s3 - l20 * s2 - l10 * s1;
+        return {{s0, s1, s2, s3},
+                d3,
+                g0 * g0 * i0 + g1 * g1 * i1 + g2 * g2 * i2 + g3 * s3,
+                d1 > 0 && d2 > 0 && d1 * d2 * d3 > MIN_DETERMINANT * h11 * h22 * h33};
+    }
+
+    // Whether the fit may fail, or may have a statistic of cutoff or more. NaN always passes.
+    static __device__ __forceinline__ bool passes(const Table& table, float cutoff) {
+        const float z_cutoff = (sqrtf(fmaxf(cutoff, 0)) - MARGIN) / (1 + MARGIN);
+        Beta beta = {0, 0, 0, 0};
+#pragma unroll 1
+        for (int t = 1; t <= MAX_STEPS && z_cutoff > 0; ++t) {
+            const Newton newton = solve(table, beta);
+            const Beta& step = newton.step;
+            beta = {beta.c0 + step.c0, beta.c1 + step.c1, beta.c2 + step.c2, beta.c3 + step.c3};
+            if (!(newton.is_sound && beta.largest() < MAX_LOG_ODDS)) break;
+
+            // Stay well clear of the exact fit's two rules for giving up.
+            const float size = fabsf(step.c0) + fabsf(step.c1) + fabsf(step.c2) + fabsf(step.c3);
+            if ((t >= 5 && !(size < 15)) || (t >= 8 && !(fabsf(size - 1) > 0.05f))) break;
+
+            const float moved = step.largest(), z = fabsf(beta.c3) * sqrtf(newton.precision);
+            const float z_bound = (1 + moved) * (z + moved * sqrtf(newton.decrement));
+            if (moved < SETTLED && z_bound < z_cutoff) return false;
+            if (!(moved > FINISHED)) break;
+        }
+        return true;
+    }
+};

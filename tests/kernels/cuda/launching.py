@@ -1,0 +1,30 @@
+"""Every test of the CUDA path runs twice: through the double, and on a real GPU if there is one."""
+
+import functools
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="the double needs g++")
+
+KINDS = [pytest.param("double", marks=needs_compiler), pytest.param("real", marks=pytest.mark.gpu)]
+
+
+@functools.cache
+def why_no_real_gpu():
+    probe = "from hpcgen.kernels.cuda.gpus import visible_gpus; visible_gpus()"
+    done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
+    return done.returncode and done.stderr.splitlines()[-1].partition("GpuError: ")[2]
+
+
+def on_gpu(kind="double", then="", memory=None, **machine):
+    """Options for support.run: the real command on that kind of GPU, after some Python."""
+    lines = ["from hpcgen.cli.main import main", then, "main()"]
+    if kind == "real":
+        env = {"CUPY_GPU_MEMORY_LIMIT": str(memory)} if memory else {}
+        return {"program": ("-c", "\n".join(lines)), "env": env}
+    machine |= {"memory": memory} if memory else {}
+    lines.insert(0, f"from tests.kernels.cuda import double; double.install(**{machine})")
+    return {"program": ("-c", "\n".join(lines))}

@@ -1,0 +1,95 @@
+"""The installed CuPy and NVRTC, which need no GPU for this."""
+
+import inspect
+import re
+from operator import attrgetter
+from types import SimpleNamespace
+
+import pytest
+
+from hpcgen.kernels.cuda import program
+from tests.kernels.cuda import double
+
+cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra")
+cupyx = pytest.importorskip("cupyx")
+
+REGISTERS_PER_MULTIPROCESSOR = 2**16
+
+
+def compile_for(architecture):
+    """NVRTC's report, and each kernel's name in it. RawModule itself would ask for a GPU."""
+    nvrtc, names = cupy.cuda.nvrtc, program.kernel_names()
+    handle = nvrtc.createProgram(program.source(), "hpcgen.cu", (), ())
+    try:
+        for name in names:
+            nvrtc.addNameExpression(handle, name)
+        added = "-ftz=true", "--device-as-default-execution-space"  # by CuPy
+        options = *program.OPTIONS, *added, f"-arch={architecture}", "--ptxas-options=-v"
+        try:
+            nvrtc.compileProgram(handle, options)
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(handle))
+        return nvrtc.getProgramLog(handle), [nvrtc.getLoweredName(handle, name) for name in names]
+    finally:
+        nvrtc.destroyProgram(handle)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+def test_every_kernel_compiles_without_spills(architecture):
+    report, names = compile_for(architecture)
+    assert "warning" not in report
+    for name in names:
+        about = report.partition(f"Function properties for {name}")[2].lstrip()
+        assert re.match(r".*\b0 bytes stack frame, 0 bytes spill stores, 0 bytes spill", about)
+        n_registers = int(re.findall(r"Used (\d+) registers", about)[0])
+        assert n_registers * program.SIDE**2 <= REGISTERS_PER_MULTIPROCESSOR
+
+
+def calls_of(stand_in, path):
+    """The name in CuPy of everything public in the double, and the thing itself."""
+    for name, member in vars(stand_in).items():
+        if not name.startswith("_") or name == "__call__":
+            if not isinstance(member, SimpleNamespace):
+                yield f"{path}.{name}", member
+            if isinstance(member, SimpleNamespace | type):
+                yield from calls_of(member, f"{path}.{name}")
+
+
+CALLS = {
+    **dict(calls_of(double.cupy, "cupy")),
+    **dict(calls_of(double.cupyx, "cupyx")),
+    **dict(calls_of(double.ndarray, "cupy.ndarray")),
+    **dict(calls_of(double.RawKernel, "cupy.RawKernel")),
+    **dict(calls_of(double.MemoryPointer, "cupy.cuda.MemoryPointer")),
+    **dict(calls_of(double.MemoryPool, "cupy.cuda.MemoryPool")),
+}
+
+
+def parameters(function):
+    """Names and defaults. A compiled function has its signature only in its docstring."""
+    try:
+        text = str(inspect.signature(function))
+    except ValueError:
+        text = None
+    if text is None or "*args" in text:
+        text = function.__doc__.splitlines()[0]
+    items = re.search(r"\((.*)\)", re.sub(r"=\(\)|\) ->.*", lambda m: ")" * (m[0][0] == ")"), text))
+    found = {}
+    for item in filter(None, items[1].split(", ")):
+        name, _, default = item.partition("=")
+        found[name.split(":")[0].split()[-1]] = default.strip()
+    return {name: default for name, default in found.items() if name not in ("self", "/")}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_double_has_cupys_own_signatures(name):
+    real, ours = attrgetter(name)(SimpleNamespace(cupy=cupy, cupyx=cupyx)), CALLS[name]
+    if isinstance(ours, property):
+        assert inspect.isdatadescriptor(real)
+    elif isinstance(ours, type) and issubclass(ours, Exception):
+        assert issubclass(real, ours.__base__)
+    else:
+        expected, found = parameters(real), parameters(ours)
+        positional = list(found)[: [*found, "*"].index("*")]
+        assert list(expected)[: len(positional)] == positional
+        assert found.items() <= expected.items()
