@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import io
 import os
 import secrets
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from hpcgen.errors import HpcgenError, InputError
 
 DRAFT_SUFFIX = ".tmp"
+_H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 class StorageError(HpcgenError):
@@ -33,6 +36,8 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             cure = "Free some space there and run the same command again, or choose another --out."
+        elif error.errno == errno.EEXIST:
+            cure = "It must be a folder: move that file away, or choose another --out."
         else:
             cure = "Choose an --out in a folder that exists and that you may write to."
         raise StorageError(f"Cannot write {path}: {error.strerror or error}. {cure}") from error
@@ -43,13 +48,18 @@ def draft_path(folder: Path, name: str) -> Path:
     return folder / f".{name}.{secrets.token_hex(6)}{DRAFT_SUFFIX}"
 
 
-@contextlib.contextmanager
-def publishing(path: Path, folder: Path | None = None) -> Iterator[Path]:
-    """Yield a temporary name, and move what was written there to path once it is on disk.
+def remove_drafts(path: Path) -> None:
+    """Those that a killed run left, and the drafts of those drafts."""
+    name = f"{glob.escape(path.name)}.{'?' * 12}{DRAFT_SUFFIX}"
+    with writing(path):
+        for draft in [*path.parent.glob(f".{name}"), *path.parent.glob(f"..{name}.*")]:
+            draft.unlink()
 
-    The draft lies beside path, or in folder, which must be on the same file system.
-    """
-    draft = draft_path(folder or path.parent, path.name)
+
+@contextlib.contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside path, and move what is written there once it is on disk."""
+    draft = draft_path(path.parent, path.name)
     try:
         with writing(path):
             yield draft
@@ -100,7 +110,7 @@ class Hdf5Writer(h5py.File):
     """A new HDF5 file. A long write calls check() now and then, to end soon on a full disk."""
 
     def __init__(self, sink: _Sink) -> None:
-        super().__init__(sink, "w")
+        super().__init__(sink, "w", libver=("v110", "v110"), rdcc_nbytes=0)  # checksums its indexes
         self._sink = sink
 
     def check(self) -> None:
@@ -121,7 +131,8 @@ class Hdf5Format:
         with _Sink(path, "w+") as sink:
             try:
                 with Hdf5Writer(sink) as file:
-                    file.attrs.update(format=self.name, format_version=self.version)
+                    # A fixed-length string lies in the checksummed header, unlike a str.
+                    file.attrs.update(format=np.bytes_(self.name), format_version=self.version)
                     yield file
             finally:
                 if sink.failure:
@@ -131,10 +142,9 @@ class Hdf5Format:
         with self.reading(path):
             # Finished files never change, and locks fail on some shared file systems.
             file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
-            name, version = file.attrs.get("format"), file.attrs.get("format_version")
-            if not isinstance(name, str) or name != self.name:
+            if _format_name(file) != self.name:
                 raise InputError(f"{path} is HDF5, but does not hold {self.name}. {self.cure}")
-            if int(version) > self.version:
+            if (version := int(file.attrs["format_version"])) > self.version:
                 raise NewerFormatError(
                     f"{path} has format version {version}, and this hpcgen reads up to "
                     f"{self.version}. Upgrade hpcgen."
@@ -146,8 +156,23 @@ class Hdf5Format:
         """Explain the many ways in which h5py reports a damaged file."""
         try:
             yield
-        except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        except _H5PY_ERRORS as error:
             if isinstance(error, OSError) and error.errno:
                 reason = os.strerror(error.errno)
                 raise InputError(f"Cannot read {path}: {reason}. Check the path.") from error
             raise InputError(f"{path} is damaged, cut short or not HDF5. {self.cure}") from error
+
+
+def format_name(path: Path) -> str | None:
+    """That of one of our HDF5 files; None for any other path."""
+    with contextlib.suppress(*_H5PY_ERRORS), h5py.File(path, "r", locking=False) as file:
+        return _format_name(file)
+    return None
+
+
+def _format_name(file: h5py.File) -> str | None:
+    if "format" not in file.attrs:  # get() would take a damaged attribute for an absent one
+        return None
+    name = file.attrs["format"]
+    text = name.decode(errors="replace") if isinstance(name, bytes) else ""
+    return text if text.startswith("hpcgen ") else None

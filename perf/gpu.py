@@ -2,6 +2,8 @@
 
 The limit is what the card could count if it did nothing but one popcount for each 32 samples of
 each product: 4 products to a class with no missing call, and 9 otherwise.
+
+It first simulates two filesets of 1.6 GB in perf/work, which takes some minutes.
 """
 
 import time
@@ -10,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from hpcgen.analyses.epistasis import epistasis
-from hpcgen.analyses.options import GenotypeInput, Launch, RunOptions, Selection, TraitInput
-from hpcgen.analyses.study import load_study
+from hpcgen.analyses.options import GenotypeInput, Launch, RunOptions, Selection, StudyInput
 from hpcgen.errors import HpcgenError
+from hpcgen.io import plink
+from hpcgen.kernels import packing
 from hpcgen.kernels.cuda import gpus
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.runtime.comm import Communicator
@@ -35,8 +38,11 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
     from hpcgen.kernels.cuda.device import CudaDevice
 
     device, cutoff = CudaDevice(gpu), chi_square.threshold(P_MAX)
-    study, _ = load_study(Communicator(), source, TraitInput(), 1)
-    sides = device.rows(study.load(range(block))), device.columns(study.load(np.arange(-block, 0)))
+    study = plink.read(source.path)
+    classes = packing.Classes.from_labels(study.samples.phenotype == "2")
+    last = np.arange(len(study.variants))[-block:]
+    left, right = (packing.pack(study.calls.read(v), classes) for v in (np.arange(block), last))
+    sides = device.rows(left), device.columns(right)
 
     def multiply(_: int) -> None:
         for _batch in device.screen_pairs(*sides, False, "logistic", lambda: cutoff):
@@ -52,7 +58,9 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
 def search_pairs_per_second(source: GenotypeInput) -> float:
     """A whole search, from opening the input to writing the result."""
     options, start = RunOptions(WORK / "gpu", True, device="cuda", restart=True), time.monotonic()
-    epistasis(Launch(Communicator(), "", start), source, TraitInput(), Selection(P_MAX), options)
+    epistasis(
+        Launch(Communicator(), "", start), StudyInput(source), None, Selection(P_MAX), options
+    )
     return summary("gpu")["n_tests"] / summary("gpu")["seconds"]["total"]
 
 

@@ -25,7 +25,18 @@ def peak_private_mib(command: list[object]) -> float:
 
 
 def search(prefix: str, *options: object, ranks: int = 1) -> list[object]:
-    return hpcgen("epistasis", "--bfile", prefix, *options, "--restart", "--out", "m", ranks=ranks)
+    return hpcgen(
+        "epistasis",
+        "--bfile",
+        prefix,
+        *options,
+        "--device",
+        "cpu",
+        "--restart",
+        "--out",
+        "m",
+        ranks=ranks,
+    )
 
 
 if __name__ == "__main__":

@@ -45,5 +45,5 @@ def awkward_result(awkward):
 @pytest.fixture(params=KINDS)
 def gpu_kind(request):
     if request.param == "real" and (reason := why_no_real_gpu()):
-        pytest.skip(reason)
+        (pytest.fail if request.config.option.markexpr == "gpu" else pytest.skip)(reason)
     return request.param

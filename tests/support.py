@@ -22,14 +22,25 @@ needs_shared = pytest.mark.skipif(
 )
 
 
-def command(*arguments, ranks=1, program=("-m", "hpcgen")):
+def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
+    """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
+    if arguments[:1] == ("epistasis",) and "--device" not in arguments and not default_device:
+        arguments += ("--device", "cpu")
     launcher = [MPIEXEC, "-n", ranks] if ranks > 1 else []
     return [str(word) for word in (*launcher, sys.executable, *program, *arguments)]
 
 
-def run(*arguments, status=0, ranks=1, env=None, program=("-m", "hpcgen"), **options):
+def run(
+    *arguments,
+    status=0,
+    ranks=1,
+    env=None,
+    program=("-m", "hpcgen"),
+    default_device=False,
+    **options,
+):
     done = subprocess.run(
-        command(*arguments, ranks=ranks, program=program),
+        command(*arguments, ranks=ranks, program=program, default_device=default_device),
         env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
         capture_output=True,
         text=True,

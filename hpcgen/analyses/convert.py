@@ -1,45 +1,104 @@
-"""hpcgen convert: genotypes to our HDF5 format."""
+"""hpcgen convert: any input to our HDF5 formats."""
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from hpcgen.analyses.options import GenotypeInput, Launch, RunOptions
+from hpcgen.analyses.inputs import Input, Reading
+from hpcgen.analyses.options import Filters, Launch, RunOptions, StudyInput, TraitInput
 from hpcgen.analyses.session import Session
-from hpcgen.analyses.study import input_files, read_genotypes
-from hpcgen.io import hdf5
-from hpcgen.io.genotypes import Calls
-from hpcgen.runtime.progress import Progress
+from hpcgen.analyses.sieve import Sieve, sift
+from hpcgen.analyses.survey import Survey
+from hpcgen.errors import UsageError
+from hpcgen.io import codes, formats, hdf5, matrices, traits
+from hpcgen.io.genotypes import Batch, Samples
+from hpcgen.runtime.comm import Communicator, Rooted
+from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_PAGES_AT_ONCE = 16
+_PAGES_AT_ONCE = 8
 
 
-def convert(launch: Launch, source: GenotypeInput, options: RunOptions) -> None:
-    """The root does the work, which the disk bounds; other ranks sleep."""
-    session = Session(launch, options)
-    with session.claim([".h5"], input_files(source)):
-        launch.comm.on_root(lambda: _convert(session, source))
+def convert(launch: Launch, given: StudyInput, options: RunOptions) -> None:
+    """The root does the work, which the disk or one parser bounds; other ranks sleep."""
+    session, source = Session(launch, options), given.genotypes
+    with session.claim([".h5"], [*formats.files(source.format, source.path), *given.tables]):
+        launch.comm.on_root(lambda: _convert(session, given))
 
 
-def _convert(session: Session, source: GenotypeInput) -> None:
-    with session.timing("read"):
-        genotypes = read_genotypes(source)
-    calls, path = genotypes.calls, session.path(".h5")
-    session.require_space(calls.n_variants * calls.row_bytes)
+def _convert(session: Session, given: StudyInput) -> None:
     session.start_log_afresh()
-    progress = Progress("variants", calls.n_variants, session.options.quiet)
-    with session.timing("write"), progress:
-        hdf5.write(path, genotypes.samples, genotypes.variants, _blocks(calls, progress))
+    is_matrix, path = (
+        formats.is_matrix(given.genotypes.format, given.genotypes.path),
+        session.path(".h5"),
+    )
+    facts = (_convert_matrix if is_matrix else _convert_genotypes)(session, given, path)
     log.info("Wrote %s.", path)
-    session.write_summary({"n_samples": calls.n_samples, "n_variants": calls.n_variants})
+    session.write_summary(facts)
 
 
-def _blocks(calls: Calls, progress: Progress) -> Iterator[np.ndarray]:
-    length = _PAGES_AT_ONCE * calls.page_rows
-    for start in range(0, calls.n_variants, length):
-        rows = calls.read(np.arange(start, min(start + length, calls.n_variants)))
-        yield rows
-        progress.advance(len(rows))
+def _convert_matrix(session: Session, given: StudyInput, path: Path) -> dict[str, object]:
+    source = given.genotypes.path
+    if given != StudyInput(given.genotypes):
+        raise UsageError(
+            f"{source} is a matrix, which is converted whole. Give filters and traits to the "
+            "analysis instead."
+        )
+    reading = Reading(session, source)
+    with session.timing("write"), reading.progress:
+        matrix = matrices.read(source, reading.report)
+        n_rows = matrices.write(path, matrix)
+    log.info("%s: %s and %s.", source, counted(n_rows, "row"), counted(matrix.n_columns, "column"))
+    return {"n_rows": n_rows, "n_columns": matrix.n_columns}
+
+
+def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[str, object]:
+    filters = given.filters
+    with session.timing("read"):
+        source = Input(session, given.genotypes, keeps_conversion=False)
+        samples = _with_trait(source, given.trait)
+    if source.is_stream and filters == Filters():
+        with session.timing("write"):
+            n_variants = hdf5.write(path, samples, source.batches())
+        return {"n_samples": len(samples), "n_variants": n_variants}
+
+    with session.timing("read"):
+        sieve, alone = Sieve(source, filters), Communicator()
+        sieve.choose_variants(without_x_and_y=False)
+        if filters.look_at_calls:
+            sift(Rooted(alone, lambda: sieve), filters, Survey(session, alone, n_threads=1))
+    if filters != Filters():
+        log.info(
+            "Keeping %s in %s.",
+            counted(len(sieve.variants), "variant"),
+            counted(len(sieve.samples), "sample"),
+        )
+    session.require_space(len(sieve.variants) * codes.row_bytes(len(sieve.samples)))
+    with session.timing("write"):
+        hdf5.write(path, samples.take(sieve.samples.numbers), _sifted_batches(session, sieve))
+    return sieve.facts()
+
+
+def _with_trait(source: Input, wanted: TraitInput) -> Samples:
+    """The input's own trait is stored as it was written, unless options say how to read one."""
+    if wanted == TraitInput():
+        return source.roster.samples
+    trait = traits.read(source.roster, wanted.path, wanted.name, wanted.missing, wanted.kind)
+    log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
+    return replace(source.roster.samples, phenotype=trait.as_text())
+
+
+def _sifted_batches(session: Session, sieve: Sieve) -> Iterator[Batch]:
+    calls, samples, numbers = sieve.genotypes.calls, sieve.samples.numbers, sieve.variants.numbers
+    length, reading = _PAGES_AT_ONCE * calls.page_rows, Reading(session, calls.path)
+    with reading.progress:
+        for start in range(0, len(numbers), length):
+            rows = calls.read(which := numbers[start : start + length])
+            if len(samples) < calls.n_samples:
+                rows = codes.encode(np.take(codes.decode(rows, calls.n_samples), samples, axis=1))
+            yield Batch(sieve.genotypes.variants.take(which), rows)
+            reading.report((start + len(which)) / len(numbers))

@@ -22,45 +22,74 @@ Trial = Callable[[Device], object]  # a small case, whose outcome is the same on
 class Claim:
     device: Device
     gpu: Gpu | None = None  # the one that fell to this rank, whether or not it works
-    problem: str | None = None  # why the rank has no working GPU, unless others took them all
+    problem: str | None = None  # why it has none that works, unless its node's are all taken
+    n_idle: int = 0  # GPUs of its node that no rank took
+
+
+def check_wanted(comm: Communicator, node: Communicator, wanted: str) -> None:
+    """Fail before any long reading if `cuda` is wanted and plainly absent."""
+    problem = _look(node, wanted == "cuda")[1]
+    _insist(comm, problem)
 
 
 def choose(comm: Communicator, node: Communicator, wanted: str, trial: Trial) -> Device:
     """`auto` warns of a GPU that cannot be used, and `cuda` fails on every rank."""
-    mine = claim(node, "cpu" if wanted == "auto" and not gpus.may_have_gpu() else wanted, trial)
-    place = f"rank {comm.rank} on {socket.gethostname()}" if comm.size > 1 else ""
-
-    def insist() -> None:
-        if wanted == "cuda" and mine.problem:
-            raise GpuError(f"--device cuda cannot be used{place and ' by '}{place}. {mine.problem}")
-
-    comm.everywhere(insist)
-    reports = comm.gather((mine.problem, place))
-    for problem, n_ranks in Counter(problem for problem, _ in reports if problem).items():
-        first = next(place for theirs, place in reports if theirs == problem)
+    mine = claim(node, wanted == "cuda" or (wanted == "auto" and gpus.may_have_gpu()), trial)
+    _insist(comm, mine.problem if wanted == "cuda" else None)
+    reports = comm.gather((mine.problem, _place(comm), mine.n_idle * node.is_root))
+    for problem, n_ranks in Counter(problem for problem, *_ in reports if problem).items():
+        first = next(place for theirs, place, _ in reports if theirs == problem)
         who = f" for {first}" * bool(first) + f" and {n_ranks - 1:,} more" * (n_ranks > 1)
         log.warning("Using the CPU%s. %s", who, problem)
+    if n_idle := sum(n_idle for *_, n_idle in reports):
+        log.info(idle_note(n_idle))
     return mine.device
 
 
-def claim(node: Communicator, wanted: str, trial: Trial) -> Claim:
-    """In the order of their local ranks, ranks take the first GPU that they see to be free."""
-    visible, problem = [], None
+def claim(node: Communicator, wants_gpu: bool, trial: Trial) -> Claim:
+    gpu, problem, n_idle = _look(node, wants_gpu)
     try:
-        visible = [] if wanted == "cpu" else gpus.visible_gpus()
+        return Claim(_tried(gpu, trial) if gpu else CpuDevice(), gpu, problem, n_idle)
     except GpuError as error:
-        problem = str(error)
-    shares = share_out(node.allgather(visible))
-    if not (gpu := shares[node.rank]):
-        return Claim(CpuDevice(), problem=None if any(shares) else problem)
+        return Claim(CpuDevice(), gpu, str(error), n_idle)
+
+
+def idle_note(n_idle: int) -> str:
+    return f"No rank uses {counted(n_idle, 'more visible GPU')}: start one rank for each."
+
+
+def _look(node: Communicator, wants_gpu: bool) -> tuple[Gpu | None, str | None, int]:
+    """The last three fields of a Claim, before any trial."""
+    visible, error = [], None
     try:
-        return Claim(_tried(gpu, trial), gpu)
-    except GpuError as error:
-        return Claim(CpuDevice(), gpu, str(error))
+        visible = gpus.visible_gpus() if wants_gpu else []
+    except GpuError as failure:
+        error = failure
+    shares = share_out(seen := node.allgather(visible))
+    n_taken = sum(map(bool, shares))
+    n_idle = len({gpu.identity for theirs in seen for gpu in theirs}) - n_taken
+    is_surplus = isinstance(error, gpus.NoGpuVisible) and n_taken and not n_idle
+    return shares[node.rank], str(error) if error and not is_surplus else None, n_idle
+
+
+def _place(comm: Communicator) -> str:
+    return f"rank {comm.rank} on {socket.gethostname()}" if comm.size > 1 else ""
+
+
+def _insist(comm: Communicator, problem: str | None) -> None:
+    def check() -> None:
+        if problem:
+            place = _place(comm)
+            raise GpuError(f"--device cuda cannot be used{place and ' by '}{place}. {problem}")
+
+    comm.everywhere(check)
 
 
 def share_out(visible: list[list[Gpu]]) -> list[Gpu | None]:
-    """A scheduler may show each rank all of a node's GPUs, or only its own as number 0."""
+    """In turn, each rank takes the first that it sees and no rank before it has taken.
+
+    A scheduler may show each rank all of a node's GPUs, or only its own as number 0.
+    """
     taken: set[tuple] = set()
     shares = []
     for seen in visible:

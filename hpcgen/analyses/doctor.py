@@ -26,15 +26,17 @@ class _Rank:
     memory: int
     processor: str
     gpu: str
+    n_idle_gpus: int
 
 
 def doctor(comm: Communicator) -> list[str]:
     """The lines of the report, on the root."""
     node = comm.node()
     threads, memory = resources.default_threads(node), resources.default_memory(node)
-    gpu = _describe_gpu(devices.claim(node, "auto", trial.outcome))
+    claim = devices.claim(node, True, trial.outcome)
+    gpu = _describe_gpu(claim), claim.n_idle
     cores = resources.usable_cores(), os.cpu_count() or 1
-    ranks = comm.gather(_Rank(socket.gethostname(), *cores, threads, memory, _processor(), gpu))
+    ranks = comm.gather(_Rank(socket.gethostname(), *cores, threads, memory, _processor(), *gpu))
     if not comm.is_root:
         return []
     lines = [
@@ -81,13 +83,15 @@ def _advice(ranks: list[_Rank]) -> list[str]:
     for host, n_ranks in Counter(rank.host for rank in ranks).items():
         here = [rank for rank in ranks if rank.host == host]
         n_cores, n_all = len(set().union(*(rank.cores for rank in here))), here[0].n_host_cores
+        if here[0].n_idle_gpus:
+            notes.setdefault("idle", f"\nNote on {host}: {devices.idle_note(here[0].n_idle_gpus)}")
         if n_ranks > n_cores:
             note = f"{n_ranks} ranks share {counted(n_cores, 'core')}. Start fewer ranks."
-            notes.setdefault("crowded", f"\nNote: on {host}, {note}")
+            notes.setdefault("crowded", f"\nNote on {host}: {note}")
         if n_cores == n_ranks < n_all:
             notes.setdefault(
                 "bound",
-                f"\nNote: on {host}, each rank is bound to one core, and {n_all - n_cores} are "
+                f"\nNote on {host}: each rank is bound to one core, and {n_all - n_cores} are "
                 "not used. If the job has them, pass `--bind-to none` to mpiexec, or "
                 "`--cpus-per-task` to srun.",
             )

@@ -42,6 +42,39 @@ class TraitInput:
     path: Path | None = None  # None: the genotype files' own
     name: str | None = None
     missing: str = "-9"
+    kind: str | None = None  # binary or quantitative; None: told from the values
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Named after the options."""
+
+    keep: Path | None = None
+    remove: Path | None = None
+    extract: Path | None = None
+    exclude: Path | None = None
+    chr: tuple[str, ...] = ()
+    autosomes: int | None = None
+    mind: float | None = None
+    geno: float | None = None
+    hwe: float | None = None
+    maf: float | None = None
+
+    @property
+    def look_at_calls(self) -> bool:
+        return any(limit is not None for limit in (self.mind, self.geno, self.hwe, self.maf))
+
+
+@dataclass(frozen=True)
+class StudyInput:
+    genotypes: GenotypeInput
+    trait: TraitInput = TraitInput()
+    filters: Filters = Filters()
+
+    @property
+    def tables(self) -> list[Path]:
+        lists = self.filters.keep, self.filters.remove, self.filters.extract, self.filters.exclude
+        return [path for path in (self.trait.path, *lists) if path]
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import contextlib
 import errno
 import fcntl
-import glob
 import json
 import logging
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,15 @@ from typing import Any
 
 from hpcgen import __version__, storage
 from hpcgen.analyses.options import Launch, RunOptions
-from hpcgen.errors import HpcgenError, UsageError
+from hpcgen.errors import HpcgenError, StoppedEarly, UsageError
 from hpcgen.runtime import resources
+from hpcgen.runtime.stopping import Stopper
 from hpcgen.units import format_duration, format_size
 
 log = logging.getLogger(__name__)
+
+_SCRATCH = ".scratch"
+_COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
 
 
 class _LogFile(logging.Handler):
@@ -46,12 +50,15 @@ class _LogFile(logging.Handler):
         self._start = self._file.seek(0, os.SEEK_END)
 
     def drop_earlier_runs(self) -> None:
+        """Unless the first was of another command, whose results are still there."""
         if self._start:
             with storage.writing(self._path), self._path.open("rb") as file:
+                theirs = file.read(200)
                 file.seek(self._start)
                 ours = file.read()
-                self._file.truncate(0)
-                self._file.write(ours)
+                if _COMMAND.findall(theirs)[:1] == _COMMAND.findall(ours)[:1]:
+                    self._file.truncate(0)
+                    self._file.write(ours)
             self._start = 0
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -69,6 +76,9 @@ class Session:
 
     def __init__(self, launch: Launch, options: RunOptions) -> None:
         self.launch, self.options, self.comm = launch, options, launch.comm
+        limit = options.time_limit
+        self.stopper = Stopper(None if limit is None else launch.started + limit)
+        self.cleanup = contextlib.ExitStack()  # unwinds at the end of the claim
         self._log_file: _LogFile | None = None
         self._seconds = {"read": 0.0, "compute": 0.0, "write": 0.0}
 
@@ -82,15 +92,22 @@ class Session:
         try:
             log.info("hpcgen %s, %s", __version__, time.strftime("%Y-%m-%d %H:%M:%S"))
             log.info("%s", self.launch.command, extra={"on_console": False})
-            yield
+            with self.stopper.catching_signals(), self.cleanup:
+                yield
         except BaseException as error:
-            label = "" if getattr(error, "exit_status", 1) == 75 else "Error: "
+            label = "" if isinstance(error, StoppedEarly) else "Error: "
             log.error("%s%s", label, str(error) or repr(error), extra={"on_console": False})
             raise
         finally:
             if self._log_file:
                 logging.getLogger("hpcgen").removeHandler(self._log_file)
                 self._log_file.close()
+
+    def scratch_file(self) -> Path:
+        """A hidden name beside the output, removed with this claim or after a kill the next."""
+        path = storage.draft_path(self.options.out.parent, self.path(_SCRATCH).name)
+        self.cleanup.callback(path.unlink, missing_ok=True)
+        return path
 
     def start_log_afresh(self) -> None:
         """Until this is called, the log of an earlier run is kept above this run's."""
@@ -135,11 +152,8 @@ class Session:
         log_file.take_lock()
         self._log_file = log_file
         logging.getLogger("hpcgen").addHandler(log_file)
-        with storage.writing(self.options.out):
-            for output in outputs:  # what a killed run left
-                pattern = f".{glob.escape(output.name)}.{'?' * 12}{storage.DRAFT_SUFFIX}"
-                for draft in list(output.parent.glob(pattern)):
-                    draft.unlink()
+        for output in (*outputs, self.path(_SCRATCH)):
+            storage.remove_drafts(output)
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
@@ -149,7 +163,8 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
             f"The output folder {folder} does not exist. Create it, or choose another --out."
         )
     if not os.access(folder, os.W_OK | os.X_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
+        raise OSError(code, os.strerror(code))
     for output in filter(Path.exists, outputs):
         if output.is_dir():
             raise UsageError(

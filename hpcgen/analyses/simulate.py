@@ -9,7 +9,7 @@ import numpy as np
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.analyses.session import Session
 from hpcgen.errors import UsageError
-from hpcgen.io import genotypes, plink
+from hpcgen.io import codes, plink
 from hpcgen.io.genotypes import TEXT, Samples, Variants
 from hpcgen.io.text import reading
 from hpcgen.methods.simulation import SimulatedStudy, StudyDesign
@@ -29,8 +29,8 @@ def simulate_genotypes(launch: Launch, design: StudyDesign, options: RunOptions)
 
 
 def _simulate(session: Session, design: StudyDesign) -> None:
-    _refuse_to_replace_real_data(session.path(".fam"))
-    row_bytes = genotypes.row_bytes(design.n_samples)
+    _refuse_to_replace_real_data([session.path(suffix) for suffix in plink.SUFFIXES])
+    row_bytes = codes.row_bytes(design.n_samples)
     session.require_space(design.n_variants * (row_bytes + 30) + 30 * design.n_samples)
     session.start_log_afresh()
     study = SimulatedStudy(design)
@@ -39,8 +39,9 @@ def _simulate(session: Session, design: StudyDesign) -> None:
     def rows() -> Iterator[np.ndarray]:
         with Progress("variants", design.n_variants, session.options.quiet) as progress:
             for copies in study.blocks():
-                yield plink.encode(copies)
+                yield codes.encode(copies)
                 progress.advance(len(copies))
+                session.stopper.raise_if_interrupted()
 
     with session.timing("write"):
         plink.write(session.options.out, _samples(study.is_case), variants, rows())
@@ -56,13 +57,13 @@ def _simulate(session: Session, design: StudyDesign) -> None:
     )
 
 
-def _refuse_to_replace_real_data(fam: Path) -> None:
-    if fam.exists():
-        with reading(fam), fam.open("rb") as file:
+def _refuse_to_replace_real_data(fileset: list[Path]) -> None:
+    if present := [path for path in fileset if path.exists()]:
+        with reading(present[-1]), present[-1].open("rb") as file:
             is_simulated = file.read(64).split()[:2] == [f"{_SAMPLE_PREFIX}0".encode()] * 2
         if not is_simulated:
             raise UsageError(
-                f"--out would overwrite {fam}, which is not simulated. Choose another."
+                f"--out would overwrite {present[0]}, which is not simulated. Choose another."
             )
 
 

@@ -9,10 +9,13 @@ from hpcgen.cli import options
 
 
 @click.command(epilog="Example: mpiexec -n 4 hpcgen epistasis --bfile study --top 1000 --out hits")
-@options.genotype_options
-@options.trait_options
+@options.study_options
 @click.option("--order", type=click.Choice(["2"]), default="2", help="Variants in a combination.")
-@click.option("--test", type=click.Choice(["logistic"]), help="The interaction test.")
+@click.option(
+    "--test",
+    type=click.Choice(["logistic", "linear"]),
+    help="[default: logistic for a two-valued trait, else linear]",
+)
 @click.option(
     "--p-max",
     "--epi1",
@@ -29,10 +32,10 @@ def epistasis(launch: Launch, p_max: float | None, top: int | None, **given: Any
     Writes PREFIX.tsv, best pair first, with PREFIX.json and PREFIX.log. If a run is stopped
     or killed, the same command resumes it, on any number of ranks.
     """
-    source, trait = options.genotype_input(given), options.trait_input(given)
+    study = options.study_input(given)
     selection = Selection(p_max or (1.0 if top else DEFAULT_P_MAX), top)
     from hpcgen.analyses.epistasis import epistasis
 
-    forecast = epistasis(launch, source, trait, selection, options.start(launch, given))
+    forecast = epistasis(launch, study, given["test"], selection, options.start(launch, given))
     for name, value in (forecast or {}).items():
         click.echo(f"{name + ':':8}{value}")

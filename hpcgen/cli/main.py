@@ -37,6 +37,8 @@ def main() -> NoReturn:
     gc.set_threshold(50_000)  # imports and parsers make many objects, and no cycles
     try:
         comm = communicators.connect()
+    except KeyboardInterrupt:
+        sys.exit(1)
     except HpcgenError as error:
         if communicators.launcher_rank() == 0:
             click.echo(f"Error: {error}", err=True)

@@ -10,7 +10,15 @@ from typing import Any
 import click
 
 from hpcgen import units
-from hpcgen.analyses.options import DEFAULT_SEED, GenotypeInput, Launch, RunOptions, TraitInput
+from hpcgen.analyses.options import (
+    DEFAULT_SEED,
+    Filters,
+    GenotypeInput,
+    Launch,
+    RunOptions,
+    StudyInput,
+    TraitInput,
+)
 from hpcgen.cli.console import show_log
 
 Decorator = Callable[[Callable], Callable]
@@ -18,7 +26,12 @@ Decorator = Callable[[Callable], Callable]
 FILE = click.Path(path_type=Path, readable=False)
 _GENOTYPE_FORMATS = {
     "bfile": ("PREFIX", "PLINK's .bed, .bim and .fam."),
+    "pfile": ("PREFIX", "PLINK 2's .pgen, .pvar and .psam."),
+    "file": ("PREFIX", "PLINK's .ped and .map."),
+    "tfile": ("PREFIX", "PLINK's .tped and .tfam."),
+    "vcf": ("FILE", "VCF, plain or compressed, or BCF."),
     "h5": ("FILE", "What `hpcgen convert` wrote."),
+    "matrix": ("FILE", "Numbers with a row per marker: text, .npy or HDF5."),
 }
 
 
@@ -47,16 +60,53 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-genotype_options = _together(
+def _chromosomes(text: str) -> tuple[str, ...]:
+    if not (names := tuple(text.replace(",", " ").split())):
+        raise ValueError("give names or ranges, as in 1-22,X")
+    return names
+
+
+def _threshold(name: str, metavar: str, most: float, usual: float | None, text: str) -> Decorator:
+    """As in PLINK, the bare option has the usual value."""
+    bare: dict[str, Any] = {"is_flag": False, "flag_value": usual} if usual else {}
+    text += f" [alone: {usual}]." if usual else "."
+    return click.option(name, type=FiniteRange(0, most), metavar=metavar, help=text, **bare)
+
+
+study_options = _together(
     *(
         click.option(f"--{name}", type=FILE, metavar=metavar, help=text)
         for name, (metavar, text) in _GENOTYPE_FORMATS.items()
-    )
-)
-trait_options = _together(
+    ),
     click.option("--pheno", type=FILE, metavar="FILE", help="A table of traits [default: .fam]."),
     click.option("--pheno-name", metavar="NAME", help="Its column [default: first after the IDs]."),
     click.option("--missing-phenotype", metavar="VALUE", default="-9", show_default=True),
+    click.option(
+        "--trait",
+        type=click.Choice(["binary", "quantitative"]),
+        help="How to take the values [default: told from them].",
+    ),
+    click.option("--keep", type=FILE, metavar="FILE", help="Use only these samples."),
+    click.option("--remove", type=FILE, metavar="FILE", help="Drop these samples."),
+    click.option("--extract", type=FILE, metavar="FILE", help="Use only these variants."),
+    click.option("--exclude", type=FILE, metavar="FILE", help="Drop these variants."),
+    click.option(
+        "--chr",
+        type=_chromosomes,
+        multiple=True,
+        metavar="LIST",
+        help="Use only these chromosomes, as in 1-4,22.",
+    ),
+    click.option(
+        "--autosomes",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The species' number of them; N+1 is then X, and N+2 Y.",
+    ),
+    _threshold("--mind", "SHARE", 1, 0.1, "Drop samples with more of their calls missing"),
+    _threshold("--geno", "SHARE", 1, 0.1, "Drop variants with more of their calls missing"),
+    _threshold("--hwe", "P", 1, None, "Drop variants with a lower exact Hardy-Weinberg P"),
+    _threshold("--maf", "FREQ", 0.5, 0.01, "Drop variants with a rarer minor allele"),
 )
 seed_option = click.option(
     "--seed",
@@ -102,18 +152,20 @@ analysis_options = _together(
 )
 
 
-def genotype_input(given: dict[str, Any]) -> GenotypeInput:
+def study_input(given: dict[str, Any]) -> StudyInput:
     chosen = [name for name in _GENOTYPE_FORMATS if given[name] is not None]
     if len(chosen) != 1:
         names = ", ".join(f"--{name}" for name in chosen or _GENOTYPE_FORMATS)
         raise click.UsageError(f"Give the genotypes with exactly one of {names}.")
-    return GenotypeInput(chosen[0], given[chosen[0]])
-
-
-def trait_input(given: dict[str, Any]) -> TraitInput:
     if given["pheno_name"] is not None and given["pheno"] is None:
         raise click.UsageError("--pheno-name needs --pheno, the table that has that column.")
-    return TraitInput(given["pheno"], given["pheno_name"], given["missing_phenotype"])
+    filters = {field.name: given[field.name] for field in fields(Filters)}
+    filters["chr"] = sum(given["chr"], ())
+    return StudyInput(
+        GenotypeInput(chosen[0], given[chosen[0]]),
+        TraitInput(given["pheno"], given["pheno_name"], given["missing_phenotype"], given["trait"]),
+        Filters(**filters),
+    )
 
 
 def start(launch: Launch, given: dict[str, Any]) -> RunOptions:

@@ -1,21 +1,47 @@
 """What chromosome names mean."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 _HUMAN_AUTOSOMES = 22
+_AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")  # as PLINK numbers them
 
 
-def plain_name(name: str) -> str:
+class Chromosomes:
+    """Those of a file's variants, under plain names: 7, X, MT, SCAFFOLD_12."""
+
+    def __init__(self, names: np.ndarray, n_autosomes: int | None = None) -> None:
+        """Unless it is given, there are 22, or if a number above 26 occurs, all are autosomes."""
+        changes = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
+        self._lengths = np.diff(changes, append=len(names))
+        runs = [_plain(name) for name in names[changes].tolist()]
+        last = _HUMAN_AUTOSOMES + len(_AFTER_AUTOSOMES)
+        if n_autosomes is None and not any(run.isdecimal() and float(run) > last for run in runs):
+            n_autosomes = _HUMAN_AUTOSOMES
+        numbered = enumerate(_AFTER_AUTOSOMES, n_autosomes + 1) if n_autosomes else ()
+        self._aliases = {"M": "MT"} | {str(number): name for number, name in numbered}
+        self.rule = "no number is either, since some are above 26"
+        if n_autosomes:
+            self.rule = f"with {n_autosomes} autosomes, {n_autosomes + 1} and {n_autosomes + 2} too"
+        self._runs = [self._aliases.get(run, run) for run in runs]
+
+    def on(self, wanted: Iterable[str]) -> np.ndarray:
+        """A bool for each variant, given names and ranges such as 1-22."""
+        tests = [self._test(item) for item in wanted]
+        chosen = {run for run in set(self._runs) if any(test(run) for test in tests)}
+        return np.repeat([run in chosen for run in self._runs], self._lengths)
+
+    def _test(self, item: str) -> Callable[[str], bool]:
+        numbers = {name: number for number, name in self._aliases.items() if number.isdecimal()}
+        ends = [numbers.get(end, end) for end in map(_plain, item.split("-"))]
+        if len(ends) == 2 and all(map(str.isdecimal, ends)):
+            low, high = sorted(map(float, ends))
+            return lambda run: (n := numbers.get(run, run)).isdecimal() and low <= float(n) <= high
+        return self._aliases.get(_plain(item), _plain(item)).__eq__
+
+
+def _plain(name: str) -> str:
     """Upper case, with no `chr` and no leading zeros."""
     name = name.upper().removeprefix("CHR")
     return str(int(name)) if name.isdecimal() and len(name) < 10 else name
-
-
-def is_sex_chromosome(names: np.ndarray) -> np.ndarray:
-    """X and Y; also 23 and 24, unless a number above 26 shows that the species is not human."""
-    changes = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
-    plain = [plain_name(name) for name in names[changes].tolist()]
-    sex = {"X", "Y"}
-    if not any(name.isdecimal() and float(name) > _HUMAN_AUTOSOMES + 4 for name in plain):
-        sex |= {str(_HUMAN_AUTOSOMES + 1), str(_HUMAN_AUTOSOMES + 2)}
-    return np.repeat([name in sex for name in plain], np.diff(changes, append=len(names)))

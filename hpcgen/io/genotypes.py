@@ -4,14 +4,15 @@ import hashlib
 import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from hpcgen.errors import InputError
+from hpcgen.io.codes import row_bytes
 from hpcgen.io.text import reading
 
 TEXT = np.dtypes.StringDType()
@@ -19,6 +20,8 @@ MAX_SAMPLES = 2**24  # counts are exact in float32 up to here
 MAX_VARIANTS = 2**31 - 1
 PAGE_BYTES = 2**18  # calls are read, and chunked in HDF5, in pages of about this size
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
+BATCH_CALLS = 2**20  # are unpacked at a time
+SEVERAL_ALTS = "with several ALT alleles: the commonest is counted, and calls with another missing"
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,10 @@ class _Columns:
         return len(next(iter(self.columns().values())))
 
     def columns(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {column.name: getattr(self, column.name) for column in fields(self)}
+
+    def take(self, which: np.ndarray | slice) -> Self:
+        return type(self)(*(column[which] for column in self.columns().values()))
 
     @classmethod
     def join(cls, pieces: list[Any]) -> Any:
@@ -71,6 +77,15 @@ class Variants(_Columns):
         lengths = (np.strings.str_len(texts) for texts in (self.id, self.a1, self.a2))
         heap = sum(int(length[length > 15].sum()) for length in lengths)
         return 2 * heap + sum(column.nbytes for column in self.columns().values())
+
+    def repeated_ids(self, which: np.ndarray) -> list[str]:
+        """Among these variants. Their hashes take far less memory than a set would."""
+        starts = range(0, len(which), BATCH_LINES)
+        ids = (name for at in starts for name in self.id[which[at : at + BATCH_LINES]].tolist())
+        hashes = np.fromiter(map(hash, ids), np.int64, len(which))
+        order = np.argsort(hashes)
+        is_repeat = np.diff(hashes[order]) == 0
+        return sorted(set(self.id[which[order[1:][is_repeat]]].tolist()))
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -140,26 +155,51 @@ class Calls(ABC):
 
 
 @dataclass(frozen=True)
-class Genotypes:
+class Roster:
     samples: Samples
-    variants: Variants
-    calls: Calls
-    sample_file: Path  # the file that names the samples, for messages
+    sample_file: Path  # the file that names them, for messages
     sample_lines: np.ndarray | None = None  # each sample's line in it, if it is text
 
 
-def row_bytes(n_samples: int) -> int:
-    return -(-n_samples // 4)
+@dataclass(frozen=True)
+class Genotypes(Roster):
+    """What an analysis reads, whatever the format."""
+
+    _: KW_ONLY
+    variants: Variants
+    calls: Calls
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive variants, with their calls as in Calls."""
+
+    variants: Variants
+    rows: np.ndarray
+    notes: Mapping[str, int] = field(default_factory=dict)  # variants with something to mention
+
+
+@dataclass(frozen=True)
+class Stream(Roster):
+    """A file that is read once, from start to end, to be stored as HDF5."""
+
+    _: KW_ONLY
+    batches: Iterator[Batch]
+
+
+def batch_rows(n_samples: int) -> int:
+    return min(max(1, BATCH_CALLS // max(1, n_samples)), BATCH_LINES)
 
 
 def page_rows(n_samples: int) -> int:
     return max(1, PAGE_BYTES // row_bytes(n_samples))
 
 
-def check_size(path: Path, n_variants: int, n_samples: int) -> None:
-    for count, limit, noun in (
-        (n_variants, MAX_VARIANTS, "variant"),
-        (n_samples, MAX_SAMPLES, "sample"),
+def check_size(
+    path: Path, n_variants: int, n_samples: int, nouns: tuple[str, str] = ("variant", "sample")
+) -> None:
+    for count, limit, noun in zip(
+        (n_variants, n_samples), (MAX_VARIANTS, MAX_SAMPLES), nouns, strict=True
     ):
         if count == 0:
             raise InputError(f"{path} holds no {noun}s. Check that it was written in full.")

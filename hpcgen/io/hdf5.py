@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.io import genotypes
-from hpcgen.io.genotypes import BATCH_LINES, TEXT, Calls, Genotypes, Samples, Variants
+from hpcgen.errors import InputError
+from hpcgen.io import codes, genotypes
+from hpcgen.io.genotypes import BATCH_LINES, TEXT, Batch, Calls, Genotypes, Samples, Variants
 
 FORMAT = storage.Hdf5Format("hpcgen genotypes", 1, "Write it again with `hpcgen convert`.")
 
@@ -30,60 +31,116 @@ class Hdf5Calls(Calls):
 
 def read(path: Path) -> Genotypes:
     with FORMAT.open(path) as file, FORMAT.reading(path):
+        genotypes.check_size(path, len(file["calls"]), max(1, 4 * file["calls"].shape[1] - 3))
         samples = Samples(*_read_columns(file["samples"], Samples))
         variants = Variants(*_read_columns(file["variants"], Variants))
-        shape = len(variants), genotypes.row_bytes(len(samples))
+        shape = len(variants), codes.row_bytes(len(samples))
         if file["calls"].shape != shape or file["calls"].dtype != np.uint8:
             raise ValueError("the calls do not fit the samples and variants")
     genotypes.check_size(path, len(variants), len(samples))
-    return Genotypes(samples, variants, Hdf5Calls(path, len(variants), len(samples)), path)
+    calls = Hdf5Calls(path, len(variants), len(samples))
+    return Genotypes(samples, path, variants=variants, calls=calls)
 
 
-def write(path: Path, samples: Samples, variants: Variants, rows: Iterable[np.ndarray]) -> None:
-    """rows are the calls of all the variants, in blocks of any length."""
-    shape = len(variants), genotypes.row_bytes(len(samples))
-    page = min(len(variants), genotypes.page_rows(len(samples))), shape[1]
+def write(path: Path, samples: Samples, batches: Iterable[Batch], origin: str = "") -> int:
+    """Returns the number of variants. origin is for knowing later what the file was made from."""
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
-        _write_columns(file.create_group("samples"), samples.columns())
-        _write_columns(file.create_group("variants"), variants.columns())
-        calls = file.create_dataset("calls", shape, np.uint8, chunks=page, fletcher32=True)
-        start = 0
-        for block in rows:
-            calls[start : start + len(block)] = block
-            start += len(block)
+        if origin:
+            append_text(file, "origin", [origin])
+        for name, column in samples.columns().items():
+            append_text(file, f"samples/{name}", column)
+        calls = Appender(file, "calls", np.uint8, codes.row_bytes(len(samples)))
+        positions = Appender(file, "variants/position", np.int64)
+        waiting: list[Variants] = []
+
+        def write_variants() -> None:
+            for name, column in (Variants.join(waiting).columns() if waiting else {}).items():
+                if name == "position":
+                    positions.append(column)
+                else:
+                    append_text(file, f"variants/{name}", column)
+
+        for batch in batches:
+            calls.append(batch.rows)
+            waiting.append(batch.variants)
+            if len(calls) - len(positions) >= BATCH_LINES or len(waiting) >= 1000:
+                write_variants()
             file.check()
+        write_variants()
+        calls.flush()
+        positions.flush()
+    return len(calls)
 
 
-def _write_columns(group: Any, columns: dict[str, np.ndarray]) -> None:
-    for name, column in columns.items():
-        if column.dtype != TEXT:
-            group.create_dataset(name, data=column, fletcher32=True)
-            continue
-        dataset = group.create_dataset(
-            name, (0,), np.uint8, maxshape=(None,), chunks=2**14, compression=1, fletcher32=True
-        )
-        for start in range(0, len(column), BATCH_LINES):
-            text = _SEPARATOR.join(column[start : start + BATCH_LINES].tolist()) + _SEPARATOR
-            encoded = np.frombuffer(text.encode(), np.uint8)
-            dataset.resize((len(dataset) + len(encoded),))
-            dataset[-len(encoded) :] = encoded
+def read_origin(path: Path) -> str:
+    with FORMAT.open(path) as file, FORMAT.reading(path):
+        return read_text(file["origin"])[0]
+
+
+class Appender:
+    """A growing dataset, written in whole chunks: HDF5 would read a part back to checksum it."""
+
+    def __init__(self, file: Any, name: str, kind: type, *width: int) -> None:
+        self._file, self._name, self._width = file, name, width
+        self._page = max(1, genotypes.PAGE_BYTES // np.empty(width, kind).nbytes)
+        self._rest: np.ndarray = np.empty((0, *width), kind)
+        self._dataset: Any = None
+        self._n_written = 0
+
+    def __len__(self) -> int:
+        return self._n_written + len(self._rest)
+
+    def append(self, rows: np.ndarray) -> None:
+        rows = np.concatenate([self._rest, rows]) if len(self._rest) else rows
+        n_whole = len(rows) - len(rows) % self._page
+        self._rest = rows[n_whole:]
+        self._write(rows[:n_whole])
+
+    def flush(self) -> None:
+        self._write(self._rest)
+        self._rest = self._rest[:0]
+
+    def _write(self, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
+        if self._dataset is None:
+            shape, most, page = ((n, *self._width) for n in (0, None, min(len(rows), self._page)))
+            self._dataset = self._file.create_dataset(
+                self._name, shape, rows.dtype, maxshape=most, chunks=page, fletcher32=True
+            )
+        self._dataset.resize(self._n_written + len(rows), axis=0)
+        self._dataset[self._n_written :] = rows
+        self._n_written += len(rows)
+
+
+def append_text(file: Any, name: str, texts: np.ndarray | list[str]) -> None:
+    for start in range(0, len(texts), BATCH_LINES):
+        if name not in file:
+            layout = {"maxshape": (None,), "chunks": 2**14, "compression": 1, "fletcher32": True}
+            file.create_dataset(name, (0,), np.uint8, **layout)
+        piece = texts[start : start + BATCH_LINES]
+        text = _SEPARATOR.join([*(piece if isinstance(piece, list) else piece.tolist()), ""])
+        if text.count(_SEPARATOR) != len(piece):
+            raise InputError("A name in the input holds a line end, so the input is damaged.")
+        encoded, dataset = np.frombuffer(text.encode(), np.uint8), file[name]
+        dataset.resize((len(dataset) + len(encoded),))
+        dataset[-len(encoded) :] = encoded
+
+
+def read_text(dataset: Any) -> np.ndarray:
+    pieces, rest = [], b""
+    for start in range(0, len(dataset), 2**17):
+        whole, separator, rest = (rest + dataset[start : start + 2**17].tobytes()).rpartition(b"\n")
+        if separator:
+            pieces.append(np.array(whole.decode().split(_SEPARATOR), TEXT))
+    return np.concatenate(pieces)
 
 
 def _read_columns(group: Any, kind: type) -> list[np.ndarray]:
     columns = [
-        group[field.name][:].astype(np.int64)
-        if field.name == "position"
-        else np.concatenate(list(_read_texts(group[field.name])))
-        for field in fields(kind)
+        group[name][:].astype(np.int64) if name == "position" else read_text(group[name])
+        for name in (field.name for field in fields(kind))
     ]
     if len({column.shape for column in columns}) != 1:
         raise ValueError("columns of different lengths")
     return columns
-
-
-def _read_texts(dataset: Any) -> Iterator[np.ndarray]:
-    rest = b""
-    for start in range(0, len(dataset), 2**17):
-        whole, separator, rest = (rest + dataset[start : start + 2**17].tobytes()).rpartition(b"\n")
-        if separator:
-            yield np.array(whole.decode().split(_SEPARATOR), TEXT)

@@ -1,6 +1,8 @@
 """PLINK 1 binary filesets: .bed, .bim and .fam."""
 
 import contextlib
+import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,18 +11,20 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import genotypes
-from hpcgen.io.genotypes import TEXT, Calls, Genotypes, Samples, Variants
+from hpcgen.io import codes, genotypes, transpose
+from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Samples, Stream, Variants
 from hpcgen.io.numbers import parse_number
-from hpcgen.io.text import line_batches, quoted, reading
+from hpcgen.io.text import Lines, Report, line_batches, maybe_compressed, quoted, reading
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = (".bed", ".bim", ".fam")
 MAGIC = b"\x6c\x1b"
-VARIANT_MAJOR = b"\x01"
+SAMPLE_MAJOR, VARIANT_MAJOR = b"\x00", b"\x01"
 HEADER_BYTES = 3
 
-_PADDING_CHECKS = 2000  # variants whose last byte is looked at
-_CODES = np.array([0b11, 0b10, 0b00, 0b01], np.uint8)  # by copies of A1; index -1 is missing
+_PADDING_CHECKS, _TAIL_BYTES = 2000, 8  # variants whose last bytes are looked at
+_BINARY = (".bed", ".pgen")
 
 
 class BedCalls(Calls):
@@ -36,56 +40,83 @@ class BedCalls(Calls):
 
 def fileset(prefix: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     """The files of a prefix, which may have been typed with one of their endings."""
-    if prefix.suffix in suffixes and not Path(f"{prefix}{suffixes[0]}").exists():
-        prefix = prefix.with_suffix("")
-    return [Path(f"{prefix}{suffix}") for suffix in suffixes]
+    if not os.path.exists(f"{prefix}{suffixes[0]}"):
+        endings = (suffix + packed for suffix in suffixes for packed in ("", ".gz", ".zst"))
+        prefix = Path(str(prefix).removesuffix(next(filter(prefix.name.endswith, endings), "")))
+    paths = (Path(f"{prefix}{suffix}") for suffix in suffixes)
+    return [path if path.suffix in _BINARY else maybe_compressed(path) for path in paths]
 
 
-def read(prefix: Path) -> Genotypes:
+def read(
+    prefix: Path, folder: Path = Path(), report: Report = lambda _: None
+) -> Genotypes | Stream:
+    """A Stream if the file is sample-major."""
     bed, bim, fam = fileset(prefix)
     with reading(bed), bed.open("rb") as file:
         header = file.read(HEADER_BYTES)
-    if header != MAGIC + VARIANT_MAJOR:
+    if header not in (MAGIC + VARIANT_MAJOR, MAGIC + SAMPLE_MAJOR):
         raise InputError(
-            f"{bed} is not a variant-major PLINK .bed file: its first bytes are "
-            f"{header.hex(' ') or 'absent'}, not 6c 1b 01. Write one with `plink --make-bed`."
+            f"{bed} is not a PLINK .bed file: its first bytes are {header.hex(' ') or 'absent'}, "
+            "not 6c 1b 01. Write one with `plink --make-bed`."
         )
     (samples, lines), variants = read_fam(fam), read_bim(bim)
-    calls = BedCalls(bed, len(variants), len(samples))
-    expected, size = HEADER_BYTES + len(variants) * calls.row_bytes, bed.stat().st_size
+    by_sample = header.endswith(SAMPLE_MAJOR)
+    sides = [(len(variants), "variants", bim), (len(samples), "samples", fam)]
+    (n_rows, *_), across = sides[::-1] if by_sample else sides
+    calls = BedCalls(bed, n_rows, across[0])
+    expected, size = HEADER_BYTES + n_rows * calls.row_bytes, bed.stat().st_size
     if size != expected:
         raise InputError(
             f"{bed} has {size:,} bytes, but the {len(variants):,} variants of {bim} and the "
             f"{len(samples):,} samples of {fam} need {expected:,}. One of them is truncated or "
             "belongs to another fileset: copy all three again."
         )
-    _check_padding(calls, fam)
-    return Genotypes(samples, variants, calls, fam, lines)
+    _check_padding(calls, *across[1:])
+    if by_sample:
+        return Stream(samples, fam, lines, batches=_transposed(calls, variants, folder, report))
+    return Genotypes(samples, fam, lines, variants=variants, calls=calls)
 
 
-def read_fam(path: Path) -> tuple[Samples, np.ndarray]:
+def _transposed(calls: Calls, variants: Variants, folder: Path, report: Report) -> Iterator[Batch]:
+    """calls has a row per sample."""
+
+    def each_sample() -> Iterator[np.ndarray]:
+        n_samples, length = calls.n_variants, genotypes.batch_rows(len(variants))
+        for start in range(0, n_samples, length):
+            rows = calls.read(np.arange(start, min(start + length, n_samples)))
+            yield from codes.decode(rows, len(variants))
+            report((start + len(rows)) / n_samples)
+
+    start = 0
+    for rows in transpose.by_variant(each_sample(), len(variants), folder):
+        yield Batch(variants.take(slice(start, start := start + len(rows))), rows)
+
+
+def read_fam(path: Path, batches: Iterable[Lines] | None = None) -> tuple[Samples, np.ndarray]:
     """The samples, and the line of each. Columns after the sixth are ignored."""
     pieces: list[Samples] = []
-    lines = []
-    for numbers, columns in _column_batches(path, "FID IID father mother sex phenotype"):
+    lines, n_samples = [], 0
+    for numbers, columns in column_batches(path, "FID IID father mother sex phenotype", batches):
         first = int(not pieces and columns[1][0].upper() == "IID")  # a header
         pieces.append(Samples(*(np.array(columns[i][first:], TEXT) for i in (0, 1, 4, 5))))
         lines.append(np.array(numbers[first:], np.int64))
-        genotypes.check_size(path, 1, max(1, sum(map(len, lines))))
-    genotypes.check_size(path, 1, sum(map(len, lines)))
+        n_samples += len(lines[-1])
+        genotypes.check_size(path, 1, max(1, n_samples))
+    genotypes.check_size(path, 1, n_samples)
     return Samples.join(pieces), np.concatenate(lines)
 
 
 def read_bim(path: Path) -> Variants:
     pieces = []
-    for numbers, columns in _column_batches(path, "chromosome ID cM position A1 A2"):
+    for numbers, columns in column_batches(path, "chromosome ID cM position A1 A2"):
         chromosome, ids, _, positions, a1, a2 = columns[:6]
-        pieces.append(Variants.named(chromosome, _positions(positions, path, numbers), ids, a1, a2))
+        places = parse_positions(positions, path, numbers)
+        pieces.append(Variants.named(chromosome, places, ids, a1, a2))
     genotypes.check_size(path, sum(map(len, pieces)), 1)
     return Variants.join(pieces)
 
 
-def _positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:
+def parse_positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:
     with contextlib.suppress(ValueError, OverflowError):
         return np.array(list(map(int, texts)), np.int64)
     positions = [parse_number(text) for text in texts]  # R writes 100000 as 1e+05
@@ -98,10 +129,12 @@ def _positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.n
     return np.array(positions).astype(np.int64)
 
 
-def _column_batches(path: Path, names: str) -> Iterator[tuple[Sequence[int], list[tuple]]]:
+def column_batches(
+    path: Path, names: str, batches: Iterable[Lines] | None = None
+) -> Iterator[tuple[Sequence[int], list[tuple]]]:
     """Line numbers and columns of a file whose lines are equally wide, and no less than names."""
     least, width = len(names.split()), 0
-    for numbers, lines in line_batches(path):
+    for numbers, lines in batches or line_batches(path):
         rows = list(map(str.split, lines))
         width = width or max(least, len(rows[0]))
         if set(map(len, rows)) != {width}:
@@ -114,28 +147,31 @@ def _column_batches(path: Path, names: str) -> Iterator[tuple[Sequence[int], lis
         yield numbers, list(zip(*rows, strict=True))
 
 
-def _check_padding(calls: Calls, fam: Path) -> None:
-    """A .fam that has lost a line can still fit the .bed, with every later sample shifted."""
-    if used := calls.n_samples % 4:
-        picks = range(0, calls.n_variants, 1 + calls.n_variants // _PADDING_CHECKS)
-        padding = set()
-        with reading(calls.path), calls.path.open("rb", buffering=0) as file:
-            for variant in picks:
-                file.seek(HEADER_BYTES + (variant + 1) * calls.row_bytes - 1)
-                padding.add(file.read(1)[0] >> 2 * used)
-        if len(padding) > 1:
-            raise InputError(
-                f"{calls.path} holds more samples than the {calls.n_samples:,} of {fam}: the "
-                "unused bits after the last sample vary. Restore the .fam, which has lost a line."
-            )
-
-
-def encode(copies: np.ndarray) -> np.ndarray:
-    """Rows of a .bed file from int8 (variants, samples) copies of A1, where -1 is missing."""
-    codes = np.zeros((len(copies), 4 * genotypes.row_bytes(copies.shape[1])), np.uint8)
-    codes[:, : copies.shape[1]] = _CODES[copies]
-    quads = codes.view("<u4")
-    return ((quads * np.uint32(0x01041040)) >> 24).astype(np.uint8)  # gathers four 2-bit codes
+def _check_padding(calls: Calls, nouns: str, listing: Path) -> None:
+    """A .fam that has lost or gained a line can still fit the .bed, with later samples shifted."""
+    n_bytes = min(_TAIL_BYTES, calls.row_bytes)
+    tails = bytearray()
+    with reading(calls.path), calls.path.open("rb", buffering=0) as file:
+        for variant in range(0, calls.n_variants, 1 + calls.n_variants // _PADDING_CHECKS):
+            file.seek(HEADER_BYTES + (variant + 1) * calls.row_bytes - n_bytes)
+            tails += file.read(n_bytes)
+    copies = codes.decode(np.frombuffer(tails, np.uint8).reshape(-1, n_bytes), 4 * n_bytes)
+    used, unused = np.split(copies, [4 * n_bytes - -calls.n_samples % 4], axis=1)
+    if (unused != unused[0]).any():
+        raise InputError(
+            f"{calls.path} holds more {nouns} than the {calls.n_samples:,} of {listing}: the "
+            f"unused bits after the last vary. Restore the {listing.suffix}, which has lost a line."
+        )
+    # Unused bits read as two copies of A1, which no real sample has throughout if A1 is minor.
+    others = used[:, :-1] == 2
+    if len(used) >= 20 and others.size and calls.n_samples % 4 != 1 and (used[:, -1] == 2).all():
+        problem = (
+            f"{calls.path} seems to hold fewer {nouns} than the {calls.n_samples:,} of {listing}: "
+            f"the last reads as unused bits. Check the {listing.suffix} for a line too many."
+        )
+        if others.mean() < 0.25:
+            raise InputError(problem)
+        log.warning(problem)
 
 
 def write(prefix: Path, samples: Samples, variants: Variants, rows: Iterable[np.ndarray]) -> None:

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from hpcgen.errors import InputError
 from hpcgen.io import tables
-from hpcgen.io.genotypes import Genotypes
+from hpcgen.io.genotypes import Roster
 from hpcgen.io.text import quoted
 
 log = logging.getLogger(__name__)
+
+PEDIGREE_COLUMNS = frozenset({"FID", "IID", "SID", "PAT", "MAT", "SEX"})
 
 
 @dataclass(frozen=True)
@@ -20,27 +22,30 @@ class SampleTable:
     iid: int
 
     @classmethod
-    def open(cls, path: Path, n_values: int) -> "SampleTable":
+    def open(cls, path: Path, n_values: int, may_be_empty: bool = False) -> "SampleTable":
         """With no header, a table is FID, IID, values; or IID, values if too narrow for that."""
-        table = tables.open_table(path, lambda cells: "IID" in map(_plain, cells))
+        table = tables.open_table(
+            path, lambda cells: "IID" in map(_plain, cells), True, may_be_empty
+        )
         if table.header:
             names = [_plain(name) for name in table.header]
             return cls(table, names.index("FID") if "FID" in names else None, names.index("IID"))
         return cls(table, 0, 1) if table.width >= 2 + n_values else cls(table, None, 0)
 
     def value_column(self, name: str | None, option: str) -> int:
-        """The column of that name, or else the first after the IDs."""
+        """The column of that name, or else the first after the IDs and any pedigree."""
         path, header = self.table.path, self.table.header
         after_ids = max(self.iid, self.fid or 0) + 1
         if name is None:
             others = [*range(after_ids, self.table.width), *range(after_ids)]
+            others.sort(key=lambda i: bool(header and _plain(header[i]) in PEDIGREE_COLUMNS))
             for i in others:
                 if i not in (self.fid, self.iid) and (not header or header[i]):
                     return i
             raise InputError(f"{path} has IDs but no column of values. Add one after IID.")
         if not header:
             raise InputError(
-                f"{path} has no header, so no column is called {quoted(name)}. "
+                f"{path} has no header that names IID, so no column is called {quoted(name)}. "
                 f"Add a first line such as `FID IID {name}`, or leave out {option}."
             )
         found = [i for i, cell in enumerate(header) if cell == name]
@@ -58,12 +63,10 @@ class SampleTable:
         return found[0]
 
     def match(
-        self, fids: Sequence[str], iids: Sequence[str], genotypes: Genotypes
+        self, fids: Sequence[str], iids: Sequence[str], roster: Roster, must_match: bool = True
     ) -> list[int | None]:
         """For each row's IDs, the number of its sample; None if it was not genotyped."""
-        ours = list(
-            zip(genotypes.samples.fid.tolist(), genotypes.samples.iid.tolist(), strict=True)
-        )
+        ours = list(zip(roster.samples.fid.tolist(), roster.samples.iid.tolist(), strict=True))
         theirs = list(zip(fids, iids, strict=True))
         our_iids = [iid for _, iid in ours]
         we_have_fid, they_have_fid = any(fid for fid, _ in ours), any(fids)
@@ -80,7 +83,7 @@ class SampleTable:
         way = max(ways, key=lambda way: len(set(ways[way][0]) & set(ways[way][1])))
         our_keys, their_keys = ways[way]
 
-        path, source = self.table.path, genotypes.sample_file
+        path, source = self.table.path, roster.sample_file
         places: dict[Hashable, int] = {}
         wanted = set(their_keys)
         for place, key in enumerate(our_keys):
@@ -92,16 +95,19 @@ class SampleTable:
                 )
         matches = [places.get(key) for key in their_keys]
         n_matched = len(set(matches) - {None})
-        if not n_matched:
-            example = quoted(" ".join(theirs[0]).strip()) if theirs else "absent"
+        if must_match and not n_matched:
+            if not theirs:
+                raise InputError(f"{path} has no rows. Check that it was written in full.")
+            example = quoted(" ".join(theirs[0]).strip())
             raise InputError(
                 f"No sample of {path} matches one of {source}: their first IDs are {example} and "
                 f"{quoted(' '.join(ours[0]).strip())}. Use the same IDs, under a header that "
                 "names the IID column."
             )
-        log.info(
+        log.log(
+            logging.WARNING if "disagree" in way else logging.INFO,
             f"{path}: {n_matched:,} of {len(ours):,} samples matched by {way}; "
-            f"rows for other samples: {matches.count(None):,}."
+            f"rows for other samples: {matches.count(None):,}.",
         )
         return matches
 

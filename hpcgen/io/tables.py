@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen.errors import InputError
-from hpcgen.io.text import numbered_lines
+from hpcgen.io.text import Lines, Report, each_line, line_batches
 
 SPACES = " "  # stands for any run of spaces and tabs
 SEPARATORS = ("\t", ";", ",", SPACES)
 _SNIFFED_LINES = 60
+_SNIFFED_CHARACTERS = 2**20  # but two lines at least
 
 Line = tuple[int, str]
 Row = tuple[int, list[str]]
@@ -24,14 +25,15 @@ class Table:
     separator: str
     header: list[str] | None  # an unnamed column is called ""
     width: int
-    lines: Iterator[Line]  # below the header, to be read once
+    head: list[list[str]]  # the cells of the first few rows
+    batches: Iterator[Lines]  # all below the header, to be read once
 
-    def rows(self, ragged: bool = False) -> Iterator[Row]:
-        """Each line's number and cells: `width` of them, unless ragged rows are allowed."""
-        for number, cells in _rows(self.path, self.lines, self.separator):
+    def rows(self, n_needed: int = 0, batches: Iterator[Lines] | None = None) -> Iterator[Row]:
+        """Each line's number and cells: `width` of them, or with n_needed, at least so many."""
+        for number, cells in _rows(self.path, each_line(batches or self.batches), self.separator):
             if not any(cells):
                 continue
-            if not ragged and (len(cells) < self.width or any(cells[self.width :])):
+            if len(cells) < (n_needed or self.width) or (not n_needed and any(cells[self.width :])):
                 cure = (
                     "Write NA for a missing value."
                     if len(cells) < self.width
@@ -44,30 +46,54 @@ class Table:
             yield number, cells
 
 
-def open_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
-    """Lines above the one that is_header are skipped. If there is none, all are rows."""
-    lines = numbered_lines(path)
-    head = list(itertools.islice(lines, _SNIFFED_LINES))
-    if not head:
+def open_table(
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    has_titles: bool = True,
+    may_be_empty: bool = False,
+    report: Report | None = None,
+) -> Table:
+    """If it has_titles, lines above the one that is_header are skipped. With none, all are rows."""
+    head, rest = _split_head(line_batches(path, report))
+    if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
+
+    def table(separator: str, header: list[str] | None, width: int, first: int) -> Table:
+        numbers, lines = [n for n, _ in head[first:]], [line for _, line in head[first:]]
+        batches = itertools.chain([(numbers, lines)] if lines else [], rest)
+        rows = [cells for cells in splits[separator][first:] if any(cells)]
+        return Table(path, separator, header, width, rows, batches)
+
     splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
 
     # A title may pass for a header too, but the rows below it do not have its width.
+    separator = _likeliest_separator(splits)
     headers = [
-        (_misfit(rows[i], rows[i + 1 :]), i, separator)
-        for i in range(len(head))
-        for separator, rows in splits.items()
-        if is_header(rows[i]) and (len(rows[i]) > 1 or separator == SPACES)
+        (_misfit(rows[i], rows[i + 1 :]), i, candidate)
+        for i in range(len(head) if has_titles else 1)
+        for candidate, rows in (splits if has_titles else {separator: splits[separator]}).items()
+        if is_header(rows[i]) and (len(rows[i]) > 1 or candidate == SPACES)
     ]
     if not headers:
-        separator = _likeliest_separator(splits)
-        return Table(path, separator, None, _width(splits[separator]), itertools.chain(head, lines))
+        return table(separator, None, _width(splits[separator]), 0)
 
     _, i, separator = min(headers, key=lambda header: header[0])
     header, below = _trimmed(splits[separator][i]), splits[separator][i + 1 :]
     if _has_row_names(header, below):
         header = ["", *header]
-    return Table(path, separator, header, len(header), itertools.chain(head[i + 1 :], lines))
+    return table(separator, header, len(header), i + 1)
+
+
+def _split_head(batches: Iterator[Lines]) -> tuple[list[Line], Iterator[Lines]]:
+    head: list[Line] = []
+    size = 0
+    for numbers, lines in batches:
+        for i, line in enumerate(lines):
+            if len(head) >= (2 if size > _SNIFFED_CHARACTERS else _SNIFFED_LINES):
+                return head, itertools.chain([(numbers[i:], lines[i:])], batches)
+            head.append((numbers[i], line))
+            size += len(line)
+    return head, batches
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -136,8 +162,9 @@ def _likeliest_separator(splits: dict[str, list[list[str]]]) -> str:
     for separator in SEPARATORS:
         if _width(splits[separator]) > 1:
             # PLINK takes a mixture of tabs and spaces, in which every row is equally wide.
+            widths = {len(cells) for cells in splits[separator]}
             is_even = len({len(cells) for cells in by_spaces}) == 1
-            if separator == "\t" and is_even and _width(by_spaces) > _width(splits[separator]):
+            if separator == "\t" and is_even and len(by_spaces[0]) > min(widths):
                 return SPACES
             return separator
     return SPACES

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io.genotypes import Genotypes
+from hpcgen.io.genotypes import TEXT, Roster
 from hpcgen.io.numbers import has_decimal_commas, parse_number
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import quoted
@@ -34,6 +34,12 @@ class Trait:
     def is_binary(self) -> bool:
         return self.coding is not None
 
+    def as_text(self) -> np.ndarray:
+        """As a .fam file would have it."""
+        values = (self.values + self.is_binary).tolist()
+        texts = ("NA" if math.isnan(value) else repr(value).removesuffix(".0") for value in values)
+        return np.array(list(texts), TEXT)
+
 
 class _Cell(NamedTuple):
     sample: int
@@ -41,21 +47,26 @@ class _Cell(NamedTuple):
     line: int | None
 
 
-def read(genotypes: Genotypes, table: Path | None, name: str | None, missing: str) -> Trait:
-    """Column `name` of a table, or its first, or with no table the genotype files' own."""
+def read(
+    roster: Roster, table: Path | None, name: str | None, missing: str, kind: str | None = None
+) -> Trait:
+    """Column `name` of a table, or its first, or with no table the genotype files' own.
+
+    kind is binary or quantitative, or None to tell from the values.
+    """
     if table:
-        path, (cells, separator, name) = table, _table_cells(table, name, genotypes)
+        path, (cells, separator, name) = table, _table_cells(table, name, roster)
     else:
-        path, separator, name = genotypes.sample_file, " ", "the phenotype column"
-        lines = genotypes.sample_lines
+        path, separator, name = roster.sample_file, " ", "the phenotype column"
+        lines = roster.sample_lines
         cells = [
             _Cell(sample, text, None if lines is None else int(lines[sample]))
-            for sample, text in enumerate(genotypes.samples.phenotype.tolist())
+            for sample, text in enumerate(roster.samples.phenotype.tolist())
         ]
     source = f"{name} of {path}"
 
     def where(cell: _Cell) -> str:
-        sample = f"sample {quoted(genotypes.samples.iid[cell.sample])}"
+        sample = f"sample {quoted(roster.samples.iid[cell.sample])}"
         return f"{path}, {sample}" if cell.line is None else f"{path}, line {cell.line}"
 
     meanings = _meanings({cell.text for cell in cells}, separator, missing)
@@ -64,11 +75,11 @@ def read(genotypes: Genotypes, table: Path | None, name: str | None, missing: st
         cure = "Choose another with --pheno-name." if table else "Give one with --pheno."
         raise InputError(f"There is no trait: every value in {source} is missing. {cure}")
     words = [cell for cell in present if isinstance(meanings[cell.text], str)]
-    if words and len(words) < len(present):
+    if words and (len(words) < len(present) or kind == "quantitative"):
         numbers = [cell for cell in present if not isinstance(meanings[cell.text], str)]
         odd, problem = (
-            (words[0], "is not a number, as the other values are")
-            if len(words) <= len(numbers)
+            (words[0], "is not a number" + ", as the other values are" * bool(numbers))
+            if len(words) <= len(numbers) or not numbers
             else (numbers[0], "is a number among words")
         )
         raise InputError(
@@ -81,7 +92,7 @@ def read(genotypes: Genotypes, table: Path | None, name: str | None, missing: st
         other = first.setdefault(cell.sample, cell)
         if meanings[other.text] != meanings[cell.text]:
             raise InputError(
-                f"{where(cell)}: sample {quoted(genotypes.samples.iid[cell.sample])} is repeated "
+                f"{where(cell)}: sample {quoted(roster.samples.iid[cell.sample])} is repeated "
                 f"with another value ({quoted(cell.text)}, and {quoted(other.text)} on line "
                 f"{other.line}). Remove one of the rows."
             )
@@ -94,22 +105,20 @@ def read(genotypes: Genotypes, table: Path | None, name: str | None, missing: st
             f"{where(rarest)}: with {quoted(rarest.text)}, the trait has {len(counts):,} different "
             f"words ({listed}). Use two categories, or numbers; NA is a missing value."
         )
-    codes, coding = _word_codes(sorted(counts)) if words else _number_codes(sorted(counts))
-    values = np.full(len(genotypes.samples), np.nan)
+    codes, coding = _word_codes(sorted(counts)) if words else _number_codes(counts, kind, source)
+    values = np.full(len(roster.samples), np.nan)
     values[[cell.sample for cell in present]] = [codes[meanings[cell.text]] for cell in present]
     return Trait(values, source, coding)
 
 
-def _table_cells(
-    path: Path, name: str | None, genotypes: Genotypes
-) -> tuple[list[_Cell], str, str]:
+def _table_cells(path: Path, name: str | None, roster: Roster) -> tuple[list[_Cell], str, str]:
     table = SampleTable.open(path, n_values=1)
     column = table.value_column(name, "--pheno-name")
     rows = [
         ("" if table.fid is None else cells[table.fid], cells[table.iid], cells[column], line)
         for line, cells in table.table.rows()
     ]
-    samples = table.match([row[0] for row in rows], [row[1] for row in rows], genotypes)
+    samples = table.match([row[0] for row in rows], [row[1] for row in rows], roster)
     cells = [_Cell(s, *row[2:]) for s, row in zip(samples, rows, strict=True) if s is not None]
     header = table.table.header
     return cells, table.table.separator, f"column {header[column] if header else column + 1}"
@@ -129,12 +138,25 @@ def _meanings(texts: set[str], separator: str, missing: str) -> dict[str, float 
     return {text: meaning(text) for text in texts}
 
 
-def _number_codes(numbers: list) -> tuple[dict, str | None]:
+def _number_codes(counts: Counter, kind: str | None, source: str) -> tuple[dict, str | None]:
+    numbers, hint = sorted(counts), "If that is wrong, pass --trait quantitative"
+    if kind == "quantitative":
+        return {number: number for number in numbers}, None
     if set(numbers) <= {0, 1, 2} and numbers != [0, 1] and numbers != [0]:
+        if not kind and counts[0] > counts.total() / 10:
+            log.warning(f"Taking the {counts[0]:,} zeros in {source} as missing. {hint}.")
         return {0: math.nan, 1: 0, 2: 1}, "1 is a control, 2 a case, 0 missing"
     if len(numbers) == 2:
-        low, high = numbers
-        return {low: 0, high: 1}, f"{low:g} is a control, {high:g} a case"
+        coding = f"{numbers[0]:g} is a control, {numbers[1]:g} a case"
+        if not kind and numbers != [0, 1]:
+            log.warning(f"In {source}, {coding}. {hint}, or name one with --missing-phenotype.")
+        return {numbers[0]: 0, numbers[1]: 1}, coding
+    if kind == "binary" and len(numbers) > 2:
+        listed = ", ".join(f"{number:g}" for number in numbers[:5]) + ", ..." * (len(numbers) > 5)
+        raise InputError(
+            f"--trait binary needs two values, but {source} has {len(numbers):,} ({listed}). "
+            "Name a missing code with --missing-phenotype, or leave out --trait."
+        )
     return {number: number for number in numbers}, None
 
 

@@ -4,11 +4,13 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
 from hpcgen.errors import HpcgenError
 
 T = TypeVar("T")
+Held = TypeVar("Held", covariant=True)
+P = ParamSpec("P")
 
 # Launchers set these to the number of processes. SLURM_NTASKS is no use: a batch shell has it.
 _SIZE_VARIABLES = (
@@ -73,10 +75,24 @@ class Communicator:
         """Run step on the root, which alone gets its value. A failure is raised on all."""
         return self.everywhere(step if self.is_root else lambda: None)
 
-    def from_root(self, step: Callable[[], T]) -> T:
-        """Run step on the root and give its value, or its failure, to every rank."""
-        value: Any = self.on_root(step)
-        return self.broadcast(value)
+
+class Rooted(Generic[Held]):
+    """An object that only the root has. All ranks make the same calls, and meet its failures."""
+
+    def __init__(self, comm: Communicator, make: Callable[[], Held]) -> None:
+        self._comm = comm
+        self._held: Any = comm.on_root(make)
+
+    def do(self, step: Callable[Concatenate[Held, P], T], /, *a: P.args, **k: P.kwargs) -> T | None:
+        """The root alone gets the value."""
+        return self._comm.on_root(lambda: step(self._held, *a, **k))
+
+    def share(self, step: Callable[Concatenate[Held, P], T], /, *a: P.args, **k: P.kwargs) -> T:
+        value: Any = self.do(step, *a, **k)
+        return self._comm.broadcast(value)
+
+    def derive(self, make: Callable[[Held], T]) -> "Rooted[T]":
+        return Rooted(self._comm, lambda: make(self._held))
 
 
 class MpiCommunicator(Communicator):
@@ -137,6 +153,8 @@ class MpiCommunicator(Communicator):
 
 def connect() -> Communicator:
     """Start MPI if a launcher started this process, and check that the two suit each other."""
+    if os.environ.get("HPCGEN_MPI") == "0":
+        return Communicator()
     launched = max(_number(name) for name in _SIZE_VARIABLES)
     if launched <= 1 and not any(name in os.environ for name in (*_RANK_VARIABLES, "HPCGEN_MPI")):
         return Communicator()
@@ -158,7 +176,8 @@ def connect() -> Communicator:
             f"The launcher started {launched} processes, but each is rank 0 of 1: it does not "
             f"match the MPI library ({describe_library()}). "
             "Use that library's own mpiexec, or `srun --mpi=pmi2` for MPICH and "
-            "`srun --mpi=pmix` for Open MPI."
+            "`srun --mpi=pmix` for Open MPI. To run one process inside such a step, set "
+            "HPCGEN_MPI=0."
         )
     return MpiCommunicator(MPI.COMM_WORLD)
 

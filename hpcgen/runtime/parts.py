@@ -24,9 +24,11 @@ from hpcgen.runtime.selection import Cutoff
 log = logging.getLogger(__name__)
 
 PLAN_VERSION = 1
+_PLAN = "plan.json"
 FIRST_CHECKPOINT_SECONDS = 2.0  # the interval doubles from this to the next
 CHECKPOINT_SECONDS = 20.0
 _SMALL_SEGMENT = 2**16  # records; so few are always merged into the next segment
+_LARGE_SEGMENT = 2**22  # and so many never are, since nothing is saved during a merge
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Parts:
         cls, folder: Path, identity: dict[str, Any], layout: dict[str, int], restart: bool
     ) -> "Parts":
         """Start a job, or take up an unfinished one with the layout that it began with."""
-        parts, path = cls(folder, identity, layout), folder / "plan.json"
+        parts, path = cls(folder, identity, layout), folder / _PLAN
         with storage.writing(folder):
             folder.mkdir(exist_ok=True)
         if path.exists() and not restart:
@@ -94,7 +96,7 @@ class Parts:
             self.folder.rmdir()
 
     def _empty(self) -> None:
-        self._remove_files(segments.PATTERN, f".*{storage.DRAFT_SUFFIX}", "plan.json")
+        self._remove_files(segments.PATTERN, f".*{storage.DRAFT_SUFFIX}", _PLAN)
 
     def _remove_files(self, *patterns: str) -> None:
         with storage.writing(self.folder):
@@ -118,6 +120,14 @@ def _read_layout(path: Path, identity: dict[str, Any]) -> dict[str, int]:
             f"{', '.join(changed)}). Repeat the first command, choose another --out, or {cure}."
         )
     return layout
+
+
+def has_plan(folder: Path) -> bool:
+    return (folder / _PLAN).exists()
+
+
+def _should_merge(n_older: int, n_newer: int) -> bool:
+    return n_older <= max(2 * n_newer, _SMALL_SEGMENT) and n_older + n_newer < _LARGE_SEGMENT
 
 
 class PartWriter:
@@ -162,9 +172,9 @@ class PartWriter:
                 spool, tasks, tally = self._pending, self._tasks, self._tally
                 self._pending, self._tasks, self._tally = self._new_spool(), [], Counter()
 
-            # Taking in segments of up to twice the size leaves a logarithmic number of files.
+            # Taking in segments of up to twice the size leaves few files.
             older, length = [], len(spool)
-            while self._written and len(self._written[-1].run) <= max(2 * length, _SMALL_SEGMENT):
+            while self._written and _should_merge(len(self._written[-1].run), length):
                 older.append(self._written.pop())
                 length += len(older[-1].run)
                 tasks += older[-1].tasks

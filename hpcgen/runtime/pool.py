@@ -108,15 +108,17 @@ class Pool:
             if must_stop := self._must_stop(crew):
                 crew.halt()
             is_last, is_hungry = crew.is_done, crew.is_hungry
-            is_due = time.monotonic() - told_at > self._interval or must_stop > told_to_stop
+            is_due = time.monotonic() - told_at > self._interval or (must_stop and not told_to_stop)
             if not (is_last or is_hungry or is_due):
                 crew.changed.wait(_IDLE_SECONDS)
                 continue
 
             gained = crew.units - told_units
             must_stop = must_stop or bool(crew.failure)
-            state = crew.rate, crew.held, is_hungry, must_stop, is_last, self.cutoff.value
-            self.comm.send(_Report(gained, *state), 0)
+            cutoff = self.cutoff.value
+            self.comm.send(
+                _Report(gained, crew.rate, crew.held, is_hungry, must_stop, is_last, cutoff), 0
+            )
             if is_last:
                 return
             told_units, told_at, told_to_stop = told_units + gained, time.monotonic(), must_stop

@@ -17,7 +17,7 @@ _LONGEST_SILENCE_SECONDS = 600.0
 class Progress:
     """A context in which to call advance(). Lines go to the log file even when quiet."""
 
-    def __init__(self, unit: str, total: int, quiet: bool, done: int = 0) -> None:
+    def __init__(self, unit: str, total: float, quiet: bool, done: float = 0) -> None:
         self._unit, self._total, self._first, self.done = unit, total, done, done
         self._has_bar = not quiet and sys.stderr.isatty()
         self._start = time.monotonic()
@@ -25,10 +25,10 @@ class Progress:
         self._next_frame = _BAR_AFTER_SECONDS
         self._bar: Any = None
 
-    def advance(self, units: int) -> None:
+    def advance(self, units: float) -> None:
         self.done += units
         elapsed = time.monotonic() - self._start
-        if self.done == self._first:
+        if self.done <= self._first:
             return
         if elapsed >= self._next_line:
             self._next_line = elapsed + min(elapsed, _LONGEST_SILENCE_SECONDS)
@@ -43,11 +43,13 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._bar:
             self._bar.stop()
+            self._bar = None
 
     def _describe(self, elapsed: float) -> str:
         rate = (self.done - self._first) / elapsed
         left = format_duration((self._total - self.done) / rate)
-        return f"{self.done / self._total:.1%} done, {rate:,.0f} {self._unit}/s, {left} left"
+        speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        return f"{self.done / self._total:.1%} done, {speed} {self._unit}/s, {left} left"
 
     def _draw(self, elapsed: float) -> None:
         if not self._bar:

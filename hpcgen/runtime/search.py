@@ -98,19 +98,18 @@ class Search:
             writer.keep(task, self.job.run(task, lambda: self.cutoff.value, tally), tally)
             return tally["tests"]
 
-        def finish() -> None:
+        def finish(failure: HpcgenError | None) -> None:
             writer.checkpoint()
             if failure:
                 raise failure
 
         quiet = self.quiet or not self.comm.is_root
-        with self.stopper.catching_signals():
-            with Progress("tests", self.job.n_tests, quiet, n_done) as progress:
-                pool = Pool(self.comm, self.n_threads, self.stopper, self.cutoff, progress)
-                failure = pool.run(self._todo(done), work)
-            self.comm.everywhere(finish)
+        with Progress("tests", self.job.n_tests, quiet, n_done) as progress:
+            pool = Pool(self.comm, self.n_threads, self.stopper, self.cutoff, progress)
+            failure = pool.run(self._todo(done), work)
+        self.comm.everywhere(lambda: finish(failure))
         reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
-        self.comm.on_root(lambda: self._raise_if_stopped(reason, progress.done))
+        self.comm.on_root(lambda: self._raise_if_stopped(reason, int(progress.done)))
 
     def findings(self) -> Findings:
         """On the root, after run()."""

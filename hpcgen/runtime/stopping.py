@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from hpcgen.errors import StoppedEarly
+
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
@@ -15,6 +17,7 @@ class Stopper:
         """deadline is on the clock of time.monotonic."""
         self._deadline = deadline
         self._signal: signal.Signals | None = None
+        self._signalled_at = 0.0
 
     def reason(self) -> str | None:
         if self._signal:
@@ -23,12 +26,25 @@ class Stopper:
             return "--time-limit"
         return None
 
+    def raise_if_interrupted(self) -> None:
+        """For a step that cannot be resumed part-way, and so goes on after a mere warning."""
+        if self._signal in (signal.SIGINT, signal.SIGTERM):
+            raise StoppedEarly(
+                f"Stopped by {self.reason()}. Run the same command again to continue."
+            )
+
     @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Only set a flag, since the main thread may be inside MPI."""
+        """Only set a flag, since the main thread may be inside MPI. A second Ctrl-C ends all."""
 
         def note(number: int, frame: Any) -> None:
-            self._signal = signal.Signals(number)
+            if (
+                number == self._signal == signal.SIGINT
+                and time.monotonic() > self._signalled_at + 1
+            ):
+                raise KeyboardInterrupt
+            if self._signal in (None, signal.SIGUSR1):
+                self._signal, self._signalled_at = signal.Signals(number), time.monotonic()
 
         in_main_thread = threading.current_thread() is threading.main_thread()
         before = {number: signal.signal(number, note) for number in SIGNALS if in_main_thread}

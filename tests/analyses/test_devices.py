@@ -1,6 +1,7 @@
 """Whole commands through the CUDA path, and the choice of device."""
 
 import importlib.util
+import os
 import re
 import shutil
 import subprocess
@@ -27,6 +28,10 @@ from tests.support import (
 TINY_HIT_BUFFER = """
 from hpcgen.kernels.cuda.device import CudaDevice
 CudaDevice.__init__.__defaults__ = (600,)
+"""
+ONE_GPU = """
+import os
+os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 """
 no_driver = pytest.mark.skipif(may_have_gpu(), reason="this machine has an NVIDIA driver")
 
@@ -70,11 +75,10 @@ def test_data_larger_than_the_gpu_streams_through_it(gpu_kind, tmp_path):
 
 # Each rank notes its device when it runs a task.
 NOTING = """
-import os
 from hpcgen.methods.epistasis.pairs import PairSearch
 run = PairSearch.run
 def noting(self, *arguments):
-    open(self._device.name + ".worked", "a").close()
+    open(self._test.device.name + ".worked", "a").close()
     return run(self, *arguments)
 PairSearch.run = noting
 """
@@ -84,7 +88,7 @@ PairSearch.run = noting
 def test_two_ranks_with_one_device_of_each_kind(
     gpu_kind, awkward, awkward_result, tmp_path, device
 ):
-    launch = on_gpu(gpu_kind, NOTING + "os.environ.setdefault('CUDA_VISIBLE_DEVICES', '0')")
+    launch = on_gpu(gpu_kind, NOTING + ONE_GPU)
     options = "--p-max", 0.01, "--device", device, "--threads", 1, "--out", "x"
     done = run("epistasis", "--bfile", awkward, *options, ranks=2, cwd=tmp_path, **launch)
     assert same_bytes(tmp_path / "x", awkward_result)
@@ -98,7 +102,9 @@ def test_two_ranks_with_one_device_of_each_kind(
 def test_a_cpu_run_resumes_on_a_gpu_for_each_rank(awkward, awkward_result, tmp_path):
     search = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x"
     run(*search, "--device", "cpu", "--threads", 1, "--time-limit", 0, status=75)
-    assert "Resuming" in run(*search, ranks=2, **on_gpu(n_gpus=3)).stdout
+    log = run(*search, ranks=2, **on_gpu(n_gpus=3)).stdout
+    assert "Resuming" in log
+    assert "No rank uses 1 more visible GPU" in log
     assert same_bytes(tmp_path / "x", awkward_result)
     assert len(summary(tmp_path / "x")["gpus"]) == 2
 
@@ -156,10 +162,28 @@ def test_cuda_fails_with_the_cause_and_auto_warns(small, cause):
 @no_driver
 def test_without_a_driver_auto_is_silent_and_does_not_import_cupy(small):
     search = "epistasis", "--bfile", small, "--out", small.with_name("x")
-    done = run(*search, program=("-X", "importtime", "-m", "hpcgen"))
+    done = run(*search, program=("-X", "importtime", "-m", "hpcgen"), default_device=True)
     assert not re.search("cupy|Warning", done.stderr)
     cause = "no NVIDIA driver" if importlib.util.find_spec("cupy") else "CuPy is not installed"
     assert cause in refusal(*search, "--device", "cuda")
+
+
+HIDDEN_FROM_RANK_1 = """
+from hpcgen.runtime.comm import launcher_rank
+double.machine.n_gpus *= launcher_rank() == 0
+"""
+
+
+@needs_compiler
+def test_a_rank_that_sees_no_gpu_is_at_fault_only_while_some_are_idle(small):
+    search = "epistasis", "--bfile", small, "--device", "cuda", "--out", small.with_name("x")
+    assert "rank 1" in refusal(*search, ranks=2, **on_gpu(then=HIDDEN_FROM_RANK_1, n_gpus=2))
+    assert not run(*search, ranks=2, **on_gpu(then=HIDDEN_FROM_RANK_1, n_gpus=1)).stderr
+
+
+def test_doctor_needs_no_writable_home():
+    env = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
+    assert "fails to load" not in run("doctor", env=env).stdout
 
 
 FAILING_LATER = """
@@ -184,7 +208,7 @@ def test_a_gpu_that_fails_in_mid_run_loses_nothing(awkward, awkward_result, tmp_
 
 
 def test_doctor_reports_each_rank(gpu_kind):
-    launch = on_gpu(gpu_kind, "import os; os.environ.setdefault('CUDA_VISIBLE_DEVICES', '0')")
+    launch = on_gpu(gpu_kind, ONE_GPU)
     report = run("doctor", ranks=2, **launch).stdout
     assert "2 ranks on 1 host" in report
     _, first, second = report.split("\nRank ")

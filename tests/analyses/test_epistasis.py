@@ -12,6 +12,7 @@ import time
 import numpy as np
 import pytest
 
+from hpcgen.io import matrices
 from tests.support import DATA, command, ending, result, run, same_bytes, summary
 
 COLUMNS = (
@@ -169,3 +170,6 @@ def test_files_of_format_version_1_still_open(tmp_path):
     assert same_bytes(tmp_path / "unfinished", tmp_path / "fresh")
     best = result(tmp_path / "fresh").loc[0]
     assert (best["ID1"], best["ID2"], best["STAT"]) == ("snp141", "snp377", 15.278534)
+    matrix = matrices.read(tmp_path / "matrix.h5", lambda share: None)
+    assert matrix.column_names == ["a", "b"]
+    np.testing.assert_equal(list(matrix.blocks), [(["r", "s"], [[1.5, np.nan], [3, 4]])])

@@ -60,6 +60,8 @@ def test_an_out_that_names_an_input(small):
     run("convert", "--bfile", small, "--out", small)
     assert "overwrite" in refusal("convert", "--h5", f"{small}.h5", "--out", small, status=2)
     assert "not simulated" in refusal("simulate", "genotypes", "--out", small, status=2)
+    ending(small, ".fam").unlink()
+    assert "not simulated" in refusal("simulate", "genotypes", "--out", small, status=2)
 
 
 def test_an_output_folder_that_cannot_be_written(small):
@@ -153,3 +155,35 @@ def test_a_launcher_that_starts_copies_of_rank_0(small, search):
     assert not run(*search, env=env | {"SLURM_PROCID": "3"}, status=1).stderr
     assert not list(small.parent.glob("x.*"))
     run(*search, env={"SLURM_NTASKS": "4"})  # as in a batch script's own shell
+    run(*search, env=env | {"HPCGEN_MPI": "0"})
+
+
+SIGNALLED_WHILE_WRITING = """
+import os, signal
+from hpcgen.cli.main import main
+from hpcgen.io import tsv
+write = tsv.write
+def signalled(path, *rest):
+    path.touch()
+    os.kill(os.getpid(), signal.{})
+    write(path, *rest)
+tsv.write = signalled
+main()
+"""
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGUSR1", 0), ("SIGTERM", 75), ("SIGKILL", -9)])
+def test_a_signal_while_the_result_is_written(awkward, awkward_result, tmp_path, name, status):
+    search = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x"
+    run(*search, program=("-c", SIGNALLED_WHILE_WRITING.format(name)), status=status)
+    if status:
+        assert not (tmp_path / "x.tsv").exists()
+        assert "(100.0%) done" in run(*search).stdout
+    assert same_bytes(tmp_path / "x", awkward_result)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["x.json", "x.log", "x.tsv"]
+
+
+def test_another_commands_log_is_kept(tmp_path):
+    run("simulate", "genotypes", "--variants", 9, "--out", tmp_path / "x")
+    run("convert", "--bfile", tmp_path / "x", "--out", tmp_path / "x")
+    assert "Planted pair" in (tmp_path / "x.log").read_text()

@@ -4,6 +4,7 @@ import pytest
 
 from hpcgen.errors import InputError
 from hpcgen.io import genotypes, hdf5, plink
+from hpcgen.io.genotypes import Batch
 from tests.support import ending
 
 
@@ -20,7 +21,8 @@ def stored(small, monkeypatch):
     bim.write_text(bim.read_text().replace("v3", "é" * 100_000), encoding="utf-8")
     source, path = plink.read(small), ending(small, ".h5")
     rows = source.calls.read(np.arange(12))
-    hdf5.write(path, source.samples, source.variants, [rows[:5], rows[5:]])
+    halves = slice(5), slice(5, None)
+    hdf5.write(path, source.samples, [Batch(source.variants.take(s), rows[s]) for s in halves])
     return path
 
 

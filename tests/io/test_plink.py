@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgen.errors import InputError
-from hpcgen.io import chromosomes, genotypes, plink
+from hpcgen.io import codes, genotypes, plink
 from tests.support import bed_rows, ending, random_study, read_copies, write_fileset
 
 
@@ -28,7 +28,7 @@ def test_any_variants_are_read_as_written(tmp_path, monkeypatch, n_samples, want
     variants = np.array(sorted(wanted), int)
     rows = pickle.loads(pickle.dumps(calls)).read(variants)
     np.testing.assert_array_equal(rows, bed_rows(copies)[variants])
-    np.testing.assert_array_equal(plink.encode(copies), bed_rows(copies))
+    np.testing.assert_array_equal(codes.encode(copies), bed_rows(copies))
 
 
 @pytest.mark.parametrize("suffix", [".bim", ".fam"])
@@ -94,13 +94,14 @@ def test_a_file_that_changes_while_in_use_is_noticed(small):
         calls.read(np.arange(12))
 
 
-@pytest.mark.parametrize(
-    ("names", "on_x_or_y"),
-    [
-        ("1 1 X chrx Y 23 chr24 25 26 MT XY 0", "0 0 1 1 1 1 1 0 0 0 0 0"),
-        ("23 24 38 X scaffold_23", "0 0 0 1 0"),
-    ],
-)
-def test_sex_chromosomes(names, on_x_or_y):
-    found = chromosomes.is_sex_chromosome(np.array(names.split(), genotypes.TEXT))
-    assert found.tolist() == [flag == "1" for flag in on_x_or_y.split()]
+def test_a_sample_line_too_many_is_noticed_though_the_size_fits(tmp_path, caplog):
+    copies, status = random_study(40, 102, seed=0, maf=(0.1, 0.2))
+    prefix = write_fileset(tmp_path / "x", np.where(copies == 2, 0, copies), status)
+    edit(prefix, ".fam", lambda text: b"x x 0 0 1 2\n" + text)
+    with pytest.raises(InputError, match="fewer samples than the 103"):
+        plink.read(prefix)
+
+    inbred = np.random.default_rng(0).choice([0, 2], (40, 103))
+    inbred[:, -1] = 2  # a parent of the cross
+    assert len(plink.read(write_fileset(prefix, inbred, [1] * 103)).samples) == 103
+    assert "a line too many" in caplog.text

@@ -5,6 +5,7 @@ import pytest
 
 from hpcgen.errors import InputError
 from hpcgen.io import plink, traits
+from hpcgen.io.genotypes import TEXT, Roster, Samples
 from tests.support import ending, random_study, write_fileset
 
 NAN = np.nan
@@ -15,14 +16,14 @@ def read(tmp_path):
     """Read a table, given with | for line ends, against the samples f0 s0 to f3 s3."""
     prefix = write_fileset(tmp_path / "x", random_study(2, 4, seed=0)[0], [1, 2, 0, -9])
 
-    def read(table, name=None, missing="-9", fam=None):
+    def read(table, name=None, missing="-9", fam=None, kind=None):
         if fam:
             lines = (f"{ids} 0 0 0 -9\n" for ids in fam.split("|"))
             ending(prefix, ".fam").write_text("".join(lines), encoding="utf-8")
         path = None if table is None else tmp_path / "pheno.txt"
         if path:
             path.write_bytes(table.replace("|", "\n").encode() if isinstance(table, str) else table)
-        return traits.read(plink.read(prefix), path, name, missing)
+        return traits.read(plink.read(prefix), path, name, missing, kind)
 
     return read
 
@@ -48,7 +49,7 @@ def test_the_fam_file_is_the_default(read):
         "IID FID Y|s0 s0 1.5|s1 s1 -2|s3 s3 0|s3 s3 0.0",
         "IID\tY\r\ns0\t1.5\r\ns1\t-2\r\ns3\t0".encode("utf-16"),
         "IID,Größe\rs0,1.5\rs1,-2\rs3,0".encode("cp1252"),
-        gzip.compress(b"\xef\xbb\xbfIID Y\ns0 1.5\ns1 -2\ns3 0\n"),
+        gzip.compress(b"\xef\xbb\xbfIID Y\ns0 1.5\ns1 -2\ns3 0\n", mtime=0),
     ],
 )
 def test_tables_however_saved(read, table):
@@ -98,9 +99,45 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
         ("IID Y|s0 NA", None, "every value .* is missing"),
         ("", None, "empty"),
         (b"PK\x03\x04", None, "Export the sheet as CSV"),
-        (gzip.compress(b"IID Y\ns0 1\n")[:-5], None, "cut short"),
+        (gzip.compress(b"IID Y\ns0 1\n", mtime=0)[:-5], None, "cut short"),
     ],
 )
 def test_faults_are_named(read, table, name, message):
     with pytest.raises(InputError, match=message):
         read(table, name)
+
+
+def test_the_kind_of_trait_can_be_given(read):
+    table = "IID Y|s0 0|s1 1|s2 2|s3 2"
+    np.testing.assert_array_equal(read(table, kind="quantitative").values, [0, 1, 2, 2])
+    np.testing.assert_array_equal(read(table, kind="binary").values, [NAN, 0, 1, 1])
+    with pytest.raises(InputError, match=r"needs two values.* has 3 \(1, 2, 3\)"):
+        read("IID Y|s0 1|s1 2|s2 3", kind="binary")
+    with pytest.raises(InputError, match="line 2: 'no' is not a number"):
+        read("IID Y|s0 no|s1 yes", kind="quantitative")
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ("IID Y|s0 0|s1 0|s2 1|s3 2", "2 zeros"),
+        ("IID Y|s0 -99|s1 2", "-99 is a control"),
+        ("s0 s0 1|s1 s1 2", "the FIDs disagree"),
+    ],
+)
+def test_a_doubtful_reading_is_a_warning(read, caplog, table, warning):
+    read(table)
+    assert any(r.levelname == "WARNING" and warning in r.getMessage() for r in caplog.records)
+
+
+def test_a_pedigree_column_is_not_the_default_trait(read):
+    assert "column Y" in read("#FID IID SEX Y|f0 s0 1 5|f1 s1 2 7").source
+    assert "column sex" in read("IID sex|s0 1|s1 2").source
+
+
+def test_a_vcf_name_may_join_fid_and_iid(tmp_path):
+    blank, names = np.full(3, "", TEXT), np.array(["a_b_1", "c_1", "d"], TEXT)
+    (tmp_path / "y").write_text("c 1 5\na_b 1 7\n")
+    roster = Roster(Samples(blank, names, blank, blank), tmp_path)
+    values = traits.read(roster, tmp_path / "y", None, "-9", "quantitative").values
+    np.testing.assert_array_equal(values, [7, 5, NAN])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.methods.epistasis.logistic import LogisticTest
 from hpcgen.methods.epistasis.pairs import PairPlan, PairSearch
 from tests.support import bed_rows, random_study
 
@@ -42,6 +43,7 @@ def test_slabs_and_cache_do_not_change_a_task(slab, cache_bytes):
             records = np.concatenate(list(job.run(task, lambda: 2.0, tally)))
             yield records[np.lexsort(records["index"].T)].tobytes(), tally
 
-    whole = list(results(PairSearch(plan, load, CpuDevice(), 128, 10**9)))
-    assert list(results(PairSearch(plan, load, CpuDevice(), slab, cache_bytes))) == whole
+    test = LogisticTest(CpuDevice())
+    whole = list(results(PairSearch(plan, load, test, 128, 10**9)))
+    assert list(results(PairSearch(plan, load, test, slab, cache_bytes))) == whole
     assert sum(tally["tests"] for _, tally in whole) == math.comb(300, 2)

@@ -47,7 +47,7 @@ class ToyJob:
 
 
 def search(comm, folder, job, top=None, threads=1, stopper=None, memory=10**6):
-    parts = comm.from_root(lambda: Parts.open(folder, {"job": "toy"}, {}, restart=False))
+    parts = comm.broadcast(comm.on_root(lambda: Parts.open(folder, {"job": "toy"}, {}, False)))
     cutoff = Cutoff(-np.inf, top)
     return Search(comm, parts, job, cutoff, threads, memory, stopper or Stopper(None), quiet=True)
 

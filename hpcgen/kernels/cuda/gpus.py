@@ -1,18 +1,25 @@
 """Which GPUs this process can see, or why it sees none."""
 
+import contextlib
 import ctypes
 import os
 import sys
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 from hpcgen.errors import HpcgenError
+from hpcgen.kernels import native
 
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # of cudaError_t
 
 
 class GpuError(HpcgenError):
     """A GPU is absent or does not work."""
+
+
+class NoGpuVisible(GpuError):
+    """CUDA works, but shows this process no GPU."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,13 @@ def may_have_gpu() -> bool:
 
 def visible_gpus() -> list[Gpu]:
     """At least one, or a GpuError."""
+    _place_cupys_cache()
     try:
         with warnings.catch_warnings(action="ignore"):  # about what our own message says better
             import cupy
-    except ImportError as error:
-        state = "is not installed" if error.name == "cupy" else f"fails to load ({brief(error)})"
+    except Exception as error:
+        is_absent = isinstance(error, ImportError) and error.name == "cupy"
+        state = "is not installed" if is_absent else f"fails to load ({brief(error)})"
         raise GpuError(
             f"CuPy {state}. Install hpcgen with its `cuda12` or `cuda13` extra, to suit the CUDA "
             "version that nvidia-smi shows."
@@ -53,7 +62,7 @@ def visible_gpus() -> list[Gpu]:
     shown = os.environ.get("CUDA_VISIBLE_DEVICES")
     if not found:
         hidden = "" if shown is None else f" (CUDA_VISIBLE_DEVICES is {shown!r})"
-        raise GpuError(f"No GPU is visible{hidden}. Ask the scheduler for one.")
+        raise NoGpuVisible(f"No GPU is visible{hidden}. Ask the scheduler for one.")
     partition = shown if "MIG" in (shown or "") else None  # partitions share their card's address
     return [
         Gpu(i, (p["pciDomainID"], p["pciBusID"], p["pciDeviceID"], partition), p["name"].decode())
@@ -65,6 +74,17 @@ def brief(error: BaseException) -> str:
     """Another library's message, on one line."""
     text = " ".join(word for word in str(error).split() if word.strip("=")) or repr(error)
     return text if len(text) <= 300 else text[:297] + "..."
+
+
+def _place_cupys_cache() -> None:
+    """Beside ours, since importing CuPy fails if it cannot make its folder."""
+    folder = native.cache_folder() / "cupy"
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK) and "CUPY_CACHE_DIR" not in os.environ:
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+        folder = Path("/")  # exists, and is not written to
+    os.environ.setdefault("CUPY_CACHE_DIR", str(folder))
 
 
 def _driver_problem(version: int) -> str:

@@ -1,56 +1,68 @@
 """The logistic test: the Wald chi-square of the product term, as in PLINK's --epistasis."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from hpcgen.kernels.device import Device, Footprint, Operand
 from hpcgen.kernels.native import Kernel
+from hpcgen.kernels.packing import Block
 from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.epistasis.pair_test import beta_for_a1, make_records
 
 CONVERGED, RANK_DEFICIENT, NOT_CONVERGED = range(3)  # the outcomes of a fit
-SKIP_REASONS = {"rank_deficient": RANK_DEFICIENT, "not_converged": NOT_CONVERGED}
-
-RECORD = np.dtype(
-    [
-        ("score", "<f8"),  # the chi-square
-        ("index", "<i4", (2,)),  # the variants' places among those searched
-        ("n", "<i4"),
-        ("min_cell", "<i4"),
-        ("beta", "<f8"),  # for the minor alleles
-        ("se", "<f8"),
-        ("r2", "<f8"),
-    ]
-)
-COLUMNS = ("N", "MIN_CELL", "BETA", "SE", "OR", "STAT", "DF", "P", "LOG10P", "R2")
 
 _fit = Kernel("hpcgen.methods.epistasis.logistic_fit", "fit")
-_describe = Kernel("hpcgen.methods.epistasis.linkage", "describe")
+
+
+class LogisticTest:
+    """A PairTest whose score is the chi-square. The device screens, and the host fits."""
+
+    name, version = "logistic", 1
+    column_names: tuple[str, ...] = (
+        *("N", "MIN_CELL", "BETA", "SE", "OR", "STAT", "DF", "P", "LOG10P", "R2"),
+    )
+    block_limits = 512, 2**40
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.skip_reasons = {"rank_deficient": "rank-deficient", "not_converged": "not converged"}
+
+    def thread_bytes(self, n_variants: int, n_samples: int) -> Footprint:
+        return self.device.thread_bytes(n_variants, n_samples)
+
+    def rows(self, block: Block) -> Operand:
+        return self.device.rows(block)
+
+    def columns(self, block: Block) -> Operand:
+        return self.device.columns(block)
+
+    def cutoff(self, p: float) -> float:
+        return chi_square.threshold(p)
+
+    def chi_square(self, score: float) -> float:
+        return score
+
+    def records(
+        self, rows: Any, columns: Any, same: bool, cutoff: Callable[[], float], tally: Counter[str]
+    ) -> Iterator[np.ndarray]:
+        for pairs, tables in self.device.screen_pairs(rows, columns, same, "logistic", cutoff):
+            yield score(pairs, tables, cutoff(), tally)
+
+    def values(self, records: np.ndarray, a1_is_major: np.ndarray) -> list[np.ndarray]:
+        beta, statistic = beta_for_a1(records, a1_is_major), records["score"]
+        estimates = [beta, records["se"], np.exp(beta), statistic, np.ones(len(records), np.int8)]
+        tail = chi_square.tail(statistic)
+        return [records["n"], records["min_cell"], *estimates, *tail, records["r2"]]
 
 
 def score(pairs: np.ndarray, tables: np.ndarray, cutoff: float, tally: Counter[str]) -> np.ndarray:
-    """Fit each table, count the failures in tally, and return the RECORDs that reach cutoff."""
+    """Fit each table, count the failures in tally, and return the records that reach cutoff."""
     outcomes = np.empty(len(tables), np.int8)
     beta, precision = np.empty((2, len(tables)))
     _fit(tables, outcomes, beta, precision)
-    for reason, outcome in SKIP_REASONS.items():
-        tally[reason] += int(np.count_nonzero(outcomes == outcome))
-
-    statistic = beta * beta * precision
-    kept = np.flatnonzero(statistic >= cutoff)
-    sizes, r2 = np.empty((2, len(kept)), np.int32), np.empty(len(kept))
-    _describe(tables, kept, sizes[0], sizes[1], r2)
-    records = np.empty(len(kept), RECORD)
-    records["score"], records["index"] = statistic[kept], pairs[kept]
-    records["n"], records["min_cell"] = sizes
-    records["beta"], records["se"], records["r2"] = beta[kept], 1 / np.sqrt(precision[kept]), r2
-    return records
-
-
-def columns(records: np.ndarray, a1_is_major: np.ndarray) -> list[np.ndarray]:
-    """The values of COLUMNS, with BETA for each variant's A1."""
-    first, second = a1_is_major[records["index"]].T
-    beta = np.where(first == second, records["beta"], -records["beta"])
-    statistic = records["score"]
-    estimates = [beta, records["se"], np.exp(beta), statistic, np.ones(len(records), np.int8)]
-    tail = chi_square.tail(statistic)
-    return [records["n"], records["min_cell"], *estimates, *tail, records["r2"]]
+    tally["rank_deficient"] += int(np.count_nonzero(outcomes == RANK_DEFICIENT))
+    tally["not_converged"] += int(np.count_nonzero(outcomes == NOT_CONVERGED))
+    return make_records(pairs, tables, beta * beta * precision, beta, precision, cutoff)

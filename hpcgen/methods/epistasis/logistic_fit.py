@@ -11,6 +11,7 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.methods.epistasis.logistic import CONVERGED, NOT_CONVERGED, RANK_DEFICIENT
+from hpcgen.methods.epistasis.pair_test import CELL_BITS, DESIGN, full_rank
 
 MAX_STEPS = 15
 CONVERGED_STEP = 1e-4
@@ -20,19 +21,16 @@ MAX_POLISHING_STEPS = 10  # rounding can keep an ill-conditioned fit above POLIS
 _vector = stack_array(np.float64, 4)
 _matrix = stack_array(np.float64, 4, 4)
 
-# A set of cells is a bit mask, in which cell ab is bit 3a + b.
-_DESIGN = np.array([(1, a, b, a * b) for a in range(3) for b in range(3)])
-_BITS = 1 << np.arange(9)
-_FULL_RANK = np.linalg.matrix_rank((np.arange(512)[:, None] & _BITS > 0)[:, :, None] * _DESIGN) == 4
+_FULL_RANK = full_rank()
 
 
 def _extreme_directions() -> np.ndarray:
     """The cells where x . d is positive and negative, for each d that is zero on three cells."""
     found = set()
-    for cells in itertools.combinations(_DESIGN, 3):
+    for cells in itertools.combinations(DESIGN, 3):
         if np.linalg.matrix_rank(cells) == 3:
-            values = _DESIGN @ np.linalg.svd(cells)[2][-1]
-            up, down = _BITS[values > 1e-9].sum(), _BITS[values < -1e-9].sum()
+            values = DESIGN @ np.linalg.svd(cells)[2][-1]
+            up, down = CELL_BITS[values > 1e-9].sum(), CELL_BITS[values < -1e-9].sum()
             found |= {(up, down), (down, up)}
     return np.array(sorted(found), np.int32).T.copy()
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgen.kernels.device import Device, Footprint, Operand
+from hpcgen.kernels.device import Footprint, Operand
 from hpcgen.kernels.packing import Block
-from hpcgen.methods.epistasis import logistic
+from hpcgen.methods.epistasis.pair_test import RECORD, PairTest
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 512, 4096
-_LARGEST_TASK = 2**40  # pairs x samples: a few seconds of one core
+LARGEST_BLOCK = 4096
 _RESCORING_BYTES = 6 * 2**20  # for a thread's batch of candidates and their records
 
 
@@ -25,10 +24,11 @@ class PairPlan:
     block: int
 
     @classmethod
-    def for_shape(cls, n_variants: int, n_samples: int) -> "PairPlan":
+    def for_shape(cls, n_variants: int, n_samples: int, limits: tuple[int, int]) -> "PairPlan":
         """Large blocks are packed less often, and small ones share out better."""
-        ideal = min(8 * math.isqrt(n_variants), math.isqrt(_LARGEST_TASK // n_samples))
-        block = 1 << (min(max(ideal, SMALLEST_BLOCK), LARGEST_BLOCK).bit_length() - 1)
+        smallest, largest_task = limits  # which keep a task to a few seconds of one core
+        ideal = min(8 * math.isqrt(n_variants), math.isqrt(largest_task // n_samples))
+        block = 1 << (min(max(ideal, smallest), LARGEST_BLOCK).bit_length() - 1)
         return cls(n_variants, block)
 
     @property
@@ -51,28 +51,28 @@ class PairPlan:
         return range(start, min(start + self.block, self.n_variants))
 
 
-def thread_bytes(device: Device, slab: int, n_samples: int) -> Footprint:
+def thread_bytes(test: PairTest, slab: int, n_samples: int) -> Footprint:
     """The most that a thread needs when it works on slabs of so many variants."""
     packing = slab * (n_samples * 5 // 8 + 100)  # .bed rows, and three planes
-    host, own = device.thread_bytes(slab, n_samples)
+    host, own = test.thread_bytes(slab, n_samples)
     return Footprint(host + packing + _RESCORING_BYTES, own)
 
 
 class PairSearch:
     """A job for runtime.search. Blocks are cut into slabs, of a size that fits the memory."""
 
-    record_type = logistic.RECORD
+    record_type = RECORD
 
     def __init__(
         self,
         plan: PairPlan,
         load: Callable[[range], Block],
-        device: Device,
+        test: PairTest,
         slab: int,
         cache_bytes: int,
     ) -> None:
         self.n_tasks, self.n_tests = plan.n_tasks, math.comb(plan.n_variants, 2)
-        self._plan, self._load, self._device, self._slab = plan, load, device, slab
+        self._plan, self._load, self._test, self._slab = plan, load, test, slab
         self._latest = threading.local()  # a thread's next task mostly has the same rows
         self._cache: dict[int, Operand] = {}
         self._cache_room = cache_bytes
@@ -96,8 +96,7 @@ class PairSearch:
         same = rows == columns
         tally["tests"] += math.comb(len(rows), 2) if same else len(rows) * len(columns)
         sides = self._rows(rows), self._columns(columns)
-        for pairs, tables in self._device.screen_pairs(*sides, same, "logistic", cutoff):
-            records = logistic.score(pairs, tables, cutoff(), tally)
+        for records in self._test.records(*sides, same, cutoff, tally):
             records["index"] += np.array([rows.start, columns.start], np.int32)
             yield records
 
@@ -107,7 +106,7 @@ class PairSearch:
     def _rows(self, variants: range) -> Operand:
         if getattr(self._latest, "variants", None) != variants:
             self._latest.variants = self._latest.rows = None  # free before allocating
-            self._latest.rows = self._device.rows(self._load(variants))
+            self._latest.rows = self._test.rows(self._load(variants))
             self._latest.variants = variants
         return self._latest.rows
 
@@ -115,7 +114,7 @@ class PairSearch:
         """The cache favours the last slabs, which every later row needs too."""
         if (columns := self._cache.get(variants.start)) is not None:
             return columns
-        columns = self._device.columns(self._load(variants))
+        columns = self._test.columns(self._load(variants))
         with self._cache_lock:
             if variants.start not in self._cache:
                 self._cache[variants.start] = columns

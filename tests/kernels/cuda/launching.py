@@ -24,7 +24,7 @@ def on_gpu(kind="double", then="", memory=None, **machine):
     lines = ["from hpcgen.cli.main import main", then, "main()"]
     if kind == "real":
         env = {"CUPY_GPU_MEMORY_LIMIT": str(memory)} if memory else {}
-        return {"program": ("-c", "\n".join(lines)), "env": env}
+        return {"default_device": True, "program": ("-c", "\n".join(lines)), "env": env}
     machine |= {"memory": memory} if memory else {}
     lines.insert(0, f"from tests.kernels.cuda import double; double.install(**{machine})")
-    return {"program": ("-c", "\n".join(lines))}
+    return {"default_device": True, "program": ("-c", "\n".join(lines))}

@@ -1,0 +1,126 @@
+"""The genotype input, on the root. A format without random access is converted to HDF5 once."""
+
+import contextlib
+import json
+import logging
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hpcgen import storage
+from hpcgen.analyses.options import GenotypeInput
+from hpcgen.analyses.session import Session
+from hpcgen.errors import InputError
+from hpcgen.io import formats, genotypes, hdf5
+from hpcgen.io.genotypes import Batch, Genotypes, Roster, Stream
+from hpcgen.runtime.parts import has_plan
+from hpcgen.runtime.progress import Progress
+from hpcgen.units import MIB, counted
+
+log = logging.getLogger(__name__)
+
+_WORTH_KEEPING = 16 * MIB  # a converted file that a failed command leaves for the corrected one
+
+
+class Reading:
+    """Shows the progress of one pass over some files, and ends it if the user interrupts."""
+
+    def __init__(self, session: Session, path: Path) -> None:
+        self._session = session
+        self._megabytes = max(1, path.stat().st_size if path.is_file() else 0) / 1e6
+        self.progress = Progress("MB", self._megabytes, session.options.quiet)
+
+    def report(self, share: float) -> None:
+        self.progress.advance(share * self._megabytes - self.progress.done)
+        self._session.stopper.raise_if_interrupted()
+
+
+class Input:
+    """The samples are known at once, so that a fault in a table shows before a long conversion."""
+
+    def __init__(self, session: Session, source: GenotypeInput, keeps_conversion: bool) -> None:
+        """If it keeps_conversion, that lies in PREFIX.parts/ until the search there is done."""
+        self._session, self._files = session, formats.files(source.format, source.path)
+        self._kept = session.path(".parts") / "genotypes.h5"
+        self._keeps = keeps_conversion and not session.options.dry_run
+        self._origin = _origin(source.format, self._files)
+        self._reading = Reading(session, self.path)
+        session.cleanup.enter_context(self._reading.progress)
+        if self._keeps:
+            session.cleanup.push(self._tidy)
+        if keeps_conversion and not session.options.restart and self._is_converted():
+            log.info("Reading %s, which an earlier run converted from %s.", self._kept, self.path)
+            self._opened: Genotypes | Stream = replace(hdf5.read(self._kept), sample_file=self.path)
+        else:
+            folder = session.options.out.parent
+            self._opened = formats.read(source.format, source.path, folder, self._reading.report)
+        if isinstance(self._opened, Genotypes):
+            self._announce(len(self._opened.variants))
+
+    @property
+    def path(self) -> Path:
+        return self._files[0]
+
+    @property
+    def roster(self) -> Roster:
+        return self._opened
+
+    @property
+    def is_stream(self) -> bool:
+        return isinstance(self._opened, Stream)
+
+    def genotypes(self) -> Genotypes:
+        if isinstance(self._opened, Stream):
+            path = self._kept if self._keeps else self._session.scratch_file()
+            with storage.writing(path.parent):
+                path.parent.mkdir(exist_ok=True)
+            storage.remove_drafts(path)
+            log.info("Converting %s to HDF5%s.", self.path, f", as {path}" * self._keeps)
+            hdf5.write(path, self._opened.samples, self.batches(), self._origin)
+            self._opened = replace(hdf5.read(path), sample_file=self._opened.sample_file)
+        return self._opened
+
+    def batches(self) -> Iterator[Batch]:
+        """The one pass over a stream."""
+        assert isinstance(self._opened, Stream)
+        n_variants, notes = 0, Counter[str]()
+        with self._reading.progress:
+            for batch in self._opened.batches:
+                n_variants += len(batch.variants)
+                genotypes.check_size(self.path, n_variants, 1)
+                notes.update(batch.notes)
+                yield batch
+        genotypes.check_size(self.path, n_variants, 1)
+        self._announce(n_variants)
+        for note, count in (+notes).items():
+            log.warning("%s has %s %s.", self.path, counted(count, "variant"), note)
+
+    def _announce(self, n_variants: int) -> None:
+        sizes = counted(n_variants, "variant"), counted(len(self._opened.samples), "sample")
+        log.info("%s: %s and %s.", self.path, *sizes)
+
+    def _is_converted(self) -> bool:
+        try:
+            return hdf5.read_origin(self._kept) == self._origin
+        except storage.NewerFormatError:
+            raise
+        except InputError:
+            return False
+
+    def _tidy(self, failure: type | None, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            if not has_plan(self._kept.parent):
+                with contextlib.suppress(FileNotFoundError):
+                    if not failure or self._kept.stat().st_size < _WORTH_KEEPING:
+                        self._kept.unlink()
+                self._kept.parent.rmdir()
+
+
+def _origin(option: str, files: list[Path]) -> str:
+    """Tells whether files have changed, without reading them. A pipe always has."""
+    if not all(map(Path.is_file, files)):
+        return secrets.token_hex()
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return json.dumps([option, [str(path.resolve()) for path in files], stamps])

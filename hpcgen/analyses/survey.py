@@ -1,0 +1,71 @@
+"""Passes over the calls, shared among all ranks and their threads."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from hpcgen.analyses.session import Session
+from hpcgen.io import codes
+from hpcgen.io.genotypes import Calls
+from hpcgen.kernels import packing
+from hpcgen.runtime.comm import Communicator
+
+T = TypeVar("T")
+
+_SLAB_BYTES = 2**20  # of calls, read at once by a thread
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Every rank calls these methods, and the root gets their results."""
+
+    session: Session
+    comm: Communicator
+    n_threads: int
+
+    def missing_calls(self, calls: Calls, variants: np.ndarray) -> np.ndarray:
+        """For each sample, among these variants."""
+
+        def count(rows: np.ndarray) -> np.ndarray:
+            is_missing = codes.decode(rows, calls.n_samples) == codes.MISSING
+            return is_missing.sum(axis=0, dtype=np.int32)
+
+        none = np.zeros(calls.n_samples, np.int32)
+        mine = self.comm.everywhere(lambda: sum(self._slabs(calls, variants, count), none))
+        return sum(self.comm.gather(mine), none)
+
+    def genotype_counts(
+        self, calls: Calls, variants: np.ndarray, is_analysed: np.ndarray
+    ) -> tuple[np.ndarray, str]:
+        """See packing.count_calls; and a digest of these variants' calls."""
+        classes = packing.Classes.from_labels(np.where(is_analysed, 0, -1))
+
+        def count(rows: np.ndarray) -> tuple[np.ndarray, int]:
+            return packing.count_calls(rows, classes), zlib.crc32(rows.data)
+
+        mine = self.comm.everywhere(lambda: list(self._slabs(calls, variants, count)))
+        slabs = [slab for share in self.comm.gather(mine) for slab in share]
+        counts = np.concatenate([np.empty((0, 3), np.int32), *(counts for counts, _ in slabs)])
+        return counts, hashlib.sha256(repr([crc for _, crc in slabs]).encode()).hexdigest()
+
+    def _slabs(
+        self, calls: Calls, variants: np.ndarray, look: Callable[[np.ndarray], T]
+    ) -> Iterator[T]:
+        """What look sees in each of this rank's slabs, in order."""
+        length, rank, size = max(1, _SLAB_BYTES // calls.row_bytes), self.comm.rank, self.comm.size
+        starts = range(0, len(variants), length)
+        mine = starts[len(starts) * rank // size : len(starts) * (rank + 1) // size]
+        n_threads = min(self.n_threads, _MOST_THREADS)
+        with ThreadPoolExecutor(n_threads) as threads:
+            for at in range(0, len(mine), 4 * n_threads):
+                self.session.stopper.raise_if_interrupted()
+                slabs = (
+                    variants[start : start + length] for start in mine[at : at + 4 * n_threads]
+                )
+                yield from threads.map(lambda slab: look(calls.read(slab)), slabs)

@@ -1,0 +1,41 @@
+"""Each input option's files and reader."""
+
+from pathlib import Path
+
+from hpcgen.io import hdf5, matrices, ped, pgen, plink, vcf
+from hpcgen.io.genotypes import Genotypes, Stream
+from hpcgen.io.text import Report
+
+_FILESETS = {
+    "bfile": plink.SUFFIXES,
+    "pfile": pgen.SUFFIXES,
+    "file": ped.PED_SUFFIXES,
+    "tfile": ped.TPED_SUFFIXES,
+}
+
+
+def files(option: str, path: Path) -> list[Path]:
+    """The one with the calls comes first."""
+    return plink.fileset(path, _FILESETS[option]) if option in _FILESETS else [path]
+
+
+def is_matrix(option: str, path: Path) -> bool:
+    return option == "matrix" or (option == "h5" and matrices.is_stored_matrix(path))
+
+
+def read(option: str, path: Path, folder: Path, report: Report) -> Genotypes | Stream:
+    """A Stream, which may use folder for scratch, unless the calls can be read in any order."""
+    if is_matrix(option, path):
+        return matrices.as_genotypes(matrices.read(path, report))
+    match option:
+        case "bfile":
+            return plink.read(path, folder, report)
+        case "pfile":
+            return pgen.read(path, report)
+        case "file":
+            return ped.read_ped(path, folder, report)
+        case "tfile":
+            return ped.read_tped(path, report)
+        case "vcf":
+            return vcf.read(path, report)
+    return hdf5.read(path)

@@ -1,0 +1,130 @@
+"""A large table of numbers, in blocks: by Arrow where it is regular, else by the plain reader."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.errors import InputError
+from hpcgen.io import tables
+from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, parse_number
+from hpcgen.io.tables import SPACES
+from hpcgen.io.text import Lines, Report, quoted
+
+# Over a column of names, these show a header even if the other columns are named by numbers.
+_CORNERS = {"", "id", "name", "snp", "rs", "rsid", "marker", "variant", "gene", "probe", "feature"}
+_FEWEST_NUMBERED = 6  # columns called 0, 1, 2... or 1, 2, 3... that cannot be mistaken for data
+_MISSING_SPELLINGS = [f(word) for word in MISSING_WORDS for f in (str.lower, str.upper)] + ["NaN"]
+
+Block = tuple[list[str] | None, np.ndarray]  # the rows' names, and float64 with NaN for missing
+
+
+class NumericTable:
+    """A first row and a first column are names if they are mostly words."""
+
+    def __init__(self, path: Path, report: Report | None = None) -> None:
+        self.table = table = tables.open_table(path, _is_header, has_titles=False, report=report)
+        corner = table.header[0].lstrip("#").lower() if table.header else None
+        self.has_names = corner in _CORNERS or _mostly_words([cells[0] for cells in table.head])
+        self.column_names = table.header and table.header[self.has_names :]
+        self.n_columns = table.width - self.has_names
+        cells = (cell for row in table.head for cell in row[self.has_names :][:1000])
+        self._commas = table.separator != "," and has_decimal_commas(cells, table.separator)
+
+    def blocks(self) -> Iterator[Block]:
+        for batch in self.table.batches:
+            block = self.quickly(batch[1]) or self.plainly(batch)
+            if len(block[1]):
+                yield block
+
+    def plainly(self, batch: Lines) -> Block:
+        names, values = [], []
+        for number, cells in self.table.rows(batches=iter([batch])):
+            names.append(cells[0])
+            texts = cells[self.has_names : self.table.width]
+            meanings = {text: self._number(text) for text in set(texts)}
+            if None in meanings.values():
+                column = next(i for i, text in enumerate(texts) if meanings[text] is None)
+                raise InputError(
+                    f"{self.table.path}, line {number}, column {1 + self.has_names + column}: "
+                    f"{quoted(texts[column])} is not a finite number. Correct it, or write NA."
+                )
+            values.append(np.array(list(map(meanings.__getitem__, texts)), np.float64))
+        return names if self.has_names else None, np.reshape(values, (-1, self.n_columns))
+
+    def quickly(self, lines: list[str]) -> Block | None:
+        """None unless every line is regular. All cells go to Arrow as a single column."""
+        separator, names = self.table.separator, None
+        if separator == SPACES:
+            lines = [
+                " ".join(line.split()) if "\t" in line or "  " in line else line.strip()
+                for line in lines
+            ]
+        elif len(self.table.head[0]) == self.table.width + 1:
+            lines = [line.removesuffix(separator) for line in lines]
+        if self.has_names:
+            starts, _, rests = zip(*(line.partition(separator) for line in lines), strict=True)
+            names, lines = list(map(str.strip, starts)), list(rests)
+            if '"' in "".join(names):
+                if any(name.count('"') % 2 for name in names):
+                    return None
+                names = [tables.split(name or " ", "\t")[0] for name in names]
+        if set(map(str.count, lines, itertools.repeat(separator))) != {self.n_columns - 1}:
+            return None
+        cells = "\n".join([*lines, ""]).replace(separator, "\n")
+        values = _convert(cells.encode(), "," if self._commas else ".")
+        if values is None or len(values) != len(lines) * self.n_columns:
+            return None
+        values = values.reshape(len(lines), self.n_columns)
+        return None if np.isnan(values[:, 0]).any() and _has_blank(values) else (names, values)
+
+    def _number(self, text: str) -> float | None:
+        # Decimal commas may first show below the rows that were looked at.
+        return parse_number(text, self._commas or (self.table.separator == ";" and "," in text))
+
+
+def _has_blank(values: np.ndarray) -> bool:
+    """A line of separators alone is no row, which only the plain reader can tell."""
+    return bool(np.isnan(values).all(axis=1).any())
+
+
+def _convert(cells: bytes, decimal_point: str) -> np.ndarray | None:
+    import pyarrow
+    from pyarrow import csv
+
+    try:
+        column = csv.read_csv(
+            pyarrow.BufferReader(cells),
+            csv.ReadOptions(use_threads=False, block_size=len(cells) + 1, column_names=["cell"]),
+            csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types={"cell": pyarrow.float64()},
+                null_values=_MISSING_SPELLINGS,
+                decimal_point=decimal_point,
+            ),
+        )["cell"].combine_chunks()
+    except pyarrow.ArrowInvalid:
+        return None
+    # Arrow's own to_numpy would import pandas.
+    present, data = column.buffers()
+    values = np.frombuffer(data, np.float64, len(column))
+    if not np.isfinite(values).all():
+        return None
+    if column.null_count:
+        bits = np.unpackbits(np.frombuffer(present, np.uint8), count=len(column), bitorder="little")
+        values = np.where(bits, values, np.nan)
+    return values
+
+
+def _mostly_words(cells: list[str]) -> bool:
+    sample = cells[:1000]
+    return 2 * sum(parse_number(cell.replace(",", ".")) is None for cell in sample) > len(sample)
+
+
+def _is_header(cells: list[str]) -> bool:
+    if len(cells) > 1 and cells[0].lstrip("#").lower() in _CORNERS and all(cells[1:]):
+        return True
+    if len(cells) >= _FEWEST_NUMBERED and cells[0] in ("0", "1"):
+        return all(cell == str(i) for i, cell in enumerate(cells, int(cells[0])))
+    return _mostly_words(cells[1:] or cells)

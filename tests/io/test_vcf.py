@@ -1,0 +1,82 @@
+import gzip
+import os
+
+import numpy as np
+import pgenlib
+import pytest
+
+from hpcgen.errors import InputError
+from tests.io.reading import read_all
+from tests.io.writers import bgzip
+
+HEADER = "##fileformat=VCFv4.2\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b_1 c d\n"
+GOOD = "1 5 x A G . . . GT 0/0 0/1 1/1 0/1\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(records, change=bytes, header=HEADER):
+        (tmp_path / "x").write_bytes(change((header + records).replace(" ", "\t").encode()))
+        return read_all("vcf", tmp_path / "x")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("record", "a1", "copies"),
+    [
+        ("G . . . GT 0|1 1|0 .|. 1|1", "G", [1, 1, -1, 2]),
+        ("G . . . GT 0/. ./1 . 0/0", "G", [-1, -1, -1, 0]),
+        ("G . . . GT 1 0 . 0/1", "G", [2, 0, -1, 1]),
+        ("G . . . GT 1 0 . 1", "G", [2, 0, -1, 2]),
+        ("G 5 q10 DP=x GT:AD:DP 0/1:oops:3 ./. 1/1:1,2 0/0", "G", [1, -1, 2, 0]),
+        ("G,T . . . GT 0/2 2/2 1/2 0/1", "T", [1, 2, -1, -1]),
+        ("G,T . . . GT 1 2/. 0 1/2", "G", [2, -1, 0, -1]),
+        ("G,T . . . GT 0/1 0/2 0/0 0/0", "G", [1, -1, 0, 0]),
+        (". . . . GT 0/0 0/0 ./. 0/0", ".", [0, 0, -1, 0]),
+        ("G . . . DS 0.1 1 2 0", "G", [-1] * 4),
+    ],
+)
+def test_calls(read, record, a1, copies):
+    samples, variants, found = read(f"{GOOD}chr2 9 . A {record}\n")
+    assert samples.iid.tolist() == ["a", "b_1", "c", "d"]
+    assert (variants.id[1], variants.a1[1], found[1].tolist()) == (f"chr2:9:A:{a1}", a1, copies)
+
+
+@pytest.mark.parametrize(
+    ("records", "change", "message"),
+    [
+        ("1 5 x A G . . . DS 0 1 2 1\n", bytes, "no GT field"),
+        (GOOD + "\n\n" + GOOD[:-5] + "\n" + GOOD, bytes, "line 6 cannot be read"),
+        (GOOD + "2" + GOOD[1:].replace("1/1", "x/1") + GOOD, bytes, "line 4 cannot be read"),
+        (GOOD + "1 5 x A G\n" + GOOD, bytes, "line 4 cannot be read"),
+        (GOOD.replace("1/1", "0/1/1") + GOOD, bytes, "line 3 .* polyploids"),
+        (GOOD.replace("\n", " 0/0\n") * 2, bytes, "has 14 fields where the header has 13"),
+        (GOOD * 2, lambda data: data[:-9], "line 4 has 11 fields"),
+        (GOOD * 2, lambda data: data[:-3], "line 4 ends in the middle of a call"),
+        (GOOD * 2, lambda data: data[:-2], "line 4"),
+        (GOOD * 2, lambda data: data[:21], "cut short before its #CHROM"),
+        (GOOD * 9, lambda data: gzip.compress(data)[:-12], "cut short"),
+        (GOOD * 9, lambda data: bgzip(data)[:-28], "end-of-file mark"),
+        (GOOD, lambda data: data.replace(b"\t", b" "), "line 2 .* separated by tabs"),
+        ("", lambda data: data.partition(b"\tFORMAT")[0], "no samples"),
+    ],
+)
+def test_faults_are_named(read, records, change, message):
+    with pytest.raises(InputError, match=message):
+        read(records, change)
+
+
+def test_a_pgen_with_several_alts_follows_the_same_rule(tmp_path):
+    with pgenlib.PgenWriter(os.fsencode(tmp_path / "x.pgen"), 4, 2, False, 3) as writer:
+        writer.append_alleles(np.int32([0, 1, 0, 0, 1, 1, -9, -9]))
+        writer.append_alleles(np.int32([0, 2, 2, 2, 1, 2, 0, 1]), allele_ct=3)
+    (tmp_path / "x.pvar").write_text("#CHROM POS ID REF ALT\n1 5 x A G\n1 9 . A G,T\n")
+    (tmp_path / "x.psam").write_text("#IID\na\nb\nc\nd\n")
+    _, variants, copies = read_all("pfile", tmp_path / "x.psam")
+    assert variants.id.tolist() == ["x", "1:9:A:T"]
+    assert copies.tolist() == [[1, 0, 2, -1], [1, 2, -1, -1]]
+
+    (tmp_path / "x.psam").write_text("#IID\na\nb\nc\n")
+    with pytest.raises(InputError, match=r"does not fit .* 3 samples"):
+        read_all("pfile", tmp_path / "x")
