@@ -17,6 +17,7 @@ import numpy as np
 from hpcgen.errors import HpcgenError, InputError
 
 DRAFT_SUFFIX = ".tmp"
+_WRITE_BEHIND = 2**25  # bytes
 _H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -87,6 +88,7 @@ class _Sink(io.FileIO):
     """
 
     failure: OSError | None = None
+    _unflushed = 0
 
     def write(self, data: Any) -> int:
         rest = memoryview(data).cast("B")
@@ -94,6 +96,11 @@ class _Sink(io.FileIO):
         try:
             while rest and not self.failure:
                 rest = rest[super().write(rest) :]
+            self._unflushed += size
+            if self._unflushed > _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+                self._unflushed = 0
+                with contextlib.suppress(OSError):  # starts the disk now, not in the last fsync
+                    os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         except OSError as error:
             self.failure = error
         return size

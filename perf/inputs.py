@@ -70,6 +70,12 @@ def vcf() -> None:
         race(what, convert("vcf", path), "bcftools", lambda peer=peer: on_one_core(peer), 1.5)
 
 
+def bcf() -> None:
+    path = recoded(simulated(30_000, 5000, 0.01), ".vcf", "vcf-iid")
+    subprocess.run(["bcftools", "view", "-Ob", "-o", "calls.bcf", path], cwd=WORK, check=True)
+    report("The same as BCF", f"{on_one_core(convert('vcf', 'calls.bcf')):.1f} s")
+
+
 def csv() -> None:
     """Our whole command, which also writes HDF5, against the call of read_csv alone."""
     os.sched_setaffinity(0, CORES[:1])
@@ -104,7 +110,7 @@ def growth() -> None:
         report(f"--{option}", "; ten times the input: ".join(figures))
 
 
-SECTIONS = {f.__name__: f for f in (bed, vcf, csv, growth)}
+SECTIONS = {f.__name__: f for f in (bed, vcf, bcf, csv, growth)}
 
 if __name__ == "__main__":
     if not all(map(shutil.which, ("plink1.9", "bcftools", "bgzip"))):

@@ -21,6 +21,7 @@ MAX_VARIANTS = 2**31 - 1
 PAGE_BYTES = 2**18  # calls are read, and chunked in HDF5, in pages of about this size
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
 BATCH_CALLS = 2**20  # are unpacked at a time
+NO_GT = "with no GT field, so all their calls are missing"
 SEVERAL_ALTS = "with several ALT alleles: the commonest is counted, and calls with another missing"
 
 
@@ -52,6 +53,11 @@ class Samples(_Columns):
     iid: np.ndarray
     sex: np.ndarray
     phenotype: np.ndarray  # as written; io/traits.py gives it a meaning
+
+    @classmethod
+    def named(cls, iids: list[str]) -> "Samples":
+        blank = np.full(len(iids), "", TEXT)
+        return cls(blank, np.array(iids, TEXT), blank, blank)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -29,33 +28,27 @@ def run(
     command = [sys.executable, "-P", "-m", __name__, call]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     failures: list[BaseException] = []
-    with tempfile.TemporaryFile() as errors:
-        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
-        process = subprocess.Popen(command, env=environment, **pipes)
-        assert process.stdout
-        feeder = threading.Thread(target=_feed, args=(feed, process.stdin, failures), daemon=True)
-        feeder.start()
-        try:
-            while (message := _receive(process.stdout))[0] == _ITEM:
-                yield message[1]
-        finally:
-            process.kill()
-            process.stdout.close()
-            process.wait()
-        if message[0] == _END:
-            feeder.join()
-        if failures:  # which the reader saw only as an early end
-            raise failures[0]
-        if message[0] == _FAILURE:
-            raise message[1] or InputError(
-                f"{path} crashed the library that reads it, so it is probably damaged. "
-                "Check it with the program that wrote it, or copy it again."
-            )
-
-
-def library_messages() -> str:
-    """In a reader: all that has been written to standard error."""
-    return os.pread(2, 2**12, 0).decode(errors="replace")
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(command, env=environment, **pipes)
+    assert process.stdout
+    feeder = threading.Thread(target=_feed, args=(feed, process.stdin, failures), daemon=True)
+    feeder.start()
+    try:
+        while (message := _receive(process.stdout))[0] == _ITEM:
+            yield message[1]
+    finally:
+        process.kill()
+        process.stdout.close()
+        process.wait()
+    if message[0] == _END:
+        feeder.join()
+    if failures:  # which the reader saw only as an early end
+        raise failures[0]
+    if message[0] == _FAILURE:
+        raise message[1] or InputError(
+            f"{path} crashed the library that reads it, so it is probably damaged. "
+            "Check it with the program that wrote it, or copy it again."
+        )
 
 
 def _receive(pipe: IO[bytes]) -> tuple[int, Any]:

@@ -7,7 +7,6 @@ import numpy as np
 from hpcgen.io import tables
 from hpcgen.io.genotypes import BATCH_LINES, Roster
 from hpcgen.io.sample_tables import SampleTable
-from hpcgen.io.text import each_line
 
 
 def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
@@ -26,7 +25,7 @@ def listed_variants(path: Path, ids: np.ndarray) -> np.ndarray:
     table = tables.open_table(path, lambda cells: False, may_be_empty=True)
     words: set[str] = set()
     cells: dict[str, list[str]] = {}  # of lines with a separator, which may be part of one ID
-    for _, line in each_line(table.batches):
+    for _, line in table.lines():
         words.update(tables.split(line, tables.SPACES))
         if table.separator != tables.SPACES and table.separator in line:
             cells[line.strip()] = tables.split(line, table.separator)

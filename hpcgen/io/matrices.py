@@ -12,7 +12,7 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, isolated
-from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream, Variants
+from hpcgen.io.genotypes import Batch, Samples, Stream, Variants
 from hpcgen.io.numeric_tables import Block, NumericTable
 from hpcgen.io.text import Report, quoted, reading
 
@@ -96,8 +96,7 @@ def as_genotypes(matrix: Matrix) -> Stream:
                 Variants.named(zero, [0] * len(names), names, one, zero), codes.encode(copies)
             )
 
-    blank = np.full(matrix.n_columns, "", TEXT)
-    samples = Samples(blank, np.array(matrix.column_names, TEXT), blank, blank)
+    samples = Samples.named(matrix.column_names)
     return Stream(samples, matrix.path, batches=batches())
 
 

@@ -1,7 +1,11 @@
-"""A large table of numbers, in blocks: by Arrow where it is regular, else by the plain reader."""
+"""A large table of numbers, in blocks.
 
-import itertools
+Where it is regular, a kernel splits it and converts the short decimals, and Arrow converts the
+other cells. Anything else goes to the plain reader, which has the last word.
+"""
+
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +13,8 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import tables
 from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, parse_number
-from hpcgen.io.tables import SPACES
-from hpcgen.io.text import Lines, Report, quoted
+from hpcgen.io.text import Chunk, Report, quoted
+from hpcgen.kernels import parsing
 
 # Over a column of names, these show a header even if the other columns are named by numbers.
 _CORNERS = {"", "id", "name", "snp", "rs", "rsid", "marker", "variant", "gene", "probe", "feature"}
@@ -33,14 +37,14 @@ class NumericTable:
         self._commas = table.separator != "," and has_decimal_commas(cells, table.separator)
 
     def blocks(self) -> Iterator[Block]:
-        for batch in self.table.batches:
-            block = self.quickly(batch[1]) or self.plainly(batch)
+        for chunk in self.table.chunks:
+            block = self.quickly(chunk) or self.plainly(chunk)
             if len(block[1]):
                 yield block
 
-    def plainly(self, batch: Lines) -> Block:
+    def plainly(self, chunk: Chunk) -> Block:
         names, values = [], []
-        for number, cells in self.table.rows(batches=iter([batch])):
+        for number, cells in replace(self.table, chunks=iter([chunk])).rows():
             names.append(cells[0])
             texts = cells[self.has_names : self.table.width]
             meanings = {text: self._number(text) for text in set(texts)}
@@ -53,51 +57,36 @@ class NumericTable:
             values.append(np.array(list(map(meanings.__getitem__, texts)), np.float64))
         return names if self.has_names else None, np.reshape(values, (-1, self.n_columns))
 
-    def quickly(self, lines: list[str]) -> Block | None:
-        """None unless every line is regular. All cells go to Arrow as a single column."""
-        separator, names = self.table.separator, None
-        if separator == SPACES:
-            lines = [
-                " ".join(line.split()) if "\t" in line or "  " in line else line.strip()
-                for line in lines
-            ]
-        elif len(self.table.head[0]) == self.table.width + 1:
-            lines = [line.removesuffix(separator) for line in lines]
-        if self.has_names:
-            starts, _, rests = zip(*(line.partition(separator) for line in lines), strict=True)
-            names, lines = list(map(str.strip, starts)), list(rests)
-            if '"' in "".join(names):
-                if any(name.count('"') % 2 for name in names):
-                    return None
-                names = [tables.split(name or " ", "\t")[0] for name in names]
-        if set(map(str.count, lines, itertools.repeat(separator))) != {self.n_columns - 1}:
+    def quickly(self, chunk: Chunk) -> Block | None:
+        text, decimal = chunk.text + "\n" * (not chunk.text.endswith("\n")), ".,"[self._commas]
+        marks = parsing.Marks(ord(self.table.separator), ord(decimal))
+        if not (cells := parsing.split_cells(text.encode(), marks, self.has_names, self.n_columns)):
             return None
-        cells = "\n".join([*lines, ""]).replace(separator, "\n")
-        values = _convert(cells.encode(), "," if self._commas else ".")
-        if values is None or len(values) != len(lines) * self.n_columns:
-            return None
-        values = values.reshape(len(lines), self.n_columns)
-        return None if np.isnan(values[:, 0]).any() and _has_blank(values) else (names, values)
+        if len(cells.other_places):
+            others = _convert(cells.others, decimal)
+            if others is None or len(others) != len(cells.other_places):
+                return None
+            cells.values.reshape(-1)[cells.other_places] = others
+            if np.isnan(cells.values).all(axis=1).any():  # separators alone make no row
+                return None
+        names = [name.strip() for name in str(cells.names.data, "utf-8").split("\n")[:-1]]
+        return names if self.has_names else None, cells.values
 
     def _number(self, text: str) -> float | None:
         # Decimal commas may first show below the rows that were looked at.
         return parse_number(text, self._commas or (self.table.separator == ";" and "," in text))
 
 
-def _has_blank(values: np.ndarray) -> bool:
-    """A line of separators alone is no row, which only the plain reader can tell."""
-    return bool(np.isnan(values).all(axis=1).any())
-
-
-def _convert(cells: bytes, decimal_point: str) -> np.ndarray | None:
+def _convert(cells: np.ndarray, decimal_point: str) -> np.ndarray | None:
+    """cells has the bytes of a line for each."""
     import pyarrow
     from pyarrow import csv
 
     try:
         column = csv.read_csv(
-            pyarrow.BufferReader(cells),
+            pyarrow.BufferReader(pyarrow.py_buffer(cells)),
             csv.ReadOptions(use_threads=False, block_size=len(cells) + 1, column_names=["cell"]),
-            csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False),
+            csv.ParseOptions(delimiter="|", quote_char=False, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types={"cell": pyarrow.float64()},
                 null_values=_MISSING_SPELLINGS,

@@ -3,7 +3,6 @@
 They name no A1, so the minor allele is counted, as in PLINK; of equals, the first by name.
 """
 
-import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -161,9 +160,8 @@ def _read_map(path: Path) -> Variants:
 
 def _read_ped_samples(path: Path) -> tuple[Samples, np.ndarray]:
     """A pass of its own, so that a fault in the trait is known before the calls are parsed."""
-    with contextlib.closing(line_batches(path)) as batches:  # type: ignore[type-var]
-        starts = (
-            (numbers, [" ".join(line.split(None, 6)[:6]) for line in lines])
-            for numbers, lines in batches
-        )
-        return plink.read_fam(path, starts)
+    starts = (
+        (numbers, [" ".join(line.split(None, 6)[:6]) for line in lines])
+        for numbers, lines in line_batches(path)
+    )
+    return plink.read_fam(path, starts)

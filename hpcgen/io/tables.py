@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen.errors import InputError
-from hpcgen.io.text import Lines, Report, each_line, line_batches
+from hpcgen.io.text import Chunk, Report, chunks, each_line
 
 SPACES = " "  # stands for any run of spaces and tabs
 SEPARATORS = ("\t", ";", ",", SPACES)
@@ -26,11 +26,14 @@ class Table:
     header: list[str] | None  # an unnamed column is called ""
     width: int
     head: list[list[str]]  # the cells of the first few rows
-    batches: Iterator[Lines]  # all below the header, to be read once
+    chunks: Iterator[Chunk]  # all below the header, to be read once
 
-    def rows(self, n_needed: int = 0, batches: Iterator[Lines] | None = None) -> Iterator[Row]:
+    def lines(self) -> Iterator[Line]:
+        return each_line(map(Chunk.lines, self.chunks))
+
+    def rows(self, n_needed: int = 0) -> Iterator[Row]:
         """Each line's number and cells: `width` of them, or with n_needed, at least so many."""
-        for number, cells in _rows(self.path, each_line(batches or self.batches), self.separator):
+        for number, cells in _rows(self.path, self.lines(), self.separator):
             if not any(cells):
                 continue
             if len(cells) < (n_needed or self.width) or (not n_needed and any(cells[self.width :])):
@@ -54,15 +57,15 @@ def open_table(
     report: Report | None = None,
 ) -> Table:
     """If it has_titles, lines above the one that is_header are skipped. With none, all are rows."""
-    head, rest = _split_head(line_batches(path, report))
+    head, everything = _peek(chunks(path, report))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
 
     def table(separator: str, header: list[str] | None, width: int, first: int) -> Table:
-        numbers, lines = [n for n, _ in head[first:]], [line for _, line in head[first:]]
-        batches = itertools.chain([(numbers, lines)] if lines else [], rest)
+        header_line = head[first - 1][0] if first else 0
+        below = (c.after(header_line) if c.first <= header_line else c for c in everything)
         rows = [cells for cells in splits[separator][first:] if any(cells)]
-        return Table(path, separator, header, width, rows, batches)
+        return Table(path, separator, header, width, rows, below)
 
     splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
 
@@ -84,16 +87,18 @@ def open_table(
     return table(separator, header, len(header), i + 1)
 
 
-def _split_head(batches: Iterator[Lines]) -> tuple[list[Line], Iterator[Lines]]:
+def _peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
+    """The first few lines, and all the chunks still."""
     head: list[Line] = []
-    size = 0
-    for numbers, lines in batches:
-        for i, line in enumerate(lines):
+    seen, size = [], 0
+    for chunk in unread:
+        seen.append(chunk)
+        for number, line in zip(*chunk.lines(), strict=True):
             if len(head) >= (2 if size > _SNIFFED_CHARACTERS else _SNIFFED_LINES):
-                return head, itertools.chain([(numbers[i:], lines[i:])], batches)
-            head.append((numbers[i], line))
+                return head, itertools.chain(seen, unread)
+            head.append((number, line))
             size += len(line)
-    return head, batches
+    return head, iter(seen)
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -6,9 +6,11 @@ import gzip
 import io
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 from hpcgen.errors import InputError
 
@@ -17,7 +19,7 @@ MAX_LINE = 2**28  # characters
 Report = Callable[[float], None]  # is told the share of an input that has been read
 Lines = tuple[Sequence[int], list[str]]  # their numbers from 1, and their text
 
-_BATCH_CHARACTERS = 2**18
+_BATCH_CHARACTERS = 2**19
 _AS_WINDOWS = "hpcgen-windows-1252"
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -38,8 +40,28 @@ def _decode_as_windows(error: Any) -> tuple[str, int]:
 codecs.register_error(_AS_WINDOWS, _decode_as_windows)
 
 
-def decode(raw: bytes) -> str:
-    return raw.decode("utf-8", _AS_WINDOWS)
+class Chunk(NamedTuple):
+    """Whole lines, each ended by LF unless it is the file's last."""
+
+    first: int  # its number, from 1
+    text: str
+
+    def lines(self) -> Lines:
+        """Those that are not blank, without their ends."""
+        lines = self.text.split("\n")
+        if not lines[-1]:
+            lines.pop()
+        numbers = range(self.first, self.first + len(lines))
+        if all(map(str.strip, lines)):
+            return numbers, lines
+        kept = [i for i, line in enumerate(lines) if line.strip()]
+        return [numbers[i] for i in kept], [lines[i] for i in kept]
+
+    def after(self, number: int) -> "Chunk":
+        """Without the lines up to that one."""
+        n_dropped = max(0, number + 1 - self.first)
+        rest = self.text.split("\n", n_dropped)[n_dropped:]
+        return Chunk(self.first + n_dropped, "".join(rest))
 
 
 @contextlib.contextmanager
@@ -113,57 +135,44 @@ def _check_bgzip_end(descriptor: int, size: int) -> None:
         raise EOFError("bgzip's end-of-file mark is absent")
 
 
-def check_is_text(path: Path, head: bytes) -> None:
+def _as_text(path: Path, stream: io.BufferedReader) -> IO[str]:
+    """UTF-8, UTF-16 or else Windows-1252, with any line ends."""
+    head = stream.peek(1024)[:1024]
     for signature, what in _NOT_TEXT.items():
         if head.startswith(signature):
             raise InputError(f"{path} is {what}.")
-    if b"\0" in head[:1024] and not is_utf16(head):
-        raise InputError(f"{path} is a binary file, not text. Save it as UTF-8 text or CSV.")
-
-
-def is_utf16(head: bytes) -> bool:
-    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-
-
-def as_text(path: Path, stream: io.BufferedReader) -> IO[str]:
-    """UTF-8, UTF-16 or else Windows-1252, with any line ends."""
-    check_is_text(path, head := stream.peek(1024))
-    if is_utf16(head):
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return io.TextIOWrapper(stream, "utf-16")
-    return io.TextIOWrapper(stream, "utf-8-sig", _AS_WINDOWS)
+    if b"\0" in head:
+        raise InputError(f"{path} is a binary file, not text. Save it as UTF-8 text or CSV.")
+    has_mark = head.startswith(codecs.BOM_UTF8)
+    return io.TextIOWrapper(stream, "utf-8-sig" if has_mark else "utf-8", _AS_WINDOWS)
+
+
+def split_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Chunk]:
+    file, first = _as_text(path, stream), 1
+    while text := file.read(_BATCH_CHARACTERS):
+        rest = file.readline(MAX_LINE)
+        n_lines = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+        if len(rest) >= MAX_LINE:
+            raise InputError(
+                f"{path}, line {first + n_lines} is longer than the limit of {MAX_LINE:,} "
+                "characters. Check that this is the right file."
+            )
+        yield Chunk(first, text + rest)
+        first += n_lines + 1
+
+
+def chunks(path: Path, report: Report | None = None) -> Iterator[Chunk]:
+    with open_bytes(path, report) as stream:
+        yield from split_chunks(path, stream)
 
 
 def line_batches(path: Path, report: Report | None = None) -> Iterator[Lines]:
-    """The lines that are not blank, without their ends."""
-    with open_bytes(path, report) as stream:
-        yield from split_lines(path, as_text(path, stream))
+    return (batch for batch in map(Chunk.lines, chunks(path, report)) if batch[1])
 
 
-def split_lines(
-    path: Path, file: IO[str], on_unended_line: Callable[[], None] = lambda: None
-) -> Iterator[Lines]:
-    first = 1
-    while text := file.read(_BATCH_CHARACTERS):
-        rest = file.readline(MAX_LINE)
-        lines = (text + rest).split("\n")
-        if lines[-1]:
-            on_unended_line()
-        else:
-            lines.pop()
-        numbers = range(first, first + len(lines))
-        first = numbers.stop
-        if len(lines[-1]) >= MAX_LINE:
-            raise InputError(
-                f"{path}, line {numbers[-1]} is longer than the limit of {MAX_LINE:,} "
-                "characters. Check that this is the right file."
-            )
-        if all(map(str.strip, lines)):
-            yield numbers, lines
-        elif kept := [i for i, line in enumerate(lines) if line.strip()]:
-            yield [numbers[i] for i in kept], [lines[i] for i in kept]
-
-
-def each_line(batches: Iterator[Lines]) -> Iterator[tuple[int, str]]:
+def each_line(batches: Iterable[Lines]) -> Iterator[tuple[int, str]]:
     for numbers, lines in batches:
         yield from zip(numbers, lines, strict=True)
 

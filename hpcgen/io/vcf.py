@@ -1,131 +1,129 @@
-"""VCF and BCF. This process unpacks and tidies the file, and cyvcf2 parses it in another."""
+"""VCF. Only GT is read, by a kernel: htslib parses every field, which takes many times as long."""
 
 import contextlib
-import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import genotypes, isolated, text, vcf_records
-from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream
-from hpcgen.io.text import Lines, Report
+from hpcgen.io import bcf, codes, genotypes, plink, text
+from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Samples, Stream, Variants
+from hpcgen.io.text import Report, quoted
+from hpcgen.kernels.parsing import CallFault, vcf_alleles
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
-# Fields that no header declares are taken as text, which is quick and cannot fail.
-_HEADER = '##fileformat=VCFv4.4\n##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n'
-_DIPLOID = re.compile(r"[/|]?[\d.]+[/|][\d.]+(:.*)?")
+_CUT_CALL = re.compile(r"[/|].*\t\d+$", re.DOTALL)
+_PROBLEMS = {
+    CallFault.MALFORMED: "is not a genotype such as 0/1",
+    CallFault.POLYPLOID: "has over two alleles, and polyploids are not supported",
+    CallFault.UNKNOWN_ALLELE: "names an allele that the line does not have",
+}
 
 
 def read(path: Path, report: Report) -> Stream:
-    closing = contextlib.ExitStack()
-    stream = closing.enter_context(text.open_bytes(path, report))
-    with text.reading(path):
-        is_binary = stream.peek(3).startswith(b"BCF")
-        source = _Bcf(stream) if is_binary else _Text(path, stream)
+    """VCF or BCF, told apart by their content."""
+    with contextlib.ExitStack() as stack:
+        stream = stack.enter_context(text.open_bytes(path, report))
+        is_binary, closing = stream.peek(3).startswith(bcf.MAGIC), stack.pop_all()
 
-    def feed() -> Iterator[bytes]:
+    def unpacked() -> Iterator[bytes]:
         with closing:
-            yield from source.chunks()
+            yield from iter(lambda: stream.read(2**18), b"")
 
-    items = isolated.run(vcf_records.parse, path, feed=feed())
-    names = next(items)
-    names = source.names or names
+    def chunks() -> Iterator[text.Chunk]:
+        with closing:
+            yield from text.split_chunks(path, stream)
+
+    names, batches = bcf.read(path, unpacked()) if is_binary else _read_text(path, chunks())
+    if not names:
+        raise InputError(f"{path} has sites but no samples. Give a file with GT calls.")
     genotypes.check_size(path, 1, len(names))
-
-    def batches() -> Iterator[Batch]:
-        try:
-            yield from items
-        except vcf_records.RecordError as error:
-            record, problem = error.args
-            raise InputError(f"{path}, {source.place(record)} {problem}") from None
-
-    blank = np.full(len(names), "", TEXT)
-    return Stream(Samples(blank, np.array(names, TEXT), blank, blank), path, batches=batches())
+    return Stream(Samples.named(names), path, batches=_with_gt(path, batches))
 
 
-class _Bcf:
-    names = None  # the parser finds them
-
-    def __init__(self, stream: io.BufferedReader) -> None:
-        self._stream = stream
-
-    def chunks(self) -> Iterator[bytes]:
-        return iter(lambda: self._stream.read(2**18), b"")
-
-    def place(self, record: int) -> str:
-        return f"record {record + 1}"
-
-
-class _Text:
-    """htslib takes neither blank lines nor CR, and lets surplus columns pass in silence."""
-
-    def __init__(self, path: Path, stream: io.BufferedReader) -> None:
-        self._path = path
-        self._is_ended = True  # whether the file's last line is
-        self._batches = text.split_lines(path, text.as_text(path, stream), self._note_unended)
-        self._breaks: dict[int, int] = {}  # the line of each record that follows a gap
-        self.names = self._read_header()
-
-    def chunks(self) -> Iterator[bytes]:
-        columns = itertools.chain(_FIXED, map(str, range(len(self.names))))
-        yield (_HEADER + "\t".join(columns) + "\n").encode()
-        record, expected, lines = 0, 0, [""]
-        for numbers, lines in self._batches:
-            if numbers[0] != expected or numbers[-1] - numbers[0] >= len(numbers):
-                self._breaks.update(enumerate(numbers, record))
-            record, expected = record + len(lines), numbers[-1] + 1
-            self._check_width(numbers[-1], lines[-1])
-            yield "\n".join([*lines, ""]).encode()
-        self._check_last_call(expected - 1, lines[-1])
-
-    def place(self, record: int) -> str:
-        known = max(start for start in list(self._breaks) if start <= record)
-        return f"line {self._breaks[known] + record - known}"
-
-    def _note_unended(self) -> None:
-        self._is_ended = False
-
-    def _read_header(self) -> list[str]:
-        for numbers, lines in self._batches:
-            for i, line in enumerate(lines):
-                if not line.startswith("##"):
-                    rest: list[Lines] = [(numbers[i + 1 :], lines[i + 1 :])] * (i + 1 < len(lines))
-                    self._batches = itertools.chain(rest, self._batches)
-                    return self._names(numbers[i], line)
+def _with_gt(path: Path, batches: Iterator[Batch]) -> Iterator[Batch]:
+    n_without = 0  # of the first records
+    for batch in batches:
+        if n_without >= 0:
+            has_gt = batch.notes.get(NO_GT, 0) < len(batch.rows)
+            n_without = -1 if has_gt else n_without + len(batch.rows)
+        if n_without >= 1000:
+            break
+        yield batch
+    if n_without > 0:
         raise InputError(
-            f"{self._path} is empty, or cut short before its #CHROM line. Copy it again."
+            f"{path} has no GT field, and dosages are not read. Make hard calls first, as with "
+            "`plink2 --vcf FILE dosage=DS --make-pgen`."
         )
 
-    def _names(self, number: int, line: str) -> list[str]:
-        columns = line.rstrip().split("\t")
-        if columns[:8] != _FIXED[:8]:
-            raise InputError(
-                f"{self._path}, line {number} is {text.quoted(line)}, where a VCF names its "
-                "columns, from #CHROM on and separated by tabs. Check that this is the right file."
-            )
-        if len(columns) <= len(_FIXED):
-            raise InputError(f"{self._path} has sites but no samples. Give a VCF with GT calls.")
-        genotypes.check_size(self._path, 1, len(columns) - len(_FIXED))
-        return columns[len(_FIXED) :]
 
-    def _check_width(self, number: int, line: str) -> None:
-        expected = len(_FIXED) + len(self.names)
-        if (n_fields := 1 + line.rstrip().count("\t")) != expected:
+def _read_text(path: Path, chunks: Iterator[text.Chunk]) -> tuple[list[str], Iterator[Batch]]:
+    for chunk in chunks:
+        for number, line in zip(*chunk.lines(), strict=True):
+            if not line.startswith("##"):
+                columns = line.rstrip().split("\t")
+                if columns[:8] != _FIXED[:8]:
+                    raise InputError(
+                        f"{path}, line {number} is {quoted(line)}, where a VCF names its columns, "
+                        "from #CHROM on and separated by tabs. Check that this is the right file."
+                    )
+                records = _Records(path, columns[len(_FIXED) :])
+                return records.names, records.batches(
+                    itertools.chain([chunk.after(number)], chunks)
+                )
+    raise InputError(f"{path} is empty, or cut short before its #CHROM line. Copy it again.")
+
+
+class _Records:
+    def __init__(self, path: Path, names: list[str]) -> None:
+        self._path, self.names = path, names
+
+    def batches(self, chunks: Iterator[text.Chunk]) -> Iterator[Batch]:
+        for chunk in chunks:
+            numbers, lines = chunk.lines()
+            if lines:
+                yield self._batch(numbers, lines)
+                if not chunk.text.endswith("\n") and _CUT_CALL.search(lines[-1][-1000:]):
+                    raise InputError(
+                        f"{self._path}, line {numbers[-1]} ends in the middle of a call: the file "
+                        "is cut short. Copy it again, or if the call is haploid, end the line."
+                    )
+
+    def _batch(self, numbers: Sequence[int], lines: list[str]) -> Batch:
+        rows = [line.rstrip().split("\t", len(_FIXED)) for line in lines]
+        for number, row in zip(numbers, rows, strict=True):
+            if len(row) <= len(_FIXED) or len(row[-1]) < len(self.names):
+                raise self._wrong_width(number, row)
+        chromosome, positions, ids, refs, alts, *_, formats, calls = zip(*rows, strict=True)
+        places = {f: f.split(":").index("GT") if "GT" in f.split(":") else -1 for f in set(formats)}
+        gt_places, n_alleles = [places[f] for f in formats], [2 + alt.count(",") for alt in alts]
+        joined = "\n".join([*calls, ""]).encode()
+        alleles, fault, (i, sample) = vcf_alleles(joined, gt_places, n_alleles, len(self.names))
+        if fault == CallFault.WIDTH:
+            raise self._wrong_width(numbers[i], rows[i])
+        if fault != CallFault.NONE:
+            call, name = quoted(calls[i].split("\t")[sample]), quoted(self.names[sample])
             raise InputError(
-                f"{self._path}, line {number} has {n_fields:,} fields where the header has "
-                f"{expected:,}: the file is cut short or damaged. Copy it again."
+                f"{self._path}, line {numbers[i]}: the call {call} of {name} {_PROBLEMS[fault]}. "
+                "Correct it, or if the file is damaged, copy it again."
             )
 
-    def _check_last_call(self, number: int, line: str) -> None:
-        """Cut after its first allele, the last call of a file would pass for haploid."""
-        *others, last = line.rstrip().split("\t")[len(_FIXED) :] or ["."]
-        is_bare = last.isdecimal() and not self._is_ended
-        if is_bare and any(map(_DIPLOID.fullmatch, others)):
-            raise InputError(
-                f"{self._path}, line {number} ends in the middle of a call: the file is cut short. "
-                "Copy it again, or if the call is haploid, end the line."
-            )
+        copies, counted = (alleles[0] + alleles[1]).astype(np.int8), list(alts)
+        multiallelic = [i for i, n in enumerate(n_alleles) if n > 2]
+        for i in multiallelic:
+            chosen, copies[i] = codes.count_commonest(alleles[:, i].T, n_alleles[i])
+            counted[i] = alts[i].split(",")[chosen - 1]
+        position = plink.parse_positions(positions, self._path, numbers)
+        notes = {NO_GT: gt_places.count(-1), SEVERAL_ALTS: len(multiallelic)}
+        variants = Variants.named(chromosome, position, ids, counted, refs)
+        return Batch(variants, codes.encode(copies), notes)
+
+    def _wrong_width(self, number: int, row: list[str]) -> InputError:
+        n_fields = len(row) + row[-1].count("\t")
+        return InputError(
+            f"{self._path}, line {number} has {n_fields:,} fields where the header has "
+            f"{len(_FIXED) + len(self.names):,}: the file is cut short or damaged. Copy it again."
+        )

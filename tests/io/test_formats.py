@@ -78,7 +78,7 @@ def test_damage_gives_a_message_or_a_valid_reading(write, tmp_path):
     option, path = write(Study.random(30, 11, seed=0), tmp_path / "x", None)
     files, whole = formats.files(option, path), read_all(option, path)
     has_checksums = write in (stored, stored_matrix, writers.bcf, writers.vcf_bgzip)
-    is_isolated = option in ("vcf", "pfile") or write is stored_matrix
+    is_isolated = write in (writers.bcf, writers.bcf_uncompressed, writers.pgen, stored_matrix)
     random, n_refused = np.random.default_rng(1), 0
     for _ in range(20 if is_isolated else 300):
         file = files[random.integers(len(files)) * random.integers(2)]

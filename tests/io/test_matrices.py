@@ -52,23 +52,25 @@ def test_what_pandas_writes_comes_back(
 
 ODD_CELLS = st.one_of(
     st.sampled_from(["1", "-2.5", "NA", "", "inf", "nan", "-nan", "1e999", "0x1p3", '"3"', "1,5"]),
-    st.text("0123456789.,+-eE _\t\x1f\0", max_size=4),
+    st.text('0123456789.,+-eE _\t\x1f\0|"é', max_size=4),
+    st.from_regex(r"-?[0-9]{0,9}[.,]?[0-9]{0,9}", fullmatch=True),
+    st.integers(-99, 99).map(str),
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=2000)
 @given(
-    st.lists(ODD_CELLS, min_size=3, max_size=3),
+    st.lists(ODD_CELLS, min_size=2, max_size=5),
     st.sampled_from([",", ";", "\t", " "]),
     st.booleans(),
 )
 def test_the_quick_path_agrees_with_the_plain_one(tmp_path, cells, separator, has_names):
     names = ["a"] * has_names
     (tmp_path / "x").write_text(separator.join([*names, "1", "2", "3"]))
-    table, line = NumericTable(tmp_path / "x"), separator.join(names + cells)
-    assert table.quickly([separator.join([*names, "4", "5.5", "NA"])])
-    if quick := table.quickly([line]):
-        np.testing.assert_equal(quick, table.plainly(([1], [line])))
+    table, line = NumericTable(tmp_path / "x"), separator.join(cells)
+    assert table.quickly(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"])))
+    if quick := table.quickly(chunk := text.Chunk(1, line)):
+        np.testing.assert_equal(quick, table.plainly(chunk))
 
 
 @pytest.mark.parametrize(

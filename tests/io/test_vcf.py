@@ -1,6 +1,7 @@
 import gzip
 import os
 
+import cyvcf2
 import numpy as np
 import pgenlib
 import pytest
@@ -29,16 +30,29 @@ def read(tmp_path):
         ("G . . . GT 0/. ./1 . 0/0", "G", [-1, -1, -1, 0]),
         ("G . . . GT 1 0 . 0/1", "G", [2, 0, -1, 1]),
         ("G . . . GT 1 0 . 1", "G", [2, 0, -1, 2]),
-        ("G 5 q10 DP=x GT:AD:DP 0/1:oops:3 ./. 1/1:1,2 0/0", "G", [1, -1, 2, 0]),
+        ("G 5 q10 ZZ=x GT:XX:YY 0/1:oops:3 ./. 1/1:1,2 0/0", "G", [1, -1, 2, 0]),
         ("G,T . . . GT 0/2 2/2 1/2 0/1", "T", [1, 2, -1, -1]),
         ("G,T . . . GT 1 2/. 0 1/2", "G", [2, -1, 0, -1]),
         ("G,T . . . GT 0/1 0/2 0/0 0/0", "G", [1, -1, 0, 0]),
         (". . . . GT 0/0 0/0 ./. 0/0", ".", [0, 0, -1, 0]),
+        ("G . . . DP:GT 3:0/1 4:. 5:1|1 .:0/0", "G", [1, -1, 2, 0]),
         ("G . . . DS 0.1 1 2 0", "G", [-1] * 4),
     ],
 )
-def test_calls(read, record, a1, copies):
+@pytest.mark.parametrize("through_htslib", [False, True])
+def test_calls(read, tmp_path, record, a1, copies, through_htslib):
     samples, variants, found = read(f"{GOOD}chr2 9 . A {record}\n")
+    if through_htslib:
+        first = cyvcf2.VCF(tmp_path / "x")
+        list(first)  # which declares in the header whatever the records use
+        body = (tmp_path / "x").read_text().split("\n", 2)[2]
+        (tmp_path / "x").write_text(first.raw_header + body)
+        reader = cyvcf2.VCF(tmp_path / "x")
+        writer = cyvcf2.Writer(str(tmp_path / "y"), reader, mode="wb")
+        for record in reader:
+            writer.write_record(record)
+        writer.close()
+        samples, variants, found = read_all("vcf", tmp_path / "y")
     assert samples.iid.tolist() == ["a", "b_1", "c", "d"]
     assert (variants.id[1], variants.a1[1], found[1].tolist()) == (f"chr2:9:A:{a1}", a1, copies)
 
@@ -47,10 +61,17 @@ def test_calls(read, record, a1, copies):
     ("records", "change", "message"),
     [
         ("1 5 x A G . . . DS 0 1 2 1\n", bytes, "no GT field"),
-        (GOOD + "\n\n" + GOOD[:-5] + "\n" + GOOD, bytes, "line 6 cannot be read"),
-        (GOOD + "2" + GOOD[1:].replace("1/1", "x/1") + GOOD, bytes, "line 4 cannot be read"),
-        (GOOD + "1 5 x A G\n" + GOOD, bytes, "line 4 cannot be read"),
-        (GOOD.replace("1/1", "0/1/1") + GOOD, bytes, "line 3 .* polyploids"),
+        (GOOD + "\n\n" + GOOD[:-5] + "\n" + GOOD, bytes, "line 6 has 12 fields"),
+        (
+            GOOD + "2" + GOOD[1:].replace("1/1", "x/1") + GOOD,
+            bytes,
+            "line 4: the call 'x/1' of 'c'",
+        ),
+        (GOOD.replace("1/1", "1/2"), bytes, "names an allele that the line does not have"),
+        (GOOD.replace("1/1", "1/1x"), bytes, "is not a genotype"),
+        (GOOD.replace(" 5 ", " five "), bytes, "line 3: the position"),
+        (GOOD + "1 5 x A G\n" + GOOD, bytes, "line 4 has 5 fields"),
+        (GOOD.replace("1/1", "0/1/1") + GOOD, bytes, "line 3: .* polyploids"),
         (GOOD.replace("\n", " 0/0\n") * 2, bytes, "has 14 fields where the header has 13"),
         (GOOD * 2, lambda data: data[:-9], "line 4 has 11 fields"),
         (GOOD * 2, lambda data: data[:-3], "line 4 ends in the middle of a call"),

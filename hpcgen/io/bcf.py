@@ -1,0 +1,64 @@
+"""BCF, through cyvcf2."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcgen.errors import InputError
+from hpcgen.io import codes, genotypes, isolated
+from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Variants
+
+MAGIC = b"BCF"
+
+_NO_ALLELE = -2  # cyvcf2's padding of a call with fewer alleles than the others
+
+
+def read(path: Path, unpacked: Iterator[bytes]) -> tuple[list[str], Iterator[Batch]]:
+    """The samples' names, and the records."""
+    items = isolated.run(_parse, path, feed=unpacked)
+    return next(items), items
+
+
+def _parse(path: Path) -> Iterator[list[str] | Batch]:
+    import cyvcf2
+
+    reader = cyvcf2.VCF(0, gts012=True, strict_gt=True)
+    yield (names := reader.samples)
+    copies = np.empty((genotypes.batch_rows(len(names)), len(names)), np.int8)
+    for start in itertools.count(0, len(copies)):
+        sites: list[tuple] = []
+        notes = Counter[str]()
+        try:
+            for row, record in zip(copies, reader, strict=False):
+                sites.append(_read_record(record, row, notes))
+        except Exception as error:  # cyvcf2 raises bare Exceptions
+            problem = "is damaged or cut short. Copy the file again."
+            problem = str(error) if isinstance(error, InputError) else problem
+            raise InputError(f"{path}, record {start + len(sites) + 1} {problem}") from None
+        if not sites:
+            return
+        variants = Variants.named(*zip(*sites, strict=True))
+        yield Batch(variants, codes.encode(copies[: len(sites)]), notes)
+
+
+def _read_record(record: Any, copies: np.ndarray, notes: Counter[str]) -> tuple:
+    """Fill copies, and return the arguments of Variants.named."""
+    alts, chosen = record.ALT or ["."], 1
+    if "GT" not in record.FORMAT:
+        copies[:] = codes.MISSING
+        notes[NO_GT] += 1
+    elif len(alts) == 1 and record.ploidy <= 2:
+        copies[:] = record.gt_types
+    else:
+        alleles = record.genotype.array(_NO_ALLELE)[:, :-1]
+        if (alleles[:, 2:] != _NO_ALLELE).any():
+            raise InputError("has a call with over two alleles. Polyploids are not supported.")
+        first, second = alleles[:, 0], alleles[:, :2][:, -1]
+        pairs = np.column_stack([first, np.where(second == _NO_ALLELE, first, second)])
+        chosen, copies[:] = codes.count_commonest(pairs, 1 + len(alts))
+        notes[SEVERAL_ALTS] += len(alts) > 1
+    return record.CHROM, record.POS, record.ID or ".", alts[chosen - 1], record.REF

@@ -1,0 +1,169 @@
+"""Kernels that read text. It is UTF-8 bytes, and its last line is ended, which stops every loop."""
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.parsing import CallFault, Cells, Marks
+
+_TAB, _NEWLINE, _SPACE, _QUOTE, _ZERO, _MINUS, _DOT, _COLON, _SLASH, _BAR = b'\t\n "0-.:/|'
+_MOST_DIGITS = 15  # such an integer and its power of ten are exact, so their quotient is right
+_POWERS = np.array([float(10**k) for k in range(_MOST_DIGITS + 1)])
+_MISSING, _ABSENT = -1, -2  # alleles
+
+
+@jit
+def _byte(text: np.ndarray, at: int) -> int:
+    return text[np.uint64(at)] + 0  # unsigned, to spare a test for negatives; the sum is an int64
+
+
+@jit
+def _digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
+    """Append the digits from `at` to number. Returns where they end, and the number."""
+    while 0 <= _byte(text, at) - _ZERO < 10:
+        number = 10 * number + _byte(text, at) - _ZERO
+        at += 1
+    return at, number
+
+
+@jit
+def _ends_cell(byte: int, separator: int) -> bool:
+    return (byte == separator) | (byte == _NEWLINE) | ((byte == _TAB) & (separator == _SPACE))
+
+
+@jit
+def _skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
+    while _byte(text, at) == _SPACE or (_byte(text, at) == _TAB and separator != _TAB):
+        at += 1
+    return at
+
+
+@jit
+def _name_end(text: np.ndarray, at: int, separator: int) -> int:
+    """-1 if it has a quote other than a pair around it."""
+    is_quoted = _byte(text, at) == _QUOTE
+    at += is_quoted
+    while _byte(text, at) != _QUOTE and not _ends_cell(
+        _byte(text, at), -1 if is_quoted else separator
+    ):
+        at += 1
+    if is_quoted != (_byte(text, at) == _QUOTE):
+        return -1
+    return at + is_quoted if _ends_cell(_byte(text, at + is_quoted), separator) else -1
+
+
+@jit
+def _copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
+    for i in range(stop - start):
+        out[np.uint64(at + i)] = _byte(text, start + i)
+    out[at + stop - start] = _NEWLINE
+    return at + stop - start + 1
+
+
+@jit
+def read_cells(text: np.ndarray, marks: Marks, has_names: int, n_columns: int, out: Cells) -> int:
+    """See kernels.parsing.split_cells. Returns the number of rows, or -1."""
+    separator = marks.separator
+    at = n_values = n_others = others_end = names_end = 0
+    while at < len(text):
+        at = _skip_blanks(text, at, separator)
+        if _byte(text, at) == _NEWLINE:
+            at += 1
+            continue
+        if has_names:
+            stop = _name_end(text, at, separator)
+            if stop < 0 or _byte(text, stop) == _NEWLINE:
+                return -1
+            is_quoted = _byte(text, at) == _QUOTE
+            names_end = _copy_line(text, at + is_quoted, stop - is_quoted, out.names, names_end)
+            at = stop + 1
+        for column in range(n_columns):
+            start = _skip_blanks(text, at, separator) if _byte(text, at) <= _SPACE else at
+            is_negative = _byte(text, start) == _MINUS
+            point, number = _digits(text, start + is_negative, 0)
+            has_point = _byte(text, point) == marks.decimal
+            at, number = _digits(text, point + has_point, number)
+            n_digits = at - start - is_negative - has_point
+            if 0 < n_digits <= _MOST_DIGITS and _ends_cell(_byte(text, at), separator):
+                power = _POWERS[np.uint64(at - point - has_point)]
+                out.values[np.uint64(n_values)] = number / power * (1 - 2 * is_negative)
+            else:
+                while not _ends_cell(_byte(text, at), separator):
+                    at += 1
+                if at == start and separator == _SPACE:
+                    return -1
+                others_end = _copy_line(text, start, at, out.others, others_end)
+                out.other_places[n_others] = n_values
+                n_others += 1
+            n_values += 1
+            if _byte(text, at) != _NEWLINE:
+                at += 1
+            elif column < n_columns - 1:
+                return -1
+        at = _skip_blanks(text, at, separator)
+        if _byte(text, at) != _NEWLINE:
+            return -1
+        at += 1
+    out.sizes[0], out.sizes[1], out.sizes[2] = names_end, others_end, n_others
+    return n_values // n_columns
+
+
+@jit
+def _allele(text: np.ndarray, at: int) -> tuple[int, int]:
+    if _byte(text, at) == _DOT:
+        return at + 1, _MISSING
+    stop, number = _digits(text, at, 0)
+    return stop, number if 0 < stop - at < 10 else _ABSENT
+
+
+@jit
+def _is_phase(byte: int) -> bool:
+    return (byte == _SLASH) | (byte == _BAR)
+
+
+@jit
+def _field_end(text: np.ndarray, at: int, also: int) -> int:
+    while not (
+        (_byte(text, at) == _TAB) | (_byte(text, at) == _NEWLINE) | (_byte(text, at) == also)
+    ):
+        at += 1
+    return at
+
+
+@jit
+def read_calls(
+    text: np.ndarray,
+    gt_places: np.ndarray,
+    n_alleles: np.ndarray,
+    out: np.ndarray,
+    where: np.ndarray,
+) -> int:
+    """See kernels.parsing.vcf_alleles. Returns a CallFault, with its line and sample in where."""
+    at, n_samples = 0, out.shape[2]
+    for line in range(len(gt_places)):
+        for sample in range(n_samples):
+            where[0], where[1] = line, sample
+            first = second = _MISSING
+            has_gt = gt_places[line] >= 0
+            for _ in range(gt_places[line]):
+                at = _field_end(text, at, _COLON)
+                has_gt = _byte(text, at) == _COLON  # trailing fields may be dropped
+                at += has_gt
+            if has_gt:
+                at, first = _allele(text, at + _is_phase(_byte(text, at)))
+                second = first
+                if _is_phase(_byte(text, at)):
+                    at, second = _allele(text, at + 1)
+                if _is_phase(_byte(text, at)):
+                    return CallFault.POLYPLOID.value
+                if min(first, second) == _ABSENT or _field_end(text, at, _COLON) != at:
+                    return CallFault.MALFORMED.value
+                if max(first, second) >= n_alleles[line]:
+                    return CallFault.UNKNOWN_ALLELE.value
+            at = _field_end(text, at, _TAB)
+            if (_byte(text, at) == _NEWLINE) != (sample == n_samples - 1):
+                return CallFault.WIDTH.value
+            at += 1
+            is_missing = min(first, second) < 0
+            out[0, line, sample] = _MISSING if is_missing else first
+            out[1, line, sample] = 0 if is_missing else second
+    return CallFault.NONE.value

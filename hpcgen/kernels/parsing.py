@@ -1,0 +1,56 @@
+"""The two kinds of text that are too large to read with Python or its libraries alone."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgen.kernels.native import Kernel
+
+MAX_ALLELES = 2**15 - 1
+
+_read_cells = Kernel("hpcgen.kernels.cpu.parsing", "read_cells")
+_read_calls = Kernel("hpcgen.kernels.cpu.parsing", "read_calls")
+
+
+class Marks(NamedTuple):
+    separator: int  # a space stands for any run of spaces and tabs
+    decimal: int
+
+
+class Cells(NamedTuple):
+    values: np.ndarray  # float64; not set at other_places
+    names: np.ndarray  # bytes: each row's name, as a line
+    others: np.ndarray  # bytes: each cell that is not a plain decimal of up to 15 digits, as a line
+    other_places: np.ndarray  # in the flat values
+    sizes: np.ndarray  # of the last three
+
+
+def split_cells(lines: bytes, marks: Marks, has_names: bool, n_columns: int) -> Cells | None:
+    """None unless each line that is not blank has n_columns cells, after its name."""
+    text, most = np.frombuffer(lines, np.uint8), len(lines) + 1
+    kinds = np.float64, np.uint8, np.uint8, np.int32
+    values, names, others, places = (np.empty(most, kind) for kind in kinds)
+    out = Cells(values, names, others, places, sizes := np.empty(3, np.int64))
+    if (n_rows := _read_cells(text, marks, has_names, n_columns, out)) < 0:
+        return None
+    matrix = values[: n_rows * n_columns].reshape(n_rows, n_columns)
+    return Cells(matrix, names[: sizes[0]], others[: sizes[1]], places[: sizes[2]], sizes)
+
+
+class CallFault(enum.Enum):
+    NONE, WIDTH, MALFORMED, POLYPLOID, UNKNOWN_ALLELE = range(5)
+
+
+def vcf_alleles(
+    lines: bytes, gt_places: list[int], n_alleles: list[int], n_samples: int
+) -> tuple[np.ndarray, CallFault, list[int]]:
+    """Read the samples' columns of some VCF records, given where each has GT (-1: nowhere).
+
+    Returns int16 (2, records, samples) allele numbers, and any fault with its record and sample.
+    A haploid call is doubled, and one with any allele missing is -1 and 0.
+    """
+    out, where = np.empty((2, len(gt_places), n_samples), np.int16), np.zeros(2, np.int64)
+    limits = np.minimum(n_alleles, MAX_ALLELES)
+    fault = _read_calls(np.frombuffer(lines, np.uint8), np.array(gt_places), limits, out, where)
+    return out, CallFault(fault), where.tolist()
