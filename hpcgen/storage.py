@@ -6,6 +6,7 @@ import glob
 import io
 import os
 import secrets
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,7 +89,8 @@ class _Sink(io.FileIO):
     """
 
     failure: OSError | None = None
-    _unflushed = 0
+    _unsynced = 0
+    _syncer: threading.Thread | None = None
 
     def write(self, data: Any) -> int:
         rest = memoryview(data).cast("B")
@@ -96,14 +98,25 @@ class _Sink(io.FileIO):
         try:
             while rest and not self.failure:
                 rest = rest[super().write(rest) :]
-            self._unflushed += size
-            if self._unflushed > _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
-                self._unflushed = 0
-                with contextlib.suppress(OSError):  # starts the disk now, not in the last fsync
-                    os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         except OSError as error:
             self.failure = error
+        self._unsynced += size
+        if self._unsynced > _WRITE_BEHIND and not (self._syncer and self._syncer.is_alive()):
+            self._unsynced, self._syncer = 0, threading.Thread(target=self._sync)
+            self._syncer.start()
         return size
+
+    def close(self) -> None:
+        if self._syncer:
+            self._syncer.join()
+        super().close()
+
+    def _sync(self) -> None:
+        """Keeps the disk busy while the writer computes, so that the last fsync is short."""
+        try:
+            os.fsync(self.fileno())
+        except OSError as error:
+            self.failure = self.failure or error
 
     def truncate(self, size: int | None = None) -> int:
         try:
@@ -135,15 +148,15 @@ class Hdf5Format:
 
     @contextlib.contextmanager
     def create(self, path: Path) -> Iterator[Hdf5Writer]:
-        with _Sink(path, "w+") as sink:
-            try:
-                with Hdf5Writer(sink) as file:
-                    # A fixed-length string lies in the checksummed header, unlike a str.
-                    file.attrs.update(format=np.bytes_(self.name), format_version=self.version)
-                    yield file
-            finally:
-                if sink.failure:
-                    raise sink.failure
+        sink = _Sink(path, "w+")
+        try:
+            with sink, Hdf5Writer(sink) as file:
+                # A fixed-length string lies in the checksummed header, unlike a str.
+                file.attrs.update(format=np.bytes_(self.name), format_version=self.version)
+                yield file
+        finally:
+            if sink.failure:
+                raise sink.failure
 
     def open(self, path: Path) -> h5py.File:
         with self.reading(path):

@@ -34,7 +34,13 @@ def convert(option: str, path: str) -> list[object]:
 
 
 def race(what: str, ours: list[object], name: str, peer: Callable[[], float], floor: float) -> None:
-    our_time, peer_time = np.min([(on_one_core(ours), peer()) for _ in range(ROUNDS)], axis=0)
+    times = []
+    for _ in range(ROUNDS):
+        for output in ("converted.h5", "plink.bed"):  # deleting a large file takes a while
+            (WORK / output).unlink(missing_ok=True)
+        os.sync()
+        times.append((on_one_core(ours), peer()))
+    our_time, peer_time = np.min(times, axis=0)
     figure = f"{our_time / peer_time:.2f}x {name} ({our_time:.1f} s against {peer_time:.1f})"
     report(what, figure, f"floor: at most {floor:g}x")
 

@@ -58,9 +58,10 @@ class NumericTable:
         return names if self.has_names else None, np.reshape(values, (-1, self.n_columns))
 
     def quickly(self, chunk: Chunk) -> Block | None:
-        text, decimal = chunk.text + "\n" * (not chunk.text.endswith("\n")), ".,"[self._commas]
+        lines = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
+        decimal = "," if self._commas else "."
         marks = parsing.Marks(ord(self.table.separator), ord(decimal))
-        if not (cells := parsing.split_cells(text.encode(), marks, self.has_names, self.n_columns)):
+        if not (cells := parsing.split_cells(lines, marks, self.has_names, self.n_columns)):
             return None
         if len(cells.other_places):
             others = _convert(cells.others, decimal)

@@ -8,18 +8,18 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcgen.errors import InputError
 
-MAX_LINE = 2**28  # characters
+MAX_LINE = 2**28  # bytes
 
 Report = Callable[[float], None]  # is told the share of an input that has been read
 Lines = tuple[Sequence[int], list[str]]  # their numbers from 1, and their text
 
-_BATCH_CHARACTERS = 2**19
+_BLOCK_BYTES = 2**20
 _AS_WINDOWS = "hpcgen-windows-1252"
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -44,11 +44,11 @@ class Chunk(NamedTuple):
     """Whole lines, each ended by LF unless it is the file's last."""
 
     first: int  # its number, from 1
-    text: str
+    data: bytes  # UTF-8
 
     def lines(self) -> Lines:
         """Those that are not blank, without their ends."""
-        lines = self.text.split("\n")
+        lines = self.data.decode().split("\n")
         if not lines[-1]:
             lines.pop()
         numbers = range(self.first, self.first + len(lines))
@@ -60,8 +60,8 @@ class Chunk(NamedTuple):
     def after(self, number: int) -> "Chunk":
         """Without the lines up to that one."""
         n_dropped = max(0, number + 1 - self.first)
-        rest = self.text.split("\n", n_dropped)[n_dropped:]
-        return Chunk(self.first + n_dropped, "".join(rest))
+        rest = self.data.split(b"\n", n_dropped)[n_dropped:]
+        return Chunk(self.first + n_dropped, b"".join(rest))
 
 
 @contextlib.contextmanager
@@ -135,32 +135,44 @@ def _check_bgzip_end(descriptor: int, size: int) -> None:
         raise EOFError("bgzip's end-of-file mark is absent")
 
 
-def _as_text(path: Path, stream: io.BufferedReader) -> IO[str]:
-    """UTF-8, UTF-16 or else Windows-1252, with any line ends."""
+def _blocks(path: Path, stream: io.BufferedReader) -> Iterator[bytes]:
+    """From UTF-8, UTF-16 or else Windows-1252, with any line ends, to UTF-8 with LF."""
     head = stream.peek(1024)[:1024]
     for signature, what in _NOT_TEXT.items():
         if head.startswith(signature):
             raise InputError(f"{path} is {what}.")
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return io.TextIOWrapper(stream, "utf-16")
-    if b"\0" in head:
+    is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if b"\0" in head and not is_utf16:
         raise InputError(f"{path} is a binary file, not text. Save it as UTF-8 text or CSV.")
-    has_mark = head.startswith(codecs.BOM_UTF8)
-    return io.TextIOWrapper(stream, "utf-8-sig" if has_mark else "utf-8", _AS_WINDOWS)
+    if head.startswith(codecs.BOM_UTF8):
+        stream.read(len(codecs.BOM_UTF8))
+    decoder = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8")
+    translator = io.IncrementalNewlineDecoder(decoder("strict" if is_utf16 else _AS_WINDOWS), True)
+    is_plain = not is_utf16  # so far, which spares most files all decoding
+    while block := stream.read(_BLOCK_BYTES):
+        is_plain = is_plain and block.isascii() and b"\r" not in block
+        yield block if is_plain else translator.decode(block).encode()
+    yield translator.decode(b"", True).encode()
 
 
 def split_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Chunk]:
-    file, first = _as_text(path, stream), 1
-    while text := file.read(_BATCH_CHARACTERS):
-        rest = file.readline(MAX_LINE)
-        n_lines = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
-        if len(rest) >= MAX_LINE:
+    unended: list[bytes] = []
+    first, length = 1, 0
+    for block in _blocks(path, stream):
+        end = block.rfind(b"\n") + 1
+        length += block.find(b"\n") if end else len(block)
+        if length > MAX_LINE:
             raise InputError(
-                f"{path}, line {first + n_lines} is longer than the limit of {MAX_LINE:,} "
-                "characters. Check that this is the right file."
+                f"{path}, line {first} is longer than the limit of {MAX_LINE:,} bytes. "
+                "Check that this is the right file."
             )
-        yield Chunk(first, text + rest)
-        first += n_lines + 1
+        if end:
+            yield Chunk(first, b"".join([*unended, memoryview(block)[:end]]))
+            first += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            unended, length = [], len(block) - end
+        unended.append(block[end:])
+    if length:
+        yield Chunk(first, b"".join(unended))
 
 
 def chunks(path: Path, report: Report | None = None) -> Iterator[Chunk]:

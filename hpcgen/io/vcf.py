@@ -86,7 +86,7 @@ class _Records:
             numbers, lines = chunk.lines()
             if lines:
                 yield self._batch(numbers, lines)
-                if not chunk.text.endswith("\n") and _CUT_CALL.search(lines[-1][-1000:]):
+                if not chunk.data.endswith(b"\n") and _CUT_CALL.search(lines[-1][-1000:]):
                     raise InputError(
                         f"{self._path}, line {numbers[-1]} ends in the middle of a call: the file "
                         "is cut short. Copy it again, or if the call is haploid, end the line."

@@ -39,6 +39,9 @@ def default_memory(node: Communicator) -> int:
 
 
 def peak_memory() -> int:
+    """Linux's getrusage would count that of the process that started this one."""
+    with contextlib.suppress(OSError, IndexError):
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else 1024 * peak
 

@@ -23,7 +23,7 @@ each_writer = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.
 @settings(max_examples=12)
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 10**6))
 def test_a_study_comes_back(write, monkeypatch, n_variants, n_samples, seed):
-    monkeypatch.setattr(text, "_BATCH_CHARACTERS", 1 + seed % 700)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 1 + seed % 700)
     monkeypatch.setattr(transpose, "CALLS_AT_ONCE", 1 + seed % 900)
     study = Study.random(n_variants, n_samples, seed, long_alleles=seed % 2)
     with tempfile.TemporaryDirectory() as folder:
@@ -137,7 +137,7 @@ def test_limits_are_enforced(write, tmp_path, monkeypatch):
         patch.setattr("hpcgen.io.genotypes.MAX_SAMPLES", 10)
         with pytest.raises(InputError, match=r"over 10 (samples|columns), which is the limit"):
             formats.read(option, path, tmp_path, lambda share: None)
-    monkeypatch.setattr(text, "MAX_LINE", 10)
-    monkeypatch.setattr(text, "_BATCH_CHARACTERS", 1)
+    monkeypatch.setattr(text, "MAX_LINE", 5)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 1)
     with pytest.raises(InputError, match="longer than the limit"):
         read_all(option, path)

@@ -32,7 +32,7 @@ def read(path):
 def test_what_pandas_writes_comes_back(
     tmp_path, monkeypatch, n_rows, n_columns, marks, index, header, seed
 ):
-    monkeypatch.setattr(text, "_BATCH_CHARACTERS", 300)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 300)
     random = np.random.default_rng(seed)
     values = random.normal(size=(n_rows, n_columns)) * 10.0 ** random.integers(-30, 30, n_columns)
     values[1:, 1:][random.random((n_rows - 1, n_columns - 1)) < 0.1] = NAN
@@ -68,8 +68,8 @@ def test_the_quick_path_agrees_with_the_plain_one(tmp_path, cells, separator, ha
     names = ["a"] * has_names
     (tmp_path / "x").write_text(separator.join([*names, "1", "2", "3"]))
     table, line = NumericTable(tmp_path / "x"), separator.join(cells)
-    assert table.quickly(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"])))
-    if quick := table.quickly(chunk := text.Chunk(1, line)):
+    assert table.quickly(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"]).encode()))
+    if quick := table.quickly(chunk := text.Chunk(1, line.encode())):
         np.testing.assert_equal(quick, table.plainly(chunk))
 
 

@@ -19,9 +19,10 @@ def _byte(text: np.ndarray, at: int) -> int:
 @jit
 def _digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """Append the digits from `at` to number. Returns where they end, and the number."""
-    while 0 <= _byte(text, at) - _ZERO < 10:
-        number = 10 * number + _byte(text, at) - _ZERO
-        at += 1
+    digit = _byte(text, at) - _ZERO
+    while np.uint64(digit) < np.uint64(10):
+        at, number = at + 1, 10 * number + digit
+        digit = _byte(text, at) - _ZERO
     return at, number
 
 
@@ -78,7 +79,9 @@ def read_cells(text: np.ndarray, marks: Marks, has_names: int, n_columns: int, o
             at = stop + 1
         for column in range(n_columns):
             start = _skip_blanks(text, at, separator) if _byte(text, at) <= _SPACE else at
-            is_negative = _byte(text, start) == _MINUS
+            is_negative = (
+                _byte(text, start) ^ _MINUS
+            ) - 1 >> 63 & 1  # a branch would be a coin toss
             point, number = _digits(text, start + is_negative, 0)
             has_point = _byte(text, point) == marks.decimal
             at, number = _digits(text, point + has_point, number)
