@@ -39,7 +39,7 @@ def search(prefix: str, *options: object, out: str = "ours", ranks: int = 1) -> 
 
 def race(ours: list[object], plink_input: list[object], **environment: str) -> tuple[float, float]:
     """Seconds per pair: ours, and PLINK's."""
-    plink = ["plink1.9", *plink_input, "--epistasis", "--threads", 1, "--out", "plink"]
+    plink = ["plink1.9", *plink_input, "--threads", 1, "--out", "plink"]
     times = [(on_one_core(ours, **environment), on_one_core(plink)) for _ in range(ROUNDS)]
     text = (WORK / "plink.log").read_text()
     n_kept = int(re.findall(r"(\d+) variants and \d+ people pass", text)[0])
@@ -49,19 +49,24 @@ def race(ours: list[object], plink_input: list[object], **environment: str) -> t
 
 
 def describe(ours: float, plink: float) -> str:
-    return f"{plink / ours:,.0f}x PLINK ({ours * 1e9:.1f} ns/pair against {plink * 1e6:.0f} us)"
+    return f"{plink / ours:,.0f}x PLINK ({ours * 1e9:.1f} ns/pair against {plink * 1e6:.3g} us)"
 
 
-def one_core() -> None:
+def popcount_limit() -> float:
     with tempfile.TemporaryDirectory() as cache:  # its source is not among the cache's keys
         command = ["env", f"HPCGEN_CACHE_DIR={cache}", sys.executable, "-m", "perf.popcount_limit"]
         limit = float(subprocess.check_output(command))
     report("Limit of a dense AND + popcount", f"{limit / 1e9:,.0f} G bit pairs/s")
+    return limit
+
+
+def one_core() -> None:
+    limit = popcount_limit()
     cases = (0.0, 4, "floor 2,000x, goal 5,000x"), (0.01, 9, "floor 1,200x, goal 3,000x")
     for missing, n_products, target in cases:
         ours, plink = race(
             search(simulated(OUR_VARIANTS, missing=missing)),
-            ["--bfile", simulated(PLINK_VARIANTS, missing=missing)],
+            ["--bfile", simulated(PLINK_VARIANTS, missing=missing), "--epistasis"],
         )
         report(f"{missing:.0%} missing calls", describe(ours, plink), target)
         share = n_products * N_SAMPLES / ours / limit
@@ -71,7 +76,7 @@ def one_core() -> None:
 def avx2() -> None:
     ours, plink = race(
         search(simulated(OUR_VARIANTS)),
-        ["--bfile", simulated(PLINK_VARIANTS)],
+        ["--bfile", simulated(PLINK_VARIANTS), "--epistasis"],
         NUMBA_CPU_NAME="haswell",
     )
     report("0% missing calls, compiled for AVX2", describe(ours, plink))
@@ -87,7 +92,9 @@ def mouse() -> None:
     status = np.where(np.isnan(trait), -9, 1 + (trait > np.nanquantile(trait, 0.6)))
     lines = (f"{row[0]} {row[1]} 0 0 {row[4]} {s}\n" for row, s in zip(rows, status, strict=True))
     (WORK / "mouse.fam").write_text("".join(lines))
-    ours, plink = race(search("mouse", "--top", 100_000), ["--bfile", "mouse", "--chr", 1])
+    ours, plink = race(
+        search("mouse", "--top", 100_000), ["--bfile", "mouse", "--chr", 1, "--epistasis"]
+    )
     report("mouse_hs1940, --top 100000", describe(ours, plink), "goal 300x")
     wall = seconds((search("mouse", "--top", 100_000, ranks=2), CORES[:2]))
     report("", f"{summary('ours')['n_tests']:,} pairs in {wall:.1f} s on two ranks")

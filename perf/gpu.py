@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from hpcgen.analyses.epistasis import epistasis
-from hpcgen.analyses.options import GenotypeInput, Launch, RunOptions, Selection, StudyInput
+from hpcgen.analyses.options import GenotypeInput, Launch, Request, RunOptions, StudyInput
 from hpcgen.errors import HpcgenError
 from hpcgen.io import plink
 from hpcgen.kernels import packing
@@ -42,10 +42,10 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
     classes = packing.Classes.from_labels(study.samples.phenotype == "2")
     last = np.arange(len(study.variants))[-block:]
     left, right = (packing.pack(study.calls.read(v), classes) for v in (np.arange(block), last))
-    sides = device.rows(left), device.columns(right)
+    sides = device.rows(left, np.arange(block)), device.columns(right)
 
     def multiply(_: int) -> None:
-        for _batch in device.screen_pairs(*sides, False, "logistic", lambda: cutoff):
+        for _batch in device.screen_pairs(*sides, block, "logistic", lambda: cutoff):
             pass
 
     with ThreadPoolExecutor(N_STREAMS) as threads:
@@ -58,9 +58,7 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
 def search_pairs_per_second(source: GenotypeInput) -> float:
     """A whole search, from opening the input to writing the result."""
     options, start = RunOptions(WORK / "gpu", True, device="cuda", restart=True), time.monotonic()
-    epistasis(
-        Launch(Communicator(), "", start), StudyInput(source), None, Selection(P_MAX), options
-    )
+    epistasis(Launch(Communicator(), "", start), StudyInput(source), Request(p_max=P_MAX), options)
     return summary("gpu")["n_tests"] / summary("gpu")["seconds"]["total"]
 
 

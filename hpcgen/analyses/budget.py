@@ -18,6 +18,7 @@ class Budget:
     slab: int  # variants that a thread packs at once
     thread_bytes: int  # on the host
     cache_bytes: int  # on the device, if it has its own memory
+    spare_bytes: int  # on the host; on a CPU, the same as those
     record_bytes: int
 
 
@@ -56,5 +57,7 @@ def divide(
             f"{format_size(memory)} of memory per rank is too little for this input. "
             f"Give --memory {int(needed) // MIB + 1}M or more."
         )
-    cache = device.memory - n_threads * own if own else work - n_threads * host
-    return Budget(n_threads, slab, host, cache, records)
+    spare = work - n_threads * host
+    return Budget(
+        n_threads, slab, host, device.memory - n_threads * own if own else spare, spare, records
+    )

@@ -14,7 +14,7 @@ from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import UsageError
 from hpcgen.io import codes, formats, hdf5, matrices, traits
-from hpcgen.io.genotypes import Batch, Samples
+from hpcgen.io.genotypes import Batch, Roster
 from hpcgen.runtime.comm import Communicator, Rooted
 from hpcgen.units import counted
 
@@ -49,9 +49,14 @@ def _convert_matrix(session: Session, given: StudyInput, path: Path) -> dict[str
             "analysis instead."
         )
     reading = Reading(session, source)
-    with session.timing("write"), reading.progress:
+
+    def blocks() -> Iterator:
+        with reading.watching():
+            yield from matrix.blocks
+
+    with session.timing("write"):
         matrix = matrices.read(source, reading.report)
-        n_rows = matrices.write(path, matrix)
+        n_rows = matrices.write(path, replace(matrix, blocks=blocks()))
     log.info("%s: %s and %s.", source, counted(n_rows, "row"), counted(matrix.n_columns, "column"))
     return {"n_rows": n_rows, "n_columns": matrix.n_columns}
 
@@ -60,15 +65,15 @@ def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[
     filters = given.filters
     with session.timing("read"):
         source = Input(session, given.genotypes, keeps_conversion=False)
-        samples = _with_trait(source, given.trait)
+        roster = _with_trait(source.roster, given.trait)
     if source.is_stream and filters == Filters():
         with session.timing("write"):
-            n_variants = hdf5.write(path, samples, source.batches())
-        return {"n_samples": len(samples), "n_variants": n_variants}
+            n_variants = hdf5.write(path, roster, source.batches())
+        return {"n_samples": len(roster.samples), "n_variants": n_variants}
 
     with session.timing("read"):
         sieve, alone = Sieve(source, filters), Communicator()
-        sieve.choose_variants(without_x_and_y=False)
+        sieve.choose_variants()
         if filters.look_at_calls:
             sift(Rooted(alone, lambda: sieve), filters, Survey(session, alone, n_threads=1))
     if filters != Filters():
@@ -78,18 +83,23 @@ def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[
             counted(len(sieve.samples), "sample"),
         )
     session.require_space(len(sieve.variants) * codes.row_bytes(len(sieve.samples)))
+    hints = roster.hints._replace(autosomes=sieve.chromosomes.n_autosomes)
+    roster = Roster(roster.samples.take(sieve.samples.numbers), roster.sample_file, hints=hints)
     with session.timing("write"):
-        hdf5.write(path, samples.take(sieve.samples.numbers), _sifted_batches(session, sieve))
+        hdf5.write(path, roster, _sifted_batches(session, sieve))
     return sieve.facts()
 
 
-def _with_trait(source: Input, wanted: TraitInput) -> Samples:
+def _with_trait(roster: Roster, wanted: TraitInput) -> Roster:
     """The input's own trait is stored as it was written, unless options say how to read one."""
     if wanted == TraitInput():
-        return source.roster.samples
-    trait = traits.read(source.roster, wanted.path, wanted.name, wanted.missing, wanted.kind)
+        return roster
+    trait = traits.read(roster, wanted.path, wanted.name, wanted.missing, wanted.kind)
     log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
-    return replace(source.roster.samples, phenotype=trait.as_text())
+    hints = roster.hints._replace(trait="binary" if trait.is_binary else "quantitative")
+    return Roster(
+        replace(roster.samples, phenotype=trait.as_text()), roster.sample_file, hints=hints
+    )
 
 
 def _sifted_batches(session: Session, sieve: Sieve) -> Iterator[Batch]:

@@ -8,7 +8,7 @@ import numpy as np
 from hpcgen.analyses.study import Catalogue
 from hpcgen.io import tsv
 from hpcgen.kernels import packing
-from hpcgen.methods.epistasis.pair_test import PairTest
+from hpcgen.methods.epistasis.interaction import InteractionTest
 
 _VARIANT_COLUMNS = ("CHR{}", "POS{}", "ID{}", "A1_{}", "A2_{}", "FREQ_{}")
 
@@ -17,8 +17,8 @@ _REMEMBERED_LABELS = 2**15
 _STATISTICS_BYTES = 90  # of a row, typically
 
 
-class PairTable:
-    def __init__(self, catalogue: Catalogue, test: PairTest) -> None:
+class ResultTable:
+    def __init__(self, catalogue: Catalogue, test: InteractionTest) -> None:
         self._catalogue, self._test, self._kept = catalogue, test, catalogue.variants.numbers
         self._labels: dict[int, str] = {}
 
@@ -26,19 +26,24 @@ class PairTable:
     def row_bytes(self) -> float:
         """Estimated from a few variants."""
         labels = self._make_labels(list(range(0, len(self._kept), 1 + len(self._kept) // 100)))
-        return _STATISTICS_BYTES + 2 * sum(map(len, labels)) / len(labels)
+        return _STATISTICS_BYTES + self._test.order * sum(map(len, labels)) / len(labels)
 
-    def write(self, path: Path, records: Iterable[np.ndarray]) -> None:
-        variants = (name.format(k) for k in (1, 2) for name in _VARIANT_COLUMNS)
-        tsv.write(path, [*variants, *self._test.column_names], self._columns(records))
+    def write(self, path: Path, records: Iterable[np.ndarray]) -> int:
+        """Returns the number of rows."""
+        order = self._test.order
+        variants = (name.format(k + 1) for k in range(order) for name in _VARIANT_COLUMNS)
+        statistics = ["N", "MIN_CELL", *self._test.column_names, *["R2"] * (order == 2)]
+        return tsv.write(path, [*variants, *statistics], self._columns(records, statistics))
 
-    def _columns(self, chunks: Iterable[np.ndarray]) -> Iterator[list]:
-        a1_is_major = packing.a1_is_major(self._catalogue.counts)
+    def _columns(self, chunks: Iterable[np.ndarray], names: list[str]) -> Iterator[list]:
+        signs = np.where(packing.a1_is_major(self._catalogue.counts), np.int8(-1), np.int8(1))
         for chunk in chunks:
             for start in range(0, len(chunk), _ROWS_AT_ONCE):
-                records = chunk[start : start + _ROWS_AT_ONCE]
-                labels = map(self._label, records["index"].T.tolist())
-                yield [*labels, *self._test.values(records, a1_is_major)]
+                records = chunk[start : start + _ROWS_AT_ONCE].copy()
+                records["beta"] *= signs[records["index"]].prod(axis=1)
+                values = {"N": records["n"], "MIN_CELL": records["min_cell"], "R2": records["r2"]}
+                values |= self._test.columns(records)
+                yield [*map(self._label, records["index"].T.tolist()), *map(values.get, names)]
 
     def _label(self, places: list[int]) -> list[str]:
         if len(self._labels) > _REMEMBERED_LABELS:

@@ -32,6 +32,17 @@ class Reading:
         self._megabytes = max(1, path.stat().st_size if path.is_file() else 0) / 1e6
         self.progress = Progress("MB", self._megabytes, session.options.quiet)
 
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Ctrl-C also ends whatever feeds a pipe, which then looks whole or damaged."""
+        with self.progress:
+            try:
+                yield
+            except InputError:
+                self._session.stopper.raise_if_interrupted()
+                raise
+        self._session.stopper.raise_if_interrupted()
+
     def report(self, share: float) -> None:
         self.progress.advance(share * self._megabytes - self.progress.done)
         self._session.stopper.raise_if_interrupted()
@@ -78,7 +89,7 @@ class Input:
                 path.parent.mkdir(exist_ok=True)
             storage.remove_drafts(path)
             log.info("Converting %s to HDF5%s.", self.path, f", as {path}" * self._keeps)
-            hdf5.write(path, self._opened.samples, self.batches(), self._origin)
+            hdf5.write(path, self._opened, self.batches(), self._origin)
             self._opened = replace(hdf5.read(path), sample_file=self._opened.sample_file)
         return self._opened
 
@@ -86,7 +97,7 @@ class Input:
         """The one pass over a stream."""
         assert isinstance(self._opened, Stream)
         n_variants, notes = 0, Counter[str]()
-        with self._reading.progress:
+        with self._reading.watching():
             for batch in self._opened.batches:
                 n_variants += len(batch.variants)
                 genotypes.check_size(self.path, n_variants, 1)

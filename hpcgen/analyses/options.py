@@ -6,7 +6,7 @@ from pathlib import Path
 from hpcgen.runtime.comm import Communicator
 
 DEFAULT_SEED = 1
-DEFAULT_P_MAX = 1e-4
+DEFAULT_P_MAX, DEFAULT_TOP, DEFAULT_EPI2 = 1e-4, 1000, 0.01
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,18 @@ class StudyInput:
 
 
 @dataclass(frozen=True)
-class Selection:
-    p_max: float = DEFAULT_P_MAX
+class Request:
+    """What hpcgen epistasis is to find. Named after the options; None is the default."""
+
+    order: int = 2
+    test: str | None = None
+    p_max: float | None = None
     top: int | None = None
+    set1: Path | None = None
+    set2: Path | None = None
+    min_distance: float | None = None
+    max_r2: float | None = None
+    min_cell: int = 0
+    plink_output: bool = False
+    epi2: float | None = None
+    je_cellmin: int | None = None

@@ -58,7 +58,7 @@ class Sieve:
                 listed = lists.listed_samples(path, source.roster, must_match=key == "keep")
                 self._apply_list(self.samples, key, path, listed)
 
-    def choose_variants(self, without_x_and_y: bool) -> None:
+    def choose_variants(self) -> None:
         """By their names. This converts the input, if it needs that."""
         self.genotypes, filters = self._source.genotypes(), self._filters
         names = self.genotypes.variants
@@ -66,15 +66,14 @@ class Sieve:
         for key, path in ("extract", filters.extract), ("exclude", filters.exclude):
             if path:
                 self._apply_list(self.variants, key, path, lists.listed_variants(path, names.id))
-        self._chromosomes = Chromosomes(names.chromosome, filters.autosomes)
+        self.chromosomes = Chromosomes(
+            names.chromosome, filters.autosomes or self._source.roster.hints.autosomes
+        )
         if filters.chr:
             cure = f"Give names as in the file, whose first is {names.chromosome[0]}."
             self.variants.drop(
                 "chr", f"by --chr {','.join(filters.chr)}", ~self._on(*filters.chr), cure
             )
-        if without_x_and_y:
-            why = f"for being on X or Y ({self._chromosomes.rule})"
-            self.variants.drop("x_or_y", why, self._on("X", "Y"), "The test is for autosomes.")
 
     def for_mind(self) -> tuple[Calls, np.ndarray]:
         """Females have no calls on Y."""
@@ -92,7 +91,9 @@ class Sieve:
         self.counts, self.digest, filters = counts, digest, self._filters
         if filters.geno is not None:
             shares = frequencies.missing_share(self.counts, len(self.samples))
-            self.drop_counted("geno", f"by --geno {filters.geno:g}", shares > filters.geno)
+            self.drop_counted(
+                "geno", f"by --geno {filters.geno:g}", (shares > filters.geno) & ~self._on("Y")
+            )
         if filters.hwe is not None:
             fails = frequencies.hardy_weinberg_p(self.counts) < filters.hwe
             self.drop_counted("hwe", f"by --hwe {filters.hwe:g}", fails & ~self._on("X", "Y", "MT"))
@@ -113,7 +114,7 @@ class Sieve:
         }
 
     def _on(self, *chromosomes: str) -> np.ndarray:
-        return self._chromosomes.on(chromosomes)[self.variants.numbers]
+        return self.chromosomes.on(chromosomes)[self.variants.numbers]
 
     def _apply_list(self, items: Remaining, key: str, path: Path, listed: np.ndarray) -> None:
         stays = key in ("keep", "extract")
@@ -130,4 +131,6 @@ def sift(sieve: Rooted[Sieve], filters: Filters, survey: Survey) -> None:
     if filters.mind is not None:
         calls, variants = sieve.share(Sieve.for_mind)
         sieve.do(Sieve.apply_mind, survey.missing_calls(calls, variants), len(variants))
-    sieve.do(Sieve.apply_counts, *survey.genotype_counts(*sieve.share(Sieve.for_counting)))
+    sieve.do(
+        Sieve.apply_counts, *survey.genotype_counts(*sieve.share(lambda own: own.for_counting()))
+    )

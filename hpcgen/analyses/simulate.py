@@ -1,4 +1,4 @@
-"""hpcgen simulate genotypes: a PLINK fileset with a planted pair."""
+"""hpcgen simulate genotypes: a PLINK fileset with a planted interaction."""
 
 import logging
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def _simulate(session: Session, design: StudyDesign) -> None:
         f"Wrote {session.path('.bed')}, .bim and .fam: {design.n_variants:,} variants in "
         f"{n_cases:,} cases and {design.n_samples - n_cases:,} controls."
     )
-    log.info("Planted pair: %s x %s, with a log odds ratio of %g.", *planted, design.effect)
+    log.info("Planted: %s, with a log odds ratio of %g.", " x ".join(planted), design.effect)
     sizes = {"n_samples": design.n_samples, "n_cases": n_cases, "n_variants": design.n_variants}
     session.write_summary(
         sizes | {"planted": planted, "effect": design.effect, "seed": design.seed}

@@ -31,11 +31,15 @@ class Study:
     kept: np.ndarray  # the file's numbers of the variants that are analysed
     classes: packing.Classes  # controls and cases; or all in class 0, if there is `measured`
     measured: np.ndarray | None  # the analysed samples' trait, unless it is taken as two classes
+    n_samples: int
 
-    def load(self, places: range | np.ndarray) -> packing.Block:
-        """Pack some of the kept variants, given their ascending places among those."""
-        which = slice(places.start, places.stop) if isinstance(places, range) else places
-        return packing.pack(self.calls.read(self.kept[which]), self.classes)
+    def load(self, places: np.ndarray) -> packing.Block:
+        """Pack some of the kept variants, given their places among those."""
+        variants = self.kept[places]
+        if (np.diff(variants) > 0).all():
+            return packing.pack(self.calls.read(variants), self.classes)
+        order = np.argsort(variants)
+        return packing.pack(self.calls.read(variants[order])[np.argsort(order)], self.classes)
 
 
 class Catalogue(Sieve):
@@ -54,22 +58,23 @@ class Catalogue(Sieve):
         if is_missing.mean() > 0.5:
             log.warning(f"Only {len(self.samples):,} of {len(is_missing):,} samples have a trait.")
         self._check_trait()
-        self.choose_variants(without_x_and_y=True)
+        self.choose_variants()
 
     @property
     def names(self) -> Variants:
         """Of all the file's variants."""
         return self.genotypes.variants
 
+    def for_counting(self) -> tuple[Calls, np.ndarray, np.ndarray]:
+        why = f"for being on X or Y ({self.chromosomes.rule})"
+        self.variants.drop("x_or_y", why, self._on("X", "Y"), "The tests are for autosomes.")
+        return super().for_counting()
+
     def conclude(self) -> Study:
         """After sifting."""
         self._check_trait()
         is_constant, cure = frequencies.is_constant(self.counts), "Check the genotypes."
         self.drop_counted("monomorphic", "for not varying among the samples", is_constant, cure)
-        if len(self.variants) < 2:
-            raise InputError(
-                f"{self._source.path} has 1 variant left, and a pair takes two. {cure}"
-            )
         if repeated := self.names.repeated_ids(self.variants.numbers):
             log.warning(
                 f"Variants share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}. "
@@ -83,7 +88,9 @@ class Catalogue(Sieve):
             packing.Classes.from_labels(labels),
             None if self._as_classes else self._values,
         )
-        return Study(self.genotypes.calls, self.variants.numbers, classes, measured)
+        return Study(
+            self.genotypes.calls, self.variants.numbers, classes, measured, len(self.samples)
+        )
 
     def fingerprints(self) -> dict[str, str]:
         return {
@@ -124,8 +131,8 @@ class Catalogue(Sieve):
             )
         if self._as_classes and not trait.is_binary:
             raise InputError(
-                f"The logistic test needs cases and controls, but {trait.source} is quantitative. "
-                "Use --test linear, or a trait coded 1 (control) and 2 (case)."
+                f"This test needs cases and controls, but {trait.source} is quantitative. The "
+                "test for that is --test linear, of order 2."
             )
 
 

@@ -158,7 +158,9 @@ def study_input(given: dict[str, Any]) -> StudyInput:
         names = ", ".join(f"--{name}" for name in chosen or _GENOTYPE_FORMATS)
         raise click.UsageError(f"Give the genotypes with exactly one of {names}.")
     if given["pheno_name"] is not None and given["pheno"] is None:
-        raise click.UsageError("--pheno-name needs --pheno, the table that has that column.")
+        raise click.UsageError(
+            "--pheno-name needs --pheno, the table that has that column. That may be a .psam."
+        )
     filters = {field.name: given[field.name] for field in fields(Filters)}
     filters["chr"] = sum(given["chr"], ())
     return StudyInput(

@@ -26,7 +26,7 @@ def simulate() -> None:
     nargs=2,
     metavar="LOW HIGH",
     default=(0.05, 0.5),
-    help="Frequencies of A1 are uniform in this range; the planted pair has the highest.",
+    help="Frequencies of A1 are uniform in this range; the planted variants have the highest.",
 )
 @click.option(
     "--missing",
@@ -47,21 +47,43 @@ def simulate() -> None:
     type=FiniteRange(-50, 50),
     metavar="BETA",
     default=1.0,
-    help="The planted pair's log odds ratio; 0 plants nothing.",
+    help="The log odds ratio of the planted variants' product; 0 plants nothing.",
+)
+@click.option(
+    "--order", type=click.IntRange(2, 4), metavar="K", default=2, help="Planted variants."
+)
+@click.option(
+    "--main-effect",
+    type=FiniteRange(-50, 50),
+    metavar="BETA",
+    default=0.0,
+    help="The log odds ratio of each planted variant alone.",
 )
 @options.seed_option
 @options.output_options
 @click.pass_obj
 def genotypes(launch: Launch, **given: Any) -> None:
-    """Write a case-control study with one interacting pair, as PREFIX.bed, .bim and .fam.
+    """Write a case-control study with one interaction, as PREFIX.bed, .bim and .fam.
 
-    The log and PREFIX.json name the pair.
+    The log and PREFIX.json name its variants.
     """
     if given["maf_range"][0] > given["maf_range"][1]:
         raise click.UsageError("--maf-range takes the lower frequency first.")
+    if given["variants"] < given["order"]:
+        raise click.UsageError("--variants must be at least --order.")
     from hpcgen.analyses.simulate import simulate_genotypes
     from hpcgen.methods.simulation import StudyDesign
 
-    names = ("samples", "variants", "maf_range", "missing", "prevalence", "effect", "seed")
+    names = (
+        "samples",
+        "variants",
+        "maf_range",
+        "missing",
+        "prevalence",
+        "effect",
+        "seed",
+        "order",
+        "main_effect",
+    )
     design = StudyDesign(*(given[name] for name in names))
     simulate_genotypes(launch, design, options.start(launch, given))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+ALL_AUTOSOMES = 10**9
+
 _HUMAN_AUTOSOMES = 22
 _AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")  # as PLINK numbers them
 
@@ -19,11 +21,12 @@ class Chromosomes:
         last = _HUMAN_AUTOSOMES + len(_AFTER_AUTOSOMES)
         if n_autosomes is None and not any(run.isdecimal() and float(run) > last for run in runs):
             n_autosomes = _HUMAN_AUTOSOMES
+        self.n_autosomes = n_autosomes or ALL_AUTOSOMES
         numbered = enumerate(_AFTER_AUTOSOMES, n_autosomes + 1) if n_autosomes else ()
         self._aliases = {"M": "MT"} | {str(number): name for number, name in numbered}
         self.rule = "no number is either, since some are above 26"
-        if n_autosomes:
-            self.rule = f"with {n_autosomes} autosomes, {n_autosomes + 1} and {n_autosomes + 2} too"
+        if (n := self.n_autosomes) < ALL_AUTOSOMES:
+            self.rule = f"with {n} autosomes, {n + 1} and {n + 2} too"
         self._runs = [self._aliases.get(run, run) for run in runs]
 
     def on(self, wanted: Iterable[str]) -> np.ndarray:
@@ -31,6 +34,11 @@ class Chromosomes:
         tests = [self._test(item) for item in wanted]
         chosen = {run for run in set(self._runs) if any(test(run) for test in tests)}
         return np.repeat([run in chosen for run in self._runs], self._lengths)
+
+    def numbers(self) -> np.ndarray:
+        """For each variant, a number that it shares with the others of its chromosome."""
+        numbers = {run: i for i, run in enumerate(self._runs)}
+        return np.repeat([numbers[run] for run in self._runs], self._lengths)
 
     def _test(self, item: str) -> Callable[[str], bool]:
         numbers = {name: number for number, name in self._aliases.items() if number.isdecimal()}

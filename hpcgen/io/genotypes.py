@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -160,11 +160,19 @@ class Calls(ABC):
         """Fill rows with consecutive variants."""
 
 
+class Hints(NamedTuple):
+    """What a file says about how to read it."""
+
+    trait: str | None = None  # binary or quantitative; then only NA is missing
+    autosomes: int | None = None
+
+
 @dataclass(frozen=True)
 class Roster:
     samples: Samples
     sample_file: Path  # the file that names them, for messages
     sample_lines: np.ndarray | None = None  # each sample's line in it, if it is text
+    hints: Hints = field(default_factory=Hints)
 
 
 @dataclass(frozen=True)

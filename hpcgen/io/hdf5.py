@@ -1,6 +1,7 @@
 """Our own genotype file. docs/formats.md describes it."""
 
 import contextlib
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
@@ -11,7 +12,17 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes
-from hpcgen.io.genotypes import BATCH_LINES, TEXT, Batch, Calls, Genotypes, Samples, Variants
+from hpcgen.io.genotypes import (
+    BATCH_LINES,
+    TEXT,
+    Batch,
+    Calls,
+    Genotypes,
+    Hints,
+    Roster,
+    Samples,
+    Variants,
+)
 
 FORMAT = storage.Hdf5Format("hpcgen genotypes", 1, "Write it again with `hpcgen convert`.")
 
@@ -34,19 +45,22 @@ def read(path: Path) -> Genotypes:
         genotypes.check_size(path, len(file["calls"]), max(1, 4 * file["calls"].shape[1] - 3))
         samples = Samples(*_read_columns(file["samples"], Samples))
         variants = Variants(*_read_columns(file["variants"], Variants))
+        hints = Hints(**json.loads(read_text(file["hints"])[0]))
         shape = len(variants), codes.row_bytes(len(samples))
         if file["calls"].shape != shape or file["calls"].dtype != np.uint8:
             raise ValueError("the calls do not fit the samples and variants")
     genotypes.check_size(path, len(variants), len(samples))
     calls = Hdf5Calls(path, len(variants), len(samples))
-    return Genotypes(samples, path, variants=variants, calls=calls)
+    return Genotypes(samples, path, hints=hints, variants=variants, calls=calls)
 
 
-def write(path: Path, samples: Samples, batches: Iterable[Batch], origin: str = "") -> int:
+def write(path: Path, roster: Roster, batches: Iterable[Batch], origin: str = "") -> int:
     """Returns the number of variants. origin is for knowing later what the file was made from."""
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
         if origin:
             append_text(file, "origin", [origin])
+        samples = roster.samples
+        append_text(file, "hints", [json.dumps(roster.hints._asdict())])
         for name, column in samples.columns().items():
             append_text(file, f"samples/{name}", column)
         calls = Appender(file, "calls", np.uint8, codes.row_bytes(len(samples)))

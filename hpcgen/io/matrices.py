@@ -1,5 +1,6 @@
 """--matrix: numbers with a row per vector or marker, from text, .npy or HDF5; and our own file."""
 
+import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from hpcgen.io import codes, genotypes, hdf5, isolated
 from hpcgen.io.genotypes import Batch, Samples, Stream, Variants
 from hpcgen.io.numeric_tables import Block, NumericTable
 from hpcgen.io.text import Report, quoted, reading
+
+log = logging.getLogger(__name__)
 
 FORMAT = storage.Hdf5Format("hpcgen matrix", 1, "Write it again with `hpcgen convert`.")
 
@@ -43,6 +46,8 @@ def read(path: Path, report: Report) -> Matrix:
         return Matrix(path, n_columns, names, _finite(path, items, n_rows, report))
     table = NumericTable(path, report)
     genotypes.check_size(path, len(table.table.head), table.n_columns, ("row", "column"))
+    found = ("names" if has else "numbers" for has in (table.column_names, table.has_names))
+    log.info("%s: taking the first row as %s, and the first column as %s.", path, *found)
     return Matrix(path, table.n_columns, table.column_names, table.blocks())
 
 

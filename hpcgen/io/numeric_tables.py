@@ -4,6 +4,7 @@ Where it is regular, a kernel splits it and converts the short decimals, and Arr
 other cells. Anything else goes to the plain reader, which has the last word.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from hpcgen.io.text import Chunk, Report, quoted
 from hpcgen.kernels import parsing
 
 # Over a column of names, these show a header even if the other columns are named by numbers.
-_CORNERS = {"", "id", "name", "snp", "rs", "rsid", "marker", "variant", "gene", "probe", "feature"}
+_CORNER = re.compile(r"#?(|(.*id|.*name|snp|rs|marker|variant|gene|probe|feature|sample)s?)", re.I)
 _FEWEST_NUMBERED = 6  # columns called 0, 1, 2... or 1, 2, 3... that cannot be mistaken for data
 _MISSING_SPELLINGS = [f(word) for word in MISSING_WORDS for f in (str.lower, str.upper)] + ["NaN"]
 
@@ -29,8 +30,8 @@ class NumericTable:
 
     def __init__(self, path: Path, report: Report | None = None) -> None:
         self.table = table = tables.open_table(path, _is_header, has_titles=False, report=report)
-        corner = table.header[0].lstrip("#").lower() if table.header else None
-        self.has_names = corner in _CORNERS or _mostly_words([cells[0] for cells in table.head])
+        has_corner = bool(table.header and _CORNER.fullmatch(table.header[0]))
+        self.has_names = has_corner or _mostly_words([cells[0] for cells in table.head])
         self.column_names = table.header and table.header[self.has_names :]
         self.n_columns = table.width - self.has_names
         cells = (cell for row in table.head for cell in row[self.has_names :][:1000])
@@ -113,7 +114,7 @@ def _mostly_words(cells: list[str]) -> bool:
 
 
 def _is_header(cells: list[str]) -> bool:
-    if len(cells) > 1 and cells[0].lstrip("#").lower() in _CORNERS and all(cells[1:]):
+    if len(cells) > 1 and _CORNER.fullmatch(cells[0]) and all(cells[1:]):
         return True
     if len(cells) >= _FEWEST_NUMBERED and cells[0] in ("0", "1"):
         return all(cell == str(i) for i, cell in enumerate(cells, int(cells[0])))

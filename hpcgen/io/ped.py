@@ -128,8 +128,13 @@ def _count(
             f"{where(variant)}: a variant with the alleles {first} and {second} has a third, "
             f"{third}. Correct it; a missing call is written 0 0."
         )
+    if (is_half := is_absent[:, 0::2] != is_absent[:, 1::2]).any():
+        raise InputError(
+            f"{where(int(is_half.any(axis=1).argmax()))} has a call with one allele missing. If 0 "
+            "is an allele, as after `--recode 01`, write the files again with letters, or 1 and 2."
+        )
     copies = is_first[:, 0::2].view(np.int8) + is_first[:, 1::2].view(np.int8)
-    copies[is_absent[:, 0::2] | is_absent[:, 1::2]] = codes.MISSING
+    copies[is_absent[:, 0::2]] = codes.MISSING
     return copies
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, isolated, plink
-from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream, Variants
+from hpcgen.io.genotypes import TEXT, Batch, Hints, Samples, Stream, Variants
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
 from hpcgen.io.text import Lines, Report, line_batches, reading
 
 SUFFIXES = (".pgen", ".pvar", ".psam")
 
+_HEADER_STARTS = ("#", "FID\t", "FID ", "IID\t", "IID ")
 _PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")
 _AS_A_BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
 
@@ -34,16 +36,24 @@ def read(prefix: Path, report: Report) -> Stream:
             report(share)
             yield batch
 
-    return Stream(samples, psam, lines, batches=batches())
+    return Stream(samples, psam, lines, Hints(autosomes=_autosomes(pvar)), batches=batches())
+
+
+def _autosomes(pvar: Path) -> int | None:
+    _, lines = next(line_batches(pvar), ((), []))
+    found = re.search(r"^##chrSet=<.*autosomePairCt=(\d{1,9})", "\n".join(lines), re.MULTILINE)
+    return int(found[1]) if found else None
 
 
 def _after_header(path: Path) -> tuple[list[str] | None, Iterator[Lines]]:
     """The names in the last of the lines that open with #, and the lines below."""
     header, batches = None, line_batches(path)
     for numbers, lines in batches:
-        n_above = sum(1 for _ in itertools.takewhile(lambda line: line.startswith("#"), lines))
+        n_above = sum(
+            1 for _ in itertools.takewhile(lambda line: line.startswith(_HEADER_STARTS), lines)
+        )
         if n_above and not lines[n_above - 1].startswith("##"):
-            header = lines[n_above - 1][1:].split()
+            header = lines[n_above - 1].lstrip("#").split()
         if n_above < len(lines):
             return header, itertools.chain([(numbers[n_above:], lines[n_above:])], batches)
     return header, iter(())
@@ -55,7 +65,7 @@ def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
         return plink.read_fam(path, batches)
     if "IID" not in header:
         raise InputError(f"The header of {path} has no IID column. Restore the file.")
-    trait = next((name for name in header if name not in PEDIGREE_COLUMNS), None)
+    trait = next((name for name in header if name.upper() not in PEDIGREE_COLUMNS), None)
     pieces, lines = [], []
     for numbers, columns in plink.column_batches(path, " ".join(header), batches):
         by_name = dict(zip(header, columns, strict=False))
@@ -63,6 +73,7 @@ def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
             by_name.get(name or "", [""] * len(numbers)) for name in ("FID", "IID", "SEX", trait)
         )
         pieces.append(Samples(*(np.array(text, TEXT) for text in texts)))
+        pieces[-1].phenotype[pieces[-1].phenotype == "NONE"] = "NA"  # a missing category
         lines.append(np.array(numbers))
         genotypes.check_size(path, 1, sum(map(len, lines)))
     genotypes.check_size(path, 1, sum(map(len, lines)))

@@ -40,11 +40,19 @@ class BedCalls(Calls):
 
 def fileset(prefix: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     """The files of a prefix, which may have been typed with one of their endings."""
+    typed = prefix
     if not os.path.exists(f"{prefix}{suffixes[0]}"):
         endings = (suffix + packed for suffix in suffixes for packed in ("", ".gz", ".zst"))
         prefix = Path(str(prefix).removesuffix(next(filter(prefix.name.endswith, endings), "")))
     paths = (Path(f"{prefix}{suffix}") for suffix in suffixes)
-    return [path if path.suffix in _BINARY else maybe_compressed(path) for path in paths]
+    return [
+        path
+        if path.suffix in _BINARY
+        else typed
+        if typed.stem == path.name
+        else maybe_compressed(path)
+        for path in paths
+    ]
 
 
 def read(
@@ -156,7 +164,8 @@ def _check_padding(calls: Calls, nouns: str, listing: Path) -> None:
             file.seek(HEADER_BYTES + (variant + 1) * calls.row_bytes - n_bytes)
             tails += file.read(n_bytes)
     copies = codes.decode(np.frombuffer(tails, np.uint8).reshape(-1, n_bytes), 4 * n_bytes)
-    used, unused = np.split(copies, [4 * n_bytes - -calls.n_samples % 4], axis=1)
+    n_unused = 4 * calls.row_bytes - calls.n_samples
+    used, unused = np.split(copies, [4 * n_bytes - n_unused], axis=1)
     if (unused != unused[0]).any():
         raise InputError(
             f"{calls.path} holds more {nouns} than the {calls.n_samples:,} of {listing}: the "

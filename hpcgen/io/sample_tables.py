@@ -8,6 +8,7 @@ from pathlib import Path
 from hpcgen.errors import InputError
 from hpcgen.io import tables
 from hpcgen.io.genotypes import Roster
+from hpcgen.io.numbers import parse_number
 from hpcgen.io.text import quoted
 
 log = logging.getLogger(__name__)
@@ -30,12 +31,24 @@ class SampleTable:
         if table.header:
             names = [_plain(name) for name in table.header]
             return cls(table, names.index("FID") if "FID" in names else None, names.index("IID"))
+        if table.width > 1 and _looks_like_header(table.head):
+            raise InputError(
+                f"The first line of {path} looks like a header, but does not say which column "
+                f"has the samples' IDs. Call that one IID; the first is {quoted(table.head[0][0])}."
+            )
         return cls(table, 0, 1) if table.width >= 2 + n_values else cls(table, None, 0)
 
     def value_column(self, name: str | None, option: str) -> int:
         """The column of that name, or else the first after the IDs and any pedigree."""
         path, header = self.table.path, self.table.header
         after_ids = max(self.iid, self.fid or 0) + 1
+        if (
+            name is None
+            and not header
+            and path.suffix in (".fam", ".tfam")
+            and self.table.width > 5
+        ):
+            return 5
         if name is None:
             others = [*range(after_ids, self.table.width), *range(after_ids)]
             others.sort(key=lambda i: bool(header and _plain(header[i]) in PEDIGREE_COLUMNS))
@@ -110,6 +123,16 @@ class SampleTable:
             f"rows for other samples: {matches.count(None):,}.",
         )
         return matches
+
+
+def _looks_like_header(rows: list[list[str]]) -> bool:
+    """Whether the first is all words, and one of them stands over a column of numbers."""
+    if len(rows) < 4 or any(parse_number(cell) is not None for cell in rows[0] if cell):
+        return False
+    columns = zip(*rows[1:], strict=False)
+    return any(
+        all(parse_number(cell) is not None for cell in cells) and any(cells) for cells in columns
+    )
 
 
 def _plain(name: str) -> str:

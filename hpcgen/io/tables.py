@@ -60,14 +60,13 @@ def open_table(
     head, everything = _peek(chunks(path, report))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
+    splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
 
     def table(separator: str, header: list[str] | None, width: int, first: int) -> Table:
         header_line = head[first - 1][0] if first else 0
         below = (c.after(header_line) if c.first <= header_line else c for c in everything)
         rows = [cells for cells in splits[separator][first:] if any(cells)]
         return Table(path, separator, header, width, rows, below)
-
-    splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
 
     # A title may pass for a header too, but the rows below it do not have its width.
     separator = _likeliest_separator(splits)

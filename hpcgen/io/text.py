@@ -114,24 +114,40 @@ def open_bytes(path: Path, report: Report | None = None) -> Iterator[io.Buffered
         size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         head, stream = raw.peek(16), raw
         if head.startswith(_GZIP):
-            if size and head[12:14] == b"BC":
-                _check_bgzip_end(raw.fileno(), size)
-            stream = stack.enter_context(gzip.open(raw))  # type: ignore[arg-type]
+            is_bgzip = head[12:14] == b"BC"
+            if is_bgzip and size:  # at once, rather than after hours of reading
+                _check_bgzip_end(
+                    os.pread(raw.fileno(), len(_BGZIP_END), max(0, size - len(_BGZIP_END)))
+                )
+            packed: Any = _BgzipPipe(raw) if is_bgzip and not size else raw
+            stream = stack.enter_context(gzip.open(packed))  # type: ignore[arg-type]
         elif head.startswith(_ZSTD):
             import pyarrow
 
             stream = pyarrow.CompressedInputStream(raw, "zstd")
 
         def after_read() -> None:
-            if report and size:
-                report(raw.tell() / size)
+            if report:
+                report(raw.tell() / size if size else 0)
 
         yield io.BufferedReader(_Source(stream, after_read), 2**16)
 
 
-def _check_bgzip_end(descriptor: int, size: int) -> None:
+class _BgzipPipe:
+    def __init__(self, pipe: io.BufferedReader) -> None:
+        self._pipe, self._tail = pipe, b""
+
+    def read(self, size: int) -> bytes:
+        data = self._pipe.read(size)
+        self._tail = (self._tail + data)[-len(_BGZIP_END) :]
+        if size and not data:
+            _check_bgzip_end(self._tail)
+        return data
+
+
+def _check_bgzip_end(tail: bytes) -> None:
     """Cut between two of its blocks, a bgzip file is still valid gzip."""
-    if os.pread(descriptor, len(_BGZIP_END), max(0, size - len(_BGZIP_END))) != _BGZIP_END:
+    if tail != _BGZIP_END:
         raise EOFError("bgzip's end-of-file mark is absent")
 
 

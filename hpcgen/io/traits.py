@@ -59,6 +59,8 @@ def read(
     else:
         path, separator, name = roster.sample_file, " ", "the phenotype column"
         lines = roster.sample_lines
+        if roster.hints.trait:
+            kind, missing = kind or roster.hints.trait, "NA" if missing == "-9" else missing
         cells = [
             _Cell(sample, text, None if lines is None else int(lines[sample]))
             for sample, text in enumerate(roster.samples.phenotype.tolist())

@@ -31,8 +31,12 @@ def rows(columns: Sequence[np.ndarray | list]) -> list[str]:
     return list(map("\t".join, zip(*pieces, strict=True)))
 
 
-def write(path: Path, header: Sequence[str], chunks: Iterable[Sequence[np.ndarray | list]]) -> None:
+def write(path: Path, header: Sequence[str], chunks: Iterable[Sequence[np.ndarray | list]]) -> int:
+    """Returns the number of rows."""
+    n_rows = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\t".join(header) + "\n")
         for columns in chunks:
             file.write("\n".join([*rows(columns), ""]))
+            n_rows += len(columns[0])
+    return n_rows

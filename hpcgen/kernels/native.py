@@ -54,12 +54,14 @@ class Kernel:
         return self._loaded[kinds](struct.pack(f"{len(words)}q", *words))
 
     def _object_code(self, kinds: tuple, arguments: tuple) -> bytes:
-        identity = repr((_source_digest(), llvmlite.__version__, processor(), self.module, kinds))
+        identity = repr(
+            (_source_digest(), llvmlite.__version__, processor(), self.module, self.name, kinds)
+        )
         digest = hashlib.sha256(identity.encode()).hexdigest()[:24]
         path = cache_folder() / f"{self.name}-{digest}.o"
         if code := _read_intact(path):
             return code
-        with _one_process_at_a_time(path.parent):
+        with _one_process_at_a_time(path.with_name(f"{self.name}.lock")):
             if code := _read_intact(path):
                 return code
             from hpcgen.kernels.cpu.compiler import compile_object
@@ -147,12 +149,12 @@ def _read_intact(path: Path) -> bytes | None:
 
 
 @contextlib.contextmanager
-def _one_process_at_a_time(folder: Path) -> Iterator[None]:
+def _one_process_at_a_time(lock: Path) -> Iterator[None]:
     """Let one rank compile while the rest sleep. With no locks each compiles, harmlessly."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX)
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(lock.open("a")), fcntl.LOCK_EX)
         yield
 
 

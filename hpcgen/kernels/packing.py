@@ -17,6 +17,7 @@ _SAMPLES_PER_BED_WORD = 32
 
 _count_calls = Kernel("hpcgen.kernels.cpu.bed", "count_calls")
 _pack = Kernel("hpcgen.kernels.cpu.bed", "pack")
+_combine = Kernel("hpcgen.kernels.cpu.prefixes", "combine")
 
 
 class Classes(NamedTuple):
@@ -41,16 +42,54 @@ class Classes(NamedTuple):
         return int(self.starts[-1])
 
 
+class Layers(NamedTuple):
+    """Whole-number weights of the samples, as sets of samples that each add one weight.
+
+    With these, all samples are of class 0, and a table's class 1 holds their sum of weights.
+    """
+
+    masks: np.ndarray  # uint64 (layers, words)
+    weights: np.ndarray  # int64 (layers,)
+    labels: np.ndarray  # int64 (layers,): the class that it adds to, in ascending order
+
+    @classmethod
+    def plain(cls, n_words: int) -> "Layers":
+        return cls(np.full((1, n_words), 2**64 - 1, np.uint64), np.array([1]), np.array([0]))
+
+    @classmethod
+    def from_weights(cls, weights: np.ndarray) -> "Layers":
+        """After the plain layer, one for each sign and binary digit."""
+        padded: np.ndarray = np.pad(weights, (0, -len(weights) % 64))
+        digits = (s << bit for bit in range(int(abs(weights).max()).bit_length()) for s in (1, -1))
+        layers = {d: (padded * d > 0) & (np.abs(padded) & abs(d) > 0) for d in digits}
+        layers = {digit: members for digit, members in layers.items() if members.any()}
+        bits = np.packbits(
+            [np.ones(len(padded), bool), *layers.values()], axis=1, bitorder="little"
+        )
+        return cls(bits.view(np.uint64), np.array([1, *layers]), np.array([0] + [1] * len(layers)))
+
+
 @dataclass(frozen=True)
 class Block:
-    """Consecutive variants, packed. Padding bits are zero in every plane."""
+    """Variants or prefixes, packed. Padding bits are zero in every plane."""
 
-    planes: np.ndarray  # uint64 (variants, N_PLANES, words)
-    totals: np.ndarray  # int32 (variants, N_CLASSES, N_STATES): samples in each state
+    planes: np.ndarray  # uint64 (variants, states - 1, words)
+    totals: np.ndarray  # int32 (variants, N_CLASSES, states): samples in each state
     starts: np.ndarray  # as in Classes
+    layers: Layers | None = None
+    extra: np.ndarray | None = None  # float32 (variants,), for a screen that needs a number more
 
     def __len__(self) -> int:
         return len(self.planes)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """totals, without any sums of weights."""
+        return self.totals if self.layers is None else self.totals * np.array([[1], [0]], np.int32)
+
+    @property
+    def extras(self) -> np.ndarray:
+        return np.zeros(len(self), np.float32) if self.extra is None else self.extra
 
 
 def count_calls(bed: np.ndarray, classes: Classes) -> np.ndarray:
@@ -75,6 +114,23 @@ def pack(bed: np.ndarray, classes: Classes) -> Block:
     halves = np.empty((2, classes.masks.shape[1]), np.uint64)
     _pack(bed, flipped, classes, _row_of_words(classes), halves, planes, totals)
     return Block(planes, totals, classes.starts)
+
+
+def combine(block: Block, members: np.ndarray) -> Block:
+    """A row for each prefix of members (rows, variants), whose states are its genotype cells.
+
+    The first variant changes slowest from cell to cell. The last state is any missing call.
+    """
+    n_states, n_words = 3 ** members.shape[1] + 1, block.planes.shape[2]
+    present = np.zeros(64 * n_words, bool)
+    for start, size in zip(block.starts, block.totals[0].sum(axis=1), strict=False):
+        present[64 * start : 64 * start + size] = True
+    bits = np.packbits(present, bitorder="little").view(np.uint64)
+    planes = np.empty((len(members), n_states - 1, n_words), np.uint64)
+    totals = np.empty((len(members), N_CLASSES, n_states), np.int32)
+    cells = np.empty((n_states, n_words), np.uint64)
+    _combine(block.planes, members, block.starts, bits, cells, planes, totals)
+    return Block(planes, totals, block.starts)
 
 
 def _row_of_words(classes: Classes) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A simulated case-control study with one interacting pair of variants."""
+"""A simulated case-control study with one interaction."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,21 +18,24 @@ class StudyDesign:
     prevalence: float  # the chance of being a case, without the interaction
     effect: float  # log odds ratio of the product of the planted variants' centred counts
     seed: int
+    order: int = 2  # the number of planted variants
+    main_effect: float = 0.0  # the log odds ratio of each one's centred count
 
 
 class SimulatedStudy:
-    """Unlinked variants in Hardy-Weinberg equilibrium. The planted two have the highest MAF."""
+    """Unlinked variants in Hardy-Weinberg equilibrium. The planted ones have the highest MAF."""
 
     def __init__(self, design: StudyDesign) -> None:
         self._design = design
         random = np.random.default_rng([design.seed, 0])
-        self.planted = np.sort(random.choice(design.n_variants, 2, replace=False))
+        self.planted = np.sort(random.choice(design.n_variants, design.order, replace=False))
         self._frequencies = random.uniform(*design.maf, design.n_variants)
         self._frequencies[self.planted] = design.maf[1]
-        self._planted_copies = random.binomial(2, design.maf[1], (2, design.n_samples))
+        self._planted_copies = random.binomial(2, design.maf[1], (design.order, design.n_samples))
 
-        product = (self._planted_copies - 2 * design.maf[1]).prod(axis=0)
-        log_odds = np.log(design.prevalence / (1 - design.prevalence)) + design.effect * product
+        centred = self._planted_copies - 2 * design.maf[1]
+        log_odds = np.log(design.prevalence / (1 - design.prevalence))
+        log_odds += design.effect * centred.prod(axis=0) + design.main_effect * centred.sum(axis=0)
         self.is_case = random.logistic(size=design.n_samples) < log_odds
 
     def blocks(self) -> Iterator[np.ndarray]:

@@ -46,15 +46,22 @@ class Job(Protocol):
         """
 
 
-def measure_speed(job: Job, cutoff: float, n_threads: int) -> float:
-    """This rank's tests a second, over its first second or so of the job. Nothing is kept."""
-    tasks, start = iter(range(job.n_tasks)), time.monotonic()
+def measure_speed(job: Job, cutoff: Cutoff, n_threads: int) -> float:
+    """This rank's tests a second, over a second or so of the job. Nothing is kept."""
+    # From the middle, and with a cutoff that rises as the whole search's soon would.
+    tasks = iter(
+        [*range(job.n_tasks // 2, job.n_tasks)[: 10**5], *range(min(job.n_tasks // 2, 10**5))]
+    )
+    rising, start = (
+        Cutoff(cutoff.value, cutoff.top and 1 + cutoff.top // job.n_tasks),
+        time.monotonic(),
+    )
 
     def work(_: int) -> float:
         tally = Counter[str]()
         for task in tasks:
-            for _records in job.run(task, lambda: cutoff, tally):
-                pass
+            for records in job.run(task, lambda: rising.value, tally):
+                rising.observe(records["score"])
             if time.monotonic() - start > 1:
                 break
         return tally["tests"] / (time.monotonic() - start)

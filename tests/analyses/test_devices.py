@@ -27,7 +27,7 @@ from tests.support import (
 
 TINY_HIT_BUFFER = """
 from hpcgen.kernels.cuda.device import CudaDevice
-CudaDevice.__init__.__defaults__ = (600,)
+CudaDevice.__init__.__defaults__ = (600 * 80,)
 """
 ONE_GPU = """
 import os
@@ -61,6 +61,14 @@ def test_awkward_sizes(gpu_kind, tmp_path, n_variants, n_samples):
     check_against_the_cpu(study, tmp_path, "--top", 100, **on_gpu(gpu_kind))
 
 
+@pytest.mark.parametrize(
+    "options", ["--order 3", "--test linear --top 99", "--test allelic --top 9"]
+)
+def test_other_tests_and_orders(gpu_kind, tmp_path, options):
+    study = write_fileset(tmp_path / "study", *random_study(40, 300, seed=0, missing=0.01))
+    check_against_the_cpu(study, tmp_path, *options.split(), **on_gpu(gpu_kind))
+
+
 def test_a_tiny_hit_buffer(gpu_kind, awkward, tmp_path):
     check_against_the_cpu(awkward, tmp_path, "--p-max", 0.01, **on_gpu(gpu_kind, TINY_HIT_BUFFER))
 
@@ -75,12 +83,12 @@ def test_data_larger_than_the_gpu_streams_through_it(gpu_kind, tmp_path):
 
 # Each rank notes its device when it runs a task.
 NOTING = """
-from hpcgen.methods.epistasis.pairs import PairSearch
-run = PairSearch.run
+from hpcgen.methods.epistasis.search import CombinationSearch
+run = CombinationSearch.run
 def noting(self, *arguments):
-    open(self._test.device.name + ".worked", "a").close()
+    open(self.scorer.device.name + ".worked", "a").close()
     return run(self, *arguments)
-PairSearch.run = noting
+CombinationSearch.run = noting
 """
 
 
@@ -187,15 +195,15 @@ def test_doctor_needs_no_writable_home():
 
 
 FAILING_LATER = """
-from hpcgen.methods.epistasis.pairs import PairSearch
-run = PairSearch.run
+from hpcgen.methods.epistasis.search import CombinationSearch
+run = CombinationSearch.run
 def fail(*arguments):
     raise double.CUDARuntimeError(214)
 def failing(self, task, *rest):
     if task == 4:
         double.RawKernel.__call__ = fail
     return run(self, task, *rest)
-PairSearch.run = failing
+CombinationSearch.run = failing
 """
 
 

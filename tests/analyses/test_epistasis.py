@@ -44,7 +44,7 @@ def test_screened_runs_are_the_start_of_the_unscreened_one(awkward, tmp_path):
         run("epistasis", "--bfile", awkward, *options, "--out", tmp_path / "x")
         return (tmp_path / "x.tsv").read_text().splitlines()[1:], summary(tmp_path / "x")
 
-    everything, facts = search("--p-max", 1, "--memory", "64M")
+    everything, facts = search("--p-max", 1, "--memory", "80M")
     table = result(tmp_path / "x")
     assert len(everything) + sum(facts["n_skipped"].values()) == facts["n_tests"]
     assert min(facts["n_skipped"].values()) > 1000
@@ -104,15 +104,15 @@ def test_no_mpi_library_is_needed(awkward, awkward_result, tmp_path):
 SLOWED = """
 import os, time
 from hpcgen.cli.main import main
-from hpcgen.methods.epistasis.pairs import PairSearch
+from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.runtime import parts
 parts.FIRST_CHECKPOINT_SECONDS = 0
-run = PairSearch.run
+run = CombinationSearch.run
 def slowed(self, task, *rest):
     open(os.environ["PIDS"], "a").write(f"{os.getpid()} ")
     time.sleep(1.5 * (task >= 2))
     return run(self, task, *rest)
-PairSearch.run = slowed
+CombinationSearch.run = slowed
 main()
 """
 

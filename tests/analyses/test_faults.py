@@ -125,12 +125,12 @@ FAILING = """
 import sys
 from hpcgen.cli.main import main
 from hpcgen.errors import InputError
-from hpcgen.methods.epistasis.pairs import PairSearch
+from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.runtime.comm import launcher_rank
 def fail(*arguments):
     raise {}("planned")
 if launcher_rank() == {}:
-    PairSearch.run = fail
+    CombinationSearch.run = fail
 main()
 """
 
@@ -166,7 +166,7 @@ write = tsv.write
 def signalled(path, *rest):
     path.touch()
     os.kill(os.getpid(), signal.{})
-    write(path, *rest)
+    return write(path, *rest)
 tsv.write = signalled
 main()
 """
@@ -186,4 +186,4 @@ def test_a_signal_while_the_result_is_written(awkward, awkward_result, tmp_path,
 def test_another_commands_log_is_kept(tmp_path):
     run("simulate", "genotypes", "--variants", 9, "--out", tmp_path / "x")
     run("convert", "--bfile", tmp_path / "x", "--out", tmp_path / "x")
-    assert "Planted pair" in (tmp_path / "x.log").read_text()
+    assert "Planted" in (tmp_path / "x.log").read_text()

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ from tests.io.writers import Study
 from tests.support import (
     BIN,
     SHARED,
+    command,
     ending,
     needs_shared,
     random_study,
@@ -218,4 +220,28 @@ def test_real_filesets_load_whole(tmp_path, name, n_variants):
     assert not run("convert", "--bfile", "in", "--out", "x", cwd=tmp_path).stderr
     assert summary(tmp_path / "x")["n_variants"] == n_variants
     forecast = run("epistasis", "--h5", "x.h5", "--dry-run", "--out", "y", cwd=tmp_path)
-    assert "Linear test" in forecast.stdout
+    assert "linear test" in forecast.stdout
+
+
+def test_convert_remembers_how_to_read_the_trait_and_the_chromosomes(small):
+    bim, here = ending(small, ".bim"), {"cwd": small.parent}
+    bim.write_text(bim.read_text().replace("1\tv", "23\tv").replace("23\tv11", "38\tv11"))
+    small.with_name("y").write_text("".join(f"s{i} {[-9, 0, 1, 2][i % 4]}\n" for i in range(101)))
+    trait = "--pheno", "y", "--missing-phenotype", -999
+    run("convert", "--bfile", small, *trait, "--chr", 23, "--out", "x", **here)
+    run("epistasis", "--h5", "x.h5", "--out", "z", **here)
+    facts = summary(small.with_name("z"))
+    assert (facts["test"], facts["n_samples"], facts["n_variants"]) == ("linear", 101, 11)
+
+
+def test_a_pipe_that_is_cut_or_interrupted_leaves_no_result(study, tmp_path):
+    data = writers.vcf(study, tmp_path / "in", None)[1].read_bytes()
+    convert = command("convert", "--vcf", "/dev/stdin", "--out", tmp_path / "x")
+    cut = subprocess.run(convert, input=writers.bgzip(data)[:-28], capture_output=True)
+    assert b"end-of-file mark" in cut.stderr
+    with subprocess.Popen(convert, stdin=subprocess.PIPE) as process:
+        process.stdin.write(data)  # more than a pipe holds, so the command is reading by now
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 75
+    assert not (tmp_path / "x.h5").exists()

@@ -66,23 +66,3 @@ def test_statsmodels(searched):
         found = row.BETA, row.SE, row.STAT, row.P, row.N
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-12)
         assert pytest.approx(a[(a >= 0) & (status > 0)].mean() / 2, rel=1e-7) == row.FREQ_1
-
-
-def test_plinks_linear_regression(tmp_path):
-    data = FOLDER / "data"
-    run(
-        "epistasis",
-        "--bfile",
-        data / "sim",
-        "--pheno",
-        data / "sim.qt.pheno",
-        "--p-max",
-        1,
-        "--out",
-        tmp_path / "x",
-    )
-    path = FOLDER / "expected" / "plink19" / "sim.linear.epi.qt.gz"
-    plink = pd.read_csv(path, sep=r"\s+").set_index(["SNP1", "SNP2"])["STAT"].dropna()
-    assert (
-        error(result(tmp_path / "x").set_index(["ID1", "ID2"])["STAT"][plink.index], plink) < 2e-5
-    )

@@ -54,7 +54,7 @@ def test_a_study_comes_back(write, monkeypatch, n_variants, n_samples, seed):
 def stored(study, prefix, random):
     option, path = writers.tped(study, prefix, None)
     stream = formats.read(option, path, path.parent, lambda share: None)
-    hdf5.write(path.with_suffix(".h5"), stream.samples, stream.batches)
+    hdf5.write(path.with_suffix(".h5"), stream, stream.batches)
     return "h5", path.with_suffix(".h5")
 
 

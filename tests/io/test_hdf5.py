@@ -22,7 +22,7 @@ def stored(small, monkeypatch):
     source, path = plink.read(small), ending(small, ".h5")
     rows = source.calls.read(np.arange(12))
     halves = slice(5), slice(5, None)
-    hdf5.write(path, source.samples, [Batch(source.variants.take(s), rows[s]) for s in halves])
+    hdf5.write(path, source, [Batch(source.variants.take(s), rows[s]) for s in halves])
     return path
 
 

@@ -18,7 +18,7 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     "calls",
     [
-        ("A A 1 2", "A G 0 2", "A A 2 2"),
+        ("A A 1 2", "A G 0 0", "A A 2 2"),
         ("AA 12", "GA 00", "AA 22"),
         ("A A 2 1", "G A . .", "A A 2 2"),
     ],
@@ -35,6 +35,7 @@ def test_spellings_of_calls(read, calls):
     [
         (("A A C C", "A G C"), "line 2 has 9 fields, but the 2 variants .* need 10"),
         (("A A C C", "A G C C", "N N C C"), "line 3: .* 'A' and 'G' has a third, 'N'"),
+        (("0 1 1 1", "0 0 1 1"), "line 1 has a call with one allele missing"),
         (("A A C C", ""), "line 2 has 6 fields"),
     ],
 )

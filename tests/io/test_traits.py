@@ -95,6 +95,7 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
         ("IID A B|s0 1 2", "C", "no column 'C'.*A, B"),
         ("IID A A|s0 1 2", "A", "2 columns called"),
         ("s0 1|s1 2", "A", "no header"),
+        ("eid,age,bmi|s0,1,2|s1,2,3|s2,3,4", None, "looks like a header"),
         ("IID|s0|s1", None, "no column of values"),
         ("IID Y|s0 NA", None, "every value .* is missing"),
         ("", None, "empty"),

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import numba
 import numpy as np
 import pytest
@@ -8,24 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from hpcgen.kernels import packing
+from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.methods.epistasis.f_distribution import log10_p
-from hpcgen.methods.epistasis.linear import LinearTest
-from tests.support import bed_rows, random_study
+from tests.methods import brute_force
+from tests.support import minor_states, random_study
 
 
-def search(copies, y, p_max=1.0):
-    test, tally = LinearTest(y), Counter()
-    classes, rows = packing.Classes.from_labels(np.zeros(len(y))), bed_rows(copies)
-    side, flipped = (
-        test.rows(packing.pack(rows, classes)),
-        packing.a1_is_major(packing.count_calls(rows, classes)),
-    )
-    records = np.concatenate(
-        list(test.records(side, side, True, lambda: test.cutoff(p_max), tally))
-    )
-    columns = dict(zip(test.column_names, test.values(records, flipped), strict=True))
-    return records["index"].tolist(), columns, tally
+def search(copies, y):
+    records, tally = brute_force.search(CpuDevice(), "linear", 2, copies, y)
+    del tally["tests"]
+    columns = {name.upper(): records[name] for name in ("beta", "se", "stat", "n")}
+    return records["index"].tolist(), columns | {"P": 10 ** -records["score"]}, tally
 
 
 @settings(max_examples=25)
@@ -33,6 +24,7 @@ def search(copies, y, p_max=1.0):
 def test_fits_match_statsmodels(n_samples, missing, seed):
     copies, _ = random_study(7, n_samples, seed, missing, maf=(0.03, 0.5))
     copies[6] = copies[5]
+    copies = (minor_states(copies, np.zeros(n_samples)) + 1) % 4 - 1
     unit, offset = [(1, 0), (1e-150, 0), (1e150, 0), (1, 1e6)][seed % 4]
     y = np.random.default_rng(seed).normal(size=n_samples) + 0.3 * copies[0] * copies[1]
     pairs, found, tally = search(copies, (y + offset) * unit)
@@ -49,14 +41,12 @@ def test_fits_match_statsmodels(n_samples, missing, seed):
             assert np.divide(ours, [unit, unit, 1, 1, 1]) == pytest.approx(expected, rel=1e-6)
 
 
-def test_a_threshold_only_filters():
-    copies, _ = random_study(60, 25, seed=0, missing=0.2)
-    y = np.random.default_rng(0).normal(size=25)
-    pairs, everything, tally = search(copies, y)
-    for p_max in (0.5, 0.01):
-        kept, _, screened = search(copies, y, p_max)
-        assert kept == [pair for pair, p in zip(pairs, everything["P"], strict=True) if p <= p_max]
-        assert screened == tally
+def test_an_outlier_does_not_spoil_the_pairs_that_lack_it():
+    copies, _ = random_study(2, 300, seed=0, maf=(0.3, 0.5))
+    y = np.random.default_rng(0).normal(0, 0.1, 300)
+    expected = search(copies[:, 1:], y[1:])[1]["STAT"]
+    copies[0, 0], y[0] = -1, 999_999
+    assert search(copies, y)[1]["STAT"] == pytest.approx(expected, rel=1e-8)
 
 
 def test_a_perfect_fit_has_no_statistic():

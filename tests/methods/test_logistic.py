@@ -5,15 +5,24 @@ import pytest
 import statsmodels.api as sm
 from scipy import optimize, special, stats
 
-from hpcgen.methods.epistasis import chi_square, logistic
+from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.epistasis.interaction import Found, Setup
+from hpcgen.methods.epistasis.scores import logistic
+from hpcgen.methods.epistasis.scoring import Scorer
 from tests.support import hostile_tables
 
 X = np.array([(1, a, b, a * b) for a in range(3) for b in range(3)], float)
 
 
 def score(tables):
-    tally, numbers = Counter(), np.arange(len(tables))
-    return logistic.score(np.column_stack([numbers, numbers]), tables, 0.0, tally), tally
+    """The records of the fits that converge, and how many do not."""
+    scorer, flat = Scorer(logistic.Test(Setup(2, 1)), None), tables.reshape(-1, 2, 9)
+    found, numbers = scorer.test.evaluate(Found(flat)), np.arange(len(tables))
+    failed = np.isnan(found.score)
+    tally = Counter(np.array(scorer.test.skip_reasons)[found.failures[failed]].tolist())
+    return scorer._describe(
+        numbers[~failed], np.column_stack([numbers, numbers]), flat, found
+    ), tally
 
 
 def outcome_by_plinks_rule(table):

@@ -1,5 +1,6 @@
 """The CPU as a device: allocates each layout and drives the compiled kernels."""
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -19,13 +20,12 @@ from hpcgen.kernels.cpu.layout import (
     Columns,
     Rows,
 )
-from hpcgen.kernels.device import BATCH, CANDIDATE_BYTES, Candidates, Footprint
+from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
 from hpcgen.kernels.native import Kernel
-from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES, Block
+from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES, Block, Layers
 
 _list_rows = Kernel("hpcgen.kernels.cpu.product", "list_rows")
 _transpose_columns = Kernel("hpcgen.kernels.cpu.product", "transpose_columns")
-_SCANS = {"logistic": Kernel("hpcgen.kernels.cpu.logistic", "scan_logistic")}
 
 Side = TypeVar("Side", Rows, Columns)
 
@@ -40,9 +40,15 @@ class _Operand(Generic[Side]):
 
 
 class _Workspace(threading.local):
-    def __init__(self) -> None:
-        self.counts = aligned((TILE_ROWS, N_CLASSES, N_STATES, N_PLANES, PANEL))
-        self.candidates = Candidates.empty(BATCH)  # must have room for a whole tile
+    def __init__(self, n_cells: int) -> None:
+        self.counts = aligned((TILE_ROWS[n_cells], N_CLASSES, n_cells // 3 + 1, N_PLANES, PANEL))
+        self.candidates = Candidates.empty(Candidates.capacity(BATCH_BYTES, n_cells), n_cells)
+        assert len(self.candidates.pairs) >= len(self.counts) * PANEL  # a whole tile fits
+
+
+@functools.cache
+def _scan(screen: str, n_cells: int) -> Kernel:
+    return Kernel("hpcgen.kernels.cpu.scan", f"{screen}_{n_cells}")
 
 
 class CpuDevice:
@@ -54,28 +60,40 @@ class CpuDevice:
     smallest_slab = PANEL
 
     def __init__(self) -> None:
-        self._workspace = _Workspace()
+        self._workspace = functools.cache(_Workspace)
 
     def n_threads(self, n_cores: int) -> int:
         return n_cores
 
-    def thread_bytes(self, n_variants: int, n_samples: int) -> Footprint:
-        # At worst, three quarters of the calls are listed at two bytes, and a line has 3 bits.
+    def thread_bytes(self, shape: Shape) -> Footprint:
+        n_states, n_samples = shape.n_cells // 3 + 1, shape.n_samples
         n_chunks = n_samples // (64 * CHUNK_WORDS) + N_CLASSES
-        per_variant = n_samples * 15 // 8 + n_chunks * 150 + 150
-        workspace = self._workspace.counts.nbytes + BATCH * CANDIDATE_BYTES
-        return Footprint(n_variants * per_variant + workspace)
+        # At worst all but one of equally common states are listed, at two bytes a sample.
+        listed = 2 * n_samples * (shape.depth - 1 / n_states)
+        row = int(listed) + (n_chunks * shape.n_layers + 1) * n_states * (8 + 2 * GROUP)
+        column = (n_samples + 65 * n_chunks) * N_PLANES // 8 + 40
+        workspace = self._workspace(shape.n_cells).counts.nbytes + BATCH_BYTES
+        return Footprint(shape.n_rows * row + max(shape.n_columns, PANEL) * column + workspace)
 
-    def rows(self, block: Block) -> _Operand[Rows]:
-        chunks = _chunks(block)
-        by_state = block.totals.sum(axis=1, dtype=np.int64)
+    def rows(self, block: Block, after: np.ndarray) -> _Operand[Rows]:
+        chunks, layers = _chunks(block), block.layers or Layers.plain(block.planes.shape[2])
+        by_state = block.sizes.sum(axis=1, dtype=np.int64)
+        occurs = (block.totals if block.layers is None else block.totals[:, [0, 0]]) > 0
         n_listed = by_state.sum() - by_state.max(axis=1).sum()
-        n_lists = (np.count_nonzero(by_state) - len(block)) * len(chunks.labels)
+        if block.layers:  # a sample is listed again for each digit of its weight
+            n_digits = int(np.bitwise_count(layers.masks[1:]).sum())
+            n_listed += min(len(block) * n_digits, n_listed * (len(layers.masks) - 1))
+        shape = len(chunks.labels), len(layers.masks), len(block), by_state.shape[1] + 1
+        n_lists = (np.count_nonzero(by_state) - len(block)) * shape[0] * shape[1]
         rows = Rows(
             samples=np.empty(n_listed + GROUP * n_lists + LOOKAHEAD, np.uint16),
-            offsets=np.empty((len(chunks.labels), len(block), N_STATES + 1), np.int64),
+            offsets=np.empty(shape, np.int64),
             commonest=by_state.argmax(axis=1),
             totals=block.totals,
+            occurs=np.ascontiguousarray(occurs, np.uint8),
+            extra=block.extras,
+            after=np.ascontiguousarray(after, np.int64),
+            layers=layers,
         )
         _list_rows(block.planes, chunks, rows)
         return _Operand(rows)
@@ -92,6 +110,7 @@ class CpuDevice:
             lines=aligned((n_panels, n_planes.max(), n_lines, LANES)),
             n_planes=n_planes,
             totals=np.ascontiguousarray(totals[:, :, 1:]),
+            extra=np.pad(block.extras, (0, -len(block) % PANEL)).reshape(n_panels, PANEL),
             chunks=chunks,
             n_variants=len(block),
         )
@@ -102,22 +121,25 @@ class CpuDevice:
         self,
         rows: _Operand[Rows],
         columns: _Operand[Columns],
-        same: bool,
+        first: int,
         screen: str,
         cutoff: Callable[[], float],
     ) -> Iterator[Candidates]:
-        counts, out = self._workspace.counts, self._workspace.candidates
-        n_tiles = -(-len(rows.side.commonest) // TILE_ROWS) * len(columns.side.lines)
-        cursor = np.zeros(1, np.int64)
+        n_cells = 3 * (rows.side.totals.shape[2] - 1)
+        scan, workspace = _scan(screen, n_cells), self._workspace(n_cells)
+        counts, out, cursor = workspace.counts, workspace.candidates, np.zeros(1, np.int64)
+        n_tiles = -(-len(rows.side.commonest) // len(counts)) * len(columns.side.lines)
         while cursor[0] < n_tiles:
-            n = _SCANS[screen](rows.side, columns.side, same, float(cutoff()), cursor, counts, out)
-            yield Candidates(out.pairs[:n], out.tables[:n])
+            if n := scan(rows.side, columns.side, first, float(cutoff()), cursor, counts, out):
+                yield Candidates(out.pairs[:n], out.tables[:n])
 
 
 def _chunks(block: Block) -> Chunks:
-    """Split each class into equal runs of words. Every class must have a sample."""
+    """Split each class into equal runs of words."""
     starts, labels, sizes = [], [], []
-    for label, n_samples in enumerate(block.totals[0].sum(axis=1).tolist()):
+    for label, n_samples in enumerate(block.sizes[0].sum(axis=1).tolist()):
+        if not n_samples:
+            continue
         n_words = -(-n_samples // 64)
         length = -(-n_words // -(-n_words // CHUNK_WORDS))
         for w in range(0, n_words, length):

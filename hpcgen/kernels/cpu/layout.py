@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcgen.kernels.packing import Layers
+
 LANES = 16  # 32-bit lanes in a vector, which is one cache line
 PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit each
 COUNTER_BITS = 12
 CHUNK_WORDS = 63  # 4,032 samples: below 2**COUNTER_BITS, and 252 KiB of a plane, to stay in L2
 GROUP = 16  # samples added in one step
 LOOKAHEAD = 32  # samples between the prefetch of a line and its use
-TILE_ROWS = 32  # variants that read a chunk of a panel while it is in L2
+TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
 LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
 
 
@@ -23,15 +25,19 @@ class Chunks(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The left side: for each variant, chunk and state, a list of the samples in that state.
+    """The left side: for each chunk, layer, row and state, a list of the samples in that state.
 
     The commonest state of each variant has empty lists; its counts follow by subtraction.
     """
 
     samples: np.ndarray  # uint16: LINE_STEP * (1 + place in the chunk), 0-padded to a GROUP
-    offsets: np.ndarray  # int64 (chunks, variants, N_STATES + 1): where each list starts
-    commonest: np.ndarray  # int64 (variants,)
-    totals: np.ndarray  # int32 (variants, N_CLASSES, N_STATES)
+    offsets: np.ndarray  # int64 (chunks, layers, rows, states + 1): where each list starts
+    commonest: np.ndarray  # int64 (rows,)
+    totals: np.ndarray  # int32 (rows, N_CLASSES, states)
+    occurs: np.ndarray  # uint8, likewise: whether any sample adds to that total
+    extra: np.ndarray  # float32 (rows,)
+    after: np.ndarray  # int64 (rows,): see Device.rows
+    layers: Layers
 
 
 class Columns(NamedTuple):
@@ -44,5 +50,6 @@ class Columns(NamedTuple):
     lines: np.ndarray  # uint32 (panels, planes, chunks + 64 * words, LANES)
     n_planes: np.ndarray  # int64 (panels,): 3, or 2 where no call in the panel is missing
     totals: np.ndarray  # uint32 (panels, N_CLASSES, N_PLANES, PANEL): bits set in each plane
+    extra: np.ndarray  # float32 (panels, PANEL)
     chunks: Chunks
     n_variants: int

@@ -32,7 +32,6 @@ from hpcgen.kernels.cpu.vector import (
     store,
     words,
 )
-from hpcgen.kernels.packing import N_STATES
 
 ONE = np.uint64(1)
 
@@ -84,35 +83,46 @@ def _state_word(planes: np.ndarray, state: int, w: int, n_samples: int) -> np.ui
     if state:
         return planes[state - 1, w]
     present = (ONE << np.uint64(n_samples)) - ONE if n_samples < 64 else ~np.uint64(0)
-    return present & ~(planes[0, w] | planes[1, w] | planes[2, w])
+    for plane in range(len(planes)):
+        present &= ~planes[plane, w]
+    return present
+
+
+@jit
+def _list_samples(word: np.uint64, w: int, samples: np.ndarray, at: int) -> int:
+    stop = at + popcount(word)
+    while at < stop:  # eight at a time, since a loop's end is mispredicted
+        for k in range(8):
+            samples[np.uint64(at + k)] = LINE_STEP * (1 + 64 * w + lowest_bit(word))
+            word &= word - ONE
+        at += 8
+    return stop
 
 
 @jit
 def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
     """Fill rows.samples, which has LOOKAHEAD places to spare, and rows.offsets."""
-    at = 0
+    at, n_states = 0, planes.shape[1] + 1
     for chunk in range(len(chunks.labels)):
-        start = chunks.starts[chunk]
-        for variant in range(len(planes)):
-            for state in range(N_STATES):
-                rows.offsets[chunk, variant, state] = at
-                if state == rows.commonest[variant]:
-                    continue
-                for w in range(chunks.starts[chunk + 1] - start):
-                    left = chunks.sizes[chunk] - 64 * w
-                    word = _state_word(planes[variant], state, start + w, left)
-                    stop = at + popcount(word)
-                    while at < stop:  # eight at a time, since a loop's end is mispredicted
-                        for k in range(8):
-                            place = 1 + 64 * w + lowest_bit(word)
-                            rows.samples[np.uint64(at + k)] = LINE_STEP * place
-                            word &= word - ONE
-                        at += 8
-                    at = stop
-                while at % GROUP:
-                    rows.samples[at] = 0
-                    at += 1
-            rows.offsets[chunk, variant, N_STATES] = at
+        start, stop = chunks.starts[chunk], chunks.starts[chunk + 1]
+        for layer in range(len(rows.layers.masks)):
+            mask = rows.layers.masks[layer, start:stop]
+            for row in range(len(planes)):
+                for state in range(n_states):
+                    rows.offsets[chunk, layer, row, state] = at
+                    if (
+                        state == rows.commonest[row]
+                        or not rows.occurs[row, chunks.labels[chunk], state]
+                    ):
+                        continue
+                    for w in range(len(mask)):
+                        left = chunks.sizes[chunk] - 64 * w
+                        word = _state_word(planes[row], state, start + w, left) & mask[w]
+                        at = _list_samples(word, w, rows.samples, at)
+                    while at % GROUP:
+                        rows.samples[at] = 0
+                        at += 1
+                rows.offsets[chunk, layer, row, n_states] = at
 
 
 @jit
@@ -145,8 +155,10 @@ def _add_eight(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at:
 
 
 @jit
-def _sum_lines(lines: np.ndarray, samples: np.ndarray, out: np.ndarray, is_first: bool) -> None:
-    """Add to out, (PANEL,), each variant's number of set bits in the listed lines."""
+def _sum_lines(
+    lines: np.ndarray, samples: np.ndarray, weight: int, out: np.ndarray, is_first: bool
+) -> None:
+    """Add to out, (PANEL,), weight times each variant's number of set bits in the listed lines."""
     counters = _sixteen_vectors()
     for bit in range(16):
         store(counters, (bit, 0), words(0))
@@ -166,29 +178,42 @@ def _sum_lines(lines: np.ndarray, samples: np.ndarray, out: np.ndarray, is_first
     kept = 0 if is_first else 0xFFFFFFFF
     for i in range(16):
         both, low, high = load(counters, (i, 0)), (i * LANES,), ((i + 16) * LANES,)
-        store(out, low, (load(out, low) & kept) + (both & 0xFFFF))
-        store(out, high, (load(out, high) & kept) + (both >> 16))
+        first, second = both & 0xFFFF, both >> 16
+        if weight != 1:
+            first, second = first * weight, second * weight
+        store(out, low, (load(out, low) & kept) + first)
+        store(out, high, (load(out, high) & kept) + second)
 
 
 @jit
 def count_tile(
-    rows: Rows, first: int, n_rows: int, columns: Columns, panel: int, counts: np.ndarray
+    rows: Rows,
+    first: int,
+    n_rows: int,
+    columns: Columns,
+    panel: int,
+    counts: np.ndarray,
+    n_states: int,
 ) -> None:
     """Multiply rows first .. first + n_rows by a panel.
 
-    counts is uint32 (TILE_ROWS, N_CLASSES, N_STATES, N_PLANES, PANEL). It is set only for
-    the states that occur in a row's class, less its commonest, and for the panel's planes.
+    counts is uint32 (rows, N_CLASSES, n_states, N_PLANES, PANEL). It is set only for the states
+    that occur in a row's class, less its commonest, and for the panel's planes.
     """
-    chunks = columns.chunks
+    chunks, layers = columns.chunks, rows.layers
     for chunk in range(len(chunks.labels)):
-        label = chunks.labels[chunk]
-        is_first = chunk == 0 or chunks.labels[chunk - 1] != label
+        opens_class = chunk == 0 or chunks.labels[chunk - 1] != chunks.labels[chunk]
         for plane in range(columns.n_planes[panel]):
             lines = columns.lines[panel, plane, 64 * chunks.starts[chunk] + chunk :]
-            for row in range(n_rows):
-                offsets = rows.offsets[chunk, first + row]
-                for state in range(N_STATES):
-                    occurs = rows.totals[first + row, label, state] > 0
-                    if occurs and state != rows.commonest[first + row]:
+            for layer in range(len(layers.labels)):
+                label, weight = chunks.labels[chunk] + layers.labels[layer], layers.weights[layer]
+                is_first = opens_class and (
+                    not layer or layers.labels[layer - 1] != layers.labels[layer]
+                )
+                for row in range(first, first + n_rows):
+                    offsets, sums = rows.offsets[chunk, layer, row], counts[row - first, label]
+                    for state in range(n_states):
                         samples = rows.samples[offsets[state] : offsets[state + 1]]
-                        _sum_lines(lines, samples, counts[row, label, state, plane], is_first)
+                        is_counted = rows.occurs[row, label, state] and state != rows.commonest[row]
+                        if is_counted and (len(samples) or is_first):
+                            _sum_lines(lines, samples, weight, sums[state, plane], is_first)

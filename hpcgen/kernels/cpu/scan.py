@@ -1,32 +1,37 @@
-"""Count tiles of pairs, screen their tables in lanes, and keep the few that pass."""
+"""Count tiles of rows and columns, screen their tables in lanes, and keep the few that pass."""
 
+import importlib
 from typing import Any
 
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
-from hpcgen.kernels.cpu.layout import LANES, PANEL, TILE_ROWS, Columns, Rows
+from hpcgen.kernels.cpu.layout import LANES, PANEL, Columns, Rows
 from hpcgen.kernels.cpu.product import count_tile
-from hpcgen.kernels.cpu.vector import floats, load, lowest_bit, store, to_float, words
+from hpcgen.kernels.cpu.vector import load, lowest_bit, store, to_float, words
 from hpcgen.kernels.device import Candidates
-from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES
-
-_tables = stack_array(np.float32, N_CLASSES, 3, 3, LANES)
+from hpcgen.kernels.packing import N_CLASSES, N_PLANES
 
 
 @jit
 def _complete_counts(
-    rows: Rows, row: int, columns: Columns, panel: int, counts: np.ndarray
+    rows: Rows,
+    row: int,
+    columns: Columns,
+    panel: int,
+    span: range,
+    counts: np.ndarray,
+    n_states: int,
 ) -> None:
     """Fill in the states that count_tile left out of one row's counts."""
     commonest = rows.commonest[row]
     for label in range(N_CLASSES):
         for plane in range(columns.n_planes[panel]):
-            for at in range(0, PANEL, LANES):
+            for at in span:
                 rest = load(columns.totals, (panel, label, plane, at))
-                for state in range(N_STATES):
-                    if rows.totals[row, label, state] == 0:
-                        if state != MISSING:
+                for state in range(n_states):
+                    if not rows.occurs[row, label, state]:
+                        if state != n_states - 1:  # that of missing calls is in no cell
                             store(counts, (label, state, plane, at), words(0))
                     elif state != commonest:
                         rest -= load(counts, (label, state, plane, at))
@@ -39,13 +44,12 @@ def _fill_tables(
 ) -> None:
     """The tables of one row with LANES columns. float32 is exact up to 2**24 samples."""
     for label in range(N_CLASSES):
-        for a in range(3):
-            one = to_float(load(counts, (label, a, 0, at)))
-            two = to_float(load(counts, (label, a, 1, at)))
-            lost = to_float(load(counts, (label, a, 2, at))) if has_missing else floats(0)
-            store(tables, (label, a, 0, 0), totals[label, a] - lost - one - two)
-            store(tables, (label, a, 1, 0), one)
-            store(tables, (label, a, 2, 0), two)
+        for a in range(tables.shape[1] // 3):
+            one, two = load(counts, (label, a, 0, at)), load(counts, (label, a, 1, at))
+            lost = load(counts, (label, a, 2, at)) if has_missing else words(0)
+            store(tables, (label, 3 * a, 0), to_float(totals[label, a] - lost - one - two))
+            store(tables, (label, 3 * a + 1, 0), to_float(one))
+            store(tables, (label, 3 * a + 2, 0), to_float(two))
 
 
 @jit
@@ -56,9 +60,8 @@ def _keep(tables: np.ndarray, lanes: int, row: int, column: int, out: Candidates
         lanes &= lanes - 1
         out.pairs[n, 0], out.pairs[n, 1] = row, column + lane
         for label in range(N_CLASSES):
-            for a in range(3):
-                for b in range(3):
-                    out.tables[n, label, a, b] = tables[label, a, b, lane]
+            for cell in range(tables.shape[1]):
+                out.tables[n, label, cell] = tables[label, cell, lane]
         n += 1
     return n
 
@@ -69,14 +72,18 @@ def _lanes_between(start: int, stop: int) -> int:
     return below_stop & -(1 << min(max(start, 0), LANES))
 
 
-def pair_scan(screen: Any) -> Any:
-    """Build the scan for screen(tables, cutoff, lanes), which returns the lanes to keep."""
+def _scan(screen: Any, n_cells: int) -> Any:
+    """screen(tables, cutoff, extra, lanes) returns those of lanes to keep.
+
+    Its tables are float32 (N_CLASSES, n_cells, LANES), and extra is the row's plus the columns'.
+    """
+    new_tables, n_states = stack_array(np.float32, N_CLASSES, n_cells, LANES), n_cells // 3 + 1
 
     @jit
     def scan(
         rows: Rows,
         columns: Columns,
-        same: int,
+        first_column: int,
         cutoff: float,
         cursor: np.ndarray,
         counts: np.ndarray,
@@ -84,32 +91,43 @@ def pair_scan(screen: Any) -> Any:
     ) -> int:
         """Go on from tile cursor[0] until the last, or until another might not fit in out.
 
-        If rows and columns are the same variants, only pairs with row < column count.
         Returns the number of candidates, and moves the cursor past the finished tiles.
         """
-        tables = _tables()
-        n_rows = len(rows.commonest)
-        tiles_per_panel = (n_rows + TILE_ROWS - 1) // TILE_ROWS
+        tables, n_rows, height = new_tables(), len(rows.commonest), len(counts)
+        tiles_per_panel = (n_rows + height - 1) // height
         n = 0
         while cursor[0] < tiles_per_panel * len(columns.lines):
-            if n + TILE_ROWS * PANEL > len(out.pairs):
+            if n + height * PANEL > len(out.pairs):
                 break
-            panel, first = cursor[0] // tiles_per_panel, cursor[0] % tiles_per_panel * TILE_ROWS
+            panel, first = cursor[0] // tiles_per_panel, cursor[0] % tiles_per_panel * height
             cursor[0] += 1
-            if same and first >= (panel + 1) * PANEL:
+            origin, width = (
+                first_column + panel * PANEL,
+                min(PANEL, columns.n_variants - panel * PANEL),
+            )
+            if rows.after[first] + 1 >= origin + width:
                 continue
-            stop = min(first + TILE_ROWS, n_rows)
-            count_tile(rows, first, stop - first, columns, panel, counts)
+            stop = min(first + height, n_rows)
+            count_tile(rows, first, stop - first, columns, panel, counts, n_states)
             has_missing = columns.n_planes[panel] == N_PLANES
             for row in range(first, stop):
-                _complete_counts(rows, row, columns, panel, counts[row - first])
-                for at in range(0, PANEL, LANES):
-                    column = panel * PANEL + at
-                    start = row + 1 - column if same else 0
-                    lanes = _lanes_between(start, columns.n_variants - column)
-                    if lanes:
-                        _fill_tables(counts[row - first], rows.totals[row], has_missing, at, tables)
-                        n = _keep(tables, screen(tables, cutoff, lanes), row, column, out, n)
+                start = max(0, rows.after[row] + 1 - origin)
+                span = range(start - start % LANES, width, LANES)
+                _complete_counts(rows, row, columns, panel, span, counts[row - first], n_states)
+                for at in span:
+                    _fill_tables(counts[row - first], rows.totals[row], has_missing, at, tables)
+                    extra = rows.extra[row] + load(columns.extra, (panel, at))
+                    lanes = screen(tables, cutoff, extra, _lanes_between(start - at, width - at))
+                    n = _keep(tables, lanes, row, panel * PANEL + at, out, n)
         return n
 
     return scan
+
+
+def __getattr__(name: str) -> Any:
+    """The kernel k2_27 is the scan for screens.k2 on tables of 27 cells."""
+    screen, _, n_cells = name.rpartition("_")
+    if not n_cells.isdecimal():
+        raise AttributeError(name)
+    screens = importlib.import_module("hpcgen.kernels.cpu.screens")
+    return _scan(getattr(screens, screen, screens.everything), int(n_cells))

@@ -200,6 +200,18 @@ def exp(x: Lanes) -> Lanes:
     return _bits_float(_float_bits(series) + (_float_bits(shifted) << 23))
 
 
+@jit
+def log(x: Lanes) -> Lanes:
+    """ln x to 2e-7 of itself or of 1, for a positive normal number."""
+    bits = _float_bits(x)
+    exponent = (bits + 0x004AFB0D) >> 23  # biased, and such that the rest is within √2 of 1
+    rest = _bits_float(bits - (exponent << 23) + 0x3F800000)
+    s = (rest - 1.0) / (rest + 1.0)
+    square = s * s
+    series = s * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+    return (to_float(exponent) - 127.0) * 0.693147181 + series
+
+
 @intrinsic
 def full_adder(typing_context: Any, total: Any, left: Any, right: Any) -> Any:
     """The sum and the carry of three vectors, bit by bit."""

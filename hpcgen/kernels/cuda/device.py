@@ -12,8 +12,8 @@ import numpy as np
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError, brief
 from hpcgen.kernels.cuda.lane import Lane
-from hpcgen.kernels.device import BATCH, CANDIDATE_BYTES, Candidates, Footprint
-from hpcgen.kernels.packing import MISSING, N_PLANES, Block
+from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
+from hpcgen.kernels.packing import N_PLANES, Block, Layers
 
 _USABLE_SHARE = 0.8  # of free memory; the rest is for what CuPy's pool holds on to
 _FEWEST_LANES, _MOST_LANES = 2, 16
@@ -23,17 +23,18 @@ Window = tuple[range, range]  # of rows and of columns
 
 @dataclass(frozen=True)
 class _Operand:
-    """A Block on the GPU, less its third plane if no call is missing. It suits either side."""
+    """A Block on the GPU."""
 
-    planes: Any
-    totals: Any
+    arrays: list[Any]  # as the kernels take them
     n_variants: int
-    n_planes: int
+    n_cells: int  # of the tables that it makes
+    n_planes: int | None  # less the last if no call is missing; None for screen_layers' rows
     starts: list[int]
+    n_passes: int = 0
 
     @property
     def nbytes(self) -> int:
-        return self.planes.nbytes + self.totals.nbytes
+        return sum(array.nbytes for array in self.arrays)
 
 
 class CudaDevice:
@@ -42,53 +43,79 @@ class CudaDevice:
     name = "cuda"
     smallest_slab = 4 * program.TILE
 
-    def __init__(self, gpu: Gpu, capacity: int = BATCH) -> None:
-        self.model, self._gpu, self._capacity = gpu.name, gpu, capacity
+    def __init__(self, gpu: Gpu, hit_bytes: int = BATCH_BYTES) -> None:
+        self.model, self._gpu, self._hit_bytes = gpu.name, gpu, hit_bytes
         self._local = threading.local()
+        self._kernels: dict[str, Any] = {}
         cupy.cuda.Device(gpu.number).use()
-        names = program.kernel_names()
-        module = cupy.RawModule(
-            code=program.source(), options=program.OPTIONS, name_expressions=names
-        )
-        self._kernels = {name: module.get_function(name) for name in names}
         free, _ = cupy.cuda.runtime.memGetInfo()
         limit = cupy.get_default_memory_pool().get_limit() or free  # CUPY_GPU_MEMORY_LIMIT
-        self.memory = int(min(free, limit) * _USABLE_SHARE) - capacity * CANDIDATE_BYTES
+        self.memory = int(min(free, limit) * _USABLE_SHARE) - hit_bytes
 
     def n_threads(self, n_cores: int) -> int:
         return min(max(n_cores, _FEWEST_LANES), _MOST_LANES)
 
-    def thread_bytes(self, n_variants: int, n_samples: int) -> Footprint:
-        operand = n_variants * (n_samples * N_PLANES // 8 + 80)
-        hits = self._capacity * CANDIDATE_BYTES
+    def thread_bytes(self, shape: Shape) -> Footprint:
+        plane = shape.n_samples // 8 + 40
+        rows = (shape.n_rows * (shape.n_cells // 3) + shape.n_layers + 1) * plane
+        columns, hits = shape.n_columns * N_PLANES * plane, self._hit_bytes
         # CuPy rounds pinned buffers up to a power of two, and keeps the outgrown ones.
-        return Footprint(host=4 * operand + 2 * hits, device=2 * operand + hits)
+        return Footprint(host=4 * max(rows, columns) + 2 * hits, device=rows + columns + hits)
 
-    def rows(self, block: Block) -> _Operand:
-        n_planes = N_PLANES if block.totals[:, :, MISSING].any() else N_PLANES - 1
+    def rows(self, block: Block, after: np.ndarray) -> _Operand:
+        starts, layers = block.starts.tolist(), block.layers or Layers.plain(block.planes.shape[2])
+        spans = [(label, *starts[label : label + 2]) for label in range(2 - bool(block.layers))]
+        passes = [
+            (start, stop, weight, label + added)
+            for label, start, stop in spans
+            for weight, added in zip(layers.weights, layers.labels, strict=True)
+        ]
+        more = (
+            after.astype(np.int32),
+            np.tile(layers.masks, (len(spans), 1)),
+            np.array(passes, np.int32),
+        )
+        is_plain = block.planes.shape[1] == N_PLANES and not block.layers
+        return self._upload(block, is_plain, more, len(passes))
+
+    def columns(self, block: Block) -> _Operand:
+        return self._upload(block, True)
+
+    def _upload(
+        self, block: Block, is_plain: bool, more: tuple = (), n_passes: int = 0
+    ) -> _Operand:
+        n_planes = N_PLANES - (not block.totals[:, :, -1].any()) if is_plain else None
         with self._lane() as lane:
-            planes, totals = lane.upload(block.planes[:, :n_planes], block.totals)
-        return _Operand(planes, totals, len(block), n_planes, block.starts.tolist())
-
-    columns = rows
+            arrays = lane.upload(block.planes[:, :n_planes], block.totals, block.extras, *more)
+        n_cells = 3 * block.planes.shape[1]
+        return _Operand(arrays, len(block), n_cells, n_planes, block.starts.tolist(), n_passes)
 
     def screen_pairs(
         self,
         rows: _Operand,
         columns: _Operand,
-        same: bool,
+        first: int,
         screen: str,
         cutoff: Callable[[], float],
     ) -> Iterator[Candidates]:
-        kernel = self._kernels[program.pair_kernel(screen, rows.n_planes, columns.n_planes)]
-        arrays = rows.planes, rows.totals, columns.planes, columns.totals
-        windows = [(range(rows.n_variants), range(columns.n_variants))]
-        with self._lane() as lane:
+        arrays, windows = (
+            (*rows.arrays, *columns.arrays),
+            [(range(rows.n_variants), range(columns.n_variants))],
+        )
+        with self._lane(rows.n_cells) as lane:
+            kernel = self._kernel(screen, rows, columns)
             while windows:
                 down, across = window = windows.pop()
                 grid = -(-len(across) // program.TILE), -(-len(down) // program.TILE)
-                bounds = *rows.starts[1:], down.start, down.stop, across.start, across.stop
-                arguments = *arrays, *map(np.int32, (*bounds, same)), np.float32(cutoff())
+                bounds = (
+                    rows.n_passes,
+                    *rows.starts[1:],
+                    down.start,
+                    down.stop,
+                    across.start,
+                    across.stop,
+                )
+                arguments = *arrays, *map(np.int32, (*bounds, first)), np.float32(cutoff())
                 n_hits = lane.launch(kernel, grid, (program.SIDE, program.SIDE), arguments)
                 if not 0 <= n_hits <= len(down) * len(across):  # splitting would never end
                     raise self._failure("it counted more hits than pairs")
@@ -97,13 +124,26 @@ class CudaDevice:
                 elif n_hits:
                     yield lane.download(n_hits)
 
+    def _kernel(self, screen: str, rows: _Operand, columns: _Operand) -> Any:
+        """The first use of a screen, in the trial at start-up, compiles all its kernels."""
+        assert columns.n_planes
+        name = program.kernel_name(screen, rows.n_cells, rows.n_planes, columns.n_planes)
+        if name not in self._kernels:
+            names = program.kernel_names(screen, rows.n_cells, rows.n_planes is not None)
+            code, options = program.source(), program.OPTIONS
+            module = cupy.RawModule(code=code, options=options, name_expressions=names)
+            self._kernels |= {name: module.get_function(name) for name in names}
+        return self._kernels[name]
+
     @contextlib.contextmanager
-    def _lane(self) -> Iterator[Lane]:
+    def _lane(self, n_cells: int | None = None) -> Iterator[Lane]:
         """This thread's, and an explanation if the GPU fails while it is in use."""
-        cuda = cupy.cuda
+        cuda, lane = cupy.cuda, getattr(self._local, "lane", None)
         try:
-            if not hasattr(self._local, "lane"):
-                self._local.lane = Lane(self._gpu.number, self._capacity)
+            if lane is None or n_cells not in (None, lane.n_cells):
+                self._local.lane = lane = None  # free before allocating
+                capacity = Candidates.capacity(self._hit_bytes, n_cells or 9)
+                self._local.lane = Lane(self._gpu.number, capacity, n_cells or 9)
             yield self._local.lane
         except (
             cuda.runtime.CUDARuntimeError,

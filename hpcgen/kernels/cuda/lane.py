@@ -15,22 +15,24 @@ from hpcgen.kernels.device import Candidates
 
 
 class Lane:
-    def __init__(self, gpu: int, capacity: int) -> None:
+    def __init__(self, gpu: int, capacity: int, n_cells: int) -> None:
         """capacity is the number of hits that one launch can store."""
         cupy.cuda.Device(gpu).use()  # holds for this thread
-        self.capacity = capacity
+        self.capacity, self.n_cells = capacity, n_cells
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and does not spin
         self._staging = np.empty(0, np.uint8)
-        shapes = [(1,), *(array.shape for array in Candidates.empty(capacity))]
+        shapes = [(1,), *(array.shape for array in Candidates.empty(capacity, n_cells))]
         self._host_count, *self._host_hits = (cupyx.empty_pinned(s, np.int32) for s in shapes)
         with self._stream:
             self._count, *self._hits = (cupy.empty(shape, np.int32) for shape in shapes)
 
     def upload(self, *arrays: np.ndarray) -> list[Any]:
         """Flat copies on the GPU, in one allocation so as not to fragment its memory."""
-        bounds = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
-        places = [(slice(*bounds[i : i + 2]), array.dtype) for i, array in enumerate(arrays)]
+        bounds = np.cumsum([0, *(a.nbytes + -a.nbytes % 8 for a in arrays)]).tolist()  # aligned
+        places = [
+            (slice(at, at + a.nbytes), a.dtype) for at, a in zip(bounds, arrays, strict=False)
+        ]
         if len(self._staging) < bounds[-1]:
             self._staging = cupyx.empty_pinned(bounds[-1], np.uint8)
         for array, (place, kind) in zip(arrays, places, strict=True):

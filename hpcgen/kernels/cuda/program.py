@@ -12,8 +12,16 @@ TILE = 32  # and makes TILE x TILE pairs
 # Quotients and roots to 2 ulp, without a slow path: the screens' margins are far wider.
 OPTIONS = ("--std=c++17", "--prec-div=false", "--prec-sqrt=false")
 
-_FILES = ("tile.cu", "pairs.cu", "logistic.cu")
-_SCREENS = {"logistic": "Logistic"}
+_FILES = ("tile.cu", "tables.cu", "pairs.cu", "layers.cu", "regression.cu", "screens.cu")
+# Each screen's struct, and the sizes of table that it takes.
+SCREENS = {
+    "everything": ("Everything", (9, 27, 81)),
+    "logistic": ("Logistic", (9,)),
+    "linear": ("Linear", (9,)),
+    "boost": ("Boost", (9,)),
+    "k2": ("K2", (9, 27, 81)),
+    "mi": ("Mi", (9, 27, 81)),
+}
 
 
 def source() -> str:
@@ -26,10 +34,16 @@ def source() -> str:
     return "\n".join(parts)
 
 
-def pair_kernel(screen: str, row_planes: int, column_planes: int) -> str:
-    return f"screen_pairs<{_SCREENS[screen]}, {row_planes}, {column_planes}>"
+def kernel_name(screen: str, n_cells: int, row_planes: int | None, column_planes: int) -> str:
+    """row_planes is None for rows that are prefixes or have layers."""
+    struct, _ = SCREENS.get(screen, SCREENS["everything"])
+    if row_planes is None:
+        return f"screen_layers<{struct}, {n_cells}, {column_planes}>"
+    return f"screen_pairs<{struct}, {row_planes}, {column_planes}>"
 
 
-def kernel_names() -> tuple[str, ...]:
+def kernel_names(screen: str, n_cells: int, is_plain: bool) -> tuple[str, ...]:
+    """Those that one search needs."""
     planes = N_PLANES - 1, N_PLANES
-    return tuple(itertools.starmap(pair_kernel, itertools.product(_SCREENS, planes, planes)))
+    sides = itertools.product(planes if is_plain else [None], planes)
+    return tuple(kernel_name(screen, n_cells, *side) for side in sides)

@@ -41,7 +41,7 @@ struct AndPopcount {
     __device__ __forceinline__ Total total() const { return 2 * twos + __popc(ones); }
 };
 
-// One side of a tile: the variants from `first`, of an array (variants, PLANES, n_words)
+// One side of a tile: the variants from `first`, of an array (variants, n_planes, n_words)
 // of fewer than 2**31 words.
 template <class Word, int PLANES>
 struct Strip {
@@ -54,12 +54,13 @@ struct Strip {
     Word fetched[SPAN][PLANES];
 
     // From `stop` on the last variant repeats, so that every thread reaches every barrier.
-    __device__ __forceinline__ Strip(const Word* planes, int first, int stop, int n_words)
+    __device__ __forceinline__ Strip(const Word* planes, int first, int stop, int n_words,
+                                     int n_planes = PLANES)
         : planes(planes), n_words(n_words) {
 #pragma unroll
         for (int i = 0; i < SPAN; ++i) {
             const int variant = min(first + int(threadIdx.y) + i * SIDE, stop - 1);
-            variants[i] = variant * PLANES * n_words;
+            variants[i] = variant * n_planes * n_words;
         }
     }
 
@@ -84,10 +85,9 @@ struct Strip {
 
 // Combine the words start .. stop of each plane of each row with each plane of each column.
 // Combine is a sum like AndPopcount, which two zero words must leave as it is.
-template <class Combine, int ROW_PLANES, int COLUMN_PLANES>
+template <class Combine, class Rows, class Columns, int ROW_PLANES, int COLUMN_PLANES>
 __device__ __forceinline__ void multiply(
-    Strip<typename Combine::Word, ROW_PLANES>& rows,
-    Strip<typename Combine::Word, COLUMN_PLANES>& columns, int start, int stop,
+    Rows& rows, Columns& columns, int start, int stop,
     typename Combine::Total (&totals)[SPAN][SPAN][ROW_PLANES][COLUMN_PLANES]) {
     using Word = typename Combine::Word;
     __shared__ typename Strip<Word, ROW_PLANES>::Shared row_words;

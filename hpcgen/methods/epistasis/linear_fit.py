@@ -9,13 +9,13 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.vector import lowest_bit
-from hpcgen.kernels.device import Candidates
 from hpcgen.kernels.packing import MISSING, N_PLANES, N_STATES
 from hpcgen.methods.epistasis.f_distribution import log10_p
-from hpcgen.methods.epistasis.linear import Side
-from hpcgen.methods.epistasis.pair_test import full_rank
+from hpcgen.methods.epistasis.scores.linear import Side
+from hpcgen.methods.epistasis.tables import full_rank
 
-NO_RESIDUAL = 1e-11  # of the trait's sum of squares: less is lost in rounding
+# Of a sum of squares: a residual that is lost in rounding, and one that loses too many digits.
+NO_RESIDUAL, SMALL_RESIDUAL = 1e-11, 1e-5
 
 _FULL_RANK = full_rank()
 _cells = stack_array(np.float64, N_STATES, N_STATES, 3)
@@ -70,6 +70,35 @@ def _fill_cells(
 
 
 @jit
+def _state(planes: np.ndarray, sample: int) -> int:
+    w, bit = sample // 64, np.uint64(1) << np.uint64(sample % 64)
+    return (
+        ((planes[0, w] & bit) > 0) + 2 * ((planes[1, w] & bit) > 0) + 3 * ((planes[2, w] & bit) > 0)
+    )
+
+
+@jit
+def _refill_cells(first: np.ndarray, second: np.ndarray, y: np.ndarray, cells: np.ndarray) -> float:
+    """Sum the pair's own samples, about one of them, and return their sum of squares.
+
+    Margins would also hold those that it lacks, of which one may dwarf all the rest.
+    """
+    for a in range(MISSING):
+        for b in range(MISSING):
+            cells[a, b, 1] = cells[a, b, 2] = 0.0
+    origin, squares = math.nan, 0.0
+    for sample in range(len(y)):
+        a, b = _state(first, sample), _state(second, sample)
+        if a != MISSING and b != MISSING:
+            origin = y[sample] if math.isnan(origin) else origin
+            value = y[sample] - origin
+            cells[a, b, 1] += value
+            cells[a, b, 2] += value * value
+            squares += value * value
+    return squares
+
+
+@jit
 def _fit(cells: np.ndarray) -> tuple[float, float, float, float]:
     """N, the interaction's coefficient, its pivot of X'X (0 if there is none), and the RSS."""
     equations = _equations()  # the products of (x, y), with y last
@@ -98,41 +127,33 @@ def _fit(cells: np.ndarray) -> tuple[float, float, float, float]:
 
 
 @jit
-def fit_rows(
+def fit_pairs(
     rows: Side,
     columns: Side,
-    span: tuple[int, int],
-    same: int,
+    pairs: np.ndarray,
     y: np.ndarray,
-    cutoff: float,
-    out: Candidates,
     fits: np.ndarray,
-    skipped: np.ndarray,
-) -> int:
-    """Fit a span of rows with all columns, and return how many reach cutoff.
+    failures: np.ndarray,
+) -> None:
+    """The three rows of fits get -log10 P, the coefficient and 1 / its variance.
 
-    Those go to out, with their scores, coefficients and precisions in the three rows of fits.
-    skipped counts the rank-deficient pairs, and those with no residual.
+    They are NaN for a pair that is rank-deficient (failure 0) or has no residual (1).
     """
-    cells, n_kept = _cells(), 0
-    for i in range(span[0], span[1]):
+    cells = _cells()
+    for k in range(len(pairs)):
+        i, j = pairs[k, 0], pairs[k, 1]
         squares = rows.sums[i, 0, 1] + rows.sums[i, 1, 1] + rows.sums[i, 2, 1] + rows.sums[i, 3, 1]
-        for j in range(i + 1 if same else 0, len(columns.planes)):
-            _fill_cells(rows, i, columns, j, y, cells)
+        _fill_cells(rows, i, columns, j, y, cells)
+        n, beta, pivot, residual = _fit(cells)
+        if pivot > 0 and residual < SMALL_RESIDUAL * squares:
+            squares = _refill_cells(rows.planes[i], columns.planes[j], y, cells)
             n, beta, pivot, residual = _fit(cells)
-            if pivot <= 0 or residual <= NO_RESIDUAL * squares:
-                skipped[0 if pivot <= 0 else 1] += 1
-                continue
+        fits[0, k] = fits[1, k] = fits[2, k] = math.nan
+        failures[k] = pivot > 0
+        if pivot > 0 and residual > NO_RESIDUAL * squares:
             precision = pivot * (n - 4) / residual
-            statistic = beta * beta * precision
-            if -math.log10(math.erfc(math.sqrt(statistic / 2))) < 0.999 * cutoff:
-                continue  # the normal tail is thinner than F's
-            score = log10_p(statistic, n - 4)
-            if score >= cutoff:
-                out.pairs[n_kept, 0], out.pairs[n_kept, 1] = i, j
-                fits[0, n_kept], fits[1, n_kept], fits[2, n_kept] = score, beta, precision
-                for a in range(3):
-                    for b in range(3):
-                        out.tables[n_kept, 0, a, b], out.tables[n_kept, 1, a, b] = cells[a, b, 0], 0
-                n_kept += 1
-    return n_kept
+            fits[0, k], fits[1, k], fits[2, k] = (
+                log10_p(beta * beta * precision, n - 4),
+                beta,
+                precision,
+            )

@@ -1,12 +1,10 @@
-"""What is reported of a pair whatever the test: its sample size, smallest cell and r²."""
+"""The haplotype r² of two variants, from their 3 x 3 table."""
 
 import math
 
 import numpy as np
 
-from hpcgen.kernels.cpu.compiler import jit, stack_array
-
-_pooled = stack_array(np.float64, 3, 3)
+from hpcgen.kernels.cpu.compiler import jit
 
 # The haplotypes 00, 01, 10 and 11 whose phase is known, and the double heterozygotes.
 Haplotypes = tuple[float, float, float, float, float]
@@ -43,7 +41,7 @@ def _haplotype_r2(n: np.ndarray) -> float:
     """r² at the most likely phase of the double heterozygotes; of equals, the larger."""
     f00, f01 = 2 * n[0, 0] + n[0, 1] + n[1, 0], 2 * n[0, 2] + n[0, 1] + n[1, 2]
     f10, f11 = 2 * n[2, 0] + n[1, 0] + n[2, 1], 2 * n[2, 2] + n[2, 1] + n[1, 2]
-    h = n[1, 1]
+    f00, f01, f10, f11, h = float(f00), float(f01), float(f10), float(f11), float(n[1, 1])
     total, p, q = f00 + f01 + f10 + f11 + 2 * h, f00 + f01 + h, f00 + f10 + h
 
     # The maximum is the lowest or the highest root. A climb that finds none ends lower.
@@ -58,17 +56,7 @@ def _haplotype_r2(n: np.ndarray) -> float:
 
 
 @jit
-def describe(
-    tables: np.ndarray, which: np.ndarray, n: np.ndarray, min_cell: np.ndarray, r2: np.ndarray
-) -> None:
-    """Fill the last three for each of tables[which]."""
-    pooled = _pooled()
-    for i in range(len(which)):
-        total, least = 0, 2**31 - 1
-        for a in range(3):
-            for b in range(3):
-                count = tables[which[i], 0, a, b] + tables[which[i], 1, a, b]
-                pooled[a, b] = count
-                total += count
-                least = min(least, count) if count else least
-        n[i], min_cell[i], r2[i] = total, least, _haplotype_r2(pooled)
+def haplotype_r2(tables: np.ndarray, out: np.ndarray) -> None:
+    """NaN where a variant has one allele."""
+    for i in range(len(tables)):
+        out[i] = _haplotype_r2(tables[i])

@@ -1,29 +1,54 @@
-"""A pilot: exact fits of all pairs among a few variants, which foretell the whole search."""
+"""A pilot: exact scores of all combinations of a few variants, which foretell the whole search."""
 
+import math
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from hpcgen.kernels.packing import Block
 from hpcgen.methods.epistasis import chi_square
-from hpcgen.methods.epistasis.pair_test import PairTest
+from hpcgen.methods.epistasis.interaction import ChiSquareTest
+from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
+from hpcgen.methods.epistasis.scoring import Scorer
+from hpcgen.methods.epistasis.search import CombinationSearch
 
-N_VARIANTS = 200
-_FEWEST_TO_TRUST = 20  # hits among the pilot's pairs
+_N_VARIANTS = {2: 200, 3: 40}  # by order
+_FEWEST_TO_TRUST = 20  # hits among the pilot's combinations
+
+
+def all_records(
+    scorer: Scorer,
+    load: Callable[[np.ndarray], Block],
+    places: np.ndarray,
+    cutoff: float,
+    tally: Counter[str],
+) -> Iterator[np.ndarray]:
+    """Of a few variants, on one thread."""
+    plan = Scope.whole(scorer.test.order, len(places)).plan(LARGEST_BLOCK)
+    search = CombinationSearch(plan, load, places, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
+    for task in range(plan.n_tasks):
+        yield from search.run(task, lambda: cutoff, tally)
 
 
 @dataclass(frozen=True)
 class Pilot:
-    test: PairTest
-    scores: np.ndarray  # of the pairs that have a result
-    n_pairs: int
+    test: ChiSquareTest
+    scores: np.ndarray  # of the combinations that have a result
+    n_tests: int
 
     @classmethod
-    def run(cls, block: Block, test: PairTest) -> "Pilot":
-        batches = test.records(test.rows(block), test.columns(block), True, lambda: 0.0, Counter())
-        scores = np.concatenate([[], *(records["score"] for records in batches)])
-        return cls(test, scores, len(block) * (len(block) - 1) // 2)
+    def run(
+        cls, scorer: Scorer, load: Callable[[np.ndarray], Block], n_variants: int, seed: int
+    ) -> "Pilot":
+        test, tally, random = scorer.test, Counter[str](), np.random.default_rng(seed)
+        assert isinstance(test, ChiSquareTest)
+        places = np.sort(random.choice(n_variants, min(_N_VARIANTS[test.order], n_variants), False))
+        scores = [
+            records["score"] for records in all_records(scorer, load, places, -math.inf, tally)
+        ]
+        return cls(test, np.concatenate([[], *scores]), tally["tests"])
 
     @property
     def inflation(self) -> float | None:
@@ -38,10 +63,5 @@ class Pilot:
         """As seen in the pilot, if enough pass there; otherwise as expected by chance."""
         n_passing = int(np.count_nonzero(self.scores >= self.test.cutoff(p_max)))
         if n_passing >= _FEWEST_TO_TRUST:
-            return n_passing / self.n_pairs
-        return p_max * len(self.scores) / self.n_pairs
-
-
-def choose_variants(n_variants: int, seed: int) -> np.ndarray:
-    random = np.random.default_rng(seed)
-    return np.sort(random.choice(n_variants, min(N_VARIANTS, n_variants), replace=False))
+            return n_passing / self.n_tests
+        return p_max * len(self.scores) / self.n_tests

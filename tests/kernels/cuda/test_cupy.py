@@ -14,11 +14,17 @@ cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra")
 cupyx = pytest.importorskip("cupyx")
 
 REGISTERS_PER_MULTIPROCESSOR = 2**16
+ALL_KERNELS = [
+    name
+    for screen, (_, sizes) in program.SCREENS.items()
+    for n_cells in sizes
+    for name in program.kernel_names(screen, n_cells, is_plain=n_cells == 9 and screen != "linear")
+]
 
 
 def compile_for(architecture):
     """NVRTC's report, and each kernel's name in it. RawModule itself would ask for a GPU."""
-    nvrtc, names = cupy.cuda.nvrtc, program.kernel_names()
+    nvrtc, names = cupy.cuda.nvrtc, ALL_KERNELS
     handle = nvrtc.createProgram(program.source(), "hpcgen.cu", (), ())
     try:
         for name in names:
@@ -40,7 +46,8 @@ def test_every_kernel_compiles_without_spills(architecture):
     assert "warning" not in report
     for name in names:
         about = report.partition(f"Function properties for {name}")[2].lstrip()
-        assert re.match(r".*\b0 bytes stack frame, 0 bytes spill stores, 0 bytes spill", about)
+        stack = r"\d+" if "screen_layers" in name else "0"  # those keep their sums in local memory
+        assert re.match(rf".*\b{stack} bytes stack frame, 0 bytes spill stores", about), name
         n_registers = int(re.findall(r"Used (\d+) registers", about)[0])
         assert n_registers * program.SIDE**2 <= REGISTERS_PER_MULTIPROCESSOR
 

@@ -7,14 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hpcgen.kernels import packing
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import GpuError
 from tests.kernels.cuda import double
 from tests.kernels.cuda.launching import needs_compiler
-from tests.kernels.oracles import check_all_tables, exact_statistics
-from tests.support import ROOT, bed_rows, hostile_tables, random_study
+from tests.kernels.oracles import SCREENED, check_all_tables, null_tables, scored_hostile_tables
+from tests.methods.brute_force import check_linear_screen, check_search
+from tests.support import ROOT, bed_rows, random_study
 
 only_the_double = pytest.mark.parametrize(
     "gpu_kind", [pytest.param("double", marks=needs_compiler)]
@@ -40,7 +43,7 @@ def test_tables_match_a_matrix_product(new_device, shape, missing):
 
 @pytest.mark.parametrize("capacity", [1, 7, 1000])
 def test_a_full_hit_buffer_is_retried(new_device, capacity):
-    check_shape(new_device(capacity=capacity), 9 if capacity < 10 else 130, 35, 100)
+    check_shape(new_device(hit_bytes=80 * capacity), 9 if capacity < 10 else 130, 35, 100)
 
 
 def test_threads_share_a_device_and_its_operands(new_device):
@@ -50,7 +53,9 @@ def test_threads_share_a_device_and_its_operands(new_device):
     columns = device.columns(block)
 
     def search(_):
-        batches = device.screen_pairs(device.rows(block), columns, True, "logistic", lambda: 2.0)
+        batches = device.screen_pairs(
+            device.rows(block, np.arange(64)), columns, 0, "logistic", lambda: 2.0
+        )
         return {(*p, t.tobytes()) for batch in batches for p, t in zip(*batch, strict=True)}
 
     with ThreadPoolExecutor(4) as threads:
@@ -64,37 +69,57 @@ def run_test_kernel(code, name, grid, arrays, n_out):
     cupy, lanes = map(importlib.import_module, ("cupy", "hpcgen.kernels.cuda.lane"))
     source = program.source() + code
     module = cupy.RawModule(code=source, options=program.OPTIONS, name_expressions=[name])
-    lane = lanes.Lane(0, n_out)
+    lane = lanes.Lane(0, n_out, 9)
     lane.launch(module.get_function(name), grid, (16, 16), tuple(lane.upload(*arrays)))
     return lane.download(n_out).pairs[:, 0]
 
 
 SCREEN_EACH = """
-template <class Screen>
+template <class Screen, int N_CELLS>
 __global__ void screen_each(const int* tables, const float* cutoffs, int, int*, int* out, int*) {
     const int i = (blockIdx.x * SIDE + threadIdx.y) * SIDE + threadIdx.x;
-    out[2 * i] = Screen::passes(reinterpret_cast<const Table*>(tables)[i], cutoffs[i]);
+    out[2 * i] = Screen::passes(reinterpret_cast<const Table<N_CELLS>*>(tables)[i], cutoffs[i], 0);
 }
 """
+ON_THE_DEVICE = [
+    (name, order) for name in SCREENED if name in program.SCREENS for order in SCREENED[name]
+]
 
 
-def passes(tables, cutoffs):
-    arrays = tables.astype(np.int32), np.float32(cutoffs)
-    grid = len(tables) // 256, 1
-    return run_test_kernel(SCREEN_EACH, "screen_each<Logistic>", grid, arrays, len(tables))
+def passes(screen, tables, cutoffs):
+    name = f"screen_each<{program.SCREENS[screen][0]}, {tables.shape[2]}>"
+    arrays, grid = (tables, np.float32(cutoffs)), (len(tables) // 256, 1)
+    return run_test_kernel(SCREEN_EACH, name, grid, arrays, len(tables))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_table_is_dropped_at_its_own_statistic_and_no_failure_ever(new_device, seed):
-    tables = hostile_tables(160_000, seed)
-    assert (passes(tables, np.nan_to_num(exact_statistics(tables), nan=1e9)) == 1).all()
+@pytest.mark.parametrize(("name", "order"), ON_THE_DEVICE)
+def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(new_device, name, order):
+    n_tables = 480_000 if name == "logistic" else 12_800
+    _, tables, cutoffs = scored_hostile_tables(name, order, n_tables, seed=order)
+    assert (passes(name, tables, cutoffs) == 1).all()
+    tables, cutoff = null_tables(name, order, 12_800)
+    assert passes(name, tables, np.full(len(tables), cutoff)).mean() < 0.005
 
 
-def test_nearly_all_null_tables_are_dropped(new_device):
-    margin = np.array([0.49, 0.42, 0.09])
-    means = 50_000 * np.multiply.outer([0.9, 0.1], np.outer(margin, margin))
-    tables = np.random.default_rng(0).poisson(means, (25_600, 2, 3, 3))
-    assert passes(tables, np.full(len(tables), 15.1)).mean() < 0.001
+@pytest.mark.parametrize(("name", "order"), [("k2", 2), ("k2", 3), ("mi", 4), ("ig", 3)])
+@settings(max_examples=4)
+@given(
+    st.integers(5, 12),
+    st.sampled_from([3, 130, 2500]),
+    st.sampled_from([0, 0.1]),
+    st.integers(0, 999),
+)
+def test_every_order_matches_a_brute_force(
+    new_device, name, order, n_variants, n_samples, missing, seed
+):
+    check_search(new_device(), name, order, n_variants, n_samples, missing, seed)
+
+
+@pytest.mark.parametrize(
+    ("n_samples", "missing", "seed"), [(30, 0.3, 0), (1500, 0, 1), (500, 0.02, 2)]
+)
+def test_the_linear_screen_loses_nothing(new_device, n_samples, missing, seed):
+    check_linear_screen(new_device(), n_samples, missing, seed)
 
 
 SUM_OF_MINIMA = """
@@ -143,7 +168,9 @@ def test_there_are_barriers_and_waits_to_remove():
 def test_every_barrier_is_missed(new_device, monkeypatch, barrier):
     broken = without(program.source(), barrier)
     monkeypatch.setattr(program, "source", lambda: broken)
-    monkeypatch.setattr(program, "kernel_names", lambda: [program.pair_kernel("logistic", 3, 3)])
+    monkeypatch.setattr(
+        program, "kernel_names", lambda *_: [program.kernel_name("logistic", 9, 3, 3)]
+    )
     with pytest.raises(AssertionError, match="Arrays are not equal"):
         check_shape(new_device(), 33, 17, 2500)
 

@@ -1,16 +1,10 @@
-"""The logistic screen: the exact fit's own Newton steps, in float32, a pair to a lane.
-
-A pair is dropped only when its fit has all but converged, is well conditioned, and has a
-bound on its Wald statistic that is below the cutoff. Every other pair goes to the exact
-fit, so the screen changes neither the results nor the counts of failed fits.
-"""
+"""The screens of the two regressions on (1, a, b, ab), in float32, a pair to a lane."""
 
 import math
 
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
-from hpcgen.kernels.cpu.scan import pair_scan
 from hpcgen.kernels.cpu.vector import Lanes, absolute, exp, floats, load, maximum, sqrt
 from hpcgen.kernels.screens import (
     FINISHED,
@@ -25,31 +19,39 @@ from hpcgen.kernels.screens import (
 @jit
 def _cell(tables: np.ndarray, a: int, b: int, odds: Lanes) -> tuple[Lanes, Lanes]:
     """A cell's weight n p (1 - p), and its residual, cases - n p."""
-    controls, cases = load(tables, (0, a, b, 0)), load(tables, (1, a, b, 0))
+    controls, cases = load(tables, (0, 3 * a + b, 0)), load(tables, (1, 3 * a + b, 0))
     q = 1.0 / (1.0 + odds)
     p = odds * q
     return (controls + cases) * (p * q), cases * q - controls * p
 
 
 @jit
-def _row(tables: np.ndarray, a: int, odds: Lanes, ratio: Lanes) -> tuple[Lanes, ...]:
-    """Over the cells of row a: the sums of w, w b, w b², r and r b."""
-    w0, r0 = _cell(tables, a, 0, odds)
-    w1, r1 = _cell(tables, a, 1, odds * ratio)
-    w2, r2 = _cell(tables, a, 2, odds * ratio * ratio)
+def _row_sums(zero: tuple, one: tuple, two: tuple) -> tuple[Lanes, ...]:
+    """From the weight w and residual r of a row's cells: the sums of w, w b, w b², r and r b."""
+    (w0, r0), (w1, r1), (w2, r2) = zero, one, two
     return w0 + w1 + w2, w1 + 2.0 * w2, w1 + 4.0 * w2, r0 + r1 + r2, r1 + 2.0 * r2
 
 
 @jit
+def _row(tables: np.ndarray, a: int, odds: Lanes, ratio: Lanes) -> tuple[Lanes, ...]:
+    zero, one = _cell(tables, a, 0, odds), _cell(tables, a, 1, odds * ratio)
+    return _row_sums(zero, one, _cell(tables, a, 2, odds * ratio * ratio))
+
+
+@jit
 def _newton_step(tables: np.ndarray, e0: Lanes, e1: Lanes, e2: Lanes, e3: Lanes) -> tuple:
-    """From the exponentials of the coefficients of (1, a, b, ab), solve H step = gradient.
+    """From the exponentials of the coefficients."""
+    x, y = _row(tables, 0, e0, e2), _row(tables, 1, e0 * e1, e2 * e3)
+    return _solve(x, y, _row(tables, 2, e0 * e1 * e1, e2 * e3 * e3))
+
+
+@jit
+def _solve(x: tuple, y: tuple, z: tuple) -> tuple:
+    """Solve H step = gradient, given the _row_sums of the three rows.
 
     Returns the step's four parts, 1 / variance of the last coefficient, the squared Newton
     decrement, and the lanes in which H is well conditioned.
     """
-    x = _row(tables, 0, e0, e2)
-    y = _row(tables, 1, e0 * e1, e2 * e3)
-    z = _row(tables, 2, e0 * e1 * e1, e2 * e3 * e3)
     h00, h10, h11 = x[0] + y[0] + z[0], y[0] + 2.0 * z[0], y[0] + 4.0 * z[0]
     h20, h30, h31 = x[1] + y[1] + z[1], y[1] + 2.0 * z[1], y[1] + 4.0 * z[1]
     h22, h32, h33 = x[2] + y[2] + z[2], y[2] + 2.0 * z[2], y[2] + 4.0 * z[2]
@@ -88,8 +90,13 @@ def _largest_log_odds(c0: Lanes, c1: Lanes, c2: Lanes, c3: Lanes) -> Lanes:
 
 
 @jit
-def screen(tables: np.ndarray, cutoff: float, lanes: int) -> int:
-    """Those of lanes whose fit may fail, or may have a statistic of cutoff or more."""
+def logistic(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    """The exact fit's own Newton steps, on the pairs of lanes.
+
+    A pair is dropped only when its fit has all but converged, is well conditioned, and has a
+    bound on its Wald statistic that is below the cutoff. Every other pair goes to the exact
+    fit, so the screen changes neither the results nor the counts of failed fits.
+    """
     z_cutoff = (math.sqrt(max(cutoff, 0.0)) - MARGIN) / (1 + MARGIN)
     b0 = b1 = b2 = b3 = floats(0)
     e0 = e1 = e2 = e3 = floats(1)
@@ -116,4 +123,27 @@ def screen(tables: np.ndarray, cutoff: float, lanes: int) -> int:
     return lanes
 
 
-scan_logistic = pair_scan(screen)
+@jit
+def _sums(tables: np.ndarray, cell: int) -> tuple[Lanes, Lanes]:
+    return load(tables, (0, cell, 0)), load(tables, (1, cell, 0))
+
+
+@jit
+def _linear_row(tables: np.ndarray, a: int) -> tuple[Lanes, ...]:
+    return _row_sums(_sums(tables, 3 * a), _sums(tables, 3 * a + 1), _sums(tables, 3 * a + 2))
+
+
+@jit
+def linear(tables: np.ndarray, cutoff: float, squares: Lanes, lanes: int) -> int:
+    """Class 1 sums the trait rounded to whole numbers, whose sum of squares is at least `squares`.
+
+    Rounding moves the trait, and so any projection of it, by no more than √N / 2.
+    """
+    x, y, z = _linear_row(tables, 0), _linear_row(tables, 1), _linear_row(tables, 2)
+    _, _, _, beta, pivot, explained, sound = _solve(x, y, z)
+    n = x[0] + y[0] + z[0]
+    slack = 0.5 * sqrt(n)
+    effect = absolute(beta) * sqrt(pivot) + MARGIN * sqrt(explained) + slack
+    residual = sqrt(squares - (1 + 2 * MARGIN) * explained) - slack
+    is_weak = effect * effect * (n - 4.0) < (1 - MARGIN) * cutoff * residual * residual
+    return lanes & ~(sound & (n > 4.5) & (residual > slack) & is_weak)

@@ -1,4 +1,4 @@
-// The logistic screen: cpu/logistic.py, step for step, with a pair to a thread.
+// The screens of cpu/regression.py, step for step, with a pair to a thread.
 
 struct Logistic {
     // Coefficients of (1, a, b, ab), or a step in them.
@@ -24,24 +24,31 @@ struct Logistic {
         bool is_sound;    // whether the Hessian is well conditioned
     };
 
-    static __device__ __forceinline__ RowSums sum_row(const Table& table, int a, float odds,
+    static __device__ __forceinline__ RowSums sum_row(const Table<9>& table, int a, float odds,
                                                       float ratio) {
         float w[3], r[3];
 #pragma unroll
         for (int b = 0; b < 3; ++b, odds *= ratio) {
-            const float controls = table.n[0][a][b], cases = table.n[1][a][b];
+            const float controls = table.n[0][3 * a + b], cases = table.n[1][3 * a + b];
             const float q = 1 / (1 + odds), p = odds * q;
             w[b] = (controls + cases) * (p * q);
             r[b] = cases * q - controls * p;
         }
+        return add_up(w, r);
+    }
+
+    static __device__ __forceinline__ RowSums add_up(const float (&w)[3], const float (&r)[3]) {
         return {w[0] + w[1] + w[2], w[1] + 2 * w[2], w[1] + 4 * w[2], r[0] + r[1] + r[2],
                 r[1] + 2 * r[2]};
     }
 
-    static __device__ __forceinline__ Newton solve(const Table& table, const Beta& beta) {
+    static __device__ __forceinline__ Newton solve(const Table<9>& table, const Beta& beta) {
         const float e0 = expf(beta.c0), e1 = expf(beta.c1), e2 = expf(beta.c2), e3 = expf(beta.c3);
-        const RowSums x = sum_row(table, 0, e0, e2), y = sum_row(table, 1, e0 * e1, e2 * e3),
-                      z = sum_row(table, 2, e0 * e1 * e1, e2 * e3 * e3);
+        return solve(sum_row(table, 0, e0, e2), sum_row(table, 1, e0 * e1, e2 * e3),
+                     sum_row(table, 2, e0 * e1 * e1, e2 * e3 * e3));
+    }
+
+    static __device__ __forceinline__ Newton solve(RowSums x, RowSums y, RowSums z) {
         const float h00 = x.w + y.w + z.w, h10 = y.w + 2 * z.w, h11 = y.w + 4 * z.w;
         const float h20 = x.wb + y.wb + z.wb, h30 = y.wb + 2 * z.wb, h31 = y.wb + 4 * z.wb;
         const float h22 = x.wbb + y.wbb + z.wbb, h32 = y.wbb + 2 * z.wbb, h33 = y.wbb + 4 * z.wbb;
@@ -69,7 +76,7 @@ struct Logistic {
     }
 
     // Whether the fit may fail, or may have a statistic of cutoff or more. NaN always passes.
-    static __device__ __forceinline__ bool passes(const Table& table, float cutoff) {
+    static __device__ __forceinline__ bool passes(const Table<9>& table, float cutoff, float) {
         const float z_cutoff = (sqrtf(fmaxf(cutoff, 0)) - MARGIN) / (1 + MARGIN);
         Beta beta = {0, 0, 0, 0};
 #pragma unroll 1
@@ -89,5 +96,25 @@ struct Logistic {
             if (!(moved > FINISHED)) break;
         }
         return true;
+    }
+};
+
+struct Linear {
+    static __device__ __forceinline__ Logistic::RowSums sum_row(const Table<9>& table, int a) {
+        const int *n = table.n[0] + 3 * a, *y = table.n[1] + 3 * a;
+        return Logistic::add_up({float(n[0]), float(n[1]), float(n[2])},
+                                {float(y[0]), float(y[1]), float(y[2])});
+    }
+
+    static __device__ __forceinline__ bool passes(const Table<9>& table, float cutoff,
+                                                  float squares) {
+        const Logistic::RowSums x = sum_row(table, 0), y = sum_row(table, 1), z = sum_row(table, 2);
+        const Logistic::Newton fit = Logistic::solve(x, y, z);
+        const float n = x.w + y.w + z.w, slack = sqrtf(n) / 2;
+        const float effect =
+            fabsf(fit.step.c3) * sqrtf(fit.precision) + MARGIN * sqrtf(fit.decrement) + slack;
+        const float residual = sqrtf(squares - (1 + 2 * MARGIN) * fit.decrement) - slack;
+        const bool is_weak = effect * effect * (n - 4) < (1 - MARGIN) * cutoff * residual * residual;
+        return !(fit.is_sound && n > 4.5f && residual > slack && is_weak);
     }
 };

@@ -1,0 +1,180 @@
+"""The screens of the CPU: bounds on a score, in float32, a table to a lane. See scan._scan."""
+
+import math
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit, stack_array
+from hpcgen.kernels.cpu.layout import LANES
+from hpcgen.kernels.cpu.regression import linear, logistic
+from hpcgen.kernels.cpu.vector import Lanes, floats, load, log, maximum, store
+from hpcgen.kernels.packing import N_CLASSES
+from hpcgen.kernels.screens import FACTORIAL_MARGIN, SHARE_MARGIN
+
+__all__ = ["linear", "logistic"]
+
+_new_margin = stack_array(np.float32, N_CLASSES, 27, LANES)
+_LN_10 = math.log(10)
+
+
+@jit
+def everything(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    return lanes
+
+
+@jit
+def _cell(tables: np.ndarray, cell: int) -> tuple[Lanes, Lanes]:
+    return load(tables, (0, cell, 0)), load(tables, (1, cell, 0))
+
+
+@jit
+def _class_sizes(tables: np.ndarray) -> tuple[Lanes, Lanes]:
+    controls = cases = floats(0)
+    for cell in range(tables.shape[1]):
+        controls, cases = controls + load(tables, (0, cell, 0)), cases + load(tables, (1, cell, 0))
+    return controls, cases
+
+
+@jit
+def _drop_variant(tables: np.ndarray, n_cells: int, stride: int, out: np.ndarray) -> None:
+    """Sum over the variant whose states lie stride cells apart. out may be tables."""
+    for label in range(N_CLASSES):
+        for high in range(n_cells // (3 * stride)):
+            for low in range(stride):
+                at = 3 * stride * high + low
+                pair = load(tables, (label, at, 0)) + load(tables, (label, at + stride, 0))
+                store(
+                    out,
+                    (label, stride * high + low, 0),
+                    pair + load(tables, (label, at + 2 * stride, 0)),
+                )
+
+
+@jit
+def _information(tables: np.ndarray, n_cells: int, controls: Lanes, cases: Lanes) -> Lanes:
+    """N times the mutual information, from ratios near 1 so that nothing cancels."""
+    n = maximum(controls + cases, 1.0)
+    per_control, per_case = n / maximum(controls, 1.0), n / maximum(cases, 1.0)
+    total = floats(0)
+    for cell in range(n_cells):
+        n0, n1 = _cell(tables, cell)
+        share = 1.0 / maximum(n0 + n1, 1.0)
+        total += n0 * log(maximum(n0, 1.0) * share * per_control)
+        total += n1 * log(maximum(n1, 1.0) * share * per_case)
+    return total
+
+
+@jit
+def mi(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    controls, cases = _class_sizes(tables)
+    total = _information(tables, tables.shape[1], controls, cases)
+    return lanes & ~(total < (cutoff - SHARE_MARGIN) * (controls + cases))
+
+
+@jit
+def ig(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    (controls, cases), n_cells, margin = _class_sizes(tables), tables.shape[1], _new_margin()
+    total, stride = _information(tables, n_cells, controls, cases), 1
+    while stride < n_cells:
+        _drop_variant(tables, n_cells, stride, margin)
+        total -= _information(margin, n_cells // 3, controls, cases)
+        if n_cells == 27:  # AB leaves A, AC leaves C, and BC leaves B
+            _drop_variant(margin, 9, 3 if stride == 3 else 1, margin)
+            total += _information(margin, 3, controls, cases)
+        stride *= 3
+    return lanes & ~(total < (cutoff - 7 * SHARE_MARGIN) * (controls + cases))
+
+
+@jit
+def _stirling(n: Lanes) -> Lanes:
+    """(n! e^n / n^n)², to 0.3%."""
+    return 0.0 - maximum(-2 * math.pi * n - 1.09, -100.0 * n - 1.0)
+
+
+@jit
+def _penalty(n0: Lanes, n1: Lanes) -> Lanes:
+    """Twice what a cell adds to K2 beyond its entropy."""
+    n = n0 + n1
+    return log((n + 1.0) * (n + 1.0) * _stirling(n) / (_stirling(n0) * _stirling(n1)))
+
+
+@jit
+def k2(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    (controls, cases), n_cells = _class_sizes(tables), tables.shape[1]
+    penalty = 0.0 - _penalty(controls, cases)
+    for cell in range(n_cells):
+        penalty += _penalty(*_cell(tables, cell))
+    bound = _information(tables, n_cells, controls, cases) - 0.5 * penalty
+    bound += SHARE_MARGIN * (controls + cases) + FACTORIAL_MARGIN * (n_cells + 1)
+    return lanes & ~(bound < cutoff)
+
+
+@jit
+def _impurity(tables: np.ndarray, n_cells: int) -> Lanes:
+    """N (1 - BitEpi's beta) / 2."""
+    total = floats(0)
+    for cell in range(n_cells):
+        n0, n1 = _cell(tables, cell)
+        total += n0 * n1 / maximum(n0 + n1, 1.0)
+    return total
+
+
+@jit
+def beta(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    controls, cases = _class_sizes(tables)
+    n = controls + cases
+    return lanes & ~(n - 2.0 * _impurity(tables, tables.shape[1]) < (cutoff - 3 * SHARE_MARGIN) * n)
+
+
+@jit
+def alpha(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    (controls, cases), n_cells, margin = _class_sizes(tables), tables.shape[1], _new_margin()
+    own, least, stride = (
+        _impurity(tables, n_cells),
+        (cutoff - 3 * SHARE_MARGIN) * (controls + cases),
+        1,
+    )
+    while lanes and stride < n_cells:
+        _drop_variant(tables, n_cells, stride, margin)
+        lanes &= ~(2.0 * (_impurity(margin, n_cells // 3) - own) < least)
+        stride *= 3
+    return lanes
+
+
+@jit
+def boost(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+    """The Kirkwood superposition has the form of the model, so its deviance bounds the fit's."""
+    (controls, cases), first, second = _class_sizes(tables), _new_margin(), _new_margin()
+    _drop_variant(tables, 9, 1, first)
+    _drop_variant(tables, 9, 3, second)
+    n_first, n_second = _to_shares(first), _to_shares(second)
+    n, expected, half_deviance = maximum(controls + cases, 1.0), floats(0), floats(0)
+    for label in range(N_CLASSES):
+        scale = n / maximum(cases if label else controls, 1.0)
+        for cell in range(9):
+            n0, n1 = _cell(tables, cell)
+            seen = n1 if label else n0
+            shares = load(first, (label, cell // 3, 0)) * load(second, (label, cell % 3, 0))
+            mean = (n0 + n1) * shares * scale
+            expected += mean
+            half_deviance += seen * log(maximum(seen, 1.0) / maximum(mean, 1e-20))
+    x = maximum(half_deviance + n * (log(expected / n) + 2 * SHARE_MARGIN), 0.0)
+    # -ln P with four degrees of freedom, and a bound on it with one or two.
+    is_full, limit = (n_first > 2.5) & (n_second > 2.5), 0.999 * cutoff * _LN_10 - 1e-4
+    is_weak = (is_full & (x - log(1.0 + x) < limit)) | (
+        x + 0.5 * log(1.0 + math.pi * x) + 0.4 < limit
+    )
+    return lanes & ~(is_weak & (n_first > 1.5) & (n_second > 1.5))
+
+
+@jit
+def _to_shares(margin: np.ndarray) -> Lanes:
+    """Make each genotype's classes sum to 1, and return the number of genotypes that occur."""
+    n_present = floats(0)
+    for genotype in range(3):
+        n0, n1 = _cell(margin, genotype)
+        share = 1.0 / maximum(n0 + n1, 1.0)
+        store(margin, (0, genotype, 0), n0 * share)
+        store(margin, (1, genotype, 0), n1 * share)
+        n_present += (n0 + n1) * share
+    return n_present

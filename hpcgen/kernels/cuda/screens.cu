@@ -1,0 +1,98 @@
+// The screens of cpu/screens.py that a GPU has, with a table to a thread. NaN always passes.
+
+struct Everything {
+    template <int N_CELLS>
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>&, float, float) {
+        return true;
+    }
+};
+
+struct Classes {
+    float controls = 0, cases = 0;
+
+    template <int N_CELLS>
+    __device__ __forceinline__ explicit Classes(const Table<N_CELLS>& table) {
+        for (int cell = 0; cell < N_CELLS; ++cell) {
+            controls += table.n[0][cell];
+            cases += table.n[1][cell];
+        }
+    }
+
+    __device__ __forceinline__ float n() const { return controls + cases; }
+
+    // N times the mutual information.
+    template <int N_CELLS>
+    __device__ __forceinline__ float information(const Table<N_CELLS>& table) const {
+        const float per_control = fmaxf(n(), 1) / fmaxf(controls, 1);
+        const float per_case = fmaxf(n(), 1) / fmaxf(cases, 1);
+        float total = 0;
+        for (int cell = 0; cell < N_CELLS; ++cell) {
+            const float n0 = table.n[0][cell], n1 = table.n[1][cell], share = 1 / fmaxf(n0 + n1, 1);
+            total += n0 * logf(fmaxf(n0, 1) * share * per_control);
+            total += n1 * logf(fmaxf(n1, 1) * share * per_case);
+        }
+        return total;
+    }
+};
+
+struct Mi {
+    template <int N_CELLS>
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+        const Classes classes(table);
+        return !(classes.information(table) < (cutoff - SHARE_MARGIN) * classes.n());
+    }
+};
+
+struct K2 {
+    static __device__ __forceinline__ float stirling(float n) {
+        return fminf(6.2831853f * n + 1.09f, 100 * n + 1);
+    }
+
+    static __device__ __forceinline__ float penalty(float n0, float n1) {
+        const float n = n0 + n1;
+        return logf((n + 1) * (n + 1) * stirling(n) / (stirling(n0) * stirling(n1)));
+    }
+
+    template <int N_CELLS>
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+        const Classes classes(table);
+        float total = -penalty(classes.controls, classes.cases);
+        for (int cell = 0; cell < N_CELLS; ++cell)
+            total += penalty(table.n[0][cell], table.n[1][cell]);
+        const float margin = SHARE_MARGIN * classes.n() + FACTORIAL_MARGIN * (N_CELLS + 1);
+        return !(classes.information(table) - total / 2 + margin < cutoff);
+    }
+};
+
+struct Boost {
+    static __device__ __forceinline__ bool passes(const Table<9>& table, float cutoff, float) {
+        float shares[2][3][N_CLASSES];  // of each class in each genotype of the two variants
+        int n_present[2] = {};
+#pragma unroll
+        for (int k = 0; k < 6; ++k) {
+            const int side = k / 3, g = k % 3, at = side ? g : 3 * g, step = side ? 3 : 1;
+            const float n0 = table.n[0][at] + table.n[0][at + step] + table.n[0][at + 2 * step];
+            const float n1 = table.n[1][at] + table.n[1][at + step] + table.n[1][at + 2 * step];
+            shares[side][g][0] = n0 / fmaxf(n0 + n1, 1);
+            shares[side][g][1] = n1 / fmaxf(n0 + n1, 1);
+            n_present[side] += n0 + n1 > 0;
+        }
+        const Classes classes(table);
+        const float n = fmaxf(classes.n(), 1);
+        float expected = 0, half_deviance = 0;
+#pragma unroll
+        for (int k = 0; k < N_CLASSES * 9; ++k) {
+            const int label = k / 9, cell = k % 9;
+            const float seen = table.n[label][cell], both = table.n[0][cell] + table.n[1][cell];
+            const float scale = n / fmaxf(label ? classes.cases : classes.controls, 1);
+            const float mean = both * shares[0][cell / 3][label] * shares[1][cell % 3][label] * scale;
+            expected += mean;
+            half_deviance += seen * logf(fmaxf(seen, 1) / fmaxf(mean, 1e-20f));
+        }
+        const int fewest = min(n_present[0], n_present[1]);
+        if (fewest < 2) return true;
+        const float x = fmaxf(half_deviance + n * (logf(expected / n) + 2 * SHARE_MARGIN), 0);
+        const float bound = fewest == 3 ? x - logf(1 + x) : x + logf(1 + 3.1415927f * x) / 2 + 0.4f;
+        return !(bound < 0.999f * cutoff * 2.3025851f - 1e-4f);
+    }
+};

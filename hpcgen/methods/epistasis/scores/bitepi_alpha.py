@@ -1,0 +1,15 @@
+"""BitEpi's alpha: the gain in purity over the best set of one variant fewer."""
+
+import numpy as np
+
+from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores
+from hpcgen.methods.epistasis.tables import margins, purity
+
+
+class Test(InteractionTest):
+    skip_reasons = ("no_samples",)
+    screen = "alpha"
+
+    def evaluate(self, found: Found) -> Scores:
+        subsets = map(purity, margins(found.tables, self.order, self.order - 1))
+        return Scores(purity(found.tables) - np.max(list(subsets), axis=0))

@@ -1,0 +1,46 @@
+"""The joint-effects test of Ueki and Cordell (2012), with the adjustments that PLINK 1.9 makes."""
+
+import numpy as np
+
+from hpcgen.methods.epistasis.interaction import ChiSquareTest, Found, Scores
+
+_DEFAULT_CELLMIN = 5
+_A, _B = np.array([2, 2, 1, 1]), np.array([2, 1, 2, 1])  # the cells of the four odds ratios
+
+
+class Test(ChiSquareTest):
+    skip_reasons = ("small_cell", "undefined")
+    exact_seconds = 4e-6
+
+    def evaluate(self, found: Found) -> Scores:
+        least = _DEFAULT_CELLMIN if self.setup.je_cellmin is None else self.setup.je_cellmin
+        is_tested = found.tables.min(axis=(1, 2)) >= least
+        is_tested &= found.tables.sum(axis=2).all(axis=1)
+        effect, variance = _effects(found.tables[is_tested])
+        statistic = np.full(len(is_tested), np.nan)
+        statistic[is_tested] = (effect[:, 1] - effect[:, 0]) ** 2 / variance.sum(axis=1)
+        statistic[~np.isfinite(statistic)] = np.nan
+        return Scores(statistic, failures=is_tested.astype(int))
+
+
+def _effects(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's weighted mean of four log odds ratios, and its variance."""
+    n = tables + 0.5 * (tables == 0).any(axis=(1, 2), keepdims=True)
+    total = tables.sum(axis=2)
+    is_low = n[..., 0] < total / 100
+    n[..., 0] = np.where(is_low, total / 100, n[..., 0])
+    n *= np.where(is_low, total / n.sum(axis=2), 1)[..., None]
+    corner, left, top, inner = n[..., :1], n[..., 3 * _A], n[..., _B], n[..., 3 * _A + _B]
+    ratios = inner * corner / (left * top)
+    ratios[..., 0] **= 0.5
+
+    usual = (ratios[..., 3] > 0.5).all(axis=1)[:, None, None]
+    odds = np.where(
+        usual, ratios * [1, 1, 1, 2] - [0, 0, 0, 1], np.add(ratios, [1, 1, 1, 0]) / [2, 2, 2, 1]
+    )
+    slopes = ratios / odds * np.where(usual, [0.5, 1, 1, 2], [0.25, 0.5, 0.5, 1])
+    shared = 1 / corner[..., None] + (_A[:, None] == _A) / left[..., None]
+    shared += (_B[:, None] == _B) / top[..., None] + np.eye(4) / inner[..., None]
+    weights = np.linalg.solve(shared, (1 / slopes)[..., None])[..., 0] / slopes
+    variance = 1 / weights.sum(axis=2)
+    return variance * (weights * np.log(odds)).sum(axis=2), variance

@@ -1,0 +1,17 @@
+"""The mutual information between genotype cell and class, in nats."""
+
+from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores, Setup
+from hpcgen.methods.epistasis.tables import Information
+
+
+class Test(InteractionTest):
+    skip_reasons = ("no_samples",)
+    screen = "mi"
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._information = Information(setup.n_samples)
+
+    def evaluate(self, found: Found) -> Scores:
+        total = self._information.mutual(found.tables).clip(min=0)
+        return Scores(self._information.in_nats(total, found.tables))

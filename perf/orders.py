@@ -1,0 +1,75 @@
+"""The other tests and orders, on one core: python -m perf.orders [PATH_OF_FIUNCHO]
+
+Needs Debian's plink1.9. Each figure is of whole commands, the best of two runs.
+"""
+
+import math
+import sys
+
+import numpy as np
+
+from perf.epistasis import describe, popcount_limit, race, search
+from perf.harness import WORK, on_one_core, processor_name, report, simulated, summary
+
+ROUNDS = 2
+# The order, samples, variants for us and for fiuncho, and the floor as a share of the limit.
+SIZES = (3, 16_003, 1000, 300, 0.55), (3, 4003, 1000, 400, 0.30), (4, 4003, 250, 90, 0.25)
+
+
+def seconds_each(study: str, *options: object) -> float:
+    on_one_core(search(simulated(20, 1000), *options))  # compiles the kernels
+    best = min(on_one_core(search(study, *options)) for _ in range(ROUNDS))
+    return best / summary("ours")["n_tests"]
+
+
+def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
+    """It needs a .tped with the samples sorted by class."""
+    study = simulated(n_variants, n_samples)
+    rows = sorted(
+        map(str.split, (WORK / f"{study}.fam").read_text().splitlines()), key=lambda r: r[5]
+    )
+    (WORK / "order").write_text("".join(f"{row[0]} {row[1]}\n" for row in rows))
+    on_one_core(
+        ["plink1.9", "--bfile", study, "--indiv-sort", "f", "order", "--make-bed", "--out", "f"]
+    )
+    on_one_core(["plink1.9", "--bfile", "f", "--recode", "transpose", "--out", "f"])
+    command = [path, "-t", 1, "-o", order, "-n", 1000, "f.tped", "f.tfam", "fiuncho.txt"]
+    return min(on_one_core(command) for _ in range(ROUNDS)) / math.comb(n_variants, order)
+
+
+def higher_orders(fiuncho_path: str | None) -> None:
+    limit = popcount_limit()
+    for order, n_samples, n_variants, n_for_fiuncho, floor in SIZES:
+        theirs = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
+        for test in ("k2", "mi"):
+            options = "--order", order, "--test", test
+            ours = seconds_each(simulated(n_variants, n_samples), *options)
+            figure = f"{2**order * n_samples / ours / limit:.0%} of the limit ({ours * 1e9:.0f} ns)"
+            figure += f", {theirs / ours:.1f}x fiuncho" if theirs else ""
+            report(f"Order {order}, {test}, {n_samples:,} samples", figure, f"floor {floor:.0%}")
+            if (n_samples, test) == (16_003, "k2"):
+                slower = seconds_each(simulated(n_variants, n_samples, 0.01), *options) / ours
+                report(
+                    "  with 1% missing calls", f"1/{slower:.2f} of that", "floor 1/3.5, goal 1/1.5"
+                )
+
+
+def pairs() -> None:
+    ours, plink = race(
+        search(simulated(12_000), "--test", "boost"),
+        ["--bfile", simulated(2500), "--fast-epistasis", "boost"],
+    )
+    report("boost, 16,003 samples", describe(ours, plink), "floor 12x, goal 25x")
+    values = np.random.default_rng(0).normal(size=16_003)
+    (WORK / "trait").write_text("".join(f"sim{i} sim{i} {y:.6f}\n" for i, y in enumerate(values)))
+    ours, plink = race(
+        search(simulated(8000), "--pheno", "trait"),
+        ["--bfile", simulated(600), "--pheno", "trait", "--epistasis"],
+    )
+    report("linear, 16,003 samples", describe(ours, plink), "floor 40x, goal 150x")
+
+
+if __name__ == "__main__":
+    print(processor_name())
+    pairs()
+    higher_orders(sys.argv[1] if sys.argv[1:] else None)
