@@ -1,6 +1,6 @@
 """The other tests and orders, on one core: python -m perf.orders [PATH_OF_FIUNCHO]
 
-Needs Debian's plink1.9. Each figure is of whole commands, the best of two runs.
+Needs Debian's plink1.9. Each figure is of whole commands.
 """
 
 import math
@@ -11,15 +11,13 @@ import numpy as np
 from perf.epistasis import describe, popcount_limit, race, search
 from perf.harness import WORK, on_one_core, processor_name, report, simulated, summary
 
-ROUNDS = 2
 # The order, samples, variants for us and for fiuncho, and the floor as a share of the limit.
-SIZES = (3, 16_003, 1000, 300, 0.55), (3, 4003, 1000, 400, 0.30), (4, 4003, 250, 90, 0.25)
+SIZES = (3, 16_003, 700, 250, 0.55), (3, 4003, 800, 300, 0.30), (4, 4003, 150, 70, 0.25)
 
 
 def seconds_each(study: str, *options: object) -> float:
     on_one_core(search(simulated(20, 1000), *options))  # compiles the kernels
-    best = min(on_one_core(search(study, *options)) for _ in range(ROUNDS))
-    return best / summary("ours")["n_tests"]
+    return on_one_core(search(study, *options)) / summary("ours")["n_tests"]
 
 
 def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
@@ -34,7 +32,7 @@ def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
     )
     on_one_core(["plink1.9", "--bfile", "f", "--recode", "transpose", "--out", "f"])
     command = [path, "-t", 1, "-o", order, "-n", 1000, "f.tped", "f.tfam", "fiuncho.txt"]
-    return min(on_one_core(command) for _ in range(ROUNDS)) / math.comb(n_variants, order)
+    return on_one_core(command) / math.comb(n_variants, order)
 
 
 def higher_orders(fiuncho_path: str | None) -> None:
@@ -57,7 +55,7 @@ def higher_orders(fiuncho_path: str | None) -> None:
 def pairs() -> None:
     ours, plink = race(
         search(simulated(12_000), "--test", "boost"),
-        ["--bfile", simulated(2500), "--fast-epistasis", "boost"],
+        ["--bfile", simulated(2000), "--fast-epistasis", "boost"],
     )
     report("boost, 16,003 samples", describe(ours, plink), "floor 12x, goal 25x")
     values = np.random.default_rng(0).normal(size=16_003)

@@ -58,11 +58,16 @@ class Layers(NamedTuple):
 
     @classmethod
     def from_weights(cls, weights: np.ndarray) -> "Layers":
-        """After the plain layer, one for each sign and binary digit."""
+        """After the plain layer, one for each signed power of two.
+
+        A weight takes as few as it can: 7 is 8 - 1. This is its non-adjacent form.
+        """
         padded: np.ndarray = np.pad(weights, (0, -len(weights) % 64))
-        digits = (s << bit for bit in range(int(abs(weights).max()).bit_length()) for s in (1, -1))
-        layers = {d: (padded * d > 0) & (np.abs(padded) & abs(d) > 0) for d in digits}
-        layers = {digit: members for digit, members in layers.items() if members.any()}
+        layers, power = {}, 1
+        while padded.any():
+            digits = np.where(padded & 1, 2 - (padded & 3), 0)
+            layers |= {sign * power: digits == sign for sign in (1, -1) if (digits == sign).any()}
+            padded, power = (padded - digits) >> 1, 2 * power
         bits = np.packbits(
             [np.ones(len(padded), bool), *layers.values()], axis=1, bitorder="little"
         )

@@ -25,13 +25,13 @@ class Chunks(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The left side: for each chunk, layer, row and state, a list of the samples in that state.
+    """The left side: for each chunk, row, layer and state, a list of the samples in that state.
 
     The commonest state of each variant has empty lists; its counts follow by subtraction.
     """
 
     samples: np.ndarray  # uint16: LINE_STEP * (1 + place in the chunk), 0-padded to a GROUP
-    offsets: np.ndarray  # int64 (chunks, layers, rows, states + 1): where each list starts
+    offsets: np.ndarray  # int64 (chunks, rows, layers, states + 1): where each list starts
     commonest: np.ndarray  # int64 (rows,)
     totals: np.ndarray  # int32 (rows, N_CLASSES, states)
     occurs: np.ndarray  # uint8, likewise: whether any sample adds to that total

@@ -105,11 +105,11 @@ def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
     at, n_states = 0, planes.shape[1] + 1
     for chunk in range(len(chunks.labels)):
         start, stop = chunks.starts[chunk], chunks.starts[chunk + 1]
-        for layer in range(len(rows.layers.masks)):
-            mask = rows.layers.masks[layer, start:stop]
-            for row in range(len(planes)):
+        for row in range(len(planes)):
+            for layer in range(len(rows.layers.masks)):
+                mask = rows.layers.masks[layer, start:stop]
                 for state in range(n_states):
-                    rows.offsets[chunk, layer, row, state] = at
+                    rows.offsets[chunk, row, layer, state] = at
                     if (
                         state == rows.commonest[row]
                         or not rows.occurs[row, chunks.labels[chunk], state]
@@ -122,7 +122,7 @@ def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
                     while at % GROUP:
                         rows.samples[at] = 0
                         at += 1
-                rows.offsets[chunk, layer, row, n_states] = at
+                rows.offsets[chunk, row, layer, n_states] = at
 
 
 @jit
@@ -205,13 +205,12 @@ def count_tile(
         opens_class = chunk == 0 or chunks.labels[chunk - 1] != chunks.labels[chunk]
         for plane in range(columns.n_planes[panel]):
             lines = columns.lines[panel, plane, 64 * chunks.starts[chunk] + chunk :]
-            for layer in range(len(layers.labels)):
-                label, weight = chunks.labels[chunk] + layers.labels[layer], layers.weights[layer]
-                is_first = opens_class and (
-                    not layer or layers.labels[layer - 1] != layers.labels[layer]
-                )
-                for row in range(first, first + n_rows):
-                    offsets, sums = rows.offsets[chunk, layer, row], counts[row - first, label]
+            for row in range(first, first + n_rows):
+                for layer in range(len(layers.labels)):
+                    label = chunks.labels[chunk] + layers.labels[layer]
+                    opens_label = not layer or layers.labels[layer - 1] != layers.labels[layer]
+                    is_first, weight = opens_class and opens_label, layers.weights[layer]
+                    offsets, sums = rows.offsets[chunk, row, layer], counts[row - first, label]
                     for state in range(n_states):
                         samples = rows.samples[offsets[state] : offsets[state + 1]]
                         is_counted = rows.occurs[row, label, state] and state != rows.commonest[row]

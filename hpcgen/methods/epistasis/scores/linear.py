@@ -10,7 +10,7 @@ from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING, N_STATES, Block, Layers
 from hpcgen.methods.epistasis.interaction import Found, LogPTest, Scores, Setup
 
-_SLACK = 0.7  # what rounding the trait may add to the screen's bound on t
+_SLACK = 0.4  # what rounding the trait may add to the screen's bound on t
 
 _sum_by_state = Kernel("hpcgen.methods.epistasis.linear_fit", "sum_by_state")
 _fit_pairs = Kernel("hpcgen.methods.epistasis.linear_fit", "fit_pairs")
@@ -44,7 +44,7 @@ class Test(LogPTest):
         # Centred, so that sums of squares keep their digits; scaled, so that they stay finite.
         self._scale = 2.0 ** (math.frexp(np.abs(trait).max())[1] - 1)
         self._y = trait / self._scale - math.fsum(trait / self._scale) / n
-        spread = min(max(math.sqrt(n) / (2 * _SLACK), 8), 2**30 / n)  # sums must fit 32 bits
+        spread = min(max(math.sqrt(n) / (2 * _SLACK), 8), 2**29 / n)  # sums must fit 32 bits
         self._rounded = np.rint(self._y * spread / math.sqrt(math.fsum(self._y**2) / n))
         self.layers = Layers.from_weights(self._rounded.astype(np.int64))
         self.exact_seconds = 5e-10 * n
