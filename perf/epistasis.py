@@ -37,10 +37,12 @@ def search(prefix: str, *options: object, out: str = "ours", ranks: int = 1) -> 
     return hpcgen("epistasis", *arguments, ranks=ranks)
 
 
-def race(ours: list[object], plink_input: list[object], **environment: str) -> tuple[float, float]:
+def race(
+    ours: list[object], plink_input: list[object], rounds: int = ROUNDS, **environment: str
+) -> tuple[float, float]:
     """Seconds per pair: ours, and PLINK's."""
     plink = ["plink1.9", *plink_input, "--threads", 1, "--out", "plink"]
-    times = [(on_one_core(ours, **environment), on_one_core(plink)) for _ in range(ROUNDS)]
+    times = [(on_one_core(ours, **environment), on_one_core(plink)) for _ in range(rounds)]
     text = (WORK / "plink.log").read_text()
     n_kept = int(re.findall(r"(\d+) variants and \d+ people pass", text)[0])
     n_kept -= sum(map(int, re.findall(r"Skipping (\d+)", text)))

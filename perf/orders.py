@@ -53,16 +53,20 @@ def higher_orders(fiuncho_path: str | None) -> None:
 
 
 def pairs() -> None:
+    for test in ("boost", "linear"):
+        on_one_core(search(simulated(20, 1000), "--test", test))  # compiles the kernels
     ours, plink = race(
-        search(simulated(12_000), "--test", "boost"),
+        search(simulated(24_000), "--test", "boost"),
         ["--bfile", simulated(2000), "--fast-epistasis", "boost"],
+        rounds=1,
     )
     report("boost, 16,003 samples", describe(ours, plink), "floor 12x, goal 25x")
     values = np.random.default_rng(0).normal(size=16_003)
     (WORK / "trait").write_text("".join(f"sim{i} sim{i} {y:.6f}\n" for i, y in enumerate(values)))
     ours, plink = race(
-        search(simulated(8000), "--pheno", "trait"),
+        search(simulated(16_000), "--pheno", "trait"),
         ["--bfile", simulated(600), "--pheno", "trait", "--epistasis"],
+        rounds=1,
     )
     report("linear, 16,003 samples", describe(ours, plink), "floor 40x, goal 150x")
 
