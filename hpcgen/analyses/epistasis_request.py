@@ -80,7 +80,7 @@ def find_scope(catalogue: Catalogue, request: Request) -> tuple[Scope, np.ndarra
         ids, sets = catalogue.names.id, []
         for option, path in ("--set1", request.set1), ("--set2", request.set2):
             sets.append(
-                lists.listed_variants(path, ids)[catalogue.variants.numbers]
+                lists.listed_variants(path, ids, is_one_set=True)[catalogue.variants.numbers]
                 if path
                 else places >= 0
             )

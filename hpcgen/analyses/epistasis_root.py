@@ -27,6 +27,7 @@ from hpcgen.units import counted, format_duration, format_size
 
 log = logging.getLogger(__name__)
 
+_PLINK_KINDS = ("cc", "qt", "co")
 _NOUNS = {2: "pair", 3: "triple", 4: "quadruple"}
 _BYTES_PER_VARIANT = 48  # beside its names: its counts, number and flags, and their temporaries
 _LEAST_DISK = 2**17  # for the plan, a segment, the log and the summary
@@ -42,7 +43,7 @@ class Crew(NamedTuple):
 
 
 def output_suffixes(request: Request) -> list[str]:
-    kinds = ("cc", "qt", "co") if request.plink_output else ()
+    kinds = _PLINK_KINDS if request.plink_output else ()
     return [".tsv", *(f".epi.{kind}{end}" for kind in kinds for end in ("", ".summary"))]
 
 
@@ -67,8 +68,8 @@ class Root:
         self._inflation, expected = None, self.scope.n_tests
         if self.request.p_max:
             with self.session.timing("compute"):
-                unlimited, seed = Scorer(self._test, self.scorer.device), self.session.options.seed
-                pilot = Pilot.run(unlimited, self.study.load, len(self.study.kept), seed)
+                seed = self.session.options.seed
+                pilot = Pilot.run(self.scorer, self.study.load, len(self.study.kept), seed)
             self._inflation = pilot.inflation
             expected = round(expected * pilot.share_passing(self.request.p_max))
         self._n_expected = min(expected, self.request.top or expected)
@@ -81,6 +82,10 @@ class Root:
         log.info("The %s test of %s, keeping %s.", request.test, tests, " of ".join(rules) or "all")
         if request.min_distance:
             log.info("Variants less than %g kb apart are not combined.", request.min_distance)
+        if request.max_r2 is not None:
+            log.info("Variants with an r2 above %g are not combined.", request.max_r2)
+        if request.min_cell:
+            log.info("A table with a cell of under %d samples is not reported.", request.min_cell)
         crews = devices.describe([(crew.model, crew.n_threads) for crew in self.crews])
         log.info("%s; up to %s per rank.", crews, format_size(memory))
         if (n_threads := self.crews[0].n_threads) < wanted_threads:
@@ -149,6 +154,10 @@ class Root:
         ):
             log.info("Without a result: %s.", counts)
         log.info("Wrote %s to %s.", counted(n_rows, self._noun), self.session.path(".tsv"))
+        own = f".epi.{self._test.plink_suffix}" if self.request.plink_output else None
+        for suffix in (f".epi.{kind}" for kind in _PLINK_KINDS):
+            if suffix != own and self.session.path(suffix).exists():
+                log.warning("%s is from an earlier run.", self.session.path(suffix))
         self.session.write_summary(
             {
                 "threads": sum(crew.n_threads for crew in self.crews),

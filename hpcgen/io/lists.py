@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgen.errors import InputError
 from hpcgen.io import tables
 from hpcgen.io.genotypes import BATCH_LINES, Roster
 from hpcgen.io.sample_tables import SampleTable
@@ -20,13 +21,17 @@ def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
     return listed
 
 
-def listed_variants(path: Path, ids: np.ndarray) -> np.ndarray:
+def listed_variants(path: Path, ids: np.ndarray, is_one_set: bool = False) -> np.ndarray:
     """A bool for each of ids. As in PLINK, every word of the list may be an ID."""
     table = tables.open_table(path, lambda cells: False, may_be_empty=True)
     words: set[str] = set()
+    n_sets = 0
     cells: dict[str, list[str]] = {}  # of lines with a separator, which may be part of one ID
     for _, line in table.lines():
-        words.update(tables.split(line, tables.SPACES))
+        words.update(own := tables.split(line, tables.SPACES))
+        n_sets += own.count("END")
+        if is_one_set and n_sets > 1:
+            raise InputError(f"{path} holds several of PLINK's sets. Give each a file of its own.")
         if table.separator != tables.SPACES and table.separator in line:
             cells[line.strip()] = tables.split(line, table.separator)
     if cells:

@@ -63,7 +63,8 @@ class Layers(NamedTuple):
         A weight takes as few as it can: 7 is 8 - 1. This is its non-adjacent form.
         """
         padded: np.ndarray = np.pad(weights, (0, -len(weights) % 64))
-        layers, power = {}, 1
+        layers: dict[int, np.ndarray] = {}
+        power = 1
         while padded.any():
             digits = np.where(padded & 1, 2 - (padded & 3), 0)
             layers |= {sign * power: digits == sign for sign in (1, -1) if (digits == sign).any()}

@@ -156,3 +156,28 @@ def test_limits_hold_for_every_two_variants_of_a_triple(tmp_path):
 def test_what_does_not_suit_is_refused(small, options, status, message):
     search = "epistasis", "--bfile", small, *options.split(), "--out", "x"
     assert message in refusal(*search, status=status, cwd=small.parent)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason", "n_skipped"),
+    [
+        ("--test k2 --top 1", "no_samples", 1),
+        ("--test allelic --p-max 1", "undefined", 1),
+        ("--test case-only --min-distance 0 --p-max 1", "undefined", 4),
+    ],
+)
+def test_tables_that_say_nothing_have_no_row(tmp_path, options, reason, n_skipped):
+    copies, status = random_study(4, 400, seed=0, maf=(0.3, 0.5))
+    copies[0, :200] = copies[1, 200:] = -1
+    copies[3, status == 2] = 0
+    study = write_fileset(tmp_path / "in", copies, status)
+    run("epistasis", "--bfile", study, *options.split(), "--out", tmp_path / "x")
+    assert summary(tmp_path / "x")["n_skipped"] == {reason: n_skipped}
+
+
+def test_several_sets_in_a_file_are_refused_and_stale_files_named(small):
+    search = "epistasis", "--bfile", small, "--out", small.with_name("x")
+    small.with_name("sets").write_text("A\nv1\nEND\nB v2 END\n")
+    assert "several of PLINK's sets" in refusal(*search, "--set1", small.with_name("sets"))
+    assert not run(*search, "--plink-output").stderr
+    assert "x.epi.cc is from an earlier run" in run(*search).stderr

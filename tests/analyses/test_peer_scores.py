@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import SHARED, ending, needs_shared, result, run
+from tests.support import SHARED, ending, needs_shared, result, run, summary
 
 pytestmark = needs_shared
 DATA, EXPECTED = SHARED / "epistasis" / "data", SHARED / "epistasis" / "expected"
@@ -51,6 +51,10 @@ def read_plink(name):
 )
 def test_plink(tmp_path, name, options):
     ours, peer = search(tmp_path, name.split(".")[0], 2, f"{options} --p-max 1"), read_plink(name)
+    if "case-only" in name:
+        lacking = pd.MultiIndex.from_frame(peer[["SNP1", "SNP2"]]).difference(ours.index)
+        assert len(lacking) <= summary(tmp_path / "x")["n_skipped"]["undefined"]
+        peer = peer[~peer.set_index(["SNP1", "SNP2"]).index.isin(lacking)]
     columns = {column: column for column in ("STAT", "DF") if column in peer}
     peer = compare(ours, peer.dropna(), ["SNP1", "SNP2"], columns, 1e-5)
     assert len(ours) == len(peer) or "linear" in name  # PLINK refuses a high variance inflation

@@ -106,7 +106,7 @@ def k2(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
         penalty += _penalty(*_cell(tables, cell))
     bound = _information(tables, n_cells, controls, cases) - 0.5 * penalty
     bound += SHARE_MARGIN * (controls + cases) + FACTORIAL_MARGIN * (n_cells + 1)
-    return lanes & ~(bound < cutoff)
+    return lanes & ~((bound < cutoff) & (controls + cases > 0.5))
 
 
 @jit

@@ -60,7 +60,7 @@ struct K2 {
         for (int cell = 0; cell < N_CELLS; ++cell)
             total += penalty(table.n[0][cell], table.n[1][cell]);
         const float margin = SHARE_MARGIN * classes.n() + FACTORIAL_MARGIN * (N_CELLS + 1);
-        return !(classes.information(table) - total / 2 + margin < cutoff);
+        return !(classes.information(table) - total / 2 + margin < cutoff && classes.n() > 0);
     }
 };
 

@@ -14,13 +14,13 @@ class Test(ChiSquareTest):
 
     def evaluate(self, found: Found) -> Scores:
         least = _DEFAULT_CELLMIN if self.setup.je_cellmin is None else self.setup.je_cellmin
-        is_tested = found.tables.min(axis=(1, 2)) >= least
-        is_tested &= found.tables.sum(axis=2).all(axis=1)
+        is_large = found.tables.min(axis=(1, 2)) >= least
+        is_tested = is_large & found.tables.sum(axis=2).all(axis=1)
         effect, variance = _effects(found.tables[is_tested])
         statistic = np.full(len(is_tested), np.nan)
         statistic[is_tested] = (effect[:, 1] - effect[:, 0]) ** 2 / variance.sum(axis=1)
         statistic[~np.isfinite(statistic)] = np.nan
-        return Scores(statistic, failures=is_tested.astype(int))
+        return Scores(statistic, failures=is_large.astype(int))
 
 
 def _effects(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from hpcgen.methods.epistasis.tables import ExactSums
 
 class Test(InteractionTest):
     column_names = ("STAT", "LOGBF")
+    skip_reasons = ("no_samples",)
     screen = "k2"
 
     def __init__(self, setup: Setup) -> None:
@@ -18,7 +19,8 @@ class Test(InteractionTest):
 
     def evaluate(self, found: Found) -> Scores:
         k2, unit = self._k2(found.tables), self._log_factorials.unit
-        return Scores((self._k2(found.tables.sum(axis=2, keepdims=True)) - k2) * unit, k2 * unit)
+        log_bf = (self._k2(found.tables.sum(axis=2, keepdims=True)) - k2) * unit
+        return Scores(np.where(found.tables.any(axis=(1, 2)), log_bf, np.nan), k2 * unit)
 
     def columns(self, records: np.ndarray) -> dict[str, np.ndarray]:
         return {"STAT": records["stat"], "LOGBF": records["score"]}
