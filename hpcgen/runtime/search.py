@@ -75,7 +75,6 @@ class Findings:
     """What the root gets from a finished search."""
 
     records: Iterator[np.ndarray]  # best first, in chunks, read from the parts as they go
-    n_records: int
     tally: Counter[str]
 
 
@@ -127,10 +126,8 @@ class Search:
                 "See that every rank reaches that same folder, and run the command again."
             )
         spool = Spool(self.parts.folder, self._spool_rows, self.cutoff.top)
-        n_records = sum(len(segment.run) for segment in done)
         return Findings(
             spool.merged(segment.run for segment in done),
-            min(n_records, self.cutoff.top or n_records),
             sum((segment.tally for segment in done), Counter()),
         )
 

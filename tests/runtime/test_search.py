@@ -27,7 +27,6 @@ def finish(folder, n_tasks, **options):
     search.run()
     findings = search.findings()
     assert as_tuples(findings.records) == expected(n_tasks, options.get("top"))
-    assert findings.n_records == len(expected(n_tasks, options.get("top")))
     assert findings.tally["tests"] == n_tasks
     return sorted(ran)
 
