@@ -32,7 +32,9 @@ def check_wanted(comm: Communicator, node: Communicator, wanted: str) -> None:
     _insist(comm, problem)
 
 
-def choose(comm: Communicator, node: Communicator, wanted: str, trial: Trial) -> Device:
+def choose(
+    comm: Communicator, node: Communicator, wanted: str, trial: Trial, cpu: Device
+) -> Device:
     """`auto` warns of a GPU that cannot be used, and `cuda` fails on every rank."""
     mine = claim(node, wanted == "cuda" or (wanted == "auto" and gpus.may_have_gpu()), trial)
     _insist(comm, mine.problem if wanted == "cuda" else None)
@@ -43,7 +45,7 @@ def choose(comm: Communicator, node: Communicator, wanted: str, trial: Trial) ->
         log.warning("Using the CPU%s. %s", who, problem)
     if n_idle := sum(n_idle for *_, n_idle in reports):
         log.info(idle_note(n_idle))
-    return mine.device
+    return cpu if mine.device.name == cpu.name else mine.device
 
 
 def claim(node: Communicator, wants_gpu: bool, trial: Trial) -> Claim:

@@ -9,6 +9,7 @@ from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import load_study
 from hpcgen.io import formats
+from hpcgen.kernels.cpu.term_device import fastest_cpu
 from hpcgen.kernels.device import Footprint
 from hpcgen.methods.epistasis import scores, trial
 from hpcgen.methods.epistasis.interaction import Setup
@@ -50,7 +51,8 @@ def epistasis(
             scores.find(request.test)(setup),
             partial(trial.outcome, test_name=request.test, order=request.order),
         )
-        scorer = Scorer(test, devices.choose(comm, node, options.device, outcome), limits)
+        cpu = fastest_cpu(scope.order, scope.n_variants, study.share_incomplete)
+        scorer = Scorer(test, devices.choose(comm, node, options.device, outcome, cpu), limits)
         n_threads = scorer.device.n_threads(n_cores)
         fixed = 6 * study.kept.nbytes + (catalogue.do(bytes_held) or 0)
 

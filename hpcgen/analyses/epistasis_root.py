@@ -129,6 +129,8 @@ class Root:
             "the sets": hashlib.sha256(sets).hexdigest() if self.request.set1 else None,
             **{f"--{name.replace('_', '-')}": getattr(self.request, name) for name in options},
         }
+        if self.scope.order > 2:
+            identity["the kind of task"] = "tiles of prefixes"
         parts = Parts.open(folder, identity, {"block": plan.block}, session.options.restart)
         if not resumes:  # an estimate must not stand between a user and work already done
             row_bytes = self._table.row_bytes + self.scorer.record_type.itemsize

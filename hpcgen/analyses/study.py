@@ -32,6 +32,7 @@ class Study:
     classes: packing.Classes  # controls and cases; or all in class 0, if there is `measured`
     measured: np.ndarray | None  # the analysed samples' trait, unless it is taken as two classes
     n_samples: int
+    share_incomplete: float  # of the variants: those with a missing call
 
     def load(self, places: np.ndarray) -> packing.Block:
         """Pack some of the kept variants, given their places among those."""
@@ -88,8 +89,10 @@ class Catalogue(Sieve):
             packing.Classes.from_labels(labels),
             None if self._as_classes else self._values,
         )
+        n_samples = len(self.samples)
+        incomplete = float(np.mean(self.counts.sum(axis=1) < n_samples))
         return Study(
-            self.genotypes.calls, self.variants.numbers, classes, measured, len(self.samples)
+            self.genotypes.calls, self.variants.numbers, classes, measured, n_samples, incomplete
         )
 
     def fingerprints(self) -> dict[str, str]:

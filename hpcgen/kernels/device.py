@@ -67,6 +67,9 @@ class Device(Protocol):
     def rows(self, block: Block, after: np.ndarray) -> Operand:
         """Prepare the left side. Row i meets only columns past after[i], which never falls."""
 
+    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Operand:
+        """Likewise, with a row for each prefix of members (rows, variants); see packing.combine."""
+
     def columns(self, block: Block) -> Operand:
         """Prepare the right side."""
 

@@ -94,6 +94,10 @@ def processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), features
 
 
+def has_feature(name: str) -> bool:
+    return f"+{name}" in processor()[1].split(",")
+
+
 def target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

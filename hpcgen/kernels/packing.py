@@ -94,6 +94,14 @@ class Block:
         return self.totals if self.layers is None else self.totals * np.array([[1], [0]], np.int32)
 
     @property
+    def present(self) -> np.ndarray:
+        """A plane with a bit for every sample."""
+        flags = np.zeros(64 * self.planes.shape[2], bool)
+        for start, size in zip(self.starts, self.totals[0].sum(axis=1), strict=False):
+            flags[64 * start : 64 * start + size] = True
+        return np.packbits(flags, bitorder="little").view(np.uint64)
+
+    @property
     def extras(self) -> np.ndarray:
         return np.zeros(len(self), np.float32) if self.extra is None else self.extra
 
@@ -128,14 +136,10 @@ def combine(block: Block, members: np.ndarray) -> Block:
     The first variant changes slowest from cell to cell. The last state is any missing call.
     """
     n_states, n_words = 3 ** members.shape[1] + 1, block.planes.shape[2]
-    present = np.zeros(64 * n_words, bool)
-    for start, size in zip(block.starts, block.totals[0].sum(axis=1), strict=False):
-        present[64 * start : 64 * start + size] = True
-    bits = np.packbits(present, bitorder="little").view(np.uint64)
     planes = np.empty((len(members), n_states - 1, n_words), np.uint64)
     totals = np.empty((len(members), N_CLASSES, n_states), np.int32)
     cells = np.empty((n_states, n_words), np.uint64)
-    _combine(block.planes, members, block.starts, bits, cells, planes, totals)
+    _combine(block.planes, members, block.starts, block.present, cells, planes, totals)
     return Block(planes, totals, block.starts)
 
 

@@ -54,7 +54,7 @@ ORACLES = {
 }
 
 
-def search(device, name, order, copies, y, cutoff=-np.inf, block=64, slab=512, cache_bytes=10**7):
+def search(device, name, order, copies, y, cutoff=-np.inf, block=32, slab=512, cache_bytes=10**7):
     """Records in file order, and the tally."""
     test, rows = scores.find(name)(Setup(order, len(y), y)), bed_rows(copies)
     classes = packing.Classes.from_labels(y * test.needs_classes)
@@ -71,7 +71,9 @@ def check_search(device, name, order, n_variants, n_samples, missing, seed):
     copies[-1], status[:2] = copies[0], (1, 2)  # a duplicate makes ties
     copies[:, 0] = 1
     y = status - 1
-    records, tally = search(device, name, order, copies, y, block=5 + seed % 60)
+    records, tally = search(
+        device, name, order, copies, y, block=2 + seed % (60 if order == 2 else 9)
+    )
     everything = list(itertools.combinations(range(n_variants), order))
     assert list(map(tuple, records["index"].tolist())) == everything
     assert tally == {"tests": len(everything)}

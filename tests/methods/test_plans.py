@@ -47,7 +47,7 @@ def test_tasks_cover_the_pairs_of_two_sets_once(sizes, block, slab):
         assert sorted(covered(scope.plan(block), slab)) == sorted(expected)
 
 
-@given(st.integers(3, 4), st.integers(4, 36), st.integers(1, 90), st.sampled_from([16, 32, 512]))
+@given(st.integers(3, 4), st.integers(4, 36), st.integers(2, 17), st.sampled_from([16, 32, 512]))
 def test_tasks_cover_every_combination_once(order, n_variants, block, slab):
     found = covered(Scope.whole(order, n_variants).plan(block), slab)
     assert sorted(found) == list(itertools.combinations(range(n_variants), order))

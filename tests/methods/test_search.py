@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.kernels.cpu.term_device import TermDevice
 from hpcgen.methods.epistasis import scores
 from tests.methods.brute_force import ORACLES, check_linear_screen, check_search, search
 from tests.support import random_study
@@ -23,19 +24,34 @@ CASES = [(name, order) for name in ORACLES for order in scores.find(name).orders
 )
 def test_every_order_matches_a_brute_force(name, order, n_variants, n_samples, missing, seed):
     check_search(CPU, name, order, n_variants, n_samples, missing, seed)
+    if order > 2:
+        check_search(TermDevice(), name, order, n_variants, n_samples, missing, seed)
+
+
+@settings(max_examples=12)
+@given(st.integers(3, 4), st.integers(2, 9), st.integers(2, 1200), st.integers(0, 999))
+def test_both_products_agree_when_some_variants_lack_calls(order, block, n_samples, seed):
+    copies, status = random_study(50 if order == 3 else 21, n_samples, seed)
+    random, status[:2] = np.random.default_rng(seed), (1, 2)
+    copies[random.integers(0, len(copies), 4), random.integers(0, n_samples, 4)] = -1
+    sparse, dense = (
+        search(device, "k2", order, copies, status - 1, block=block)[0]
+        for device in (CPU, TermDevice())
+    )
+    assert dense.tobytes() == sparse.tobytes()
 
 
 def test_triples_across_panels():
     copies, status = random_study(530, 70, seed=0)
     copies[525, 3] = -1
-    found, tally = search(CPU, "mi", 3, copies, status - 1, cutoff=0.3, block=5000, slab=4096)
+    found, tally = search(CPU, "mi", 3, copies, status - 1, cutoff=0.3, block=16, slab=4096)
     assert tally["tests"] == 530 * 529 * 528 // 6
     assert len(found) > 20
     for record in found[:: 1 + len(found) // 50]:
         used = (copies[record["index"]] >= 0).all(axis=0)
         expected = ORACLES["mi"](copies[record["index"]][:, used], status[used] - 1)
         assert record["score"] == pytest.approx(expected)
-    backwards, _ = search(CPU, "mi", 3, copies[::-1], status - 1, cutoff=0.3, block=5000)
+    backwards, _ = search(TermDevice(), "mi", 3, copies[::-1], status - 1, cutoff=0.3, block=16)
     assert sorted(backwards["score"]) == sorted(found["score"])
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hpcgen.kernels.cpu.layout import (
     CHUNK_WORDS,
@@ -22,16 +23,18 @@ from hpcgen.kernels.cpu.layout import (
 )
 from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
 from hpcgen.kernels.native import Kernel
-from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES, Block, Layers
+from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES, Block, Layers, combine
 
 _list_rows = Kernel("hpcgen.kernels.cpu.product", "list_rows")
 _transpose_columns = Kernel("hpcgen.kernels.cpu.product", "transpose_columns")
 
-Side = TypeVar("Side", Rows, Columns)
+Side = TypeVar("Side", bound=tuple)
 
 
 @dataclass(frozen=True)
-class _Operand(Generic[Side]):
+class Laid(Generic[Side]):
+    """A block in one of the layouts."""
+
     side: Side
 
     @property
@@ -75,7 +78,7 @@ class CpuDevice:
         workspace = self._workspace(shape.n_cells).counts.nbytes + BATCH_BYTES
         return Footprint(shape.n_rows * row + max(shape.n_columns, PANEL) * column + workspace)
 
-    def rows(self, block: Block, after: np.ndarray) -> _Operand[Rows]:
+    def rows(self, block: Block, after: np.ndarray) -> Laid[Rows]:
         chunks, layers = _chunks(block), block.layers or Layers.plain(block.planes.shape[2])
         by_state = block.sizes.sum(axis=1, dtype=np.int64)
         occurs = (block.totals if block.layers is None else block.totals[:, [0, 0]]) > 0
@@ -96,9 +99,12 @@ class CpuDevice:
             layers=layers,
         )
         _list_rows(block.planes, chunks, rows)
-        return _Operand(rows)
+        return Laid(rows)
 
-    def columns(self, block: Block) -> _Operand[Columns]:
+    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Laid[Rows]:
+        return self.rows(combine(block, members), after)
+
+    def columns(self, block: Block) -> Laid[Columns]:
         chunks = _chunks(block)
         n_panels = -(-len(block) // PANEL)
         padded = np.zeros((n_panels * PANEL, N_CLASSES, N_STATES), np.uint32)
@@ -115,12 +121,12 @@ class CpuDevice:
             n_variants=len(block),
         )
         _transpose_columns(block.planes.view(np.uint32), columns)
-        return _Operand(columns)
+        return Laid(columns)
 
     def screen_pairs(
         self,
-        rows: _Operand[Rows],
-        columns: _Operand[Columns],
+        rows: Laid[Rows],
+        columns: Laid[Columns],
         first: int,
         screen: str,
         cutoff: Callable[[], float],
@@ -149,9 +155,9 @@ def _chunks(block: Block) -> Chunks:
     return Chunks(np.array([*starts, block.starts[-1]]), np.array(labels), np.array(sizes))
 
 
-def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty uint32 array on a 64-byte boundary: a load across cache lines costs double."""
-    size = math.prod(shape)
-    space = np.empty(size + LANES, np.uint32)
-    start = -space.ctypes.data % 64 // 4
-    return space[start : start + size].reshape(shape)
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint32) -> np.ndarray:
+    """An empty array on a 64-byte boundary: a load across cache lines costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.empty(size + 64, np.uint8)
+    start = -space.ctypes.data % 64
+    return space[start : start + size].view(dtype).reshape(shape)

@@ -1,4 +1,4 @@
-"""How the CPU's product wants its two sides laid out, and every size that tunes it."""
+"""How the CPU's products want their two sides laid out, and every size that tunes them."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ GROUP = 16  # samples added in one step
 LOOKAHEAD = 32  # samples between the prefetch of a line and its use
 TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
 LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
+DENSE_TILE = 8  # rows times vectors of columns in the dense tile: 16 registers of state
 
 
 class Chunks(NamedTuple):
@@ -52,4 +53,22 @@ class Columns(NamedTuple):
     totals: np.ndarray  # uint32 (panels, N_CLASSES, N_PLANES, PANEL): bits set in each plane
     extra: np.ndarray  # float32 (panels, PANEL)
     chunks: Chunks
+    n_variants: int
+
+
+class Terms(NamedTuple):
+    """Prefixes as the left side of the dense product; see terms.py."""
+
+    bits: np.ndarray  # uint32 (N_CLASSES, terms, words), with DENSE_TILE terms to spare
+    totals: np.ndarray  # uint32 (terms, N_CLASSES): bits set
+    numbers: np.ndarray  # uint32 (rows, cells): each row's terms, numbered as they first occur
+    after: np.ndarray  # int64 (rows,): see Device.rows
+
+
+class Groups(NamedTuple):
+    """Variants as its right side, LANES to a group."""
+
+    bits: np.ndarray  # uint32 (groups, planes, words, LANES)
+    n_planes: np.ndarray  # int64 (groups,): 3, or 2 where no call in the group is missing
+    starts: np.ndarray  # as in packing.Classes
     n_variants: int

@@ -53,7 +53,7 @@ def _fill_tables(
 
 
 @jit
-def _keep(tables: np.ndarray, lanes: int, row: int, column: int, out: Candidates, n: int) -> int:
+def keep(tables: np.ndarray, lanes: int, row: int, column: int, out: Candidates, n: int) -> int:
     """Append the pairs whose bit is set in lanes, and return the new length."""
     while lanes:
         lane = lowest_bit(lanes)
@@ -67,7 +67,7 @@ def _keep(tables: np.ndarray, lanes: int, row: int, column: int, out: Candidates
 
 
 @jit
-def _lanes_between(start: int, stop: int) -> int:
+def lanes_between(start: int, stop: int) -> int:
     below_stop = (1 << min(max(stop, 0), LANES)) - 1
     return below_stop & -(1 << min(max(start, 0), LANES))
 
@@ -117,17 +117,21 @@ def _scan(screen: Any, n_cells: int) -> Any:
                 for at in span:
                     _fill_tables(counts[row - first], rows.totals[row], has_missing, at, tables)
                     extra = rows.extra[row] + load(columns.extra, (panel, at))
-                    lanes = screen(tables, cutoff, extra, _lanes_between(start - at, width - at))
-                    n = _keep(tables, lanes, row, panel * PANEL + at, out, n)
+                    lanes = screen(tables, cutoff, extra, lanes_between(start - at, width - at))
+                    n = keep(tables, lanes, row, panel * PANEL + at, out, n)
         return n
 
     return scan
 
 
-def __getattr__(name: str) -> Any:
+def screen_and_cells(kernel: str) -> tuple[Any, int]:
     """The kernel k2_27 is the scan for screens.k2 on tables of 27 cells."""
-    screen, _, n_cells = name.rpartition("_")
+    screen, _, n_cells = kernel.rpartition("_")
     if not n_cells.isdecimal():
-        raise AttributeError(name)
+        raise AttributeError(kernel)
     screens = importlib.import_module("hpcgen.kernels.cpu.screens")
-    return _scan(getattr(screens, screen, screens.everything), int(n_cells))
+    return getattr(screens, screen, screens.everything), int(n_cells)
+
+
+def __getattr__(name: str) -> Any:
+    return _scan(*screen_and_cells(name))

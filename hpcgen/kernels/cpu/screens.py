@@ -7,7 +7,16 @@ import numpy as np
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.regression import linear, logistic
-from hpcgen.kernels.cpu.vector import Lanes, floats, load, log, maximum, store
+from hpcgen.kernels.cpu.vector import (
+    Lanes,
+    floats,
+    load,
+    log,
+    maximum,
+    reciprocal,
+    rough_log,
+    store,
+)
 from hpcgen.kernels.packing import N_CLASSES
 from hpcgen.kernels.screens import FACTORIAL_MARGIN, SHARE_MARGIN
 
@@ -30,8 +39,10 @@ def _cell(tables: np.ndarray, cell: int) -> tuple[Lanes, Lanes]:
 @jit
 def _class_sizes(tables: np.ndarray) -> tuple[Lanes, Lanes]:
     controls = cases = floats(0)
-    for cell in range(tables.shape[1]):
-        controls, cases = controls + load(tables, (0, cell, 0)), cases + load(tables, (1, cell, 0))
+    for first in range(0, tables.shape[1], 3):  # in threes, since an addition waits for the last
+        (a0, a1), (b0, b1) = _cell(tables, first), _cell(tables, first + 1)
+        c0, c1 = _cell(tables, first + 2)
+        controls, cases = controls + (a0 + b0 + c0), cases + (a1 + b1 + c1)
     return controls, cases
 
 
@@ -65,10 +76,36 @@ def _information(tables: np.ndarray, n_cells: int, controls: Lanes, cases: Lanes
 
 
 @jit
+def _most_information(tables: np.ndarray, controls: Lanes, cases: Lanes) -> Lanes:
+    """More than _information, at a fifth of its cost.
+
+    A cell whose share of cases is p + t adds its size times second t² + third t³ + rest(t) t⁴.
+    Like the fourth derivative, rest is convex. So it lies below its chord between the pure cells.
+    """
+    n = maximum(controls + cases, 1.0)
+    p, q = maximum(cases, 1.0) * reciprocal(n), maximum(controls, 1.0) * reciprocal(n)
+    per_p, per_q = reciprocal(p), reciprocal(q)
+    second, third = 0.5 * per_p * per_q, (per_q * per_q - per_p * per_p) * (1 / 6)
+    low = (((log(per_q) + 1e-6) * per_p * per_p - second) * per_p + third) * per_p
+    high = (((log(per_p) + 1e-6) * per_q * per_q - second) * per_q - third) * per_q
+    fourth, fifth = low * q + high * p + 1e-5 * maximum(low, high), high - low  # for rounding
+    total = floats(0)
+    for cell in range(tables.shape[1]):
+        n0, n1 = _cell(tables, cell)
+        excess = n1 * q - n0 * p
+        t = excess * reciprocal(n0 + n1 + 1e-20)
+        total += excess * t * (second + t * (third + t * (fourth + t * fifth)))
+    return 1.001 * total
+
+
+@jit
 def mi(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     controls, cases = _class_sizes(tables)
+    least = (cutoff - SHARE_MARGIN) * (controls + cases)
+    if not lanes & ~(_most_information(tables, controls, cases) < least):
+        return 0
     total = _information(tables, tables.shape[1], controls, cases)
-    return lanes & ~(total < (cutoff - SHARE_MARGIN) * (controls + cases))
+    return lanes & ~(total < least)
 
 
 @jit
@@ -99,14 +136,33 @@ def _penalty(n0: Lanes, n1: Lanes) -> Lanes:
 
 
 @jit
+def _least_penalties(tables: np.ndarray) -> Lanes:
+    """Less than the sum of _penalty, since 2πn + 1 <= (n! e^n / n^n)² <= 6.39n + 1."""
+    total = floats(0)
+    for first in range(0, tables.shape[1], 3):
+        product = floats(1)  # an overflow only lowers its logarithm
+        for k in range(3):
+            n0, n1 = _cell(tables, first + k)
+            more = n0 + n1 + 1.0
+            whole = more * more * (2 * math.pi * (n0 + n1) + 1.0)
+            product *= whole * reciprocal((6.39 * n0 + 1.0) * (6.39 * n1 + 1.0))
+        total += rough_log(product)
+    return total
+
+
+@jit
 def k2(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     (controls, cases), n_cells = _class_sizes(tables), tables.shape[1]
-    penalty = 0.0 - _penalty(controls, cases)
+    least = cutoff - 0.5 * _penalty(controls, cases) - SHARE_MARGIN * (controls + cases)
+    least -= FACTORIAL_MARGIN * (n_cells + 1)
+    has_samples = controls + cases > 0.5
+    rough = _most_information(tables, controls, cases) - 0.5 * _least_penalties(tables)
+    if not lanes & ~((rough < least) & has_samples):
+        return 0
+    bound = _information(tables, n_cells, controls, cases)
     for cell in range(n_cells):
-        penalty += _penalty(*_cell(tables, cell))
-    bound = _information(tables, n_cells, controls, cases) - 0.5 * penalty
-    bound += SHARE_MARGIN * (controls + cases) + FACTORIAL_MARGIN * (n_cells + 1)
-    return lanes & ~((bound < cutoff) & (controls + cases > 0.5))
+        bound -= 0.5 * _penalty(*_cell(tables, cell))
+    return lanes & ~((bound < least) & has_samples)
 
 
 @jit

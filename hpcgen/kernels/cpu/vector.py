@@ -11,7 +11,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
 
 from hpcgen.kernels import native
 from hpcgen.kernels.cpu.compiler import jit
@@ -174,10 +181,10 @@ _define(operator.lt, _less, None, mask=True)
 _define(operator.gt, lambda builder, left, right: _less(builder, right, left), None, mask=True)
 
 
-def _llvm_function(name: str) -> Any:
+def _llvm_function(name: str, suffix: str = "f32") -> Any:
     def emit(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
         function_type = ir.FunctionType(value.type, [value.type])
-        full_name = f"llvm.{name}.v{LANES}f32"
+        full_name = f"llvm.{name}.v{LANES}{suffix}"
         function = cgutils.get_or_insert_function(builder.module, function_type, full_name)
         return builder.call(function, [value])
 
@@ -186,6 +193,27 @@ def _llvm_function(name: str) -> Any:
 
 absolute = _llvm_function("fabs")
 sqrt = _llvm_function("sqrt")
+popcounts = _llvm_function("ctpop", "i32")
+reciprocal = _unary(  # to 3e-7, by an estimate and a Newton step where that is faster
+    lambda kind: kind,
+    lambda context, builder, value, *_: builder.fdiv(value.type(1.0), value, flags=["fast"]),
+)
+
+
+def _add_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+    function_type = ir.FunctionType(cgutils.int32_t, [value.type])
+    name = f"llvm.vector.reduce.add.v{LANES}i32"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, function_type, name), [value]
+    )
+
+
+sum_of_lanes = _unary(lambda _: types.uint32, _add_lanes)
+
+
+@overload(operator.invert)
+def _invert(value: Any) -> Any:
+    return (lambda value: value ^ 0xFFFFFFFF) if isinstance(value, Vector) else None
 
 
 @jit
@@ -212,26 +240,43 @@ def log(x: Lanes) -> Lanes:
     return (to_float(exponent) - 127.0) * 0.693147181 + series
 
 
-@intrinsic
-def full_adder(typing_context: Any, total: Any, left: Any, right: Any) -> Any:
-    """The sum and the carry of three vectors, bit by bit."""
+@jit
+def rough_log(x: Lanes) -> Lanes:
+    """Up to 0.06 less than ln x, for a positive number: a float's bits are nearly its logarithm."""
+    return to_float(_float_bits(x) - 0x3F800000) * (0.693147181 / 2**23)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, c = arguments
-        if "+avx512f" in native.processor()[1].split(","):
-            # Two truth tables. Left to itself, LLVM shares a ^ b and needs four instructions.
-            kind = ir.FunctionType(a.type, [a.type] * 3 + [cgutils.int32_t])
+
+def bitwise(function: Callable[[Any, Any, Any], Any]) -> Any:
+    """A bitwise function of three vectors: with AVX-512 one instruction, its truth table.
+
+    Left to itself, LLVM shares parts among such functions, and needs up to twice as many.
+    """
+    if not native.has_feature("avx512f"):
+        return jit(function)
+    table = function(0xF0, 0xCC, 0xAA) & 0xFF
+
+    @intrinsic
+    def lookup(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(values[0].type, [values[0].type] * 3 + [cgutils.int32_t])
             name = "llvm.x86.avx512.pternlog.d.512"
-            table = cgutils.get_or_insert_function(builder.module, kind, name)
-            odd = builder.call(table, [a, b, c, cgutils.int32_t(0x96)])
-            carry = builder.call(table, [b, c, odd, cgutils.int32_t(0xD4)])
-        else:
-            differ = builder.xor(b, c)
-            odd = builder.xor(a, differ)
-            carry = builder.or_(builder.and_(a, differ), builder.and_(b, c))
-        return context.make_tuple(builder, signature.return_type, [odd, carry])
+            instruction = cgutils.get_or_insert_function(builder.module, kind, name)
+            return builder.call(instruction, [*values, cgutils.int32_t(table)])
 
-    return types.UniTuple(total, 2)(total, left, right), generate
+        return a(a, b, c), generate
+
+    return lookup
+
+
+_odd = bitwise(lambda a, b, c: a ^ (b ^ c))
+_carry = bitwise(lambda b, c, odd: (b & c) | ((b ^ c) & ~odd))
+
+
+@jit
+def full_adder(total: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+    """The sum and the carry of three vectors, bit by bit."""
+    odd = _odd(total, left, right)
+    return odd, _carry(left, right, odd)
 
 
 # Scalar bit counts, of a 64-bit word.

@@ -13,7 +13,7 @@ from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError, brief
 from hpcgen.kernels.cuda.lane import Lane
 from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
-from hpcgen.kernels.packing import N_PLANES, Block, Layers
+from hpcgen.kernels.packing import N_PLANES, Block, Layers, combine
 
 _USABLE_SHARE = 0.8  # of free memory; the rest is for what CuPy's pool holds on to
 _FEWEST_LANES, _MOST_LANES = 2, 16
@@ -77,6 +77,9 @@ class CudaDevice:
         )
         is_plain = block.planes.shape[1] == N_PLANES and not block.layers
         return self._upload(block, is_plain, more, len(passes))
+
+    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> _Operand:
+        return self.rows(combine(block, members), after)
 
     def columns(self, block: Block) -> _Operand:
         return self._upload(block, True)

@@ -26,7 +26,8 @@ def all_records(
     tally: Counter[str],
 ) -> Iterator[np.ndarray]:
     """Of a few variants, on one thread."""
-    plan = Scope.whole(scorer.test.order, len(places)).plan(LARGEST_BLOCK)
+    scope = Scope.whole(scorer.test.order, len(places))
+    plan = scope.plan(scope.block(scorer.seconds_each()))
     search = CombinationSearch(plan, load, places, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
     for task in range(plan.n_tasks):
         yield from search.run(task, lambda: cutoff, tally)

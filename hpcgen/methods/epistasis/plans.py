@@ -14,8 +14,9 @@ import numpy as np
 from hpcgen.methods.epistasis import combinations
 
 LARGEST_BLOCK, _USUAL_BLOCK, _SMALLEST_BLOCK = 4096, 512, 128
+_LARGEST_SIDE = {3: 16, 4: 8}  # by order: of a tile of prefixes
 _TASK_SECONDS = 4.0
-_COLUMNS_PER_PREFIX_ROW = 16  # in a slab, since a prefix takes more room than a variant
+_COLUMNS_PER_PREFIX_ROW = 8  # in a slab, since a prefix takes more room than a variant
 
 Piece = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
 
@@ -44,7 +45,8 @@ class Scope:
         """Large blocks are packed less often, and small ones share out better."""
         n_tests, n_variants = int(_TASK_SECONDS / seconds_each), self.n_variants
         if self.order > 2:
-            return max(32, min(n_tests // n_variants, math.comb(n_variants, self.order - 1) // 256))
+            ideal = int((n_tests / n_variants) ** (1 / (self.order - 1)))
+            return max(2, min(ideal, _LARGEST_SIDE[self.order]))
         ideal = min(max(8 * math.isqrt(n_variants), _USUAL_BLOCK), math.isqrt(n_tests))
         return 1 << (min(max(ideal, _SMALLEST_BLOCK), LARGEST_BLOCK).bit_length() - 1)
 
@@ -98,7 +100,11 @@ class PairPlan:
 
 @dataclass(frozen=True)
 class PrefixPlan:
-    """A task is a range of `block` ranked prefixes, with every variant after each."""
+    """A task is a tile of prefixes, with every variant after each.
+
+    The tile takes each member from a block of variants, so its prefixes have much in common.
+    A task's number is the rank of those blocks, as a combination with repeats.
+    """
 
     scope: Scope
     block: int
@@ -106,24 +112,24 @@ class PrefixPlan:
 
     @property
     def n_tasks(self) -> int:
-        return -(-self._n_prefixes // self.block)
+        size = self.scope.order - 1
+        return math.comb(-(-(self.scope.n_variants - 1) // self.block) + size - 1, size)
 
     def n_rows(self, slab: int) -> int:
-        return slab // _COLUMNS_PER_PREFIX_ROW
+        return min(slab // _COLUMNS_PER_PREFIX_ROW, self.block ** (self.scope.order - 1))
 
     def pieces(self, task: int, slab: int) -> Iterator[Piece]:
-        start, n_variants = task * self.block, self.scope.n_variants
-        length = min(self.block, self._n_prefixes - start)
-        prefixes = itertools.islice(combinations.starting_at(start, self.scope.order - 1), length)
+        n_variants, size = self.scope.n_variants, self.scope.order - 1
+        corner = self.block * (np.array(combinations.unrank(task, size)) - np.arange(size))
+        members = corner[:, None] + np.indices([self.block] * size)[::-1].reshape(size, -1)
+        is_prefix = (members[1:] > members[:-1]).all(axis=0) & (members[-1] < n_variants - 1)
+        prefixes = np.ascontiguousarray(members.T[is_prefix])
         # Every prefix meets the last variants, so any part of a CPU's panel comes first.
         cuts = sorted({0, n_variants % min(slab, _USUAL_BLOCK), *range(n_variants, 0, -slab)})
-        while some := list(itertools.islice(prefixes, self.n_rows(slab))):
-            spans = itertools.pairwise(cuts[bisect.bisect_right(cuts, some[0][-1] + 1) - 1 :])
-            yield np.array(some), list(itertools.starmap(range, spans))
-
-    @property
-    def _n_prefixes(self) -> int:
-        return math.comb(self.scope.n_variants - 1, self.scope.order - 1)
+        for start in range(0, len(prefixes), self.n_rows(slab)):
+            some = prefixes[start : start + self.n_rows(slab)]
+            spans = itertools.pairwise(cuts[bisect.bisect_right(cuts, some[0, -1] + 1) - 1 :])
+            yield some, list(itertools.starmap(range, spans))
 
 
 Plan = PairPlan | PrefixPlan

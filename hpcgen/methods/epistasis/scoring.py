@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.kernels import packing
 from hpcgen.kernels.device import Device, Footprint, Operand, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import Block
@@ -69,11 +68,11 @@ class Scorer:
     def rows(
         self, load: Callable[[np.ndarray], Block], places: np.ndarray, after: np.ndarray
     ) -> Side:
-        if self.test.order == 2:
-            block = self.test.prepare(load(places[:, 0]))
-        else:
+        if self.test.order > 2:
             variants = np.array(sorted(set(places.ravel().tolist())))
-            block = packing.combine(load(variants), np.searchsorted(variants, places))
+            members = np.searchsorted(variants, places)
+            return Side(self.device.prefixes(load(variants), members, after), places, None)
+        block = self.test.prepare(load(places[:, 0]))
         return Side(
             self.device.rows(block, after), places, block if self.test.keeps_blocks else None
         )

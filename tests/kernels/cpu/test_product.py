@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.kernels.cpu.term_device import TermDevice
 from tests.kernels.oracles import check_all_tables
 from tests.support import random_study
 
@@ -23,6 +24,7 @@ def test_tables_match_a_matrix_product(n_rows, n_columns, n_samples, missing, se
     status[2:][seed % 5 :: 7] = 0
     status[:2] = 1, 2
     check_all_tables(DEVICE, left, right, status - 1)
+    check_all_tables(TermDevice(), left, right, status - 1)
 
 
 def test_a_block_with_itself_gives_each_pair_once_over_many_batches():

@@ -1,0 +1,101 @@
+"""The CPU as a device for prefixes that meet few columns, where a dense product is the faster."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hpcgen.kernels import native
+from hpcgen.kernels.cpu.device import CpuDevice, Laid, aligned
+from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES, Groups, Terms
+from hpcgen.kernels.device import Candidates, Device, Footprint, Shape
+from hpcgen.kernels.native import Kernel
+from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, Block
+
+_KERNELS = "hpcgen.kernels.cpu.terms"
+_BREAK_EVEN = 2000  # variants, with no missing calls and a vector popcount
+
+_kernel = functools.cache(functools.partial(Kernel, _KERNELS))
+
+
+def fastest_cpu(order: int, n_variants: int, share_incomplete: float) -> Device:
+    """The sparse product needs hundreds of columns for each prefix to repay listing its samples."""
+    has_popcount = native.has_feature("avx512vpopcntdq") or native.has_feature("neon")
+    handicap = (1 + 3 * share_incomplete) * (1 if has_popcount else 4)
+    return TermDevice() if order > 2 and n_variants * handicap < _BREAK_EVEN else CpuDevice()
+
+
+class TermDevice:
+    """See kernels.device.Device, and terms.py. Its samples carry no weights."""
+
+    name, model, memory, smallest_slab = CpuDevice.name, CpuDevice.model, 0, 128
+
+    def n_threads(self, n_cores: int) -> int:
+        return n_cores
+
+    def thread_bytes(self, shape: Shape) -> Footprint:
+        plane = shape.n_samples // 8 + 64 * N_CLASSES
+        n_terms = shape.n_rows * shape.n_cells // 3 + DENSE_TILE
+        term = N_CLASSES * (plane + 4 * N_PLANES * LANES) + 24
+        row, n_planes = 9 * LANES * (1 + shape.n_cells), (shape.n_columns + 4 * LANES) * N_PLANES
+        return Footprint(n_terms * term + shape.n_rows * row + n_planes * plane)
+
+    def rows(self, block: Block, after: np.ndarray) -> Laid[Terms]:
+        assert block.layers is None
+        return self.prefixes(block, np.arange(len(block))[:, None], after)
+
+    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Laid[Terms]:
+        numbers, factors = _number_terms(members, ~block.totals[:, :, MISSING].any(axis=1))
+        planes = np.zeros((len(block) + LANES, 3, block.planes.shape[2]), np.uint64)
+        planes[: len(block), 0] = block.planes[:, -1] ^ block.present
+        planes[: len(block), 1:] = block.planes[:, :-1]
+        n_words = -(-2 * int(np.diff(block.starts).max()) // LANES) * LANES
+        bits = aligned((N_CLASSES, len(factors) + DENSE_TILE, n_words))
+        totals = np.empty((len(factors), N_CLASSES), np.uint32)
+        rows = Terms(bits, totals, numbers, np.array(after, np.int64))
+        planes = planes.reshape(-1, planes.shape[2]).view(np.uint32)
+        _kernel("form_terms")(planes, factors, block.starts, rows)
+        return Laid(rows)
+
+    def columns(self, block: Block) -> Laid[Groups]:
+        has_missing = block.totals[:, :, MISSING].any(axis=1)
+        n_planes = N_PLANES - 1 + np.logical_or.reduceat(has_missing, range(0, len(block), LANES))
+        bits = in_groups(block.planes[:, : n_planes.max()].view(np.uint32))
+        return Laid(Groups(bits, n_planes, block.starts, len(block)))
+
+    def screen_pairs(
+        self,
+        rows: Laid[Terms],
+        columns: Laid[Groups],
+        first: int,
+        screen: str,
+        cutoff: Callable[[], float],
+    ) -> Iterator[Candidates]:
+        n_rows, n_cells = len(rows.side.after), 3 * rows.side.numbers.shape[1]
+        scan, cursor = _kernel(f"{screen}_{n_cells}"), np.zeros(1, np.int64)
+        counts = aligned((*rows.side.bits.shape[:2], columns.side.bits.shape[1], LANES))
+        out = Candidates.empty(n_rows * LANES + n_rows // 4, n_cells)
+        while cursor[0] < len(columns.side.bits):
+            if n := scan(rows.side, columns.side, first, float(cutoff()), cursor, counts, out):
+                yield Candidates(out.pairs[:n], out.tables[:n])
+
+
+def in_groups(vectors: np.ndarray) -> np.ndarray:
+    """(n, ...) as (groups, ..., LANES), padded with zeros."""
+    n_whole, n_left = divmod(len(vectors), LANES)
+    groups = aligned((n_whole + bool(n_left), *vectors.shape[1:], LANES), vectors.dtype)
+    places = np.moveaxis(groups, -1, 1)
+    places[:n_whole] = vectors[: n_whole * LANES].reshape(n_whole, LANES, *vectors.shape[1:])
+    if n_left:
+        places[-1, :n_left], places[-1, n_left:] = vectors[-n_left:], 0
+    return groups
+
+
+def _number_terms(members: np.ndarray, is_complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    numbers = np.empty((len(members), 3 ** members.shape[1]), np.uint32)
+    factors, places = np.empty((numbers.size, 3), np.uint32), np.ascontiguousarray(members.T)
+    lowest = places.min(axis=1)
+    scales = np.cumprod([1, *(3 * (places.max(axis=1) - lowest) + 4)])
+    seen = np.full(scales[-1], -1, np.int32)
+    n_terms = _kernel("number_terms")(members, is_complete, lowest, scales, seen, numbers, factors)
+    return numbers, factors[:n_terms]
