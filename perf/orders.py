@@ -12,7 +12,7 @@ from perf.epistasis import describe, popcount_limit, race, search
 from perf.harness import WORK, on_one_core, processor_name, report, simulated, summary
 
 # The order, samples, variants for us and for fiuncho, and the floor as a share of the limit.
-SIZES = (3, 16_003, 700, 250, 0.55), (3, 4003, 800, 300, 0.30), (4, 4003, 300, 70, 0.25)
+SIZES = (3, 16_003, 900, 250, 0.55), (3, 4003, 1000, 300, 0.30), (4, 4003, 300, 70, 0.25)
 
 
 def seconds_each(study: str, *options: object) -> float:

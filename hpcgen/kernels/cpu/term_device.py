@@ -45,7 +45,7 @@ class TermDevice:
         return self.prefixes(block, np.arange(len(block))[:, None], after)
 
     def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Laid[Terms]:
-        numbers, factors = _number_terms(members, ~block.totals[:, :, MISSING].any(axis=1))
+        numbers, factors = _number_terms(members, block.totals[:, :, MISSING].sum(axis=1) == 0)
         planes = np.zeros((len(block) + LANES, 3, block.planes.shape[2]), np.uint64)
         planes[: len(block), 0] = block.planes[:, -1] ^ block.present
         planes[: len(block), 1:] = block.planes[:, :-1]
@@ -53,8 +53,8 @@ class TermDevice:
         bits = aligned((N_CLASSES, len(factors) + DENSE_TILE, n_words))
         totals = np.empty((len(factors), N_CLASSES), np.uint32)
         rows = Terms(bits, totals, numbers, np.array(after, np.int64))
-        planes = planes.reshape(-1, planes.shape[2]).view(np.uint32)
-        _kernel("form_terms")(planes, factors, block.starts, rows)
+        flat = planes.reshape(-1, planes.shape[2]).view(np.uint32)
+        _kernel("form_terms")(flat, factors, block.starts, rows)
         return Laid(rows)
 
     def columns(self, block: Block) -> Laid[Groups]:

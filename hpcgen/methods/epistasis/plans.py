@@ -14,9 +14,9 @@ import numpy as np
 from hpcgen.methods.epistasis import combinations
 
 LARGEST_BLOCK, _USUAL_BLOCK, _SMALLEST_BLOCK = 4096, 512, 128
-_LARGEST_SIDE = {3: 16, 4: 8}  # by order: of a tile of prefixes
+_LARGEST_SIDE = {3: 32, 4: 10}  # by order: of a tile of prefixes
 _TASK_SECONDS = 4.0
-_COLUMNS_PER_PREFIX_ROW = 8  # in a slab, since a prefix takes more room than a variant
+_COLUMNS_PER_PREFIX_ROW = 4  # in a slab, since a prefix takes more room than a variant
 
 Piece = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
 
