@@ -6,6 +6,7 @@ import glob
 import io
 import os
 import secrets
+import shutil
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ def remove_drafts(path: Path) -> None:
     name = f"{glob.escape(path.name)}.{'?' * 12}{DRAFT_SUFFIX}"
     with writing(path):
         for draft in [*path.parent.glob(f".{name}"), *path.parent.glob(f"..{name}.*")]:
-            draft.unlink()
+            (shutil.rmtree if draft.is_dir() else os.unlink)(draft)
 
 
 @contextlib.contextmanager

@@ -4,11 +4,9 @@ Needs Debian's plink1.9 and gemma-doc. Rivals take turns, a few times each.
 """
 
 import compileall
-import gzip
 import math
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,19 +15,21 @@ import numpy as np
 
 from perf.harness import (
     CORES,
+    MOUSE,
     WORK,
     hpcgen,
+    limits,
     on_one_core,
     processor_name,
     report,
     seconds,
     simulated,
     summary,
+    unpack_mouse,
 )
 
 N_SAMPLES, OUR_VARIANTS, PLINK_VARIANTS = 16_003, 24_000, 300
 ROUNDS = 3
-MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")
 
 
 def search(prefix: str, *options: object, out: str = "ours", ranks: int = 1) -> list[object]:
@@ -54,16 +54,8 @@ def describe(ours: float, plink: float) -> str:
     return f"{plink / ours:,.0f}x PLINK ({ours * 1e9:.1f} ns/pair against {plink * 1e6:.3g} us)"
 
 
-def popcount_limit() -> float:
-    with tempfile.TemporaryDirectory() as cache:  # its source is not among the cache's keys
-        command = ["env", f"HPCGEN_CACHE_DIR={cache}", sys.executable, "-m", "perf.popcount_limit"]
-        limit = float(subprocess.check_output(command))
-    report("Limit of a dense AND + popcount", f"{limit / 1e9:,.0f} G bit pairs/s")
-    return limit
-
-
 def one_core() -> None:
-    limit = popcount_limit()
+    limit, _ = limits()
     cases = (0.0, 4, "floor 2,000x, goal 5,000x"), (0.01, 9, "floor 1,200x, goal 3,000x")
     for missing, n_products, target in cases:
         ours, plink = race(
@@ -86,9 +78,7 @@ def avx2() -> None:
 
 def mouse() -> None:
     """The top 40% of the first trait are the cases. PLINK gets one chromosome."""
-    for suffix in ("bed", "bim", "fam"):
-        packed = Path(f"{MOUSE}.{suffix}.gz").read_bytes()
-        (WORK / f"mouse.{suffix}").write_bytes(gzip.decompress(packed))
+    unpack_mouse()
     rows = [line.split() for line in (WORK / "mouse.fam").read_text().splitlines()]
     trait = np.array([float(row[5].replace("NA", "nan")) for row in rows])
     status = np.where(np.isnan(trait), -9, 1 + (trait > np.nanquantile(trait, 0.6)))

@@ -1,11 +1,13 @@
 """Run and time whole commands on chosen cores, and print figures beside their floors."""
 
+import gzip
 import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 WORK = Path(__file__).parent / "work"
 BIN = Path(sys.executable).parent
 CORES = sorted(os.sched_getaffinity(0))
+MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")  # from gemma-doc
 
 Command = Sequence[object]
 
@@ -53,6 +56,24 @@ def simulated(n_variants: int, n_samples: int = 16_003, missing: float = 0.0) ->
         sizes = "--variants", n_variants, "--samples", n_samples, "--missing", missing
         on_one_core(hpcgen("simulate", "genotypes", *sizes, "--out", name))
     return name
+
+
+def unpack_mouse() -> str:
+    WORK.mkdir(exist_ok=True)
+    for suffix in ("bed", "bim", "fam"):
+        packed = Path(f"{MOUSE}.{suffix}.gz").read_bytes()
+        (WORK / f"mouse.{suffix}").write_bytes(gzip.decompress(packed))
+    return "mouse"
+
+
+def limits() -> tuple[float, float]:
+    """Pairs a second of a dense AND + popcount of bits, and of a minimum + add of float32."""
+    with tempfile.TemporaryDirectory() as cache:  # its source is not among the cache's keys
+        command = ["env", f"HPCGEN_CACHE_DIR={cache}", sys.executable, "-m", "perf.limits"]
+        bits, minima = map(float, subprocess.check_output(command).split())
+    report("Limit of a dense AND + popcount", f"{bits / 1e9:,.0f} G bit pairs/s")
+    report("Limit of a minimum + add", f"{minima / 1e9:,.1f} G pairs/s")
+    return bits, minima
 
 
 def summary(prefix: str) -> dict:

@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 
-from perf.epistasis import describe, popcount_limit, race, search
-from perf.harness import WORK, on_one_core, processor_name, report, simulated, summary
+from perf.epistasis import describe, race, search
+from perf.harness import WORK, limits, on_one_core, processor_name, report, simulated, summary
 
 # The order, samples, variants for us and for fiuncho, and the floor as a share of the limit.
 SIZES = (3, 16_003, 900, 250, 0.55), (3, 4003, 1000, 300, 0.30), (4, 4003, 300, 70, 0.25)
@@ -36,7 +36,7 @@ def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
 
 
 def higher_orders(fiuncho_path: str | None) -> None:
-    limit = popcount_limit()
+    limit, _ = limits()
     for order, n_samples, n_variants, n_for_fiuncho, floor in SIZES:
         theirs = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
         for test in ("k2", "mi"):

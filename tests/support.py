@@ -24,7 +24,11 @@ needs_shared = pytest.mark.skipif(
 
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
-    if arguments[:1] == ("epistasis",) and "--device" not in arguments and not default_device:
+    if (
+        arguments[:1] in (("epistasis",), ("similarity",))
+        and "--device" not in arguments
+        and not default_device
+    ):
         arguments += ("--device", "cpu")
     launcher = [MPIEXEC, "-n", ranks] if ranks > 1 else []
     return [str(word) for word in (*launcher, sys.executable, *program, *arguments)]

@@ -5,6 +5,7 @@ import socket
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda import gpus
@@ -24,6 +25,23 @@ class Claim:
     gpu: Gpu | None = None  # the one that fell to this rank, whether or not it works
     problem: str | None = None  # why it has none that works, unless its node's are all taken
     n_idle: int = 0  # GPUs of its node that no rank took
+
+
+class Crew(NamedTuple):
+    """What one rank computes with."""
+
+    device: str
+    model: str
+    n_threads: int
+
+
+def facts(crews: list[Crew]) -> dict[str, object]:
+    """For a summary."""
+    return {
+        "threads": sum(crew.n_threads for crew in crews),
+        "device": "+".join(sorted({crew.device for crew in crews})),
+        "gpus": [crew.model for crew in crews if crew.device == "cuda"],
+    }
 
 
 def check_wanted(comm: Communicator, node: Communicator, wanted: str) -> None:

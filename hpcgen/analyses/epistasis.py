@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from hpcgen.analyses import budget, devices, epistasis_request
-from hpcgen.analyses.epistasis_root import Crew, Root, bytes_held, output_suffixes
+from hpcgen.analyses.epistasis_root import Root, bytes_held, output_suffixes
 from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import load_study
@@ -73,7 +73,7 @@ def epistasis(
 
         plan = scope.plan(scope.block(scorer.seconds_each(is_screened=not request.plink_output)))
         share, job = comm.everywhere(lambda: prepare(plan))
-        crews = comm.gather(Crew(scorer.device.name, scorer.device.model, share.n_threads))
+        crews = comm.gather(devices.Crew(scorer.device.name, scorer.device.model, share.n_threads))
         root = catalogue.derive(
             lambda own: Root(session, study, own, request, scorer, scope, places, crews)
         )

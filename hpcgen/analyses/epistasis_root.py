@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,14 +33,6 @@ _LEAST_DISK = 2**17  # for the plan, a segment, the log and the summary
 _SECONDS_TO_WRITE_A_ROW = 2e-6
 
 
-class Crew(NamedTuple):
-    """What one rank computes with."""
-
-    device: str
-    model: str
-    n_threads: int
-
-
 def output_suffixes(request: Request) -> list[str]:
     kinds = _PLINK_KINDS if request.plink_output else ()
     return [".tsv", *(f".epi.{kind}{end}" for kind in kinds for end in ("", ".summary"))]
@@ -60,7 +51,7 @@ class Root:
     scorer: Scorer
     scope: Scope
     places: np.ndarray  # of the scope's variants among the kept
-    crews: list[Crew]
+    crews: list[devices.Crew]
 
     def __post_init__(self) -> None:
         self._test, self._noun = self.scorer.test, _NOUNS[self.scope.order]
@@ -162,9 +153,7 @@ class Root:
                 log.warning("%s is from an earlier run.", self.session.path(suffix))
         self.session.write_summary(
             {
-                "threads": sum(crew.n_threads for crew in self.crews),
-                "device": "+".join(sorted({crew.device for crew in self.crews})),
-                "gpus": [crew.model for crew in self.crews if crew.device == "cuda"],
+                **devices.facts(self.crews),
                 "test": self._test.name,
                 "order": self.scope.order,
                 **self.catalogue.facts(),
@@ -202,7 +191,5 @@ class Root:
                 )
             else:
                 n_rows = self._table.write(draft(".tsv"), records())
-            self.session.path(".json").unlink(
-                missing_ok=True
-            )  # it describes what is being replaced
+            self.session.forget_earlier(".json")
         return n_rows

@@ -1,4 +1,4 @@
-"""The genotype input, on the root. A format without random access is converted to HDF5 once."""
+"""The input, on the root. A format without random access is converted to HDF5 once."""
 
 import contextlib
 import json
@@ -48,22 +48,63 @@ class Reading:
         self._session.stopper.raise_if_interrupted()
 
 
+class Conversion:
+    """Where an input is converted to. If it is to be kept, that is PREFIX.parts/, until the end."""
+
+    def __init__(
+        self, session: Session, name: str, option: str, files: list[Path], keep: bool
+    ) -> None:
+        self.kept, self.origin = session.path(".parts") / name, _origin(option, files)
+        self._session, self._source = session, files[0]
+        self._keeps, self._may_reuse = (
+            keep and not session.options.dry_run,
+            keep and not session.options.restart,
+        )
+        if self._keeps:
+            session.cleanup.push(self._tidy)
+
+    def is_done(self, kind: storage.Hdf5Format) -> bool:
+        """By an earlier run."""
+        try:
+            if not self._may_reuse or hdf5.read_origin(self.kept, kind) != self.origin:
+                return False
+        except storage.NewerFormatError:
+            raise
+        except InputError:
+            return False
+        log.info("Reading %s, which an earlier run converted from %s.", self.kept, self._source)
+        return True
+
+    def begin(self) -> Path:
+        path = self.kept if self._keeps else self._session.scratch_file()
+        with storage.writing(path.parent):
+            path.parent.mkdir(exist_ok=True)
+        storage.remove_drafts(path)
+        log.info("Converting %s to HDF5%s.", self._source, f", as {path}" * self._keeps)
+        return path
+
+    def _tidy(self, failure: type | None, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            if not has_plan(self.kept.parent):
+                with contextlib.suppress(FileNotFoundError):
+                    if not failure or self.kept.stat().st_size < _WORTH_KEEPING:
+                        self.kept.unlink()
+                self.kept.parent.rmdir()
+
+
 class Input:
     """The samples are known at once, so that a fault in a table shows before a long conversion."""
 
     def __init__(self, session: Session, source: GenotypeInput, keeps_conversion: bool) -> None:
-        """If it keeps_conversion, that lies in PREFIX.parts/ until the search there is done."""
-        self._session, self._files = session, formats.files(source.format, source.path)
-        self._kept = session.path(".parts") / "genotypes.h5"
-        self._keeps = keeps_conversion and not session.options.dry_run
-        self._origin = _origin(source.format, self._files)
+        self._files = formats.files(source.format, source.path)
         self._reading = Reading(session, self.path)
         session.cleanup.enter_context(self._reading.progress)
-        if self._keeps:
-            session.cleanup.push(self._tidy)
-        if keeps_conversion and not session.options.restart and self._is_converted():
-            log.info("Reading %s, which an earlier run converted from %s.", self._kept, self.path)
-            self._opened: Genotypes | Stream = replace(hdf5.read(self._kept), sample_file=self.path)
+        self._conversion = Conversion(
+            session, "genotypes.h5", source.format, self._files, keeps_conversion
+        )
+        if self._conversion.is_done(hdf5.FORMAT):
+            converted = hdf5.read(self._conversion.kept)
+            self._opened: Genotypes | Stream = replace(converted, sample_file=self.path)
         else:
             folder = session.options.out.parent
             self._opened = formats.read(source.format, source.path, folder, self._reading.report)
@@ -84,12 +125,8 @@ class Input:
 
     def genotypes(self) -> Genotypes:
         if isinstance(self._opened, Stream):
-            path = self._kept if self._keeps else self._session.scratch_file()
-            with storage.writing(path.parent):
-                path.parent.mkdir(exist_ok=True)
-            storage.remove_drafts(path)
-            log.info("Converting %s to HDF5%s.", self.path, f", as {path}" * self._keeps)
-            hdf5.write(path, self._opened, self.batches(), self._origin)
+            path = self._conversion.begin()
+            hdf5.write(path, self._opened, self.batches(), self._conversion.origin)
             self._opened = replace(hdf5.read(path), sample_file=self._opened.sample_file)
         return self._opened
 
@@ -111,22 +148,6 @@ class Input:
     def _announce(self, n_variants: int) -> None:
         sizes = counted(n_variants, "variant"), counted(len(self._opened.samples), "sample")
         log.info("%s: %s and %s.", self.path, *sizes)
-
-    def _is_converted(self) -> bool:
-        try:
-            return hdf5.read_origin(self._kept) == self._origin
-        except storage.NewerFormatError:
-            raise
-        except InputError:
-            return False
-
-    def _tidy(self, failure: type | None, *_: object) -> None:
-        with contextlib.suppress(OSError):
-            if not has_plan(self._kept.parent):
-                with contextlib.suppress(FileNotFoundError):
-                    if not failure or self._kept.stat().st_size < _WORTH_KEEPING:
-                        self._kept.unlink()
-                self._kept.parent.rmdir()
 
 
 def _origin(option: str, files: list[Path]) -> str:

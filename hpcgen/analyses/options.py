@@ -93,3 +93,22 @@ class Request:
     plink_output: bool = False
     epi2: float | None = None
     je_cellmin: int | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What hpcgen similarity is to find. Named after the options; None is the default."""
+
+    metric: str
+    way: int = 2
+    threshold: tuple[float, ...] = ()
+    top: int | None = None
+    histogram: bool = False
+    multiplier: float | None = None
+    parameter: float | None = None
+    quantile: float | None = None
+    precision: str | None = None
+    shape: tuple[int, ...] | None = None  # of CoMet's binary input
+    grid: tuple[int, ...] | None = None
+    phase: tuple[int, int] | None = None
+    no_prune: bool = False

@@ -109,6 +109,19 @@ class Session:
         self.cleanup.callback(path.unlink, missing_ok=True)
         return path
 
+    def scratch_folder(self) -> Path:
+        """Likewise, a folder."""
+        path = storage.draft_path(self.options.out.parent, self.path(_SCRATCH).name)
+        with storage.writing(path):
+            path.mkdir()
+        self.cleanup.callback(shutil.rmtree, path, ignore_errors=True)
+        return path
+
+    def forget_earlier(self, *suffixes: str) -> None:
+        """Remove what describes the results that are about to be replaced."""
+        for suffix in suffixes:
+            self.path(suffix).unlink(missing_ok=True)
+
     def start_log_afresh(self) -> None:
         """Until this is called, the log of an earlier run is kept above this run's."""
         if self._log_file:

@@ -46,6 +46,15 @@ class Remaining:
         log.info("%s dropped %s.", counted(self.dropped[key], self._noun), why)
         self.numbers = self.numbers[~goes]
 
+    def apply_list(self, key: str, path: Path, listed: np.ndarray) -> None:
+        stays = key in ("keep", "extract")
+        if not listed.any():
+            problem = f"No ID in {path} matches one of {self._path}"
+            if stays:
+                raise InputError(f"{problem}. Use the same IDs as the input does.")
+            log.warning("%s, so --%s drops nothing.", problem, key)
+        self.drop(key, f"by --{key} {path}", listed[self.numbers] != stays)
+
 
 class Sieve:
     """On the root. Lists of samples apply at once, and the other filters in sift()."""
@@ -56,7 +65,7 @@ class Sieve:
         for key, path in ("keep", filters.keep), ("remove", filters.remove):
             if path:
                 listed = lists.listed_samples(path, source.roster, must_match=key == "keep")
-                self._apply_list(self.samples, key, path, listed)
+                self.samples.apply_list(key, path, listed)
 
     def choose_variants(self) -> None:
         """By their names. This converts the input, if it needs that."""
@@ -65,7 +74,7 @@ class Sieve:
         self.variants = Remaining("variant", len(names), self._source.path)
         for key, path in ("extract", filters.extract), ("exclude", filters.exclude):
             if path:
-                self._apply_list(self.variants, key, path, lists.listed_variants(path, names.id))
+                self.variants.apply_list(key, path, lists.listed_variants(path, names.id))
         self.chromosomes = Chromosomes(
             names.chromosome, filters.autosomes or self._source.roster.hints.autosomes
         )
@@ -115,15 +124,6 @@ class Sieve:
 
     def _on(self, *chromosomes: str) -> np.ndarray:
         return self.chromosomes.on(chromosomes)[self.variants.numbers]
-
-    def _apply_list(self, items: Remaining, key: str, path: Path, listed: np.ndarray) -> None:
-        stays = key in ("keep", "extract")
-        if not listed.any():
-            problem = f"No ID in {path} matches one of {self._source.path}"
-            if stays:
-                raise InputError(f"{problem}. Use the same IDs as the genotypes do.")
-            log.warning("%s, so --%s drops nothing.", problem, key)
-        items.drop(key, f"by --{key} {path}", listed[items.numbers] != stays)
 
 
 def sift(sieve: Rooted[Sieve], filters: Filters, survey: Survey) -> None:

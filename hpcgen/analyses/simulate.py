@@ -1,5 +1,6 @@
-"""hpcgen simulate genotypes: a PLINK fileset with a planted interaction."""
+"""hpcgen simulate: a PLINK fileset with an interaction, or a matrix with similar vectors."""
 
+import contextlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +9,11 @@ import numpy as np
 
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.analyses.session import Session
-from hpcgen.errors import UsageError
-from hpcgen.io import codes, plink
+from hpcgen.errors import InputError, UsageError
+from hpcgen.io import codes, hdf5, matrices, plink
 from hpcgen.io.genotypes import TEXT, Samples, Variants
 from hpcgen.io.text import reading
-from hpcgen.methods.simulation import SimulatedStudy, StudyDesign
+from hpcgen.methods.simulation import SimulatedMatrix, SimulatedStudy, StudyDesign
 from hpcgen.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 _N_CHROMOSOMES = 22
 _SPACING = 10_000  # bases between variants
 _SAMPLE_PREFIX = "sim"
+_ORIGIN = "simulated"
 
 
 def simulate_genotypes(launch: Launch, design: StudyDesign, options: RunOptions) -> None:
@@ -79,3 +81,34 @@ def _variants(n_variants: int) -> Variants:
     alleles = np.full(n_variants, "A", TEXT), np.full(n_variants, "G", TEXT)
     names = "snp" + numbers.astype(TEXT)
     return Variants((chromosome + 1).astype(TEXT), (place + 1) * _SPACING, names, *alleles)
+
+
+def simulate_matrix(launch: Launch, design: SimulatedMatrix, options: RunOptions) -> None:
+    session = Session(launch, options)
+    with session.claim([".h5"], inputs=[]):
+        launch.comm.on_root(lambda: _simulate_matrix(session, design))
+
+
+def _simulate_matrix(session: Session, design: SimulatedMatrix) -> None:
+    path, origin = session.path(".h5"), None
+    with contextlib.suppress(InputError):
+        origin = hdf5.read_origin(path, matrices.FORMAT)
+    if path.exists() and origin != _ORIGIN:
+        raise UsageError(f"--out would overwrite {path}, which is not simulated. Choose another.")
+    session.require_space(design.n_vectors * (8 * design.n_fields + 10))
+    session.start_log_afresh()
+
+    def blocks() -> Iterator[tuple[list[str], np.ndarray]]:
+        with Progress("vectors", design.n_vectors, session.options.quiet) as progress:
+            for values in design.blocks():
+                yield [f"v{int(progress.done) + i}" for i in range(len(values))], values
+                progress.advance(len(values))
+                session.stopper.raise_if_interrupted()
+
+    with session.timing("write"):
+        matrices.write(path, matrices.Matrix(path, design.n_fields, None, blocks()), _ORIGIN)
+    planted = [f"v{number}" for number in design.planted]
+    log.info(f"Wrote {path}: {design.n_vectors:,} vectors of {design.n_fields:,} fields.")
+    log.info("Planted: %s.", ", ".join(planted[:20]) + "..." * (len(planted) > 20) or "none")
+    sizes = {"n_vectors": design.n_vectors, "n_fields": design.n_fields}
+    session.write_summary(sizes | {"planted": planted, "seed": design.seed})

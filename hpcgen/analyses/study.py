@@ -12,7 +12,7 @@ from hpcgen.analyses.session import Session
 from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import InputError
-from hpcgen.io import traits
+from hpcgen.io import genotypes, traits
 from hpcgen.io.genotypes import Calls, Variants
 from hpcgen.io.text import quoted
 from hpcgen.kernels import packing
@@ -76,7 +76,7 @@ class Catalogue(Sieve):
         self._check_trait()
         is_constant, cure = frequencies.is_constant(self.counts), "Check the genotypes."
         self.drop_counted("monomorphic", "for not varying among the samples", is_constant, cure)
-        if repeated := self.names.repeated_ids(self.variants.numbers):
+        if repeated := genotypes.repeated(self.names.id, self.variants.numbers):
             log.warning(
                 f"Variants share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}. "
                 "All are tested: tell the duplicates apart by position and alleles."

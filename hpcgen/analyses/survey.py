@@ -12,6 +12,7 @@ import numpy as np
 from hpcgen.analyses.session import Session
 from hpcgen.io import codes
 from hpcgen.io.genotypes import Calls
+from hpcgen.io.rows import Rows
 from hpcgen.kernels import packing
 from hpcgen.runtime.comm import Communicator
 
@@ -32,7 +33,7 @@ class Survey:
     def missing_calls(self, calls: Calls, variants: np.ndarray) -> np.ndarray:
         """For each sample, among these variants."""
 
-        def count(rows: np.ndarray) -> np.ndarray:
+        def count(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
             is_missing = codes.decode(rows, calls.n_samples) == codes.MISSING
             return is_missing.sum(axis=0, dtype=np.int32)
 
@@ -46,16 +47,26 @@ class Survey:
         """See packing.count_calls; and a digest of these variants' calls."""
         classes = packing.Classes.from_labels(np.where(is_analysed, 0, -1))
 
-        def count(rows: np.ndarray) -> tuple[np.ndarray, int]:
-            return packing.count_calls(rows, classes), zlib.crc32(rows.data)
+        counts, digest = self.look(
+            calls, variants, lambda rows, _: packing.count_calls(rows, classes)
+        )
+        return np.concatenate([np.empty((0, 3), np.int32), *counts]), digest
 
-        mine = self.comm.everywhere(lambda: list(self._slabs(calls, variants, count)))
+    def look(
+        self, source: Rows, numbers: np.ndarray, look: Callable[[np.ndarray, np.ndarray], T]
+    ) -> tuple[list[T], str]:
+        """What look(rows, their numbers) sees in each slab, in order; and a digest of the rows."""
+
+        def both(rows: np.ndarray, own: np.ndarray) -> tuple[T, int]:
+            return look(rows, own), zlib.crc32(rows.data)
+
+        mine = self.comm.everywhere(lambda: list(self._slabs(source, numbers, both)))
         slabs = [slab for share in self.comm.gather(mine) for slab in share]
-        counts = np.concatenate([np.empty((0, 3), np.int32), *(counts for counts, _ in slabs)])
-        return counts, hashlib.sha256(repr([crc for _, crc in slabs]).encode()).hexdigest()
+        digest = hashlib.sha256(repr([crc for _, crc in slabs]).encode()).hexdigest()
+        return [seen for seen, _ in slabs], digest
 
     def _slabs(
-        self, calls: Calls, variants: np.ndarray, look: Callable[[np.ndarray], T]
+        self, calls: Rows, variants: np.ndarray, look: Callable[[np.ndarray, np.ndarray], T]
     ) -> Iterator[T]:
         """What look sees in each of this rank's slabs, in order."""
         length, rank, size = max(1, _SLAB_BYTES // calls.row_bytes), self.comm.rank, self.comm.size
@@ -68,4 +79,4 @@ class Survey:
                 slabs = (
                     variants[start : start + length] for start in mine[at : at + 4 * n_threads]
                 )
-                yield from threads.map(lambda slab: look(calls.read(slab)), slabs)
+                yield from threads.map(lambda slab: look(calls.read(slab), slab), slabs)

@@ -84,6 +84,4 @@ def epistasis(launch: Launch, **given: Any) -> None:
     request = Request(**{field.name: given[field.name] for field in fields(Request)})
     from hpcgen.analyses.epistasis import epistasis
 
-    forecast = epistasis(launch, study, request, options.start(launch, given))
-    for name, value in (forecast or {}).items():
-        click.echo(f"{name + ':':8}{value}")
+    options.show(epistasis(launch, study, request, options.start(launch, given)))

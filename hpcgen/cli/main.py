@@ -16,6 +16,8 @@ from hpcgen.analyses.options import Launch
 from hpcgen.cli.convert import convert
 from hpcgen.cli.doctor import doctor
 from hpcgen.cli.epistasis import epistasis
+from hpcgen.cli.gather import gather
+from hpcgen.cli.similarity import similarity
 from hpcgen.cli.simulate import simulate
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import comm as communicators
@@ -23,7 +25,7 @@ from hpcgen.runtime.comm import Communicator
 
 
 @click.group(
-    commands=[epistasis, convert, simulate, doctor],
+    commands=[epistasis, similarity, gather, convert, simulate, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hpcgen")

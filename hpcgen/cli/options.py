@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,19 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
+def whole_numbers(example: str, separator: str = ",") -> Callable[[str], tuple[int, ...]]:
+    """A type for as many positive numbers as the example has."""
+
+    def parse(text: str) -> tuple[int, ...]:
+        words = [word.strip() for word in text.split(separator)]
+        is_sound = all(word.isdecimal() and 0 < int(word[:20]) < 2**31 for word in words)
+        if not is_sound or len(words) != len(example.split(separator)):
+            raise ValueError(f"{text!r} is not of the form {example}, with numbers from 1")
+        return tuple(map(int, words))
+
+    return parse
+
+
 def _chromosomes(text: str) -> tuple[str, ...]:
     if not (names := tuple(text.replace(",", " ").split())):
         raise ValueError("give names or ranges, as in 1-22,X")
@@ -73,11 +86,13 @@ def _threshold(name: str, metavar: str, most: float, usual: float | None, text: 
     return click.option(name, type=FiniteRange(0, most), metavar=metavar, help=text, **bare)
 
 
-study_options = _together(
+input_options = _together(
     *(
         click.option(f"--{name}", type=FILE, metavar=metavar, help=text)
         for name, (metavar, text) in _GENOTYPE_FORMATS.items()
     ),
+)
+trait_options = _together(
     click.option("--pheno", type=FILE, metavar="FILE", help="A table of traits [default: .fam]."),
     click.option("--pheno-name", metavar="NAME", help="Its column [default: first after the IDs]."),
     click.option("--missing-phenotype", metavar="VALUE", default="-9", show_default=True),
@@ -86,6 +101,8 @@ study_options = _together(
         type=click.Choice(["binary", "quantitative"]),
         help="How to take the values [default: told from them].",
     ),
+)
+filter_options = _together(
     click.option("--keep", type=FILE, metavar="FILE", help="Use only these samples."),
     click.option("--remove", type=FILE, metavar="FILE", help="Drop these samples."),
     click.option("--extract", type=FILE, metavar="FILE", help="Use only these variants."),
@@ -108,6 +125,7 @@ study_options = _together(
     _threshold("--hwe", "P", 1, None, "Drop variants with a lower exact Hardy-Weinberg P"),
     _threshold("--maf", "FREQ", 0.5, 0.01, "Drop variants with a rarer minor allele"),
 )
+study_options = _together(input_options, trait_options, filter_options)
 seed_option = click.option(
     "--seed",
     type=click.IntRange(min=0),
@@ -152,21 +170,26 @@ analysis_options = _together(
 )
 
 
-def study_input(given: dict[str, Any]) -> StudyInput:
-    chosen = [name for name in _GENOTYPE_FORMATS if given[name] is not None]
+def study_input(given: dict[str, Any], formats: Sequence[str] = ()) -> StudyInput:
+    """formats are a command's own, beside those for genotypes."""
+    formats = [*_GENOTYPE_FORMATS, *formats]
+    chosen = [name for name in formats if given[name] is not None]
     if len(chosen) != 1:
-        names = ", ".join(f"--{name}" for name in chosen or _GENOTYPE_FORMATS)
-        raise click.UsageError(f"Give the genotypes with exactly one of {names}.")
+        names = ", ".join(f"--{name}" for name in chosen or formats)
+        raise click.UsageError(f"Give the input with exactly one of {names}.")
+    filters = {field.name: given[field.name] for field in fields(Filters)}
+    filters["chr"] = sum(given["chr"], ())
+    trait = _trait_input(given) if "pheno" in given else TraitInput()
+    return StudyInput(GenotypeInput(chosen[0], given[chosen[0]]), trait, Filters(**filters))
+
+
+def _trait_input(given: dict[str, Any]) -> TraitInput:
     if given["pheno_name"] is not None and given["pheno"] is None:
         raise click.UsageError(
             "--pheno-name needs --pheno, the table that has that column. That may be a .psam."
         )
-    filters = {field.name: given[field.name] for field in fields(Filters)}
-    filters["chr"] = sum(given["chr"], ())
-    return StudyInput(
-        GenotypeInput(chosen[0], given[chosen[0]]),
-        TraitInput(given["pheno"], given["pheno_name"], given["missing_phenotype"], given["trait"]),
-        Filters(**filters),
+    return TraitInput(
+        given["pheno"], given["pheno_name"], given["missing_phenotype"], given["trait"]
     )
 
 
@@ -175,3 +198,8 @@ def start(launch: Launch, given: dict[str, Any]) -> RunOptions:
     show_log(launch.comm.is_root, given["quiet"])
     names = {field.name for field in fields(RunOptions)}
     return RunOptions(**{name: value for name, value in given.items() if name in names})
+
+
+def show(forecast: dict[str, str] | None) -> None:
+    for name, value in (forecast or {}).items():
+        click.echo(f"{name + ':':8}{value}")

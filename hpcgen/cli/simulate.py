@@ -87,3 +87,36 @@ def genotypes(launch: Launch, **given: Any) -> None:
     )
     design = StudyDesign(*(given[name] for name in names))
     simulate_genotypes(launch, design, options.start(launch, given))
+
+
+@simulate.command(
+    epilog="Example: hpcgen simulate matrix --vectors 5000 --fields 300 --out genes",
+    context_settings={"show_default": True},
+)
+@click.option("--vectors", type=click.IntRange(2, 2**31 - 1), metavar="N", default=1000)
+@click.option("--fields", type=click.IntRange(1, 2**24), metavar="M", default=200)
+@click.option(
+    "--planted", type=click.IntRange(0, 2**20), metavar="K", default=2, help="Similar vectors."
+)
+@click.option(
+    "--noise",
+    type=FiniteRange(0, 10),
+    metavar="SD",
+    default=0.1,
+    help="Of each one's logarithms, around the profile that they share.",
+)
+@options.seed_option
+@options.output_options
+@click.pass_obj
+def matrix(launch: Launch, **given: Any) -> None:
+    """Write log-normal abundances with a group of similar vectors, as PREFIX.h5.
+
+    The log and PREFIX.json name the group.
+    """
+    if given["vectors"] < given["planted"]:
+        raise click.UsageError("--vectors must be at least --planted.")
+    from hpcgen.analyses.simulate import simulate_matrix
+    from hpcgen.methods.simulation import SimulatedMatrix
+
+    design = (given[name] for name in ("vectors", "fields", "planted", "noise", "seed"))
+    simulate_matrix(launch, SimulatedMatrix(*design), options.start(launch, given))

@@ -1,9 +1,6 @@
 """What every genotype format yields: samples, variants, and calls read on request."""
 
 import hashlib
-import itertools
-import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
@@ -13,12 +10,11 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io.codes import row_bytes
-from hpcgen.io.text import reading
+from hpcgen.io.rows import Rows
 
 TEXT = np.dtypes.StringDType()
 MAX_SAMPLES = 2**24  # counts are exact in float32 up to here
 MAX_VARIANTS = 2**31 - 1
-PAGE_BYTES = 2**18  # calls are read, and chunked in HDF5, in pages of about this size
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
 BATCH_CALLS = 2**20  # are unpacked at a time
 NO_GT = "with no GT field, so all their calls are missing"
@@ -84,80 +80,34 @@ class Variants(_Columns):
         heap = sum(int(length[length > 15].sum()) for length in lengths)
         return 2 * heap + sum(column.nbytes for column in self.columns().values())
 
-    def repeated_ids(self, which: np.ndarray) -> list[str]:
-        """Among these variants. Their hashes take far less memory than a set would."""
-        starts = range(0, len(which), BATCH_LINES)
-        ids = (name for at in starts for name in self.id[which[at : at + BATCH_LINES]].tolist())
-        hashes = np.fromiter(map(hash, ids), np.int64, len(which))
-        order = np.argsort(hashes)
-        is_repeat = np.diff(hashes[order]) == 0
-        return sorted(set(self.id[which[order[1:][is_repeat]]].tolist()))
-
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for column in self.columns().values():
-            for start in range(0, len(self), BATCH_LINES):
-                digest.update("\t".join(map(str, column[start:][:BATCH_LINES].tolist())).encode())
-        return digest.hexdigest()
+        return digest(list(self.columns().values()))
 
 
-class Calls(ABC):
-    """The calls of a file. Small enough to send to other ranks; threads may share one.
+def repeated(names: np.ndarray, which: np.ndarray) -> list[str]:
+    """Among some of the names. Their hashes take far less memory than a set would."""
+    starts = range(0, len(which), BATCH_LINES)
+    ids = (name for at in starts for name in names[which[at : at + BATCH_LINES]].tolist())
+    hashes = np.fromiter(map(hash, ids), np.int64, len(which))
+    order = np.argsort(hashes)
+    is_repeat = np.diff(hashes[order]) == 0
+    return sorted(set(names[which[order[1:][is_repeat]]].tolist()))
 
-    A variant is a row of ceil(n_samples / 4) bytes, coded as in a .bed file.
-    """
+
+def digest(columns: list[np.ndarray]) -> str:
+    hashed = hashlib.sha256()
+    for column in columns:
+        for start in range(0, len(column), BATCH_LINES):
+            hashed.update("\t".join(map(str, column[start:][:BATCH_LINES].tolist())).encode())
+    return hashed.hexdigest()
+
+
+class Calls(Rows):
+    """A variant is a row of ceil(n_samples / 4) bytes, coded as in a .bed file."""
 
     def __init__(self, path: Path, n_variants: int, n_samples: int) -> None:
-        self.path, self.n_variants, self.n_samples = path, n_variants, n_samples
-        self.row_bytes = row_bytes(n_samples)
-        self.page_rows = page_rows(n_samples)
-        with reading(path):
-            self._size = path.stat().st_size
-        self._modified: int | None = None  # per rank: nodes may disagree about file times
-
-    def read(self, variants: np.ndarray) -> np.ndarray:
-        """The rows of these ascending variant numbers: uint8 (len(variants), row_bytes)."""
-        rows = np.empty((len(variants), self.row_bytes), np.uint8)
-        self._check_unchanged()
-        with self._open() as file:
-            for places in self._spans(variants):
-                wanted = variants[places]
-                first, n_rows = int(wanted[0]), int(wanted[-1] - wanted[0]) + 1
-                if n_rows == len(wanted):
-                    self._read_into(file, first, rows[places])
-                else:
-                    page = np.empty((n_rows, self.row_bytes), np.uint8)
-                    self._read_into(file, first, page)
-                    rows[places] = page[wanted - first]
-        self._check_unchanged()
-        return rows
-
-    def _spans(self, variants: np.ndarray) -> Iterator[slice]:
-        """All at once if there is no gap, else page by page."""
-        cuts = [0, len(variants)] if len(variants) else []
-        if cuts and variants[-1] - variants[0] >= len(variants):
-            cuts[1:1] = (np.flatnonzero(np.diff(variants // self.page_rows)) + 1).tolist()
-        return itertools.starmap(slice, itertools.pairwise(cuts))
-
-    def _check_unchanged(self) -> None:
-        with reading(self.path):
-            status = os.stat(self.path)
-        self._modified = self._modified or status.st_mtime_ns
-        if (status.st_size, status.st_mtime_ns) != (self._size, self._modified):
-            raise InputError(
-                f"{self.path} changed during the run. Leave it alone, and run the command again."
-            )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_modified": None}
-
-    @abstractmethod
-    def _open(self) -> Any:
-        """A context manager for whatever _read_into needs."""
-
-    @abstractmethod
-    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
-        """Fill rows with consecutive variants."""
+        super().__init__(path, row_bytes(n_samples))
+        self.n_variants, self.n_samples = n_variants, n_samples
 
 
 class Hints(NamedTuple):
@@ -203,10 +153,6 @@ class Stream(Roster):
 
 def batch_rows(n_samples: int) -> int:
     return min(max(1, BATCH_CALLS // max(1, n_samples)), BATCH_LINES)
-
-
-def page_rows(n_samples: int) -> int:
-    return max(1, PAGE_BYTES // row_bytes(n_samples))
 
 
 def check_size(

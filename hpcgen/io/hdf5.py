@@ -23,6 +23,7 @@ from hpcgen.io.genotypes import (
     Samples,
     Variants,
 )
+from hpcgen.io.rows import PAGE_BYTES
 
 FORMAT = storage.Hdf5Format("hpcgen genotypes", 1, "Write it again with `hpcgen convert`.")
 
@@ -86,8 +87,8 @@ def write(path: Path, roster: Roster, batches: Iterable[Batch], origin: str = ""
     return len(calls)
 
 
-def read_origin(path: Path) -> str:
-    with FORMAT.open(path) as file, FORMAT.reading(path):
+def read_origin(path: Path, kind: storage.Hdf5Format = FORMAT) -> str:
+    with kind.open(path) as file, kind.reading(path):
         return read_text(file["origin"])[0]
 
 
@@ -96,7 +97,7 @@ class Appender:
 
     def __init__(self, file: Any, name: str, kind: type, *width: int) -> None:
         self._file, self._name, self._width = file, name, width
-        self._page = max(1, genotypes.PAGE_BYTES // np.empty(width, kind).nbytes)
+        self._page = max(1, PAGE_BYTES // np.empty(width, kind).nbytes)
         self._rest: np.ndarray = np.empty((0, *width), kind)
         self._dataset: Any = None
         self._n_written = 0

@@ -55,9 +55,11 @@ def is_stored_matrix(path: Path) -> bool:
     return storage.format_name(path) == FORMAT.name
 
 
-def write(path: Path, matrix: Matrix) -> int:
-    """Returns the number of rows."""
+def write(path: Path, matrix: Matrix, origin: str = "") -> int:
+    """Returns the number of rows. origin is as in hdf5.write."""
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
+        if origin:
+            hdf5.append_text(file, "origin", [origin])
         if matrix.column_names:
             hdf5.append_text(file, "column_names", matrix.column_names)
         values = hdf5.Appender(file, "values", np.float64, matrix.n_columns)

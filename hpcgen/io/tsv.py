@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgen.kernels.text import number_lines
+from hpcgen.kernels.text import DIGITS, number_lines
 
 _NEEDS_QUOTES = re.compile("[\t\"'#]")
 _FORMULA = re.compile(r"=|[-+@].*[(|]")
@@ -22,21 +22,26 @@ def text_cells(texts: list[str]) -> list[str]:
     return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in inert]
 
 
-def rows(columns: Sequence[np.ndarray | list]) -> list[str]:
+def rows(columns: Sequence[np.ndarray | list], digits: int = DIGITS) -> list[str]:
     """Join columns, each a numeric array or a list of cells that are ready to print."""
     pieces: list = []
     for are_cells, group in itertools.groupby(columns, lambda column: isinstance(column, list)):
         alike: list = list(group)
-        pieces += alike if are_cells else [number_lines(alike)]
+        pieces += alike if are_cells else [number_lines(alike, digits)]
     return list(map("\t".join, zip(*pieces, strict=True)))
 
 
-def write(path: Path, header: Sequence[str], chunks: Iterable[Sequence[np.ndarray | list]]) -> int:
+def write(
+    path: Path,
+    header: Sequence[str],
+    chunks: Iterable[Sequence[np.ndarray | list]],
+    digits: int = DIGITS,
+) -> int:
     """Returns the number of rows."""
     n_rows = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\t".join(header) + "\n")
         for columns in chunks:
-            file.write("\n".join([*rows(columns), ""]))
+            file.write("\n".join([*rows(columns, digits), ""]))
             n_rows += len(columns[0])
     return n_rows

@@ -1,4 +1,4 @@
-"""A simulated case-control study with one interaction."""
+"""Simulated data with a planted effect: a case-control study, and a matrix of abundances."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,3 +60,29 @@ class SimulatedStudy:
         size = n_variants * self._design.n_samples
         raw = random.bit_generator.random_raw(-(-size // 4))
         return raw.view(np.uint16)[:size].reshape(n_variants, -1)
+
+
+@dataclass(frozen=True)
+class SimulatedMatrix:
+    """Independent log-normal values, but for some vectors that share a profile."""
+
+    n_vectors: int
+    n_fields: int
+    n_planted: int
+    noise: float
+    seed: int
+
+    @property
+    def planted(self) -> np.ndarray:
+        random = np.random.default_rng([self.seed, 0])
+        return np.sort(random.choice(self.n_vectors, self.n_planted, replace=False))
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        random, planted = np.random.default_rng([self.seed, 1]), self.planted
+        profile = random.normal(size=self.n_fields)
+        length = max(1, _CALLS_PER_BLOCK // 4 // self.n_fields)
+        for start in range(0, self.n_vectors, length):
+            logs = random.normal(size=(min(length, self.n_vectors - start), self.n_fields))
+            own = planted[(planted >= start) & (planted < start + length)] - start
+            logs[own] = profile + self.noise * logs[own]
+            yield np.exp(logs)

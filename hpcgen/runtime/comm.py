@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
 from hpcgen.errors import HpcgenError
@@ -24,6 +24,27 @@ _RANK_VARIABLES = (
     *("PALS_RANKID", "ALPS_APP_PE"),
 )
 _LONGEST_NAP = 0.01
+_CHUNK_BYTES = 2**22  # of a message; MPI counts in 32 bits
+
+
+class Transfer:
+    """Messages under way, and the array that they need until then."""
+
+    def __init__(self, requests: Sequence[Any] = (), array: Any = None) -> None:
+        self._requests, self._array = list(requests), array
+        self.is_empty = False  # once a receive is done: whether the sender had nothing
+
+    def is_done(self) -> bool:
+        while self._requests:
+            from mpi4py import MPI
+
+            status = MPI.Status()
+            if not any(self._requests[-1].Test(status) for _ in range(4)):
+                return False
+            self.is_empty = not status.Get_count(MPI.BYTE)
+            self._requests.pop()
+        self._array = None
+        return True
 
 
 class Communicator:
@@ -49,6 +70,24 @@ class Communicator:
     def node(self) -> "Communicator":
         """The ranks that share this one's memory."""
         return self
+
+    def split(self, group: int) -> "Communicator":
+        """The ranks that give the same number, in their order."""
+        return self
+
+    def start_send(self, data: Any, rank: int, as_empty: bool = False) -> Transfer:
+        """Of an array of bytes, to a receive of as many."""
+        raise ValueError(f"there is no rank {rank}")
+
+    def start_receive(self, data: Any, rank: int) -> Transfer:
+        raise ValueError(f"there is no rank {rank}")
+
+    def start_sum(self, array: Any) -> Transfer:
+        """In place, on every rank."""
+        return Transfer()
+
+    def start_max(self, array: Any) -> Transfer:
+        return Transfer()
 
     def send(self, message: Any, rank: int) -> None:
         """Start sending a small message to another rank."""
@@ -120,6 +159,28 @@ class MpiCommunicator(Communicator):
 
         return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED))
 
+    def split(self, group: int) -> Communicator:
+        self._await_all_ranks()
+        return MpiCommunicator(self._comm.Split(group))
+
+    def start_send(self, data: Any, rank: int, as_empty: bool = False) -> Transfer:
+        chunks = (chunk[:0] if as_empty else chunk for chunk in _chunks(data))
+        return Transfer([self._comm.Isend(chunk, rank) for chunk in chunks], data)
+
+    def start_receive(self, data: Any, rank: int) -> Transfer:
+        return Transfer([self._comm.Irecv(chunk, rank) for chunk in _chunks(data)], data)
+
+    def start_sum(self, array: Any) -> Transfer:
+        from mpi4py import MPI
+
+        chunks = _chunks(array.reshape(-1))
+        return Transfer([self._comm.Iallreduce(MPI.IN_PLACE, chunk) for chunk in chunks], array)
+
+    def start_max(self, array: Any) -> Transfer:
+        from mpi4py import MPI
+
+        return Transfer([self._comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX)], array)
+
     def send(self, message: Any, rank: int) -> None:
         self._sending.append(self._comm.isend(message, rank))
 
@@ -149,6 +210,11 @@ class MpiCommunicator(Communicator):
             time.sleep(nap)
             nap = min(1.2 * nap, _LONGEST_NAP)
         self._reap_sends()
+
+
+def _chunks(array: Any) -> list[Any]:
+    length = _CHUNK_BYTES // array.itemsize
+    return [array[start : start + length] for start in range(0, len(array), length)]
 
 
 def connect() -> Communicator:

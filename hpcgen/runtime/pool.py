@@ -61,7 +61,7 @@ class Pool:
                 self._follow(crew)
         finally:
             crew.join()
-        return _expected_failure(crew)
+        return expected_failure(crew.failure)
 
     @property
     def _interval(self) -> float:
@@ -70,7 +70,9 @@ class Pool:
     def _must_stop(self, crew: Crew) -> bool:
         # A limit that is shorter than the start-up still lets one task through, so that
         # running the command again and again does finish.
-        return bool(_expected_failure(crew)) or (crew.rate > 0 and bool(self.stopper.reason()))
+        return bool(expected_failure(crew.failure)) or (
+            crew.rate > 0 and bool(self.stopper.reason())
+        )
 
     def _lead(self, crew: Crew, dispatcher: Dispatcher) -> None:
         n_workers, own_units, must_stop = self.comm.size - 1, 0, False
@@ -133,7 +135,8 @@ class Pool:
                 crew.give(answer.tasks)
 
 
-def _expected_failure(crew: Crew) -> HpcgenError | None:
-    if crew.failure is None or isinstance(crew.failure, HpcgenError):
-        return crew.failure
-    raise crew.failure
+def expected_failure(failure: BaseException | None) -> HpcgenError | None:
+    """Any other is raised."""
+    if failure is None or isinstance(failure, HpcgenError):
+        return failure
+    raise failure

@@ -47,9 +47,9 @@ class Progress:
 
     def _describe(self, elapsed: float) -> str:
         rate = (self.done - self._first) / elapsed
-        left = format_duration((self._total - self.done) / rate)
+        left = format_duration(max(0, self._total - self.done) / rate)
         speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-        return f"{self.done / self._total:.1%} done, {speed} {self._unit}/s, {left} left"
+        return f"{min(1, self.done / self._total):.1%} done, {speed} {self._unit}/s, {left} left"
 
     def _draw(self, elapsed: float) -> None:
         if not self._bar:

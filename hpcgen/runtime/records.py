@@ -28,6 +28,7 @@ class StoredRun:
 
     path: Path
     length: int
+    kind: storage.Hdf5Format = FORMAT
 
     def __len__(self) -> int:
         return self.length
@@ -42,8 +43,8 @@ class _Reader:
     def __init__(self, run: Run, window: int, files: contextlib.ExitStack) -> None:
         self._run, self._window, self._n_read = run, window, 0
         if isinstance(run, StoredRun):
-            with FORMAT.reading(run.path):
-                self._dataset = files.enter_context(FORMAT.open(run.path))["records"]
+            with run.kind.reading(run.path):
+                self._dataset = files.enter_context(run.kind.open(run.path))["records"]
         self.head = self._read(window)
 
     @property
@@ -63,7 +64,7 @@ class _Reader:
         self._n_read = rows.stop
         if isinstance(self._run, np.ndarray):
             return self._run[rows]
-        with FORMAT.reading(self._run.path):
+        with self._run.kind.reading(self._run.path):
             return self._dataset[rows]
 
 
@@ -85,17 +86,19 @@ def in_order(records: np.ndarray) -> np.ndarray:
 
 def write_run(file: storage.Hdf5Writer, chunks: Iterable[np.ndarray]) -> int:
     """Store a run as `records`, which is absent if the run is empty. Returns its length."""
-    length = 0
-    for chunk in chunks:
-        if not length:
-            dataset = file.create_dataset(
-                "records", (0,), chunk.dtype, maxshape=(None,), chunks=_CHUNK_ROWS, fletcher32=True
-            )
-        dataset.resize((length + len(chunk),))
-        dataset[length:] = chunk
-        length += len(chunk)
-        file.check()
-    return length
+    return sum(append(file, chunk) for chunk in chunks)
+
+
+def append(file: storage.Hdf5Writer, chunk: np.ndarray) -> int:
+    if "records" not in file:
+        file.create_dataset(
+            "records", (0,), chunk.dtype, maxshape=(None,), chunks=_CHUNK_ROWS, fletcher32=True
+        )
+    dataset = file["records"]
+    dataset.resize((len(dataset) + len(chunk),))
+    dataset[len(dataset) - len(chunk) :] = chunk
+    file.check()
+    return len(chunk)
 
 
 class Spool:

@@ -1,4 +1,4 @@
-"""A search: tasks on the pool that each keep a few scored records, merged at the end."""
+"""A search: tasks on a schedule that each keep a few scored records, merged at the end."""
 
 import logging
 import time
@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -37,6 +38,8 @@ class Job(Protocol):
     def record_type(self) -> np.dtype:
         """See runtime/records.py."""
 
+
+class PoolJob(Job, Protocol):
     def run(
         self, task: int, cutoff: Callable[[], float], tally: Counter[str]
     ) -> Iterator[np.ndarray]:
@@ -46,7 +49,21 @@ class Job(Protocol):
         """
 
 
-def measure_speed(job: Job, cutoff: Cutoff, n_threads: int) -> float:
+Run = Callable[[Callable[[], float], Counter[str]], Iterator[np.ndarray]]  # one task of a job
+Keep = Callable[[int, Run], int]  # stores what a task's run yields, and returns its tests
+# Does the root's list of tasks, unless stopped, and returns this rank's failure; see Pool.run.
+Schedule = Callable[["Search", list[range], Keep, Progress], HpcgenError | None]
+
+
+def on_pool(
+    search: "Search", todo: list[range], keep: Keep, progress: Progress
+) -> HpcgenError | None:
+    job = cast(PoolJob, search.job)
+    pool = Pool(search.comm, search.n_threads, search.stopper, search.cutoff, progress)
+    return pool.run(todo, lambda task: keep(task, partial(job.run, task)))
+
+
+def measure_speed(job: PoolJob, cutoff: Cutoff, n_threads: int) -> float:
     """This rank's tests a second, over a second or so of the job. Nothing is kept."""
     # From the middle, and with a cutoff that rises as the whole search's soon would.
     tasks = iter(
@@ -70,6 +87,11 @@ def measure_speed(job: Job, cutoff: Cutoff, n_threads: int) -> float:
         return sum(threads.map(work, range(n_threads)))
 
 
+def phase_tasks(n_tasks: int, phase: tuple[int, int]) -> range:
+    """Phases count from 1."""
+    return ranges.part(range(n_tasks), phase[0] - 1, phase[1])
+
+
 @dataclass(frozen=True)
 class Findings:
     """What the root gets from a finished search."""
@@ -88,6 +110,8 @@ class Search:
     memory: int  # bytes for records
     stopper: Stopper
     quiet: bool
+    schedule: Schedule = on_pool
+    phase: tuple[int, int] = (1, 1)  # which of how many ranges of the tasks to do
 
     def run(self) -> None:
         """Do the tasks that the parts lack, or raise on every rank."""
@@ -99,9 +123,9 @@ class Search:
         self.cutoff.raise_to(self.comm.broadcast(hint))
         writer = PartWriter(self.parts, self.comm.rank, self.cutoff, self._spool_rows)
 
-        def work(task: int) -> int:
+        def keep(task: int, run: Run) -> int:
             tally: Counter[str] = Counter()
-            writer.keep(task, self.job.run(task, lambda: self.cutoff.value, tally), tally)
+            writer.keep(task, run(lambda: self.cutoff.value, tally), tally)
             return tally["tests"]
 
         def finish(failure: HpcgenError | None) -> None:
@@ -110,9 +134,8 @@ class Search:
                 raise failure
 
         quiet = self.quiet or not self.comm.is_root
-        with Progress("tests", self.job.n_tests, quiet, n_done) as progress:
-            pool = Pool(self.comm, self.n_threads, self.stopper, self.cutoff, progress)
-            failure = pool.run(self._todo(done), work)
+        with Progress("tests", self._n_tests, quiet, n_done) as progress:
+            failure = self.schedule(self, self._todo(done), keep, progress)
         self.comm.everywhere(lambda: finish(failure))
         reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
         self.comm.on_root(lambda: self._raise_if_stopped(reason, int(progress.done)))
@@ -139,13 +162,19 @@ class Search:
 
     def _todo(self, done: list[Segment]) -> list[range]:
         covered = ranges.union(span for segment in done for span in segment.tasks)
-        return ranges.complement(covered, self.job.n_tasks)
+        return ranges.complement(covered, phase_tasks(self.job.n_tasks, self.phase))
+
+    @property
+    def _n_tests(self) -> int:
+        """Of a phase, an estimate."""
+        return max(1, self.job.n_tests // self.phase[1])
 
     def _share(self, n_tests: int) -> str:
-        return f"{n_tests:,} of {self.job.n_tests:,} tests ({n_tests / self.job.n_tests:.1%})"
+        about, share = "about " * (self.phase[1] > 1), min(1, n_tests / self._n_tests)
+        return f"{n_tests:,} of {about}{self._n_tests:,} tests ({share:.1%})"
 
     def _raise_if_stopped(self, reason: str | None, n_done: int) -> None:
-        if reason and n_done < self.job.n_tests:
+        if reason and self._todo(self.parts.segments(verify=False)):
             raise StoppedEarly(
                 f"Stopped by {reason} with {self._share(n_done)} saved in {self.parts.folder}. "
                 "Run the same command again to continue."

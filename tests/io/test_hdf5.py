@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from hpcgen.errors import InputError
-from hpcgen.io import genotypes, hdf5, plink
+from hpcgen.io import hdf5, plink
 from hpcgen.io.genotypes import Batch
 from tests.support import ending
 
@@ -16,7 +16,8 @@ def contents(found):
 
 @pytest.fixture
 def stored(small, monkeypatch):
-    monkeypatch.setattr(genotypes, "PAGE_BYTES", 100)
+    monkeypatch.setattr("hpcgen.io.rows.PAGE_BYTES", 100)
+    monkeypatch.setattr(hdf5, "PAGE_BYTES", 100)
     bim = ending(small, ".bim")
     bim.write_text(bim.read_text().replace("v3", "é" * 100_000), encoding="utf-8")
     source, path = plink.read(small), ending(small, ".h5")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, plink
+from hpcgen.io import codes, plink
 from tests.support import bed_rows, ending, random_study, read_copies, write_fileset
 
 
@@ -22,7 +22,7 @@ def described(found):
 
 @given(st.integers(1, 40), st.sets(st.integers(0, 59)))
 def test_any_variants_are_read_as_written(tmp_path, monkeypatch, n_samples, wanted):
-    monkeypatch.setattr(genotypes, "PAGE_BYTES", 30)
+    monkeypatch.setattr("hpcgen.io.rows.PAGE_BYTES", 30)
     copies, status = random_study(60, n_samples, seed=n_samples, missing=0.1)
     calls = plink.read(write_fileset(tmp_path / "x", copies, status)).calls
     variants = np.array(sorted(wanted), int)

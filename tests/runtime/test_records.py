@@ -43,4 +43,6 @@ def test_ranges_behave_as_sets(spans):
     joined = ranges.union(spans)
     assert [task for span in joined for task in span] == sorted(members)
     assert ranges.size(joined) == len(members)
-    assert {task for gap in ranges.complement(joined, 30) for task in gap} == {*range(30)} - members
+    assert {task for gap in ranges.complement(joined, range(30)) for task in gap} == {
+        *range(30)
+    } - members

@@ -1,7 +1,8 @@
 """The dense product of the CPU: a register tile whose multiply-add is a parameter.
 
 A word of a row is broadcast, and meets the same word of LANES columns. So a lane is a pair, and
-no sum runs across lanes. A step takes two words, and keeps two vectors of state.
+no sum runs across lanes. A step takes two words, and keeps two vectors of state. Each broadcast
+word is used once, so that an instruction which overwrites an operand needs no copy.
 """
 
 from collections.abc import Callable
@@ -11,20 +12,32 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
-from hpcgen.kernels.cpu.vector import Lanes, bitwise, load, popcounts, store, words
+from hpcgen.kernels.cpu.vector import (
+    Lanes,
+    bitwise,
+    doubles,
+    floats,
+    load,
+    minimum,
+    popcounts,
+    store,
+    words,
+)
 
 
 class Sum(NamedTuple):
     """Two zero words must leave its total as it is."""
 
     dtype: type
-    zero: Callable  # (0) -> a vector
-    step: Callable  # (low, high, row's words, columns' words) -> low, high
-    total: Callable  # (low, high) -> a vector
+    spread: Callable  # (a scalar) -> a vector
+    step: Callable  # (low, high, the row's words, the columns' words) -> low, high
+    total: Callable  # (low, high, the number of steps) -> a vector
 
 
 _toggle = bitwise(lambda ones, a, b: ones ^ (a & b))
 _carries = bitwise(lambda before, between, after: (before & ~between) | (between & ~after))
+_toggle_unless = bitwise(lambda ones, a, b: ones ^ ~(a & b))
+_signed_carries = bitwise(lambda sign, before, after: (before & ~after) | ~(before ^ after | sign))
 
 
 @jit
@@ -36,47 +49,59 @@ def _add_common_bits(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tup
 
 
 @jit
-def count_of(ones: Lanes, twos: Lanes) -> Lanes:
-    return popcounts(ones) + twos + twos
+def _add_signs(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """The words are as in kernels/vectors.py. One more than a product is 0, 1 or 2: two bits."""
+    after = _toggle_unless(ones, row[0], column[0])
+    return after, twos + popcounts(_signed_carries(row[1] ^ column[1], ones, after))
 
 
-AND_POPCOUNT = Sum(np.uint32, words, _add_common_bits, count_of)
+@jit
+def _add_minima(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    return low + (minimum(column[0], row[0]) + minimum(column[1], row[1])), high
 
 
-def tile(kind: Sum, width: int) -> Any:
-    """Make the product of DENSE_TILE // width rows with `width` vectors of columns."""
-    height, (dtype, spread, step, total) = DENSE_TILE // width, kind
+_count = jit(lambda ones, twos, n_steps: popcounts(ones) + twos + twos)
+_signed_count = jit(lambda ones, twos, n_steps: _count(ones, twos, n_steps) - 32 * n_steps)
+_low = jit(lambda low, high, n_steps: low)
+
+AND_POPCOUNT = Sum(np.uint32, words, _add_common_bits, _count)
+SIGNS = Sum(np.uint32, words, _add_signs, _signed_count)
+MINIMA = Sum(np.float32, floats, _add_minima, _low)
+DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low)
+
+
+def tile(kind: Sum, adds: bool = False) -> Any:
+    """Make the product of DENSE_TILE rows with LANES columns. It sets out, or adds to it."""
+    dtype, spread, step, total = kind
     new_state = stack_array(dtype, 2, DENSE_TILE, LANES)
 
     @jit
     def advance(rows: np.ndarray, columns: np.ndarray, w: int, state: np.ndarray) -> None:
         first, second = np.uint64(w), np.uint64(w + 1)  # unsigned: no test for negatives
-        for k in range(DENSE_TILE):
-            i, j = k // width, k % width
+        column = load(columns, (w, 0)), load(columns, (w + 1, 0))
+        for i in range(DENSE_TILE):
             row = spread(rows[i, first]), spread(rows[i, second])
-            column = load(columns, (w, j * LANES)), load(columns, (w + 1, j * LANES))
-            low, high = step(load(state, (0, k, 0)), load(state, (1, k, 0)), row, column)
-            store(state, (0, k, 0), low)
-            store(state, (1, k, 0), high)
+            low, high = step(load(state, (0, i, 0)), load(state, (1, i, 0)), row, column)
+            store(state, (0, i, 0), low)
+            store(state, (1, i, 0), high)
 
     @jit
     def multiply(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, at: int) -> None:
-        """out[i, at + j] = rows[i] times vector j of the columns, over an even number of words.
+        """out[i, at] = rows[i] times the columns, which have an even number of words.
 
-        rows is (rows, words), columns (words, width * LANES) and out (rows, vectors, LANES).
+        rows is (rows, words), columns (words, LANES) and out (rows, any, LANES).
         """
-        state, stop = new_state(), len(columns)
-        for k in range(DENSE_TILE):
-            store(state, (0, k, 0), spread(0))
-            store(state, (1, k, 0), spread(0))
-        for w in range(0, stop - 2, 4):  # after two steps the state is back in its registers
+        state, n_words = new_state(), len(columns)
+        for i in range(DENSE_TILE):
+            store(state, (0, i, 0), spread(0))
+            store(state, (1, i, 0), spread(0))
+        for w in range(0, n_words - 2, 4):  # after two steps the state is back in its registers
             advance(rows, columns, w, state)
             advance(rows, columns, w + 2, state)
-        if stop & 2:
-            advance(rows, columns, stop - 2, state)
-        for i in range(height):
-            for j in range(width):
-                low, high = load(state, (0, i * width + j, 0)), load(state, (1, i * width + j, 0))
-                store(out, (i, at + j, 0), total(low, high))
+        if n_words & 2:
+            advance(rows, columns, n_words - 2, state)
+        for i in range(DENSE_TILE):
+            sums = total(load(state, (0, i, 0)), load(state, (1, i, 0)), n_words // 2)
+            store(out, (i, at, 0), load(out, (i, at, 0)) + sums if adds else sums)
 
     return multiply

@@ -1,15 +1,14 @@
 """The CPU as a device: allocates each layout and drives the compiled kernels."""
 
 import functools
-import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from hpcgen.kernels.cpu.arrays import aligned
 from hpcgen.kernels.cpu.layout import (
     CHUNK_WORDS,
     GROUP,
@@ -153,11 +152,3 @@ def _chunks(block: Block) -> Chunks:
             labels.append(label)
             sizes.append(min(64 * length, n_samples - 64 * w))
     return Chunks(np.array([*starts, block.starts[-1]]), np.array(labels), np.array(sizes))
-
-
-def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint32) -> np.ndarray:
-    """An empty array on a 64-byte boundary: a load across cache lines costs double."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    space = np.empty(size + 64, np.uint8)
-    start = -space.ctypes.data % 64
-    return space[start : start + size].view(dtype).reshape(shape)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hpcgen.kernels import native
-from hpcgen.kernels.cpu.device import CpuDevice, Laid, aligned
+from hpcgen.kernels.cpu.arrays import aligned, in_groups
+from hpcgen.kernels.cpu.device import CpuDevice, Laid
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES, Groups, Terms
 from hpcgen.kernels.device import Candidates, Device, Footprint, Shape
 from hpcgen.kernels.native import Kernel
@@ -78,17 +79,6 @@ class TermDevice:
         while cursor[0] < len(columns.side.bits):
             if n := scan(rows.side, columns.side, first, float(cutoff()), cursor, counts, out):
                 yield Candidates(out.pairs[:n], out.tables[:n])
-
-
-def in_groups(vectors: np.ndarray) -> np.ndarray:
-    """(n, ...) as (groups, ..., LANES), padded with zeros."""
-    n_whole, n_left = divmod(len(vectors), LANES)
-    groups = aligned((n_whole + bool(n_left), *vectors.shape[1:], LANES), vectors.dtype)
-    places = np.moveaxis(groups, -1, 1)
-    places[:n_whole] = vectors[: n_whole * LANES].reshape(n_whole, LANES, *vectors.shape[1:])
-    if n_left:
-        places[-1, :n_left], places[-1, n_left:] = vectors[-n_left:], 0
-    return groups
 
 
 def _number_terms(members: np.ndarray, is_complete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

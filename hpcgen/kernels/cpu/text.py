@@ -3,10 +3,9 @@
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
-from hpcgen.kernels.text import DIGITS
 
 _LEAST_EXPONENT = -170
-_POWERS = np.array([float(f"1e{k}") for k in range(_LEAST_EXPONENT, 170)])
+_POWERS = np.array([float(f"1e{k}") for k in range(_LEAST_EXPONENT, 171)])
 _TAB, _NEWLINE, _ZERO, _POINT, _MINUS, _PLUS, _E = b"\t\n0.-+e"
 _NA, _INF = np.frombuffer(b"NA", np.uint8), np.frombuffer(b"Inf", np.uint8)
 
@@ -37,19 +36,20 @@ def _put_digits(number: int, least: int, n_decimals: int, out: np.ndarray, at: i
 
 
 @jit
-def _put_real(size: float, out: np.ndarray, at: int) -> int:
+def _put_real(size: float, digits: int, out: np.ndarray, at: int) -> int:
     """A positive, finite number."""
     exponent, scaled = int(np.floor(np.log10(size) + 1e-9)) + 1, 0.0
-    while scaled < 10 ** (DIGITS - 1):  # once, unless the logarithm was rounded up
+    least = int(_POWERS[digits - 1 - _LEAST_EXPONENT])
+    while scaled < least:  # once, unless the logarithm was rounded up
         exponent -= 1
-        shift = DIGITS - 1 - exponent  # taken in two factors, neither of which overflows
+        shift = digits - 1 - exponent  # taken in two factors, neither of which overflows
         scaled = size * _POWERS[shift // 2 - _LEAST_EXPONENT]
         scaled *= _POWERS[shift - shift // 2 - _LEAST_EXPONENT]
     number = int(np.rint(scaled))
-    if number == 10**DIGITS:
+    if number == 10 * least:
         number, exponent = number // 10, exponent + 1
-    is_plain = -4 <= exponent < DIGITS
-    n_decimals = DIGITS - 1 - (exponent if is_plain else 0)
+    is_plain = -4 <= exponent < digits
+    n_decimals = digits - 1 - (exponent if is_plain else 0)
     while n_decimals and number % 10 == 0:
         number, n_decimals = number // 10, n_decimals - 1
     at = _put_digits(number, n_decimals + 1, n_decimals, out, at)
@@ -60,7 +60,7 @@ def _put_real(size: float, out: np.ndarray, at: int) -> int:
 
 
 @jit
-def print_rows(columns: np.ndarray, is_whole: np.ndarray, out: np.ndarray) -> int:
+def print_rows(columns: np.ndarray, is_whole: np.ndarray, digits: int, out: np.ndarray) -> int:
     """See kernels.text.number_lines. Returns the number of bytes."""
     at = 0
     for row in range(columns.shape[1]):
@@ -74,7 +74,7 @@ def print_rows(columns: np.ndarray, is_whole: np.ndarray, out: np.ndarray) -> in
             elif is_whole[column] or value == 0:
                 at = _put_digits(int(abs(value)), 1, 0, out, at)
             else:
-                at = _put_real(abs(value), out, at)
+                at = _put_real(abs(value), digits, out, at)
             out[at] = _TAB
             at += 1
         out[at - 1] = _NEWLINE

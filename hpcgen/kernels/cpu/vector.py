@@ -116,6 +116,7 @@ def _conversion(instruction: str, scalar: Any) -> Any:
 
 
 floats = _unary(lambda _: Vector(types.float32), _as_lanes)  # a scalar in every lane
+doubles = _unary(lambda _: Vector(types.float64), _as_lanes)
 words = _unary(lambda _: Vector(types.uint32), _as_lanes)
 to_float = _conversion("sitofp", types.float32)
 _float_bits = _conversion("bitcast", types.uint32)
@@ -162,6 +163,14 @@ def maximum(left: Lanes, right: Lanes) -> Lanes:
     """In kernels, the larger of each lane; right where either is NaN."""
 
 
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+def minimum(left: Lanes, right: Lanes) -> Lanes:
+    """Likewise, the smaller."""
+
+
 _B = ir.IRBuilder
 for _functions, _on_floats, _on_words in (
     ((operator.add, operator.iadd), _fusable("fadd"), _B.add),
@@ -174,6 +183,7 @@ for _functions, _on_floats, _on_words in (
     ((operator.lshift,), None, _B.shl),
     ((operator.rshift,), None, _B.lshr),
     ((maximum,), _larger, None),
+    ((minimum,), _smaller, None),
 ):
     for _function in _functions:
         _define(_function, _on_floats, _on_words)
@@ -211,7 +221,7 @@ def _add_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -
 sum_of_lanes = _unary(lambda _: types.uint32, _add_lanes)
 
 
-@overload(operator.invert)
+@overload(operator.invert, strict=False)
 def _invert(value: Any) -> Any:
     return (lambda value: value ^ 0xFFFFFFFF) if isinstance(value, Vector) else None
 

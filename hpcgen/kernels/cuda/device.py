@@ -88,7 +88,7 @@ class CudaDevice:
         self, block: Block, is_plain: bool, more: tuple = (), n_passes: int = 0
     ) -> _Operand:
         n_planes = N_PLANES - (not block.totals[:, :, -1].any()) if is_plain else None
-        with self._lane() as lane:
+        with self.lane() as lane:
             arrays = lane.upload(block.planes[:, :n_planes], block.totals, block.extras, *more)
         n_cells = 3 * block.planes.shape[1]
         return _Operand(arrays, len(block), n_cells, n_planes, block.starts.tolist(), n_passes)
@@ -105,7 +105,7 @@ class CudaDevice:
             (*rows.arrays, *columns.arrays),
             [(range(rows.n_variants), range(columns.n_variants))],
         )
-        with self._lane(rows.n_cells) as lane:
+        with self.lane(rows.n_cells) as lane:
             kernel = self._kernel(screen, rows, columns)
             while windows:
                 down, across = window = windows.pop()
@@ -121,7 +121,7 @@ class CudaDevice:
                 arguments = *arrays, *map(np.int32, (*bounds, first)), np.float32(cutoff())
                 n_hits = lane.launch(kernel, grid, (program.SIDE, program.SIDE), arguments)
                 if not 0 <= n_hits <= len(down) * len(across):  # splitting would never end
-                    raise self._failure("it counted more hits than pairs")
+                    raise self.failure("it counted more hits than pairs")
                 if n_hits > lane.capacity:
                     windows += _split(window, 1 + 3 * n_hits // (2 * lane.capacity))
                 elif n_hits:
@@ -131,15 +131,18 @@ class CudaDevice:
         """The first use of a screen, in the trial at start-up, compiles all its kernels."""
         assert columns.n_planes
         name = program.kernel_name(screen, rows.n_cells, rows.n_planes, columns.n_planes)
+        return self.kernel(name, program.kernel_names(screen, rows.n_cells, bool(rows.n_planes)))
+
+    def kernel(self, name: str, names: tuple[str, ...]) -> Any:
+        """One of some names, which are compiled together."""
         if name not in self._kernels:
-            names = program.kernel_names(screen, rows.n_cells, rows.n_planes is not None)
             code, options = program.source(), program.OPTIONS
             module = cupy.RawModule(code=code, options=options, name_expressions=names)
             self._kernels |= {name: module.get_function(name) for name in names}
         return self._kernels[name]
 
     @contextlib.contextmanager
-    def _lane(self, n_cells: int | None = None) -> Iterator[Lane]:
+    def lane(self, n_cells: int | None = None) -> Iterator[Lane]:
         """This thread's, and an explanation if the GPU fails while it is in use."""
         cuda, lane = cupy.cuda, getattr(self._local, "lane", None)
         try:
@@ -153,9 +156,9 @@ class CudaDevice:
             cuda.driver.CUDADriverError,
             cuda.memory.OutOfMemoryError,
         ) as error:
-            raise self._failure(brief(error)) from error
+            raise self.failure(brief(error)) from error
 
-    def _failure(self, cause: str) -> GpuError:
+    def failure(self, cause: str) -> GpuError:
         return GpuError(
             f"GPU {self._gpu.number} ({self.model}) failed: {cause}. Check that no other program "
             "uses it, and run the same command again, or add --device cpu."

@@ -5,6 +5,7 @@ result. The overlap comes from having several lanes: while one waits for its ker
 read, pack, upload and rescore.
 """
 
+import math
 from typing import Any
 
 import cupy
@@ -21,7 +22,7 @@ class Lane:
         self.capacity, self.n_cells = capacity, n_cells
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and does not spin
-        self._staging = np.empty(0, np.uint8)
+        self._staging, self._result = np.empty(0, np.uint8), np.empty(0, np.int32)
         shapes = [(1,), *(array.shape for array in Candidates.empty(capacity, n_cells))]
         self._host_count, *self._host_hits = (cupyx.empty_pinned(s, np.int32) for s in shapes)
         with self._stream:
@@ -51,6 +52,20 @@ class Lane:
             self._count.get(self._stream, out=self._host_count, blocking=False)
         self._wait()
         return int(self._host_count[0])
+
+    def compute(
+        self, kernel: Any, grid: tuple, block: tuple, arguments: tuple, shape: tuple, kind: np.dtype
+    ) -> np.ndarray:
+        """Run such a kernel with an array for its last parameter, and fetch that until the next."""
+        n_words = math.prod(shape) * kind.itemsize // 4
+        if len(self._result) < n_words:
+            self._result = cupyx.empty_pinned(n_words, np.int32)
+        with self._stream:
+            out = cupy.empty(n_words, np.int32)
+            kernel(grid, block, (*arguments, np.int32(0), self._count, self._hits[0], out))
+            out.get(self._stream, out=self._result[:n_words], blocking=False)
+        self._wait()
+        return self._result[:n_words].view(kind).reshape(shape)
 
     def download(self, n_hits: int) -> Candidates:
         """The last launch's hits, which stay valid until the next download."""

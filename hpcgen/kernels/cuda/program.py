@@ -5,14 +5,26 @@ from importlib import resources
 
 from hpcgen.kernels import screens
 from hpcgen.kernels.packing import N_CLASSES, N_PLANES, N_STATES
+from hpcgen.kernels.vectors import GROUP
 
 SIDE = 16  # a block has SIDE x SIDE threads
 TILE = 32  # and makes TILE x TILE pairs
+WIDE = 2 * TILE  # or WIDE x WIDE tuples of vectors
+_CHUNK = 512  # words of those that are summed before they join the rest
 
 # Quotients and roots to 2 ulp, without a slow path: the screens' margins are far wider.
 OPTIONS = ("--std=c++17", "--prec-div=false", "--prec-sqrt=false")
 
-_FILES = ("tile.cu", "tables.cu", "pairs.cu", "layers.cu", "regression.cu", "screens.cu")
+_FILES = (
+    "tile.cu",
+    "tables.cu",
+    "pairs.cu",
+    "layers.cu",
+    "regression.cu",
+    "screens.cu",
+    "vectors.cu",
+)
+_SUMS = {"uint32": "Signs", "float32": "Minima", "float64": "DoubleMinima"}  # by type of terms
 # Each screen's struct, and the sizes of table that it takes.
 SCREENS = {
     "everything": ("Everything", (9, 27, 81)),
@@ -27,6 +39,7 @@ SCREENS = {
 def source() -> str:
     """One text, since CuPy's cache would not notice a change in an included file."""
     sizes = {"SIDE": SIDE, "TILE": TILE, "N_CLASSES": N_CLASSES, "N_STATES": N_STATES}
+    sizes |= {"WIDE": WIDE, "CHUNK": _CHUNK, "GROUP": GROUP}
     limits = {name: value for name, value in vars(screens).items() if name.isupper()}
     parts = [f"constexpr {type(v).__name__} {name} = {v};" for name, v in (sizes | limits).items()]
     for name in _FILES:
@@ -47,3 +60,8 @@ def kernel_names(screen: str, n_cells: int, is_plain: bool) -> tuple[str, ...]:
     planes = N_PLANES - 1, N_PLANES
     sides = itertools.product(planes if is_plain else [None], planes)
     return tuple(kernel_name(screen, n_cells, *side) for side in sides)
+
+
+def vector_kernel_names(term_type: str) -> tuple[str, ...]:
+    """The one that stores sums, and the one that screens them."""
+    return tuple(f"multiply_vectors<{_SUMS[term_type]}, {flag}>" for flag in ("false", "true"))

@@ -71,7 +71,7 @@ struct Strip {
         for (int i = 0; i < SPAN; ++i)
 #pragma unroll
             for (int p = 0; p < PLANES; ++p)
-                fetched[i][p] = word < stop ? planes[variants[i] + p * n_words + word] : Word(0);
+                fetched[i][p] = word < stop ? planes[variants[i] + p * n_words + word] : Word();
     }
 
     __device__ __forceinline__ void share(Shared& shared) const {

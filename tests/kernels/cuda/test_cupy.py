@@ -19,6 +19,8 @@ ALL_KERNELS = [
     for screen, (_, sizes) in program.SCREENS.items()
     for n_cells in sizes
     for name in program.kernel_names(screen, n_cells, is_plain=n_cells == 9 and screen != "linear")
+] + [
+    name for kind in ("uint32", "float32", "float64") for name in program.vector_kernel_names(kind)
 ]
 
 
@@ -46,7 +48,9 @@ def test_every_kernel_compiles_without_spills(architecture):
     assert "warning" not in report
     for name in names:
         about = report.partition(f"Function properties for {name}")[2].lstrip()
-        stack = r"\d+" if "screen_layers" in name else "0"  # those keep their sums in local memory
+        stack = (
+            "0" if "screen_pairs" in name else r"\d+"
+        )  # the others keep their sums in local memory
         assert re.match(rf".*\b{stack} bytes stack frame, 0 bytes spill stores", about), name
         n_registers = int(re.findall(r"Used (\d+) registers", about)[0])
         assert n_registers * program.SIDE**2 <= REGISTERS_PER_MULTIPROCESSOR

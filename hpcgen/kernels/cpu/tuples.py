@@ -1,0 +1,150 @@
+"""The kernels of CpuMultiplier: blocked products, and screens. See kernels/vectors.py."""
+
+from typing import Any
+
+import numpy as np
+
+from hpcgen.kernels.cpu import dense
+from hpcgen.kernels.cpu.compiler import jit, stack_array
+from hpcgen.kernels.cpu.layout import DENSE_CHUNK, DENSE_GROUPS, DENSE_TILE, LANES
+from hpcgen.kernels.cpu.scan import lanes_between
+from hpcgen.kernels.cpu.vector import Lanes, floats, load, lowest_bit, minimum, store, to_float
+from hpcgen.kernels.vectors import NO_PIVOT, Context, Hits, Window
+
+_EVEN_LANES = np.tile(np.array([2**32 - 1, 0], np.uint32), LANES // 2)
+
+
+@jit
+def _fold_signs(a: Lanes, b: Lanes) -> Lanes:
+    even = load(_EVEN_LANES, (0,))
+    return (a & b & even) | ((a ^ b) & ~even)
+
+
+def _product(kind: dense.Sum, fold: Any) -> Any:
+    multiply = dense.tile(kind, adds=True)
+    new_rows = stack_array(kind.dtype, DENSE_TILE, DENSE_CHUNK + LANES)  # an odd number of lines
+
+    @jit
+    def product(
+        rows: np.ndarray, pivot: np.ndarray, columns: np.ndarray, window: Window, sums: np.ndarray
+    ) -> None:
+        """Add to sums (rows, groups, LANES), whose rows are padded to a DENSE_TILE.
+
+        A chunk of the tile's rows stays in L1, and that of some groups of columns in L2.
+        """
+        tile, n_rows, n_groups = new_rows(), len(window.rows), len(window.groups)
+        for first_group in range(0, n_groups, DENSE_GROUPS):
+            last_group = min(first_group + DENSE_GROUPS, n_groups) - 1
+            for start in range(0, rows.shape[1], DENSE_CHUNK):
+                stop = min(start + DENSE_CHUNK, rows.shape[1])
+                for first in range(0, n_rows, DENSE_TILE):
+                    least_group = (window.after[first] + 1) // LANES
+                    if window.groups[last_group] < least_group:
+                        break
+                    for i in range(DENSE_TILE):
+                        row = rows[window.rows[min(first + i, n_rows - 1)]]
+                        for w in range(start, stop, LANES):
+                            own = load(row, (w,))
+                            if window.pivot != NO_PIVOT:
+                                own = fold(own, load(pivot, (w,)))
+                            store(tile, (i, w - start), own)
+                    for g in range(first_group, last_group + 1):
+                        if window.groups[g] >= least_group:
+                            multiply(tile, columns[window.groups[g], start:stop], sums[first:], g)
+
+    return product
+
+
+product_uint32 = _product(dense.SIGNS, _fold_signs)
+product_float32 = _product(dense.MINIMA, minimum)
+product_float64 = _product(dense.DOUBLE_MINIMA, minimum)
+
+
+@jit
+def _short_of_minima(
+    sums: np.ndarray, i: int, g: int, window: Window, context: Context, limits: np.ndarray
+) -> int:
+    scales = context.scales
+    scale = scales[0, 0, window.rows[i]] + scales[1, 0, max(window.pivot, 0)]
+    least = (load(scales, (2, 0, window.groups[g] * LANES)) + scale) * limits[0]
+    return load(sums, (0, i, g, 0)) < least
+
+
+def _short_of_alleles(way: int) -> Any:
+    n_terms = 2**way
+    new_tallies = stack_array(np.float32, n_terms, LANES)
+
+    @jit
+    def to_alleles(tallies: np.ndarray, stride: int, zero: Lanes, one: Lanes) -> None:
+        """One vector's two terms become its alleles' tallies, times their weights."""
+        for pair in range(n_terms // 2):
+            at = pair + (pair & -stride)
+            signed, called = load(tallies, (at, 0)), load(tallies, (at + stride, 0))
+            store(tallies, (at, 0), (called - signed) * zero)
+            store(tallies, (at + stride, 0), (called + signed) * one)
+
+    @jit
+    def short(
+        sums: np.ndarray, i: int, g: int, window: Window, context: Context, limits: np.ndarray
+    ) -> int:
+        tallies, scales, strides = new_tallies(), context.scales, context.strides
+        row, pivot, column = window.rows[i], max(window.pivot, 0), window.groups[g] * LANES
+        for term in range(n_terms):
+            if term < len(sums):
+                value = to_float(load(sums, (term, i, g, 0)))
+            else:
+                at = np.uint64(strides[term, 0] + strides[term, 1] * row + strides[term, 2] * pivot)
+                if strides[term, 3]:
+                    value = to_float(load(context.known, (at + np.uint64(column),)))
+                else:
+                    value = floats(context.known[at])
+            store(tallies, (term, 0), value)
+        n_called = load(tallies, (n_terms - 1, 0))
+        to_alleles(tallies, n_terms // 2, floats(scales[0, 0, row]), floats(scales[0, 1, row]))
+        if way == 3:
+            to_alleles(tallies, 2, floats(scales[1, 0, pivot]), floats(scales[1, 1, pivot]))
+        to_alleles(tallies, 1, load(scales, (2, 0, column)), load(scales, (2, 1, column)))
+        both = load(tallies, (0, 0)) + load(tallies, (n_terms - 1, 0))
+        lanes = both < n_called * limits[n_terms]
+        for alleles in range(n_terms):
+            lanes &= load(tallies, (alleles, 0)) < n_called * limits[alleles]
+        return lanes
+
+    return short
+
+
+def _screen(falls_short: Any) -> Any:
+    @jit
+    def screen(
+        sums: np.ndarray,
+        window: Window,
+        context: Context,
+        limits: np.ndarray,
+        cursor: np.ndarray,
+        out: Hits,
+    ) -> int:
+        """Go on from row cursor[0] while another fits in out, and return the number of hits."""
+        n, groups = 0, window.groups
+        while cursor[0] < len(window.rows) and n + LANES * len(groups) <= len(out.places):
+            i = cursor[0]
+            cursor[0] += 1
+            for g in range(len(groups)):
+                column = groups[g] * LANES
+                lanes = lanes_between(window.after[i] + 1 - column, window.n_columns - column)
+                if lanes:
+                    lanes &= ~falls_short(sums, i, g, window, context, limits)
+                while lanes:
+                    lane = lowest_bit(lanes)
+                    lanes &= lanes - 1
+                    out.places[n, 0], out.places[n, 1] = window.rows[i], column + lane
+                    for product in range(len(sums)):
+                        out.sums[n, product] = sums[product, i, g, lane]
+                    n += 1
+        return n
+
+    return screen
+
+
+screen_minima = _screen(_short_of_minima)
+screen_alleles_2 = _screen(_short_of_alleles(2))
+screen_alleles_3 = _screen(_short_of_alleles(3))

@@ -1,0 +1,1 @@
+"""Proportional Similarity, CCC and DUO, of all pairs or all triples of vectors."""

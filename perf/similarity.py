@@ -1,0 +1,121 @@
+"""Similarity beside scipy and CoMet: python -m perf.similarity [SECTION...] [PATH_OF_COMET]
+
+The path is of CoMet's genomics_metric, built for the CPU in single precision. The mouse data need
+Debian's gemma-doc. Each figure is of whole commands, in unique tuples x fields a second.
+"""
+
+import math
+import sys
+import time
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from perf.harness import (
+    CORES,
+    WORK,
+    hpcgen,
+    limits,
+    on_one_core,
+    processor_name,
+    report,
+    seconds,
+    simulated,
+    summary,
+    unpack_mouse,
+)
+
+PS_FIELDS, CCC_FIELDS = 2000, 20_000
+OUR_VECTORS, COMET_VECTORS = {2: 24_000, 3: 1200}, {2: 2000, 3: 240}  # by way
+COMET = next((word for word in sys.argv[1:] if "/" in word), None)
+
+
+def search(*options: object, out: str = "ours", ranks: int = 1) -> list[object]:
+    return hpcgen("similarity", *options, "--device", "cpu", "--restart", "--out", out, ranks=ranks)
+
+
+def abundances(n_vectors: int) -> tuple[object, ...]:
+    if not (path := WORK / f"abundances_{n_vectors}.npy").exists():
+        WORK.mkdir(exist_ok=True)
+        np.save(path, np.random.default_rng(0).random((n_vectors, PS_FIELDS), np.float32))
+    return "--matrix", path, "--metric", "ps"
+
+
+def genotypes(n_vectors: int, missing: float = 0.0) -> tuple[object, ...]:
+    return "--bfile", simulated(n_vectors, CCC_FIELDS, missing), "--metric", "ccc"
+
+
+def rate(make, way: int, **options: float) -> float:
+    more = "--way", way, *("--no-prune",) * (way == 3)
+    on_one_core(search(*make(100, **options), *more))  # compiles the kernels
+    command = search(*make(OUR_VECTORS[way], **options), *more)
+    elapsed, facts = min(on_one_core(command) for _ in range(2)), summary("ours")
+    return facts["n_tests"] * facts["n_fields"] / elapsed
+
+
+def against_comet(ours: float, metric: str, way: int, n_fields: int) -> str:
+    """It makes its own input, and writes nothing."""
+    if not COMET:
+        return ""
+    sizes = "--num_way", way, "--num_vector", COMET_VECTORS[way], "--num_field", n_fields
+    options = "--all2all", "yes", "--compute_method", "CPU", "--checksum", "no"
+    elapsed = on_one_core([COMET, "--metric_type", metric, *sizes, *options], OMP_NUM_THREADS="1")
+    return f", {ours * elapsed / math.comb(COMET_VECTORS[way], way) / n_fields:,.0f}x CoMet"
+
+
+def pdist_rate() -> float:
+    """Of the call alone."""
+    values, start = np.random.default_rng(0).random((1500, PS_FIELDS)), time.perf_counter()
+    return len(pdist(values, "braycurtis")) * PS_FIELDS / (time.perf_counter() - start)
+
+
+def one_core() -> None:
+    bits, minima = limits()
+    for way in (2, 3):
+        ours = rate(abundances, way)
+        figure = f"{ours / minima:.0%} of the limit ({ours / 1e9:.1f} G/s)"
+        figure += f", {ours / pdist_rate():.0f}x pdist" if way == 2 else ""
+        figure += against_comet(ours, "czekanowski", way, PS_FIELDS)
+        report(f"PS, float32, {way}-way", figure, "floor 60%, goal 90%")
+    for way in (2, 3):
+        ours = rate(genotypes, way)
+        figure = f"{2 * ours / bits:.0%} of half the limit ({ours / 1e9:.0f} G/s)"
+        figure += against_comet(ours, "ccc", way, CCC_FIELDS)
+        report(f"Dense CCC, {way}-way", figure, "floor 50%, goal 80%")
+        if way == 2:
+            slower = ours / rate(genotypes, way, missing=0.01)
+            report("  with 1% missing calls", f"1/{slower:.2f} of that", "floor 1/4, goal 1/2.5")
+
+
+def two_ranks() -> None:
+    given = *genotypes(40_000), "--threads", 1
+    on_one_core(search(*genotypes(100)))
+    launches = (
+        [(search(*given, out=f"ours{core}"), [core]) for core in CORES[:2]],
+        [(search(*given, "--grid", "2,1,1", ranks=2), CORES[:2])],
+    )
+    apart, ring = np.median([[seconds(*jobs) for jobs in launches] for _ in range(3)], axis=0)
+    figure = f"{apart / ring / 2:.0%} ({ring:.1f} s against {apart:.1f})"
+    report("A ring of two, against two runs side by side", figure, "floor 90%, goal 97%")
+    report("  waiting for messages", f"{summary('ours')['waiting_share']:.1%} of the time")
+    fields = seconds((search(*given, "--grid", "1,2,1", ranks=2), CORES[:2]))
+    report("Two ranks along the fields", f"{apart / fields / 2:.0%}")
+
+
+def pruning() -> None:
+    given = "--bfile", unpack_mouse(), "--chr", "1-4", "--metric", "ccc", "--way", 3
+    on_one_core(search(*genotypes(100), "--way", 3, "--threshold", 0.3))
+    whole = on_one_core(search(*given, "--threshold", 0.5, "--no-prune"))
+    for selection in ("--threshold", 0.5), ("--threshold", 0.45), ("--top", 1000):
+        pruned, facts = on_one_core(search(*given, *selection)), summary("ours")
+        figure = f"{whole / pruned:.1f}x ({pruned:.1f} s against {whole:.1f}); "
+        figure += f"{facts['pruned_share']:.2%} skipped, {facts['n_results']:,} rows"
+        report("{:,} mouse variants, {} {}".format(facts["n_vectors"], *selection), figure)
+
+
+SECTIONS = {f.__name__: f for f in (one_core, two_ranks, pruning)}
+
+if __name__ == "__main__":
+    print(processor_name())
+    for name in [word for word in sys.argv[1:] if word != COMET] or SECTIONS:
+        SECTIONS[name]()
