@@ -15,8 +15,8 @@ LOOKAHEAD = 32  # samples between the prefetch of a line and its use
 TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
 LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
 DENSE_TILE = 8  # rows of the dense tile, which takes 16 registers of state
-DENSE_CHUNK = 512  # words of those rows that stay in L1
-DENSE_GROUPS = 12  # vectors of columns whose chunks stay in L2
+DENSE_CHUNK = 256  # words of those rows that stay in L1
+DENSE_GROUPS = 32  # vectors of columns whose chunks stay in L2
 
 
 class Chunks(NamedTuple):

@@ -51,7 +51,9 @@ class CpuMultiplier:
         sums = self._zeros((n_products, n_padded, len(window.groups), LANES), rows.dtype)
         planes, product = range(window.n_planes), _kernel(f"product_{rows.dtype.name}")
         pivots = (
-            sides.pivots.terms[planes, window.pivot] if window.pivot != NO_PIVOT else rows[0, :1]
+            sides.pivots.terms[: len(planes), window.pivot]
+            if window.pivot != NO_PIVOT
+            else rows[0, :1]
         )
         for out, (a, pivot, b) in zip(sums, itertools.product(planes, pivots, planes), strict=True):
             product(rows[a], pivot, sides.columns.columns(b), window, out)

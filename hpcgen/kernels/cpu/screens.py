@@ -76,11 +76,12 @@ def _information(tables: np.ndarray, n_cells: int, controls: Lanes, cases: Lanes
 
 
 @jit
-def _most_information(tables: np.ndarray, controls: Lanes, cases: Lanes) -> Lanes:
-    """More than _information, at a fifth of its cost.
+def _rough_bound(tables: np.ndarray, controls: Lanes, cases: Lanes, is_k2: bool) -> Lanes:
+    """More than _information, less half of each _penalty if is_k2, at a fifth of their cost.
 
     A cell whose share of cases is p + t adds its size times second t² + third t³ + rest(t) t⁴.
     Like the fourth derivative, rest is convex. So it lies below its chord between the pure cells.
+    For the penalties, 2πn + 1 <= (n! e^n / n^n)² <= 6.39n + 1.
     """
     n = maximum(controls + cases, 1.0)
     p, q = maximum(cases, 1.0) * reciprocal(n), maximum(controls, 1.0) * reciprocal(n)
@@ -89,20 +90,29 @@ def _most_information(tables: np.ndarray, controls: Lanes, cases: Lanes) -> Lane
     low = (((log(per_q) + 1e-6) * per_p * per_p - second) * per_p + third) * per_p
     high = (((log(per_p) + 1e-6) * per_q * per_q - second) * per_q - third) * per_q
     fourth, fifth = low * q + high * p + 1e-5 * maximum(low, high), high - low  # for rounding
-    total = floats(0)
-    for cell in range(tables.shape[1]):
-        n0, n1 = _cell(tables, cell)
-        excess = n1 * q - n0 * p
-        t = excess * reciprocal(n0 + n1 + 1e-20)
-        total += excess * t * (second + t * (third + t * (fourth + t * fifth)))
-    return 1.001 * total
+    information = penalty = floats(0)
+    for first in range(0, tables.shape[1], 3):
+        product = floats(1)  # an overflow only lowers its logarithm
+        for k in range(3):
+            n0, n1 = _cell(tables, first + k)
+            size, excess = n0 + n1 + 1e-20, n1 * q - n0 * p
+            if is_k2:
+                parts = (6.39 * n0 + 1.0) * (6.39 * n1 + 1.0)
+                inverse = reciprocal(size * parts)  # one serves both
+                whole = (size + 1.0) * (size + 1.0) * (2 * math.pi * size + 1.0)
+                t, product = excess * (inverse * parts), product * (whole * (inverse * size))
+            else:
+                t = excess * reciprocal(size)
+            information += excess * t * (second + t * (third + t * (fourth + t * fifth)))
+        penalty += rough_log(product)
+    return 1.001 * information - 0.5 * penalty
 
 
 @jit
 def mi(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     controls, cases = _class_sizes(tables)
     least = (cutoff - SHARE_MARGIN) * (controls + cases)
-    if not lanes & ~(_most_information(tables, controls, cases) < least):
+    if not lanes & ~(_rough_bound(tables, controls, cases, False) < least):
         return 0
     total = _information(tables, tables.shape[1], controls, cases)
     return lanes & ~(total < least)
@@ -136,27 +146,12 @@ def _penalty(n0: Lanes, n1: Lanes) -> Lanes:
 
 
 @jit
-def _least_penalties(tables: np.ndarray) -> Lanes:
-    """Less than the sum of _penalty, since 2πn + 1 <= (n! e^n / n^n)² <= 6.39n + 1."""
-    total = floats(0)
-    for first in range(0, tables.shape[1], 3):
-        product = floats(1)  # an overflow only lowers its logarithm
-        for k in range(3):
-            n0, n1 = _cell(tables, first + k)
-            more = n0 + n1 + 1.0
-            whole = more * more * (2 * math.pi * (n0 + n1) + 1.0)
-            product *= whole * reciprocal((6.39 * n0 + 1.0) * (6.39 * n1 + 1.0))
-        total += rough_log(product)
-    return total
-
-
-@jit
 def k2(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     (controls, cases), n_cells = _class_sizes(tables), tables.shape[1]
     least = cutoff - 0.5 * _penalty(controls, cases) - SHARE_MARGIN * (controls + cases)
     least -= FACTORIAL_MARGIN * (n_cells + 1)
     has_samples = controls + cases > 0.5
-    rough = _most_information(tables, controls, cases) - 0.5 * _least_penalties(tables)
+    rough = _rough_bound(tables, controls, cases, True)
     if not lanes & ~((rough < least) & has_samples):
         return 0
     bound = _information(tables, n_cells, controls, cases)

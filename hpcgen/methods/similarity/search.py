@@ -1,5 +1,6 @@
 """The search of all tuples, as a job for runtime.ring."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -108,8 +109,9 @@ class TupleSearch:
         scale, thresholds = scale_type(self.packing.term_type), metric.thresholds
         floor = (lambda: -np.inf) if fields else cutoff  # field ranks must skip the same triples
 
-        def limits() -> np.ndarray:
-            own = metric.limits(cutoff()).astype(scale)
+        @functools.lru_cache(1)
+        def limits_at(cutoff: float) -> np.ndarray:
+            own = metric.limits(cutoff).astype(scale)
             return np.full_like(own, -2) if self.has_histogram else own
 
         least = metric.least(floor()) if self.prunes and not self.has_histogram else -np.inf
@@ -117,7 +119,7 @@ class TupleSearch:
         size = _HITS_AT_ONCE * metric.n_values
         index = np.empty((size, metric.way + 1), np.int32)
         kept = Kept(np.empty(size), index, np.zeros(shape, np.int64))
-        for pivot, hits in meeting.hits(least, limits, scale, tally):
+        for pivot, hits in meeting.hits(least, lambda: limits_at(cutoff()), scale, tally):
             for start in range(0, len(hits.places), _HITS_AT_ONCE):
                 some = Hits(*(array[start : start + _HITS_AT_ONCE] for array in hits))
                 rule = Rule(
