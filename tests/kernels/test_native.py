@@ -1,4 +1,5 @@
 import os
+import platform
 import subprocess
 import sys
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from hpcgen.kernels.native import Kernel
-from tests.support import run
+from tests.support import run, same_bytes
 
 SCRIPT = """
 import sys, numpy as np
@@ -43,3 +44,19 @@ def test_an_unwritable_cache_costs_only_time(tmp_path):
 def test_strided_arrays_are_refused():
     with pytest.raises(TypeError, match="contiguous"):
         Kernel("hpcgen.kernels.cpu.bed", "count_calls")(np.zeros((4, 4), np.uint8)[:, ::2])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
+@pytest.mark.parametrize(
+    "options",
+    [
+        "epistasis --test k2",
+        "epistasis --order 3 --test k2",
+        "similarity --metric ccc --way 3 --no-prune",
+    ],
+)
+def test_kernels_for_a_processor_without_avx512_give_the_same(small, options):
+    search = *options.split(), "--bfile", small, "--top", 20, "--out"
+    run(*search, small.with_name("own"))
+    run(*search, small.with_name("old"), env={"NUMBA_CPU_NAME": "nehalem"})
+    assert same_bytes(small.with_name("own"), small.with_name("old"))

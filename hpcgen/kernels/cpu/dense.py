@@ -20,6 +20,7 @@ from hpcgen.kernels.cpu.vector import (
     load,
     minimum,
     popcounts,
+    prefetch,
     store,
     words,
 )
@@ -70,8 +71,11 @@ MINIMA = Sum(np.float32, floats, _add_minima, _low)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low)
 
 
-def tile(kind: Sum, adds: bool = False) -> Any:
-    """Make the product of DENSE_TILE rows with LANES columns. It sets out, or adds to it."""
+def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
+    """Make the product of DENSE_TILE rows with LANES columns. It sets out, or adds to it.
+
+    If it looks_ahead, it meanwhile brings the rows that follow into the cache.
+    """
     dtype, spread, step, total = kind
     new_state = stack_array(dtype, 2, DENSE_TILE, LANES)
 
@@ -96,6 +100,9 @@ def tile(kind: Sum, adds: bool = False) -> Any:
             store(state, (0, i, 0), spread(0))
             store(state, (1, i, 0), spread(0))
         for w in range(0, n_words - 2, 4):  # after two steps the state is back in its registers
+            if looks_ahead:
+                prefetch(rows, (DENSE_TILE, w * DENSE_TILE))
+                prefetch(rows, (DENSE_TILE, w * DENSE_TILE + LANES))
             advance(rows, columns, w, state)
             advance(rows, columns, w + 2, state)
         if n_words & 2:

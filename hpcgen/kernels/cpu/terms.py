@@ -25,7 +25,7 @@ from hpcgen.kernels.cpu.vector import (
 from hpcgen.kernels.device import Candidates
 from hpcgen.kernels.packing import N_CLASSES, N_PLANES
 
-_multiply = dense.tile(dense.AND_POPCOUNT)
+_multiply = dense.tile(dense.AND_POPCOUNT, looks_ahead=True)
 _new_keys = stack_array(np.uint64, 27)
 _FIRST_LANES = np.repeat(np.array([2**32 - 1, 0], np.uint32), LANES)  # from place n: all but n
 
