@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcgen.errors import HpcgenError, UsageError
+from hpcgen.analyses.devices import too_small
+from hpcgen.errors import UsageError
 from hpcgen.kernels.device import Device, Footprint
 from hpcgen.units import MIB, format_size
 
@@ -47,10 +48,7 @@ def divide(
         slab //= 2
     n_threads, (host, own) = threads_that_fit(slab), needs(slab)
     if own > device.memory:
-        raise HpcgenError(
-            f"The GPU has {format_size(max(0, device.memory))} of memory to spare, and this input "
-            f"needs {format_size(own)}. Free some, or add --device cpu."
-        )
+        raise too_small(device, own)
     if n_threads < 1:
         needed = fixed + max(host / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
         raise UsageError(

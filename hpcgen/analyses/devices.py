@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hpcgen.errors import HpcgenError
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda import gpus
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError
 from hpcgen.kernels.device import Device
 from hpcgen.runtime.comm import Communicator
-from hpcgen.units import counted
+from hpcgen.units import counted, format_size
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,13 @@ def claim(node: Communicator, wants_gpu: bool, trial: Trial) -> Claim:
         return Claim(_tried(gpu, trial) if gpu else CpuDevice(), gpu, problem, n_idle)
     except GpuError as error:
         return Claim(CpuDevice(), gpu, str(error), n_idle)
+
+
+def too_small(device: Device, needed: int) -> HpcgenError:
+    return HpcgenError(
+        f"The GPU has {format_size(max(0, device.memory))} of memory to spare, and this input "
+        f"needs {format_size(needed)}. Free some, or add --device cpu."
+    )
 
 
 def idle_note(n_idle: int) -> str:

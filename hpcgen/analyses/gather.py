@@ -88,7 +88,9 @@ def _all_phases(prefixes: list[str]) -> dict[int, tuple[str, Phase]]:
                 raise InputError(
                     f"{prefix} has not finished. Run its command again, and then gather."
                 )
-            raise InputError(f"There is no {path}. Give the --out of each run with --phase.")
+            raise InputError(
+                f"There is no {path}, so {prefix} is no phase. Name only runs with --phase."
+            )
         phase = Phase.read(path)
         first_prefix, first = next(iter(found.values()), (prefix, phase))
         if changed := [

@@ -13,8 +13,9 @@ from hpcgen import storage
 from hpcgen.analyses.options import GenotypeInput
 from hpcgen.analyses.session import Session
 from hpcgen.errors import InputError
-from hpcgen.io import formats, genotypes, hdf5
+from hpcgen.io import formats, genotypes, hdf5, matrices, values
 from hpcgen.io.genotypes import Batch, Genotypes, Roster, Stream
+from hpcgen.io.numeric_tables import Block
 from hpcgen.runtime.parts import has_plan
 from hpcgen.runtime.progress import Progress
 from hpcgen.units import MIB, counted
@@ -95,7 +96,15 @@ class Conversion:
 class Input:
     """The samples are known at once, so that a fault in a table shows before a long conversion."""
 
-    def __init__(self, session: Session, source: GenotypeInput, keeps_conversion: bool) -> None:
+    def __init__(
+        self,
+        session: Session,
+        source: GenotypeInput,
+        keeps_conversion: bool,
+        in_outline: bool = False,
+    ) -> None:
+        """in_outline spares the memory of the variants' names; see genotypes.outline."""
+        self._in_outline = in_outline
         self._files = formats.files(source.format, source.path)
         self._reading = Reading(session, self.path)
         session.cleanup.enter_context(self._reading.progress)
@@ -103,13 +112,15 @@ class Input:
             session, "genotypes.h5", source.format, self._files, keeps_conversion
         )
         if self._conversion.is_done(hdf5.FORMAT):
-            converted = hdf5.read(self._conversion.kept)
+            converted = hdf5.read(self._conversion.kept, in_outline)
             self._opened: Genotypes | Stream = replace(converted, sample_file=self.path)
         else:
             folder = session.options.out.parent
-            self._opened = formats.read(source.format, source.path, folder, self._reading.report)
+            self._opened = formats.read(
+                source.format, source.path, folder, self._reading.report, in_outline
+            )
         if isinstance(self._opened, Genotypes):
-            self._announce(len(self._opened.variants))
+            self._announce(self._opened.calls.n_variants)
 
     @property
     def path(self) -> Path:
@@ -127,7 +138,9 @@ class Input:
         if isinstance(self._opened, Stream):
             path = self._conversion.begin()
             hdf5.write(path, self._opened, self.batches(), self._conversion.origin)
-            self._opened = replace(hdf5.read(path), sample_file=self._opened.sample_file)
+            self._opened = replace(
+                hdf5.read(path, self._in_outline), sample_file=self._opened.sample_file
+            )
         return self._opened
 
     def batches(self) -> Iterator[Batch]:
@@ -148,6 +161,25 @@ class Input:
     def _announce(self, n_variants: int) -> None:
         sizes = counted(n_variants, "variant"), counted(len(self._opened.samples), "sample")
         log.info("%s: %s and %s.", self.path, *sizes)
+
+
+def open_matrix(session: Session, path: Path, name: str) -> values.Table:
+    """In place, or converted under that name."""
+    if table := values.open_in_place(path):
+        return table
+    conversion = Conversion(session, name, "matrix", [path], keep=True)
+    converted = conversion.kept
+    if not conversion.is_done(matrices.FORMAT):
+        reading = Reading(session, path)
+        matrix = matrices.read(path, reading.report)
+
+        def blocks() -> Iterator[Block]:
+            with reading.watching():
+                yield from matrix.blocks
+
+        converted = conversion.begin()
+        matrices.write(converted, replace(matrix, blocks=blocks()), conversion.origin)
+    return values.open_hdf5(converted)
 
 
 def _origin(option: str, files: list[Path]) -> str:

@@ -112,3 +112,22 @@ class Comparison:
     grid: tuple[int, ...] | None = None
     phase: tuple[int, int] | None = None
     no_prune: bool = False
+
+
+KINDS = ("a", "d", "aa", "ad", "da", "dd")
+ESTIMATORS = (
+    *("kmc", "gcta", "gemma", "vanraden", "king", "ibs"),
+    *("gcta-meanimpute", "gcta-ibc3", "gemma-standardized", "su", "ibs-weighted"),
+)
+
+
+@dataclass(frozen=True)
+class Relatedness:
+    """What hpcgen kinship is to compute. Named after the options; None is the default."""
+
+    kinds: tuple[str, ...] = ("a",)
+    estimator: str | None = None
+    dominance_matrix: Path | None = None
+    format: str = "h5"
+    raw: bool = False
+    as_given: bool = False  # no option: whether the input is KMC's Z and W, and not genotypes

@@ -3,14 +3,14 @@
 import bisect
 from dataclasses import dataclass, replace
 
+from hpcgen.analyses.devices import too_small
 from hpcgen.analyses.options import Comparison
-from hpcgen.errors import HpcgenError, UsageError
+from hpcgen.errors import UsageError
 from hpcgen.kernels.device import Device
 from hpcgen.methods.similarity.search import TupleSearch
 from hpcgen.runtime import ring
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.grid import Grid
-from hpcgen.runtime.search import phase_tasks
 from hpcgen.units import MIB, format_size
 
 _RECORDS_SHARE, _WORK_SHARE = 0.12, 0.78  # the rest is slack, for what the allocator holds on to
@@ -40,7 +40,7 @@ def divide(
     By default the fields are split only as far as a block must shrink to fit.
     """
     plan, size = whole.plan, comm.size
-    tasks = phase_tasks(plan.n_tasks, request.phase or (1, 1))
+    tasks = plan.phase(*request.phase or (1, 1))
     splits = [request.grid[1]] if request.grid else [n for n in range(1, size + 1) if not size % n]
     for n_parts in splits:
         grid = (
@@ -88,13 +88,11 @@ class _Needs:
     def insist(self, memory: int) -> None:
         host, own = self.of(1, 1)
         if own > self.device.memory:
-            raise HpcgenError(
-                f"The GPU has {format_size(max(0, self.device.memory))} of memory to spare, and "
-                f"this input needs {format_size(own)}. Free some, or add --device cpu."
-            )
+            raise too_small(self.device, own)
         if not self.fit(1, 1):
             least = max(host / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
             raise UsageError(
                 f"{format_size(memory)} of memory per rank is too little for this input. "
-                f"Give --memory {int(memory - self.room + least) // MIB + 1}M or more."
+                f"Give --memory {int(memory - self.room + least) // MIB + 1}M or more, or more "
+                "ranks along the fields of --grid."
             )

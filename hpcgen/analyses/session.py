@@ -138,7 +138,8 @@ class Session:
         if n_bytes > (free := shutil.disk_usage(folder).free):
             raise storage.StorageError(
                 f"The output needs about {format_size(n_bytes)} of disk space, but the folder "
-                f"{folder} has {format_size(free)} free. {cure}Free some, or choose another --out."
+                f"{folder} has {format_size(free)} free. {cure}"
+                "Free some space, or choose another --out."
             )
 
     def write_summary(self, facts: dict[str, Any]) -> None:

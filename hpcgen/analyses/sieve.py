@@ -25,6 +25,7 @@ class Remaining:
     def __init__(self, noun: str, total: int, path: Path) -> None:
         self.numbers = np.arange(total, dtype=np.int32)  # in the file
         self.dropped: dict[str, int] = {}
+        self.lengths: np.ndarray | None = None  # if each number stands for a run of them
         self._noun, self._total, self._path = noun, total, path
 
     def __len__(self) -> int:
@@ -37,11 +38,12 @@ class Remaining:
 
     def drop(self, key: str, why: str, goes: np.ndarray, cure: str = "Loosen that filter.") -> None:
         """goes has a bool for each of those that remain."""
-        self.dropped[key] = int(np.count_nonzero(goes))
+        gone = goes if self.lengths is None else self.lengths[self.numbers[goes]]
+        self.dropped[key] = int(gone.sum())
         if goes.all():
             raise InputError(
-                f"No {self._noun} of {self._path} is left: the last {len(self):,} were dropped "
-                f"{why}. {cure}"
+                f"No {self._noun} of {self._path} is left: the last {self.dropped[key]:,} were "
+                f"dropped {why}. {cure}"
             )
         log.info("%s dropped %s.", counted(self.dropped[key], self._noun), why)
         self.numbers = self.numbers[~goes]

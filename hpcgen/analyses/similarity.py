@@ -25,7 +25,7 @@ from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.search import TupleSearch
 from hpcgen.runtime import resources
 from hpcgen.runtime.ring import Ring
-from hpcgen.runtime.search import Search
+from hpcgen.runtime.search import Phase, Search
 from hpcgen.runtime.selection import Cutoff
 
 _MULTIPLIERS, _PARAMETER = {"ccc": 9 / 2, "duo": 4.0}, 2 / 3
@@ -73,7 +73,7 @@ def similarity(
         parts = root.share(Root.open_parts)
         if parts.layout["n_blocks"] != plan.n_blocks:
             job, share = fit(replace(whole, plan=replace(plan, n_blocks=parts.layout["n_blocks"])))
-        ring = Ring(job, share.grid, share.most_rows)
+        ring, phase = Ring(job, share.grid, share.most_rows), request.phase
         search = Search(
             comm,
             parts,
@@ -84,7 +84,7 @@ def similarity(
             session.stopper,
             options.quiet,
             ring,
-            request.phase or (1, 1),
+            Phase(job.plan.phase(*phase), max(1, job.n_tests // phase[1])) if phase else None,
         )
         with session.timing("compute"):
             search.run()

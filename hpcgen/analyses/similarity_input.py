@@ -2,21 +2,19 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Conversion, Input, Reading
+from hpcgen.analyses.inputs import Input, open_matrix
 from hpcgen.analyses.options import Comparison, Filters, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.sieve import Remaining, Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import codes, formats, genotypes, lists, matrices, values
+from hpcgen.io import codes, formats, genotypes, lists, values
 from hpcgen.io.genotypes import TEXT, Calls
-from hpcgen.io.numeric_tables import Block
 from hpcgen.io.text import quoted
 from hpcgen.kernels import packing
 from hpcgen.methods.similarity import coding
@@ -231,21 +229,7 @@ def _open_table(session: Session, given: StudyInput, request: Comparison) -> val
     path = given.genotypes.path
     if request.shape:
         return values.open_comet(path, request.metric, *request.shape)
-    if table := values.open_in_place(path):
-        return table
-    conversion = Conversion(session, "matrix.h5", "matrix", [path], keep=True)
-    converted = conversion.kept
-    if not conversion.is_done(matrices.FORMAT):
-        reading = Reading(session, path)
-        matrix = matrices.read(path, reading.report)
-
-        def blocks() -> Iterator[Block]:
-            with reading.watching():
-                yield from matrix.blocks
-
-        converted = conversion.begin()
-        matrices.write(converted, replace(matrix, blocks=blocks()), conversion.origin)
-    return values.open_hdf5(converted)
+    return open_matrix(session, path, "matrix.h5")
 
 
 def _has_genotypes(given: StudyInput, request: Comparison) -> bool:

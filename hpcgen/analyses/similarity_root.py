@@ -63,6 +63,8 @@ class Root:
         log.info("%s; up to %s per rank.", crews, format_size(memory))
         if len(self.crews) > 1:
             log.info("Ranks along vectors, fields and replicas: %d, %d and %d.", *grid)
+        if grid.fields > 1 and request.metric == "ps":
+            log.info("With the fields split, PS is rounded differently in its last digits.")
         n_used = min(grid.vectors, self.job.plan.n_blocks) * grid.fields * grid.replicas
         if n_idle := len(self.crews) - n_used:
             log.info("This grid leaves %s idle.", counted(n_idle, "rank"))
@@ -124,10 +126,14 @@ class Root:
             "way": request.way,
             "precision": request.precision,
             **self.catalogue.facts(),
-            "n_undefined": math.comb(n_empty, request.way),
+            "n_undefined": math.comb(n_empty, request.way),  # of the whole job
         }
         with session.timing("write"):
             n_rows = self._write(findings, search.parts, facts)
+        if not n_rows and not request.phase:
+            log.warning(
+                "No value passed the threshold. --top or --histogram shows what they reach."
+            )
         if n_pruned := findings.tally["pruned"]:
             log.info(f"Bounds from pairs ruled out {n_pruned / n_tests:.1%} of the triples.")
         log.info("Wrote %s to %s.", counted(n_rows, "row"), session.path(".tsv"))
@@ -165,6 +171,11 @@ class Root:
         )
         if n_rows > n_fitting > 0:
             sample = self._sample()
+            if not sample.is_telling and sample.n_rows > n_fitting:
+                log.warning(
+                    f"The disk has room for {int(n_fitting):,} rows, and a sample is too small to "
+                    "show that no more will pass. --top would bound their number."
+                )
             n_rows = min(n_rows, sample.n_rows * sample.is_telling)
             if n_rows > n_fitting:
                 threshold = sample.threshold_for(n_fitting / 2)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,14 @@ T = TypeVar("T")
 
 _SLAB_BYTES = 2**20  # of calls, read at once by a thread
 _MOST_THREADS = 8
+
+
+class Numbers(Protocol):
+    """Ascending numbers of rows: an array, or something smaller."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, places: slice, /) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Survey:
         return np.concatenate([np.empty((0, 3), np.int32), *counts]), digest
 
     def look(
-        self, source: Rows, numbers: np.ndarray, look: Callable[[np.ndarray, np.ndarray], T]
+        self, source: Rows, numbers: Numbers, look: Callable[[np.ndarray, np.ndarray], T]
     ) -> tuple[list[T], str]:
         """What look(rows, their numbers) sees in each slab, in order; and a digest of the rows."""
 
@@ -66,7 +74,7 @@ class Survey:
         return [seen for seen, _ in slabs], digest
 
     def _slabs(
-        self, calls: Rows, variants: np.ndarray, look: Callable[[np.ndarray, np.ndarray], T]
+        self, calls: Rows, variants: Numbers, look: Callable[[np.ndarray, np.ndarray], T]
     ) -> Iterator[T]:
         """What look sees in each of this rank's slabs, in order."""
         length, rank, size = max(1, _SLAB_BYTES // calls.row_bytes), self.comm.rank, self.comm.size

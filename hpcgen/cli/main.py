@@ -17,6 +17,7 @@ from hpcgen.cli.convert import convert
 from hpcgen.cli.doctor import doctor
 from hpcgen.cli.epistasis import epistasis
 from hpcgen.cli.gather import gather
+from hpcgen.cli.kinship import kinship
 from hpcgen.cli.similarity import similarity
 from hpcgen.cli.simulate import simulate
 from hpcgen.errors import HpcgenError, StoppedEarly
@@ -25,7 +26,7 @@ from hpcgen.runtime.comm import Communicator
 
 
 @click.group(
-    commands=[epistasis, similarity, gather, convert, simulate, doctor],
+    commands=[epistasis, similarity, kinship, gather, convert, simulate, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hpcgen")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -36,9 +37,11 @@ _GENOTYPE_FORMATS = {
 
 
 class FiniteRange(click.FloatRange):
-    """click's ranges let NaN through."""
+    """click's ranges let NaN through, and take no fraction such as 2/3."""
 
     def convert(self, value: Any, param: Any, context: Any) -> Any:
+        if parts := re.fullmatch(r"(\d{1,15})/([1-9]\d{0,14})", str(value)):
+            value = int(parts[1]) / int(parts[2])
         number = super().convert(value, param, context)
         if not math.isfinite(number):
             self.fail(f"{value!r} is not a finite number.", param, context)
@@ -67,7 +70,9 @@ def whole_numbers(example: str, separator: str = ",") -> Callable[[str], tuple[i
         words = [word.strip() for word in text.split(separator)]
         is_sound = all(word.isdecimal() and 0 < int(word[:20]) < 2**31 for word in words)
         if not is_sound or len(words) != len(example.split(separator)):
-            raise ValueError(f"{text!r} is not of the form {example}, with numbers from 1")
+            raise ValueError(
+                f"{text!r} is not of the form {example}, with numbers from 1 to 2**31 - 1"
+            )
         return tuple(map(int, words))
 
     return parse

@@ -23,13 +23,15 @@ def is_matrix(option: str, path: Path) -> bool:
     return option == "matrix" or (option == "h5" and matrices.is_stored_matrix(path))
 
 
-def read(option: str, path: Path, folder: Path, report: Report) -> Genotypes | Stream:
+def read(
+    option: str, path: Path, folder: Path, report: Report, in_outline: bool = False
+) -> Genotypes | Stream:
     """A Stream, which may use folder for scratch, unless the calls can be read in any order."""
     if is_matrix(option, path):
         return matrices.as_genotypes(matrices.read(path, report))
     match option:
         case "bfile":
-            return plink.read(path, folder, report)
+            return plink.read(path, folder, report, in_outline)
         case "pfile":
             return pgen.read(path, report)
         case "file":
@@ -38,4 +40,4 @@ def read(option: str, path: Path, folder: Path, report: Report) -> Genotypes | S
             return ped.read_tped(path, report)
         case "vcf":
             return vcf.read(path, report)
-    return hdf5.read(path)
+    return hdf5.read(path, in_outline)

@@ -1,7 +1,7 @@
 """What every genotype format yields: samples, variants, and calls read on request."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -132,6 +132,7 @@ class Genotypes(Roster):
     _: KW_ONLY
     variants: Variants
     calls: Calls
+    run_lengths: np.ndarray | None = None  # if it was read in outline; see that function
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,21 @@ class Stream(Roster):
 
     _: KW_ONLY
     batches: Iterator[Batch]
+
+
+def outline(chromosomes: Iterable[np.ndarray]) -> tuple[Variants, np.ndarray]:
+    """A nameless variant for each run of one chromosome, and the runs' lengths."""
+    names: list[np.ndarray] = [np.empty(0, TEXT)]
+    lengths = [np.empty(0, np.int64)]
+    for batch in chromosomes:
+        starts = np.flatnonzero(np.append(True, batch[1:] != batch[:-1]))
+        names.append(batch[starts])
+        lengths.append(np.diff(starts, append=len(batch)))
+    runs = np.concatenate(names)
+    blank = np.full(len(runs), "", TEXT)
+    return Variants(runs, np.zeros(len(runs), np.int64), blank, blank, blank), np.concatenate(
+        lengths
+    )
 
 
 def batch_rows(n_samples: int) -> int:

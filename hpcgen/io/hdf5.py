@@ -41,18 +41,22 @@ class Hdf5Calls(Calls):
         file.read_direct(rows, np.s_[first : first + len(rows)])
 
 
-def read(path: Path) -> Genotypes:
+def read(path: Path, in_outline: bool = False) -> Genotypes:
     with FORMAT.open(path) as file, FORMAT.reading(path):
         genotypes.check_size(path, len(file["calls"]), max(1, 4 * file["calls"].shape[1] - 3))
         samples = Samples(*_read_columns(file["samples"], Samples))
-        variants = Variants(*_read_columns(file["variants"], Variants))
+        if in_outline:
+            variants, runs = genotypes.outline(_text_pieces(file["variants/chromosome"]))
+        else:
+            variants, runs = Variants(*_read_columns(file["variants"], Variants)), None
+        n_variants = len(variants) if runs is None else int(runs.sum())
         hints = Hints(**json.loads(read_text(file["hints"])[0]))
-        shape = len(variants), codes.row_bytes(len(samples))
+        shape = n_variants, codes.row_bytes(len(samples))
         if file["calls"].shape != shape or file["calls"].dtype != np.uint8:
             raise ValueError("the calls do not fit the samples and variants")
-    genotypes.check_size(path, len(variants), len(samples))
-    calls = Hdf5Calls(path, len(variants), len(samples))
-    return Genotypes(samples, path, hints=hints, variants=variants, calls=calls)
+    genotypes.check_size(path, n_variants, len(samples))
+    calls = Hdf5Calls(path, n_variants, len(samples))
+    return Genotypes(samples, path, hints=hints, variants=variants, calls=calls, run_lengths=runs)
 
 
 def write(path: Path, roster: Roster, batches: Iterable[Batch], origin: str = "") -> int:
@@ -143,12 +147,15 @@ def append_text(file: Any, name: str, texts: np.ndarray | list[str]) -> None:
 
 
 def read_text(dataset: Any) -> np.ndarray:
-    pieces, rest = [], b""
+    return np.concatenate(list(_text_pieces(dataset)))
+
+
+def _text_pieces(dataset: Any) -> Iterator[np.ndarray]:
+    rest = b""
     for start in range(0, len(dataset), 2**17):
         whole, separator, rest = (rest + dataset[start : start + 2**17].tobytes()).rpartition(b"\n")
         if separator:
-            pieces.append(np.array(whole.decode().split(_SEPARATOR), TEXT))
-    return np.concatenate(pieces)
+            yield np.array(whole.decode().split(_SEPARATOR), TEXT)
 
 
 def _read_columns(group: Any, kind: type) -> list[np.ndarray]:

@@ -24,6 +24,7 @@ SAMPLE_MAJOR, VARIANT_MAJOR = b"\x00", b"\x01"
 HEADER_BYTES = 3
 
 _PADDING_CHECKS, _TAIL_BYTES = 2000, 8  # variants whose last bytes are looked at
+_BIM = "chromosome ID cM position A1 A2"
 _BINARY = (".bed", ".pgen")
 
 
@@ -56,7 +57,7 @@ def fileset(prefix: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
 
 
 def read(
-    prefix: Path, folder: Path = Path(), report: Report = lambda _: None
+    prefix: Path, folder: Path = Path(), report: Report = lambda _: None, in_outline: bool = False
 ) -> Genotypes | Stream:
     """A Stream if the file is sample-major."""
     bed, bim, fam = fileset(prefix)
@@ -67,22 +68,29 @@ def read(
             f"{bed} is not a PLINK .bed file: its first bytes are {header.hex(' ') or 'absent'}, "
             "not 6c 1b 01. Write one with `plink --make-bed`."
         )
-    (samples, lines), variants = read_fam(fam), read_bim(bim)
-    by_sample = header.endswith(SAMPLE_MAJOR)
-    sides = [(len(variants), "variants", bim), (len(samples), "samples", fam)]
+    (samples, lines), by_sample, runs = read_fam(fam), header.endswith(SAMPLE_MAJOR), None
+    if in_outline and not by_sample:
+        variants, runs = genotypes.outline(
+            np.array(own[0], TEXT) for _, own in column_batches(bim, _BIM)
+        )
+    else:
+        variants = read_bim(bim)
+    n_variants = len(variants) if runs is None else int(runs.sum())
+    genotypes.check_size(bim, n_variants, 1)
+    sides = [(n_variants, "variants", bim), (len(samples), "samples", fam)]
     (n_rows, *_), across = sides[::-1] if by_sample else sides
     calls = BedCalls(bed, n_rows, across[0])
     expected, size = HEADER_BYTES + n_rows * calls.row_bytes, bed.stat().st_size
     if size != expected:
         raise InputError(
-            f"{bed} has {size:,} bytes, but the {len(variants):,} variants of {bim} and the "
+            f"{bed} has {size:,} bytes, but the {n_variants:,} variants of {bim} and the "
             f"{len(samples):,} samples of {fam} need {expected:,}. One of them is truncated or "
             "belongs to another fileset: copy all three again."
         )
     _check_padding(calls, *across[1:])
     if by_sample:
         return Stream(samples, fam, lines, batches=_transposed(calls, variants, folder, report))
-    return Genotypes(samples, fam, lines, variants=variants, calls=calls)
+    return Genotypes(samples, fam, lines, variants=variants, calls=calls, run_lengths=runs)
 
 
 def _transposed(calls: Calls, variants: Variants, folder: Path, report: Report) -> Iterator[Batch]:
@@ -116,7 +124,7 @@ def read_fam(path: Path, batches: Iterable[Lines] | None = None) -> tuple[Sample
 
 def read_bim(path: Path) -> Variants:
     pieces = []
-    for numbers, columns in column_batches(path, "chromosome ID cM position A1 A2"):
+    for numbers, columns in column_batches(path, _BIM):
         chromosome, ids, _, positions, a1, a2 = columns[:6]
         places = parse_positions(positions, path, numbers)
         pieces.append(Variants.named(chromosome, places, ids, a1, a2))

@@ -18,8 +18,13 @@ def text_cells(texts: list[str]) -> list[str]:
     """Users' texts, such that table readers keep them whole and spreadsheets do not run them."""
     if not _MAY_NEED_CARE.search("".join(texts)):
         return texts
-    inert = ("'" + text if _FORMULA.match(text) else text for text in texts)
-    return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in inert]
+    return [
+        '"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in inert(texts)
+    ]
+
+
+def inert(texts: list[str]) -> list[str]:
+    return ["'" + text if _FORMULA.match(text) else text for text in texts]
 
 
 def rows(columns: Sequence[np.ndarray | list], digits: int = DIGITS) -> list[str]:

@@ -7,6 +7,13 @@ A block's terms are an array (planes, vectors, words), whose type says how two a
                        not 0 is followed by one that says which are negative. Plane 0 holds a call's
                        copies less one, and plane 1, if any, holds 1 for each call.
 
+Pairs may name another step instead, which has no screen:
+
+    bits               The number of bits that two rows of uint32 share.
+    order              Over markers k < l, the sum of a[k] d[l], but for the pairs in one byte or
+                       in different halves; see kernels/samples.py. At most ORDERED_BYTES a row.
+    real_order         Likewise over all k < l, for float64 rows that alternate a's and d's factors.
+
 A triple's middle vector, the pivot, is folded into the rows by the same minimum or product. A
 tuple has a term for each choice of a plane from each vector; the first vector's changes slowest.
 """
@@ -20,6 +27,7 @@ from hpcgen.kernels.device import Device, Footprint
 
 GROUP = 16  # columns are chosen in groups of this many, and rows are padded to as many words
 NO_PIVOT = -1
+ORDERED_BYTES = 2**13
 
 
 class Sides(NamedTuple):
@@ -73,7 +81,10 @@ def scale_type(terms: np.dtype) -> np.dtype:
 class Multiplier(Protocol):
     """Several threads may use one at once. A thread's results last until it asks for more."""
 
-    def operand(self, terms: np.ndarray) -> Any: ...
+    def operand(self, terms: np.ndarray, step: str = "") -> Any: ...
+
+    def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """rows.T @ columns, by the device's BLAS."""
 
     def context(self, context: Context) -> Any: ...
 

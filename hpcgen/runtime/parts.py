@@ -67,13 +67,8 @@ class Parts:
         for path in sorted(self.folder.glob(segments.PATTERN)):
             try:
                 sound.append(Segment.read(path, self.digest, verify))
-            except storage.NewerFormatError:
-                raise
             except InputError as error:
-                if isinstance(error.__cause__, OSError) and error.__cause__.errno:
-                    raise  # the file system is at fault, and the file may be whole
-                log.warning("%s is damaged or from another run; its tasks are redone.", path)
-                path.unlink(missing_ok=True)
+                discard_if_damaged(path, error)
 
         # A rank that is killed while it merges leaves the old segments beside the new one.
         every_span = [span for segment in sound for span in segment.tasks]
@@ -96,7 +91,7 @@ class Parts:
             self.folder.rmdir()
 
     def _empty(self) -> None:
-        self._remove_files(segments.PATTERN, f".*{storage.DRAFT_SUFFIX}", _PLAN)
+        self._remove_files(segments.PATTERN, "task-*.h5", f".*{storage.DRAFT_SUFFIX}", _PLAN)
 
     def _remove_files(self, *patterns: str) -> None:
         with storage.writing(self.folder):
@@ -120,6 +115,15 @@ def _read_layout(path: Path, identity: dict[str, Any]) -> dict[str, int]:
             f"{', '.join(changed)}). Repeat the first command, choose another --out, or {cure}."
         )
     return layout
+
+
+def discard_if_damaged(path: Path, error: InputError) -> None:
+    """Otherwise raise the error: a later release or the file system is why it cannot be read."""
+    is_whole = isinstance(error.__cause__, OSError) and error.__cause__.errno
+    if is_whole or isinstance(error, storage.NewerFormatError):
+        raise error
+    log.warning("%s is damaged or from another run; its tasks are redone.", path)
+    path.unlink(missing_ok=True)
 
 
 def has_plan(folder: Path) -> bool:

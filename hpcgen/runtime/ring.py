@@ -104,7 +104,7 @@ class _Tour:
         self._lanes = Lanes(
             search.n_threads, comm.split(alone if is_idle else comm.rank // grid.fields)
         )
-        self._legs = grid.legs(comm.rank, self._n_blocks, ring.most_rows, todo)
+        self._legs = grid.legs(comm.rank, self._n_blocks, ring.most_rows, search.tasks, todo)
         self._resident: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._field, self._awaits_link = me.fields, False
         self.failure: HpcgenError | None = None

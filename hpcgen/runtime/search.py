@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -87,9 +87,11 @@ def measure_speed(job: PoolJob, cutoff: Cutoff, n_threads: int) -> float:
         return sum(threads.map(work, range(n_threads)))
 
 
-def phase_tasks(n_tasks: int, phase: tuple[int, int]) -> range:
-    """Phases count from 1."""
-    return ranges.part(range(n_tasks), phase[0] - 1, phase[1])
+class Phase(NamedTuple):
+    """A part of a job."""
+
+    tasks: range
+    n_tests: int  # about
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,11 @@ class Search:
     stopper: Stopper
     quiet: bool
     schedule: Schedule = on_pool
-    phase: tuple[int, int] = (1, 1)  # which of how many ranges of the tasks to do
+    phase: Phase | None = None
+
+    @property
+    def tasks(self) -> range:
+        return self.phase.tasks if self.phase else range(self.job.n_tasks)
 
     def run(self) -> None:
         """Do the tasks that the parts lack, or raise on every rank."""
@@ -162,15 +168,14 @@ class Search:
 
     def _todo(self, done: list[Segment]) -> list[range]:
         covered = ranges.union(span for segment in done for span in segment.tasks)
-        return ranges.complement(covered, phase_tasks(self.job.n_tasks, self.phase))
+        return ranges.complement(covered, self.tasks)
 
     @property
     def _n_tests(self) -> int:
-        """Of a phase, an estimate."""
-        return max(1, self.job.n_tests // self.phase[1])
+        return self.phase.n_tests if self.phase else self.job.n_tests
 
     def _share(self, n_tests: int) -> str:
-        about, share = "about " * (self.phase[1] > 1), min(1, n_tests / self._n_tests)
+        about, share = "about " * bool(self.phase), min(1, n_tests / self._n_tests)
         return f"{n_tests:,} of {about}{self._n_tests:,} tests ({share:.1%})"
 
     def _raise_if_stopped(self, reason: str | None, n_done: int) -> None:

@@ -166,7 +166,11 @@ def test_an_input_several_times_the_memory(tmp_path, ranks):
     for _ in range(2):  # the first may compile
         run(*search, tmp_path / "tiny.npy", ranks=ranks)
     interpreter = summary(tmp_path / "x")["peak_memory"]
-    least = int(refusal(*search, tmp_path / "big.npy", "--memory", 9, status=2).split()[-3][:-1])
+    least = int(
+        refusal(*search, tmp_path / "big.npy", "--memory", 9, status=2)
+        .partition("--memory ")[2]
+        .partition("M")[0]
+    )
     assert least < 60
     memory = least if ranks == 1 else 80
     run(*search, tmp_path / "big.npy", "--memory", memory, ranks=ranks)

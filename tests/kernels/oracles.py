@@ -46,6 +46,7 @@ def scored_hostile_tables(name, order, n, seed):
         tables = random.multinomial(tables, shares / shares.sum(-1, keepdims=True))
         tables = tables.reshape(n, 2, -1).astype(np.int32)
     tables //= 1 + tables.sum(axis=(1, 2), keepdims=True, dtype=np.int32) // 10**6
+    tables[::50, 0] = tables[1::50, 1] = 0  # missing calls can leave only one class
     test = scores.find(name)(Setup(order, 10**6))
     return test, tables, np.nan_to_num(test.evaluate(Found(tables)).score, nan=1e9)
 

@@ -84,4 +84,6 @@ def test_high_and_low_are_cut_at_numpys_quantiles(n_fields, quantile, seed):
     found = coding.copies(values, "duo", quantile)
     for row, column in itertools.product(range(20), range(n_fields)):
         sides = values[row, column] <= low[row, 0], values[row, column] >= high[row, 0]
+        if all(sides):
+            sides = tuple(values[row, column] == end(values[row]) for end in (np.nanmin, np.nanmax))
         assert found[row, column] == {(True, False): 0, (False, True): 2}.get(sides, -1)

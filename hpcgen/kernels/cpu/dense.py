@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcgen.kernels.cpu import halves
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.cpu.vector import (
@@ -37,6 +38,7 @@ class Sum(NamedTuple):
 
 _toggle = bitwise(lambda ones, a, b: ones ^ (a & b))
 _carries = bitwise(lambda before, between, after: (before & ~between) | (between & ~after))
+_choose = bitwise(lambda by, a, b: b ^ (by & (a ^ b)))
 _toggle_unless = bitwise(lambda ones, a, b: ones ^ ~(a & b))
 _signed_carries = bitwise(lambda sign, before, after: (before & ~after) | ~(before ^ after | sign))
 
@@ -61,14 +63,37 @@ def _add_minima(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lan
     return low + (minimum(column[0], row[0]) + minimum(column[1], row[1])), high
 
 
+@jit
+def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """Each half of a lane scans its own markers, eight to a step; see kernels/samples.py.
+
+    The row's bits choose among the column's so that each marker sets one bit more than its a.
+    """
+    plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
+    if_set, if_clear = minus | (minus >> 8 ^ 0x00FF00FF), plus << 8 | (plus ^ 0x00FF00FF)
+    total = total + halves.dot(before, halves.popcounts(row[1] & column[1]))
+    step = halves.add(halves.popcounts(_choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
+    return halves.add(before, step), total
+
+
+@jit
+def _add_reals_in_order(
+    before: Lanes, total: Lanes, row: tuple, column: tuple
+) -> tuple[Lanes, Lanes]:
+    return before + row[0] * column[0], total + before * (row[1] * column[1])
+
+
 _count = jit(lambda ones, twos, n_steps: popcounts(ones) + twos + twos)
 _signed_count = jit(lambda ones, twos, n_steps: _count(ones, twos, n_steps) - 32 * n_steps)
 _low = jit(lambda low, high, n_steps: low)
+_high = jit(lambda low, high, n_steps: high)
 
 AND_POPCOUNT = Sum(np.uint32, words, _add_common_bits, _count)
 SIGNS = Sum(np.uint32, words, _add_signs, _signed_count)
 MINIMA = Sum(np.float32, floats, _add_minima, _low)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low)
+ORDER = Sum(np.uint32, words, _add_in_order, _high)
+REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high)
 
 
 def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:

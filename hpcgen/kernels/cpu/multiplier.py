@@ -20,7 +20,8 @@ _kernel = functools.cache(functools.partial(Kernel, "hpcgen.kernels.cpu.tuples")
 
 
 class _Operand:
-    def __init__(self, terms: np.ndarray) -> None:
+    def __init__(self, terms: np.ndarray, step: str) -> None:
+        self.step = step or terms.dtype.name
         self.terms, self._columns, self._lock = terms, list[np.ndarray](), threading.Lock()
 
     def columns(self, plane: int) -> np.ndarray:
@@ -36,8 +37,12 @@ class CpuMultiplier:
     def __init__(self) -> None:
         self._local = threading.local()
 
-    def operand(self, terms: np.ndarray) -> _Operand:
-        return _Operand(terms)
+    def operand(self, terms: np.ndarray, step: str = "") -> _Operand:
+        return _Operand(terms, step)
+
+    def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        out = self._space((rows.shape[1], columns.shape[1]), rows.dtype)
+        return np.matmul(rows.T, columns, out=out)
 
     def context(self, context: Context) -> Context:
         return context
@@ -48,8 +53,9 @@ class CpuMultiplier:
     def multiply(self, sides: Sides, window: Window) -> np.ndarray:
         rows, (n_products, n_rows, n_columns) = sides.rows.terms, window.shape
         n_padded = -(-n_rows // DENSE_TILE) * DENSE_TILE
-        sums = self._zeros((n_products, n_padded, len(window.groups), LANES), rows.dtype)
-        planes, product = range(window.n_planes), _kernel(f"product_{rows.dtype.name}")
+        sums = self._space((n_products, n_padded, len(window.groups), LANES), rows.dtype)
+        sums.fill(0)
+        planes, product = range(window.n_planes), _kernel(f"product_{sides.rows.step}")
         pivots = (
             sides.pivots.terms[: len(planes), window.pivot]
             if window.pivot != NO_PIVOT
@@ -64,15 +70,13 @@ class CpuMultiplier:
     ) -> Iterator[Hits]:
         return screen_sums(self.multiply(sides, window), window, context, limits)
 
-    def _zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """In this thread's own space, since fresh pages cost more than clearing them."""
+    def _space(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """This thread's own, since fresh pages cost more than clearing them."""
         n_bytes = math.prod(shape) * dtype.itemsize
         if len(getattr(self._local, "space", ())) < n_bytes:
             self._local.space = None  # free before allocating
             self._local.space = aligned((n_bytes,), np.uint8)
-        space = self._local.space[:n_bytes]
-        space.fill(0)
-        return space.view(dtype).reshape(shape)
+        return self._local.space[:n_bytes].view(dtype).reshape(shape)
 
 
 def screen_sums(

@@ -58,6 +58,14 @@ def _transpose_halves(vectors: np.ndarray) -> None:
 
 
 @jit
+def transpose_bits(vectors: np.ndarray) -> None:
+    """Likewise, in whole lanes of 32 vectors."""
+    _swap_bits(vectors, 32, 16, 0x0000FFFF)
+    for half in range(2):
+        _transpose_halves(vectors[16 * half :])
+
+
+@jit
 def transpose_columns(planes: np.ndarray, columns: Columns) -> None:
     """Fill columns.lines from planes, seen as uint32 (variants, N_PLANES, 2 * words)."""
     starts = columns.chunks.starts
@@ -72,9 +80,7 @@ def transpose_columns(planes: np.ndarray, columns: Columns) -> None:
                     for v in range(PANEL):
                         word = variants[v, plane, 2 * starts[chunk] + w] if v < len(variants) else 0
                         square[v // LANES, v % LANES] = word
-                    _swap_bits(square, 32, 16, 0x0000FFFF)
-                    for half in range(2):
-                        _transpose_halves(square[16 * half :])
+                    transpose_bits(square)
 
 
 @jit

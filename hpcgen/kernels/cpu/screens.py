@@ -83,8 +83,8 @@ def _rough_bound(tables: np.ndarray, controls: Lanes, cases: Lanes, is_k2: bool)
     Like the fourth derivative, rest is convex. So it lies below its chord between the pure cells.
     For the penalties, 2πn + 1 <= (n! e^n / n^n)² <= 6.39n + 1.
     """
-    n = maximum(controls + cases, 1.0)
-    p, q = maximum(cases, 1.0) * reciprocal(n), maximum(controls, 1.0) * reciprocal(n)
+    controls, cases = maximum(controls, 1.0), maximum(cases, 1.0)  # any other p only adds to it
+    p, q = cases * reciprocal(controls + cases), controls * reciprocal(controls + cases)
     per_p, per_q = reciprocal(p), reciprocal(q)
     second, third = 0.5 * per_p * per_q, (per_q * per_q - per_p * per_p) * (1 / 6)
     low = (((log(per_q) + 1e-6) * per_p * per_p - second) * per_p + third) * per_p

@@ -9,7 +9,7 @@ from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_CHUNK, DENSE_GROUPS, DENSE_TILE, LANES
 from hpcgen.kernels.cpu.scan import lanes_between
 from hpcgen.kernels.cpu.vector import Lanes, floats, load, lowest_bit, minimum, store, to_float
-from hpcgen.kernels.vectors import NO_PIVOT, Context, Hits, Window
+from hpcgen.kernels.vectors import NO_PIVOT, ORDERED_BYTES, Context, Hits, Window
 
 _EVEN_LANES = np.tile(np.array([2**32 - 1, 0], np.uint32), LANES // 2)
 
@@ -20,9 +20,14 @@ def _fold_signs(a: Lanes, b: Lanes) -> Lanes:
     return (a & b & even) | ((a ^ b) & ~even)
 
 
-def _product(kind: dense.Sum, fold: Any) -> Any:
+_unfolded = jit(lambda row, pivot: row)
+
+
+def _product(kind: dense.Sum, fold: Any = _unfolded, chunk: int = DENSE_CHUNK) -> Any:
+    """A sum that depends on the order of its words has one chunk."""
     multiply = dense.tile(kind, adds=True)
-    new_rows = stack_array(kind.dtype, DENSE_TILE, DENSE_CHUNK + LANES)  # an odd number of lines
+    new_rows = stack_array(kind.dtype, DENSE_TILE, chunk + LANES)  # an odd number of lines
+    n_held = max(2, DENSE_GROUPS * DENSE_CHUNK // chunk // (np.dtype(kind.dtype).itemsize // 4))
 
     @jit
     def product(
@@ -33,10 +38,10 @@ def _product(kind: dense.Sum, fold: Any) -> Any:
         A chunk of the tile's rows stays in L1, and that of some groups of columns in L2.
         """
         tile, n_rows, n_groups = new_rows(), len(window.rows), len(window.groups)
-        for first_group in range(0, n_groups, DENSE_GROUPS):
-            last_group = min(first_group + DENSE_GROUPS, n_groups) - 1
-            for start in range(0, rows.shape[1], DENSE_CHUNK):
-                stop = min(start + DENSE_CHUNK, rows.shape[1])
+        for first_group in range(0, n_groups, n_held):
+            last_group = min(first_group + n_held, n_groups) - 1
+            for start in range(0, rows.shape[1], chunk):
+                stop = min(start + chunk, rows.shape[1])
                 for first in range(0, n_rows, DENSE_TILE):
                     least_group = (window.after[first] + 1) // LANES
                     if window.groups[last_group] < least_group:
@@ -58,6 +63,9 @@ def _product(kind: dense.Sum, fold: Any) -> Any:
 product_uint32 = _product(dense.SIGNS, _fold_signs)
 product_float32 = _product(dense.MINIMA, minimum)
 product_float64 = _product(dense.DOUBLE_MINIMA, minimum)
+product_bits = _product(dense.AND_POPCOUNT)
+product_order = _product(dense.ORDER, chunk=ORDERED_BYTES // 4)
+product_real_order = _product(dense.REAL_ORDER, chunk=ORDERED_BYTES // 8)
 
 
 @jit

@@ -22,7 +22,7 @@ class Lane:
         self.capacity, self.n_cells = capacity, n_cells
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and does not spin
-        self._staging, self._result = np.empty(0, np.uint8), np.empty(0, np.int32)
+        self._staging, self._result = np.empty(0, np.uint8), np.empty(0, np.uint8)
         shapes = [(1,), *(array.shape for array in Candidates.empty(capacity, n_cells))]
         self._host_count, *self._host_hits = (cupyx.empty_pinned(s, np.int32) for s in shapes)
         with self._stream:
@@ -57,15 +57,25 @@ class Lane:
         self, kernel: Any, grid: tuple, block: tuple, arguments: tuple, shape: tuple, kind: np.dtype
     ) -> np.ndarray:
         """Run such a kernel with an array for its last parameter, and fetch that until the next."""
-        n_words = math.prod(shape) * kind.itemsize // 4
-        if len(self._result) < n_words:
-            self._result = cupyx.empty_pinned(n_words, np.int32)
         with self._stream:
-            out = cupy.empty(n_words, np.int32)
+            out = cupy.empty(math.prod(shape) * kind.itemsize // 4, np.int32)
             kernel(grid, block, (*arguments, np.int32(0), self._count, self._hits[0], out))
-            out.get(self._stream, out=self._result[:n_words], blocking=False)
+        return self._fetch(out.view(kind), shape, kind)
+
+    def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """rows.T @ columns, until the next result."""
+        left, right = (flat.reshape(len(rows), -1) for flat in self.upload(rows, columns))
+        with self._stream:
+            out = cupy.matmul(left.T, right).reshape(-1)
+        return self._fetch(out, (rows.shape[1], columns.shape[1]), rows.dtype)
+
+    def _fetch(self, flat: Any, shape: tuple, kind: np.dtype) -> np.ndarray:
+        if len(self._result) < flat.nbytes:
+            self._result = cupyx.empty_pinned(flat.nbytes, np.uint8)
+        result = self._result[: flat.nbytes].view(kind)
+        flat.get(self._stream, out=result, blocking=False)
         self._wait()
-        return self._result[:n_words].view(kind).reshape(shape)
+        return result.reshape(shape)
 
     def download(self, n_hits: int) -> Candidates:
         """The last launch's hits, which stay valid until the next download."""

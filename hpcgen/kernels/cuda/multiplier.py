@@ -17,7 +17,8 @@ _CELLS = 4  # of a lane whose hits have room for eight words
 class _Operand:
     """It goes to the GPU on the stream of the first thread that needs it."""
 
-    def __init__(self, terms: np.ndarray) -> None:
+    def __init__(self, terms: np.ndarray, step: str) -> None:
+        self.step = step or terms.dtype.name
         self.terms, self._words, self._lock = terms, list[Any](), threading.Lock()
 
     def words(self, lane: Lane) -> Any:
@@ -33,8 +34,12 @@ class CudaMultiplier:
         """device is a CudaDevice."""
         self._device = device
 
-    def operand(self, terms: np.ndarray) -> _Operand:
-        return _Operand(terms)
+    def operand(self, terms: np.ndarray, step: str = "") -> _Operand:
+        return _Operand(terms, step)
+
+    def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        with self._device.lane(_CELLS) as lane:
+            return lane.gemm(rows, columns)
 
     def context(self, context: Context) -> tuple[list[Any], int]:
         with self._device.lane(_CELLS) as lane:
@@ -75,10 +80,10 @@ class CudaMultiplier:
     ) -> tuple:
         """A kernel, its grid and block, and its first arguments."""
         terms, (_, n_rows, n_columns), (arrays, width) = sides.rows.terms, window.shape, context
-        names = program.vector_kernel_names(terms.dtype.name)
+        names = program.vector_kernel_names(sides.rows.step)
         sizes = (
             *(side.terms.shape[1] for side in sides),
-            terms[0, 0].nbytes // 8,
+            terms[0, 0].nbytes // (16 if sides.rows.step == "real_order" else 8),
             *(n_rows, len(window.groups), window.pivot, window.n_planes, width),
         )
         arguments = *(side.words(lane) for side in sides), *lists, *arrays, *map(np.int32, sizes)

@@ -24,7 +24,9 @@ _FILES = (
     "screens.cu",
     "vectors.cu",
 )
-_SUMS = {"uint32": "Signs", "float32": "Minima", "float64": "DoubleMinima"}  # by type of terms
+# The struct of each step of kernels/vectors.py, with and without a screen.
+SCREENED_STEPS = {"uint32": "Signs", "float32": "Minima", "float64": "DoubleMinima"}
+PLAIN_STEPS = {"bits": "CommonBits", "order": "InOrder", "real_order": "RealsInOrder"}
 # Each screen's struct, and the sizes of table that it takes.
 SCREENS = {
     "everything": ("Everything", (9, 27, 81)),
@@ -62,6 +64,8 @@ def kernel_names(screen: str, n_cells: int, is_plain: bool) -> tuple[str, ...]:
     return tuple(kernel_name(screen, n_cells, *side) for side in sides)
 
 
-def vector_kernel_names(term_type: str) -> tuple[str, ...]:
-    """The one that stores sums, and the one that screens them."""
-    return tuple(f"multiply_vectors<{_SUMS[term_type]}, {flag}>" for flag in ("false", "true"))
+def vector_kernel_names(step: str) -> tuple[str, ...]:
+    """The one that stores sums, and any that screens them."""
+    flags = ("false", "true") if step in SCREENED_STEPS else ("false",)
+    struct = (SCREENED_STEPS | PLAIN_STEPS)[step]
+    return tuple(f"multiply_vectors<{struct}, {flag}>" for flag in flags)

@@ -11,6 +11,7 @@ struct Signs {
     using Word = unsigned long long;
     using Total = int;
     using Scale = float;
+    static constexpr int RUN = CHUNK;
 
     unsigned ones = 0;
     int twos = 0;
@@ -30,13 +31,14 @@ struct Signs {
 };
 
 struct alignas(8) TwoFloats {
-    float x = 0, y = 0;
+    float x, y;
 };
 
 struct Minima {
     using Word = TwoFloats;
     using Total = float;
     using Scale = float;
+    static constexpr int RUN = CHUNK;
 
     float sum = 0;
 
@@ -52,11 +54,63 @@ struct DoubleMinima {
     using Word = double;
     using Total = double;
     using Scale = double;
+    static constexpr int RUN = CHUNK;
 
     double sum = 0;
 
     static __device__ __forceinline__ Word fold(Word a, Word b) { return fmin(a, b); }
     __device__ __forceinline__ void add(Word a, Word b) { sum += fmin(a, b); }
+    __device__ __forceinline__ Total total() const { return sum; }
+};
+
+// The steps that have neither pivots nor screens. Their words are summed in one run.
+template <class W, class T, class S>
+struct Plain {
+    using Word = W;
+    using Total = T;
+    using Scale = S;
+    static constexpr int RUN = 1 << 30;
+
+    static __device__ __forceinline__ Word fold(Word a, Word) { return a; }
+};
+
+struct CommonBits : Plain<unsigned long long, int, float> {
+    AndPopcount sum;
+
+    __device__ __forceinline__ void add(Word a, Word b) { sum.add(a, b); }
+    __device__ __forceinline__ Total total() const { return sum.total(); }
+};
+
+// kernels/samples.py has the layout: each 16 bits scan their own markers, eight to a word.
+struct InOrder : Plain<unsigned long long, int, float> {
+    int before[2] = {}, sum = 0;
+
+    __device__ __forceinline__ void add(Word a, Word b) {
+        const unsigned same = a & b, both = (a & b) >> 32;
+        const unsigned opposite = a & ((b & 0x00FF00FF) << 8 | (b >> 8 & 0x00FF00FF));
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const unsigned mask = 0xFFFFu << 16 * half;
+            sum += before[half] * __popc(both & mask);
+            before[half] += __popc(same & mask) - __popc(opposite & mask);
+        }
+    }
+
+    __device__ __forceinline__ Total total() const { return sum; }
+};
+
+struct TwoDoubles {
+    double a, d;
+};
+
+struct RealsInOrder : Plain<TwoDoubles, double, double> {
+    double before = 0, sum = 0;
+
+    __device__ __forceinline__ void add(Word x, Word y) {
+        sum += before * (x.d * y.d);
+        before += x.a * y.a;
+    }
+
     __device__ __forceinline__ Total total() const { return sum; }
 };
 
@@ -160,9 +214,9 @@ __global__ void __launch_bounds__(SIDE * SIDE, 1) multiply_vectors(
         across.planes = plane(column_terms, (term & 1) * n_columns);
         if (way == 3) down.pivot = plane(pivot_terms, (term >> 1 & 1) * n_pivot_vectors + pivot);
 #pragma unroll 1
-        for (int start = 0; start < n_words; start += CHUNK) {  // short sums round less
+        for (int start = 0; start < n_words; start += Combine::RUN) {  // short sums round less
             Total totals[SPAN][SPAN][DEPTH][DEPTH];
-            multiply<Combine>(down, across, start, min(start + CHUNK, n_words), totals);
+            multiply<Combine>(down, across, start, min(start + Combine::RUN, n_words), totals);
 #pragma unroll
             for (int k = 0; k < HELD * HELD; ++k) {
                 const int i = k / HELD, j = k % HELD;

@@ -34,6 +34,13 @@ def copies(values: np.ndarray, metric: str, quantile: float | None) -> np.ndarra
     ordered, n_known = np.sort(values.astype(np.float64), axis=1), (~np.isnan(values)).sum(axis=1)
     is_low = values <= _quantile(ordered, n_known, quantile, np.floor)
     is_high = values >= _quantile(ordered, n_known, 1 - quantile, np.ceil)
+    # A value so common that it is both is low if none is lower, and high if none is higher.
+    is_tied, (least, most) = (
+        is_low & is_high,
+        (_quantile(ordered, n_known, q, np.floor) for q in (0, 1)),
+    )
+    is_low &= ~is_tied | (values == least)
+    is_high &= ~is_tied | (values == most)
     return np.where(is_low == is_high, np.int8(MISSING), 2 * is_high.view(np.int8))
 
 

@@ -118,7 +118,8 @@ class Proportional(Metric):
         self, terms: np.ndarray, scales: tuple[np.ndarray, np.ndarray], third: Block, least: float
     ) -> np.ndarray:
         out = np.empty(terms.shape[1:], np.uint8)
-        _close_proportions(terms[0], scales[0][0], scales[1][0], least, out)
+        rounding = 2e-7 * (256 + self.n_fields / 256)  # of two sums in float32, at the worst
+        _close_proportions(terms[0], scales[0][0], scales[1][0], least - rounding, out)
         return out.view(bool)
 
 

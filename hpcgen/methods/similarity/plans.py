@@ -6,6 +6,7 @@ they are all pairs of offsets, and each order in which three blocks meet takes i
 the middle block. So nearly all tasks are equally long.
 """
 
+import bisect
 import itertools
 import math
 from dataclasses import dataclass
@@ -55,6 +56,20 @@ class Plan:
     def width(self) -> int:
         """Whole groups that any block fits in."""
         return GROUP * -(-self.n_vectors // (GROUP * self.n_blocks))
+
+    def phase(self, which: int, n_phases: int) -> range:
+        """One of some ranges of tasks, from 1, with nearly equal numbers of tuples."""
+        is_even = not self.n_blocks % 2
+        n_first, n_last = (self.n_blocks, self.n_blocks * is_even) if self.way == 2 else (0, 0)
+
+        def halves_before(task: int) -> int:
+            """Tasks on the main diagonal, and on one that is met twice, are half as long."""
+            return 2 * task - min(task, n_first) - max(0, task - self.n_tasks + n_last)
+
+        edges = (halves_before(self.n_tasks) * edge // n_phases for edge in (which - 1, which))
+        return range(
+            *(bisect.bisect_left(range(self.n_tasks), e, key=halves_before) for e in edges)
+        )
 
     def vectors(self, block: int) -> range:
         n_groups = -(-self.n_vectors // GROUP)

@@ -19,7 +19,8 @@ HISTOGRAM = "histogram "  # in a tally, before a bin's place in the flat histogr
 
 _HITS_AT_ONCE = 2048
 _READ_BYTES = 2**19  # of the vectors that are read and packed together
-_OTHER_BYTES = 3 * 2**20  # of a thread's hits, records and histogram
+_OTHER_BYTES = 3 * 2**20  # of a thread's hits and records
+_BIN_BYTES = 300  # of a histogram, in the tallies of a task and of its rank
 
 
 class Vectors(Protocol):
@@ -67,7 +68,8 @@ class TupleSearch:
         n_squares = self.packing.n_planes**self.plan.way + 6 * (self.plan.way == 3)
         is_on_gpu = bool(self.block_bytes.device)
         staging = 2 * (self.block_bytes.device + n_squares * square + BATCH_BYTES) * is_on_gpu
-        host = n_squares * square + _OTHER_BYTES + staging
+        n_bins = len(self.metric.histogram_columns) * self.metric.n_bins * self.has_histogram
+        host = n_squares * square + _OTHER_BYTES + _BIN_BYTES * n_bins + staging
         return Footprint(host, (n_squares * square + BATCH_BYTES) * is_on_gpu)
 
     @property

@@ -6,6 +6,7 @@ copies must be asynchronous, from or to pinned memory. test_cupy.py holds it to 
 """
 
 import ctypes
+import functools
 import hashlib
 import os
 import subprocess
@@ -162,7 +163,6 @@ class MemoryPointer:
 
 class ndarray:
     def __init__(self, values, allocation, gpu):
-        assert values.flags.c_contiguous
         self._values, self._allocation, self._gpu = values, allocation, gpu
 
     @property
@@ -180,6 +180,14 @@ class ndarray:
     def view(self, dtype=None):
         return ndarray(self._values.view(dtype), self._allocation, self._gpu)
 
+    def reshape(self, *shape):
+        assert self._values.flags.c_contiguous
+        return ndarray(self._values.reshape(shape), self._allocation, self._gpu)
+
+    @property
+    def T(self):
+        return ndarray(self._values.T, self._allocation, self._gpu)
+
     def set(self, arr, stream=None):
         machine.n_uploads += 1
         self._copy(self._values, arr, arr, stream)
@@ -191,7 +199,7 @@ class ndarray:
 
     def _copy(self, target, source, host, stream):
         assert (host.shape, host.dtype) == (self._values.shape, self._values.dtype)
-        assert host.flags.c_contiguous
+        assert host.flags.c_contiguous and self._values.flags.c_contiguous
         assert id(host.base) in machine.pinned, "a copy overlaps kernels only if it is pinned"
         stream._defer(lambda: np.copyto(target, source), self)
 
@@ -200,6 +208,13 @@ def empty(shape, dtype=float):
     allocation = _Allocation(int(np.prod(shape)) * np.dtype(dtype).itemsize)
     values = allocation.fenced[FENCE:-FENCE].view(dtype).reshape(shape)
     return ndarray(values, allocation, machine.current.gpu)
+
+
+def matmul(x1, x2):
+    out = empty((len(x1._values), x2._values.shape[1]), x1._values.dtype)
+    work = functools.partial(np.matmul, x1._values, x2._values, out._values)
+    machine.current.stream._defer(work, x1, x2, out)
+    return out
 
 
 def empty_pinned(shape, dtype=float):
@@ -236,7 +251,7 @@ class RawKernel:
         assert len(grid) == len(block) == 2
         assert block[0] * block[1] <= 1024
         arrays = [a for a in args if isinstance(a, ndarray)]
-        assert all(a._values.ctypes.data % a._values.itemsize == 0 for a in arrays)
+        assert all(a._values.flags.aligned and a._values.flags.c_contiguous for a in arrays)
         fenced = [array._allocation.fenced for array in arrays]
         values = [np.array(a._values.ctypes.data if isinstance(a, ndarray) else a) for a in args]
 
@@ -275,6 +290,7 @@ cupyx = SimpleNamespace(empty_pinned=empty_pinned)
 cupy = SimpleNamespace(
     RawModule=RawModule,
     empty=empty,
+    matmul=matmul,
     get_default_memory_pool=get_default_memory_pool,
     cuda=SimpleNamespace(
         Device=Device,

@@ -20,7 +20,9 @@ ALL_KERNELS = [
     for n_cells in sizes
     for name in program.kernel_names(screen, n_cells, is_plain=n_cells == 9 and screen != "linear")
 ] + [
-    name for kind in ("uint32", "float32", "float64") for name in program.vector_kernel_names(kind)
+    name
+    for kind in program.SCREENED_STEPS | program.PLAIN_STEPS
+    for name in program.vector_kernel_names(kind)
 ]
 
 

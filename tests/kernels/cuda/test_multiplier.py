@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from hpcgen.analyses.options import KINDS
 from hpcgen.kernels.cpu.device import CpuDevice
+from tests.methods import kinships
 from tests.methods.similarities import check_search, related_vectors, search
 
 
@@ -19,3 +23,12 @@ def test_a_full_hit_buffer_loses_nothing(new_device):
         for device in (new_device(hit_bytes=40 * 20), CpuDevice())
     )
     np.testing.assert_array_equal(found, expected)
+
+
+@settings(max_examples=5)
+@given(st.integers(1, 70), st.sampled_from([2, 9, 1100]), st.integers(0, 999))
+def test_kinship_matches_a_loop_over_pairs_of_markers(
+    new_device, tmp_path, n_samples, n_markers, seed
+):
+    kinships.check_calls(new_device(), n_samples, n_markers, seed, 0.1 * (seed % 2), KINDS)
+    kinships.check_reals(new_device(), tmp_path, n_samples, n_markers, seed)

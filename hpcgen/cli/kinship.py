@@ -1,0 +1,56 @@
+"""hpcgen kinship"""
+
+from typing import Any
+
+import click
+
+from hpcgen.analyses.options import ESTIMATORS, KINDS, Launch, Relatedness
+from hpcgen.cli import options
+
+
+def _kinds(text: str) -> tuple[str, ...]:
+    chosen = set(text.lower().replace(",", " ").split())
+    if not chosen or not chosen <= set(KINDS):
+        raise ValueError(f"{text!r} is not a list of some of {','.join(KINDS)}")
+    return tuple(kind for kind in KINDS if kind in chosen)
+
+
+@click.command(epilog="Example: hpcgen kinship --bfile study --kinds a,d,aa,ad,da,dd --out kinship")
+@options.input_options
+@click.option(
+    "--dominance-matrix", type=options.FILE, metavar="FILE", help="KMC's W, with its Z as --matrix."
+)
+@options.filter_options
+@click.option(
+    "--kinds",
+    type=_kinds,
+    default="a",
+    metavar="LIST",
+    help=f"Additive, dominance and epistatic matrices, of {','.join(KINDS)} [default: a].",
+)
+@click.option(
+    "--estimator",
+    type=click.Choice(ESTIMATORS),
+    help="[default: gcta for the kind a alone of genotypes, else kmc]",
+)
+@click.option("--raw", is_flag=True, help="Write KMC's sums, not divided by their mean diagonal.")
+@click.option(
+    "--format",
+    type=click.Choice(["h5", "gcta", "plink", "gemma", "csv"]),
+    default="h5",
+    help="Whose files to write [default: h5].",
+)
+@options.analysis_options
+@click.pass_obj
+def kinship(launch: Launch, **given: Any) -> None:
+    """Compute relationship matrices between all samples.
+
+    Writes PREFIX.h5, or another program's files, with PREFIX.json and PREFIX.log. If a run is
+    stopped or killed, the same command resumes it, on any number of ranks.
+    """
+    study = options.study_input(given)
+    names = "kinds", "estimator", "dominance_matrix", "format", "raw"
+    request = Relatedness(**{name: given[name] for name in names})
+    from hpcgen.analyses.kinship import kinship
+
+    options.show(kinship(launch, study, request, options.start(launch, given)))

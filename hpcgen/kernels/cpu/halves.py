@@ -1,0 +1,47 @@
+"""Arithmetic on the signed 16-bit halves of a vector's lanes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hpcgen.kernels.cpu.layout import LANES
+
+_HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+def _generator(emit: Callable) -> Callable:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = emit(builder, *(builder.bitcast(value, _HALVES) for value in values))
+        return builder.bitcast(result, values[0].type)
+
+    return generate
+
+
+@intrinsic
+def add(typing_context: Any, left: Any, right: Any) -> Any:
+    return left(left, right), _generator(ir.IRBuilder.add)
+
+
+@intrinsic
+def popcounts(typing_context: Any, vector: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        kind, name = ir.FunctionType(_HALVES, [_HALVES]), f"llvm.ctpop.v{2 * LANES}i16"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+    return vector(vector), _generator(emit)
+
+
+@intrinsic
+def dot(typing_context: Any, left: Any, right: Any) -> Any:
+    """In each lane, the sum of its halves' two products. LLVM knows this for one instruction."""
+
+    def emit(builder: Any, *values: Any) -> Any:
+        wide, places = (ir.VectorType(cgutils.int32_t, n) for n in (2 * LANES, LANES))
+        products = builder.mul(*(builder.sext(value, wide) for value in values))
+        picks = (places(list(range(half, 2 * LANES, 2))) for half in range(2))
+        return builder.add(*(builder.shuffle_vector(products, products, own) for own in picks))
+
+    return left(left, right), _generator(emit)

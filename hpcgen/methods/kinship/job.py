@@ -1,0 +1,125 @@
+"""A kinship as a job: each task's arrays, and the matrices that they make, tile by tile."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hpcgen.kernels.device import Footprint
+from hpcgen.kernels.samples import MARKER_STEP
+from hpcgen.kernels.vectors import Multiplier
+from hpcgen.methods.kinship.estimators import Estimator, Margins, Pairs, Recipe
+from hpcgen.methods.kinship.plans import Plan
+from hpcgen.methods.kinship.sums import MOST_MARKERS, REAL_MARKERS, Markers, Sums, Tile, join
+
+LEAST_MARKERS = 2 * MARKER_STEP
+_DIAGONAL, _DOWN, _ACROSS = "diagonal ", "down", "across"  # small arrays beside a task's sums
+_OTHER_BYTES = 2**22
+_BAND = 64  # rows of a tile that become values at once, in the cache
+
+
+class Stored(Protocol):
+    def read(self, task: int, wanted: Callable[[str], bool]) -> Sums: ...
+
+
+@dataclass(frozen=True)
+class KinshipJob:
+    plan: Plan
+    markers: Markers
+    recipe: Recipe
+    multiplier: Multiplier
+    at_once: int = MOST_MARKERS  # that are counted; fewer need less memory
+
+    @property
+    def pair_bytes(self) -> int:
+        """Of a task's result."""
+        counted = self.recipe.counted
+        return 4 * len(counted) + 4 * ("T" in counted) + 8 * len(self.recipe.weighted)
+
+    @property
+    def thread_bytes(self) -> Footprint:
+        recipe, side = self.recipe, self.plan.side
+        scans = "T" in recipe.counted
+        calls = side * min(self.at_once, self.plan.n_markers + LEAST_MARKERS) * (2.7 + 1.8 * scans)
+        values = side * REAL_MARKERS[recipe.dtype] * np.dtype(recipe.dtype).itemsize
+        values *= 4 + 6 * (len(recipe.weighted) > 2) + 6 * ("T" in recipe.weighted)
+        inputs = int(max(calls * bool(recipe.counted), values * bool(recipe.weighted)))
+        host = side**2 * (2 * self.pair_bytes + 8 + 8 * scans) + inputs + _OTHER_BYTES
+        is_on_gpu = bool(self.multiplier.block_bytes(1).device)
+        return Footprint(host + inputs * is_on_gpu, (inputs + 8 * side**2) * is_on_gpu)
+
+    def run(self, task: int, check: Callable[[], None] = lambda: None) -> Sums:
+        (rows, columns), recipe = self.plan.samples(task // self.plan.n_ranges), self.recipe
+        tile, span = (
+            Tile(self.markers, self.multiplier, rows, columns, check),
+            self.plan.markers(task),
+        )
+        sums = tile.counted(recipe.counted, span, self.at_once)
+        sums |= tile.weighted(recipe.weighted, span, recipe.codings, recipe.dtype)
+        small = {_DIAGONAL + name: own.diagonal() for name, own in sums.items() if rows == columns}
+        if recipe.own and rows == columns:
+            small[_DIAGONAL + "own"] = tile.own_sums(span, recipe.own)
+        if "A" in recipe.counted:
+            small |= {
+                _DOWN: sums["A"].sum(axis=0, dtype=np.int64),
+                _ACROSS: sums["A"].sum(axis=1, dtype=np.int64),
+            }
+        return sums | small
+
+
+class Assembly:
+    """The matrices, from the arrays of all tasks."""
+
+    def __init__(self, plan: Plan, estimator: Estimator, stored: Stored) -> None:
+        self._plan, self._estimator, self._stored = plan, estimator, stored
+        pieces, totals = [], np.zeros(plan.n_samples, np.int64)
+        for tile in range(plan.n_tiles):
+            (rows, columns), diagonal = plan.samples(tile), Sums()
+            for task in plan.tasks(tile):
+                small = stored.read(task, lambda name: len(name) > 1)
+                totals[rows] += small.pop(_ACROSS, 0)
+                totals[columns] += small.pop(_DOWN, 0) * (rows != columns)
+                join(diagonal, {name.removeprefix(_DIAGONAL): own for name, own in small.items()})
+            pieces += [diagonal] if diagonal else []
+        whole = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        whole = {
+            name: own.astype(np.int64) if own.dtype.kind == "i" else own
+            for name, own in whole.items()
+        }
+        self._margins = Margins(whole, totals / plan.n_samples)
+
+    def scale(self, kind: str) -> float:
+        if (scale := self._estimator.scale(kind)) is not None:
+            return scale
+        everyone, margins = np.arange(self._plan.n_samples), self._margins
+        pairs = Pairs(margins.diagonal, everyone, everyone, margins, self._plan.n_markers)
+        return math.fsum(self._estimator.values(kind, pairs).tolist()) / len(everyone)
+
+    def tiles(self) -> Iterator[tuple[range, range, Sums]]:
+        """Of the upper triangle, each joined in the order of its markers."""
+        for tile in range(self._plan.n_tiles):
+            first, *later = self._plan.tasks(tile)
+            sums = self._stored.read(first, lambda name: len(name) == 1)
+            for task in later:
+                join(sums, self._stored.read(task, lambda name: len(name) == 1))
+            yield *self._plan.samples(tile), sums
+
+    def values(
+        self, kind: str, rows: range, columns: range, sums: Sums, scale: float | None
+    ) -> np.ndarray:
+        """Whole numbers stay so if there is no scale. A pair with no value is not finite."""
+        is_whole = scale is None and next(iter(sums.values())).dtype.kind == "i"
+        out = np.empty((len(rows), len(columns)), np.int64 if is_whole else np.float64)
+        down, across = (
+            np.arange(rows.start, rows.stop)[:, None],
+            np.arange(columns.start, columns.stop),
+        )
+        for band in (slice(start, start + _BAND) for start in range(0, len(rows), _BAND)):
+            own = {name: array[band] for name, array in sums.items()}
+            pairs = Pairs(own, down[band], across, self._margins, self._plan.n_markers)
+            with np.errstate(all="ignore"):
+                values = self._estimator.values(kind, pairs)
+                out[band] = values if scale is None else values / scale
+        return out

@@ -1,0 +1,35 @@
+"""A small kinship whose sums a GPU must share with the CPU before it is trusted."""
+
+import numpy as np
+
+from hpcgen.kernels import samples
+from hpcgen.kernels.device import Device
+from hpcgen.kernels.vectors import multiplier_of
+from hpcgen.methods.kinship.estimators import Recipe
+from hpcgen.methods.kinship.sums import MOST_MARKERS, Sums, Tile
+
+_N_SAMPLES, _N_MARKERS = 16, 700
+_CODES = {"z": (-1, 0, 1), "w": (2, 1, 0), "u": (1, 1, 1)}  # whole, so that no sum is rounded
+
+
+class _Markers:
+    bed = np.random.default_rng(0).integers(0, 256, (2 * _N_MARKERS, _N_SAMPLES // 4), np.uint8)
+
+    def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
+        return [self.bed[span.start : span.start + n_rows]]
+
+    def coded(self, span: range, strips: list[range], codings: dict, dtype: type) -> list[Sums]:
+        tables: Sums = {
+            name: np.array([codes] * len(span), dtype) for name, codes in _CODES.items()
+        }
+        return [{name: samples.decode(self.bed[span], own) for name, own in tables.items()}]
+
+
+def outcome(device: Device, recipe: Recipe) -> list[dict]:
+    strip, span = range(_N_SAMPLES), range(_N_MARKERS)
+    tile = Tile(_Markers(), multiplier_of(device), strip, strip, lambda: None)
+    both = (
+        tile.counted(recipe.counted, span, MOST_MARKERS),
+        tile.weighted(recipe.weighted, span, {}, recipe.dtype),
+    )
+    return [{name: own.tolist() for name, own in sums.items()} for sums in both]
