@@ -83,9 +83,9 @@ class CalledMarkers:
         self, span: range, strips: list[range], n_rows: int, counts: np.ndarray | None = None
     ) -> list[np.ndarray]:
         """It also fills in any counts."""
-        beds = [
-            np.full((n_rows, _padded(own) // 4), samples.ALL_MISSING, np.uint8) for own in strips
-        ]
+        beds = [np.empty((n_rows, _padded(strip) // 4), np.uint8) for strip in strips]
+        for bed, strip in zip(beds, strips, strict=True):
+            bed[len(span) :] = bed[:, codes.row_bytes(len(strip)) :] = samples.ALL_MISSING
         for places, own in _pieces(span, self.source.row_bytes):
             rows = self.source.read(self.kept[places])
             for bed, strip in zip(beds, strips, strict=True):

@@ -11,6 +11,7 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.io import tsv
 from hpcgen.io.genotypes import Samples
+from hpcgen.kernels import squares
 from hpcgen.kernels.text import number_bytes
 
 FORMAT = storage.Hdf5Format("hpcgen kinship", 1, "Write it again with `hpcgen kinship`.")
@@ -66,19 +67,22 @@ class Writer:
                 name, shape, values.dtype, chunks=chunks, fletcher32=True, fill_time="never"
             )
             self._file[name].attrs.update(about)
-        down, across = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-        self._file[name][down, across] = values
+        _put_chunks(self._file[name], rows.start, columns.start, values)
         if rows != columns:
-            self._file[name][across, down] = _transposed(values)
+            _put_chunks(self._file[name], columns.start, rows.start, squares.transposed(values))
         self._file.check()
 
 
-def _transposed(values: np.ndarray) -> np.ndarray:
-    """In bands, since numpy's own copy would miss the cache at every step."""
-    out = np.empty(values.shape[::-1], values.dtype)
-    for start in range(0, len(values), 8):
-        out[:, start : start + 8] = values[start : start + 8].T
-    return out
+def _put_chunks(dataset: h5py.Dataset, top: int, left: int, values: np.ndarray) -> None:
+    """As HDF5's filter would store them: whole, and followed by their checksum."""
+    height, width = dataset.chunks
+    stored = np.zeros(height * width * values.itemsize + 4, np.uint8)
+    chunk = stored[:-4].view(values.dtype).reshape(height, width)
+    for start in range(0, len(values), height):
+        band = values[start : start + height]
+        chunk[: len(band), : band.shape[1]] = band
+        stored[-4:].view("<u4")[0] = squares.fletcher32(chunk)
+        dataset.id.write_direct_chunk((top + start, left), stored)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ A call's z is its copies of A1 less one, and its w is 1 if it is heterozygous. B
 missing. For two samples, a marker's a is the product of their z, and its d that of their w.
 """
 
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -17,10 +18,7 @@ MARKER_STEP = 32 * GROUP  # a strip has a multiple of this many markers
 ALL_MISSING = 0x55  # a byte of a .bed row, with which it is padded
 HOMOZYGOUS, NEGATIVE, HETEROZYGOUS, CALLED = range(4)
 
-_transpose_calls, _close_pairs, _interleave_halves, _decode = (
-    Kernel("hpcgen.kernels.cpu.samples", name)
-    for name in ("transpose_calls", "close_pairs", "interleave_halves", "decode")
-)
+_kernel = functools.cache(functools.partial(Kernel, "hpcgen.kernels.cpu.samples"))
 # For each byte, a bit for each of the 28 pairs k < l of its bits: bit k, and bit l.
 _PAIRS = np.array(list(itertools.combinations(range(8), 2))).T[:, None]
 _SPREAD = (
@@ -38,7 +36,7 @@ class Strip:
     def from_bed(cls, bed: np.ndarray) -> "Strip":
         """bed is uint8 (markers, bytes): whole steps of markers, and whole GROUPs of samples."""
         planes = aligned((4, 4 * bed.shape[1], len(bed) // 32))
-        _transpose_calls(bed.view(np.uint32), planes)
+        _kernel("transpose_calls")(bed.view(np.uint32), planes)
         return cls(planes)
 
     def bits(self, plane: int) -> np.ndarray:
@@ -46,15 +44,15 @@ class Strip:
 
     def signs(self) -> np.ndarray:
         """z, as products of -1, 0 and 1 take it."""
-        terms = aligned((1, *self.planes.shape[1:], 2))
-        terms[..., 0], terms[..., 1] = self.planes[HOMOZYGOUS], self.planes[NEGATIVE]
-        return terms.reshape(1, terms.shape[1], -1)
+        terms, flat = aligned((1, *self.planes.shape[1:]), np.uint64), self.planes.reshape(4, -1)
+        _kernel("interleave")(flat[HOMOZYGOUS], flat[NEGATIVE], terms.reshape(-1))
+        return terms.view(np.uint32)
 
     def close_pairs(self) -> np.ndarray:
         """Likewise z[k] w[l], for each k < l of one byte. Their product is a[k] d[l]."""
         planes = self.planes.view(np.uint8)
         terms = aligned((1, *planes.shape[1:]), np.uint64)
-        _close_pairs(planes, _SPREAD, terms[0])
+        _kernel("close_pairs")(planes, _SPREAD, terms[0])
         return terms.view(np.uint32)
 
     def in_order(self, other: "Strip") -> np.ndarray:
@@ -65,7 +63,7 @@ class Strip:
         """
         first, second = self.planes.view(np.uint8), other.planes.view(np.uint8)
         terms = aligned((1, *first.shape[1:]), np.int64)
-        _interleave_halves(first, second, terms[0])
+        _kernel("interleave_halves")(first, second, terms[0])
         return terms.view(np.uint32)
 
 
@@ -73,6 +71,9 @@ def decode(bed: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each call's value, given each marker's for none, one and two copies. A missing one's is 0."""
     by_code = np.zeros((len(values), 4), values.dtype)
     by_code[:, [3, 2, 0]] = values
-    out = np.empty((len(values), 4 * bed.shape[1]), values.dtype)
-    _decode(bed, by_code, out)
+    out = aligned((len(values), 4 * bed.shape[1]), values.dtype)
+    if values.dtype == np.float32:
+        _kernel("decode_words")(*(array.view(np.uint32) for array in (bed, by_code, out)))
+    else:
+        _kernel("decode")(bed, by_code, out)
     return out

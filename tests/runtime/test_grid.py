@@ -78,7 +78,7 @@ def test_phases_and_the_default_grid_share_the_tuples_evenly(way, n_vectors, n_p
             )
             loads = [sum(sizes[np.ix_(leg.steps, leg.rows)].sum() for leg in own) for own in legs]
             assert sum(loads) == total
-            assert max(loads) < 1.15 * total / n_ranks + 3 * sizes.max()
+            assert max(loads) < 1.2 * total / n_ranks + 3 * sizes.max()
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.cpu.vector import (
     Lanes,
     bitwise,
+    choose,
     doubles,
     floats,
     load,
@@ -38,7 +39,6 @@ class Sum(NamedTuple):
 
 _toggle = bitwise(lambda ones, a, b: ones ^ (a & b))
 _carries = bitwise(lambda before, between, after: (before & ~between) | (between & ~after))
-_choose = bitwise(lambda by, a, b: b ^ (by & (a ^ b)))
 _toggle_unless = bitwise(lambda ones, a, b: ones ^ ~(a & b))
 _signed_carries = bitwise(lambda sign, before, after: (before & ~after) | ~(before ^ after | sign))
 
@@ -72,7 +72,7 @@ def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tup
     plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
     if_set, if_clear = minus | (minus >> 8 ^ 0x00FF00FF), plus << 8 | (plus ^ 0x00FF00FF)
     total = total + halves.dot(before, halves.popcounts(row[1] & column[1]))
-    step = halves.add(halves.popcounts(_choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
+    step = halves.add(halves.popcounts(choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
     return halves.add(before, step), total
 
 

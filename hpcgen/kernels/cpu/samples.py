@@ -5,32 +5,44 @@ import numpy as np
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.product import transpose_bits
-from hpcgen.kernels.cpu.vector import load, store
+from hpcgen.kernels.cpu.vector import choose, load, store, words
 
-_new_square = stack_array(np.uint32, 32, LANES)
+_new_squares = stack_array(np.uint32, LANES, 33, LANES)  # the spare row spreads them over the cache
+_SHIFTS = np.arange(0, 32, 2, dtype=np.uint32)
 
 
 @jit
 def transpose_calls(bed: np.ndarray, planes: np.ndarray) -> None:
     """bed is uint32 (markers, words), and planes (4, 16 * words, markers / 32); see Strip."""
-    square = _new_square()
+    squares = _new_squares()
     for start in range(0, planes.shape[2], LANES):
-        markers = bed[32 * start : 32 * (start + LANES)]
-        for word in range(bed.shape[1]):
-            for lane in range(LANES):
-                for bit in range(32):
-                    square[bit, lane] = markers[32 * lane + bit, np.uint64(word)]
-            transpose_bits(square)
-            for k in range(16):
-                low, high, sample = (
-                    load(square, (2 * k, 0)),
-                    load(square, (2 * k + 1, 0)),
-                    16 * word + k,
-                )
-                store(planes, (0, sample, start), ~(low ^ high))
-                store(planes, (1, sample, start), low & high)
-                store(planes, (2, sample, start), high & ~low)
-                store(planes, (3, sample, start), high | ~low)
+        for first in range(0, bed.shape[1], LANES):
+            n_words = min(LANES, bed.shape[1] - first)
+            for marker in range(32 * LANES):
+                line = bed[32 * start + marker, first:]
+                for word in range(LANES):
+                    squares[word, marker & 31, marker >> 5] = line[
+                        np.uint64(min(word, n_words - 1))
+                    ]
+            for word in range(n_words):
+                _split_square(squares[word], planes, 16 * (first + word), start)
+
+
+@jit
+def _split_square(square: np.ndarray, planes: np.ndarray, sample: int, start: int) -> None:
+    transpose_bits(square)
+    for k in range(16):
+        low, high = load(square, (2 * k, 0)), load(square, (2 * k + 1, 0))
+        store(planes, (0, sample + k, start), ~(low ^ high))
+        store(planes, (1, sample + k, start), low & high)
+        store(planes, (2, sample + k, start), high & ~low)
+        store(planes, (3, sample + k, start), high | ~low)
+
+
+@jit
+def interleave(low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(out)):
+        out[at] = np.uint64(low[at]) | np.uint64(high[at]) << np.uint64(32)
 
 
 @jit
@@ -68,3 +80,19 @@ def decode(bed: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
         for at in range(len(calls)):
             for k in range(4):
                 row[4 * at + k] = own[calls[at] >> 2 * k & 3]
+
+
+@jit
+def decode_words(bed: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Likewise, and four times as fast, with all three seen as uint32."""
+    for marker in range(len(out)):
+        two, one, none = (
+            words(values[marker, 0]),
+            words(values[marker, 2]),
+            words(values[marker, 3]),
+        )
+        calls, row = bed[marker], out[marker]
+        for at in range(len(calls)):
+            codes = words(calls[at]) >> load(_SHIFTS, (0,))
+            low, high = 0 - (codes & 1), 0 - (codes >> 1 & 1)
+            store(row, (LANES * at,), choose(high, choose(low, none, one), two & ~low))

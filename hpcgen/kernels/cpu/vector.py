@@ -278,6 +278,7 @@ def bitwise(function: Callable[[Any, Any, Any], Any]) -> Any:
     return lookup
 
 
+choose = bitwise(lambda by, a, b: b ^ (by & (a ^ b)))  # a where `by` is set, and b elsewhere
 _odd = bitwise(lambda a, b, c: a ^ (b ^ c))
 _carry = bitwise(lambda b, c, odd: (b & c) | ((b ^ c) & ~odd))
 

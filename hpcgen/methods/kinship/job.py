@@ -121,5 +121,8 @@ class Assembly:
             pairs = Pairs(own, down[band], across, self._margins, self._plan.n_markers)
             with np.errstate(all="ignore"):
                 values = self._estimator.values(kind, pairs)
-                out[band] = values if scale is None else values / scale
+                if scale is None:
+                    out[band] = values
+                else:
+                    np.divide(values, scale, out=out[band])
         return out

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from hpcgen.kernels import squares
 from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, MARKER_STEP, Strip
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Window
 
@@ -24,7 +25,7 @@ Coding = Callable[[np.ndarray], np.ndarray]  # from markers' genotype counts, ea
 
 MOST_MARKERS = 2 * ORDERED_BYTES  # that are counted at once
 REAL_MARKERS: dict[Any, int] = {
-    np.float32: 2048,
+    np.float32: 3072,
     np.float64: ORDERED_BYTES // 16,
 }  # likewise; these fix the rounding
 
@@ -154,12 +155,9 @@ class Tile:
         return self.multiplier.multiply(Sides(left, left, right), window)[0]
 
     def _finished(self, total: Sums) -> Sums:
-        total = {name: sums[: len(self.rows), : len(self.columns)] for name, sums in total.items()}
-        if self.rows != self.columns:
-            return total
-        is_upper = ~np.tri(len(self.rows), k=-1, dtype=bool)
-        mirrors = {name: total[{"H": "G", "G": "H"}.get(name, name)].T for name in total}
-        return {name: np.where(is_upper, sums, mirrors[name]) for name, sums in total.items()}
+        for name, sums in total.items() if self.rows == self.columns else ():
+            squares.mirror(total[{"H": "G", "G": "H"}.get(name, name)], sums)
+        return {name: sums[: len(self.rows), : len(self.columns)] for name, sums in total.items()}
 
 
 def _a_last(names: set[str]) -> list[str]:

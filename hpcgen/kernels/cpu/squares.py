@@ -1,0 +1,35 @@
+"""The kernels of kernels/squares.py."""
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit
+
+_BLOCK = 16
+_RUN = 256  # words whose weighted sum fits in 32 bits
+
+
+@jit
+def transpose(source: np.ndarray, out: np.ndarray, only_lower: int) -> None:
+    """Block by block, so that both arrays are met a cache line at a time."""
+    n_rows, n_columns = out.shape
+    for top in range(0, n_rows, _BLOCK):
+        for left in range(0, top + 1 if only_lower else n_columns, _BLOCK):
+            for i in range(top, min(top + _BLOCK, n_rows)):
+                row = out[i]
+                for j in range(left, min(left + _BLOCK, i if only_lower else n_columns)):
+                    row[np.uint64(j)] = source[np.uint64(j), i]
+
+
+@jit
+def fletcher32(words: np.ndarray) -> int:
+    """words is uint16."""
+    plain = weighted = 0
+    for start in range(0, len(words), _RUN):
+        run, own, own_weighted = words[start : start + _RUN], np.uint32(0), np.uint32(0)
+        for at in range(len(run)):
+            word = np.uint32(run[at] >> 8 | (run[at] & 255) << 8)
+            own = np.uint32(own + word)
+            own_weighted = np.uint32(own_weighted + np.uint32(word * np.uint32(len(run) - at)))
+        weighted += len(run) * plain + own_weighted
+        plain += own
+    return ((weighted - 1) % 65535 + 1) << 16 | (plain - 1) % 65535 + 1 if plain else 0
