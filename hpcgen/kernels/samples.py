@@ -35,9 +35,10 @@ class Strip:
     @classmethod
     def from_bed(cls, bed: np.ndarray) -> "Strip":
         """bed is uint8 (markers, bytes): whole steps of markers, and whole GROUPs of samples."""
-        planes = aligned((4, 4 * bed.shape[1], len(bed) // 32))
-        _kernel("transpose_calls")(bed.view(np.uint32), planes)
-        return cls(planes)
+        wide = bed if bed.shape[1] >= 64 else np.pad(bed, [(0, 0), (0, 64 - bed.shape[1])])
+        planes = aligned((4, 4 * wide.shape[1], len(bed) // 32))
+        _kernel("transpose_calls")(wide.view(np.uint32), planes)
+        return cls(np.ascontiguousarray(planes[:, : 4 * bed.shape[1]]))
 
     def bits(self, plane: int) -> np.ndarray:
         return self.planes[plane][None]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -80,7 +81,7 @@ class Computation:
     n_threads: int
     stopper: Stopper
     quiet: bool
-    _has_saved: bool = field(default=False, init=False)
+    _has_result: bool = field(default=False, init=False)
 
     def run(self, compute: Callable[[int, Callable[[], None]], Arrays]) -> None:
         """Do the tasks that the parts lack, or raise on every rank.
@@ -96,12 +97,16 @@ class Computation:
             ranges.union(range(t, t + 1) for t in done), range(len(self.sizes))
         )
 
+        cores = threading.Semaphore(self.n_threads)  # one more thread may wait for the disk
+
         def work(task: int) -> int:
             try:
-                self.store.write(task, compute(task, self._check))
+                with cores:
+                    arrays = compute(task, self._check)
+                    self._has_result = True
             except _GivenUp:
                 return 0
-            self._has_saved = True
+            self.store.write(task, arrays)
             return self.sizes[task]
 
         def finish(failure: HpcgenError | None) -> None:
@@ -109,7 +114,9 @@ class Computation:
                 raise failure
 
         with Progress("tests", total, self.quiet or not comm.is_root, n_done) as progress:
-            failure = Pool(comm, self.n_threads, self.stopper, Cutoff(0), progress).run(todo, work)
+            failure = Pool(comm, self.n_threads + 1, self.stopper, Cutoff(0), progress).run(
+                todo, work
+            )
         comm.everywhere(lambda: finish(failure))
         reason = next(filter(None, comm.gather(self.stopper.reason())), None)
         message = (
@@ -121,5 +128,5 @@ class Computation:
     def _check(self) -> None:
         """A time limit lets a rank finish one task, so that running again and again does finish."""
         reason = self.stopper.reason()
-        if reason and (self._has_saved or reason != "--time-limit"):
+        if reason and (self._has_result or reason != "--time-limit"):
             raise _GivenUp

@@ -26,6 +26,10 @@ def test_real_values_match_it_too(tmp_path, n_samples, n_markers, seed):
     check_reals(CPU, tmp_path, n_samples, n_markers, seed)
 
 
+def test_strips_of_several_vectors_of_samples():
+    check_calls(CPU, 1100, 25, seed=0, missing=0.1, kinds=KINDS)
+
+
 def test_sums_pass_32_bits():
     half = 100_000
     copies = np.repeat([[2, 2, 0], [1, 1, 1]], half, axis=0)

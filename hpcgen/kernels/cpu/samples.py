@@ -5,27 +5,38 @@ import numpy as np
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.product import transpose_bits
-from hpcgen.kernels.cpu.vector import choose, load, store, words
+from hpcgen.kernels.cpu.vector import choose, load, store, words, zip_lanes
 
 _new_squares = stack_array(np.uint32, LANES, 33, LANES)  # the spare row spreads them over the cache
+_new_lines = stack_array(np.uint32, LANES, LANES)
 _SHIFTS = np.arange(0, 32, 2, dtype=np.uint32)
 
 
 @jit
 def transpose_calls(bed: np.ndarray, planes: np.ndarray) -> None:
-    """bed is uint32 (markers, words), and planes (4, 16 * words, markers / 32); see Strip."""
-    squares = _new_squares()
+    """bed is uint32 (markers, words >= LANES), and planes (4, 16 * words, markers / 32)."""
+    squares, lines, zipped = _new_squares(), _new_lines(), _new_lines()
     for start in range(0, planes.shape[2], LANES):
-        for first in range(0, bed.shape[1], LANES):
-            n_words = min(LANES, bed.shape[1] - first)
-            for marker in range(32 * LANES):
-                line = bed[32 * start + marker, first:]
+        for at in range(0, bed.shape[1], LANES):
+            first = min(at, bed.shape[1] - LANES)
+            for bit in range(32):
+                for lane in range(LANES):
+                    store(lines, (lane, 0), load(bed, (32 * (start + lane) + bit, first)))
+                for _ in range(2):  # four shuffles transpose the words
+                    _shuffle(lines, zipped)
+                    _shuffle(zipped, lines)
                 for word in range(LANES):
-                    squares[word, marker & 31, marker >> 5] = line[
-                        np.uint64(min(word, n_words - 1))
-                    ]
-            for word in range(n_words):
+                    store(squares, (word, bit, 0), load(lines, (word, 0)))
+            for word in range(LANES):
                 _split_square(squares[word], planes, 16 * (first + word), start)
+
+
+@jit
+def _shuffle(lines: np.ndarray, out: np.ndarray) -> None:
+    for i in range(LANES // 2):
+        low, high = zip_lanes(load(lines, (i, 0)), load(lines, (i + LANES // 2, 0)))
+        store(out, (2 * i, 0), low)
+        store(out, (2 * i + 1, 0), high)
 
 
 @jit

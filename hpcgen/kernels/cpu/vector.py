@@ -290,6 +290,19 @@ def full_adder(total: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
     return odd, _carry(left, right, odd)
 
 
+@intrinsic
+def zip_lanes(typing_context: Any, left: Any, right: Any) -> Any:
+    """The lanes of two vectors in turn, as two vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = ir.VectorType(cgutils.int32_t, LANES)
+        picks = ([half + k // 2 + k % 2 * LANES for k in range(LANES)] for half in (0, LANES // 2))
+        halves = [builder.shuffle_vector(*values, places(own)) for own in picks]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(left, 2)(left, right), generate
+
+
 # Scalar bit counts, of a 64-bit word.
 popcount = _unary(lambda _: types.int64, lambda context, builder, value, *_: builder.ctpop(value))
 lowest_bit = _unary(

@@ -61,7 +61,7 @@ class KinshipJob:
         small = {_DIAGONAL + name: own.diagonal() for name, own in sums.items() if rows == columns}
         if recipe.own and rows == columns:
             small[_DIAGONAL + "own"] = tile.own_sums(span, recipe.own)
-        if "A" in recipe.counted:
+        if recipe.counted == {"A"}:  # which may be for centring
             small |= {
                 _DOWN: sums["A"].sum(axis=0, dtype=np.int64),
                 _ACROSS: sums["A"].sum(axis=1, dtype=np.int64),
