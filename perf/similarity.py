@@ -96,7 +96,7 @@ def two_ranks() -> None:
     )
     apart, ring = np.median([[seconds(*jobs) for jobs in launches] for _ in range(3)], axis=0)
     figure = f"{apart / ring / 2:.0%} ({ring:.1f} s against {apart:.1f})"
-    report("A ring of two, against two runs side by side", figure, "floor 90%, goal 97%")
+    report("A ring of two, against two separate runs", figure, "floor 90%, goal 97%")
     report("  waiting for messages", f"{summary('ours')['waiting_share']:.1%} of the time")
     fields = seconds((search(*given, "--grid", "1,2,1", ranks=2), CORES[:2]))
     report("Two ranks along the fields", f"{apart / fields / 2:.0%}")
@@ -104,9 +104,9 @@ def two_ranks() -> None:
 
 def pruning() -> None:
     given = "--bfile", unpack_mouse(), "--chr", "1-4", "--metric", "ccc", "--way", 3
-    on_one_core(search(*genotypes(100), "--way", 3, "--threshold", 0.3))
-    whole = on_one_core(search(*given, "--threshold", 0.5, "--no-prune"))
-    for selection in ("--threshold", 0.5), ("--threshold", 0.45), ("--top", 1000):
+    on_one_core(search(*genotypes(100), "--way", 3, "--threshold", 0.2))
+    whole = on_one_core(search(*given, "--threshold", 0.45, "--no-prune"))
+    for selection in ("--threshold", 0.45), ("--top", 1000):
         pruned, facts = on_one_core(search(*given, *selection)), summary("ours")
         figure = f"{whole / pruned:.1f}x ({pruned:.1f} s against {whole:.1f}); "
         figure += f"{facts['pruned_share']:.2%} skipped, {facts['n_results']:,} rows"

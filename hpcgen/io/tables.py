@@ -42,6 +42,8 @@ class Table:
                     if len(cells) < self.width
                     else "Put quotes around any value that holds the separator."
                 )
+                if number == 1 and len(cells) < self.width:
+                    cure = "Remove any lines above the table, or write NA for a missing value."
                 raise InputError(
                     f"{self.path}, line {number} has {len(cells)} fields where {self.width} "
                     f"are expected. {cure}"

@@ -51,11 +51,16 @@ def _add_common_bits(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tup
     return after, twos + popcounts(_carries(ones, between, after))
 
 
-@jit
-def _add_signs(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
-    """The words are as in kernels/vectors.py. One more than a product is 0, 1 or 2: two bits."""
-    after = _toggle_unless(ones, row[0], column[0])
-    return after, twos + popcounts(_signed_carries(row[1] ^ column[1], ones, after))
+def signs(sign: Callable) -> Sum:
+    """The words are as in kernels/vectors.py. sign(row's, column's) says which products are -1."""
+
+    @jit
+    def step(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+        """One more than a product is 0, 1 or 2: two bits, for a carry-save adder."""
+        after = _toggle_unless(ones, row[0], column[0])
+        return after, twos + popcounts(_signed_carries(sign(row[1], column[1]), ones, after))
+
+    return Sum(np.uint32, words, step, _signed_count)
 
 
 @jit
@@ -89,7 +94,6 @@ _low = jit(lambda low, high, n_steps: low)
 _high = jit(lambda low, high, n_steps: high)
 
 AND_POPCOUNT = Sum(np.uint32, words, _add_common_bits, _count)
-SIGNS = Sum(np.uint32, words, _add_signs, _signed_count)
 MINIMA = Sum(np.float32, floats, _add_minima, _low)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low)
 ORDER = Sum(np.uint32, words, _add_in_order, _high)

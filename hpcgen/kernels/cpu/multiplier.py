@@ -55,14 +55,13 @@ class CpuMultiplier:
         n_padded = -(-n_rows // DENSE_TILE) * DENSE_TILE
         sums = self._space((n_products, n_padded, len(window.groups), LANES), rows.dtype)
         sums.fill(0)
-        planes, product = range(window.n_planes), _kernel(f"product_{sides.rows.step}")
-        pivots = (
-            sides.pivots.terms[: len(planes), window.pivot]
-            if window.pivot != NO_PIVOT
-            else rows[0, :1]
-        )
-        for out, (a, pivot, b) in zip(sums, itertools.product(planes, pivots, planes), strict=True):
-            product(rows[a], pivot, sides.columns.columns(b), window, out)
+        planes, has_pivot = range(window.n_planes), window.pivot != NO_PIVOT
+        choices = itertools.product(planes, planes if has_pivot else [0], planes)
+        for out, (a, j, b) in zip(sums, choices, strict=True):
+            step = sides.rows.step  # but plane 1 has no sign, which spares an instruction
+            step = "signed_rows" if b else "signed_columns" if a and j == has_pivot else step
+            pivot = sides.pivots.terms[j, max(window.pivot, 0)]
+            _kernel(f"product_{step}")(rows[a], pivot, sides.columns.columns(b), window, out)
         return sums.view(sum_type(rows.dtype)).reshape(n_products, n_padded, n_columns)
 
     def screen(

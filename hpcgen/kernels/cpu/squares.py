@@ -30,6 +30,6 @@ def fletcher32(words: np.ndarray) -> int:
             word = np.uint32(run[at] >> 8 | (run[at] & 255) << 8)
             own = np.uint32(own + word)
             own_weighted = np.uint32(own_weighted + np.uint32(word * np.uint32(len(run) - at)))
-        weighted += len(run) * plain + own_weighted
-        plain += own
+        weighted += len(run) * plain + int(own_weighted)
+        plain += int(own)
     return ((weighted - 1) % 65535 + 1) << 16 | (plain - 1) % 65535 + 1 if plain else 0

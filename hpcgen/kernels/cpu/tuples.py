@@ -60,7 +60,9 @@ def _product(kind: dense.Sum, fold: Any = _unfolded, chunk: int = DENSE_CHUNK) -
     return product
 
 
-product_uint32 = _product(dense.SIGNS, _fold_signs)
+product_uint32 = _product(dense.signs(jit(lambda row, column: row ^ column)), _fold_signs)
+product_signed_rows = _product(dense.signs(jit(lambda row, column: row)), _fold_signs)
+product_signed_columns = _product(dense.signs(jit(lambda row, column: column)), _fold_signs)
 product_float32 = _product(dense.MINIMA, minimum)
 product_float64 = _product(dense.DOUBLE_MINIMA, minimum)
 product_bits = _product(dense.AND_POPCOUNT)

@@ -1,0 +1,1 @@
+"""The hyper-ensemble of parSMURF: forests grown on rebalanced parts of imbalanced data."""

@@ -1,0 +1,49 @@
+"""What similarity and kinship stored in format version 1. tests/data/v1 must never change."""
+
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+from hpcgen.io import kinship
+from tests.support import DATA, run, same_bytes
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    shutil.copytree(DATA / "v1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def resumed_and_fresh(arguments, out):
+    resumed = run(*arguments.split(), "--h5", "small.h5", "--out", out)
+    assert "Resuming" in resumed.stdout
+    assert not resumed.stderr
+    run(*arguments.split(), "--h5", "small.h5", "--out", "fresh")
+
+
+def test_an_unfinished_ring(stored):
+    resumed_and_fresh("similarity --metric ccc --way 3 --top 20", "ring")
+    assert same_bytes("ring", "fresh")
+
+
+def test_phases(stored):
+    run("gather", "phase1", "phase2", "--out", "x")
+    run("similarity", "--h5", "small.h5", "--metric", "ccc", "--top", 20, "--out", "fresh")
+    assert same_bytes("x", "fresh")
+
+
+def test_unfinished_tiles(stored):
+    resumed_and_fresh("kinship --kinds a,ad", "tiles")
+    with h5py.File("tiles.h5") as found, h5py.File("fresh.h5") as expected:
+        np.testing.assert_array_equal(found["kinship/ad"], expected["kinship/ad"])
+
+
+def test_a_kinship(stored):
+    run("kinship", "--h5", "small.h5", "--out", "fresh")
+    with kinship.FORMAT.open(stored / "kinship.h5") as found, h5py.File("fresh.h5") as expected:
+        np.testing.assert_allclose(found["kinship/a"], expected["kinship/a"], 0, 2e-6)
+        for name in ("n_called", "samples/iid"):
+            np.testing.assert_array_equal(found[name], expected[name])

@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from hpcgen import HyperSMURFClassifier
+from hpcgen.kernels import trees
+from hpcgen.methods.smurf import ensemble
+from tests.support import SHARED, needs_shared
+
+
+def imbalanced(n_rows, seed, n_features=8, share=0.05):
+    random = np.random.default_rng(seed)
+    y, x = random.random(n_rows) < share, random.normal(size=(n_rows, n_features))
+    x[y, :4] += 1
+    return np.float32(x), y
+
+
+def impurity(y, goes_left):
+    return sum(side.sum() * (1 - side.mean()) for side in (y[goes_left], y[~goes_left]))
+
+
+@given(st.sampled_from([1, 11, 60, 200]), st.sampled_from([1, 50]), st.integers(0, 999))
+def test_every_split_is_as_pure_as_scikit_learns(n_rows, levels, seed):
+    x, y = imbalanced(n_rows, seed, 5, share=0.4)
+    x, draws = np.round(x * levels), np.random.default_rng(seed).poisson(1, n_rows)
+    draws[0] += 1
+    tree = trees.grow(trees.Ranked.of(x, y, x[0]), draws, 5, seed)
+
+    def check(node, rows):
+        feature, value = tree.feature[node], tree.value[node]
+        if len(rows) <= 10 or len(set(y[rows])) == 1 or not np.ptp(x[rows], axis=0).any():
+            assert (feature, value) == (trees.LEAF, np.float32(y[rows].mean()))
+            assert (trees.total_scores(tree, x[rows]) == value).all()
+            return
+        stump, left = (
+            DecisionTreeClassifier(max_depth=1).fit(x[rows], y[rows]),
+            x[rows, feature] <= value,
+        )
+        assert impurity(y[rows], left) == pytest.approx(
+            impurity(y[rows], stump.apply(x[rows]) == 1)
+        )
+        assert value == (x[rows[left], feature].max() + x[rows[~left], feature].min()) / 2
+        check(node + 1, rows[left])
+        check(node + tree.right[node], rows[~left])
+
+    check(0, np.repeat(np.arange(n_rows), draws))
+
+
+def test_scores_are_those_of_a_walk_and_missing_is_the_stand_in():
+    x, y = imbalanced(5000, seed=0, share=0.3)
+    ranked, draws = trees.Ranked.of(x, y, x[0]), [np.arange(5000) < n for n in (5000, 3, 900)]
+    forest = [trees.grow(ranked, own, 2, seed) for seed, own in enumerate(draws)]
+    gaps = np.random.default_rng(0).random(x.shape) < 0.2
+
+    def walk(tree, row, node=0):
+        while tree.feature[node] != trees.LEAF:
+            node += 1 if row[tree.feature[node]] <= tree.value[node] else tree.right[node]
+        return float(tree.value[node])
+
+    expected = [sum(walk(tree, row) for tree in forest) for row in np.where(gaps, x[0], x)]
+    assert (
+        trees.total_scores(trees.Tree.join(forest), np.where(gaps, np.nan, x)).tolist() == expected
+    )
+
+
+def test_neighbouring_floats_are_told_apart():
+    x = np.float32(1) + np.repeat([[1], [2]], 6, axis=0) * np.finfo(np.float32).eps
+    x, y = np.float32(x), np.arange(12) >= 6
+    tree = trees.grow(trees.Ranked.of(x, y, x[0]), np.ones(12), 1, 0)
+    assert trees.total_scores(tree, x).tolist() == y.tolist()
+
+
+def test_new_rows_lie_towards_true_neighbours_whatever_the_units():
+    x = imbalanced(1500, seed=0)[0] * np.float32([1e6, 1, 1, 1, 1e-3, 1, 1, 1])
+    nearest = ensemble.Positives.of(x, 3).neighbours
+    expected = NearestNeighbors(n_neighbors=3).fit(scale(np.float64(x))).kneighbors()[1]
+    np.testing.assert_array_equal(nearest, expected)
+    new = ensemble.oversample(x, nearest, 2, np.random.default_rng(0)).reshape(1500, 2, 1, -1)
+    is_between = (new - x[:, None, None]) * (new - x[nearest][:, None]) <= 0
+    assert is_between.all(axis=3).any(axis=2).all()
+
+
+@pytest.mark.parametrize(("ratio", "sizes"), [(0, {142, 143}), (2, {60}), (9, {142, 143})])
+def test_parts_share_no_negative(ratio, sizes):
+    parts = ensemble.choose_negatives(1000, 10, ensemble.Settings(parts=7, ratio=ratio), (1,))
+    assert (len(parts), set(map(len, parts))) == (7, sizes)
+    assert len(np.unique(np.concatenate(parts))) == sum(map(len, parts))
+
+
+@parametrize_with_checks([HyperSMURFClassifier(parts=3)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline_and_a_search_it_finds_signal_but_none_in_shuffled_labels():
+    x, y = imbalanced(4000, seed=0)
+    pipeline = make_pipeline(StandardScaler(), HyperSMURFClassifier(parts=4, random_state=0))
+    search = GridSearchCV(pipeline, {"hypersmurfclassifier__fp": [0, 2]}, scoring="roc_auc")
+    assert search.fit(x, y).best_score_ > 0.87  # the best possible is 0.92
+    assert abs(search.fit(x, np.random.default_rng(0).permutation(y)).best_score_ - 0.5) < 0.06
+
+
+def test_only_the_seed_matters_and_either_class_may_be_the_rare_one():
+    x, y = imbalanced(3000, seed=0)
+
+    def scores(labels, **options):
+        return HyperSMURFClassifier(parts=5, **options).fit(x, labels).predict_proba(x)
+
+    expected = scores(y, random_state=1)
+    np.testing.assert_array_equal(scores(~y, random_state=1, n_jobs=3)[:, ::-1], expected)
+    assert not np.array_equal(scores(y, random_state=2), expected)
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("settings", "auroc", "precision"),
+    [({"parts": 10}, 0.775, 0.329), ({"parts": 2, "fp": 1, "trees": 100, "mtry": 6}, 0.801, 0.416)],
+)
+def test_as_accurate_as_parsmurf_on_ncboost(settings, auroc, precision):
+    table = pd.read_csv(SHARED / "smurf/data/ncboost2.tsv.gz", sep="\t")
+    x, y, folds = table.iloc[:, 5:], table["label"], PredefinedSplit(table["fold"])
+    models = (HyperSMURFClassifier(**settings, random_state=seed) for seed in range(1, 6))
+    runs = [cross_val_predict(own, x, y, cv=folds, method="predict_proba")[:, 1] for own in models]
+    found = [
+        np.mean([metric(y, own) for own in runs])
+        for metric in (roc_auc_score, average_precision_score)
+    ]
+    assert (np.array(found) > [auroc - 0.01, precision - 0.02]).all()
