@@ -91,7 +91,7 @@ def _settled(request: Relatedness, given: StudyInput, is_matrix: bool) -> Relate
     if needs_w and not request.dominance_matrix:
         raise UsageError(
             f"The kind {min(needs_w)} needs --dominance-matrix, since --matrix is KMC's Z. "
-            "For a matrix of genotypes 0, 1 and 2, there is --estimator vanraden."
+            "For genotypes 0, 1 and 2 under the samples' names, there is --estimator vanraden."
         )
     if request.as_given and given.filters != Filters():
         raise UsageError("KMC's Z and W are used as given, so no filter applies. Leave it out.")

@@ -6,19 +6,20 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hpcgen.analyses.inputs import Conversion, Input, Reading, open_matrix
-from hpcgen.analyses.kinship_markers import CalledMarkers, RealMarkers, Runs, Seen
+from hpcgen.analyses.kinship_markers import CalledMarkers, Inspection, RealMarkers, Runs
 from hpcgen.analyses.options import Filters, Relatedness, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, hdf5, matrices
+from hpcgen.io import codes, genotypes, hdf5, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, Calls, Roster, Samples, Variants
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Values
@@ -30,6 +31,7 @@ from hpcgen.units import counted
 log = logging.getLogger(__name__)
 
 _NAMED = 5  # samples in a message
+_DELETE_COLUMNS = "Z and W are both 0 there throughout: delete such columns."
 _LARGEST_VALUE = 1e60  # whose fourth power, times pairs of markers, float64 still holds
 
 
@@ -43,7 +45,7 @@ class Catalogue:
     n_markers: int
     facts: dict[str, object]
     digest: str = ""
-    homozygous: np.ndarray | None = None  # as in Seen, of all markers
+    homozygous: np.ndarray | None = None  # the places of the samples with no heterozygous call
 
     def fingerprints(self) -> dict[str, str]:
         calls = self.markers if isinstance(self.markers, CalledMarkers) else None
@@ -60,15 +62,16 @@ class Catalogue:
         some = ", ".join(map(quoted, self.samples.iid[places[:_NAMED]].tolist()))
         return f"{counted(len(places), 'sample')} ({some}{', ...' * (len(places) > _NAMED)})"
 
-    def conclude_calls(self, seen: list[Seen], digest: str) -> Totals:
-        common = partial(reduce, partial(np.intersect1d, assume_unique=True))
-        self.digest, self.homozygous = digest, common([own.homozygous for own in seen])
-        if len(uncalled := common([own.uncalled for own in seen])):
-            raise InputError(
-                f"{self.path} has no call for {self.name(uncalled)}. Leave such samples out, with "
-                "--mind or --remove."
-            )
-        return Totals(*map(math.fsum, zip(*(own.totals for own in seen), strict=True)))
+    def conclude_calls(
+        self, slabs: list[Totals], digest: str, seen: list[np.ndarray], cure: str
+    ) -> Totals:
+        """seen has each rank's Inspection.seen."""
+        assert isinstance(self.markers, CalledMarkers)
+        uncalled, self.homozygous = map(self.markers.lacking, np.bitwise_or.reduce(seen))
+        if len(uncalled):
+            raise InputError(f"{self.path} has no call for {self.name(uncalled)}. {cure}")
+        self.digest = digest
+        return Totals(*map(math.fsum, zip(*slabs, strict=True)))
 
     def conclude_values(
         self, name: str, seen: list[tuple[int, float]], digest: str, path: Path
@@ -76,7 +79,13 @@ class Catalogue:
         self.digest += digest
         if n_missing := sum(n for n, _ in seen):
             log.warning("%s lacks %s, taken as 0.", path, counted(n_missing, "value"))
-        if (largest := max(size for _, size in seen)) > _LARGEST_VALUE:
+        if not (largest := max(size for _, size in seen)):
+            raise InputError(f"{path} is 0 throughout, so its kinds are undefined. Leave them out.")
+        if largest == 2 and name == "z":
+            log.warning(
+                f"{path} is used as KMC's Z. For genotypes 0, 1 and 2, add --estimator gcta."
+            )
+        if largest > _LARGEST_VALUE:
             raise InputError(f"{path} has a value of size {largest:g}. Rescale {name.upper()}.")
 
 
@@ -99,8 +108,16 @@ def load_markers(
         catalogue = sieve.derive(_Autosomes.catalogue)
     markers, n_markers = catalogue.share(lambda own: (own.markers, own.n_markers))
     if isinstance(markers, CalledMarkers):
-        seen = survey.look(markers.source, markers.kept, markers.inspect)
-        return markers, catalogue.share(Catalogue.conclude_calls, *seen), catalogue
+        slabs, digest = survey.look(markers.source, markers.kept, (own := Inspection(markers)).look)
+        cure = (
+            _DELETE_COLUMNS
+            if request.as_given
+            else "Leave such samples out, with --mind or --remove."
+        )
+        totals = catalogue.share(
+            Catalogue.conclude_calls, slabs, digest, comm.gather(own.seen), cure
+        )
+        return markers, totals, catalogue
     for name, matrix in markers.matrices.items():
         everything = Runs.of(np.array([0]), np.array([n_markers]))
         sizes, digest = survey.look(matrix, everything, partial(_inspect_values, matrix))
@@ -127,9 +144,9 @@ class _Autosomes(Sieve):
         self.choose_variants()
         why = f"for being on X, Y or MT ({self.chromosomes.rule})"
         self.variants.lengths = self.genotypes.run_lengths
-        self.variants.drop(
-            "not_autosomal", why, self._on("X", "Y", "MT"), "Kinship is of autosomes."
-        )
+        if not (goes := self._on("X", "Y", "MT")).any():
+            return
+        self.variants.drop("not_autosomal", why, goes, "Kinship is of autosomes.")
 
     def catalogue(self) -> Catalogue:
         numbers, lengths = self.variants.numbers, self.genotypes.run_lengths
@@ -153,7 +170,9 @@ class _NotGenotypes(Exception):
 
 def _from_matrices(session: Session, paths: dict[str, Path]) -> Catalogue:
     """Z and W that code genotypes are stored as such, and so are counted exactly."""
-    files = list(paths.values())
+    for path in (files := list(paths.values())):
+        with text.reading(path):
+            path.stat()
     conversion = Conversion(session, "genotypes.h5", "matrix", files, keep=True)
     try:
         if not all(map(Path.is_file, files)):  # a pipe cannot be read again
@@ -188,13 +207,19 @@ def _store_as_genotypes(session: Session, files: list[Path], conversion: Convers
     length = genotypes.batch_rows(opened[0].n_columns) // 4 + 1
 
     def batches() -> Iterator[Batch]:
+        names = [hashlib.sha256() for _ in opened]
         with reading.watching():
-            for z, *others in itertools.zip_longest(*(_even_blocks(own, length) for own in opened)):
+            for z, *others in itertools.zip_longest(
+                *map(partial(_even_blocks, length), opened, names)
+            ):
                 blank = np.full(len(copies := _copies(z, others)), "0", TEXT)
                 yield Batch(
                     Variants(blank, np.zeros(len(blank), np.int64), *[blank] * 3),
                     codes.encode(copies),
                 )
+
+        if len({own.digest() for own in names} - {hashlib.sha256().digest()}) > 1:
+            raise _NotGenotypes
 
     stream = batches()
     first, path = next(stream), conversion.begin()
@@ -203,9 +228,11 @@ def _store_as_genotypes(session: Session, files: list[Path], conversion: Convers
     return path
 
 
-def _even_blocks(matrix: matrices.Matrix, length: int) -> Iterator[np.ndarray]:
+def _even_blocks(length: int, matrix: matrices.Matrix, digest: Any) -> Iterator[np.ndarray]:
+    """The rows' names go into the digest."""
     rest = np.empty((0, matrix.n_columns))
-    for _, block in matrix.blocks:
+    for names, block in matrix.blocks:
+        digest.update("".join(f"{name}\n" for name in names or ()).encode())
         rest = np.concatenate([rest, block]) if len(rest) else block
         while len(rest) >= length:
             yield rest[:length]
@@ -242,6 +269,12 @@ def _from_reals(session: Session, paths: dict[str, Path]) -> Catalogue:
     if names and names[0] != names[-1]:
         raise InputError(
             f"{paths['z']} and {paths['w']} name their columns differently. Give both in one order."
+        )
+    ids = [table.row_names for table in tables.values() if table.row_names is not None]
+    for row in np.flatnonzero(ids[0] != ids[-1]) if ids else ():
+        raise InputError(
+            f"Row {row + 1:,} is {quoted(ids[0][row])} in {paths['z']}, but {quoted(ids[-1][row])} "
+            f"in {paths['w']}. Give both the same markers, in one order."
         )
     n_markers, n_samples = shapes["z"]
     samples, facts = (

@@ -1,8 +1,8 @@
 """What every rank needs to read the markers of hpcgen kinship, whatever their number."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -42,12 +42,20 @@ class Runs:
         return places + self.shifts[np.searchsorted(self.ends, places, side="right")]
 
 
-class Seen(NamedTuple):
-    """In a slab of markers."""
+class Inspection:
+    """One rank's part of the pass over the calls. Its threads share it."""
 
-    totals: Totals
-    uncalled: np.ndarray  # places of the samples with no call
-    homozygous: np.ndarray  # and of those with no heterozygous one
+    def __init__(self, markers: "CalledMarkers") -> None:
+        self._markers, self._lock = markers, threading.Lock()
+        self.seen = np.zeros((2, markers.source.row_bytes), np.uint8)  # a call; a heterozygous one
+
+    def look(self, rows: np.ndarray, _: np.ndarray) -> Totals:
+        """A sample's bit in `seen` is the lower one of its calls."""
+        high = rows >> 1
+        found = [np.bitwise_or.reduce(bits, axis=0) for bits in (high | ~rows, high & ~rows)]
+        with self._lock:
+            self.seen |= found
+        return Totals.of(packing.count_calls(rows, self._markers.classes))
 
 
 def _pieces(span: range, row_bytes: int) -> Iterator[tuple[slice, slice]]:
@@ -71,13 +79,9 @@ class CalledMarkers:
     samples: np.ndarray  # the file's numbers of those that are analysed
     classes: packing.Classes  # with those in class 0
 
-    def inspect(self, rows: np.ndarray, _: np.ndarray) -> Seen:
-        high, shifts = rows >> 1, 2 * (self.samples % 4)
-        states = (np.bitwise_or.reduce(bits, axis=0) for bits in (high | ~rows, high & ~rows))
-        uncalled, homozygous = (
-            np.flatnonzero(~own[self.samples // 4] >> shifts & 1) for own in states
-        )
-        return Seen(Totals.of(packing.count_calls(rows, self.classes)), uncalled, homozygous)
+    def lacking(self, seen: np.ndarray) -> np.ndarray:
+        """The places of the samples whose bit is clear in a row of Inspection.seen."""
+        return np.flatnonzero(~seen[self.samples // 4] >> 2 * (self.samples % 4) & 1)
 
     def calls(
         self, span: range, strips: list[range], n_rows: int, counts: np.ndarray | None = None

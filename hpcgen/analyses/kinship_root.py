@@ -208,7 +208,7 @@ class Root:
                 whole, kind, layout, draft(suffix), self.session.stopper.raise_if_interrupted
             )
         for suffix in listings:
-            kinship.write_samples(draft(suffix), self.catalogue.samples, suffix == ".king.id")
+            kinship.write_samples(draft(suffix), self.catalogue.samples, suffix)
         dropped = self.catalogue.facts.get("n_samples_dropped")
         if self.request.format == "gemma" and isinstance(dropped, dict) and any(dropped.values()):
             log.warning(

@@ -122,12 +122,11 @@ def _text(row: np.ndarray, separator: bytes) -> bytes:
     ).replace(b"\t", separator)
 
 
-def write_samples(path: Path, samples: Samples, has_header: bool) -> None:
-    """A sample with no family is its own, as PLINK 1.9 and GCTA need."""
-    families = np.where(samples.fid == "", samples.iid, samples.fid)
-    cells = (
-        tsv.inert(["_".join(text.split()) for text in own.tolist()])
-        for own in (families, samples.iid)
-    )
-    lines = ["#FID\tIID"] * has_header + list(map("\t".join, zip(*cells, strict=True)))
+def write_samples(path: Path, samples: Samples, suffix: str) -> None:
+    """A sample with no family is its own, as PLINK 1.9 and GCTA need. PLINK 2 gives it 0."""
+    is_king = suffix == ".king.id"
+    families = np.where(samples.fid == "", "0" if is_king else samples.iid, samples.fid)
+    cells = [["_".join(text.split()) for text in own.tolist()] for own in (families, samples.iid)]
+    rows = zip(*(map(tsv.inert, cells) if suffix.endswith(".csv.id") else cells), strict=True)
+    lines = ["#FID\tIID"] * is_king + list(map("\t".join, rows))
     path.write_text("\n".join([*lines, ""]), encoding="utf-8")

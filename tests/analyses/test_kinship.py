@@ -135,6 +135,14 @@ def test_what_is_undefined_is_refused(tmp_path, change, options, words):
     assert [path.name for path in tmp_path.glob("*x*")] == ["x.log"]
 
 
+def test_named_markers_must_be_in_one_order(tmp_path):
+    z = pd.DataFrame([[1, 0, -1], [1, 0, 1]], ["rs1", "rs2"], ["a", "b", "c"])
+    z.to_csv(tmp_path / "z")
+    (1 - abs(z))[::-1].to_csv(tmp_path / "w")
+    given = "--matrix", "z", "--dominance-matrix", "w", "--kinds", "ad", "--out", "x"
+    assert "Row 1 is 'rs1' in z, but 'rs2' in w" in refusal("kinship", *given, cwd=tmp_path)
+
+
 def test_a_pair_with_no_call_in_common_gets_zero_and_a_warning(tmp_path):
     copies, status = random_study(50, 9, seed=0)
     copies[:25, 0] = copies[25:, 1] = -1

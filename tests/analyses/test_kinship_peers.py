@@ -144,6 +144,33 @@ def test_plink_reads_ours(tmp_path, family):
     assert (tmp_path / "two.king.cutoff.out.id").read_text().split()[3:] in (["s1"], ["s90"])
 
 
+def test_plink_2_reads_king_for_samples_with_no_family(tmp_path, family):
+    peer(tmp_path, "plink2 --bfile s --export vcf id-paste=iid --out s")
+    run(
+        "kinship",
+        "--vcf",
+        "s.vcf",
+        "--estimator",
+        "king",
+        "--format",
+        "plink",
+        "--out",
+        "x",
+        cwd=tmp_path,
+    )
+    peer(tmp_path, "plink2 --vcf s.vcf --king-cutoff x 0.3 --out two")
+    assert (tmp_path / "two.king.cutoff.out.id").read_text().split()[1:] in (["s1"], ["s90"])
+
+
+def test_weighted_ibs_with_markers_that_have_one_allele_or_no_call(tmp_path):
+    copies, status = random_study(200, 30, seed=0, missing=0.05)
+    copies[0], copies[1] = np.minimum(copies[0], 0), -1
+    study = write_fileset(tmp_path / "s", copies, status)
+    peer(tmp_path, "plink1.9 --bfile s --distance ibs square --out p")
+    found = kinship(tmp_path / "x", "--bfile", study, "--estimator", "ibs-weighted")["a"]
+    np.testing.assert_allclose(found, np.loadtxt(tmp_path / "p.mibs"), 0, 2e-6)
+
+
 def test_gemma_reads_ours(tmp_path, family):
     run(
         "kinship",

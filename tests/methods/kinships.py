@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hpcgen.analyses.kinship_markers import CalledMarkers, RealMarkers, Runs
+from hpcgen.analyses.kinship_markers import CalledMarkers, Inspection, RealMarkers, Runs
 from hpcgen.analyses.options import KINDS
 from hpcgen.io.values import open_in_place
 from hpcgen.kernels import packing
@@ -60,7 +60,7 @@ def from_calls(device, copies, name, kinds, raw=False, **options):
     markers = CalledMarkers(
         source, Runs.of_numbers(np.arange(n_markers)), np.arange(n_samples), classes
     )
-    estimator = estimators.BY_NAME[name](n_samples, markers.inspect(bed, None).totals)
+    estimator = estimators.BY_NAME[name](n_samples, Inspection(markers).look(bed, None))
     return matrices(device, markers, estimator, kinds, raw, **options)
 
 

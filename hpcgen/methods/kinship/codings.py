@@ -53,6 +53,10 @@ def inbreeding(counts: np.ndarray) -> np.ndarray:
 
 
 def ibs_weight(counts: np.ndarray) -> np.ndarray:
-    """The root of PLINK's weight for a marker that a pair lacks, which is for any call."""
+    """The root of PLINK's weight for a marker that a pair lacks, which is for any call.
+
+    PLINK gives 1 to a marker with one allele, and takes p for 1/2 if there is no call.
+    """
     half = variance(counts) / 2
-    return np.sqrt(half * (1 - half)) * np.ones(3)
+    weight = np.where(half > 0, half * (1 - half), 1)
+    return np.sqrt(np.where(counts.any(axis=1, keepdims=True), weight, 3 / 16)) * np.ones(3)

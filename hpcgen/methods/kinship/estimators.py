@@ -21,6 +21,7 @@ class Totals(NamedTuple):
     n_varying: float = 0
     variance: float = 0  # of 2pq
     squared_variance: float = 0
+    ibs_weight: float = 0
 
     @classmethod
     def of(cls, counts: np.ndarray) -> "Totals":
@@ -32,6 +33,7 @@ class Totals(NamedTuple):
             n_varying,
             variance.sum(),
             (variance**2).sum(),
+            (codings.ibs_weight(counts)[:, 0] ** 2).sum(),
         )
         return cls(*map(float, sums))
 
@@ -222,8 +224,7 @@ class WeightedIbs(Ibs):
         )
 
     def values(self, kind: str, pairs: Pairs) -> np.ndarray:
-        weight = self.totals.variance / 2 - self.totals.squared_variance / 4
-        share = 1 if self.is_complete else pairs["U"] / weight
+        share = 1 if self.is_complete else pairs["U"] / self.totals.ibs_weight
         return 1 - self._distance(pairs) / (2 * pairs.n_markers * share)
 
 
