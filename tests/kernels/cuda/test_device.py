@@ -17,6 +17,7 @@ from tests.kernels.cuda import double
 from tests.kernels.cuda.launching import needs_compiler
 from tests.kernels.oracles import SCREENED, check_all_tables, null_tables, scored_hostile_tables
 from tests.methods.brute_force import check_linear_screen, check_search
+from tests.methods.kinships import check_calls
 from tests.support import ROOT, bed_rows, random_study
 
 only_the_double = pytest.mark.parametrize(
@@ -184,6 +185,7 @@ def test_every_wait_is_missed(new_device, monkeypatch, wait):
     monkeypatch.setattr(inspect.getmodule(device), "Lane", broken["Lane"])
     with pytest.raises((AssertionError, IndexError, GpuError)):
         check_shape(device, 33, 17, 2500)
+        check_calls(device, 5, 9, seed=0, missing=0, kinds=("a",))  # which fetches whole sums
 
 
 @only_the_double
