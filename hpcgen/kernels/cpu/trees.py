@@ -17,7 +17,7 @@ def _signed(index: np.uint64) -> int:
 
 @jit
 def _random(state: np.uint64) -> np.uint64:
-    """SplitMix64 (Steele et al. 2014)."""
+    """SplitMix64."""
     state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return state ^ state >> np.uint64(31)
