@@ -17,7 +17,6 @@ from hpcgen.methods.epistasis.plans import Plan
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.methods.epistasis.summaries import SummarisedSearch
-from hpcgen.runtime import resources
 from hpcgen.runtime.search import Search, measure_speed
 from hpcgen.runtime.selection import Cutoff
 
@@ -30,12 +29,7 @@ def epistasis(
     comm, session, source = launch.comm, Session(launch, options), given.genotypes
     inputs = *formats.files(source.format, source.path), *given.tables, request.set1, request.set2
     with session.claim(output_suffixes(request), list(filter(None, inputs))):
-        node = comm.node()
-        own_share = resources.default_threads(node)
-        n_cores, memory = (
-            options.threads or own_share,
-            options.memory or resources.default_memory(node),
-        )
+        node, n_cores, memory = session.resources()
         devices.check_wanted(comm, node, options.device)
         with session.timing("read"):
             study, catalogue = load_study(

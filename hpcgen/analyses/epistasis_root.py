@@ -15,8 +15,9 @@ from hpcgen.analyses.budget import Budget
 from hpcgen.analyses.epistasis_plink import PlinkOutput
 from hpcgen.analyses.epistasis_table import ResultTable
 from hpcgen.analyses.options import Request
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import LEAST_DISK, Session
 from hpcgen.analyses.study import Catalogue, Study
+from hpcgen.io import tsv
 from hpcgen.methods.epistasis.pilot import Pilot
 from hpcgen.methods.epistasis.plans import Plan, Scope
 from hpcgen.methods.epistasis.scoring import Scorer
@@ -29,8 +30,6 @@ log = logging.getLogger(__name__)
 _PLINK_KINDS = ("cc", "qt", "co")
 _NOUNS = {2: "pair", 3: "triple", 4: "quadruple"}
 _BYTES_PER_VARIANT = 48  # beside its names: its counts, number and flags, and their temporaries
-_LEAST_DISK = 2**17  # for the plan, a segment, the log and the summary
-_SECONDS_TO_WRITE_A_ROW = 2e-6
 
 
 def output_suffixes(request: Request) -> list[str]:
@@ -91,7 +90,7 @@ class Root:
         cached = 0 if self.scorer.device.memory else min(share.cache_bytes, columns)
         records = min(share.record_bytes, 4 * self._n_expected * self.scorer.record_type.itemsize)
         used = share.n_threads * share.thread_bytes + bytes_held(self.catalogue) + cached + records
-        seconds = self.scope.n_tests / speed + self._n_expected * _SECONDS_TO_WRITE_A_ROW
+        seconds = self.scope.n_tests / speed + self._n_expected * tsv.SECONDS_A_ROW
         size = format_size(self._n_expected * self._table.row_bytes)
         return {
             "Tests": f"{self.scope.n_tests:,} in {counted(plan.n_tasks, 'task')}",
@@ -125,8 +124,8 @@ class Root:
         parts = Parts.open(folder, identity, {"block": plan.block}, session.options.restart)
         if not resumes:  # an estimate must not stand between a user and work already done
             row_bytes = self._table.row_bytes + self.scorer.record_type.itemsize
-            needed = _LEAST_DISK + self._n_expected * row_bytes * (1 + self.request.plink_output)
-            cure = "Keep fewer rows with --p-max or --top. " if needed > 2 * _LEAST_DISK else ""
+            needed = LEAST_DISK + self._n_expected * row_bytes * (1 + self.request.plink_output)
+            cure = "Keep fewer rows with --p-max or --top. " if needed > 2 * LEAST_DISK else ""
             try:
                 session.require_space(needed, cure)
             except storage.StorageError:

@@ -20,7 +20,6 @@ from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.kinship import estimators, trial
 from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
 from hpcgen.methods.kinship.plans import Plan
-from hpcgen.runtime import resources
 from hpcgen.runtime.arrays import ArrayStore, Computation
 from hpcgen.units import MIB, format_size
 
@@ -38,10 +37,7 @@ def kinship(
     )
     inputs = *formats.files(source.format, source.path), *given.tables, request.dominance_matrix
     with session.claim(output_suffixes(request), list(filter(None, inputs))), threadpool_limits(1):
-        node = comm.node()
-        own_share = resources.default_threads(node)
-        n_cores = options.threads or own_share
-        memory = options.memory or resources.default_memory(node)
+        node, n_cores, memory = session.resources()
         devices.check_wanted(comm, node, options.device)
         with session.timing("read"):
             markers, totals, catalogue = load_markers(session, given, request, n_cores)
@@ -61,7 +57,7 @@ def kinship(
         whole = KinshipJob(plan, markers, recipe, multiplier_of(device))
         job, n_threads = comm.everywhere(lambda: _fit(whole, device, n_cores, memory))
         crews = comm.gather(devices.Crew(device.name, device.model, n_threads))
-        root.do(Root.describe, crews, n_cores, memory)
+        root.do(Root.describe, crews, min(n_cores, plan.n_tasks), memory)
         if options.dry_run:
             speeds = comm.gather(comm.everywhere(lambda: n_threads * _speed(job)))
             return root.do(Root.forecast, job, crews, sum(speeds), memory)

@@ -13,7 +13,7 @@ from hpcgen import storage
 from hpcgen.analyses import devices
 from hpcgen.analyses.kinship_input import Catalogue
 from hpcgen.analyses.options import Relatedness
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import LEAST_DISK, Session
 from hpcgen.errors import InputError
 from hpcgen.io import kinship
 from hpcgen.methods.kinship.estimators import NEED_DOMINANCE, Estimator, King, Kmc, RealKmc
@@ -26,7 +26,6 @@ from hpcgen.units import counted, format_duration, format_size
 
 log = logging.getLogger(__name__)
 
-_LEAST_DISK = 2**17  # for the plan, the log and the summary
 _BYTES_WRITTEN_A_SECOND = 3e8
 
 
@@ -86,6 +85,8 @@ class Root:
         log.info("The %s kinship (%s) of %s, from %s.", name, kinds, *sizes)
         who = devices.describe([(crew.model, crew.n_threads) for crew in crews])
         log.info("%s; up to %s per rank.", who, format_size(memory))
+        if (n_threads := crews[0].n_threads) < wanted_threads and crews[0].device == "cpu":
+            log.warning(f"Memory allows {n_threads} of {wanted_threads} threads: raise --memory.")
 
     def forecast(
         self, job: KinshipJob, crews: list[devices.Crew], speed: float, memory: int
@@ -108,7 +109,7 @@ class Root:
         session, folder, request = self.session, self.session.path(".parts"), self.request
         if session.options.restart or not has_plan(folder):  # a resumed run has passed this
             cure = "Ask for fewer --kinds or samples. "
-            session.require_space(_LEAST_DISK + sum(self._disk_bytes(job)), cure)
+            session.require_space(LEAST_DISK + sum(self._disk_bytes(job)), cure)
             session.start_log_afresh()
         identity = {
             "the command": "kinship",

@@ -17,10 +17,13 @@ from hpcgen import __version__, storage
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.errors import HpcgenError, StoppedEarly, UsageError
 from hpcgen.runtime import resources
+from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.stopping import Stopper
 from hpcgen.units import format_duration, format_size
 
 log = logging.getLogger(__name__)
+
+LEAST_DISK = 2**17  # for a plan, a first part, the log and the summary
 
 _SCRATCH = ".scratch"
 _COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
@@ -102,6 +105,12 @@ class Session:
             if self._log_file:
                 logging.getLogger("hpcgen").removeHandler(self._log_file)
                 self._log_file.close()
+
+    def resources(self) -> tuple[Communicator, int, int]:
+        """The ranks of this node, and this one's cores and memory. Every rank must call it."""
+        node, options = self.comm.node(), self.options
+        own_share = resources.default_threads(node)
+        return node, options.threads or own_share, options.memory or resources.default_memory(node)
 
     def scratch_file(self) -> Path:
         """A hidden name beside the output, removed with this claim or after a kill the next."""

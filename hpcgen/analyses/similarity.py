@@ -23,7 +23,6 @@ from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.metrics import Allelic, Metric, Proportional
 from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.search import TupleSearch
-from hpcgen.runtime import resources
 from hpcgen.runtime.ring import Ring
 from hpcgen.runtime.search import Phase, Search
 from hpcgen.runtime.selection import Cutoff
@@ -39,10 +38,7 @@ def similarity(
     _check(request, source.format, comm.size)
     request = _with_defaults(request)
     with session.claim(SUFFIXES, [*formats.files(source.format, source.path), *given.tables]):
-        node = comm.node()
-        own_share = resources.default_threads(node)
-        n_cores = options.threads or own_share
-        memory = options.memory or resources.default_memory(node)
+        node, n_cores, memory = session.resources()
         devices.check_wanted(comm, node, options.device)
         with session.timing("read"):
             vectors, catalogue = load_vectors(session, given, request, n_cores)

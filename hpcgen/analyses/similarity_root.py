@@ -14,7 +14,7 @@ from hpcgen import storage
 from hpcgen.analyses import devices, histogram
 from hpcgen.analyses.options import Comparison
 from hpcgen.analyses.ring_budget import Share
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import LEAST_DISK, Session
 from hpcgen.analyses.similarity_input import Catalogue
 from hpcgen.io import tsv
 from hpcgen.kernels.text import DIGITS, MOST_DIGITS
@@ -34,8 +34,6 @@ _NOUNS = {2: "pair", 3: "triple"}
 _TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}
 _OPTIONS = "metric", "way", "top", "histogram", "multiplier", "parameter", "quantile", "precision"
 _ROWS_AT_ONCE = 4096
-_LEAST_DISK = 2**17  # for the plan, a segment, the log and the summary
-_SECONDS_TO_WRITE_A_ROW = 2e-6
 
 
 @dataclass
@@ -80,7 +78,7 @@ class Root:
         sample, grid = self._sample(), share.grid
         n_rows = min(sample.n_rows, self.request.top or sample.n_rows)
         speed = min(speeds) * min(grid.vectors, self.job.plan.n_blocks) * grid.replicas
-        seconds = self._n_tests / speed + n_rows * _SECONDS_TO_WRITE_A_ROW
+        seconds = self._n_tests / speed + n_rows * tsv.SECONDS_A_ROW
         records = min(share.record_bytes, 4 * n_rows * self.job.record_type.itemsize)
         used = format_size(share.work_bytes + records + self.catalogue.nbytes)
         prunes = ", or less if triples can be skipped" * (self.request.way == 3 and self.job.prunes)
@@ -164,7 +162,7 @@ class Root:
     def _require_space(self) -> None:
         """The parts, a phase's keys and the table are on the disk at once."""
         each = self._row_bytes() + self.job.record_type.itemsize * (1 + bool(self.request.phase))
-        n_fitting = (shutil.disk_usage(self.session.options.out.parent).free - _LEAST_DISK) / each
+        n_fitting = (shutil.disk_usage(self.session.options.out.parent).free - LEAST_DISK) / each
         n_rows, cure = (
             min(self._n_tests * self.job.metric.n_values, self.request.top or math.inf),
             "",
@@ -181,7 +179,7 @@ class Root:
                 threshold = sample.threshold_for(n_fitting / 2)
                 cure = f"--top {int(n_fitting / 2)} would fit"
                 cure += "." if threshold is None else f", and so would --threshold {threshold:.6f}."
-        self.session.require_space(_LEAST_DISK + n_rows * each, cure and f"{cure} ")
+        self.session.require_space(LEAST_DISK + n_rows * each, cure and f"{cure} ")
 
     def _write(self, findings: Findings, parts: Parts, facts: dict) -> int:
         """No file appears until all are written."""

@@ -9,6 +9,8 @@ import numpy as np
 
 from hpcgen.kernels.text import DIGITS, number_lines
 
+SECONDS_A_ROW = 2e-6  # to write, for forecasts
+
 _NEEDS_QUOTES = re.compile("[\t\"'#]")
 _FORMULA = re.compile(r"=|[-+@].*[(|]")
 _MAY_NEED_CARE = re.compile("[\t\"'#=(|]")

@@ -100,6 +100,18 @@ def test_the_breeders_estimators(tmp_path, study):
         np.testing.assert_allclose(found, expected[column], 0, 2e-6)
 
 
+@needs_shared
+def test_kings_table_of_relatives(tmp_path):
+    found = kinship(tmp_path / "x", "--bfile", DATA / "mice/mice_miss", "--estimator", "king")["a"]
+    expected = pd.read_csv(EXPECTED / "mice/mice_miss.plink2.kin0", sep="\t")
+    with h5py.File(tmp_path / "x.h5") as file:
+        names = pd.Index(file["samples/iid"].asstr()[:])
+        pairs = names.get_indexer(expected["IID1"]), names.get_indexer(expected["IID2"])
+        np.testing.assert_array_equal(file["n_called"][:][pairs], expected["NSNP"])
+    np.testing.assert_allclose(found[pairs], expected["KINSHIP"], 0, 1e-6)
+    assert np.count_nonzero(np.tril(found, -1) >= 0.15) == len(expected)
+
+
 def test_a_gpu_gives_the_same(tmp_path, gpu_kind):
     study = write_fileset(tmp_path / "s", *random_study(300, 70, seed=0, missing=0.05))
     for options, tolerance in (ALL, 0), (("--estimator", "king"), 0), ((), 2e-6):
