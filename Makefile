@@ -34,5 +34,5 @@ clean:
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(BIN)/pip install --quiet -e '.[mpich,dev,$(CUDA)]'
+	$(BIN)/pip install --quiet -e '.[mpich,dev,gpyopt,$(CUDA)]'
 	touch $@

@@ -3,7 +3,6 @@
 import numbers
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from hpcgen.kernels import trees
+from hpcgen.kernels.forests import Forest
+from hpcgen.kernels.trees import Tree
 from hpcgen.methods.smurf import ensemble
 from hpcgen.methods.smurf.ensemble import Positives, Settings
 
@@ -44,6 +44,12 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
     n_jobs : int or None
         Threads, with -1 for all cores. The result does not depend on it.
     random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    classes_ : array of two labels
+    feature_importances_ : array
+        Each feature's mean share of a tree's decrease in Gini impurity.
     """
 
     def __init__(
@@ -81,12 +87,13 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
             positives = Positives.of(rare, settings.k)
         chosen = ensemble.choose_negatives(len(common), len(rare), settings, key)
 
-        def grow(part: int) -> trees.Tree:
+        def grow(part: int) -> tuple[Tree, np.ndarray]:
             return ensemble.grow_part(positives, X[common[chosen[part]]], settings, key, part)
 
         with ThreadPoolExecutor(effective_n_jobs(self.n_jobs)) as threads:
-            self._nodes = trees.Tree.join(list(threads.map(grow, range(settings.parts))))
-        self._n_trees = settings.parts * settings.trees
+            forests, gains = zip(*threads.map(grow, range(settings.parts)), strict=True)
+        self._forest = Forest(Tree.join(list(forests)))
+        self.feature_importances_ = np.sum(gains, axis=0) / (np.sum(gains) or 1)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -97,10 +104,8 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
             effective_n_jobs(self.n_jobs),
         )
         with ThreadPoolExecutor(n_threads) as threads:
-            totals = threads.map(
-                partial(trees.total_scores, self._nodes), np.array_split(X, n_threads)
-            )
-            scores = np.concatenate(list(totals)) / self._n_trees
+            totals = threads.map(self._forest.totals, np.array_split(X, n_threads))
+            scores = np.concatenate(list(totals)) / len(self._forest)
         return np.column_stack([1 - scores, scores] if self._rare else [scores, 1 - scores])
 
     def predict(self, X: Any) -> np.ndarray:

@@ -20,7 +20,8 @@ from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.kinship import estimators, trial
 from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
 from hpcgen.methods.kinship.plans import Plan
-from hpcgen.runtime.arrays import ArrayStore, Computation
+from hpcgen.runtime.arrays import ArrayStore
+from hpcgen.runtime.computation import Computation
 from hpcgen.units import MIB, format_size
 
 _WORK_SHARE = 0.85  # the rest is slack, for what the allocator holds on to
@@ -65,7 +66,7 @@ def kinship(
         parts = root.share(Root.open_parts, job)
         whole = replace(whole, plan=(plan := replace(plan, **parts.layout)))
         job, n_threads = comm.everywhere(lambda: _fit(whole, device, n_cores, memory))
-        store, sizes = ArrayStore(parts), list(map(plan.n_tests, range(plan.n_tasks)))
+        store, sizes = ArrayStore(parts, "tiles"), list(map(plan.n_tests, range(plan.n_tasks)))
         with session.timing("compute"):
             Computation(comm, store, sizes, n_threads, session.stopper, options.quiet).run(job.run)
         root.do(Root.publish, plan, store, crews)

@@ -83,10 +83,7 @@ class Root:
         sizes = counted(self._n_samples, "sample"), counted(self.catalogue.n_markers, "marker")
         kinds, name = ",".join(self.request.kinds), self.request.estimator
         log.info("The %s kinship (%s) of %s, from %s.", name, kinds, *sizes)
-        who = devices.describe([(crew.model, crew.n_threads) for crew in crews])
-        log.info("%s; up to %s per rank.", who, format_size(memory))
-        if (n_threads := crews[0].n_threads) < wanted_threads and crews[0].device == "cpu":
-            log.warning(f"Memory allows {n_threads} of {wanted_threads} threads: raise --memory.")
+        devices.announce(crews, wanted_threads, memory)
 
     def forecast(
         self, job: KinshipJob, crews: list[devices.Crew], speed: float, memory: int

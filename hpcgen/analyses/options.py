@@ -131,3 +131,44 @@ class Relatedness:
     format: str = "h5"
     raw: bool = False
     as_given: bool = False  # no option: whether the input is KMC's Z and W, and not genotypes
+
+
+@dataclass(frozen=True)
+class ExampleInput:
+    """Where hpcgen smurf finds its rows. Named after the options; None is the default."""
+
+    data: Path
+    label: str | None = None
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    label_file: Path | None = None
+    fold: str | None = None
+    fold_file: Path | None = None
+    folds: int | None = None
+    group: str | None = None
+    cytobands: Path | None = None
+    chrom: str | None = None
+    pos: str | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [own for own in (self.data, self.label_file, self.fold_file, self.cytobands) if own]
+
+
+SETTINGS = ("parts", "fp", "ratio", "k", "trees", "mtry")
+DEFAULT_FOLDS, DEFAULT_EVALUATIONS = 10, 24
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What hpcgen smurf is to do. Named after the options; None is the default."""
+
+    mode: str  # cv, train, predict or tune
+    settings: dict[str, tuple[int, ...]]  # those that were given; only tune has several values
+    model: Path | None = None
+    importances: bool = False
+    search: str | None = None
+    optimizer: str | None = None
+    evaluations: int | None = None
+    config: Path | None = None
+    out_file: Path | None = None  # no option: where a configuration wants parSMURF's predictions

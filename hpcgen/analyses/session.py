@@ -89,9 +89,12 @@ class Session:
         return Path(f"{self.options.out}{suffix}")
 
     @contextlib.contextmanager
-    def claim(self, suffixes: Sequence[str], inputs: Sequence[Path]) -> Iterator[None]:
-        """Check and lock the output, and keep the log, failures included."""
-        self.comm.on_root(lambda: self._open([*suffixes, ".json", ".log"], inputs))
+    def claim(
+        self, suffixes: Sequence[str], inputs: Sequence[Path], others: Sequence[Path] = ()
+    ) -> Iterator[None]:
+        """Check and lock the output, and keep the log. others are outputs with their own names."""
+        outputs = [*map(self.path, [*suffixes, ".json", ".log"]), *others]
+        self.comm.on_root(lambda: self._open(outputs, inputs))
         try:
             log.info("hpcgen %s, %s", __version__, time.strftime("%Y-%m-%d %H:%M:%S"))
             log.info("%s", self.launch.command, extra={"on_console": False})
@@ -165,8 +168,7 @@ class Session:
             draft.write_text(json.dumps(summary, indent=2) + "\n")
         log.info("Done in %s.", format_duration(seconds["total"]))
 
-    def _open(self, suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
-        outputs = [self.path(suffix) for suffix in suffixes]
+    def _open(self, outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
         with storage.writing(self.options.out):
             _check_outputs(outputs, inputs)
         if self.options.dry_run:
@@ -180,14 +182,16 @@ class Session:
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    folder = outputs[0].parent
-    if not folder.is_dir():
-        raise storage.StorageError(
-            f"The output folder {folder} does not exist. Create it, or choose another --out."
-        )
-    if not os.access(folder, os.W_OK | os.X_OK):
-        code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
-        raise OSError(code, os.strerror(code))
+    for folder in dict.fromkeys(output.parent for output in outputs):
+        if not folder.is_dir():
+            raise storage.StorageError(
+                f"The output folder {folder} does not exist. Create it, or choose another --out."
+            )
+        if not os.access(folder, os.W_OK | os.X_OK):
+            code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
+            raise OSError(code, os.strerror(code))
+    if len({output.resolve() for output in outputs}) < len(outputs):
+        raise UsageError(f"Two outputs would both be {outputs[-1]}. Choose another --out.")
     for output in filter(Path.exists, outputs):
         if output.is_dir():
             raise UsageError(

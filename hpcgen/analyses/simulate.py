@@ -1,19 +1,27 @@
-"""hpcgen simulate: a PLINK fileset with an interaction, or a matrix with similar vectors."""
+"""hpcgen simulate: seeded genotypes, abundances or examples, with a planted effect."""
 
 import contextlib
 import logging
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
+from hpcgen import storage
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.analyses.session import Session
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import codes, hdf5, matrices, plink
+from hpcgen.io import codes, examples, hdf5, matrices, plink
+from hpcgen.io.example_sources import numbered
 from hpcgen.io.genotypes import TEXT, Samples, Variants
 from hpcgen.io.text import reading
-from hpcgen.methods.simulation import SimulatedMatrix, SimulatedStudy, StudyDesign
+from hpcgen.methods.simulation import (
+    SimulatedExamples,
+    SimulatedMatrix,
+    SimulatedStudy,
+    StudyDesign,
+)
 from hpcgen.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -90,11 +98,7 @@ def simulate_matrix(launch: Launch, design: SimulatedMatrix, options: RunOptions
 
 
 def _simulate_matrix(session: Session, design: SimulatedMatrix) -> None:
-    path, origin = session.path(".h5"), None
-    with contextlib.suppress(InputError):
-        origin = hdf5.read_origin(path, matrices.FORMAT)
-    if path.exists() and origin != _ORIGIN:
-        raise UsageError(f"--out would overwrite {path}, which is not simulated. Choose another.")
+    path = _free_path(session, matrices.FORMAT)
     session.require_space(design.n_vectors * (8 * design.n_fields + 10))
     session.start_log_afresh()
 
@@ -112,3 +116,40 @@ def _simulate_matrix(session: Session, design: SimulatedMatrix) -> None:
     log.info("Planted: %s.", ", ".join(planted[:20]) + "..." * (len(planted) > 20) or "none")
     sizes = {"n_vectors": design.n_vectors, "n_fields": design.n_fields}
     session.write_summary(sizes | {"planted": planted, "seed": design.seed})
+
+
+def simulate_imbalanced(launch: Launch, design: SimulatedExamples, options: RunOptions) -> None:
+    session = Session(launch, options)
+    with session.claim([".h5"], inputs=[]):
+        launch.comm.on_root(lambda: _simulate_imbalanced(session, design))
+
+
+def _simulate_imbalanced(session: Session, design: SimulatedExamples) -> None:
+    path, names = _free_path(session, examples.FORMAT), numbered(design.n_features)
+    session.require_space(design.n_rows * 4 * design.n_features)
+    session.start_log_afresh()
+
+    def blocks() -> Iterator[examples.Block]:
+        with Progress("rows", design.n_rows, session.options.quiet) as progress:
+            for labels, features in design.blocks():
+                texts = {"label": np.where(labels, "1", "0").tolist()}
+                yield examples.Block(texts, features, examples.by_row(path, int(progress.done)))
+                progress.advance(len(labels))
+                session.stopper.raise_if_interrupted()
+
+    with session.timing("write"):
+        examples.write(path, ["label"], names, blocks(), _ORIGIN)
+    log.info(
+        f"Wrote {path}: {design.n_rows:,} rows of {design.n_features:,} features, of which the "
+        f"first {design.n_informative:,} are shifted in {design.n_positives:,} positives."
+    )
+    session.write_summary(asdict(design) | {"planted": names[: design.n_informative]})
+
+
+def _free_path(session: Session, kind: storage.Hdf5Format) -> Path:
+    path, origin = session.path(".h5"), None
+    with contextlib.suppress(InputError):
+        origin = hdf5.read_origin(path, kind)
+    if path.exists() and origin != _ORIGIN:
+        raise UsageError(f"--out would overwrite {path}, which is not simulated. Choose another.")
+    return path

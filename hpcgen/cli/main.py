@@ -20,13 +20,14 @@ from hpcgen.cli.gather import gather
 from hpcgen.cli.kinship import kinship
 from hpcgen.cli.similarity import similarity
 from hpcgen.cli.simulate import simulate
+from hpcgen.cli.smurf import smurf
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import comm as communicators
 from hpcgen.runtime.comm import Communicator
 
 
 @click.group(
-    commands=[epistasis, similarity, kinship, gather, convert, simulate, doctor],
+    commands=[epistasis, similarity, kinship, smurf, gather, convert, simulate, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hpcgen")

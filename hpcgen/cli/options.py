@@ -48,13 +48,13 @@ class FiniteRange(click.FloatRange):
         return number
 
 
-def _prefix(text: str) -> Path:
+def prefix(text: str) -> Path:
     if os.path.basename(text) in ("", ".", ".."):
         raise ValueError(f"{text!r} is a folder. Add the start of a file name, as in results/run1")
     return Path(text)
 
 
-def _together(*options: Decorator) -> Decorator:
+def together(*options: Decorator) -> Decorator:
     def decorate(command: Callable) -> Callable:
         for option in reversed(options):
             command = option(command)
@@ -91,13 +91,13 @@ def _threshold(name: str, metavar: str, most: float, usual: float | None, text: 
     return click.option(name, type=FiniteRange(0, most), metavar=metavar, help=text, **bare)
 
 
-input_options = _together(
+input_options = together(
     *(
         click.option(f"--{name}", type=FILE, metavar=metavar, help=text)
         for name, (metavar, text) in _GENOTYPE_FORMATS.items()
     ),
 )
-trait_options = _together(
+trait_options = together(
     click.option("--pheno", type=FILE, metavar="FILE", help="A table of traits [default: .fam]."),
     click.option("--pheno-name", metavar="NAME", help="Its column [default: first after the IDs]."),
     click.option("--missing-phenotype", metavar="VALUE", default="-9", show_default=True),
@@ -107,7 +107,7 @@ trait_options = _together(
         help="How to take the values [default: told from them].",
     ),
 )
-filter_options = _together(
+filter_options = together(
     click.option("--keep", type=FILE, metavar="FILE", help="Use only these samples."),
     click.option("--remove", type=FILE, metavar="FILE", help="Drop these samples."),
     click.option("--extract", type=FILE, metavar="FILE", help="Use only these variants."),
@@ -130,7 +130,7 @@ filter_options = _together(
     _threshold("--hwe", "P", 1, None, "Drop variants with a lower exact Hardy-Weinberg P"),
     _threshold("--maf", "FREQ", 0.5, 0.01, "Drop variants with a rarer minor allele"),
 )
-study_options = _together(input_options, trait_options, filter_options)
+study_options = together(input_options, trait_options, filter_options)
 seed_option = click.option(
     "--seed",
     type=click.IntRange(min=0),
@@ -139,12 +139,12 @@ seed_option = click.option(
     show_default=True,
     help="For all random choices.",
 )
-output_options = _together(
-    click.option("--out", type=_prefix, metavar="PREFIX", required=True, help="Names the outputs."),
-    click.option("--quiet", is_flag=True, help="Show only warnings and errors."),
+quiet_option = click.option("--quiet", is_flag=True, help="Show only warnings and errors.")
+output_options = together(
+    click.option("--out", type=prefix, metavar="PREFIX", required=True, help="Names the outputs."),
+    quiet_option,
 )
-analysis_options = _together(
-    output_options,
+run_options = together(
     click.option(
         "--threads",
         type=click.IntRange(1, 4096),
@@ -173,6 +173,7 @@ analysis_options = _together(
     ),
     click.option("--restart", is_flag=True, help="Discard unfinished work in PREFIX.parts/."),
 )
+analysis_options = together(output_options, run_options)
 
 
 def study_input(given: dict[str, Any], formats: Sequence[str] = ()) -> StudyInput:

@@ -120,3 +120,40 @@ def matrix(launch: Launch, **given: Any) -> None:
 
     design = (given[name] for name in ("vectors", "fields", "planted", "noise", "seed"))
     simulate_matrix(launch, SimulatedMatrix(*design), options.start(launch, given))
+
+
+@simulate.command(
+    epilog="Example: hpcgen simulate imbalanced --rows 1000000 --positives 400 --out synth_1",
+    context_settings={"show_default": True},
+)
+@click.option("--rows", type=click.IntRange(2, 2**31 - 1), metavar="N", default=100_000)
+@click.option("--features", type=click.IntRange(1, 2**16), metavar="M", default=30)
+@click.option("--positives", type=click.IntRange(1, 2**24), metavar="P", default=400)
+@click.option(
+    "--informative",
+    type=click.IntRange(min=0),
+    metavar="K",
+    default=4,
+    help="Features that differ between the classes; at most all.",
+)
+@click.option(
+    "--shift",
+    type=FiniteRange(-100, 100),
+    metavar="SD",
+    default=1.0,
+    help="Their mean among the positives.",
+)
+@options.seed_option
+@options.output_options
+@click.pass_obj
+def imbalanced(launch: Launch, **given: Any) -> None:
+    """Write normal features with a rare class, as PREFIX.h5, for `hpcgen smurf`."""
+    if given["rows"] <= given["positives"]:
+        raise click.UsageError("--rows must be more than --positives.")
+    from hpcgen.analyses.simulate import simulate_imbalanced
+    from hpcgen.methods.simulation import SimulatedExamples
+
+    given["informative"] = min(given["informative"], given["features"])
+    names = "rows", "features", "positives", "informative", "shift", "seed"
+    design = SimulatedExamples(*(given[name] for name in names))
+    simulate_imbalanced(launch, design, options.start(launch, given))

@@ -17,7 +17,7 @@ class Chromosomes:
         """Unless it is given, there are 22, or if a number above 26 occurs, all are autosomes."""
         changes = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
         self._lengths = np.diff(changes, append=len(names))
-        runs = [_plain(name) for name in names[changes].tolist()]
+        runs = [plain_name(name) for name in names[changes].tolist()]
         last = _HUMAN_AUTOSOMES + len(_AFTER_AUTOSOMES)
         if n_autosomes is None and not any(run.isdecimal() and float(run) > last for run in runs):
             n_autosomes = _HUMAN_AUTOSOMES
@@ -42,14 +42,14 @@ class Chromosomes:
 
     def _test(self, item: str) -> Callable[[str], bool]:
         numbers = {name: number for number, name in self._aliases.items() if number.isdecimal()}
-        ends = [numbers.get(end, end) for end in map(_plain, item.split("-"))]
+        ends = [numbers.get(end, end) for end in map(plain_name, item.split("-"))]
         if len(ends) == 2 and all(map(str.isdecimal, ends)):
             low, high = sorted(map(float, ends))
             return lambda run: (n := numbers.get(run, run)).isdecimal() and low <= float(n) <= high
-        return self._aliases.get(_plain(item), _plain(item)).__eq__
+        return self._aliases.get(plain_name(item), plain_name(item)).__eq__
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """Upper case, with no `chr` and no leading zeros."""
     name = name.upper().removeprefix("CHR")
     return str(int(name)) if name.isdecimal() and len(name) < 10 else name

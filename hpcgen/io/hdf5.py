@@ -151,11 +151,15 @@ def read_text(dataset: Any) -> np.ndarray:
 
 
 def _text_pieces(dataset: Any) -> Iterator[np.ndarray]:
+    return (np.array(lines, TEXT) for lines in text_lines(dataset))
+
+
+def text_lines(dataset: Any) -> Iterator[list[str]]:
     rest = b""
     for start in range(0, len(dataset), 2**17):
         whole, separator, rest = (rest + dataset[start : start + 2**17].tobytes()).rpartition(b"\n")
         if separator:
-            yield np.array(whole.decode().split(_SEPARATOR), TEXT)
+            yield whole.decode().split(_SEPARATOR)
 
 
 def _read_columns(group: Any, kind: type) -> list[np.ndarray]:

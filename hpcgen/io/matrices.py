@@ -33,14 +33,21 @@ class Matrix:
     blocks: Iterator[Block]  # to be read once
 
 
-def read(path: Path, report: Report) -> Matrix:
-    head = b""
+def _head(path: Path) -> bytes:
     with reading(path):
-        if path.is_file():  # a pipe can be read only once
-            with path.open("rb") as file:
-                head = file.read(len(_NPY))
-    if head.startswith((_NPY, _HDF5)):
-        items = _read_npy(path) if head == _NPY else isolated.run(_read_hdf5, path)
+        if not path.is_file():  # a pipe can be read only once
+            return b""
+        with path.open("rb") as file:
+            return file.read(len(_NPY))
+
+
+def is_binary(path: Path) -> bool:
+    return _head(path).startswith((_NPY, _HDF5))
+
+
+def read(path: Path, report: Report) -> Matrix:
+    if is_binary(path):
+        items = _read_npy(path) if _head(path) == _NPY else isolated.run(_read_hdf5, path)
         (n_rows, n_columns), names = next(items)
         genotypes.check_size(path, n_rows, n_columns, ("row", "column"))
         return Matrix(path, n_columns, names, _finite(path, items, n_rows, report))
@@ -121,7 +128,7 @@ def _finite(path: Path, blocks: Iterator[Block], n_rows: int, report: Report) ->
         yield names, values
 
 
-def _is_matrix(array: Any) -> bool:
+def is_matrix(array: Any) -> bool:
     return len(array.shape or ()) == 2 and array.dtype.kind in "biuf"
 
 
@@ -140,7 +147,7 @@ def _read_npy(path: Path) -> Iterator[Any]:
         raise InputError(
             f"{path} is damaged, cut short or not an array of numbers. Save it again."
         ) from error
-    if not _is_matrix(array):
+    if not is_matrix(array):
         raise InputError(
             f"{path} holds {array.dtype} of shape {array.shape}. Save a matrix of numbers."
         )
@@ -166,7 +173,7 @@ def _read_hdf5(path: Path) -> Iterator[Any]:
         keys: list[str] = []
         file.visit(keys.append)
         found = [
-            key for key in keys if isinstance(file[key], h5py.Dataset) and _is_matrix(file[key])
+            key for key in keys if isinstance(file[key], h5py.Dataset) and is_matrix(file[key])
         ]
         if len(found) != 1:
             raise InputError(

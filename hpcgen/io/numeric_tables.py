@@ -23,46 +23,42 @@ _FEWEST_NUMBERED = 6  # columns called 0, 1, 2... or 1, 2, 3... that cannot be m
 _MISSING_SPELLINGS = [f(word) for word in MISSING_WORDS for f in (str.lower, str.upper)] + ["NaN"]
 
 Block = tuple[list[str] | None, np.ndarray]  # the rows' names, and float64 with NaN for missing
+Cells = tuple[list[str], np.ndarray]  # those of the columns of text, row by row; and the numbers
 
 
-class NumericTable:
-    """A first row and a first column are names if they are mostly words."""
+class MixedTable:
+    """Columns of text among columns of numbers."""
 
-    def __init__(self, path: Path, report: Report | None = None) -> None:
-        self.table = table = tables.open_table(path, _is_header, has_titles=False, report=report)
-        has_corner = bool(table.header and _CORNER.fullmatch(table.header[0]))
-        self.has_names = has_corner or _mostly_words([cells[0] for cells in table.head])
-        self.column_names = table.header and table.header[self.has_names :]
-        self.n_columns = table.width - self.has_names
-        cells = (cell for row in table.head for cell in row[self.has_names :][:1000])
+    def __init__(self, table: tables.Table, is_text: np.ndarray) -> None:
+        self.table, self._is_text = table, is_text
+        self._texts, self._numbers = (np.flatnonzero(own).tolist() for own in (is_text, ~is_text))
+        cells = (row[i] for row in table.head for i in self._numbers[:1000] if i < len(row))
         self._commas = table.separator != "," and has_decimal_commas(cells, table.separator)
 
-    def blocks(self) -> Iterator[Block]:
-        for chunk in self.table.chunks:
-            block = self.quickly(chunk) or self.plainly(chunk)
-            if len(block[1]):
-                yield block
+    def cells(self, chunk: Chunk) -> Cells:
+        return self.quickly(chunk) or self.plainly(chunk)
 
-    def plainly(self, chunk: Chunk) -> Block:
-        names, values = [], []
-        for number, cells in replace(self.table, chunks=iter([chunk])).rows():
-            names.append(cells[0])
-            texts = cells[self.has_names : self.table.width]
+    def rows(self, chunk: Chunk) -> Iterator[tables.Row]:
+        return replace(self.table, chunks=iter([chunk])).rows()
+
+    def plainly(self, chunk: Chunk) -> Cells:
+        names, values = list[str](), []
+        for number, cells in self.rows(chunk):
+            names += map(cells.__getitem__, self._texts)
+            texts = list(map(cells.__getitem__, self._numbers))
             meanings = {text: self._number(text) for text in set(texts)}
             if None in meanings.values():
-                column = next(i for i, text in enumerate(texts) if meanings[text] is None)
-                raise InputError(
-                    f"{self.table.path}, line {number}, column {1 + self.has_names + column}: "
-                    f"{quoted(texts[column])} is not a finite number. Correct it, or write NA."
-                )
+                column = next(i for i in self._numbers if meanings[cells[i]] is None)
+                fault = self._describe_fault(column, quoted(cells[column]))
+                raise InputError(f"{self.table.path}, line {number}, {fault}")
             values.append(np.array(list(map(meanings.__getitem__, texts)), np.float64))
-        return names if self.has_names else None, np.reshape(values, (-1, self.n_columns))
+        return names, np.reshape(values, (len(values), len(self._numbers)))
 
-    def quickly(self, chunk: Chunk) -> Block | None:
+    def quickly(self, chunk: Chunk) -> Cells | None:
         lines = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
         decimal = "," if self._commas else "."
         marks = parsing.Marks(ord(self.table.separator), ord(decimal))
-        if not (cells := parsing.split_cells(lines, marks, self.has_names, self.n_columns)):
+        if not (cells := parsing.split_cells(lines, marks, self._is_text)):
             return None
         if len(cells.other_places):
             others = _convert(cells.others, decimal)
@@ -71,12 +67,31 @@ class NumericTable:
             cells.values.reshape(-1)[cells.other_places] = others
             if np.isnan(cells.values).all(axis=1).any():  # separators alone make no row
                 return None
-        names = [name.strip() for name in str(cells.names.data, "utf-8").split("\n")[:-1]]
-        return names if self.has_names else None, cells.values
+        return list(map(str.strip, str(cells.names.data, "utf-8").split("\n")[:-1])), cells.values
+
+    def _describe_fault(self, column: int, cell: str) -> str:
+        return f"column {1 + column}: {cell} is not a finite number. Correct it, or write NA."
 
     def _number(self, text: str) -> float | None:
         # Decimal commas may first show below the rows that were looked at.
         return parse_number(text, self._commas or (self.table.separator == ";" and "," in text))
+
+
+class NumericTable(MixedTable):
+    """A first row and a first column are names if they are mostly words."""
+
+    def __init__(self, path: Path, report: Report | None = None) -> None:
+        table = tables.open_table(path, _is_header, has_titles=False, report=report)
+        has_corner = bool(table.header and _CORNER.fullmatch(table.header[0]))
+        self.has_names = has_corner or mostly_words([cells[0] for cells in table.head])
+        self.column_names = table.header and table.header[self.has_names :]
+        self.n_columns = table.width - self.has_names
+        super().__init__(table, np.arange(table.width) < self.has_names)
+
+    def blocks(self) -> Iterator[Block]:
+        for names, values in map(self.cells, self.table.chunks):
+            if len(values):
+                yield names if self.has_names else None, values
 
 
 def _convert(cells: np.ndarray, decimal_point: str) -> np.ndarray | None:
@@ -108,7 +123,7 @@ def _convert(cells: np.ndarray, decimal_point: str) -> np.ndarray | None:
     return values
 
 
-def _mostly_words(cells: list[str]) -> bool:
+def mostly_words(cells: list[str]) -> bool:
     sample = cells[:1000]
     return 2 * sum(parse_number(cell.replace(",", ".")) is None for cell in sample) > len(sample)
 
@@ -118,4 +133,4 @@ def _is_header(cells: list[str]) -> bool:
         return True
     if len(cells) >= _FEWEST_NUMBERED and cells[0] in ("0", "1"):
         return all(cell == str(i) for i, cell in enumerate(cells, int(cells[0])))
-    return _mostly_words(cells[1:] or cells)
+    return mostly_words(cells[1:] or cells)

@@ -20,20 +20,21 @@ class Marks(NamedTuple):
 
 class Cells(NamedTuple):
     values: np.ndarray  # float64; not set at other_places
-    names: np.ndarray  # bytes: each row's name, as a line
+    names: np.ndarray  # bytes: each cell of text, as a line
     others: np.ndarray  # bytes: each cell that is not a plain decimal of up to 15 digits, as a line
     other_places: np.ndarray  # in the flat values
     sizes: np.ndarray  # of the last three
 
 
-def split_cells(lines: bytes, marks: Marks, has_names: bool, n_columns: int) -> Cells | None:
-    """None unless each line that is not blank has n_columns cells, after its name."""
+def split_cells(lines: bytes, marks: Marks, is_text: np.ndarray) -> Cells | None:
+    """None unless each line that is not blank has a cell for each column."""
     text, most = np.frombuffer(lines, np.uint8), len(lines) + 1
     kinds = np.float64, np.uint8, np.uint8, np.int32
     values, names, others, places = (np.empty(most, kind) for kind in kinds)
-    out = Cells(values, names, others, places, sizes := np.empty(3, np.int64))
-    if (n_rows := _read_cells(text, marks, has_names, n_columns, out)) < 0:
+    out = Cells(values, names, others, places, sizes := np.zeros(3, np.int64))
+    if (n_rows := _read_cells(text, marks, is_text.view(np.uint8), out)) < 0:
         return None
+    n_columns = len(is_text) - int(is_text.sum())
     matrix = values[: n_rows * n_columns].reshape(n_rows, n_columns)
     return Cells(matrix, names[: sizes[0]], others[: sizes[1]], places[: sizes[2]], sizes)
 

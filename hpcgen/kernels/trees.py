@@ -1,4 +1,4 @@
-"""Exact Gini trees for two classes: growing them, and scoring rows with them."""
+"""Growing exact Gini trees for two classes."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ from hpcgen.kernels.native import Kernel
 
 LEAF = -1  # as a feature
 MOST_IN_A_LEAF = 10  # a node of so many rows, repeats counted, is not split
-_ROWS_AT_ONCE = 2048
+KINDS = ("i4", "f4", "i4", "u1")  # of a Tree's arrays
+MOST_ROWS = 2**29 - 1
 
 _grow = Kernel("hpcgen.kernels.cpu.trees", "grow")
-_add_scores = Kernel("hpcgen.kernels.cpu.trees", "add_scores")
 
 
 class Tree(NamedTuple):
@@ -26,6 +26,22 @@ class Tree(NamedTuple):
     def join(cls, trees: list["Tree"]) -> "Tree":
         return cls(*map(np.concatenate, zip(*trees, strict=True)))
 
+    def is_sound(self, n_features: int) -> bool:
+        """Whether these are whole trees, which the kernels take on trust."""
+        n, is_leaf = len(self.feature), self.feature == LEAF
+        if not n or any(own.shape != (n,) for own in self) or not np.isfinite(self.value).all():
+            return False
+        # A right child is the next node to start with the surplus of leaves that its parent did.
+        surplus = np.cumsum(np.append(0, np.where(is_leaf, 1, -1)))
+        order, following = np.argsort(surplus, kind="stable"), np.zeros(n + 1, np.int64)
+        following[order[:-1]] = np.diff(order)
+        return bool(
+            surplus[-1] > surplus[:-1].max()
+            and (following[:-1] == self.right)[~is_leaf].all()
+            and LEAF <= self.feature.min() <= self.feature.max() < n_features
+            and (abs(self.value[is_leaf] - 0.5) <= 0.5).all()
+        )
+
 
 class Ranked(NamedTuple):
     """Training rows, sorted once for all the trees that are grown from them."""
@@ -38,12 +54,19 @@ class Ranked(NamedTuple):
 
     @classmethod
     def of(cls, rows: np.ndarray, labels: np.ndarray, stand_ins: np.ndarray) -> "Ranked":
-        """rows is float32, with none missing. The order of equal values does not matter."""
-        columns = np.ascontiguousarray(rows.T)
-        order, places = np.argsort(columns, axis=1), np.empty(columns.shape, np.uint32)
-        np.put_along_axis(places, order, np.arange(len(rows), dtype=np.uint32), axis=1)
-        values = np.take_along_axis(columns, order, axis=1)
-        return cls(values, order.astype(np.uint32), places, labels.astype(np.uint8), stand_ins)
+        """rows is float32, with none missing.
+
+        As float64, a value has 29 free bits for its row's number: that is quicker than argsort.
+        """
+        keys, numbers = np.ascontiguousarray(rows.T, np.float64), np.arange(len(rows), dtype="u4")
+        bits = keys.view(np.uint64)
+        bits |= numbers
+        keys.sort()
+        order, places = bits.astype(np.uint32) & MOST_ROWS, np.empty(keys.shape, np.uint32)
+        bits ^= order
+        for own, whose in zip(places, order, strict=True):
+            own[whose] = numbers
+        return cls(keys.astype(np.float32), order, places, labels.astype(np.uint8), stand_ins)
 
 
 class Scratch(NamedTuple):
@@ -55,8 +78,11 @@ class Scratch(NamedTuple):
     stack: np.ndarray  # int64 (rows + 1, 3): a node's first and last member, and any left sibling
 
 
-def grow(ranked: Ranked, draws: np.ndarray, mtry: int, seed: int) -> Tree:
-    """draws says how often each row is in the sample. Each node tries mtry random features."""
+def grow(ranked: Ranked, draws: np.ndarray, mtry: int, seed: int, gains: np.ndarray) -> Tree:
+    """draws says how often each row is in the sample. Each node tries mtry random features.
+
+    To gains is added each feature's share of the tree's decrease in impurity.
+    """
     members, draws = np.flatnonzero(draws).astype(np.uint32), draws.astype(np.uint64)
     scratch = Scratch(
         members,
@@ -66,24 +92,8 @@ def grow(ranked: Ranked, draws: np.ndarray, mtry: int, seed: int) -> Tree:
         np.arange(len(ranked.values)),
         np.empty((len(members) + 1, 3), np.int64),
     )
-    tree = Tree(*(np.zeros(2 * len(members), kind) for kind in ("i4", "f4", "i4", "u1")))
-    n_nodes = _grow(ranked, mtry, seed, scratch, tree)
+    tree = Tree(*(np.zeros(2 * len(members), kind) for kind in KINDS))
+    own = np.zeros(len(gains))
+    n_nodes = _grow(ranked, mtry, seed, scratch, tree, own)
+    gains += own / (own.sum() or 1)
     return Tree(*(array[:n_nodes].copy() for array in tree))
-
-
-def total_scores(trees: Tree, rows: np.ndarray) -> np.ndarray:
-    """For each row, the sum of its leaves' values, added tree by tree in float64."""
-    totals, lists = np.zeros(len(rows)), np.empty((2, _ROWS_AT_ONCE + 1), np.uint16)
-    stack = np.empty((_ROWS_AT_ONCE + 1, 4), np.int64)
-    roots = _roots(trees)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
-        columns = np.ascontiguousarray(rows[some].T, np.float32)
-        _add_scores(trees, roots, columns, lists, stack, totals[some])
-    return totals
-
-
-def _roots(trees: Tree) -> np.ndarray:
-    """A tree ends where it first has more leaves than splits."""
-    surplus = np.cumsum(np.where(trees.feature == LEAF, 1, -1))
-    return np.flatnonzero(np.diff(np.maximum.accumulate(np.append([-1, 0], surplus)))[:-1])

@@ -86,3 +86,26 @@ class SimulatedMatrix:
             own = planted[(planted >= start) & (planted < start + length)] - start
             logs[own] = profile + self.noise * logs[own]
             yield np.exp(logs)
+
+
+@dataclass(frozen=True)
+class SimulatedExamples:
+    """Standard normal features, of which the first few have a higher mean in the positives."""
+
+    n_rows: int
+    n_features: int
+    n_positives: int
+    n_informative: int
+    shift: float
+    seed: int
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Labels and features."""
+        random = np.random.default_rng([self.seed, 0])
+        positives = random.choice(self.n_rows, self.n_positives, replace=False)
+        length = max(1, _CALLS_PER_BLOCK // self.n_features)
+        for start in range(0, self.n_rows, length):
+            labels = np.isin(np.arange(start, min(start + length, self.n_rows)), positives)
+            features = random.standard_normal((len(labels), self.n_features), np.float32)
+            features[labels, : self.n_informative] += self.shift
+            yield labels, features

@@ -1,132 +1,142 @@
-"""Tasks on the pool that each leave some arrays, in a file of their own among a job's parts."""
+"""The arrays that a job's finished tasks left, in files that each hold those of several tasks."""
 
+import functools
+import itertools
 import json
-import logging
+import secrets
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.errors import HpcgenError, InputError, StoppedEarly
-from hpcgen.runtime import ranges
-from hpcgen.runtime.comm import Communicator
+from hpcgen.errors import InputError
+from hpcgen.runtime import parts
 from hpcgen.runtime.parts import Parts, discard_if_damaged
-from hpcgen.runtime.pool import Pool
-from hpcgen.runtime.progress import Progress
-from hpcgen.runtime.selection import Cutoff
-from hpcgen.runtime.stopping import Stopper
-
-log = logging.getLogger(__name__)
 
 FORMAT = storage.Hdf5Format(
-    "hpcgen arrays of a finished task", 1, "Run the same command again, which redoes that part."
+    "hpcgen arrays of a finished task", 2, "Run the same command again, which redoes that part."
 )
+WAITING_BYTES = 2**23  # a rank writes its results once they are so large, or every few seconds
 
 Arrays = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class ArrayStore:
-    parts: Parts
-
-    def write(self, task: int, arrays: Arrays) -> None:
-        with storage.publishing(self._path(task)) as draft, FORMAT.create(draft) as file:
-            file.attrs["job"] = np.bytes_(self._label(task))
-            for name, array in arrays.items():  # a CRC is thrice as fast as HDF5's own checksum
-                whole = np.ascontiguousarray(array)
-                file.create_dataset(name, data=whole).attrs["crc32"] = zlib.crc32(whole.data)
-
-    def read(self, task: int, wanted: Callable[[str], bool]) -> Arrays:
-        path = self._path(task)
-        with FORMAT.open(path) as file, FORMAT.reading(path):
-            arrays = {name: file[name][:] for name in file if wanted(name)}
-            is_whole = all(
-                zlib.crc32(own.data) == file[name].attrs["crc32"] for name, own in arrays.items()
-            )
-            if file.attrs["job"].decode() != self._label(task) or not is_whole:
-                raise ValueError("not what this task wrote")
-        return arrays
-
-    def sound_tasks(self, n_tasks: int) -> list[int]:
-        """The files of any others are deleted."""
-        sound = []
-        for task in (task for task in range(n_tasks) if self._path(task).exists()):
-            try:
-                self.read(task, lambda _: True)
-                sound.append(task)
-            except InputError as error:
-                discard_if_damaged(self._path(task), error)
-        return sound
-
-    def _path(self, task: int) -> Path:
-        return self.parts.folder / f"task-{task}.h5"
-
-    def _label(self, task: int) -> str:
-        return json.dumps([self.parts.digest, task])
-
-
-class _GivenUp(Exception):
-    pass
+# For each task and name: the array's start among the file's bytes, its type, shape and CRC.
+_Index = dict[int, dict[str, tuple[int | None, str, list[int], int]]]
 
 
 @dataclass
-class Computation:
-    comm: Communicator
-    store: ArrayStore
-    sizes: list[int]  # each task's units of progress
-    n_threads: int
-    stopper: Stopper
-    quiet: bool
-    _has_result: bool = field(default=False, init=False)
+class ArrayStore:
+    parts: Parts
+    job: str  # one word, which tells it from the other jobs in the same folder
+    homes: dict[int, Path] = field(default_factory=dict)  # of the tasks that survey() found
 
-    def run(self, compute: Callable[[int, Callable[[], None]], Arrays]) -> None:
-        """Do the tasks that the parts lack, or raise on every rank.
+    def write(self, rank: int, results: dict[int, Arrays]) -> None:
+        path = self.parts.folder / f"{self.job}-{rank}-{secrets.token_hex(6)}.arrays.h5"
+        size = sum(array.nbytes for arrays in results.values() for array in arrays.values())
+        index: _Index = {task: {} for task in results}
+        with storage.publishing(path) as draft, FORMAT.create(draft) as file:
+            content, start = file.create_dataset("bytes", (size,), np.uint8), 0
+            for task, arrays in results.items():
+                for name, array in arrays.items():
+                    raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+                    content[start : start + len(raw)] = raw
+                    # A CRC is thrice as fast as HDF5's own checksum.
+                    index[task][name] = start, array.dtype.str, [*array.shape], zlib.crc32(raw.data)
+                    start += len(raw)
+            about = json.dumps({"job": self._label, "tasks": index})
+            file.create_dataset("about", data=bytearray(about, "ascii"), fletcher32=True)
 
-        compute(task, check) calls check() now and then, which ends it if the run must stop.
-        """
-        comm, folder, total = self.comm, self.store.parts.folder, sum(self.sizes)
-        done = comm.on_root(lambda: self.store.sound_tasks(len(self.sizes))) or []
-        n_done = sum(self.sizes[task] for task in done)
-        if done:
-            log.info("Resuming from %s: %.1f%% done.", folder, 100 * n_done / total)
-        todo = ranges.complement(
-            ranges.union(range(t, t + 1) for t in done), range(len(self.sizes))
-        )
+    def read(self, task: int, wanted: Callable[[str], bool] = bool) -> Arrays:
+        return next(self.read_each([task], wanted))
 
-        cores = threading.Semaphore(self.n_threads)  # one more thread may wait for the disk
+    def read_each(
+        self, tasks: Iterable[int], wanted: Callable[[str], bool] = bool
+    ) -> Iterator[Arrays]:
+        for path, some in itertools.groupby(tasks, self.homes.__getitem__):
+            index = _read_index(path, *self._label)
+            with FORMAT.open(path) as file:
+                for task in some:
+                    with FORMAT.reading(path):
+                        places = index[task].items()
+                        arrays = {n: _read_array(file, n, *at) for n, at in places if wanted(n)}
+                    yield arrays
 
-        def work(task: int) -> int:
+    def survey(self, verify: bool) -> None:
+        """Find the finished tasks. A damaged file is deleted; verify reads all of each."""
+        self.homes = {}
+        _read_index.cache_clear()
+        for path in self._files():
             try:
-                with cores:
-                    arrays = compute(task, self._check)
-                    self._has_result = True
-            except _GivenUp:
-                return 0
-            self.store.write(task, arrays)
-            return self.sizes[task]
+                own = dict.fromkeys(_read_index(path, *self._label), path)
+                for _ in ArrayStore(self.parts, self.job, own).read_each(own if verify else ()):
+                    pass
+                self.homes |= own
+            except InputError as error:
+                discard_if_damaged(path, error)
 
-        def finish(failure: HpcgenError | None) -> None:
-            if failure:
-                raise failure
+    def remove(self) -> None:
+        with storage.writing(self.parts.folder):
+            for path in self._files():
+                path.unlink(missing_ok=True)
 
-        with Progress("tests", total, self.quiet or not comm.is_root, n_done) as progress:
-            failure = Pool(comm, self.n_threads + 1, self.stopper, Cutoff(0), progress).run(
-                todo, work
-            )
-        comm.everywhere(lambda: finish(failure))
-        reason = next(filter(None, comm.gather(self.stopper.reason())), None)
-        message = (
-            f"Stopped by {reason} with {progress.done / total:.1%} saved in {folder}. "
-            "Run the same command again to continue."
-        )
-        comm.on_root(lambda: finish(StoppedEarly(message) if progress.done < total else None))
+    def _files(self) -> list[Path]:
+        patterns = f"{self.job}-*.arrays.h5", "task-*.h5"  # the second is of version 1
+        return sorted(path for own in patterns for path in self.parts.folder.glob(own))
 
-    def _check(self) -> None:
-        """A time limit lets a rank finish one task, so that running again and again does finish."""
-        reason = self.stopper.reason()
-        if reason and (self._has_result or reason != "--time-limit"):
-            raise _GivenUp
+    @property
+    def _label(self) -> tuple[str, str]:
+        return self.parts.digest, self.job
+
+
+@functools.lru_cache(64)
+def _read_index(path: Path, plan: str, job: str) -> _Index:
+    with FORMAT.open(path) as file, FORMAT.reading(path):
+        if file.attrs["format_version"] == 1:  # one task, and a dataset for each array
+            theirs, task = json.loads(file.attrs["job"])
+            places: Any = {name: (None, "", [], own.attrs["crc32"]) for name, own in file.items()}
+            about: Any = {"job": [theirs, job], "tasks": {task: places}}
+        else:
+            about = json.loads(file["about"][:].tobytes())
+        if about["job"] != [plan, job]:
+            raise ValueError("not what this job wrote")
+        return {int(task): places for task, places in about["tasks"].items()}
+
+
+def _read_array(
+    file: Any, name: str, start: int | None, kind: str, shape: list[int], crc: int
+) -> np.ndarray:
+    if start is None:
+        array = file[name][:]
+    else:
+        size = np.dtype(kind).itemsize * int(np.prod(shape))
+        array = file["bytes"][start : start + size].view(kind).reshape(shape)
+    if zlib.crc32(array.data) != crc:
+        raise ValueError("not what this task wrote")
+    return array
+
+
+class ArrayWriter:
+    """Keeps the results of one rank's threads until they are worth a file."""
+
+    def __init__(self, store: ArrayStore, rank: int) -> None:
+        self._store, self._rank, self._lock = store, rank, threading.Lock()
+        self._waiting: dict[int, Arrays] = {}
+        self._n_bytes, self._clock = 0, parts.CheckpointClock()
+
+    def keep(self, task: int, arrays: Arrays) -> None:
+        with self._lock:
+            self._waiting[task] = arrays
+            self._n_bytes += sum(array.nbytes for array in arrays.values())
+            is_due = self._clock.strikes() or self._n_bytes >= WAITING_BYTES
+        if is_due:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        with self._lock:
+            waiting, self._waiting, self._n_bytes = self._waiting, {}, 0
+        if waiting:
+            self._store.write(self._rank, waiting)

@@ -90,8 +90,13 @@ class Communicator:
         return Transfer()
 
     def send(self, message: Any, rank: int) -> None:
-        """Start sending a small message to another rank."""
+        """Start sending a message of less than 2 GiB to another rank."""
         raise ValueError(f"there is no rank {rank}")
+
+    @property
+    def is_sending(self) -> bool:
+        """A large message moves only while its sender polls."""
+        return False
 
     def poll(self) -> tuple[int, Any] | None:
         """A message and its sender's rank, if one has arrived."""
@@ -183,6 +188,11 @@ class MpiCommunicator(Communicator):
 
     def send(self, message: Any, rank: int) -> None:
         self._sending.append(self._comm.isend(message, rank))
+
+    @property
+    def is_sending(self) -> bool:
+        self._reap_sends()
+        return bool(self._sending)
 
     def poll(self) -> tuple[int, Any] | None:
         from mpi4py import MPI

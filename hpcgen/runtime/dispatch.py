@@ -13,8 +13,11 @@ _LONGER_WHEN_SURE = 10
 class Dispatcher:
     """Hands out tasks in proportion to each rank's speed, in ranges that shrink at the end."""
 
-    def __init__(self, todo: list[range], threads: list[int], seconds: float) -> None:
+    def __init__(
+        self, todo: list[range], threads: list[int], seconds: float, longest: int = 2**62
+    ) -> None:
         """threads is per rank; a range should at first occupy its rank for about `seconds`."""
+        self._longest = longest
         self._todo = deque(todo)
         self._left = ranges.size(todo)
         self._threads = threads
@@ -58,7 +61,7 @@ class Dispatcher:
     def _take(self, n_tasks: int) -> range:
         if not self._todo:
             return NO_TASKS
-        span = self._todo.popleft()
+        span, n_tasks = self._todo.popleft(), min(n_tasks, self._longest)
         if rest := span[n_tasks:]:
             self._todo.appendleft(rest)
         self._left -= len(span[:n_tasks])

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 PLAN_VERSION = 1
 _PLAN = "plan.json"
+NOTES = "notes.json"  # what the root has concluded from jobs whose files are gone
 FIRST_CHECKPOINT_SECONDS = 2.0  # the interval doubles from this to the next
 CHECKPOINT_SECONDS = 20.0
 _SMALL_SEGMENT = 2**16  # records; so few are always merged into the next segment
@@ -85,13 +86,32 @@ class Parts:
                 segment.run.path.unlink(missing_ok=True)
         return kept
 
+    def write_notes(self, notes: Any) -> None:
+        with storage.publishing(self.folder / NOTES) as draft:
+            draft.write_text(json.dumps({"seal": self._seal(notes), "notes": notes}))
+
+    def read_notes(self) -> Any:
+        """None if there are none, or none to trust."""
+        path = self.folder / NOTES
+        with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            stored = json.loads(path.read_text())
+            if stored["seal"] == self._seal(stored["notes"]):
+                return stored["notes"]
+        if path.exists():
+            log.warning("%s is damaged or from another run; its work is redone.", path)
+        return None
+
+    def _seal(self, notes: Any) -> str:
+        return hashlib.sha256(json.dumps([self.digest, notes]).encode()).hexdigest()
+
     def remove(self) -> None:
         self._empty()
         with contextlib.suppress(OSError):  # it holds something that is not ours
             self.folder.rmdir()
 
     def _empty(self) -> None:
-        self._remove_files(segments.PATTERN, "task-*.h5", f".*{storage.DRAFT_SUFFIX}", _PLAN)
+        self._remove_files(segments.PATTERN, "task-*.h5", "*.arrays.h5", NOTES)
+        self._remove_files(f".*{storage.DRAFT_SUFFIX}", _PLAN)
 
     def _remove_files(self, *patterns: str) -> None:
         with storage.writing(self.folder):
@@ -130,6 +150,26 @@ def has_plan(folder: Path) -> bool:
     return (folder / _PLAN).exists()
 
 
+def lacking(folder: Path, n_tasks: int) -> HpcgenError:
+    return HpcgenError(
+        f"{folder} lacks the results of {n_tasks:,} finished tasks. "
+        "See that every rank reaches that same folder, and run the command again."
+    )
+
+
+class CheckpointClock:
+    def __init__(self) -> None:
+        self._interval = FIRST_CHECKPOINT_SECONDS
+        self._due = time.monotonic() + self._interval
+
+    def strikes(self) -> bool:
+        if time.monotonic() < self._due:
+            return False
+        self._interval = min(2 * self._interval, CHECKPOINT_SECONDS)
+        self._due = time.monotonic() + self._interval
+        return True
+
+
 def _should_merge(n_older: int, n_newer: int) -> bool:
     return n_older <= max(2 * n_newer, _SMALL_SEGMENT) and n_older + n_newer < _LARGE_SEGMENT
 
@@ -144,8 +184,7 @@ class PartWriter:
         self._tasks: list[range] = []
         self._tally: Counter[str] = Counter()
         self._written: list[Segment] = []
-        self._interval = FIRST_CHECKPOINT_SECONDS
-        self._due = time.monotonic() + self._interval
+        self._clock = CheckpointClock()
         self._is_broken = False
 
     def keep(self, task: int, batches: Iterable[np.ndarray], tally: Counter[str]) -> None:
@@ -162,10 +201,8 @@ class PartWriter:
             self._is_broken = False
             self._tasks.append(range(task, task + 1))
             self._tally.update(tally)
-            if time.monotonic() < self._due:
+            if not self._clock.strikes():
                 return
-            self._interval = min(2 * self._interval, CHECKPOINT_SECONDS)
-            self._due = time.monotonic() + self._interval
         self.checkpoint()
 
     def checkpoint(self) -> None:

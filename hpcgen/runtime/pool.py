@@ -7,7 +7,7 @@ sleeps between calls. A worker has at most one report unanswered, and its last n
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError
 from hpcgen.runtime.comm import Communicator
@@ -18,8 +18,21 @@ from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 
 _POLL_SECONDS = 0.004
+_SENDING_SECONDS = 0.0002
 _IDLE_SECONDS = 0.1
 _REPORTS_PER_SECOND = 200  # that the master is asked to take from all ranks together
+
+
+class Supply:
+    """What tasks need from the root, which travels with their numbers. Here, nothing."""
+
+    longest = 2**62  # tasks whose cargo may be sent at once
+
+    def pack(self, rank: int, tasks: range) -> Any:
+        """On the root. Tasks come in ascending order, and a rank gets all that is packed for it."""
+
+    def unpack(self, cargo: Any) -> None:
+        """On that rank, before the tasks start."""
 
 
 class _Report(NamedTuple):
@@ -34,6 +47,7 @@ class _Report(NamedTuple):
 
 class _Answer(NamedTuple):
     tasks: range | None  # None unless asked for
+    cargo: Any
     must_stop: bool
     cutoff: float
 
@@ -45,6 +59,7 @@ class Pool:
     stopper: Stopper  # once it has a reason on any rank, all finish their running tasks
     cutoff: Cutoff  # the highest on any rank spreads to all
     progress: Progress  # the root's counts the units of every rank
+    supply: Supply = Supply()  # noqa: RUF009
 
     def run(self, todo: list[range], work: Callable[[int], int]) -> HpcgenError | None:
         """Run work(task) once for each of the root's todo, unless stopped or failed.
@@ -56,7 +71,7 @@ class Pool:
         crew = Crew(work, self.n_threads)
         try:
             if self.comm.is_root:
-                self._lead(crew, Dispatcher(todo, threads, self._interval))
+                self._lead(crew, Dispatcher(todo, threads, self._interval, self.supply.longest))
             else:
                 self._follow(crew)
         finally:
@@ -90,18 +105,35 @@ class Pool:
                 tasks = None
                 if report.is_hungry and not must_stop:
                     tasks = dispatcher.grant(rank, report.rate, report.held)
-                self.comm.send(_Answer(tasks, must_stop, self.cutoff.value), rank)
+                cargo = self._pack(crew, rank, tasks)
+                must_stop = must_stop or bool(crew.failure)
+                self.comm.send(_Answer(tasks, cargo, must_stop, self.cutoff.value), rank)
 
             if must_stop:
                 crew.halt()
             while crew.is_hungry:
-                crew.give(dispatcher.grant(0, crew.rate, crew.held))
+                tasks = dispatcher.grant(0, crew.rate, crew.held)
+                self._give(crew, tasks, self._pack(crew, 0, tasks))
             gained = crew.units - own_units
             own_units += gained
             self.progress.advance(gained)
             if n_workers or not crew.is_done:
-                crew.changed.wait(_POLL_SECONDS if n_workers else _IDLE_SECONDS)
+                nap = _POLL_SECONDS if n_workers else _IDLE_SECONDS
+                crew.changed.wait(_SENDING_SECONDS if self.comm.is_sending else nap)
         self.progress.advance(crew.units - own_units)
+
+    def _pack(self, crew: Crew, rank: int, tasks: range | None) -> Any:
+        try:
+            return self.supply.pack(rank, tasks) if tasks else None
+        except HpcgenError as error:
+            crew.failure = crew.failure or error
+            crew.halt()
+            return None
+
+    def _give(self, crew: Crew, tasks: range, cargo: Any) -> None:
+        if cargo is not None:
+            self.supply.unpack(cargo)
+        crew.give(tasks)
 
     def _follow(self, crew: Crew) -> None:
         told_units, told_at, told_to_stop = 0, time.monotonic(), False
@@ -132,7 +164,7 @@ class Pool:
             if answer.must_stop:
                 crew.halt()
             elif answer.tasks is not None:
-                crew.give(answer.tasks)
+                self._give(crew, answer.tasks, answer.cargo)
 
 
 def expected_failure(failure: BaseException | None) -> HpcgenError | None:

@@ -14,7 +14,7 @@ import numpy as np
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import ranges
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.parts import Parts, PartWriter
+from hpcgen.runtime.parts import Parts, PartWriter, lacking
 from hpcgen.runtime.pool import Pool
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.records import Spool
@@ -150,10 +150,7 @@ class Search:
         """On the root, after run()."""
         done = self.parts.segments(verify=False)
         if todo := self._todo(done):
-            raise HpcgenError(
-                f"{self.parts.folder} lacks the results of {ranges.size(todo):,} finished tasks. "
-                "See that every rank reaches that same folder, and run the command again."
-            )
+            raise lacking(self.parts.folder, ranges.size(todo))
         spool = Spool(self.parts.folder, self._spool_rows, self.cutoff.top)
         return Findings(
             spool.merged(segment.run for segment in done),

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hpcgen import HyperSMURFClassifier
 from hpcgen.kernels import trees
+from hpcgen.kernels.forests import Forest
 from hpcgen.methods.smurf import ensemble
 from tests.support import SHARED, needs_shared
 
@@ -33,13 +34,14 @@ def test_every_split_is_as_pure_as_scikit_learns(n_rows, levels, seed):
     x, y = imbalanced(n_rows, seed, 5, share=0.4)
     x, draws = np.round(x * levels), np.random.default_rng(seed).poisson(1, n_rows)
     draws[0] += 1
-    tree = trees.grow(trees.Ranked.of(x, y, x[0]), draws, 5, seed)
+    tree = trees.grow(trees.Ranked.of(x, y, x[0]), draws, 5, seed, gains := np.zeros(5))
+    forest, decreases = Forest(tree), np.zeros(5)
 
     def check(node, rows):
         feature, value = tree.feature[node], tree.value[node]
         if len(rows) <= 10 or len(set(y[rows])) == 1 or not np.ptp(x[rows], axis=0).any():
             assert (feature, value) == (trees.LEAF, np.float32(y[rows].mean()))
-            assert (trees.total_scores(tree, x[rows]) == value).all()
+            assert (forest.totals(x[rows]) == value).all()
             return
         stump, left = (
             DecisionTreeClassifier(max_depth=1).fit(x[rows], y[rows]),
@@ -49,17 +51,24 @@ def test_every_split_is_as_pure_as_scikit_learns(n_rows, levels, seed):
             impurity(y[rows], stump.apply(x[rows]) == 1)
         )
         assert value == (x[rows[left], feature].max() + x[rows[~left], feature].min()) / 2
+        decreases[feature] += y[rows].sum() * (1 - y[rows].mean()) - impurity(y[rows], left)
         check(node + 1, rows[left])
         check(node + tree.right[node], rows[~left])
 
     check(0, np.repeat(np.arange(n_rows), draws))
+    np.testing.assert_allclose(gains, decreases / (decreases.sum() or 1), atol=1e-12)
 
 
-def test_scores_are_those_of_a_walk_and_missing_is_the_stand_in():
+@pytest.mark.parametrize("by_bits", [False, True])
+@pytest.mark.parametrize("levels", [2, 1000])
+def test_scores_are_those_of_a_walk_and_missing_is_the_stand_in(by_bits, levels):
     x, y = imbalanced(5000, seed=0, share=0.3)
-    ranked, draws = trees.Ranked.of(x, y, x[0]), [np.arange(5000) < n for n in (5000, 3, 900)]
-    forest = [trees.grow(ranked, own, 2, seed) for seed, own in enumerate(draws)]
+    x = np.round(x * levels)
+    draws = [np.arange(5000) < n for n in (5000, 3, 900)] + [y, ~y, np.ones(5000)]
+    ranked = trees.Ranked.of(x, y, x[0])
+    forest = [trees.grow(ranked, own, 2, seed, np.zeros(8)) for seed, own in enumerate(draws)]
     gaps = np.random.default_rng(0).random(x.shape) < 0.2
+    x[1::2] += 0.5  # on the thresholds
 
     def walk(tree, row, node=0):
         while tree.feature[node] != trees.LEAF:
@@ -67,16 +76,16 @@ def test_scores_are_those_of_a_walk_and_missing_is_the_stand_in():
         return float(tree.value[node])
 
     expected = [sum(walk(tree, row) for tree in forest) for row in np.where(gaps, x[0], x)]
-    assert (
-        trees.total_scores(trees.Tree.join(forest), np.where(gaps, np.nan, x)).tolist() == expected
-    )
+    found = Forest(trees.Tree.join(forest), by_bits).totals(np.where(gaps, np.nan, x))
+    assert found.tolist() == expected
 
 
-def test_neighbouring_floats_are_told_apart():
+@pytest.mark.parametrize("by_bits", [False, True])
+def test_neighbouring_floats_are_told_apart(by_bits):
     x = np.float32(1) + np.repeat([[1], [2]], 6, axis=0) * np.finfo(np.float32).eps
     x, y = np.float32(x), np.arange(12) >= 6
-    tree = trees.grow(trees.Ranked.of(x, y, x[0]), np.ones(12), 1, 0)
-    assert trees.total_scores(tree, x).tolist() == y.tolist()
+    tree = trees.grow(trees.Ranked.of(x, y, x[0]), np.ones(12), 1, 0, np.zeros(1))
+    assert Forest(tree, by_bits).totals(x).tolist() == y.tolist()
 
 
 def test_new_rows_lie_towards_true_neighbours_whatever_the_units():

@@ -61,53 +61,66 @@ def _copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int
 
 
 @jit
-def read_cells(text: np.ndarray, marks: Marks, has_names: int, n_columns: int, out: Cells) -> int:
-    """See kernels.parsing.split_cells. Returns the number of rows, or -1."""
+def _read_number(text: np.ndarray, at: int, marks: Marks, place: int, out: Cells) -> int:
+    """Returns where the cell ends, or -1 if there is none."""
     separator = marks.separator
-    at = n_values = n_others = others_end = names_end = 0
+    start = _skip_blanks(text, at, separator) if _byte(text, at) <= _SPACE else at
+    is_negative = (_byte(text, start) ^ _MINUS) - 1 >> 63 & 1  # a branch would be a coin toss
+    point, number = _digits(text, start + is_negative, 0)
+    has_point = _byte(text, point) == marks.decimal
+    at, number = _digits(text, point + has_point, number)
+    n_digits = at - start - is_negative - has_point
+    if 0 < n_digits <= _MOST_DIGITS and _ends_cell(_byte(text, at), separator):
+        power = _POWERS[np.uint64(at - point - has_point)]
+        out.values[np.uint64(place)] = number / power * (1 - 2 * is_negative)
+        return at
+    while not _ends_cell(_byte(text, at), separator):
+        at += 1
+    if at == start and separator == _SPACE:
+        return -1
+    out.sizes[1] = _copy_line(text, start, at, out.others, out.sizes[1])
+    out.other_places[out.sizes[2]] = place
+    out.sizes[2] += 1
+    return at
+
+
+@jit
+def _read_name(text: np.ndarray, at: int, separator: int, out: Cells) -> int:
+    """Likewise."""
+    at = _skip_blanks(text, at, separator)
+    stop = _name_end(text, at, separator)
+    if stop < 0 or (stop == at and separator == _SPACE):
+        return -1
+    is_quoted = _byte(text, at) == _QUOTE
+    out.sizes[0] = _copy_line(text, at + is_quoted, stop - is_quoted, out.names, out.sizes[0])
+    return stop
+
+
+@jit
+def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) -> int:
+    """See kernels.parsing.split_cells. Returns the number of rows, or -1."""
+    at = n_values = n_rows = 0
     while at < len(text):
-        at = _skip_blanks(text, at, separator)
+        at = _skip_blanks(text, at, marks.separator)
         if _byte(text, at) == _NEWLINE:
             at += 1
             continue
-        if has_names:
-            stop = _name_end(text, at, separator)
-            if stop < 0 or _byte(text, stop) == _NEWLINE:
-                return -1
-            is_quoted = _byte(text, at) == _QUOTE
-            names_end = _copy_line(text, at + is_quoted, stop - is_quoted, out.names, names_end)
-            at = stop + 1
-        for column in range(n_columns):
-            start = _skip_blanks(text, at, separator) if _byte(text, at) <= _SPACE else at
-            is_negative = (
-                _byte(text, start) ^ _MINUS
-            ) - 1 >> 63 & 1  # a branch would be a coin toss
-            point, number = _digits(text, start + is_negative, 0)
-            has_point = _byte(text, point) == marks.decimal
-            at, number = _digits(text, point + has_point, number)
-            n_digits = at - start - is_negative - has_point
-            if 0 < n_digits <= _MOST_DIGITS and _ends_cell(_byte(text, at), separator):
-                power = _POWERS[np.uint64(at - point - has_point)]
-                out.values[np.uint64(n_values)] = number / power * (1 - 2 * is_negative)
+        for column in range(len(is_text)):
+            if is_text[np.uint64(column)]:
+                at = _read_name(text, at, marks.separator, out)
             else:
-                while not _ends_cell(_byte(text, at), separator):
-                    at += 1
-                if at == start and separator == _SPACE:
-                    return -1
-                others_end = _copy_line(text, start, at, out.others, others_end)
-                out.other_places[n_others] = n_values
-                n_others += 1
-            n_values += 1
+                at, n_values = _read_number(text, at, marks, n_values, out), n_values + 1
+            if at < 0:
+                return -1
             if _byte(text, at) != _NEWLINE:
                 at += 1
-            elif column < n_columns - 1:
+            elif column < len(is_text) - 1:
                 return -1
-        at = _skip_blanks(text, at, separator)
+        at = _skip_blanks(text, at, marks.separator)
         if _byte(text, at) != _NEWLINE:
             return -1
-        at += 1
-    out.sizes[0], out.sizes[1], out.sizes[2] = names_end, others_end, n_others
-    return n_values // n_columns
+        at, n_rows = at + 1, n_rows + 1
+    return n_rows
 
 
 @jit

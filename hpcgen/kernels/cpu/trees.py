@@ -76,7 +76,7 @@ def _partition(members: np.ndarray, places: np.ndarray, last: int) -> int:
 
 
 @jit
-def grow(ranked: Ranked, mtry: int, seed: int, own: Scratch, tree: Tree) -> int:
+def grow(ranked: Ranked, mtry: int, seed: int, own: Scratch, tree: Tree, gains: np.ndarray) -> int:
     """Returns the number of nodes."""
     stack, features, state, n_nodes, depth = own.stack, own.features, np.uint64(seed), 0, 1
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(own.members), -1
@@ -101,6 +101,7 @@ def grow(ranked: Ranked, mtry: int, seed: int, own: Scratch, tree: Tree) -> int:
                 feature, below, above = features[turn], low, high
         tree.feature[node], tree.value[node] = feature, positives / n
         if feature != LEAF:
+            gains[feature] += max(0.0, best - positives * positives / n)
             lower, upper = ranked.values[feature, below], ranked.values[feature, above]
             middle = np.float32((np.float64(lower) + np.float64(upper)) / 2)
             tree.value[node] = middle if middle < upper else lower
@@ -110,60 +111,3 @@ def grow(ranked: Ranked, mtry: int, seed: int, own: Scratch, tree: Tree) -> int:
             stack[depth + 1, 0], stack[depth + 1, 1], stack[depth + 1, 2] = start, cut, -1
             depth += 2
     return n_nodes
-
-
-@jit
-def _divide(
-    rows: np.ndarray, values: np.ndarray, most: float, nan_is_more: bool, out: np.ndarray
-) -> int:
-    """Rows of at most that value go to the front of out, and the rest to its back."""
-    front, back = np.uint64(0), np.uint64(len(rows) - 1)
-    for row in rows:
-        is_more = np.uint64(not values[row] <= most if nan_is_more else values[row] > most)
-        out[front] = out[back] = row
-        front, back = front + ONE - is_more, back - is_more
-    return _signed(front)
-
-
-@jit
-def add_scores(
-    trees: Tree,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    lists: np.ndarray,
-    stack: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """All rows go down a tree together, from one list to the other, so no step is mispredicted."""
-    for root in roots:
-        for row in range(len(totals)):
-            lists[0, row] = row
-        node, start, stop, side, depth = root, 0, len(totals), 0, 0
-        while True:
-            rows, feature, value = lists[side, start:stop], trees.feature[node], trees.value[node]
-            if feature == LEAF:
-                for own in rows:
-                    totals[own] += value
-                if not depth:
-                    break
-                depth -= 1
-                node, start, stop, side = (
-                    stack[depth, 0],
-                    stack[depth, 1],
-                    stack[depth, 2],
-                    stack[depth, 3],
-                )
-                continue
-            side, out = 1 - side, lists[1 - side, start:stop]
-            if trees.missing_goes_right[node]:
-                cut = start + _divide(rows, columns[feature], value, True, out)
-            else:
-                cut = start + _divide(rows, columns[feature], value, False, out)
-            if cut == start:
-                node += trees.right[node]
-                continue
-            if cut < stop:
-                stack[depth, 0], stack[depth, 1] = node + trees.right[node], cut
-                stack[depth, 2], stack[depth, 3] = stop, side
-                depth += 1
-            node, stop = node + 1, cut

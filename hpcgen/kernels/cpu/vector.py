@@ -67,7 +67,8 @@ def load(typing_context: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], address, align=min(4, array.dtype.bitwidth // 8))
 
     return types.void(array, index, Vector(array.dtype)), generate
 
@@ -119,6 +120,7 @@ floats = _unary(lambda _: Vector(types.float32), _as_lanes)  # a scalar in every
 doubles = _unary(lambda _: Vector(types.float64), _as_lanes)
 words = _unary(lambda _: Vector(types.uint32), _as_lanes)
 to_float = _conversion("sitofp", types.float32)
+to_short = _conversion("trunc", types.uint16)
 _float_bits = _conversion("bitcast", types.uint32)
 _bits_float = _conversion("bitcast", types.float32)
 

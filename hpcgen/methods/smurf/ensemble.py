@@ -4,6 +4,7 @@ Every random choice follows from a key, such as (seed, fold), and the part's num
 be grown anywhere and in any order.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,11 @@ class Settings:
     trees: int = 10  # of each part
     mtry: int = 5  # features that a node tries
 
+    def n_kept(self, n_positives: int, n_negatives: int) -> int:
+        """Negatives, in all parts together."""
+        most = self.parts * self.ratio * (self.fp + 1) * n_positives
+        return min(most or n_negatives, n_negatives)
+
     def within(self, n_positives: int, n_negatives: int, n_features: int) -> "Settings":
         """As far as the data allow."""
         parts, k = min(self.parts, n_negatives), min(self.k, n_positives - 1)
@@ -36,7 +42,7 @@ class Positives:
     """What all parts share."""
 
     rows: np.ndarray  # float32, with NaN for missing
-    neighbours: np.ndarray  # (rows, k): the nearest others
+    neighbours: np.ndarray  # (rows, any number): the nearest others, nearest first
 
     @classmethod
     def of(cls, rows: np.ndarray, k: int) -> "Positives":
@@ -49,11 +55,12 @@ class Positives:
         half_squares, nearest = (points**2).sum(axis=1) / 2, np.empty((len(rows), k), np.int32)
         length = max(1, _DISTANCES_AT_ONCE // len(rows))
         for start in range(0, len(rows), length):
-            distances = (
-                half_squares - points[start : start + length] @ points.T
-            )  # but for a constant
+            # Half the squared distances, but for a constant in each row.
+            distances = half_squares - points[start : start + length] @ points.T
             np.fill_diagonal(distances[:, start:], np.inf)
-            nearest[start : start + length] = np.argsort(distances, axis=1, kind="stable")[:, :k]
+            for rank in range(k):
+                nearest[start : start + length, rank] = others = distances.argmin(axis=1)
+                distances[np.arange(len(others)), others] = np.inf
         return cls(rows, nearest)
 
 
@@ -61,27 +68,35 @@ def choose_negatives(
     n_negatives: int, n_positives: int, settings: Settings, key: tuple[int, ...]
 ) -> list[np.ndarray]:
     """For each part, the ascending places of its negatives. No two parts share one."""
-    most = settings.parts * settings.ratio * (settings.fp + 1) * n_positives or n_negatives
-    chosen = np.random.default_rng([*key, 0]).choice(
-        n_negatives, min(most, n_negatives), replace=False
-    )
+    n_kept = settings.n_kept(n_positives, n_negatives)
+    chosen = np.random.default_rng([*key, 0]).choice(n_negatives, n_kept, replace=False)
     return list(map(np.sort, np.array_split(chosen, settings.parts)))
 
 
 def grow_part(
-    positives: Positives, negatives: np.ndarray, settings: Settings, key: tuple[int, ...], part: int
-) -> Tree:
-    """Its trees, end to end."""
+    positives: Positives,
+    negatives: np.ndarray,
+    settings: Settings,
+    key: tuple[int, ...],
+    part: int,
+    check: Callable[[], None] = lambda: None,
+) -> tuple[Tree, np.ndarray]:
+    """Its trees, end to end, and the sum of their importances of each feature.
+
+    check() is called before each tree.
+    """
     random, real = np.random.default_rng([*key, 1 + part]), np.vstack([positives.rows, negatives])
     stand_ins, n_positives = _medians(real), len(positives.rows)
     real = np.where(np.isnan(real), stand_ins, real)
-    new = oversample(real[:n_positives], positives.neighbours, settings.fp, random)
+    new = oversample(real[:n_positives], positives.neighbours[:, : settings.k], settings.fp, random)
     rows = np.vstack([new, real])
     ranked, n = Ranked.of(rows, np.arange(len(rows)) < len(new) + n_positives, stand_ins), len(rows)
-    samples = (np.bincount(random.integers(n, size=n), minlength=n) for _ in range(settings.trees))
-    return Tree.join(
-        [trees.grow(ranked, own, settings.mtry, int(random.integers(2**63))) for own in samples]
-    )
+    grown, gains = [], np.zeros(rows.shape[1])
+    for _ in range(settings.trees):
+        check()
+        draws = np.bincount(random.integers(n, size=n), minlength=n)
+        grown.append(trees.grow(ranked, draws, settings.mtry, int(random.integers(2**63)), gains))
+    return Tree.join(grown), gains
 
 
 def oversample(

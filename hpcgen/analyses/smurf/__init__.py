@@ -1,0 +1,1 @@
+"""hpcgen smurf: hyper-ensembles of forests for a rare class."""

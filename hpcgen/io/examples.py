@@ -1,0 +1,125 @@
+"""Our own file of examples to learn from or to score: features, and columns of text."""
+
+import contextlib
+import itertools
+import json
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from hpcgen import storage
+from hpcgen.errors import InputError
+from hpcgen.io import hdf5
+from hpcgen.io.values import Values
+
+FORMAT = storage.Hdf5Format("hpcgen examples", 1, "Write it again.")
+MAX_FEATURES = 2**16
+BLOCK_VALUES = 2**19
+
+
+class Block(NamedTuple):
+    texts: dict[str, list[str]]
+    features: np.ndarray  # (rows, features), with NaN for missing
+    place: Callable[[str, int], str]  # names the file and line of a column's cell in some row
+
+
+class Source(Protocol):
+    """Rows with named columns, to be read once."""
+
+    path: Path
+    names: list[str]  # of all its columns
+    numeric: list[str]  # those that are features unless they have another role
+
+    def blocks(self, texts: list[str], features: list[str]) -> Iterator[Block]: ...
+
+
+def by_row(path: Path, start: int) -> Callable[[str, int], str]:
+    return lambda column, row: f"{path}, row {start + row + 1}"
+
+
+def as_text(numbers: np.ndarray) -> list[str]:
+    return [f"{number:.15g}" for number in numbers.tolist()]
+
+
+class Examples(Values):
+    """A stored file, which is a Source, and whose rows any rank can read in any order."""
+
+    def __init__(self, path: Path) -> None:
+        with FORMAT.open(path) as file, FORMAT.reading(path):
+            about = json.loads(hdf5.read_text(file["about"])[0])
+            self.numeric, self.texts, self.digest = about["features"], about["texts"], about["crc"]
+            self.n_rows, n_columns = file["features"].shape
+            if n_columns != len(self.numeric) or file["features"].dtype != np.float32:
+                raise ValueError("the names do not fit the features")
+        self.names = self.texts + self.numeric
+        super().__init__(path, n_columns, np.dtype(np.float32))
+
+    def features(self, numbers: np.ndarray, names: list[str]) -> np.ndarray:
+        """Of the rows with these ascending numbers."""
+        rows = self.read(numbers).view(np.float32)
+        return rows if names == self.numeric else rows.take(places(self.numeric, names), axis=1)
+
+    def column(self, name: str) -> Iterator[str]:
+        return itertools.chain.from_iterable(self._pieces(name))
+
+    def blocks(self, texts: list[str], features: list[str]) -> Iterator[Block]:
+        if words := [name for name in features if name in self.texts]:
+            raise InputError(f"{self.path} has {words[0]!r} as text, so it cannot be a feature.")
+        columns = {name: self.column(name) for name in texts if name in self.texts}
+        numeric = features + [name for name in texts if name not in columns]
+        length = max(1, BLOCK_VALUES // max(8, len(numeric)))
+        for start in range(0, self.n_rows, length):
+            numbers = np.arange(start, min(start + length, self.n_rows))
+            rows = self.features(numbers, numeric) if numeric else np.empty((len(numbers), 0))
+            cells = {name: [*itertools.islice(own, len(rows))] for name, own in columns.items()}
+            cells |= {name: as_text(rows[:, numeric.index(name)]) for name in {*texts} - {*cells}}
+            yield Block(cells, rows[:, : len(features)], by_row(self.path, start))
+
+    def _pieces(self, name: str) -> Iterator[list[str]]:
+        with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
+            yield from hdf5.text_lines(file[f"texts/{self.texts.index(name)}"])
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
+        with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
+            yield file["features"]
+
+    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
+        file.read_direct(rows.view(self.dtype), np.s_[first : first + len(rows)])
+
+
+def places(names: list[str], wanted: list[str]) -> list[int]:
+    return list(map({name: i for i, name in enumerate(names)}.__getitem__, wanted))
+
+
+def write(
+    path: Path, texts: list[str], features: list[str], blocks: Iterable[Block], origin: str
+) -> None:
+    """There must be some rows. origin is as in hdf5.write."""
+    with storage.publishing(path) as draft, FORMAT.create(draft) as file:
+        hdf5.append_text(file, "origin", [origin])
+        values, crc = hdf5.Appender(file, "features", np.float32, len(features)), 0
+        for block in blocks:
+            values.append(rows := _single(block, features))
+            crc = zlib.crc32(rows.data, crc)
+            for number, name in enumerate(texts):
+                hdf5.append_text(file, f"texts/{number}", block.texts[name])
+            file.check()
+        values.flush()
+        about = {"features": features, "texts": texts, "crc": crc}
+        hdf5.append_text(file, "about", [json.dumps(about)])
+
+
+def _single(block: Block, names: list[str]) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        rows = np.ascontiguousarray(block.features, np.float32)
+    if np.isinf(rows).any():
+        row, column = np.argwhere(np.isinf(rows))[0]
+        raise InputError(
+            f"{block.place(names[column], row)}, column {names[column]!r}: features are held as "
+            f"float32, and {block.features[row, column]:g} is too large. Scale it, or write NA."
+        )
+    return rows

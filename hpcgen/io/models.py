@@ -1,0 +1,54 @@
+"""A trained hyper-ensemble, as plain arrays. docs/formats.md describes the file."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcgen import storage
+from hpcgen.io import hdf5
+from hpcgen.kernels import trees
+from hpcgen.kernels.trees import Tree
+
+FORMAT = storage.Hdf5Format("hpcgen forests", 1, "Give a file that `hpcgen smurf train` wrote.")
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    feature_names: list[str]
+    about: dict[str, Any]  # the settings, the seed and the sizes of the classes
+    n_nodes: int
+
+    @classmethod
+    def open(cls, path: Path) -> "Model":
+        with FORMAT.open(path) as file, FORMAT.reading(path):
+            names, about = (hdf5.read_text(file[key]) for key in ("feature_names", "about"))
+            return cls(path, names.tolist(), json.loads(about[0]), len(file["nodes/feature"]))
+
+    def trees(self) -> Tree:
+        with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
+            columns = zip(Tree._fields, trees.KINDS, strict=True)
+            nodes = Tree(*(file[f"nodes/{name}"][:].astype(kind) for name, kind in columns))
+            if not nodes.is_sound(len(self.feature_names)):
+                raise ValueError("not whole trees")
+        return nodes
+
+
+def write(path: Path, feature_names: list[str], about: dict, parts: Iterable[Tree]) -> None:
+    with FORMAT.create(path) as file:
+        hdf5.append_text(file, "feature_names", feature_names)
+        hdf5.append_text(file, "about", [json.dumps(about)])
+        columns = [
+            hdf5.Appender(file, f"nodes/{name}", np.dtype(kind).type)
+            for name, kind in zip(Tree._fields, trees.KINDS, strict=True)
+        ]
+        for part in parts:
+            for column, array in zip(columns, part, strict=True):
+                column.append(array)
+            file.check()
+        for column in columns:
+            column.flush()
