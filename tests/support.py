@@ -25,7 +25,7 @@ needs_shared = pytest.mark.skipif(
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (
-        arguments[:1] in (("epistasis",), ("similarity",), ("kinship",))
+        arguments[:1] in (("epistasis",), ("similarity",), ("kinship",), ("lmm",))
         and "--device" not in arguments
         and not default_device
     ):

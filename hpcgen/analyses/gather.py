@@ -1,6 +1,5 @@
 """hpcgen gather: the results of a job's phases, joined into those of the whole job."""
 
-import contextlib
 import itertools
 import logging
 from collections import Counter
@@ -9,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgen import storage
 from hpcgen.analyses import histogram
+from hpcgen.analyses.epistasis import highlights
+from hpcgen.analyses.epistasis.results import gather_epistasis
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.analyses.session import Session
 from hpcgen.errors import InputError
+from hpcgen.io import plots
 from hpcgen.io.text import reading
 from hpcgen.runtime import phases
 from hpcgen.runtime.parts import has_plan
@@ -23,7 +24,8 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_ENDINGS = phases.SUFFIX, histogram.SUFFIX, ".tsv", ".json", ".log", ".parts"
+_OPTIONAL = histogram.SUFFIX, highlights.CLUMPS, plots.SUFFIX
+_ENDINGS = phases.SUFFIX, *_OPTIONAL, ".tsv", ".json", ".log", ".parts"
 _MERGED_AT_ONCE = 2**17
 
 
@@ -31,7 +33,7 @@ def gather(launch: Launch, typed: Sequence[Path], options: RunOptions) -> None:
     """The root does the work, which the disk bounds; other ranks sleep."""
     session, prefixes = Session(launch, options), list(dict.fromkeys(map(_prefix, typed)))
     inputs = [Path(prefix + suffix) for prefix in prefixes for suffix in _ENDINGS]
-    with session.claim([".tsv", histogram.SUFFIX], inputs):
+    with session.claim([".tsv", *_OPTIONAL], inputs):
         launch.comm.on_root(lambda: _gather(session, prefixes))
 
 
@@ -58,18 +60,15 @@ def _gather(session: Session, prefixes: list[str]) -> None:
     session.require_space(sum(sizes) * min(1, (first.top or n_rows) / max(1, n_rows)))
     session.start_log_afresh()
 
-    with session.timing("write"), contextlib.ExitStack() as drafts:
-        scratch = session.scratch_folder()
-        keys = Spool(scratch, _MERGED_AT_ONCE, first.top).merged(
-            own.run for _, own in found.values()
-        )
-        n_rows = _merge(
-            session, tables, keys, drafts.enter_context(storage.publishing(session.path(".tsv")))
-        )
-        if shape := first.more["histogram"]:
-            draft = drafts.enter_context(storage.publishing(session.path(histogram.SUFFIX)))
-            histogram.write(draft, histogram.Shape(*shape), tally)
-        session.forget_earlier(".json", histogram.SUFFIX, phases.SUFFIX)
+    facts = first.more["facts"]
+    with session.writing_results(*_OPTIONAL, phases.SUFFIX) as draft:
+        runs = (own.run for _, own in found.values())
+        keys = Spool(session.scratch_folder(), _MERGED_AT_ONCE, first.top).merged(runs)
+        n_rows = _merge(session, tables, keys, draft(".tsv"))
+        if shape := first.more.get("histogram"):
+            histogram.write(draft(histogram.SUFFIX), histogram.Shape(*shape), tally)
+        if facts.get("analysis") == "epistasis":
+            facts |= gather_epistasis([own for _, own in found.values()], tally, n_rows, draft)
     log.info(
         "Wrote %s of %s to %s.",
         counted(n_rows, "row"),
@@ -77,7 +76,7 @@ def _gather(session: Session, prefixes: list[str]) -> None:
         session.path(".tsv"),
     )
     counts = {"n_phases": len(found), "n_tests": tally["tests"], "n_results": n_rows}
-    session.write_summary({"device": "cpu", **first.more["facts"], **counts})
+    session.write_summary({"device": "cpu", **facts, **counts})
 
 
 def _all_phases(prefixes: list[str]) -> dict[int, tuple[str, Phase]]:

@@ -7,6 +7,7 @@ from hpcgen.runtime.comm import Communicator
 
 DEFAULT_SEED = 1
 DEFAULT_P_MAX, DEFAULT_TOP, DEFAULT_EPI2 = 1e-4, 1000, 0.01
+DEFAULT_CLUMP_KB, DEFAULT_CLUMP_R2, DEFAULT_CLUMP_TOP = 5000.0, 0.2, 10_000
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,26 @@ class Filters:
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """What a model has beside the variants. Named after the options."""
+
+    covar: Path | None = None
+    covar_name: tuple[str, ...] = ()
+    kinship: tuple[Path, ...] = ()
+    kinds: tuple[str, ...] = ()  # of those files, or with none, to be computed
+
+
+@dataclass(frozen=True)
 class StudyInput:
     genotypes: GenotypeInput
     trait: TraitInput = TraitInput()
     filters: Filters = Filters()
+    adjustment: Adjustment = Adjustment()
 
     @property
     def tables(self) -> list[Path]:
         lists = self.filters.keep, self.filters.remove, self.filters.extract, self.filters.exclude
-        return [path for path in (self.trait.path, *lists) if path]
+        return [path for path in (self.trait.path, self.adjustment.covar, *lists) if path]
 
 
 @dataclass(frozen=True)
@@ -93,6 +105,25 @@ class Request:
     plink_output: bool = False
     epi2: float | None = None
     je_cellmin: int | None = None
+    pairs: Path | None = None
+    screen_p: float | None = None
+    df: int = 1
+    permutations: int | None = None
+    phase: tuple[int, int] | None = None
+    clump_kb: float = DEFAULT_CLUMP_KB
+    clump_r2: float = DEFAULT_CLUMP_R2
+    clump_top: int = DEFAULT_CLUMP_TOP
+
+
+@dataclass(frozen=True)
+class Association:
+    """What hpcgen lmm is to test. Named after the options; None is the default."""
+
+    test: str | None = None
+    df: int = 1
+    loco: bool = False
+    no_scan: bool = False
+    estimator: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -128,6 +128,13 @@ class Session:
             path.mkdir()
         self.cleanup.callback(shutil.rmtree, path, ignore_errors=True)
         return path
+
+    @contextlib.contextmanager
+    def writing_results(self, *stale: str) -> Iterator[Callable[[str], Path]]:
+        """Yields draft(suffix). No file appears until all are written; see also forget_earlier."""
+        with self.timing("write"), contextlib.ExitStack() as drafts:
+            yield lambda suffix: drafts.enter_context(storage.publishing(self.path(suffix)))
+            self.forget_earlier(".json", *stale)
 
     def forget_earlier(self, *suffixes: str) -> None:
         """Remove what describes the results that are about to be replaced."""

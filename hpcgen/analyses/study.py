@@ -3,16 +3,19 @@
 import hashlib
 import logging
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
+from hpcgen.analyses.design import Design
 from hpcgen.analyses.inputs import Input
 from hpcgen.analyses.options import StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import InputError
-from hpcgen.io import genotypes, traits
+from hpcgen.io import codes, formats, genotypes, plots, relationships, traits, tsv
 from hpcgen.io.genotypes import Calls, Variants
 from hpcgen.io.text import quoted
 from hpcgen.kernels import packing
@@ -22,6 +25,8 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
+_BYTES_PER_VARIANT = 64  # beside its names: its counts, number and locus, and their temporaries
+
 
 @dataclass(frozen=True)
 class Study:
@@ -29,24 +34,53 @@ class Study:
 
     calls: Calls
     kept: np.ndarray  # the file's numbers of the variants that are analysed
-    classes: packing.Classes  # controls and cases; or all in class 0, if there is `measured`
-    measured: np.ndarray | None  # the analysed samples' trait, unless it is taken as two classes
-    n_samples: int
+    samples: np.ndarray  # and of the samples
+    values: np.ndarray  # their trait
+    as_classes: bool  # whether that is taken as controls and cases
+    basis: np.ndarray  # (samples, columns): orthonormal, of the intercept and any covariates
     share_incomplete: float  # of the variants: those with a missing call
 
-    def load(self, places: np.ndarray) -> packing.Block:
-        """Pack some of the kept variants, given their places among those."""
+    @property
+    def n_samples(self) -> int:
+        return len(self.samples)
+
+    @property
+    def measured(self) -> np.ndarray | None:
+        return None if self.as_classes else self.values
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """What the covariates leave of the trait."""
+        return self.values - self.basis @ (self.basis.T @ self.values)
+
+    @cached_property
+    def classes(self) -> packing.Classes:
+        labels = np.full(self.calls.n_samples, -1, np.int8)
+        labels[self.samples] = self.values if self.as_classes else 0
+        return packing.Classes.from_labels(labels)
+
+    def rows(self, places: np.ndarray) -> np.ndarray:
+        """The .bed rows of some of the kept variants, given their places among those."""
         variants = self.kept[places]
         if (np.diff(variants) > 0).all():
-            return packing.pack(self.calls.read(variants), self.classes)
+            return self.calls.read(variants)
         order = np.argsort(variants)
-        return packing.pack(self.calls.read(variants[order])[np.argsort(order)], self.classes)
+        return self.calls.read(variants[order])[np.argsort(order)]
+
+    def load(self, places: np.ndarray) -> packing.Block:
+        return packing.pack(self.rows(places), self.classes)
+
+    def copies(self, places: np.ndarray) -> np.ndarray:
+        """int8 (variants, analysed samples), as in io.codes."""
+        return codes.decode(self.rows(places), self.calls.n_samples).take(self.samples, axis=1)
 
 
 class Catalogue(Sieve):
     """What only the root needs: how to name the results, and how to know the input again."""
 
-    def __init__(self, session: Session, given: StudyInput, as_classes: bool | None) -> None:
+    def __init__(
+        self, session: Session, given: StudyInput, as_classes: bool | None, memory: int
+    ) -> None:
         source, wanted = Input(session, given.genotypes, keeps_conversion=True), given.trait
         self._trait = traits.read(
             source.roster, wanted.path, wanted.name, wanted.missing, wanted.kind
@@ -58,8 +92,13 @@ class Catalogue(Sieve):
         self.samples.drop("no_trait", "for lack of a trait value", is_missing, "Check the trait.")
         if is_missing.mean() > 0.5:
             log.warning(f"Only {len(self.samples):,} of {len(is_missing):,} samples have a trait.")
+        self.design = Design(source.roster, given, self.samples, memory)
         self._check_trait()
         self.choose_variants()
+
+    @property
+    def is_binary(self) -> bool:
+        return self._trait.is_binary
 
     @property
     def names(self) -> Variants:
@@ -83,17 +122,48 @@ class Catalogue(Sieve):
             )
         sizes = counted(len(self.variants), "variant"), counted(len(self.samples), "sample")
         log.info("Analysing %s in %s%s.", *sizes, f": {self._classes()}" * self._trait.is_binary)
-        labels = np.full(len(self._trait.values), -1, np.int8)
-        labels[self.samples.numbers] = self._values if self._as_classes else 0
-        classes, measured = (
-            packing.Classes.from_labels(labels),
-            None if self._as_classes else self._values,
-        )
-        n_samples = len(self.samples)
-        incomplete = float(np.mean(self.counts.sum(axis=1) < n_samples))
+        basis = self.design.basis(self.samples.numbers, self._values)
+        incomplete = float(np.mean(self.counts.sum(axis=1) < len(self.samples)))
+        numbers = self.variants.numbers, self.samples.numbers
         return Study(
-            self.genotypes.calls, self.variants.numbers, classes, measured, n_samples, incomplete
+            self.genotypes.calls, *numbers, self._values, self._as_classes, basis, incomplete
         )
+
+    @cached_property
+    def loci(self) -> np.ndarray:
+        """int64 (kept variants, 2): a chromosome's place in chromosome_names, and a position."""
+        kept = self.variants.numbers
+        chromosomes = np.unique(self.chromosomes.numbers()[kept], return_inverse=True)[1]
+        return np.column_stack([chromosomes, self.names.position[kept]])
+
+    @cached_property
+    def chromosome_names(self) -> list[str]:
+        firsts = np.unique(self.loci[:, 0], return_index=True)[1]
+        return self.names.chromosome[self.variants.numbers[firsts]].tolist()
+
+    @property
+    def genome(self) -> dict[str, np.ndarray]:
+        """For plots: each chromosome's name, and its last position."""
+        np.maximum.at(lengths := np.zeros(len(self.chromosome_names), np.int64), *self.loci.T)
+        return {"chromosomes": plots.encoded(self.chromosome_names), "lengths": lengths}
+
+    def labels(self, places: np.ndarray | list[int]) -> list[str]:
+        """Six cells for each of some kept variants: CHR, POS, ID, A1, A2 and FREQ."""
+        variants, which, counts = self.names, self.variants.numbers[places], self.counts[places]
+        texts = variants.chromosome, variants.id, variants.a1, variants.a2
+        chromosome, name, a1, a2 = (tsv.text_cells(text[which].tolist()) for text in texts)
+        frequency = (counts[:, 1] / 2 + counts[:, 2]) / counts.sum(axis=1)
+        return tsv.rows([chromosome, variants.position[which], name, a1, a2, frequency])
+
+    @property
+    def label_bytes(self) -> float:
+        """Estimated from a few variants."""
+        labels = self.labels(np.arange(0, len(self.variants), 1 + len(self.variants) // 100))
+        return sum(map(len, labels)) / len(labels)
+
+    @property
+    def nbytes(self) -> int:
+        return self.names.nbytes + _BYTES_PER_VARIANT * len(self.names)
 
     def fingerprints(self) -> dict[str, str]:
         return {
@@ -102,13 +172,15 @@ class Catalogue(Sieve):
             "the variants kept": hashlib.sha256(self.variants.numbers.tobytes()).hexdigest(),
             "the samples kept": hashlib.sha256(self.samples.numbers.tobytes()).hexdigest(),
             "the trait": hashlib.sha256(self._values.tobytes()).hexdigest(),
+            **self.design.fingerprints(self.samples.numbers),
         }
 
     def facts(self) -> dict[str, object]:
+        facts = super().facts() | self.design.facts()
         if not self._trait.is_binary:
-            return super().facts()
+            return facts
         n_cases = int(self._values.sum())
-        return super().facts() | {"n_cases": n_cases, "n_controls": len(self.samples) - n_cases}
+        return facts | {"n_cases": n_cases, "n_controls": len(self.samples) - n_cases}
 
     @property
     def _values(self) -> np.ndarray:
@@ -140,12 +212,22 @@ class Catalogue(Sieve):
 
 
 def load_study(
-    session: Session, given: StudyInput, as_classes: bool | None, n_threads: int
+    session: Session, given: StudyInput, as_classes: bool | None, n_threads: int, memory: int
 ) -> tuple[Study, Rooted[Catalogue]]:
     """The root reads the text, and all ranks share the passes over the calls.
 
     as_classes says whether the trait must be cases and controls; None leaves that to its values.
     """
-    catalogue = Rooted(session.comm, lambda: Catalogue(session, given, as_classes))
+    catalogue = Rooted(session.comm, lambda: Catalogue(session, given, as_classes, memory))
     sift(catalogue, given.filters, Survey(session, session.comm, n_threads))
     return catalogue.share(Catalogue.conclude), catalogue
+
+
+def input_files(given: StudyInput, *others: Path | None) -> list[Path]:
+    source, kinships = given.genotypes, map(relationships.find, given.adjustment.kinship)
+    return [
+        *formats.files(source.format, source.path),
+        *given.tables,
+        *kinships,
+        *filter(None, others),
+    ]

@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from hpcgen.analyses.options import DEFAULT_EPI2, DEFAULT_P_MAX, DEFAULT_TOP, Launch, Request
+from hpcgen.analyses.options import (
+    DEFAULT_CLUMP_KB,
+    DEFAULT_CLUMP_R2,
+    DEFAULT_CLUMP_TOP,
+    DEFAULT_EPI2,
+    DEFAULT_P_MAX,
+    DEFAULT_TOP,
+    Launch,
+    Request,
+)
 from hpcgen.cli import options
 from hpcgen.cli.options import FILE, FiniteRange
 from hpcgen.methods.epistasis import scores
@@ -41,6 +50,9 @@ _P_VALUE = FiniteRange(1e-300, 1)
 )
 @click.option("--set2", type=FILE, metavar="FILE", help="The other side of those pairs.")
 @click.option(
+    "--pairs", type=FILE, metavar="FILE", help="Test only these, such as an earlier result."
+)
+@click.option(
     "--min-distance",
     type=FiniteRange(0),
     metavar="KB",
@@ -72,16 +84,69 @@ _P_VALUE = FiniteRange(1e-300, 1)
     metavar="N",
     help="The fewest cases and controls in a cell of joint-effects [default: 5].",
 )
+@options.covariate_options
+@click.option(
+    "--kinship",
+    type=FILE,
+    metavar="FILE",
+    multiple=True,
+    help="Fit a mixed model with its matrices. May be repeated.",
+)
+@click.option("--kinds", type=options.kinds, metavar="LIST", help="Which of them [default: all].")
+@click.option(
+    "--screen-p",
+    type=_P_VALUE,
+    metavar="P",
+    help="With --covar or --kinship, refit the pairs that a screen gives this P; 1 fits all "
+    "[default: from --p-max].",
+)
+@click.option(
+    "--df",
+    type=click.Choice([1, 4]),
+    default=1,
+    help="4 adds dominance to the linear test [default: 1].",
+)
+@click.option(
+    "--permutations",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="Search N more times with the trait shuffled, for family-wise P values.",
+)
+@click.option(
+    "--clump-kb",
+    type=FiniteRange(0),
+    default=DEFAULT_CLUMP_KB,
+    metavar="KB",
+    show_default=True,
+    help="How near the ends of a clump's hits are to its best hit's.",
+)
+@click.option(
+    "--clump-r2",
+    type=FiniteRange(0, 1),
+    default=DEFAULT_CLUMP_R2,
+    metavar="R2",
+    show_default=True,
+    help="And how linked.",
+)
+@click.option(
+    "--clump-top",
+    type=click.IntRange(1, 10**6),
+    default=DEFAULT_CLUMP_TOP,
+    metavar="K",
+    show_default=True,
+    help="Clump so many of the best rows.",
+)
+@options.phase_option
 @options.analysis_options
 @click.pass_obj
 def epistasis(launch: Launch, **given: Any) -> None:
     """Test every pair, triple or quadruple of variants for interaction.
 
-    Writes PREFIX.tsv, best first, with PREFIX.json and PREFIX.log. If a run is stopped or
-    killed, the same command resumes it, on any number of ranks.
+    Writes PREFIX.tsv, best first, and PREFIX.clumps.tsv, with PREFIX.json and PREFIX.log. If a
+    run is stopped or killed, the same command resumes it, on any number of ranks.
     """
     study = options.study_input(given)
     request = Request(**{field.name: given[field.name] for field in fields(Request)})
-    from hpcgen.analyses.epistasis import epistasis
+    from hpcgen.analyses.epistasis.command import epistasis
 
     options.show(epistasis(launch, study, request, options.start(launch, given)))

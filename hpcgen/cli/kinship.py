@@ -8,13 +8,6 @@ from hpcgen.analyses.options import ESTIMATORS, KINDS, Launch, Relatedness
 from hpcgen.cli import options
 
 
-def _kinds(text: str) -> tuple[str, ...]:
-    chosen = set(text.lower().replace(",", " ").split())
-    if not chosen or not chosen <= set(KINDS):
-        raise ValueError(f"{text!r} is not a list of some of {','.join(KINDS)}")
-    return tuple(kind for kind in KINDS if kind in chosen)
-
-
 @click.command(epilog="Example: hpcgen kinship --bfile study --kinds a,d,aa,ad,da,dd --out kinship")
 @options.input_options
 @click.option(
@@ -23,7 +16,7 @@ def _kinds(text: str) -> tuple[str, ...]:
 @options.filter_options
 @click.option(
     "--kinds",
-    type=_kinds,
+    type=options.kinds,
     default="a",
     metavar="LIST",
     help=f"Additive, dominance and epistatic matrices, of {','.join(KINDS)} [default: a].",
@@ -51,6 +44,6 @@ def kinship(launch: Launch, **given: Any) -> None:
     study = options.study_input(given)
     names = "kinds", "estimator", "dominance_matrix", "format", "raw"
     request = Relatedness(**{name: given[name] for name in names})
-    from hpcgen.analyses.kinship import kinship
+    from hpcgen.analyses.kinship.command import kinship
 
     options.show(kinship(launch, study, request, options.start(launch, given)))

@@ -18,6 +18,7 @@ from hpcgen.cli.doctor import doctor
 from hpcgen.cli.epistasis import epistasis
 from hpcgen.cli.gather import gather
 from hpcgen.cli.kinship import kinship
+from hpcgen.cli.lmm import lmm
 from hpcgen.cli.similarity import similarity
 from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
@@ -27,7 +28,7 @@ from hpcgen.runtime.comm import Communicator
 
 
 @click.group(
-    commands=[epistasis, similarity, kinship, smurf, gather, convert, simulate, doctor],
+    commands=[epistasis, similarity, kinship, lmm, smurf, gather, convert, simulate, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hpcgen")

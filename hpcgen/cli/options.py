@@ -13,6 +13,8 @@ import click
 from hpcgen import units
 from hpcgen.analyses.options import (
     DEFAULT_SEED,
+    KINDS,
+    Adjustment,
     Filters,
     GenotypeInput,
     Launch,
@@ -78,6 +80,20 @@ def whole_numbers(example: str, separator: str = ",") -> Callable[[str], tuple[i
     return parse
 
 
+def _phase(text: str) -> tuple[int, ...]:
+    which, of = whole_numbers("1/8", "/")(text)
+    if which > of:
+        raise ValueError(f"it counts from 1/{of} to {of}/{of}")
+    return which, of
+
+
+def kinds(text: str) -> tuple[str, ...]:
+    chosen = set(text.lower().replace(",", " ").split())
+    if not chosen or not chosen <= set(KINDS):
+        raise ValueError(f"{text!r} is not a list of some of {','.join(KINDS)}")
+    return tuple(kind for kind in KINDS if kind in chosen)
+
+
 def _chromosomes(text: str) -> tuple[str, ...]:
     if not (names := tuple(text.replace(",", " ").split())):
         raise ValueError("give names or ranges, as in 1-22,X")
@@ -131,6 +147,18 @@ filter_options = together(
     _threshold("--maf", "FREQ", 0.5, 0.01, "Drop variants with a rarer minor allele"),
 )
 study_options = together(input_options, trait_options, filter_options)
+covariate_options = together(
+    click.option(
+        "--covar", type=FILE, metavar="FILE", help="A table of covariates: numbers or words."
+    ),
+    click.option("--covar-name", metavar="A,B", multiple=True, help="Its columns [default: all]."),
+)
+phase_option = click.option(
+    "--phase",
+    type=_phase,
+    metavar="I/N",
+    help="Do one of N parts as its own job, for `hpcgen gather`.",
+)
 seed_option = click.option(
     "--seed",
     type=click.IntRange(min=0),
@@ -186,7 +214,17 @@ def study_input(given: dict[str, Any], formats: Sequence[str] = ()) -> StudyInpu
     filters = {field.name: given[field.name] for field in fields(Filters)}
     filters["chr"] = sum(given["chr"], ())
     trait = _trait_input(given) if "pheno" in given else TraitInput()
-    return StudyInput(GenotypeInput(chosen[0], given[chosen[0]]), trait, Filters(**filters))
+    adjustment = _adjustment(given) if "covar" in given else Adjustment()
+    return StudyInput(
+        GenotypeInput(chosen[0], given[chosen[0]]), trait, Filters(**filters), adjustment
+    )
+
+
+def _adjustment(given: dict[str, Any]) -> Adjustment:
+    if given["covar_name"] and given["covar"] is None:
+        raise click.UsageError("--covar-name needs --covar, the table that has those columns.")
+    names = tuple(name.strip() for text in given["covar_name"] for name in text.split(","))
+    return Adjustment(given["covar"], names, given["kinship"], given["kinds"] or ())
 
 
 def _trait_input(given: dict[str, Any]) -> TraitInput:

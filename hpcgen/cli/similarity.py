@@ -84,12 +84,7 @@ def _thresholds(text: str) -> tuple[float, ...]:
     metavar="V,F,R",
     help="Ranks along vectors, fields and replicas [default: chosen].",
 )
-@click.option(
-    "--phase",
-    type=whole_numbers("1/8", "/"),
-    metavar="I/N",
-    help="Do one of N parts as its own job, for `hpcgen gather`.",
-)
+@options.phase_option
 @options.analysis_options
 @click.pass_obj
 def similarity(launch: Launch, **given: Any) -> None:
@@ -100,6 +95,6 @@ def similarity(launch: Launch, **given: Any) -> None:
     """
     study, given["threshold"] = options.study_input(given, ["comet"]), given["threshold"] or ()
     request = Comparison(**{field.name: given[field.name] for field in fields(Comparison)})
-    from hpcgen.analyses.similarity import similarity
+    from hpcgen.analyses.similarity.command import similarity
 
     options.show(similarity(launch, study, request, options.start(launch, given)))

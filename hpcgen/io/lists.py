@@ -1,5 +1,6 @@
-"""Lists of samples (--keep, --remove) and of variants (--extract, --exclude)."""
+"""Lists of samples (--keep, --remove), of variants (--extract, --exclude) and of pairs."""
 
+import array
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,11 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import tables
 from hpcgen.io.genotypes import BATCH_LINES, Roster
-from hpcgen.io.sample_tables import SampleTable
+from hpcgen.io.sample_tables import SampleTable, match
+from hpcgen.io.text import quoted
+
+_PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
+_REPEATED = -1
 
 
 def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
@@ -16,7 +21,7 @@ def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
     table = SampleTable.open(path, n_values=0, may_be_empty=not must_match)
     rows = [cells for _, cells in table.table.rows(n_needed=1 + max(table.iid, table.fid or 0))]
     fids = ["" if table.fid is None else cells[table.fid] for cells in rows]
-    places = table.match(fids, [cells[table.iid] for cells in rows], roster, must_match)
+    places = match(path, fids, [cells[table.iid] for cells in rows], roster, must_match)
     listed[[place for place in places if place is not None]] = True
     return listed
 
@@ -39,6 +44,43 @@ def listed_variants(path: Path, ids: np.ndarray, is_one_set: bool = False) -> np
             cells.pop(whole, None)
         words.update(*cells.values())
     return _among(ids, words)
+
+
+def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each pair once, as ascending places among ids; and an unknown ID of each of the other rows.
+
+    The list has the columns ID1 and ID2, or PLINK's SNP1 and SNP2, or is two IDs to a line.
+    """
+
+    def columns(cells: list[str]) -> list[int]:
+        names = [cell.upper() for cell in cells]
+        known = (own for own in _PAIR_COLUMNS if set(own) <= set(names))
+        return list(map(names.index, next(known, ())))
+
+    table = tables.open_table(path, lambda cells: bool(columns(cells)))
+    if "ID3" in (table.header or ()) or (not table.header and table.width != 2):
+        raise InputError(
+            f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2."
+        )
+    wanted, places = columns(table.header) if table.header else [0, 1], dict[str, int]()
+    for place, name in enumerate(ids.tolist()):
+        places[name] = _REPEATED if name in places else place
+    found, unknown = array.array("q"), list[str]()
+    for line, cells in table.rows():
+        names = [cells[i] if cells[i] in places else cells[i].removeprefix("'") for i in wanted]
+        if absent := [name for name in names if name not in places]:
+            unknown.append(absent[0])
+            continue
+        first, second = sorted(map(places.__getitem__, names))
+        if first in (_REPEATED, second):
+            why = "with itself" if first >= 0 else "whose ID several have"
+            name = quoted(min(names, key=places.__getitem__))
+            raise InputError(
+                f"{path}, line {line} pairs a variant {why}: {name}. Remove that line."
+            )
+        found.append(first << 32 | second)
+    keys = np.unique(np.frombuffer(found, np.int64))
+    return np.column_stack([keys >> 32, keys & 2**32 - 1]).astype(np.int32), unknown
 
 
 def _among(ids: np.ndarray, words: set[str]) -> np.ndarray:

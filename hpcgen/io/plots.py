@@ -13,10 +13,14 @@ SUFFIX = ".plots.h5"
 Plots = Mapping[str, np.ndarray | list[str]]
 
 
+def encoded(texts: list[str]) -> np.ndarray:
+    return np.array([text.encode() for text in texts], "S")
+
+
 def write(path: Path, contents: Plots) -> None:
     with FORMAT.create(path) as file:
         for name, own in contents.items():
-            array = np.array([text.encode() for text in own], "S") if isinstance(own, list) else own
+            array = encoded(own) if isinstance(own, list) else own
             file.create_dataset(name, data=array, fletcher32=bool(array.size and array.ndim))
 
 

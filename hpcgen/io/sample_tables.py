@@ -75,54 +75,72 @@ class SampleTable:
             )
         return found[0]
 
-    def match(
-        self, fids: Sequence[str], iids: Sequence[str], roster: Roster, must_match: bool = True
-    ) -> list[int | None]:
-        """For each row's IDs, the number of its sample; None if it was not genotyped."""
-        ours = list(zip(roster.samples.fid.tolist(), roster.samples.iid.tolist(), strict=True))
-        theirs = list(zip(fids, iids, strict=True))
-        our_iids = [iid for _, iid in ours]
-        we_have_fid, they_have_fid = any(fid for fid, _ in ours), any(fids)
-
-        ways: dict[str, tuple[Sequence[Hashable], Sequence[Hashable]]] = {}
-        if we_have_fid and they_have_fid:
-            ways["FID and IID"] = ours, theirs
-            if len(set(our_iids)) == len(ours) and len(set(iids)) == len(set(theirs)):
-                ways["IID alone, since the FIDs disagree"] = our_iids, iids
-        else:
-            ways["IID alone, since one side has no FID"] = our_iids, iids
-            if they_have_fid:
-                ways["FID_IID"] = our_iids, [f"{fid}_{iid}" for fid, iid in theirs]
-        way = max(ways, key=lambda way: len(set(ways[way][0]) & set(ways[way][1])))
-        our_keys, their_keys = ways[way]
-
-        path, source = self.table.path, roster.sample_file
-        places: dict[Hashable, int] = {}
-        wanted = set(their_keys)
-        for place, key in enumerate(our_keys):
-            if places.setdefault(key, place) != place and key in wanted:
-                cure = "Rename one." if ours[place] == ours[places[key]] else "Add a FID column."
-                raise InputError(
-                    f"{source} has the ID {quoted(ours[place][1])} more than once, so its row in "
-                    f"{path} is ambiguous. {cure}"
-                )
-        matches = [places.get(key) for key in their_keys]
-        n_matched = len(set(matches) - {None})
-        if must_match and not n_matched:
-            if not theirs:
-                raise InputError(f"{path} has no rows. Check that it was written in full.")
-            example = quoted(" ".join(theirs[0]).strip())
-            raise InputError(
-                f"No sample of {path} matches one of {source}: their first IDs are {example} and "
-                f"{quoted(' '.join(ours[0]).strip())}. Use the same IDs, under a header that "
-                "names the IID column."
+    def cells(self, columns: list[int], roster: Roster) -> list[tuple[int, int, list[str]]]:
+        """For each row of a genotyped sample: its number, the line, and these columns' cells."""
+        rows = [
+            (
+                "" if self.fid is None else own[self.fid],
+                own[self.iid],
+                line,
+                [own[i] for i in columns],
             )
-        log.log(
-            logging.WARNING if "disagree" in way else logging.INFO,
-            f"{path}: {n_matched:,} of {len(ours):,} samples matched by {way}; "
-            f"rows for other samples: {matches.count(None):,}.",
+            for line, own in self.table.rows()
+        ]
+        samples = match(self.table.path, [row[0] for row in rows], [row[1] for row in rows], roster)
+        return [(s, *row[2:]) for s, row in zip(samples, rows, strict=True) if s is not None]
+
+    def name(self, column: int) -> str:
+        return self.table.header[column] if self.table.header else str(column + 1)
+
+
+def match(
+    path: Path, fids: Sequence[str], iids: Sequence[str], roster: Roster, must_match: bool = True
+) -> list[int | None]:
+    """For each row's IDs, the number of its sample; None if it was not genotyped."""
+    ours = list(zip(roster.samples.fid.tolist(), roster.samples.iid.tolist(), strict=True))
+    theirs = list(zip(fids, iids, strict=True))
+    our_iids = [iid for _, iid in ours]
+    we_have_fid, they_have_fid = any(fid for fid, _ in ours), any(fids)
+
+    ways: dict[str, tuple[Sequence[Hashable], Sequence[Hashable]]] = {}
+    if we_have_fid and they_have_fid:
+        ways["FID and IID"] = ours, theirs
+        if len(set(our_iids)) == len(ours) and len(set(iids)) == len(set(theirs)):
+            ways["IID alone, since the FIDs disagree"] = our_iids, iids
+    else:
+        ways["IID alone, since one side has no FID"] = our_iids, iids
+        if they_have_fid:
+            ways["FID_IID"] = our_iids, [f"{fid}_{iid}" for fid, iid in theirs]
+    way = max(ways, key=lambda way: len(set(ways[way][0]) & set(ways[way][1])))
+    our_keys, their_keys = ways[way]
+
+    source = roster.sample_file
+    places: dict[Hashable, int] = {}
+    wanted = set(their_keys)
+    for place, key in enumerate(our_keys):
+        if places.setdefault(key, place) != place and key in wanted:
+            cure = "Rename one." if ours[place] == ours[places[key]] else "Add a FID column."
+            raise InputError(
+                f"{source} has the ID {quoted(ours[place][1])} more than once, so its row in "
+                f"{path} is ambiguous. {cure}"
+            )
+    matches = [places.get(key) for key in their_keys]
+    n_matched = len(set(matches) - {None})
+    if must_match and not n_matched:
+        if not theirs:
+            raise InputError(f"{path} has no rows. Check that it was written in full.")
+        example = quoted(" ".join(theirs[0]).strip())
+        raise InputError(
+            f"No sample of {path} matches one of {source}: their first IDs are {example} and "
+            f"{quoted(' '.join(ours[0]).strip())}. Use the same IDs, under a header that "
+            "names the IID column."
         )
-        return matches
+    log.log(
+        logging.WARNING if "disagree" in way else logging.INFO,
+        f"{path}: {n_matched:,} of {len(ours):,} samples matched by {way}; "
+        f"rows for other samples: {matches.count(None):,}.",
+    )
+    return matches
 
 
 def _looks_like_header(rows: list[list[str]]) -> bool:

@@ -205,6 +205,11 @@ def each_line(batches: Iterable[Lines]) -> Iterator[tuple[int, str]]:
         yield from zip(numbers, lines, strict=True)
 
 
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """For a message, as in: 'a', 'b', ..."""
+    return ", ".join(map(quoted, names[:most])) + ", ..." * (len(names) > most)
+
+
 def quoted(text: str) -> str:
     """A user's text, short enough for a message."""
     return repr(text if len(text) <= 40 else text[:37] + "...")

@@ -71,7 +71,7 @@ def read(
         sample = f"sample {quoted(roster.samples.iid[cell.sample])}"
         return f"{path}, {sample}" if cell.line is None else f"{path}, line {cell.line}"
 
-    meanings = _meanings({cell.text for cell in cells}, separator, missing)
+    meanings = meanings_of({cell.text for cell in cells}, separator, missing)
     present = [cell for cell in cells if meanings[cell.text] is not None]
     if not present:
         cure = "Choose another with --pheno-name." if table else "Give one with --pheno."
@@ -116,17 +116,11 @@ def read(
 def _table_cells(path: Path, name: str | None, roster: Roster) -> tuple[list[_Cell], str, str]:
     table = SampleTable.open(path, n_values=1)
     column = table.value_column(name, "--pheno-name")
-    rows = [
-        ("" if table.fid is None else cells[table.fid], cells[table.iid], cells[column], line)
-        for line, cells in table.table.rows()
-    ]
-    samples = table.match([row[0] for row in rows], [row[1] for row in rows], roster)
-    cells = [_Cell(s, *row[2:]) for s, row in zip(samples, rows, strict=True) if s is not None]
-    header = table.table.header
-    return cells, table.table.separator, f"column {header[column] if header else column + 1}"
+    cells = [_Cell(sample, own[0], line) for sample, line, own in table.cells([column], roster)]
+    return cells, table.table.separator, f"column {table.name(column)}"
 
 
-def _meanings(texts: set[str], separator: str, missing: str) -> dict[str, float | str | None]:
+def meanings_of(texts: set[str], separator: str, missing: str) -> dict[str, float | str | None]:
     """Each text as a number, as a word in lower case, or as None if it is missing."""
     decimal_commas = has_decimal_commas(texts, separator)
     missing_number = parse_number(missing)

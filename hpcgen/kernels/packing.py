@@ -17,6 +17,7 @@ _SAMPLES_PER_BED_WORD = 32
 
 _count_calls = Kernel("hpcgen.kernels.cpu.bed", "count_calls")
 _pack = Kernel("hpcgen.kernels.cpu.bed", "pack")
+_count_listed = Kernel("hpcgen.kernels.cpu.prefixes", "count_listed")
 _combine = Kernel("hpcgen.kernels.cpu.prefixes", "combine")
 
 
@@ -141,6 +142,13 @@ def combine(block: Block, members: np.ndarray) -> Block:
     cells = np.empty((n_states, n_words), np.uint64)
     _combine(block.planes, members, block.starts, block.present, cells, planes, totals)
     return Block(planes, totals, block.starts)
+
+
+def count_listed(block: Block, pairs: np.ndarray) -> np.ndarray:
+    """The tables of some pairs of a block's variants, as in device.Candidates."""
+    tables = np.zeros((len(pairs), N_CLASSES, 9), np.int32)
+    _count_listed(block.planes, block.starts, block.present, pairs, tables)
+    return tables
 
 
 def _row_of_words(classes: Classes) -> np.ndarray:

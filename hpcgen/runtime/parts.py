@@ -57,6 +57,12 @@ class Parts:
             draft.write_text(json.dumps(plan, indent=2))
         return parts
 
+    def stage(self, name: str) -> "Parts":
+        """For a second search of the same run, in a folder within this one."""
+        return Parts.open(
+            self.folder / name, self.identity | {"the stage": name}, self.layout, False
+        )
+
     @property
     def digest(self) -> str:
         text = json.dumps([self.identity, self.layout], sort_keys=True)
@@ -110,6 +116,8 @@ class Parts:
             self.folder.rmdir()
 
     def _empty(self) -> None:
+        for plan in list(self.folder.glob(f"*/{_PLAN}")):
+            Parts(plan.parent, {}, {}).remove()
         self._remove_files(segments.PATTERN, "task-*.h5", "*.arrays.h5", NOTES)
         self._remove_files(f".*{storage.DRAFT_SUFFIX}", _PLAN)
 

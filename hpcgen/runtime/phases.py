@@ -49,6 +49,11 @@ class Writer:
             records.append(self.file, keys)
             yield chunk
 
+    def keep(self, arrays: dict[str, np.ndarray]) -> None:
+        """Whatever else the command needs at the gather."""
+        for name, array in arrays.items():
+            self.file.create_dataset(f"arrays/{name}", data=array, fletcher32=bool(array.size))
+
     def finish(
         self, parts: Parts, top: int | None, tally: Counter[str], table: Path, more: dict
     ) -> None:
@@ -74,3 +79,7 @@ class Phase:
         with FORMAT.open(path) as file, FORMAT.reading(path):
             run = records.StoredRun(path, len(file.get("records", ())), FORMAT)
             return cls(run, **json.loads(file["about"][:].tobytes()))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        with FORMAT.open(self.run.path) as file, FORMAT.reading(self.run.path):
+            return {name: dataset[()] for name, dataset in file.get("arrays", {}).items()}

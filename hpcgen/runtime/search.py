@@ -1,5 +1,6 @@
 """A search: tasks on a schedule that each keep a few scored records, merged at the end."""
 
+import bisect
 import logging
 import time
 from collections import Counter
@@ -92,6 +93,15 @@ class Phase(NamedTuple):
 
     tasks: range
     n_tests: int  # about
+
+    @classmethod
+    def of(cls, job: Job, share_before: Callable[[int], float], which: int, of: int) -> "Phase":
+        """Counting from 1. share_before(task) is the share of the tests in earlier tasks."""
+        tasks = range(job.n_tasks)
+        start, stop = (
+            bisect.bisect_left(tasks, own / of, key=share_before) for own in (which - 1, which)
+        )
+        return cls(range(start, job.n_tasks if which == of else stop), max(1, job.n_tests // of))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
 """Formats, filters and conversion, through whole commands."""
 
-import csv
 import gzip
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -37,13 +35,10 @@ GEMMA = Path("/usr/share/doc/gemma/example")
 
 @needs_shared
 def test_the_shared_cases():
-    """All but those with covariates."""
     folder, env = SHARED / "inputs", os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
     check = [sys.executable, folder / "check_cases.py"]
-    *failed, _ = subprocess.run(check, env=env, capture_output=True, text=True).stdout.splitlines()
-    cases = csv.DictReader((folder / "cases.tsv").read_text().splitlines(), delimiter="\t")
-    expected = [case["name"] for case in cases if "--covar" in shlex.split(case["args"])]
-    assert [line.split(":")[0] for line in failed] == expected
+    done = subprocess.run(check, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[:-1]) == (0, [])
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hpcgen.analyses.kinship_markers import CalledMarkers, Inspection, RealMarkers, Runs
+from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
 from hpcgen.analyses.options import KINDS
 from hpcgen.io.values import open_in_place
 from hpcgen.kernels import packing

@@ -57,7 +57,7 @@ def test_a_perfect_fit_has_no_statistic():
 
 @pytest.mark.parametrize("df", [1, 2, 7, 59, 61, 1000, 500_000, 2**24])
 def test_the_tail_matches_scipy_and_goes_on_where_that_underflows(df):
-    tail = numba.njit(lambda statistic, df: log10_p(statistic, df))
+    tail = numba.njit(lambda statistic, df: log10_p(statistic, 1, df))
     for statistic in [1e-12, 0.01, 1, 2.9, 3, 3.1, 10, 40, 1000]:
         expected = -stats.f.logsf(statistic, 1, df) / np.log(10)
         assert tail(statistic, float(df)) == pytest.approx(expected, rel=1e-8, abs=1e-10)

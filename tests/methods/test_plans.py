@@ -1,12 +1,15 @@
 import itertools
 import math
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgen.methods.epistasis import combinations
 from hpcgen.methods.epistasis.plans import Scope
+from hpcgen.runtime.search import Phase
 
 
 @given(st.integers(1, 4), st.integers(0, 2**100))
@@ -66,3 +69,19 @@ def test_a_plan_of_1e15_combinations_is_two_numbers(order, n_variants):
     assert scope.n_tests > 1e15
     *_, (prefixes, slabs) = plan.pieces(plan.n_tasks - 1, 4096)
     assert [*prefixes[-1], slabs[-1][-1]] == list(range(n_variants - order, n_variants))
+
+
+@pytest.mark.parametrize(("order", "n_variants", "block"), [(2, 3000, 64), (3, 300, 8), (4, 80, 4)])
+def test_phases_have_about_as_many_tests(order, n_variants, block):
+    plan = Scope.whole(order, n_variants).plan(block)
+    job = SimpleNamespace(n_tasks=plan.n_tasks, n_tests=plan.scope.n_tests)
+    phases = [Phase.of(job, plan.share_before, which, 5) for which in range(1, 6)]
+    assert [task for phase in phases for task in phase.tasks] == list(range(plan.n_tasks))
+    for phase in phases:
+        pieces = (piece for task in phase.tasks for piece in plan.pieces(task, 4096))
+        n_tests = sum(
+            (slab.stop - np.clip(prefixes[:, -1] + 1, slab.start, slab.stop)).sum()
+            for prefixes, slabs in pieces
+            for slab in slabs
+        )
+        assert n_tests == pytest.approx(phase.n_tests, rel=0.1)

@@ -1,10 +1,12 @@
-"""The kernel of packing.combine."""
+"""The kernels of packing.combine and packing.count_listed."""
 
 import numpy as np
 
-from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.vector import popcount
 from hpcgen.kernels.packing import N_CLASSES
+
+_nine = stack_array(np.int64, 9)
 
 
 @jit
@@ -43,3 +45,27 @@ def combine(
                 totals[row, label, state] = total
             for w in range(n_words if state else 0):
                 out[row, state - 1, w] = cells[state, w]
+
+
+@jit
+def _states(planes: np.ndarray, present: np.ndarray, w: int) -> tuple[int, int, int]:
+    return present[w] & ~(planes[0, w] | planes[1, w] | planes[2, w]), planes[0, w], planes[1, w]
+
+
+@jit
+def count_listed(
+    planes: np.ndarray, starts: np.ndarray, present: np.ndarray, pairs: np.ndarray, out: np.ndarray
+) -> None:
+    counts = _nine()
+    for k in range(len(pairs)):
+        for label in range(len(starts) - 1):
+            for cell in range(9):
+                counts[cell] = 0
+            for w in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
+                first = _states(planes[pairs[k, 0]], present, w)
+                second = _states(planes[pairs[k, 1]], present, w)
+                for a in range(3):
+                    for b in range(3):
+                        counts[3 * a + b] += popcount(first[a] & second[b])
+            for cell in range(9):
+                out[k, label, cell] = counts[cell]

@@ -22,3 +22,17 @@ def tail(statistic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     log_p = -x / 2 - np.log(np.pi * x / 2) / 2 + np.log1p(-1 / x + 3 / x**2 - 15 / x**3)
     log10p[far] = -log_p / math.log(10)
     return p, log10p
+
+
+def p_of(log10p: np.ndarray) -> np.ndarray:
+    """0 below 2e-308, as in tail()."""
+    p = 10.0**-log10p
+    return np.where(p < sys.float_info.min, 0, p)
+
+
+def of_log10p(log10p: float) -> float:
+    return threshold(10 ** -min(max(log10p, 0), 300))
+
+
+def inflation(median_log10p: float) -> float:
+    return of_log10p(median_log10p) / threshold(0.5)

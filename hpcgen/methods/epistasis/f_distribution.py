@@ -1,6 +1,8 @@
-"""The upper tail of F(1, df) as a logarithm, for kernels. scipy's would underflow."""
+"""The upper tail of F as a logarithm, for kernels. scipy's would underflow."""
 
 import math
+
+import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
 
@@ -33,12 +35,24 @@ def _continued_fraction(a: float, b: float, x: float) -> float:
 
 
 @jit
-def log10_p(statistic: float, df: float) -> float:
-    """-log10 P."""
+def log10_p(statistic: float, n_terms: int, df: float) -> float:
+    """-log10 P of statistic / n_terms in F(n_terms, df)."""
     if statistic <= 0:
         return 0.0
     a, x, rest = df / 2, df / (df + statistic), statistic / (df + statistic)
-    front = -a * math.log1p(statistic / df) + 0.5 * math.log(rest) - _log_beta_with_half(a)
-    if x < (a + 1) / (a + 2.5):
-        return -(front + math.log(_continued_fraction(a, 0.5, x) / a)) / math.log(10)
-    return -math.log1p(-2 * math.exp(front) * _continued_fraction(0.5, a, rest)) / math.log(10)
+    b, log_beta = (0.5, _log_beta_with_half(a)) if n_terms % 2 else (1.0, -math.log(a))
+    while 2 * b < n_terms:
+        b, log_beta = b + 1, log_beta + math.log(b / (a + b))
+    front = -a * math.log1p(statistic / df) + b * math.log(rest) - log_beta
+    if x < (a + 1) / (a + b + 2):
+        return -(front + math.log(_continued_fraction(a, b, x) / a)) / math.log(10)
+    return -math.log1p(-math.exp(front) * _continued_fraction(b, a, rest) / b) / math.log(10)
+
+
+@jit
+def tails(arguments: np.ndarray, out: np.ndarray) -> None:
+    """Of the three rows of arguments. NaN stays."""
+    for i in range(len(out)):
+        out[i] = statistic = arguments[0, i]
+        if not math.isnan(statistic):
+            out[i] = log10_p(statistic, int(arguments[1, i]), arguments[2, i])

@@ -1,7 +1,6 @@
 """What a test of interaction is. A new one is a subclass, in a file of its own in scores/."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -51,8 +50,9 @@ class InteractionTest:
 
     version = 1  # rises when the records change, so that unfinished work is not mixed with new
     orders: ClassVar[tuple[int, ...]] = (2, 3, 4)
-    column_names: ClassVar[tuple[str, ...]] = ("STAT",)  # between MIN_CELL and R2
-    skip_reasons: ClassVar[tuple[str, ...]] = ()
+    column_names: tuple[str, ...] = ("STAT",)  # between MIN_CELL and R2
+    last_columns: tuple[str, ...] = ()
+    skip_reasons: tuple[str, ...] = ()
     needs_classes = True
     keeps_blocks = False
     screen = "everything"  # its name in kernels/cpu/screens.py and kernels/cuda/program.py
@@ -63,6 +63,7 @@ class InteractionTest:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.order = setup, setup.order
+        self.record_type = record_type(setup.order)
 
     @property
     def name(self) -> str:
@@ -91,8 +92,8 @@ class ChiSquareTest(InteractionTest):
     """A test with a P value, whose score is a chi-square with one degree of freedom."""
 
     orders: ClassVar[tuple[int, ...]] = (2,)
-    column_names: ClassVar[tuple[str, ...]] = ("STAT", "DF", "P", "LOG10P")
-    skip_reasons: ClassVar[tuple[str, ...]] = ("undefined",)
+    column_names: tuple[str, ...] = ("STAT", "DF", "P", "LOG10P")
+    skip_reasons: tuple[str, ...] = ("undefined",)
     plink_suffix: str | None = "cc"
 
     def cutoff(self, p: float) -> float:
@@ -120,8 +121,7 @@ class LogPTest(ChiSquareTest):
         return -math.log10(p)
 
     def chi_square(self, score: float) -> float:
-        return chi_square.threshold(10 ** -min(max(score, 0), 300))
+        return chi_square.of_log10p(score)
 
     def tail(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        p = 10.0**-scores
-        return np.where(p < sys.float_info.min, 0, p), scores
+        return chi_square.p_of(scores), scores

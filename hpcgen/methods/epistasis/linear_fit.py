@@ -153,7 +153,7 @@ def fit_pairs(
         if pivot > 0 and residual > NO_RESIDUAL * squares:
             precision = pivot * (n - 4) / residual
             fits[0, k], fits[1, k], fits[2, k] = (
-                log10_p(beta * beta * precision, n - 4),
+                log10_p(beta * beta * precision, 1, n - 4),
                 beta,
                 precision,
             )

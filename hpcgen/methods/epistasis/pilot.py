@@ -1,4 +1,4 @@
-"""A pilot: exact scores of all combinations of a few variants, which foretell the whole search."""
+"""A pilot: exact scores of a seeded sample of the combinations, which foretell the whole search."""
 
 import math
 from collections import Counter
@@ -14,7 +14,8 @@ from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
 
-_N_VARIANTS = {2: 200, 3: 40}  # by order
+N_GROUPS, GROUP_PAIRS, GROUP_SIDE = 8, 2500, 125
+_TRIPLE_VARIANTS = 40
 _FEWEST_TO_TRUST = 20  # hits among the pilot's combinations
 
 
@@ -33,32 +34,55 @@ def all_records(
         yield from search.run(task, lambda: cutoff, tally)
 
 
+def sample_pairs(scope: Scope, places: np.ndarray, seed: int) -> list[np.ndarray]:
+    """All of a small scope. Otherwise, random groups that each need few variants read."""
+    random, sides = (
+        np.random.default_rng(seed),
+        (range(scope.n_firsts), range(scope.seconds, len(places))),
+    )
+    if scope.n_tests <= N_GROUPS * GROUP_PAIRS:
+        pairs = _pairs_of(places, *map(np.array, sides))
+        return np.split(pairs, range(GROUP_PAIRS, len(pairs), GROUP_PAIRS))
+    groups = []
+    for _ in range(N_GROUPS):
+        lengths = [
+            min(len(own), max(GROUP_SIDE, GROUP_PAIRS // len(other)))
+            for own, other in (sides, sides[::-1])
+        ]
+        chosen = (
+            own.start + random.choice(len(own), n, False)
+            for own, n in zip(sides, lengths, strict=True)
+        )
+        pairs = _pairs_of(places, *chosen)
+        groups.append(pairs[np.sort(random.permutation(len(pairs))[:GROUP_PAIRS])])
+    return groups
+
+
+def _pairs_of(places: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    a, b = places[firsts].astype(np.int64)[:, None], places[seconds]
+    keys = np.sort((np.minimum(a, b) << 32 | np.maximum(a, b))[a != b])
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return np.column_stack([keys >> 32, keys & 2**32 - 1]).astype(np.int32)
+
+
 @dataclass(frozen=True)
 class Pilot:
     test: ChiSquareTest
-    scores: np.ndarray  # of the combinations that have a result
+    scores: np.ndarray  # ascending, of the combinations that have a result
     n_tests: int
-
-    @classmethod
-    def run(
-        cls, scorer: Scorer, load: Callable[[np.ndarray], Block], n_variants: int, seed: int
-    ) -> "Pilot":
-        test, tally, random = scorer.test, Counter[str](), np.random.default_rng(seed)
-        assert isinstance(test, ChiSquareTest)
-        places = np.sort(random.choice(n_variants, min(_N_VARIANTS[test.order], n_variants), False))
-        scores = [
-            records["score"] for records in all_records(scorer, load, places, -math.inf, tally)
-        ]
-        return cls(test, np.concatenate([[], *scores]), tally["tests"])
 
     @property
     def inflation(self) -> float | None:
         """The median statistic over that of the null distribution."""
         if not len(self.scores):
             return None
-        ordered = np.sort(self.scores)
-        median = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+        median = (self.scores[len(self.scores) // 2] + self.scores[(len(self.scores) - 1) // 2]) / 2
         return self.test.chi_square(float(median)) / chi_square.threshold(0.5)
+
+    @property
+    def is_inflated(self) -> bool:
+        """By a tenth, beyond thrice the standard error of independent tests."""
+        return (self.inflation or 0) > 1.1 + 7 / math.sqrt(max(1, len(self.scores)))
 
     def share_passing(self, p_max: float) -> float:
         """As seen in the pilot, if enough pass there; otherwise as expected by chance."""
@@ -66,3 +90,13 @@ class Pilot:
         if n_passing >= _FEWEST_TO_TRUST:
             return n_passing / self.n_tests
         return p_max * len(self.scores) / self.n_tests
+
+
+def of_triples(
+    scorer: Scorer, load: Callable[[np.ndarray], Block], n_variants: int, seed: int
+) -> Pilot:
+    """All those of a few variants."""
+    assert isinstance(scorer.test, ChiSquareTest)
+    places = np.sort(np.random.default_rng(seed).permutation(n_variants)[:_TRIPLE_VARIANTS])
+    found = [own["score"].copy() for own in all_records(scorer, load, places, -math.inf, Counter())]
+    return Pilot(scorer.test, np.sort(np.concatenate([[], *found])), math.comb(len(places), 3))

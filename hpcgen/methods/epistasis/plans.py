@@ -72,6 +72,10 @@ class PairPlan:
     def n_rows(self, slab: int) -> int:
         return slab
 
+    def share_before(self, task: int) -> float:
+        """Of the tests, roughly."""
+        return task / self.n_tasks
+
     def blocks(self, task: int) -> tuple[range, range]:
         """The variants of a task's rows and of its columns."""
         scope, block = self.scope, self.block
@@ -117,6 +121,19 @@ class PrefixPlan:
 
     def n_rows(self, slab: int) -> int:
         return min(slab // _COLUMNS_PER_PREFIX_ROW, self.block ** (self.scope.order - 1))
+
+    def share_before(self, task: int) -> float:
+        """Of the tests, roughly. The tasks whose tiles end in the same block are alike."""
+        if task >= self.n_tasks:
+            return 1.0
+        n, size = self.scope.n_variants, self.scope.order - 1
+        last = combinations.unrank(task, size)[-1] - (size - 1)
+        first_task, next_task = (math.comb(own + size - 1, size) for own in (last, last + 1))
+        edges = (min(own * self.block, n) for own in (last, last + 1))
+        before, after = (math.comb(x, size + 1) + math.comb(x, size) * (n - x) for x in edges)
+        return (
+            before + (after - before) * (task - first_task) // (next_task - first_task)
+        ) / self.scope.n_tests
 
     def pieces(self, task: int, slab: int) -> Iterator[Piece]:
         n_variants, size = self.scope.n_variants, self.scope.order - 1

@@ -11,7 +11,7 @@ import numpy as np
 from hpcgen.kernels.device import Device, Footprint, Operand, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import Block
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores, record_type
+from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores
 from hpcgen.methods.epistasis.tables import margins
 
 _RESCORING_BYTES = 8 * 2**20  # for a thread's candidates, their records and numpy's temporaries
@@ -44,7 +44,7 @@ class Side:
 class Scorer:
     def __init__(self, test: InteractionTest, device: Device, limits: Limits | None = None) -> None:
         self.test, self.device, self._limits = test, device, limits or Limits()
-        self.record_type = record_type(test.order)
+        self.record_type = test.record_type
 
     def seconds_each(self, is_screened: bool = True) -> float:
         """A guess at a CPU core's time for a combination. It must not depend on the device."""
@@ -102,18 +102,25 @@ class Scorer:
                 if (is_swapped := index[:, 0] > index[:, 1]).any():  # as sets can make them
                     index[is_swapped] = index[is_swapped, ::-1]
                     tables[is_swapped] = tables[is_swapped][:, :, _TRANSPOSED]
-                scores = test.evaluate(Found(tables, pairs, (rows.block, columns.block)))
-                reasons = np.broadcast_to(scores.failures, len(tables))[np.isnan(scores.score)]
-                tally.update(
-                    dict(zip(test.skip_reasons, np.bincount(reasons).tolist(), strict=False))
-                )
-                if len(kept := np.flatnonzero(scores.score >= cutoff())):
-                    yield self._within_limits(self._describe(kept, index, tables, scores))
+                found = Found(tables, pairs, (rows.block, columns.block))
+                if len(records := self.score(index, found, cutoff(), tally)):
+                    yield records
 
-    def _describe(
-        self, kept: np.ndarray, index: np.ndarray, tables: np.ndarray, scores: Scores
+    def score(
+        self, index: np.ndarray, found: Found, cutoff: float, tally: Counter[str]
     ) -> np.ndarray:
-        records, cells = np.zeros(len(kept), self.record_type), self.test.samples_used(tables[kept])
+        scores = self.test.evaluate(found)
+        reasons = np.broadcast_to(scores.failures, len(index))[np.isnan(scores.score)]
+        tally.update(dict(zip(self.test.skip_reasons, np.bincount(reasons).tolist(), strict=False)))
+        if not len(kept := np.flatnonzero(scores.score >= cutoff)):
+            return np.empty(0, self.record_type)
+        return self.within_limits(self.describe(kept, index, found, scores))
+
+    def describe(
+        self, kept: np.ndarray, index: np.ndarray, found: Found, scores: Scores
+    ) -> np.ndarray:
+        records = np.zeros(len(kept), self.record_type)
+        cells = self.test.samples_used(found.tables[kept])
         for name in ("score", "stat", "beta", "se", "df"):
             values = scores.score if (own := getattr(scores, name)) is None else own
             records[name] = values[kept] if np.ndim(values) else values
@@ -126,7 +133,7 @@ class Scorer:
             records["r2"] = np.fmax.reduce(r2)
         return records
 
-    def _within_limits(self, records: np.ndarray) -> np.ndarray:
+    def within_limits(self, records: np.ndarray) -> np.ndarray:
         limits = self._limits
         fails = records["min_cell"] < limits.min_cell
         if limits.max_r2 is not None:

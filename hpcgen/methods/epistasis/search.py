@@ -26,6 +26,7 @@ class CombinationSearch:
         """The plan's variant i is load's places[i]."""
         self.n_tasks, self.n_tests = plan.n_tasks, plan.scope.n_tests
         self.scorer, self.record_type = scorer, scorer.record_type
+        self.share_before = plan.share_before
         self._plan, self._load, self._places, self._slab = plan, load, places, slab
         self._latest = threading.local()  # a thread's next task mostly has the same rows
         self._cache: dict[tuple[int, int], Side] = {}

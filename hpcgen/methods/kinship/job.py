@@ -106,6 +106,17 @@ class Assembly:
                 join(sums, self._stored.read(task, lambda name: len(name) == 1))
             yield *self._plan.samples(tile), sums
 
+    def matrices(self, scales: dict[str, float]) -> dict[str, np.ndarray]:
+        """Whole, in memory, with 0 for a pair that has no value."""
+        whole = {kind: np.empty((self._plan.n_samples,) * 2) for kind in scales}
+        for rows, columns, sums in self.tiles():
+            down, across = (slice(own.start, own.stop) for own in (rows, columns))
+            for kind, scale in scales.items():
+                values = self.values(kind, rows, columns, sums, scale)
+                values[~np.isfinite(values)] = 0
+                whole[kind][down, across], whole[kind][across, down] = values, values.T
+        return whole
+
     def values(
         self, kind: str, rows: range, columns: range, sums: Sums, scale: float | None
     ) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The steps of hpcgen kinship that the root takes alone, before and after the sums."""
 
-import contextlib
 import logging
 import math
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.analyses import devices
-from hpcgen.analyses.kinship_input import Catalogue
+from hpcgen.analyses.kinship.input import Catalogue
 from hpcgen.analyses.options import Relatedness
 from hpcgen.analyses.session import LEAST_DISK, Session
 from hpcgen.errors import InputError
@@ -119,11 +118,7 @@ class Root:
 
     def publish(self, plan: Plan, store: ArrayStore, crews: list[devices.Crew]) -> None:
         session, request = self.session, self.request
-        with session.timing("write"), contextlib.ExitStack() as drafts:
-
-            def draft(suffix: str) -> Path:
-                return drafts.enter_context(storage.publishing(session.path(suffix)))
-
+        with session.writing_results() as draft:
             assembly = Assembly(plan, self.estimator, store)
             scales = {kind: assembly.scale(kind) for kind in request.kinds}
             for kind in (
@@ -135,7 +130,6 @@ class Root:
             with storage.writing(session.options.out):
                 n_undefined = self._write(plan, assembly, scales, whole)
             self._export(whole, draft)
-            session.forget_earlier(".json")
         if n_undefined:
             log.warning(
                 f"{counted(n_undefined, 'pair')} of samples had too few calls in common, and "
@@ -145,6 +139,7 @@ class Root:
         session.write_summary(
             {
                 **devices.facts(crews),
+                "analysis": "kinship",
                 "estimator": request.estimator,
                 "kinds": request.kinds,
                 **self.catalogue.facts,

@@ -79,6 +79,12 @@ class CalledMarkers:
     samples: np.ndarray  # the file's numbers of those that are analysed
     classes: packing.Classes  # with those in class 0
 
+    @classmethod
+    def of(cls, calls: Calls, kept: Runs, samples: np.ndarray) -> "CalledMarkers":
+        labels = np.full(calls.n_samples, -1, np.int8)
+        labels[samples] = 0
+        return cls(calls, kept, samples, packing.Classes.from_labels(labels))
+
     def lacking(self, seen: np.ndarray) -> np.ndarray:
         """The places of the samples whose bit is clear in a row of Inspection.seen."""
         return np.flatnonzero(~seen[self.samples // 4] >> 2 * (self.samples % 4) & 1)

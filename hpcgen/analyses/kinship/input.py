@@ -13,24 +13,22 @@ from typing import Any
 import numpy as np
 
 from hpcgen.analyses.inputs import Conversion, Input, Reading, open_matrix
-from hpcgen.analyses.kinship_markers import CalledMarkers, Inspection, RealMarkers, Runs
+from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
 from hpcgen.analyses.options import Filters, Relatedness, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, matrices, text
-from hpcgen.io.genotypes import TEXT, Batch, Calls, Roster, Samples, Variants
+from hpcgen.io.genotypes import TEXT, Batch, Roster, Samples, Variants
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Values
-from hpcgen.kernels import packing
 from hpcgen.methods.kinship.estimators import Totals
 from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_NAMED = 5  # samples in a message
 _DELETE_COLUMNS = "Z and W are both 0 there throughout: delete such columns."
 _LARGEST_VALUE = 1e60  # whose fourth power, times pairs of markers, float64 still holds
 
@@ -59,8 +57,9 @@ class Catalogue:
 
     def name(self, places: np.ndarray) -> str:
         """As in: 2 samples ('a', 'b')."""
-        some = ", ".join(map(quoted, self.samples.iid[places[:_NAMED]].tolist()))
-        return f"{counted(len(places), 'sample')} ({some}{', ...' * (len(places) > _NAMED)})"
+        return (
+            f"{counted(len(places), 'sample')} ({text.some_of(self.samples.iid[places].tolist())})"
+        )
 
     def conclude_calls(
         self, slabs: list[Totals], digest: str, seen: list[np.ndarray], cure: str
@@ -130,12 +129,6 @@ def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> tuple[in
     return int(np.isnan(sizes).sum()), float(np.fmax.reduce(sizes, axis=None, initial=0))
 
 
-def _called(calls: Calls, kept: Runs, samples: np.ndarray) -> CalledMarkers:
-    labels = np.full(calls.n_samples, -1, np.int8)
-    labels[samples] = 0
-    return CalledMarkers(calls, kept, samples, packing.Classes.from_labels(labels))
-
-
 class _Autosomes(Sieve):
     """In outline, a run of a chromosome stands for its variants."""
 
@@ -155,7 +148,7 @@ class _Autosomes(Sieve):
         else:
             kept = Runs.of((np.cumsum(lengths) - lengths)[numbers], lengths[numbers])
         markers, samples = (
-            _called(self.genotypes.calls, kept, self.samples.numbers),
+            CalledMarkers.of(self.genotypes.calls, kept, self.samples.numbers),
             self.genotypes.samples,
         )
         facts = self.facts() | {"n_variants": len(kept)}
@@ -184,7 +177,7 @@ def _from_matrices(session: Session, paths: dict[str, Path]) -> Catalogue:
         return _from_reals(session, paths)
     found = hdf5.read(converted, in_outline=True)
     n_samples, n_markers = len(found.samples), found.calls.n_variants
-    markers = _called(
+    markers = CalledMarkers.of(
         found.calls, Runs.of(np.array([0]), np.array([n_markers])), np.arange(n_samples)
     )
     return Catalogue(

@@ -9,11 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from hpcgen.analyses import devices, ring_budget
+from hpcgen.analyses import devices
 from hpcgen.analyses.options import DEFAULT_TOP, Comparison, Launch, RunOptions, StudyInput
 from hpcgen.analyses.session import Session
-from hpcgen.analyses.similarity_input import Vectors, load_vectors
-from hpcgen.analyses.similarity_root import SUFFIXES, Root
+from hpcgen.analyses.similarity import ring_budget
+from hpcgen.analyses.similarity.input import Vectors, load_vectors
+from hpcgen.analyses.similarity.root import SUFFIXES, Root
 from hpcgen.errors import UsageError
 from hpcgen.io import formats
 from hpcgen.kernels.cpu.device import CpuDevice
@@ -110,10 +111,6 @@ def _check(request: Comparison, input_format: str, n_ranks: int) -> None:
         raise UsageError("CoMet's DUO input is already high and low. Leave out --quantile.")
     if request.no_prune and request.way == 2:
         raise UsageError("--no-prune applies to --way 3, since no pair is ever skipped.")
-    if request.phase and request.phase[0] > request.phase[1]:
-        raise UsageError(
-            f"--phase counts from 1/{request.phase[1]} to {request.phase[1]}/{request.phase[1]}."
-        )
     if request.grid and math.prod(request.grid) != n_ranks:
         raise UsageError(
             f"--grid {','.join(map(str, request.grid))} is for {math.prod(request.grid):,} ranks, "

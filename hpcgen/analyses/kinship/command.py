@@ -7,24 +7,21 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from hpcgen.analyses import devices
-from hpcgen.analyses.kinship_input import load_markers
-from hpcgen.analyses.kinship_markers import RealMarkers
-from hpcgen.analyses.kinship_root import Root, output_suffixes
+from hpcgen.analyses.kinship import tiles
+from hpcgen.analyses.kinship.input import load_markers
+from hpcgen.analyses.kinship.markers import RealMarkers
+from hpcgen.analyses.kinship.root import Root, output_suffixes
 from hpcgen.analyses.options import Filters, Launch, Relatedness, RunOptions, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.errors import UsageError
 from hpcgen.io import formats
 from hpcgen.kernels.cpu.device import CpuDevice
-from hpcgen.kernels.device import Device
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.kinship import estimators, trial
-from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
+from hpcgen.methods.kinship.job import KinshipJob
 from hpcgen.methods.kinship.plans import Plan
 from hpcgen.runtime.arrays import ArrayStore
-from hpcgen.runtime.computation import Computation
-from hpcgen.units import MIB, format_size
 
-_WORK_SHARE = 0.85  # the rest is slack, for what the allocator holds on to
 _TIMED_MARKERS = 8192
 
 
@@ -56,7 +53,9 @@ def kinship(
             comm, node, options.device, partial(trial.outcome, recipe=recipe), CpuDevice()
         )
         whole = KinshipJob(plan, markers, recipe, multiplier_of(device))
-        job, n_threads = comm.everywhere(lambda: _fit(whole, device, n_cores, memory))
+        job, n_threads = comm.everywhere(
+            lambda: tiles.within_memory(whole, device, n_cores, memory)
+        )
         crews = comm.gather(devices.Crew(device.name, device.model, n_threads))
         root.do(Root.describe, crews, min(n_cores, plan.n_tasks), memory)
         if options.dry_run:
@@ -65,10 +64,10 @@ def kinship(
 
         parts = root.share(Root.open_parts, job)
         whole = replace(whole, plan=(plan := replace(plan, **parts.layout)))
-        job, n_threads = comm.everywhere(lambda: _fit(whole, device, n_cores, memory))
-        store, sizes = ArrayStore(parts, "tiles"), list(map(plan.n_tests, range(plan.n_tasks)))
-        with session.timing("compute"):
-            Computation(comm, store, sizes, n_threads, session.stopper, options.quiet).run(job.run)
+        job, n_threads = comm.everywhere(
+            lambda: tiles.within_memory(whole, device, n_cores, memory)
+        )
+        tiles.compute(session, store := ArrayStore(parts, "tiles"), job, n_threads)
         root.do(Root.publish, plan, store, crews)
     return None
 
@@ -78,8 +77,7 @@ def _settled(request: Relatedness, given: StudyInput, is_matrix: bool) -> Relate
     is_plain = request.kinds == ("a",) and not is_matrix and not request.raw
     name = request.estimator or ("gcta" if is_plain else "kmc")
     request = replace(request, estimator=name, as_given=is_matrix and name == "kmc")
-    if others := [kind for kind in request.kinds if kind not in estimators.BY_NAME[name].kinds]:
-        raise UsageError(f"--estimator {name} has no kind {others[0]}. Use kmc, vanraden or su.")
+    check_kinds(name, request.kinds)
     if request.raw and (name != "kmc" or request.format == "gcta"):
         raise UsageError("--raw is for --estimator kmc, in a --format other than gcta.")
     needs_w = request.as_given and set(request.kinds) & set(estimators.NEED_DOMINANCE)
@@ -95,25 +93,9 @@ def _settled(request: Relatedness, given: StudyInput, is_matrix: bool) -> Relate
     return request
 
 
-def _fit(job: KinshipJob, device: Device, n_cores: int, memory: int) -> tuple[KinshipJob, int]:
-    """Count fewer markers at once until all threads fit, or else use fewer threads."""
-
-    def threads_that_fit() -> int:
-        host, own = job.thread_bytes
-        return min(int(memory * _WORK_SHARE) // host, device.memory // own if own else wanted)
-
-    wanted = min(device.n_threads(n_cores), job.plan.n_tasks)
-    while job.at_once > LEAST_MARKERS and threads_that_fit() < wanted:
-        job = replace(job, at_once=job.at_once // 2)
-    host, own = job.thread_bytes
-    if own > device.memory:
-        raise devices.too_small(device, own)
-    if not threads_that_fit():
-        raise UsageError(
-            f"{format_size(memory)} of memory per rank is too little for this input. "
-            f"Give --memory {int(host / _WORK_SHARE) // MIB + 1}M or more."
-        )
-    return job, min(wanted, threads_that_fit())
+def check_kinds(name: str, kinds: tuple[str, ...]) -> None:
+    if others := [kind for kind in kinds if kind not in estimators.BY_NAME[name].kinds]:
+        raise UsageError(f"--estimator {name} has no kind {others[0]}. Use kmc, vanraden or su.")
 
 
 def _speed(job: KinshipJob) -> float:

@@ -6,16 +6,14 @@ import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from hpcgen import storage
 from hpcgen.analyses import devices, histogram
 from hpcgen.analyses.options import Comparison
-from hpcgen.analyses.ring_budget import Share
 from hpcgen.analyses.session import LEAST_DISK, Session
-from hpcgen.analyses.similarity_input import Catalogue
+from hpcgen.analyses.similarity.input import Catalogue
+from hpcgen.analyses.similarity.ring_budget import Share
 from hpcgen.io import tsv
 from hpcgen.kernels.text import DIGITS, MOST_DIGITS
 from hpcgen.methods.similarity.metrics import UNDEFINED
@@ -120,14 +118,14 @@ class Root:
             self.catalogue.n_empty * (request.metric == "ps"),
         )
         facts = {
+            "analysis": "similarity",
             "metric": request.metric,
             "way": request.way,
             "precision": request.precision,
             **self.catalogue.facts(),
             "n_undefined": math.comb(n_empty, request.way),  # of the whole job
         }
-        with session.timing("write"):
-            n_rows = self._write(findings, search.parts, facts)
+        n_rows = self._write(findings, search.parts, facts)
         if not n_rows and not request.phase:
             log.warning(
                 "No value passed the threshold. --top or --histogram shows what they reach."
@@ -182,7 +180,6 @@ class Root:
         self.session.require_space(LEAST_DISK + n_rows * each, cure and f"{cure} ")
 
     def _write(self, findings: Findings, parts: Parts, facts: dict) -> int:
-        """No file appears until all are written."""
         request, metric, session = self.request, self.job.metric, self.session
         shape = (
             histogram.Shape(metric.histogram_columns, metric.n_bins) if request.histogram else None
@@ -191,16 +188,13 @@ class Root:
         header = [f"ID{k}" for k in places] + [
             f"ALLELE{k}" for k in places if request.metric != "ps"
         ]
-        with contextlib.ExitStack() as drafts:
-
-            def draft(suffix: str) -> Path:
-                return drafts.enter_context(storage.publishing(session.path(suffix)))
-
+        with (
+            session.writing_results(histogram.SUFFIX, phases.SUFFIX) as draft,
+            contextlib.ExitStack() as files,
+        ):
             records, table = findings.records, draft(".tsv")
             if request.phase:
-                phase = drafts.enter_context(
-                    phases.Writer.open(draft(phases.SUFFIX), request.phase)
-                )
+                phase = files.enter_context(phases.Writer.open(draft(phases.SUFFIX), request.phase))
                 records = phase.copying(records)
             n_rows = tsv.write(table, [*header, "VALUE"], self._columns(records), self._digits)
             if request.phase:
@@ -208,7 +202,6 @@ class Root:
                 phase.finish(parts, request.top, findings.tally, table, more)
             if shape:
                 histogram.write(draft(histogram.SUFFIX), shape, findings.tally)
-            session.forget_earlier(".json", histogram.SUFFIX, phases.SUFFIX)
         return n_rows
 
     def _columns(self, chunks: Iterator[np.ndarray]) -> Iterator[list]:

@@ -1,0 +1,1 @@
+"""hpcgen epistasis. Its function is in command.py."""

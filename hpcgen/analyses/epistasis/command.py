@@ -1,0 +1,123 @@
+"""hpcgen epistasis: an interaction test on every combination of two to four variants."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from threadpoolctl import threadpool_limits
+
+from hpcgen.analyses import devices, mixed_model
+from hpcgen.analyses.budget import Budget
+from hpcgen.analyses.epistasis import request as requests
+from hpcgen.analyses.epistasis.jobs import Jobs
+from hpcgen.analyses.epistasis.results import output_suffixes
+from hpcgen.analyses.epistasis.root import Root
+from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
+from hpcgen.analyses.session import Session
+from hpcgen.analyses.study import Catalogue, input_files, load_study
+from hpcgen.kernels.cpu.term_device import fastest_cpu
+from hpcgen.methods.epistasis import trial
+from hpcgen.methods.epistasis.plans import Plan
+from hpcgen.runtime.comm import Communicator, Rooted
+from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.search import Phase, Search, measure_speed
+from hpcgen.runtime.selection import Cutoff
+
+
+def epistasis(
+    launch: Launch, given: StudyInput, request: Request, options: RunOptions
+) -> dict[str, str] | None:
+    """Search and write the results. A dry run instead returns its forecast, on the root."""
+    requests.check(request, given.adjustment)
+    comm, session = launch.comm, Session(launch, options)
+    inputs = input_files(given, request.set1, request.set2, request.pairs)
+    with session.claim(output_suffixes(request), inputs), threadpool_limits(1):
+        node, n_cores, memory = session.resources()
+        jobs, catalogue = _read(session, given, request, node, n_cores, memory)
+        n_threads, held = jobs.device.n_threads(n_cores), catalogue.do(lambda own: own.nbytes) or 0
+
+        def divide(plan: Plan) -> Budget:
+            return comm.everywhere(lambda: jobs.divide(plan, memory, n_threads, held))
+
+        share = divide(plan := jobs.scope.plan(comm.broadcast(comm.on_root(jobs.block)) or 0))
+        crews = comm.gather(devices.Crew(jobs.device.name, jobs.device.model, share.n_threads))
+        root = catalogue.derive(lambda own: Root(session, own, jobs, crews))
+        root.do(Root.describe, n_threads, memory)
+        if options.dry_run:
+            pilot = None if jobs.is_mixed else jobs.pilot(comm, share.n_threads, options.seed)
+            speeds = comm.gather(comm.everywhere(partial(_speed, jobs, plan, share)))
+            return root.do(Root.forecast, plan, share, pilot, sum(speeds), memory)
+
+        parts = root.share(Root.open_parts, plan)
+        if jobs.is_mixed:
+            model = mixed_model.Model(session, parts, jobs.study)
+            root.do(Root.fit, model, model.is_stored())
+            jobs = replace(jobs, whitened=model.whitened())
+        share = divide(plan := jobs.scope.plan(parts.layout["block"]))
+        with session.timing("compute"):
+            root.do(Root.take_pilot, jobs.pilot(comm, share.n_threads, options.seed), parts)
+            searches = _search(session, jobs, plan, share, parts)
+        root.do(Root.publish, *searches)
+    return None
+
+
+def _read(
+    session: Session,
+    given: StudyInput,
+    request: Request,
+    node: Communicator,
+    n_cores: int,
+    memory: int,
+) -> tuple[Jobs, Rooted[Catalogue]]:
+    comm, adjustment, wanted = session.comm, given.adjustment, session.options.device
+    devices.check_wanted(comm, node, wanted)
+    with session.timing("read"):
+        as_classes = requests.needs_classes(request, adjustment)
+        study, catalogue = load_study(session, given, as_classes, n_cores, memory)
+        scope, places = catalogue.share(requests.find_scope, request)
+        pairs = catalogue.share(requests.find_pairs, request.pairs) if request.pairs else None
+    request = requests.with_defaults(request, adjustment, study.as_classes, scope.n_tests)
+    limits = catalogue.share(requests.find_limits, request)
+    screened = "linear" if request.screen_p else request.test or ""
+    outcome = partial(trial.outcome, test_name=screened, order=request.order)
+    cpu = fastest_cpu(scope.order, scope.n_variants, study.share_incomplete)
+    device = devices.choose(comm, node, wanted, outcome, cpu)
+    return Jobs(
+        study, request, scope, places, pairs, limits, device, bool(adjustment.kinship)
+    ), catalogue
+
+
+def _search(
+    session: Session, jobs: Jobs, plan: Plan, share: Budget, parts: Parts
+) -> tuple[Search, Search | None]:
+    """That of the trait, and that of its permutations."""
+    comm, request, options = session.comm, jobs.request, session.options
+    job, cutoff = comm.everywhere(lambda: jobs.search(plan, share)), Cutoff(jobs.least, request.top)
+    phase = Phase.of(job, job.share_before, *request.phase) if request.phase else None
+    resources = share.n_threads, share.record_bytes, session.stopper, options.quiet
+    (search := Search(comm, parts, job, cutoff, *resources, phase=phase)).run()
+    job.release()
+    if not request.permutations:
+        return search, None
+    stage = comm.broadcast(comm.on_root(lambda: parts.stage("permutations")))
+    assert stage
+    permuted = Search(
+        comm, stage, jobs.permuted(plan, share, options.seed), Cutoff(-math.inf), *resources
+    )
+    permuted.run()
+    return search, permuted
+
+
+def _speed(jobs: Jobs, plan: Plan, share: Budget) -> float:
+    """This rank's tests a second. A mixed model is not fitted, so its refits are guessed."""
+    if not jobs.is_mixed:
+        return measure_speed(
+            jobs.search(plan, share), Cutoff(jobs.least, jobs.request.top), share.n_threads
+        )
+    screen_p = jobs.request.screen_p or 1
+    seconds = (2 if screen_p < 1 else 1) * screen_p * jobs.costs.seconds / share.n_threads
+    if screen_p < 1:
+        seconds += 1 / measure_speed(
+            jobs.screen(plan, share), Cutoff(-math.log10(screen_p)), share.n_threads
+        )
+    return 1 / seconds

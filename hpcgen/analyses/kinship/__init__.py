@@ -1,0 +1,1 @@
+"""hpcgen kinship. Its function is in command.py."""

@@ -1,0 +1,43 @@
+"""The sums of a kinship's tiles, on the pool."""
+
+from dataclasses import replace
+
+from hpcgen.analyses import devices
+from hpcgen.analyses.session import Session
+from hpcgen.errors import UsageError
+from hpcgen.kernels.device import Device
+from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
+from hpcgen.runtime.arrays import ArrayStore
+from hpcgen.runtime.computation import Computation
+from hpcgen.units import MIB, format_size
+
+_WORK_SHARE = 0.85  # the rest is slack, for what the allocator holds on to
+
+
+def within_memory(
+    job: KinshipJob, device: Device, n_cores: int, memory: int
+) -> tuple[KinshipJob, int]:
+    """Count fewer markers at once until all threads fit, or else use fewer threads."""
+
+    def threads_that_fit() -> int:
+        host, own = job.thread_bytes
+        return min(int(memory * _WORK_SHARE) // host, device.memory // own if own else wanted)
+
+    wanted = min(device.n_threads(n_cores), job.plan.n_tasks)
+    while job.at_once > LEAST_MARKERS and threads_that_fit() < wanted:
+        job = replace(job, at_once=job.at_once // 2)
+    host, own = job.thread_bytes
+    if own > device.memory:
+        raise devices.too_small(device, own)
+    if not threads_that_fit():
+        raise UsageError(
+            f"{format_size(memory)} of memory per rank is too little for this input. "
+            f"Give --memory {int(host / _WORK_SHARE) // MIB + 1}M or more."
+        )
+    return job, min(wanted, threads_that_fit())
+
+
+def compute(session: Session, store: ArrayStore, job: KinshipJob, n_threads: int) -> None:
+    sizes, quiet = list(map(job.plan.n_tests, range(job.plan.n_tasks))), session.options.quiet
+    with session.timing("compute"):
+        Computation(session.comm, store, sizes, n_threads, session.stopper, quiet).run(job.run)

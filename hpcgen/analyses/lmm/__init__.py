@@ -1,0 +1,1 @@
+"""hpcgen lmm. Its function is in command.py."""

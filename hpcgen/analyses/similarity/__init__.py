@@ -1,0 +1,1 @@
+"""hpcgen similarity. Its function is in command.py."""

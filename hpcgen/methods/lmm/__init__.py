@@ -1,0 +1,1 @@
+"""Linear mixed models: variance components, and tests under their covariance."""
