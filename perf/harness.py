@@ -32,6 +32,7 @@ def start(command: Command, cores: Sequence[int], **environment: str) -> subproc
         cwd=WORK,
         env=os.environ | environment,
         stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         preexec_fn=lambda: os.sched_setaffinity(0, cores),
     )
 
@@ -40,8 +41,9 @@ def seconds(*jobs: tuple[Command, Sequence[int]], **environment: str) -> float:
     """The wall time of some (command, cores), run side by side."""
     began = time.perf_counter()
     for process in [start(command, cores, **environment) for command, cores in jobs]:
-        if process.wait():
-            sys.exit(f"{' '.join(process.args)} failed with status {process.returncode}")
+        messages = process.communicate()[1].decode()
+        if process.returncode:
+            sys.exit(f"{messages}{' '.join(process.args)} failed with status {process.returncode}")
     return time.perf_counter() - began
 
 

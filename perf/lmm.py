@@ -15,11 +15,11 @@ from perf.harness import (
     processor_name,
     report,
     seconds,
-    summary,
     unpack_mouse,
 )
 
 MOUSE = "--bfile", "mouse", "--maf", 0.01, "--restart"
+MODELS = "--kinship k.h5", "--kinship k6.h5", "--covar covariates"
 N_HITS = 200, 1000
 
 
@@ -53,7 +53,7 @@ def adjusted() -> None:
     report("kinship and adjusted search", figure, "at most 10, goal 3")
 
 
-def recall() -> None:
+def recall(models: tuple[str, ...] = MODELS) -> None:
     """Of the best hits of exact scans of 600 variants, by the default screen at their threshold."""
     fam = np.loadtxt(WORK / f"{unpack_mouse()}.fam", str)
     cd8 = np.where(fam[:, 5] == "NA", "nan", fam[:, 5]).astype(float)
@@ -65,7 +65,7 @@ def recall() -> None:
     _write_components(fam)
     ids = np.loadtxt(WORK / "mouse.bim", str)[:, 1]
     samples = [ids[start::20] for start in (0, 7)] + [ids[10_500:11_100]]
-    for model in ("--kinship k.h5", "--kinship k6.h5", "--covar covariates"):
+    for model in models:
         for trait in ("CD8", "MCH", "CASE"):
             options = *model.split(), "--pheno", "traits", "--pheno-name", trait
             found = np.sum([_recalled(options, own) for own in samples], axis=0)
@@ -92,7 +92,6 @@ def _recalled(options: tuple, ids: np.ndarray) -> list[tuple[int, int]]:
     for n_hits in N_HITS:
         threshold = exact[n_hits - 1] * (1 + 1e-6)
         counts.append((len(p_values("--p-max", threshold)), int((exact <= threshold).sum())))
-        assert summary("some")["screen_p"] < 1
     return counts
 
 

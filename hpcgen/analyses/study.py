@@ -49,6 +49,10 @@ class Study:
         return None if self.as_classes else self.values
 
     @property
+    def has_covariates(self) -> bool:
+        return self.basis.shape[1] > 1
+
+    @property
     def residuals(self) -> np.ndarray:
         """What the covariates leave of the trait."""
         return self.values - self.basis @ (self.basis.T @ self.values)

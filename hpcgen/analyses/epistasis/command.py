@@ -76,7 +76,8 @@ def _read(
         study, catalogue = load_study(session, given, as_classes, n_cores, memory)
         scope, places = catalogue.share(requests.find_scope, request)
         pairs = catalogue.share(requests.find_pairs, request.pairs) if request.pairs else None
-    request = requests.with_defaults(request, adjustment, study.as_classes, scope.n_tests)
+    n_matrices = catalogue.share(lambda own: len(own.design.relationships))
+    request = requests.with_defaults(request, study, n_matrices, scope.n_tests)
     limits = catalogue.share(requests.find_limits, request)
     screened = "linear" if request.screen_p else request.test or ""
     outcome = partial(trial.outcome, test_name=screened, order=request.order)

@@ -162,7 +162,7 @@ class Jobs:
 
     @property
     def _has_raw(self) -> bool:
-        return self.is_mixed or self.study.basis.shape[1] > 1
+        return self.is_mixed or self.study.has_covariates
 
     @cached_property
     def _plain(self) -> Scorer:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.analyses.options import DEFAULT_EPI2, DEFAULT_P_MAX, DEFAULT_TOP, Adjustment, Request
-from hpcgen.analyses.study import Catalogue
+from hpcgen.analyses.study import Catalogue, Study
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import lists
 from hpcgen.io.text import some_of
@@ -122,11 +122,11 @@ def needs_classes(request: Request, adjustment: Adjustment) -> bool | None:
     return scores.find(request.test).needs_classes
 
 
-def with_defaults(
-    request: Request, adjustment: Adjustment, has_classes: bool, n_tests: int
-) -> Request:
+def with_defaults(request: Request, study: Study, n_matrices: int, n_tests: int) -> Request:
     """From here on, an adjusted test is one that has a screen_p."""
-    name = request.test or ("k2" if request.order > 2 else "logistic" if has_classes else "linear")
+    name = request.test or (
+        "k2" if request.order > 2 else "logistic" if study.as_classes else "linear"
+    )
     kind = scores.find(name)
     if request.min_distance is None:
         request = replace(request, min_distance=kind.default_distance)
@@ -134,10 +134,10 @@ def with_defaults(
         return replace(request, test=name, top=request.top or DEFAULT_TOP)
     p_max = request.p_max or (1.0 if request.top or request.pairs else DEFAULT_P_MAX)
     screen_p = request.screen_p
-    if not screen_p and (request.df > 1 or adjustment != Adjustment()):
+    if not screen_p and (request.df > 1 or n_matrices or study.has_covariates):
         reached = min(p_max, (request.top or n_tests) / n_tests)  # by the last row, by chance alone
         is_exact = request.df > 1 or request.pairs or request.p_max == 1
-        screen_p = 1.0 if is_exact else refit.default_screen(reached, bool(adjustment.kinship))
+        screen_p = 1.0 if is_exact else refit.default_screen(reached, n_matrices)
     epi2 = request.epi2 or (DEFAULT_EPI2 if request.plink_output else None)
     return replace(request, test=name, p_max=p_max, epi2=epi2, screen_p=screen_p)
 

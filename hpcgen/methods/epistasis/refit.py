@@ -22,15 +22,16 @@ from hpcgen.methods.epistasis.plans import PairPlan
 from hpcgen.methods.epistasis.scores import linear
 from hpcgen.methods.epistasis.search import CombinationSearch
 
-# By default a pair passes with this share of the chi-square that a hit needs.
-SCREEN_SHARES = {"covariates": 0.6, "mixed": 0.4}
+# By default a pair passes with this share of the chi-square that a hit needs, under a model with
+# no matrix, one, or more. Epistatic matrices shrink the products of linked variants most.
+_SCREEN_SHARES = 0.6, 0.4, 0.2
 _LOOSEST_SCREEN = 0.3  # beyond this P a screen saves too little
 
 _OFF_DIAGONALS = [[1, 2, 3, 5, 6, 7], [0, 1, 3, 5, 7, 8]]
 
 
-def default_screen(p_max: float, is_mixed: bool) -> float:
-    stat = SCREEN_SHARES["mixed" if is_mixed else "covariates"] * chi_square.threshold(p_max)
+def default_screen(p_max: float, n_matrices: int) -> float:
+    stat = _SCREEN_SHARES[min(n_matrices, 2)] * chi_square.threshold(p_max)
     p = float(f"{math.erfc(math.sqrt(stat / 2)):.2g}")
     return p if p < _LOOSEST_SCREEN else 1.0
 
