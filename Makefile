@@ -3,7 +3,7 @@ CUDA ?= cuda13
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-openmpi lint bench clean
 
 demo: .venv/.installed
 	mkdir -p demo
@@ -14,6 +14,10 @@ demo: .venv/.installed
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2
+
+# The tests of MPI again, under Debian's Open MPI (openmpi-bin).
+test-openmpi: .venv/.dev
+	HPCGEN_TEST_MPI=openmpi $(BIN)/pytest -n 2 -m mpi
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

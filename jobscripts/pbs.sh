@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs any hpcgen analysis under PBS Pro or OpenPBS, one rank to 16 cores:
+# Runs any hpcgen command on the CPUs of PBS Pro or OpenPBS, as ranks of 16 threads:
 #
-#     qsub -V -v ARGS="epistasis --bfile study --out results/pairs" jobscripts/pbs.sh
+#     ARGS="epistasis --bfile study --out results/pairs" qsub -V jobscripts/pbs.sh
 #
 # Exit status 75 means that the time ran out: submit the same line again to resume.
 #PBS -N hpcgen
@@ -11,7 +11,12 @@
 set -euo pipefail
 cd "$PBS_O_WORKDIR"
 
-read -ra arguments <<<"$ARGS"
-ranks=$(wc -l <"$PBS_NODEFILE")
+# ARGS is split into words as a shell would, with its quotes.
+mapfile -d "" arguments < <(xargs printf "%s\0" <<<"${ARGS:?give the command as ARGS}")
+# PBS_NODEFILE has a line for each rank. Unbound, a rank's threads share the job's cores; to bind
+# them, use "mpiexec --map-by slot:PE=16" for Open MPI, or "mpiexec --bind-to core:16" for MPICH.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-mpiexec --bind-to none}"
+launcher+=(-n "$(wc -l <"$PBS_NODEFILE")")
 # Keep the time limit a little below the wall time.
-exec mpiexec -n "$ranks" --bind-to none hpcgen "${arguments[@]}" --time-limit 11:45:00
+export HPCGEN_THREADS=${OMP_NUM_THREADS:-} HPCGEN_TIME_LIMIT=${HPCGEN_TIME_LIMIT:-11:45:00}
+exec "${launcher[@]}" hpcgen "${arguments[@]}"

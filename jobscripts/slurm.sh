@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs any hpcgen analysis on a SLURM cluster, one rank to 16 cores:
+# Runs any hpcgen command on a SLURM cluster's CPUs, as ranks of 16 threads:
 #
 #     sbatch jobscripts/slurm.sh epistasis --bfile study --out results/pairs
 #
-# For GPUs, add --gpus-per-task=1 to sbatch and --device cuda to the command.
-# Exit status 75 means that the time ran out: submit the same line again to resume.
+# Options of sbatch override those below. Exit status 75 means that the time ran out: submit the
+# same line again to resume.
 #SBATCH --job-name=hpcgen
 #SBATCH --ntasks=4
 #SBATCH --cpus-per-task=16
@@ -16,5 +16,6 @@ set -euo pipefail
 # The launcher must suit the MPI library that mpi4py loads: "srun --mpi=pmi2" for MPICH,
 # "srun --mpi=pmix" for Open MPI.
 read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
-export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
+# srun binds each rank to so many cores, and does not take their number from sbatch.
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
 exec "${launcher[@]}" hpcgen "$@"

@@ -15,7 +15,15 @@ ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 SHARED = ROOT.parent / "shared"
 BIN = Path(sys.executable).parent
-MPIEXEC = shutil.which("mpiexec", path=f"{BIN}{os.pathsep}{os.environ['PATH']}")
+MPIEXEC = [shutil.which("mpiexec", path=f"{BIN}{os.pathsep}{os.environ['PATH']}")]
+if os.environ.get("HPCGEN_TEST_MPI") == "openmpi":  # Debian's, in place of the mpich wheel
+    MPIEXEC = ["mpiexec.openmpi", "--oversubscribe", "--bind-to", "none", "--quiet"]
+    os.environ |= {
+        "MPI4PY_LIBMPI": "libmpi.so.40",
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_pml": "ob1",
+    }
+    os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 needs_shared = pytest.mark.skipif(
     not SHARED.exists(), reason="../shared (peers' outputs) is absent"
@@ -30,7 +38,7 @@ def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False)
         and not default_device
     ):
         arguments += ("--device", "cpu")
-    launcher = [MPIEXEC, "-n", ranks] if ranks > 1 else []
+    launcher = [*MPIEXEC, "-n", ranks] if ranks > 1 else []
     return [str(word) for word in (*launcher, sys.executable, *program, *arguments)]
 
 

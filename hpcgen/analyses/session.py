@@ -84,6 +84,8 @@ class Session:
         self.cleanup = contextlib.ExitStack()  # unwinds at the end of the claim
         self._log_file: _LogFile | None = None
         self._seconds = {"read": 0.0, "compute": 0.0, "write": 0.0}
+        self._reading_waits, self._start_up = 0.0, time.monotonic() - launch.started
+        self._spent_before, self._rank_seconds = dict(self.comm.spent), list[dict[str, float]]()
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.options.out}{suffix}")
@@ -148,9 +150,22 @@ class Session:
 
     @contextlib.contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        start = time.monotonic()
+        start, waited = time.monotonic(), self.comm.spent["wait"]
         yield
         self._seconds[stage] += time.monotonic() - start
+        self._reading_waits += (self.comm.spent["wait"] - waited) * (stage == "read")
+
+    def gather_times(self) -> None:
+        """Every rank calls this once only the root has more to do."""
+        self._rank_seconds = self.comm.gather(self._own_seconds())
+
+    def _own_seconds(self) -> dict[str, float]:
+        """Where this rank's time has gone."""
+        spent = {name: own - self._spent_before[name] for name, own in self.comm.spent.items()}
+        seconds = {"start": self._start_up, "read": self._seconds["read"] - self._reading_waits}
+        seconds |= {"wait": spent["wait"], "write": spent["write"] + self._seconds["write"]}
+        rest = time.monotonic() - self.launch.started - sum(seconds.values())
+        return seconds | {"compute": max(0, rest)}
 
     def require_space(self, n_bytes: float, cure: str = "") -> None:
         folder = self.options.out.parent
@@ -171,6 +186,13 @@ class Session:
             "peak_memory": resources.peak_memory(),
             "seconds": {stage: round(value, 4) for stage, value in seconds.items()},
         }
+        if ranks := self._rank_seconds:
+            ranks[0] = self._own_seconds()
+            for own in ranks[1:]:
+                own["wait"] += max(0, seconds["total"] - sum(own.values()))
+            summary["rank_seconds"] = {
+                name: [round(own[name], 4) for own in ranks] for name in ranks[0]
+            }
         with storage.publishing(self.path(".json")) as draft:
             draft.write_text(json.dumps(summary, indent=2) + "\n")
         log.info("Done in %s.", format_duration(seconds["total"]))

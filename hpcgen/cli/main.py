@@ -24,6 +24,7 @@ from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import comm as communicators
+from hpcgen.runtime import stopping
 from hpcgen.runtime.comm import Communicator
 
 
@@ -38,6 +39,7 @@ def hpcgen() -> None:
 
 def main() -> NoReturn:
     started = time.monotonic()
+    stopping.hold_signals()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores
     gc.set_threshold(50_000)  # imports and parsers make many objects, and no cycles
     try:

@@ -61,19 +61,27 @@ class Kernel:
         path = cache_folder() / f"{self.name}-{digest}.o"
         if code := _read_intact(path):
             return code
-        with _one_process_at_a_time(path.with_name(f"{self.name}.lock")):
+        lock = path.with_name(f"{self.name}.lock")
+        with _locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_first:
+            if is_first:
+                return _read_intact(path) or self._compile(arguments, path)
+        with _locked(lock, fcntl.LOCK_SH):  # the others sleep, and then all read at once
             if code := _read_intact(path):
                 return code
-            from hpcgen.kernels.cpu.compiler import compile_object
+        with _locked(lock, fcntl.LOCK_EX):
+            return _read_intact(path) or self._compile(arguments, path)
 
-            _announce_compiling()
-            code = compile_object(self.module, self.name, arguments)
-            try:
-                with storage.publishing(path) as draft:
-                    draft.write_bytes(hashlib.sha256(code).digest() + code)
-            except storage.StorageError:
-                _warn_unwritable(path.parent)
-            return code
+    def _compile(self, arguments: tuple, path: Path) -> bytes:
+        from hpcgen.kernels.cpu.compiler import compile_object
+
+        _announce_compiling()
+        code = compile_object(self.module, self.name, arguments)
+        try:
+            with storage.publishing(path) as draft:
+                draft.write_bytes(hashlib.sha256(code).digest() + code)
+        except storage.StorageError:
+            _warn_unwritable(path.parent)
+        return code
 
 
 def cache_folder() -> Path:
@@ -153,13 +161,15 @@ def _read_intact(path: Path) -> bytes | None:
 
 
 @contextlib.contextmanager
-def _one_process_at_a_time(lock: Path) -> Iterator[None]:
-    """Let one rank compile while the rest sleep. With no locks each compiles, harmlessly."""
+def _locked(lock: Path, how: int) -> Iterator[bool]:
+    """Yields whether it got the lock. Where there are none, each process compiles, harmlessly."""
     with contextlib.ExitStack() as stack:
+        has_lock = False
         with contextlib.suppress(OSError):
             lock.parent.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(lock.open("a")), fcntl.LOCK_EX)
-        yield
+            fcntl.flock(stack.enter_context(lock.open("a+")), how)
+            has_lock = True
+        yield has_lock
 
 
 @functools.cache

@@ -3,8 +3,10 @@
 import functools
 import itertools
 import json
+import logging
 import secrets
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +19,8 @@ from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.runtime import parts
 from hpcgen.runtime.parts import Parts, discard_if_damaged
+
+log = logging.getLogger(__name__)
 
 FORMAT = storage.Hdf5Format(
     "hpcgen arrays of a finished task", 2, "Run the same command again, which redoes that part."
@@ -77,6 +81,7 @@ class ArrayStore:
                 self.homes |= own
             except InputError as error:
                 discard_if_damaged(path, error)
+                log.warning(parts.DISCARDED, path)
 
     def remove(self) -> None:
         with storage.writing(self.parts.folder):
@@ -126,6 +131,7 @@ class ArrayWriter:
         self._store, self._rank, self._lock = store, rank, threading.Lock()
         self._waiting: dict[int, Arrays] = {}
         self._n_bytes, self._clock = 0, parts.CheckpointClock()
+        self.seconds = 0.0  # that threads took to write
 
     def keep(self, task: int, arrays: Arrays) -> None:
         with self._lock:
@@ -139,4 +145,6 @@ class ArrayWriter:
         with self._lock:
             waiting, self._waiting, self._n_bytes = self._waiting, {}, 0
         if waiting:
+            start = time.monotonic()
             self._store.write(self._rank, waiting)
+            self.seconds += time.monotonic() - start

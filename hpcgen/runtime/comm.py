@@ -1,14 +1,17 @@
 """The communicator: the only module that knows MPI. One rank needs no MPI library."""
 
+import itertools
 import os
 import sys
 import time
+from array import array as buffer
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
 from hpcgen.errors import HpcgenError
 
 T = TypeVar("T")
+U = TypeVar("U")
 Held = TypeVar("Held", covariant=True)
 P = ParamSpec("P")
 
@@ -23,7 +26,7 @@ _RANK_VARIABLES = (
     *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"),
     *("PALS_RANKID", "ALPS_APP_PE"),
 )
-_LONGEST_NAP = 0.01
+_LONGEST_NAP = 0.004  # a collective may take one for each doubling of the ranks
 _CHUNK_BYTES = 2**22  # of a message; MPI counts in 32 bits
 
 
@@ -53,6 +56,10 @@ class Communicator:
     rank = 0
     size = 1
 
+    def __init__(self) -> None:
+        # Seconds of this rank that went to `wait` for others, and to `write` its parts.
+        self.spent: dict[str, float] = {"wait": 0.0, "write": 0.0}
+
     @property
     def is_root(self) -> bool:
         return self.rank == 0
@@ -66,6 +73,17 @@ class Communicator:
 
     def broadcast(self, value: T) -> T:
         return value
+
+    def scatter(self, values: Sequence[T]) -> T:
+        """The root has one for each rank."""
+        return values[0]
+
+    def reduce(self, value: T, join: Callable[[T, T], T]) -> T:
+        """Along a tree, neighbours first. Only the root's result is that of all."""
+        return value
+
+    def any(self, flag: bool) -> bool:
+        return flag
 
     def node(self) -> "Communicator":
         """The ranks that share this one's memory."""
@@ -111,9 +129,15 @@ class Communicator:
             value, failure = step(), None
         except HpcgenError as error:
             failure = error
-        if first := self.broadcast(next(filter(None, self.gather(failure)), None)):
-            raise first
+        if self.any(bool(failure)):
+            raise self.broadcast(next(filter(None, self.gather(failure)), HpcgenError()))
         return value
+
+    def share_out(self, items: Sequence[T], step: Callable[[Sequence[T]], U]) -> U:
+        """Run step on each rank's even share of the root's items, as everywhere() does."""
+        edges = [len(items) * rank // self.size for rank in range(self.size + 1)] * self.is_root
+        mine = self.scatter([items[start:stop] for start, stop in itertools.pairwise(edges)])
+        return self.everywhere(lambda: step(mine))
 
     def on_root(self, step: Callable[[], T]) -> T | None:
         """Run step on the root, which alone gets its value. A failure is raised on all."""
@@ -142,7 +166,9 @@ class Rooted(Generic[Held]):
 class MpiCommunicator(Communicator):
     """Only the main thread may call it."""
 
-    def __init__(self, comm: Any) -> None:
+    def __init__(self, comm: Any, spent: dict[str, float] | None = None) -> None:
+        super().__init__()
+        self.spent = spent or self.spent
         self._comm = comm
         self._sending: list[Any] = []
         self.rank, self.size = comm.rank, comm.size
@@ -159,14 +185,30 @@ class MpiCommunicator(Communicator):
         self._await_all_ranks()
         return self._comm.bcast(value)
 
+    def scatter(self, values: Sequence[T]) -> T:
+        self._await_all_ranks()
+        return self._comm.scatter(values)
+
+    def reduce(self, value: T, join: Callable[[T, T], T]) -> T:
+        self._await_all_ranks()
+        joined = self._comm.reduce(value, join)
+        return joined if self.is_root else value
+
+    def any(self, flag: bool) -> bool:
+        from mpi4py import MPI
+
+        flags = buffer("i", [flag])
+        self._await(self._comm.Iallreduce(MPI.IN_PLACE, flags, MPI.MAX))
+        return bool(flags[0])
+
     def node(self) -> Communicator:
         from mpi4py import MPI
 
-        return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED))
+        return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED), self.spent)
 
     def split(self, group: int) -> Communicator:
         self._await_all_ranks()
-        return MpiCommunicator(self._comm.Split(group))
+        return MpiCommunicator(self._comm.Split(group), self.spent)
 
     def start_send(self, data: Any, rank: int, as_empty: bool = False) -> Transfer:
         chunks = (chunk[:0] if as_empty else chunk for chunk in _chunks(data))
@@ -214,11 +256,15 @@ class MpiCommunicator(Communicator):
         self._sending = [request for request in self._sending if not request.Test()]
 
     def _await_all_ranks(self) -> None:
-        """A barrier that sleeps. MPI's own waits spin, taking a core from those at work."""
-        barrier, nap = self._comm.Ibarrier(), 2e-5
-        while not any(barrier.Test() for _ in range(8)):
+        self._await(self._comm.Ibarrier())
+
+    def _await(self, request: Any) -> None:
+        """Asleep. MPI's own waits spin, taking a core from those at work."""
+        start, nap = time.monotonic(), 2e-5
+        while not any(request.Test() for _ in range(8)):
             time.sleep(nap)
             nap = min(1.2 * nap, _LONGEST_NAP)
+        self.spent["wait"] += time.monotonic() - start
         self._reap_sends()
 
 

@@ -60,6 +60,7 @@ class Computation:
 
         def finish(failure: HpcgenError | None) -> None:
             writer.checkpoint()
+            comm.spent["write"] += writer.seconds / (self.n_threads + 1)
             if failure:
                 raise failure
 

@@ -13,6 +13,7 @@ class Crew:
         """work(task) returns how many units of progress the task made."""
         self.n_threads = n_threads
         self.units = 0
+        self.busy_seconds = 0.0  # of all threads
         self.held = 0  # tasks given and not finished
         self.failure: BaseException | None = None
         self.changed = threading.Event()  # set when is_hungry or is_done may have become true
@@ -84,6 +85,7 @@ class Crew:
                 decay = 1 - 0.05 / self.n_threads
                 self._recent_tasks = decay * self._recent_tasks + 1
                 self._recent_seconds = decay * self._recent_seconds + time.perf_counter() - start
+                self.busy_seconds += time.perf_counter() - start
             if self.is_hungry or self.is_done or self.failure:
                 self.changed.set()
 

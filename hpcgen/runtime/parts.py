@@ -68,30 +68,6 @@ class Parts:
         text = json.dumps([self.identity, self.layout], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def segments(self, verify: bool) -> list[Segment]:
-        """Sound segments that share no task. The others are deleted, and their tasks redone."""
-        sound = []
-        for path in sorted(self.folder.glob(segments.PATTERN)):
-            try:
-                sound.append(Segment.read(path, self.digest, verify))
-            except InputError as error:
-                discard_if_damaged(path, error)
-
-        # A rank that is killed while it merges leaves the old segments beside the new one.
-        every_span = [span for segment in sound for span in segment.tasks]
-        if ranges.size(ranges.union(every_span)) == ranges.size(every_span):
-            return sound
-        kept: list[Segment] = []
-        covered: list[range] = []
-        for segment in sorted(sound, key=lambda segment: -ranges.size(segment.tasks)):
-            joined = ranges.union(covered + segment.tasks)
-            if ranges.size(joined) == ranges.size(covered + segment.tasks):
-                kept.append(segment)
-                covered = joined
-            else:
-                segment.run.path.unlink(missing_ok=True)
-        return kept
-
     def write_notes(self, notes: Any) -> None:
         with storage.publishing(self.folder / NOTES) as draft:
             draft.write_text(json.dumps({"seal": self._seal(notes), "notes": notes}))
@@ -145,12 +121,14 @@ def _read_layout(path: Path, identity: dict[str, Any]) -> dict[str, int]:
     return layout
 
 
+DISCARDED = "%s is damaged or from another run; its tasks are redone."
+
+
 def discard_if_damaged(path: Path, error: InputError) -> None:
     """Otherwise raise the error: a later release or the file system is why it cannot be read."""
     is_whole = isinstance(error.__cause__, OSError) and error.__cause__.errno
     if is_whole or isinstance(error, storage.NewerFormatError):
         raise error
-    log.warning("%s is damaged or from another run; its tasks are redone.", path)
     path.unlink(missing_ok=True)
 
 
@@ -194,6 +172,7 @@ class PartWriter:
         self._written: list[Segment] = []
         self._clock = CheckpointClock()
         self._is_broken = False
+        self.seconds = 0.0  # that threads took to write
 
     def keep(self, task: int, batches: Iterable[np.ndarray], tally: Counter[str]) -> None:
         """Draw all of a task's records from batches, and then take its tally as final."""
@@ -222,7 +201,7 @@ class PartWriter:
                 self._pending, self._tasks, self._tally = self._new_spool(), [], Counter()
 
             # Taking in segments of up to twice the size leaves few files.
-            older, length = [], len(spool)
+            older, length, start = [], len(spool), time.monotonic()
             while self._written and _should_merge(len(self._written[-1].run), length):
                 older.append(self._written.pop())
                 length += len(older[-1].run)
@@ -234,6 +213,7 @@ class PartWriter:
             self._written.append(segment)
             for replaced in older:
                 replaced.run.path.unlink(missing_ok=True)
+            self.seconds += time.monotonic() - start
 
     def _new_spool(self) -> Spool:
         return Spool(self._parts.folder, self._spool_rows, self._cutoff.top)

@@ -23,6 +23,10 @@ _IDLE_SECONDS = 0.1
 _REPORTS_PER_SECOND = 200  # that the master is asked to take from all ranks together
 
 
+def report_interval(n_ranks: int) -> float:
+    return max(2.0, n_ranks / _REPORTS_PER_SECOND)
+
+
 class Supply:
     """What tasks need from the root, which travels with their numbers. Here, nothing."""
 
@@ -67,20 +71,18 @@ class Pool:
         Returns this rank's failure, if it is of a kind that lets all ranks end in good
         order. Any other is raised at once, and must end the whole job.
         """
-        threads = self.comm.gather(self.n_threads)
-        crew = Crew(work, self.n_threads)
+        threads, interval = self.comm.gather(self.n_threads), report_interval(self.comm.size)
+        crew, start = Crew(work, self.n_threads), time.monotonic()
         try:
             if self.comm.is_root:
-                self._lead(crew, Dispatcher(todo, threads, self._interval, self.supply.longest))
+                self._lead(crew, Dispatcher(todo, threads, interval, self.supply.longest))
             else:
-                self._follow(crew)
+                self._follow(crew, interval)
         finally:
             crew.join()
+        idle = time.monotonic() - start - crew.busy_seconds / self.n_threads
+        self.comm.spent["wait"] += idle
         return expected_failure(crew.failure)
-
-    @property
-    def _interval(self) -> float:
-        return max(2.0, self.comm.size / _REPORTS_PER_SECOND)
 
     def _must_stop(self, crew: Crew) -> bool:
         # A limit that is shorter than the start-up still lets one task through, so that
@@ -135,14 +137,14 @@ class Pool:
             self.supply.unpack(cargo)
         crew.give(tasks)
 
-    def _follow(self, crew: Crew) -> None:
+    def _follow(self, crew: Crew, interval: float) -> None:
         told_units, told_at, told_to_stop = 0, time.monotonic(), False
         while True:
             crew.changed.clear()
             if must_stop := self._must_stop(crew):
                 crew.halt()
             is_last, is_hungry = crew.is_done, crew.is_hungry
-            is_due = time.monotonic() - told_at > self._interval or (must_stop and not told_to_stop)
+            is_due = time.monotonic() - told_at > interval or (must_stop and not told_to_stop)
             if not (is_last or is_hungry or is_due):
                 crew.changed.wait(_IDLE_SECONDS)
                 continue

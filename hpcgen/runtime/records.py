@@ -7,7 +7,7 @@ their order does not depend on who found them. A run is a sequence of records in
 
 import bisect
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -141,6 +141,20 @@ class Spool:
         yield from _merge(runs, self._max_rows, self._top)
         while self._spilled:
             self._spilled.pop().path.unlink(missing_ok=True)
+
+    def joined(self, stored: list[StoredRun], check: Callable[[], None]) -> StoredRun:
+        """Up to MAX_FAN_IN runs as one temporary file. Those that were temporary are removed."""
+
+        def chunks() -> Iterator[np.ndarray]:
+            for chunk in _merge([run for run in stored if len(run)], self._max_rows, self._top):
+                check()
+                yield chunk
+
+        run = self._spill(chunks())
+        for own in stored:
+            if own.path.name.endswith(storage.DRAFT_SUFFIX):
+                own.path.unlink(missing_ok=True)
+        return run
 
     def _sort(self) -> np.ndarray:
         records = _join(self._unsorted)

@@ -83,6 +83,7 @@ class Ring:
         start = time.monotonic()
         tour.run(progress)
         self.waiting_share = tour.seconds_waited / (time.monotonic() - start)
+        search.comm.spent["wait"] += tour.seconds_waited + time.monotonic() - tour.ended
         return tour.failure
 
 
@@ -109,6 +110,7 @@ class _Tour:
         self._field, self._awaits_link = me.fields, False
         self.failure: HpcgenError | None = None
         self.seconds_waited = 0.0
+        self.ended = 0.0  # when its own work did
 
     def run(self, progress: Progress) -> None:
         search, lanes, work, is_busy = self._search, self._lanes, self._work(), True
@@ -154,6 +156,7 @@ class _Tour:
         self._lanes.close()
         while not (self._link.close() and self._lanes.have_ended):
             yield True
+        self.ended = time.monotonic()
 
     def _travel(self, leg: Leg) -> Iterator[bool]:
         plan, lanes = self._job.plan, self._lanes

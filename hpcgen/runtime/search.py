@@ -4,22 +4,22 @@ import bisect
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from hpcgen.errors import HpcgenError, StoppedEarly
-from hpcgen.runtime import ranges
+from hpcgen.runtime import ranges, records
+from hpcgen.runtime.census import Census
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.parts import Parts, PartWriter, lacking
 from hpcgen.runtime.pool import Pool
 from hpcgen.runtime.progress import Progress
-from hpcgen.runtime.records import Spool
-from hpcgen.runtime.segments import Segment
+from hpcgen.runtime.records import Spool, StoredRun
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 
@@ -78,8 +78,8 @@ def measure_speed(job: PoolJob, cutoff: Cutoff, n_threads: int) -> float:
     def work(_: int) -> float:
         tally = Counter[str]()
         for task in tasks:
-            for records in job.run(task, lambda: rising.value, tally):
-                rising.observe(records["score"])
+            for found in job.run(task, lambda: rising.value, tally):
+                rising.observe(found["score"])
             if time.monotonic() - start > 1:
                 break
         return tally["tests"] / (time.monotonic() - start)
@@ -112,7 +112,7 @@ class Findings:
     tally: Counter[str]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search:
     comm: Communicator
     parts: Parts
@@ -124,6 +124,7 @@ class Search:
     quiet: bool
     schedule: Schedule = on_pool
     phase: Phase | None = None
+    _done: Census = field(default_factory=Census, init=False)
 
     @property
     def tasks(self) -> range:
@@ -131,12 +132,11 @@ class Search:
 
     def run(self) -> None:
         """Do the tasks that the parts lack, or raise on every rank."""
-        done = self.comm.on_root(lambda: self.parts.segments(verify=True)) or []
-        n_done = sum(segment.tally["tests"] for segment in done)
-        if done:
+        done = Census.take(self.comm, self.parts, verify=True)
+        n_done = done.tally["tests"]
+        if done.runs:
             log.info("Resuming from %s: %s done.", self.parts.folder, self._share(n_done))
-        hint = max((segment.cutoff for segment in done), default=self.cutoff.value)
-        self.cutoff.raise_to(self.comm.broadcast(hint))
+        self.cutoff.raise_to(self.comm.broadcast(done.cutoff))
         writer = PartWriter(self.parts, self.comm.rank, self.cutoff, self._spool_rows)
 
         def keep(task: int, run: Run) -> int:
@@ -146,6 +146,7 @@ class Search:
 
         def finish(failure: HpcgenError | None) -> None:
             writer.checkpoint()
+            self.comm.spent["write"] += writer.seconds / self.n_threads
             if failure:
                 raise failure
 
@@ -153,19 +154,32 @@ class Search:
         with Progress("tests", self._n_tests, quiet, n_done) as progress:
             failure = self.schedule(self, self._todo(done), keep, progress)
         self.comm.everywhere(lambda: finish(failure))
+        self._done = done = Census.take(self.comm, self.parts, verify=False)
         reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
-        self.comm.on_root(lambda: self._raise_if_stopped(reason, int(progress.done)))
+        self.comm.on_root(lambda: self._check_complete(reason))
+        while self.comm.size > 1 and self.comm.broadcast(len(done.runs) > records.MAX_FAN_IN):
+            done.runs[:] = self._merge_groups(done.runs)
 
     def findings(self) -> Findings:
         """On the root, after run()."""
-        done = self.parts.segments(verify=False)
-        if todo := self._todo(done):
-            raise lacking(self.parts.folder, ranges.size(todo))
-        spool = Spool(self.parts.folder, self._spool_rows, self.cutoff.top)
-        return Findings(
-            spool.merged(segment.run for segment in done),
-            sum((segment.tally for segment in done), Counter()),
-        )
+        return Findings(self._new_spool().merged(self._done.runs), self._done.tally)
+
+    def _merge_groups(self, runs: list[StoredRun]) -> list[StoredRun]:
+        """On all ranks, into temporary files, so that the root reads each record only once."""
+
+        def merge(groups: Sequence[list[StoredRun]]) -> list[StoredRun]:
+            return [
+                self._new_spool().joined(own, self.stopper.raise_if_interrupted) for own in groups
+            ]
+
+        groups = [
+            runs[at : at + records.MAX_FAN_IN] for at in range(0, len(runs), records.MAX_FAN_IN)
+        ]
+        merged = self.comm.gather(self.comm.share_out(groups, merge))
+        return [run for theirs in merged for run in theirs]
+
+    def _new_spool(self) -> Spool:
+        return Spool(self.parts.folder, self._spool_rows, self.cutoff.top)
 
     @property
     def _spool_rows(self) -> int:
@@ -173,9 +187,8 @@ class Search:
         rows = self.memory // (3 * (self.n_threads + 3) * self.job.record_type.itemsize)
         return min(rows, _MAX_SPOOL_ROWS)
 
-    def _todo(self, done: list[Segment]) -> list[range]:
-        covered = ranges.union(span for segment in done for span in segment.tasks)
-        return ranges.complement(covered, self.tasks)
+    def _todo(self, done: Census) -> list[range]:
+        return ranges.complement(done.tasks, self.tasks)
 
     @property
     def _n_tests(self) -> int:
@@ -185,9 +198,15 @@ class Search:
         about, share = "about " * bool(self.phase), min(1, n_tests / self._n_tests)
         return f"{n_tests:,} of {about}{self._n_tests:,} tests ({share:.1%})"
 
-    def _raise_if_stopped(self, reason: str | None, n_done: int) -> None:
-        if reason and self._todo(self.parts.segments(verify=False)):
+    def _check_complete(self, reason: str | None) -> None:
+        n_absent, share = (
+            ranges.size(self._todo(self._done)),
+            self._share(self._done.tally["tests"]),
+        )
+        if n_absent and reason:
             raise StoppedEarly(
-                f"Stopped by {reason} with {self._share(n_done)} saved in {self.parts.folder}. "
+                f"Stopped by {reason} with {share} saved in {self.parts.folder}. "
                 "Run the same command again to continue."
             )
+        if n_absent:
+            raise lacking(self.parts.folder, n_absent)

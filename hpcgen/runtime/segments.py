@@ -16,6 +16,12 @@ from hpcgen.runtime import records
 PATTERN = "rank*-*.h5"
 
 
+def writer_of(path: Path) -> tuple[int, str]:
+    """Sorts by the rank's number."""
+    rank = path.name.partition("-")[0]
+    return len(rank), rank
+
+
 @dataclass(frozen=True)
 class Segment:
     run: records.StoredRun

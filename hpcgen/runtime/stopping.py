@@ -12,6 +12,15 @@ from hpcgen.errors import StoppedEarly
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
+_early: list[int] = []  # signals that came while no Stopper was catching them
+
+
+def hold_signals() -> None:
+    """For a command: a scheduler's signal during its start is kept for the run to act on."""
+    for number in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, lambda number, _: _early.append(number))
+
+
 class Stopper:
     def __init__(self, deadline: float | None) -> None:
         """deadline is on the clock of time.monotonic."""
@@ -48,6 +57,8 @@ class Stopper:
 
         in_main_thread = threading.current_thread() is threading.main_thread()
         before = {number: signal.signal(number, note) for number in SIGNALS if in_main_thread}
+        while _early:
+            note(_early.pop(0), None)
         try:
             yield
         finally:

@@ -135,6 +135,7 @@ main()
 """
 
 
+@pytest.mark.mpi
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_rank_that_raises_ends_the_job(awkward, tmp_path, rank):
     search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
@@ -180,7 +181,15 @@ def test_a_signal_while_the_result_is_written(awkward, awkward_result, tmp_path,
         assert not (tmp_path / "x.tsv").exists()
         assert "(100.0%) done" in run(*search).stdout
     assert same_bytes(tmp_path / "x", awkward_result)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["x.json", "x.log", "x.tsv"]
+    left = sorted(path.name for path in tmp_path.iterdir())
+    assert left == ["x.clumps.tsv", "x.json", "x.log", "x.plots.h5", "x.tsv"]
+
+
+def test_a_signal_while_the_command_starts(awkward, tmp_path):
+    early = "import os, hpcgen.cli.main as m; connect = m.communicators.connect\n"
+    early += "m.communicators.connect = lambda: os.kill(os.getpid(), 10) or connect(); m.main()"
+    search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
+    assert "Stopped by SIGUSR1" in run(*search, program=("-c", early), status=75).stderr
 
 
 def test_another_commands_log_is_kept(tmp_path):

@@ -44,6 +44,7 @@ def same_histogram(prefix, other):
         *(("ccc3", grid) for grid in ("2,2,1", "1,1,3", "1,2,3", 5)),
     ],
 )
+@pytest.mark.mpi
 def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
     (search, plain), is_given = searches[name], isinstance(grid, str)
     ranks = np.prod(list(map(int, grid.split(",")))) if is_given else grid
@@ -98,6 +99,7 @@ main()
 
 
 @pytest.mark.parametrize("name", ["ccc2", "ccc3"])
+@pytest.mark.mpi
 def test_a_stopped_run_resumes_on_other_grids(searches, tmp_path, name):
     (search, plain), slowly = searches[name], ("-c", SLOWLY.format(False))
     search += "--threads", 1, "--out", tmp_path / "x"
@@ -111,6 +113,7 @@ def test_a_stopped_run_resumes_on_other_grids(searches, tmp_path, name):
     assert same_histogram(tmp_path / "x", plain)
 
 
+@pytest.mark.mpi
 def test_one_ranks_failure_ends_all_in_good_order(searches, tmp_path):
     search, plain = searches["ccc2"]
     search += "--grid", "2,2,1", "--threads", 1, "--out", tmp_path / "x"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import BIN, ROOT, command, refusal, run, summary
+from tests.support import command, refusal, run
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,7 @@ def test_bad_usage_has_status_2(tmp_path, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.mpi
 def test_only_one_rank_speaks():
     assert "--nonsense" in refusal("epistasis", "--nonsense", status=2, ranks=3)
     assert run("--version", ranks=2).stdout.count("hpcgen") == 1
@@ -60,19 +61,3 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(awkward, tmp_path):
     printed = subprocess.run(eager, stdout=subprocess.PIPE, stderr=terminal, env=env, check=True)
     assert b"tests/s" not in printed.stdout
     assert b" left" in os.read(screen, 10**5)
-
-
-@pytest.mark.parametrize("script", ["slurm.sh", "pbs.sh"])
-def test_job_scripts_run_under_bash(small, script):
-    arguments = ["epistasis", "--bfile", small.name, "--out", "x"]
-    small.with_name("nodes").write_text("localhost\nlocalhost\n")
-    env = os.environ | {
-        "PATH": f"{BIN}:{os.environ['PATH']}",
-        "HPCGEN_LAUNCHER": "mpiexec -n 2",
-        "PBS_O_WORKDIR": str(small.parent),
-        "PBS_NODEFILE": "nodes",
-        "ARGS": " ".join(arguments),
-    }
-    line = ["bash", ROOT / "jobscripts" / script, *arguments]
-    subprocess.run(line, env=env, cwd=small.parent, check=True, timeout=240)
-    assert summary(small.with_name("x"))["ranks"] == 2

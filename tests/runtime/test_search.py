@@ -4,8 +4,9 @@ import shutil
 import pytest
 
 from hpcgen.errors import HpcgenError, StoppedEarly
-from hpcgen.runtime import parts
+from hpcgen.runtime import parts, records
 from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.segments import Segment
 from hpcgen.runtime.stopping import Stopper
 from tests.runtime import toy
 from tests.runtime.toy import ToyJob, as_tuples, expected
@@ -86,12 +87,32 @@ def test_a_damaged_segment_is_redone(folder, damage):
     assert finish(folder, 12) == list(range(12))
 
 
-def test_a_segment_that_vanishes_before_the_gather_is_noticed(folder):
-    search = toy.search(ALONE, folder, ToyJob(5))
-    search.run()
-    next(folder.glob("*.h5")).unlink()
-    with pytest.raises(HpcgenError, match="lacks the results of 5"):
-        search.findings()
+def test_a_segment_that_vanishes_during_the_run_is_noticed(folder, monkeypatch):
+    def before(task, tally):
+        for path in folder.glob("*.h5") if task == 3 else ():
+            path.unlink()
+
+    monkeypatch.setattr(parts, "_should_merge", lambda *_: False)
+    with pytest.raises(HpcgenError, match="lacks the results of 3"):
+        toy.search(ALONE, folder, ToyJob(5, before)).run()
+
+
+@pytest.mark.mpi
+def test_ranks_share_the_checking_and_merging_of_many_segments(folder):
+    """As 1,100 ranks left them: one is damaged, and one is there twice, as another's."""
+    plan = parts.Parts.open(folder, {"job": "toy"}, {}, False).digest
+    for task in (*range(1100), 7):
+        chunks, rank = [records.in_order(toy.records_of(task))], len(list(folder.iterdir()))
+        written = Segment.write(
+            folder, rank, plan, chunks, [range(task, task + 1)], {"tests": 1}, -99
+        )
+        if task == 900:
+            written.run.path.write_bytes(b"cut")
+    done = run(folder, 1120, 0, 9, ranks=3, program=("-m", "tests.runtime.toy"))
+    found = json.loads(done.stdout)
+    assert list(map(tuple, found["records"])) == expected(1120)
+    assert sum(found["tally"].get(f"rank{rank}", 0) for rank in range(3)) == 21
+    assert "is damaged" in done.stderr
 
 
 def test_restart_removes_only_our_files(folder):
@@ -101,6 +122,7 @@ def test_restart_removes_only_our_files(folder):
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.mpi
 @pytest.mark.parametrize(("n_tasks", "top"), [(600, 0), (600, 25), (1, 0)])
 def test_ranks_share_the_tasks_by_speed_and_wait_asleep(tmp_path, n_tasks, top):
     done = run(tmp_path / "parts", n_tasks, top, 2, ranks=3, program=("-m", "tests.runtime.toy"))

@@ -59,15 +59,15 @@ def main(folder, n_tasks, top, slow_rank):
         time.sleep(0.05 if comm.rank == slow_rank else 0.005)
         tally[f"rank{comm.rank}"] += 1
 
-    started = time.process_time()
     running = search(comm, folder, ToyJob(n_tasks, before), top or None, threads=2)
     running.run()
     if comm.is_root:
         findings = running.findings()
         print(json.dumps({"records": as_tuples(findings.records), "tally": findings.tally}))
-        time.sleep(1)
+    started = time.process_time()
+    time.sleep(comm.is_root)
     comm.gather(None)
-    if time.process_time() - started > 0.8:
+    if time.process_time() - started > 0.4:
         raise HpcgenError("a waiting rank spun")
 
 

@@ -57,6 +57,7 @@ def epistasis(
         with session.timing("compute"):
             root.do(Root.take_pilot, jobs.pilot(comm, share.n_threads, options.seed), parts)
             searches = _search(session, jobs, plan, share, parts)
+        session.gather_times()
         root.do(Root.publish, *searches)
     return None
 

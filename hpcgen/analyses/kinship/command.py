@@ -68,6 +68,7 @@ def kinship(
             lambda: tiles.within_memory(whole, device, n_cores, memory)
         )
         tiles.compute(session, store := ArrayStore(parts, "tiles"), job, n_threads)
+        session.gather_times()
         root.do(Root.publish, plan, store, crews)
     return None
 

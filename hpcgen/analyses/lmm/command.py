@@ -63,6 +63,7 @@ def lmm(
         run = _Run(session, study, request, root, computer, root.share(Root.open_parts), n_threads)
         for number in range(root.share(lambda own: own.n_stages)):
             _run_stage(run, root.share(Root.stage, number))
+        session.gather_times()
         root.do(Root.publish, run.parts, crews)
     return None
 

@@ -85,6 +85,7 @@ def similarity(
         )
         with session.timing("compute"):
             search.run()
+        session.gather_times()
         root.do(Root.publish, search, share, comm.gather(ring.waiting_share))
     return None
 

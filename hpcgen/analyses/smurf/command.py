@@ -80,6 +80,7 @@ def smurf(
             else:
                 trials = tuning.tune(worker, search, labels) if mode == "tune" else None
                 outcome = _learn(worker, search, mode, trials)
+        session.gather_times()
         root.do(_Root.publish, outcome, crews, worker.parts)
     return None
 

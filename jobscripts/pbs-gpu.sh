@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs any hpcgen command on the GPUs of PBS Pro or OpenPBS, as one rank to each:
+#
+#     ARGS="epistasis --bfile study --out results/pairs" qsub -V jobscripts/pbs-gpu.sh
+#
+# Exit status 75 means that the time ran out: submit the same line again to resume.
+#PBS -N hpcgen
+#PBS -l select=1:ncpus=32:ngpus=4:mpiprocs=4:ompthreads=8
+#PBS -l walltime=12:00:00
+#PBS -j oe
+set -euo pipefail
+cd "$PBS_O_WORKDIR"
+
+# ARGS is split into words as a shell would, with its quotes.
+mapfile -d "" arguments < <(xargs printf "%s\0" <<<"${ARGS:?give the command as ARGS}")
+# PBS_NODEFILE has a line for each rank. Unbound, a rank's threads share the job's cores; to bind
+# them, use "mpiexec --map-by slot:PE=8" for Open MPI, or "mpiexec --bind-to core:8" for MPICH.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-mpiexec --bind-to none}"
+launcher+=(-n "$(wc -l <"$PBS_NODEFILE")")
+# Keep the time limit a little below the wall time.
+export HPCGEN_THREADS=${OMP_NUM_THREADS:-} HPCGEN_TIME_LIMIT=${HPCGEN_TIME_LIMIT:-11:45:00}
+# Fail rather than leave the GPUs idle.
+export HPCGEN_DEVICE=cuda
+exec "${launcher[@]}" hpcgen "${arguments[@]}"

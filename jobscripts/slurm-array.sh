@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Runs hpcgen epistasis or similarity as a SLURM array of phases, and then gathers them:
+#
+#     sbatch --array=1-8 jobscripts/slurm-array.sh epistasis --bfile study --out results/pairs
+#
+# If phases 3 and 5 fail or run out of time, this resumes them and gathers:
+#
+#     PHASES=8 sbatch --array=3,5 jobscripts/slurm-array.sh epistasis ...
+#SBATCH --job-name=hpcgen
+#SBATCH --array=1-8
+#SBATCH --ntasks=1
+#SBATCH --cpus-per-task=16
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --open-mode=append
+set -euo pipefail
+
+phase=$SLURM_ARRAY_TASK_ID phases=${PHASES:-$SLURM_ARRAY_TASK_COUNT} previous=
+# An array that counts from 0 does too: its first task is the last phase.
+((phase)) || phase=$phases
+for word; do
+    if [[ $previous == --out || $word == --out=* ]]; then out=${word#--out=}; fi
+    previous=$word
+done
+: "${out:?the command needs --out}"
+
+# The first task submits the gather, which starts once all have succeeded.
+if ((SLURM_ARRAY_TASK_ID == SLURM_ARRAY_TASK_MIN && ${SLURM_RESTART_COUNT:-0} == 0)); then
+    printf '#!/usr/bin/env bash\nexec hpcgen gather %q.phase{1..%d} --out %q\n' "$out" "$phases" "$out" |
+        sbatch --job-name=hpcgen-gather --time=2:00:00 --partition="$SLURM_JOB_PARTITION" \
+            ${SLURM_JOB_ACCOUNT:+--account="$SLURM_JOB_ACCOUNT"} \
+            --dependency="afterok:$SLURM_ARRAY_JOB_ID" --kill-on-invalid-dep=yes
+fi
+
+# "srun --mpi=pmi2" for MPICH, "srun --mpi=pmix" for Open MPI.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
+exec "${launcher[@]}" hpcgen "$@" --phase "$phase/$phases" --out "$out.phase$phase"

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Runs any hpcgen command on a SLURM cluster's GPUs, as one rank to each:
+#
+#     sbatch jobscripts/slurm-gpu.sh epistasis --bfile study --out results/pairs
+#
+# Options of sbatch override those below. Exit status 75 means that the time ran out: submit the
+# same line again to resume.
+#SBATCH --job-name=hpcgen
+#SBATCH --ntasks=4
+#SBATCH --gpus-per-task=1
+#SBATCH --cpus-per-task=8
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --open-mode=append
+set -euo pipefail
+
+# "srun --mpi=pmi2" for MPICH, "srun --mpi=pmix" for Open MPI.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
+# Fail rather than leave the GPUs idle.
+export HPCGEN_DEVICE=cuda
+exec "${launcher[@]}" hpcgen "$@"

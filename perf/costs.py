@@ -1,0 +1,157 @@
+"""What each step of a large run costs on this machine, for perf.projection."""
+
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.kernels import packing
+from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.methods.epistasis import scores
+from hpcgen.methods.epistasis.interaction import Setup, record_type
+from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
+from hpcgen.methods.epistasis.scoring import Scorer
+from hpcgen.methods.epistasis.search import CombinationSearch
+from hpcgen.runtime import records
+from hpcgen.runtime.census import Census
+from hpcgen.runtime.comm import Communicator, connect
+from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.pool import Pool, Supply
+from hpcgen.runtime.progress import Progress
+from hpcgen.runtime.segments import Segment
+from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.stopping import Stopper
+from perf.harness import WORK, hpcgen, on_one_core, simulated, summary
+
+N_VARIANTS, N_SAMPLES, P_MAX = 1_245_184, 16_208, 1e-8  # Wienbrandt et al.'s largest study
+N_VECTORS, N_FIELDS = 28_000_000, 44_100  # CoMet's
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In seconds."""
+
+    request: float  # rank 0's, to answer one
+    file: float  # to open and check a segment
+    merged_file: float  # to take one into a merge
+    record: float  # to merge
+    row: float  # to write
+    span: float  # to join a range of finished tasks to others
+    byte: float  # to read and count, in the pass over the calls
+    pair_task: float  # of epistasis, once its blocks are packed
+    packing: float  # of its rows and its columns
+    pair_root: float  # what rank 0 does alone in that run
+    ring_test: float  # a pair of CoMet's vectors
+    ring_root: float
+
+    @classmethod
+    def measure(cls) -> "Costs":
+        return cls(_request(), *_files(), *_epistasis(), *_similarity())
+
+
+def _timed(step) -> float:
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
+def _request() -> float:
+    launcher = hpcgen(ranks=2)[:3]
+    return float(subprocess.check_output([*map(str, launcher), sys.executable, "-m", "perf.costs"]))
+
+
+def _serve_requests(n_tasks: int = 1000) -> None:
+    """Rank 1 asks for empty tasks one by one. Rank 0's time includes a look for more each time."""
+    comm, supply = connect(), Supply()
+    supply.longest = 1
+    pool = Pool(comm, 1, Stopper(None), Cutoff(0), Progress("", math.inf, True), supply)
+    start = time.thread_time()
+    pool.run([range(n_tasks)], lambda _: time.sleep(0.2 * comm.is_root) or 0)
+    if comm.is_root:
+        print((time.thread_time() - start) / n_tasks)
+
+
+def _files() -> tuple[float, ...]:
+    def merging(n_files: int, n_records: int) -> tuple[float, float]:
+        with tempfile.TemporaryDirectory(dir=WORK) as folder:
+            parts, own = (
+                Parts.open(Path(folder), {}, {}, False),
+                np.zeros(n_records, record_type(2)),
+            )
+            for rank in range(n_files):
+                own["score"], own["index"] = np.sort(np.random.random(n_records))[::-1], rank
+                Segment.write(
+                    parts.folder, rank, parts.digest, [own], [range(rank, rank + 1)], Counter(), 0
+                )
+            take = partial(Census.take, Communicator(), parts, False)
+            merge = partial(records.Spool(parts.folder, 2**20, None).joined, take().runs, bool)
+            return _timed(take), _timed(merge)
+
+    (census, small), large = merging(32, 2), merging(32, 30_000)[1]
+    halves = [Census(tasks=[range(9 * i + k, 9 * i + k + 1) for i in range(10**5)]) for k in (0, 1)]
+    on_one_core(
+        hpcgen(
+            "epistasis", "--bfile", simulated(1000, 64), "--p-max", 1, "--restart", "--out", "rows"
+        )
+    )
+    row = summary("rows")["seconds"]["write"] / summary("rows")["n_results"]
+    return (
+        census / 32,
+        small / 32,
+        large / 960_000,
+        row,
+        _timed(partial(Census.joined, *halves)) / 2e5,
+    )
+
+
+def _epistasis() -> tuple[float, ...]:
+    path, n_variants = WORK / f"{simulated(2 * LARGEST_BLOCK, N_SAMPLES)}.bed", 2 * LARGEST_BLOCK
+    bed = np.fromfile(path, np.uint8, offset=3).reshape(n_variants, -1)
+    classes, test = (
+        packing.Classes.from_labels(np.arange(N_SAMPLES) % 2),
+        scores.find("logistic")(Setup(2, N_SAMPLES)),
+    )
+
+    def load(places: np.ndarray) -> packing.Block:
+        return packing.pack(bed[places], classes)
+
+    def cold_and_warm() -> list[float]:
+        plan, places = Scope.whole(2, n_variants).plan(LARGEST_BLOCK), np.arange(n_variants)
+        job = CombinationSearch(plan, load, places, Scorer(test, CpuDevice()), LARGEST_BLOCK, 2**32)
+        return [
+            _timed(lambda: list(job.run(1, lambda: test.cutoff(P_MAX), Counter()))) for _ in "12"
+        ]
+
+    cold, warm = np.min([cold_and_warm() for _ in range(3)], axis=0)
+    reading = _timed(
+        lambda: packing.count_calls(
+            np.fromfile(path, np.uint8, offset=3).reshape(bed.shape), classes
+        )
+    )
+    names = "--bfile", simulated(N_VARIANTS, 64), "--p-max", P_MAX
+    return reading / bed.size, warm, cold - warm + reading, _alone("epistasis", *names)
+
+
+def _similarity() -> tuple[float, float]:
+    given = "--bfile", simulated(6000, N_FIELDS, 0.01), "--metric", "ccc", "--restart"
+    on_one_core(hpcgen("similarity", *given, "--out", "ring"))
+    facts = summary("ring")
+    np.full((N_VECTORS, 1), 0b11010000, np.uint8).tofile(WORK / "comet.bin")
+    short = "--comet", "comet.bin", "--shape", f"{N_VECTORS},4", "--metric", "ccc"
+    return facts["seconds"]["compute"] / facts["n_tests"], _alone("similarity", *short)
+
+
+def _alone(*command: object) -> float:
+    """A run on as many names, with few samples, and a phase that has no task."""
+    return on_one_core(hpcgen(*command, "--phase", f"2/{2**31 - 1}", "--restart", "--out", "alone"))
+
+
+if __name__ == "__main__":
+    _serve_requests()
