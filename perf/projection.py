@@ -126,7 +126,7 @@ def main() -> None:
     print(f"Measured on {processor_name()}, in seconds:")
     print(", ".join(f"{name} {value:.3g}" for name, value in vars(costs).items()))
     print(
-"\nProjected:\n| Run | Ranks | Seconds | Efficiency | Of tasks | Messages | Read | Sent |"
+        "\nProjected:\n| Run | Ranks | Seconds | Efficiency | Of tasks | Messages | Read | Sent |"
     )
     for run in (epistasis, similarity):
         for n_ranks in RANKS:

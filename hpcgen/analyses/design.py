@@ -15,6 +15,7 @@ from hpcgen.io import covariates, relationships
 from hpcgen.io.genotypes import Roster
 from hpcgen.io.relationships import Relationship
 from hpcgen.io.text import quoted, some_of
+from hpcgen.methods.epistasis.adjusted import Logistic
 from hpcgen.methods.lmm.least_squares import first_dependent
 from hpcgen.units import MIB, counted, format_size
 
@@ -35,12 +36,8 @@ class Design:
         self._wanted = wanted = given.adjustment
         self._covariates = None
         if wanted.covar:
-            own = covariates.read(roster, wanted.covar, wanted.covar_name, given.trait.missing)
-            names = (
-                f"{name} (categories)" if words else name
-                for name, words in zip(own.names, own.words, strict=True)
-            )
-            log.info("Covariates of %s: %s.", own.path, ", ".join(names))
+            names = wanted.covar_name, wanted.categorical
+            own = covariates.read(roster, wanted.covar, *names, given.trait.missing)
             is_missing = np.isnan(own.values[samples.numbers])
             worst = quoted(own.names[is_missing.sum(axis=0).argmax()])
             cure = f"Most lack {worst}: choose the others with --covar-name."
@@ -67,7 +64,7 @@ class Design:
         if n_matrices := len(self.relationships or wanted.kinds):
             _check_memory(len(samples), n_matrices, memory)
 
-    def basis(self, samples: np.ndarray, trait: np.ndarray) -> np.ndarray:
+    def basis(self, samples: np.ndarray, trait: np.ndarray, is_logistic: bool) -> np.ndarray:
         """Orthonormal columns that span the intercept and the covariates."""
         intercept = np.full((len(samples), 1), len(samples) ** -0.5)
         if self._wanted != Adjustment() and not 1 / _WIDEST < np.ptp(trait) < _WIDEST:
@@ -85,7 +82,15 @@ class Design:
         every = (every - every.mean(axis=0)) * (np.ptp(every, axis=0) > 1e-12)
         if found := first_dependent(every):
             raise InputError(_collinear(path, names, *found))
-        return np.linalg.qr(np.hstack([intercept, every[:, :-1]]))[0]
+        self._covariates.describe(samples)
+        basis = np.linalg.qr(np.hstack([intercept, every[:, :-1]]))[0]
+        if is_logistic and not Logistic(basis, trait).has_converged:
+            raise InputError(
+                f"The logistic model of {path} alone does not converge: "
+                f"{self._covariates.separator(samples, trait)}. Merge small categories, or choose "
+                "with --covar-name."
+            )
+        return basis
 
     def log_volume(self, samples: np.ndarray) -> float:
         """ln |X'X| of the covariates as given, by which conventions for the likelihood differ."""

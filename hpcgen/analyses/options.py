@@ -72,6 +72,7 @@ class Adjustment:
 
     covar: Path | None = None
     covar_name: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
     kinship: tuple[Path, ...] = ()
     kinds: tuple[str, ...] = ()  # of those files, or with none, to be computed
 

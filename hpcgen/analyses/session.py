@@ -214,7 +214,7 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     for folder in dict.fromkeys(output.parent for output in outputs):
         if not folder.is_dir():
             raise storage.StorageError(
-                f"The output folder {folder} does not exist. Create it, or choose another --out."
+                f"The output folder {folder} does not exist. Create it, or choose another."
             )
         if not os.access(folder, os.W_OK | os.X_OK):
             code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES

@@ -126,7 +126,7 @@ class Catalogue(Sieve):
             )
         sizes = counted(len(self.variants), "variant"), counted(len(self.samples), "sample")
         log.info("Analysing %s in %s%s.", *sizes, f": {self._classes()}" * self._trait.is_binary)
-        basis = self.design.basis(self.samples.numbers, self._values)
+        basis = self.design.basis(self.samples.numbers, self._values, self._as_classes)
         incomplete = float(np.mean(self.counts.sum(axis=1) < len(self.samples)))
         numbers = self.variants.numbers, self.samples.numbers
         return Study(

@@ -152,6 +152,9 @@ covariate_options = together(
         "--covar", type=FILE, metavar="FILE", help="A table of covariates: numbers or words."
     ),
     click.option("--covar-name", metavar="A,B", multiple=True, help="Its columns [default: all]."),
+    click.option(
+        "--categorical", metavar="A,B", multiple=True, help="Those whose numbers are categories."
+    ),
 )
 phase_option = click.option(
     "--phase",
@@ -224,10 +227,14 @@ def study_input(given: dict[str, Any], formats: Sequence[str] = ()) -> StudyInpu
 
 
 def _adjustment(given: dict[str, Any]) -> Adjustment:
-    if given["covar_name"] and given["covar"] is None:
-        raise click.UsageError("--covar-name needs --covar, the table that has those columns.")
-    names = tuple(name.strip() for text in given["covar_name"] for name in text.split(","))
-    return Adjustment(given["covar"], names, given["kinship"], given["kinds"] or ())
+    names, categorical = (
+        tuple(name.strip() for text in given[key] for name in text.split(","))
+        for key in ("covar_name", "categorical")
+    )
+    if (names or categorical) and given["covar"] is None:
+        option = "--covar-name" if names else "--categorical"
+        raise click.UsageError(f"{option} needs --covar, the table that has those columns.")
+    return Adjustment(given["covar"], names, categorical, given["kinship"], given["kinds"] or ())
 
 
 def _trait_input(given: dict[str, Any]) -> TraitInput:

@@ -92,6 +92,8 @@ class _Smurf(click.Group):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         """A configuration says which command it is for, and `cv` with an optimizer is `tune`."""
         words = [word for own in arguments for word in own.split("=", 1)]
+        if words[-1:] == ["--config"]:
+            raise click.UsageError("--config needs the name of a file.")
         if "--config" in words[:-1]:
             from hpcgen.io.parsmurf import read_config
 

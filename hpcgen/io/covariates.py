@@ -1,5 +1,6 @@
 """--covar: numbers and categories for each sample."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io.genotypes import Roster
 from hpcgen.io.sample_tables import SampleTable
-from hpcgen.io.text import quoted
+from hpcgen.io.text import quoted, some_of
 from hpcgen.io.traits import meanings_of
+
+log = logging.getLogger(__name__)
 
 MOST_COLUMNS = 200  # with an indicator for each category but the first
 _NOT_COVARIATES = {"FID", "IID", "SID", "PAT", "MAT", ""}
@@ -37,10 +40,41 @@ class Covariates:
             names, columns = names + [name] * len(own), columns + own
         return names, np.column_stack(columns).astype(float)
 
+    def describe(self, samples: np.ndarray) -> None:
+        labels = []
+        for name, values, words in zip(self.names, self.values[samples].T, self.words, strict=True):
+            sizes = np.bincount(values.astype(int)) if words else np.array([])
+            labels.append(name + f" ({np.count_nonzero(sizes)} categories)" * bool(words))
+            if lone := [words[level] for level in np.flatnonzero(sizes == 1)]:
+                log.warning(
+                    f"In {quoted(name)} of {self.path}, one sample alone is in each of "
+                    f"{some_of(lone)}. Check the spelling, and that a missing value is NA."
+                )
+        log.info("Covariates of %s: %s.", self.path, ", ".join(labels))
 
-def read(roster: Roster, path: Path, wanted: tuple[str, ...], missing: str) -> Covariates:
+    def separator(self, samples: np.ndarray, is_case: np.ndarray) -> str:
+        """For a message: what tells some cases from the controls."""
+        for name, values, words in zip(self.names, self.values[samples].T, self.words, strict=True):
+            for level in levels if len(levels := np.unique(values)) <= (len(words) or 2) else ():
+                if not np.ptp(own := is_case[values == level]):
+                    value = quoted(words[int(level)]) if words else f"{level:g}"
+                    noun = "cases" if own[0] else "controls"
+                    return f"where {quoted(name)} is {value}, all are {noun}"
+        return f"some cases are separated from the controls by {some_of(self.names, 20)}"
+
+
+def read(
+    roster: Roster, path: Path, wanted: tuple[str, ...], categorical: tuple[str, ...], missing: str
+) -> Covariates:
     """The named columns, or else all but the IDs."""
     table = SampleTable.open(path, n_values=1)
+    ids, firsts = ({row[i] for row in table.table.head} for i in (table.iid, 0))
+    if not table.table.header and firsts == {"1"} and len(ids) < len(table.table.head) / 2:
+        raise InputError(
+            f"{path} looks like GEMMA's covariates. Put each sample's IID in place of the "
+            "intercept, under a header."
+        )
+    declared = {table.value_column(name, "--categorical") for name in categorical}
     columns = list(dict.fromkeys(table.value_column(name, "--covar-name") for name in wanted)) or [
         i
         for i in range(table.table.width)
@@ -53,14 +87,14 @@ def read(roster: Roster, path: Path, wanted: tuple[str, ...], missing: str) -> C
     for k, name in enumerate(names):
         meanings = meanings_of({cells[k] for *_, cells in rows}, table.table.separator, missing)
         kinds = Counter(type(meanings[cells[k]]) for *_, cells in rows)
-        if 0 < kinds[str] <= kinds[float]:
+        if 0 < kinds[str] <= kinds[float] and columns[k] not in declared:
             line, text = next((n, own[k]) for _, n, own in rows if type(meanings[own[k]]) is str)
             raise InputError(
                 f"{path}, line {line}, column {quoted(name)}: {quoted(text)} is not a number, as "
-                "the other values are. Correct it, or write NA."
+                "the other values are. Correct it, write NA, or name the column in --categorical."
             )
         present = {own for own in meanings.values() if own is not None}
-        words.append(sorted(map(str, present)) if kinds[str] else [])
+        words.append(sorted(map(str, present)) if kinds[str] or columns[k] in declared else [])
         levels = {word: level for level, word in enumerate(words[-1])}
         first: dict[int, tuple[int, object]] = {}
         for sample, line, cells in rows:

@@ -48,6 +48,9 @@ def numbered(n_columns: int) -> list[str]:
 
 
 class _Features(MixedTable):
+    def _number(self, text: str) -> float | None:
+        return {"true": 1.0, "false": 0.0}.get(text.lower(), super()._number(text))
+
     def _describe_fault(self, column: int, cell: str) -> str:
         name = (self.table.header or numbered(self.table.width))[column]
         return (
@@ -63,6 +66,11 @@ class _TextTable:
 
         self.path, self._table = path, tables.open_table(path, has_words, report=report)
         self.names = self.numeric = self._table.header or numbered(self._table.width)
+        if 2 * sum("." in name and not has_words([name]) for name in self.names) > len(self.names):
+            odd = quoted(next(name for name in self.names if has_words([name])))
+            raise InputError(
+                f"{path} begins with a line of numbers and {odd}. Correct that, or add a header."
+            )
 
     def blocks(self, texts: list[str], features: list[str]) -> Iterator[Block]:
         columns = np.array(places(self.names, features))
@@ -118,8 +126,14 @@ def _hdf5_columns(path: Path, file: h5py.File) -> tuple[dict[str, Any], Any, lis
     keys: list[str] = []
     file.visit(keys.append)
     sets = {key: file[key] for key in keys if isinstance(file[key], h5py.Dataset)}
-    wide = [own for own in sets.values() if matrices.is_matrix(own)]
-    singles = {key: own for key, own in sets.items() if own.ndim == 1 and own.dtype.kind != "V"}
+    matrix_like = [own for own in sets.values() if matrices.is_matrix(own)]
+    wide = [own for own in matrix_like if own.shape[1] > 1] or matrix_like[:1]
+    singles = {
+        key: own
+        for key, own in sets.items()
+        if own.shape and own.size == len(own) and own.dtype.kind != "V" and own not in wide
+    }
+    lists = [singles.pop(key) for key in list(singles) if key.rpartition("/")[2] in _NAME_KEYS]
     if len(wide) > 1 or not (wide or singles):
         raise InputError(
             f"{path} has {len(wide)} two-dimensional datasets of numbers. Give a file with one, "
@@ -127,12 +141,19 @@ def _hdf5_columns(path: Path, file: h5py.File) -> tuple[dict[str, Any], Any, lis
         )
     matrix, names = next(iter(wide), None), []
     if matrix is not None:
-        holders = singles, matrix.attrs, file.attrs
-        given = (_texts(np.array(own[key])) for own in holders for key in _NAME_KEYS if key in own)
-        names = next((own for own in given if len(own) == matrix.shape[1]), [])
-        names = names or numbered(matrix.shape[1])
-    singles = {key: own for key, own in singles.items() if key not in _NAME_KEYS}
+        lists += [
+            own[key] for own in (matrix.attrs, file.attrs) for key in _NAME_KEYS if key in own
+        ]
+        names = _texts(np.array(lists[0])) if lists else numbered(matrix.shape[1])
+        if len(names) != matrix.shape[1]:
+            raise InputError(
+                f"{path} has {len(names):,} names for {matrix.shape[1]:,} columns. Give each one."
+            )
     n_rows = len(wide[0]) if wide else max(map(len, singles.values()), default=0)
+    for key in (key for key, own in singles.items() if n_rows / 2 < len(own) != n_rows):
+        raise InputError(
+            f"{path}: {key!r} has {len(singles[key]):,} rows, and others {n_rows:,}. Correct it."
+        )
     return {key: own for key, own in singles.items() if len(own) == n_rows}, matrix, names
 
 
@@ -164,5 +185,7 @@ def _read_hdf5(path: Path, n_texts: int) -> Iterator[tuple[list[list[str]], np.n
         for start in range(0, len(sets[0] if matrix is None else matrix), length):
             rows = slice(start, start + length)
             inner = () if matrix is None else matrix[rows].T
-            columns = [sets[at][rows] if at < len(sets) else inner[at - len(sets)] for at in wanted]
+            columns = [
+                sets[at][rows].ravel() if at < len(sets) else inner[at - len(sets)] for at in wanted
+            ]
             yield list(map(_texts, columns[:n_texts])), np.array(columns[n_texts:], np.float64).T

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,7 +14,11 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import hdf5
+from hpcgen.io.text import quoted
 from hpcgen.io.values import Values
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
 
 FORMAT = storage.Hdf5Format("hpcgen examples", 1, "Write it again.")
 MAX_FEATURES = 2**16
@@ -99,11 +104,14 @@ def write(
     path: Path, texts: list[str], features: list[str], blocks: Iterable[Block], origin: str
 ) -> None:
     """There must be some rows. origin is as in hdf5.write."""
+    n_lost = np.zeros(len(features), int)
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
         hdf5.append_text(file, "origin", [origin])
         values, crc = hdf5.Appender(file, "features", np.float32, len(features)), 0
         for block in blocks:
             values.append(rows := _single(block, features))
+            if np.count_nonzero(is_zero := rows == 0):
+                n_lost += (is_zero & (block.features != 0)).sum(axis=0)
             crc = zlib.crc32(rows.data, crc)
             for number, name in enumerate(texts):
                 hdf5.append_text(file, f"texts/{number}", block.texts[name])
@@ -111,6 +119,11 @@ def write(
         values.flush()
         about = {"features": features, "texts": texts, "crc": crc}
         hdf5.append_text(file, "about", [json.dumps(about)])
+    for column in np.flatnonzero(n_lost):
+        log.warning(
+            f"In {quoted(features[column])}, {counted(n_lost[column], 'value')} below 1e-45 became "
+            "0, since features are held as float32. Give P values as their logarithms."
+        )
 
 
 def _single(block: Block, names: list[str]) -> np.ndarray:

@@ -52,8 +52,12 @@ def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
     The list has the columns ID1 and ID2, or PLINK's SNP1 and SNP2, or is two IDs to a line.
     """
 
+    places = dict[str, int]()
+    for place, name in enumerate(ids.tolist()):
+        places[name] = _REPEATED if name in places else place
+
     def columns(cells: list[str]) -> list[int]:
-        names = [cell.upper() for cell in cells]
+        names = [] if len(cells) == 2 and cells[0] in places else [cell.upper() for cell in cells]
         known = (own for own in _PAIR_COLUMNS if set(own) <= set(names))
         return list(map(names.index, next(known, ())))
 
@@ -62,9 +66,7 @@ def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
         raise InputError(
             f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2."
         )
-    wanted, places = columns(table.header) if table.header else [0, 1], dict[str, int]()
-    for place, name in enumerate(ids.tolist()):
-        places[name] = _REPEATED if name in places else place
+    wanted = columns(table.header) if table.header else [0, 1]
     found, unknown = array.array("q"), list[str]()
     for line, cells in table.rows():
         names = [cells[i] if cells[i] in places else cells[i].removeprefix("'") for i in wanted]

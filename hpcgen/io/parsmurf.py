@@ -49,7 +49,9 @@ def read_config(path: Path) -> Config:
     if field("simulate.simulation", bool, False):
         raise InputError(f"{path} asks for simulated data. Run `hpcgen simulate imbalanced` first.")
     n_folds = field("folds.nFolds", int, 0)
-    if field("folds.startingFold", int, 0) > 0 or 0 <= field("folds.endingFold", int, -1) < n_folds:
+    if field("folds.startingFold", int, 0) > 0 or 0 <= field("folds.endingFold", int, -1) < (
+        n_folds or 2**31
+    ):
         raise InputError(f"{path} asks for some folds only. Remove that: a stopped run resumes.")
 
     search = None if mode == "predict" else _SEARCHES[optimizer]

@@ -1,5 +1,6 @@
-"""--kinship: relationship matrices from our HDF5 file, GCTA's binary triangle, or square text."""
+"""--kinship: relationship matrices from our HDF5 file, or as GCTA, PLINK and GEMMA write them."""
 
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from hpcgen.io import kinship, tables
 from hpcgen.io.genotypes import Roster
 from hpcgen.io.numeric_tables import MixedTable
 from hpcgen.io.sample_tables import SampleTable, match
-from hpcgen.io.text import quoted, reading
+from hpcgen.io.text import each_line, line_batches, quoted, reading
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +33,12 @@ class Relationship:
     kind: str | None  # if the file says
     places: np.ndarray  # each genotyped sample's row, or -1
     rows: Rows
+    is_triangle: bool = False
 
     def read(self, samples: np.ndarray) -> np.ndarray:
         """Of some samples that it has, in their order."""
         wanted, start = self.places[samples], 0
-        matrix, is_triangle = np.zeros((len(wanted), len(wanted))), False
+        matrix = np.zeros((len(wanted), len(wanted)))
         for band in self.rows():
             here = np.flatnonzero((wanted >= start) & (wanted < start + len(band)))
             if band.shape[1] > wanted.max():
@@ -46,11 +48,11 @@ class Relationship:
                 matrix[np.ix_(here, is_known)] = band[
                     np.ix_(wanted[here] - start, wanted[is_known])
                 ]
-            start, is_triangle = start + len(band), self.path.name.endswith(_GCTA)
+            start += len(band)
         if not np.isfinite(matrix).all():
             row = wanted[np.isfinite(matrix).all(axis=1).argmin()]
             raise InputError(f"{self.path}, row {row + 1:,} has a missing value. Compute it again.")
-        if is_triangle:
+        if self.is_triangle:
             return np.where(wanted[:, None] >= wanted, matrix, matrix.T)
         if abs(matrix - matrix.T).max() > 1e-4 * abs(matrix.diagonal()).max():
             raise InputError(f"{self.path} is not symmetric. Give a whole, square kinship matrix.")
@@ -60,7 +62,9 @@ class Relationship:
 def find(typed: Path) -> Path:
     """A prefix will do, and so will the name of any of GCTA's three files."""
     stem = str(typed).removesuffix(".grm.id").removesuffix(".grm.N.bin")
-    names = [typed] * (stem == str(typed)) + [Path(stem + end) for end in (_GCTA, ".bin", ".h5")]
+    names = [typed] * (stem == str(typed)) + [
+        Path(stem + end) for end in (_GCTA, ".bin", ".h5", ".grm.gz")
+    ]
     return next(filter(os.path.isfile, names), typed)
 
 
@@ -90,9 +94,9 @@ def open_each(typed: Path, roster: Roster) -> list[Relationship]:
             f"there is no {listing}, so its rows are the {n_rows:,} samples of {roster.sample_file}"
         )
         log.info("%s is matched by position: %s.", path, why)
-    rows = _gcta_rows if name.endswith(_GCTA) else _text_rows
-    next(rows(path, n_rows, why))  # so that the wrong size is refused at once
-    return [Relationship(path, None, places, partial(rows, path, n_rows, why))]
+    rows, is_triangle = (_binary if name.endswith(".bin") else _text)(path, n_rows, why)
+    next(rows())  # so that the wrong size is refused at once
+    return [Relationship(path, None, places, rows, is_triangle)]
 
 
 def _places(path: Path, fids: list[str], iids: list[str], *, roster: Roster) -> np.ndarray:
@@ -112,16 +116,51 @@ def _hdf5_rows(path: Path, kind: str) -> Iterator[np.ndarray]:
             yield matrix[start : start + _BAND]
 
 
-def _gcta_rows(path: Path, n_rows: int, why: str) -> Iterator[np.ndarray]:
-    with reading(path), path.open("rb") as file:
-        if (size := path.stat().st_size) != 2 * n_rows * (n_rows + 1):
-            raise InputError(f"{path} has {size:,} bytes, but {why}. Copy both files again.")
-        for start in range(0, n_rows, _BAND):
-            stop = min(start + _BAND, n_rows)
-            is_stored = np.arange(stop) <= np.arange(start, stop)[:, None]
-            band = np.zeros(is_stored.shape)
-            band[is_stored] = np.fromfile(file, "<f4", is_stored.sum())
-            yield band
+def _binary(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
+    """Its size tells a triangle from a square, and float32 from float64."""
+    lengths = {n_rows**2: False, n_rows * (n_rows + 1) // 2: True}
+    forms = {n * width: (f"<f{width}", own) for n, own in lengths.items() for width in (4, 8)}
+    if (size := path.stat().st_size) not in forms:
+        raise InputError(f"{path} has {size:,} bytes, but {why}. Copy both files again.")
+    kind, is_triangle = forms[size]
+
+    def rows() -> Iterator[np.ndarray]:
+        with reading(path), path.open("rb") as file:
+            for row in range(n_rows):
+                yield np.fromfile(file, kind, row + 1 if is_triangle else n_rows)
+
+    return lambda: _bands(rows()), is_triangle
+
+
+def _text(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
+    """A square; PLINK's triangle; or GCTA's list, whose fourth column is that triangle."""
+    first = next(each_line(line_batches(path)), (0, ""))[1].replace(",", " ").split()
+    is_list = len(first) == 4 and first[:2] == ["1", "1"]
+    if len(first) != 1 and not is_list:
+        return partial(_text_rows, path, n_rows, why), False
+
+    def rows() -> Iterator[np.ndarray]:
+        lines = each_line(line_batches(path))
+        for row in range(n_rows):
+            if not (some := list(itertools.islice(lines, row + 1 if is_list else 1))):
+                raise InputError(f"{path} has {row:,} rows, but {why}. Copy both files again.")
+            try:
+                words = [word for _, line in some for word in line.split()[3 * is_list :]]
+                yield np.array(words, float).reshape(row + 1)
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {some[0][0]} does not begin a row of {row + 1:,} numbers, as in "
+                    "a triangle. Compute it again."
+                ) from None
+        if next(lines, None):
+            raise InputError(f"{path} has more rows, but {why}. Copy both files again.")
+
+    return lambda: _bands(rows()), True
+
+
+def _bands(rows: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    while some := list(itertools.islice(rows, _BAND)):
+        yield np.array([np.pad(row, (0, len(some[-1]) - len(row))) for row in some])
 
 
 def _text_rows(path: Path, n_rows: int, why: str) -> Iterator[np.ndarray]:

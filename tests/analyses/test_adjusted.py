@@ -106,7 +106,7 @@ def test_what_does_not_go_together(study):
         ("--covar covar --order 3", "--covar is for pairs"),
         ("--screen-p 0.1", "--screen-p is for"),
         ("--kinds a", "--kinds chooses"),
-        ("--pheno cases --covar split", "they separate"),
+        ("--pheno cases --covar split", "where 'GROUP' is 'high', all are cases"),
     ):
         assert message in refusal(
             "epistasis", "--bfile", "study", *options.split(), "--out", "x", status=None
@@ -147,3 +147,25 @@ def test_the_screen_keeps_the_exact_scans_hits_on_any_launch(related):
     search(*options, "--time-limit", 0, "--threads", 1, out="y", cwd=related, status=None)
     search(*options, "--memory", "200M", out="y", ranks=3, cwd=related)
     assert same_bytes(related / "x", related / "y")
+
+
+def test_the_screen_allows_for_the_limits_on_the_best_rows(related):
+    options = "--kinship", "k", "--chr", 1, "--top", 50, "--min-cell", 25
+    search(*options, "--screen-p", 1, out="exact", cwd=related)
+    assert not search(*options, cwd=related).stderr
+    assert result(related / "x")["ID2"].tolist() == result(related / "exact")["ID2"].tolist()
+    assert "Add --screen-p" in search(*options, "--screen-p", 1e-3, cwd=related).stderr
+
+
+def test_numbers_may_be_categories(study):
+    cages = np.arange(N) % 3
+    write_table("numbers", CAGE=cages)
+    write_table("words", CAGE=np.array(["a", "b", "c"])[cages])
+    assert (
+        "CAGE (3 categories)"
+        in search("--covar", "numbers", "--categorical", "CAGE", "--top", 9).stdout
+    )
+    search("--covar", "words", "--top", 9, out="y")
+    assert same_bytes("x", "y")
+    write_table("typo", SITE=["north."] + ["north", "south"] * (N // 2 - 1) + ["south"])
+    assert "alone is in each of 'north.'" in search("--covar", "typo").stderr

@@ -1,5 +1,8 @@
 """hpcgen lmm against scipy and statsmodels, and what it refuses."""
 
+import shutil
+import subprocess
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -88,7 +91,13 @@ def test_loco_is_a_scan_of_each_chromosome_under_the_others_and_resumes(study):
 
 @pytest.mark.parametrize(
     ("layout", "name"),
-    [("gcta", "k"), ("gcta", "k.grm.id"), ("gemma", "k.cXX.txt"), ("csv", "k.csv")],
+    [
+        ("gcta", "k"),
+        ("gcta", "k.grm.id"),
+        ("gemma", "k.cXX.txt"),
+        ("csv", "k.csv"),
+        ("plink", "k.rel"),
+    ],
 )
 def test_other_programs_files_are_matched_by_id(study, tmp_path, layout, name):
     """The kinship has all samples, and the study is a shuffled part of them."""
@@ -151,3 +160,18 @@ def test_a_binary_trait_is_labelled(study):
     write_table("cases", CASE=1 + (study[1] > 0.5))
     assert "linear approximation" in lmm("--pheno", "cases").stderr
     assert "linear approximation" in summary("x")["model"]
+
+
+@pytest.mark.skipif(not shutil.which("plink1.9"), reason="PLINK is absent")
+def test_every_layout_of_plinks(study):
+    found = []
+    for flags, name in (
+        ("--make-grm-bin", "k.grm.bin"),
+        ("--make-grm-gz", "k.grm.gz"),
+        ("--make-rel gz", "k.rel.gz"),
+        ("--make-rel square bin", "k.rel.bin"),
+    ):
+        subprocess.run(f"plink1.9 --bfile study {flags} --out k".split(), check=True)
+        lmm("--kinship", name, "--no-scan")
+        found.append(summary("x")["pve"])
+    assert found == pytest.approx([found[0]] * 4, rel=1e-4)

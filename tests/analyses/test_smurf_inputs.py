@@ -158,3 +158,30 @@ def test_configurations_train_search_and_predict():
     assert summary("output.txt")["settings"]["mtry"] == 2
     assert np.loadtxt("output.txt").shape == (400, 2)
     assert "c.json, line 2" in refusal("smurf", "--config", as_bytes("c.json", b'{\n"a" 1}'))
+
+
+def test_features_that_would_mislead_are_pointed_out():
+    stars = np.where(TABLE.label, TABLE.index % 3 + 1, 0).astype(float)
+    stars[5] = np.nan
+    more = {"p": 10.0 ** -(TABLE.index % 90), "stars": stars, "hg38_pos": TABLE.index * 7919 % 1000}
+    table = TABLE.assign(**more, coding=TABLE.a > 0)
+    warnings = run(*CV, "--data", write(table), "--fold", "fold").stderr
+    assert "In 'p', 176 values below 1e-45 became 0" in warnings
+    assert "'stars' looks like the label" in warnings
+    assert "'hg38_pos' looks like a position" in warnings
+    assert summary("x")["n_features"] == 10
+
+
+def test_columns_are_not_lost_in_silence():
+    columns = {"label": TABLE[["label"]], "data/X": X}
+    warnings = run(*CV, "--data", as_hdf5(**columns, cadd=TABLE.a)).stderr
+    assert "are its matrix, and not 'cadd'" in warnings
+    for more, message in ({"data/feature_names": ["a"]}, "1 names for 6"), ({"b": X[1:, 0]}, "399"):
+        assert message in refusal(*CV, "--data", as_hdf5(**columns, **more))
+
+    np.save("narrow.npy", X[:, 1:])
+    run("smurf", "train", *QUICK, "--data", "narrow.npy", "--label-file", "labels", "--out", "m")
+    np.save("wide.npy", X)
+    predict = "smurf", "predict", "--model", "m.h5", "--data", "wide.npy", "--out"
+    assert "'f6' would not be used" in refusal(*predict, "x")
+    assert "has its results under this --out" in refusal(*predict, "m", status=2)

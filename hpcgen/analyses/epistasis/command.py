@@ -16,7 +16,7 @@ from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Catalogue, input_files, load_study
 from hpcgen.kernels.cpu.term_device import fastest_cpu
-from hpcgen.methods.epistasis import trial
+from hpcgen.methods.epistasis import refit, trial
 from hpcgen.methods.epistasis.plans import Plan
 from hpcgen.runtime.comm import Communicator, Rooted
 from hpcgen.runtime.parts import Parts
@@ -44,7 +44,7 @@ def epistasis(
         root = catalogue.derive(lambda own: Root(session, own, jobs, crews))
         root.do(Root.describe, n_threads, memory)
         if options.dry_run:
-            pilot = None if jobs.is_mixed else jobs.pilot(comm, share.n_threads, options.seed)
+            pilot = None if jobs.is_mixed else jobs.pilot(session, share.n_threads)
             speeds = comm.gather(comm.everywhere(partial(_speed, jobs, plan, share)))
             return root.do(Root.forecast, plan, share, pilot, sum(speeds), memory)
 
@@ -55,7 +55,9 @@ def epistasis(
             jobs = replace(jobs, whitened=model.whitened())
         share = divide(plan := jobs.scope.plan(parts.layout["block"]))
         with session.timing("compute"):
-            root.do(Root.take_pilot, jobs.pilot(comm, share.n_threads, options.seed), parts)
+            is_known = root.share(Root.recall_pilot, parts)
+            pilot = None if is_known else jobs.pilot(session, share.n_threads)
+            root.do(Root.take_pilot, pilot, parts)
             searches = _search(session, jobs, plan, share, parts)
         session.gather_times()
         root.do(Root.publish, *searches)
@@ -78,15 +80,20 @@ def _read(
         scope, places = catalogue.share(requests.find_scope, request)
         pairs = catalogue.share(requests.find_pairs, request.pairs) if request.pairs else None
     n_matrices = catalogue.share(lambda own: len(own.design.relationships))
-    request = requests.with_defaults(request, study, n_matrices, scope.n_tests)
+    wants_screen = requests.wants_default_screen(request)
+    request = requests.with_defaults(request, study, n_matrices)
     limits = catalogue.share(requests.find_limits, request)
     screened = "linear" if request.screen_p else request.test or ""
     outcome = partial(trial.outcome, test_name=screened, order=request.order)
     cpu = fastest_cpu(scope.order, scope.n_variants, study.share_incomplete)
     device = devices.choose(comm, node, wanted, outcome, cpu)
-    return Jobs(
-        study, request, scope, places, pairs, limits, device, bool(adjustment.kinship)
-    ), catalogue
+    jobs = Jobs(study, request, scope, places, pairs, limits, device, bool(n_matrices))
+    if request.screen_p and wants_screen:
+        screen_p = catalogue.share(
+            lambda _: refit.default_screen(jobs.expected_last_p(), n_matrices)
+        )
+        jobs = replace(jobs, request=replace(request, screen_p=screen_p))
+    return jobs, catalogue
 
 
 def _search(

@@ -11,8 +11,8 @@ import numpy as np
 from hpcgen.analyses import budget
 from hpcgen.analyses.budget import Budget
 from hpcgen.analyses.options import Request
+from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Study
-from hpcgen.errors import InputError
 from hpcgen.kernels.device import Device, Footprint
 from hpcgen.methods.epistasis import adjusted, listed, pilot, refit, scores
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
@@ -26,12 +26,11 @@ from hpcgen.methods.epistasis.scoring import Limits, Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.methods.epistasis.summaries import SummarisedSearch
 from hpcgen.methods.lmm.fixed import Whitened
-from hpcgen.runtime.comm import Communicator
 
 Job = CombinationSearch | AdjustedSearch | ListSearch
 
 _REFIT_SECONDS, _REFIT_BYTES = 4.0, 2**27  # of a task, at most
-_LEAST_BLOCK = 16
+_LEAST_BLOCK, _PILOT_SECONDS = 16, 3.0
 
 
 @dataclass(frozen=True)
@@ -128,17 +127,40 @@ class Jobs:
 
         return PermutedSearches(self.request.permutations or 0, prepare)
 
-    def pilot(self, comm: Communicator, n_threads: int, seed: int) -> Pilot | None:
+    @property
+    def n_pilot_pairs(self) -> int:
+        """Fewer where they would take long, both in themselves and beside the search."""
+        affordable = _PILOT_SECONDS / (self.costs.seconds or 1e-9)
+        affordable = max(affordable, self.n_tests * (self.request.screen_p or 1) / 20)
+        return int(np.clip(affordable, pilot.FEWEST_PAIRS, pilot.MOST_PAIRS))
+
+    def expected_last_p(self) -> float:
+        """That of the last row at most, if only chance is at work."""
+        p_max, top, n_eligible = self.request.p_max or 1, self.request.top, float(self.n_tests)
+        if not top:
+            return p_max
+        if self.limits.min_cell or self.limits.max_r2 is not None or self.limits.min_distance:
+            plain, groups = (
+                ListScorer(self._plain, self.study.load),
+                pilot.sample_pairs(self.scope, self.places, 0),
+            )
+            n_passing = sum(len(plain.records(own, -math.inf, Counter())) for own in groups)
+            n_eligible *= max(0.5, n_passing) / sum(map(len, groups))
+        return min(p_max, (top + 3 * math.sqrt(top) + 2) / n_eligible)
+
+    def pilot(self, session: Session, n_threads: int) -> Pilot | None:
         """Every rank takes part, and the root gets it, if the test has P values."""
         if not isinstance(self.test, ChiSquareTest):
             return None
+        comm, seed = session.comm, session.options.seed
         if self.scope.order > 2:
             return comm.on_root(
                 lambda: pilot.of_triples(self._plain, self.study.load, len(self.places), seed)
             )
-        groups = pilot.sample_pairs(self.scope, self.places, seed)
+        groups = pilot.sample_pairs(self.scope, self.places, seed, self.n_pilot_pairs)
 
         def score(pairs: np.ndarray) -> np.ndarray:
+            session.stopper.raise_if_interrupted()
             return self._pair_scorer.records(pairs, -math.inf, Counter())["score"]
 
         with ThreadPoolExecutor(n_threads) as threads:
@@ -188,12 +210,7 @@ class Jobs:
             return adjusted.Mixed(self.whitened, self.request.df)
         if not study.as_classes:
             return adjusted.Linear(study.basis, study.values, self.request.df)
-        if not (fitter := adjusted.Logistic(study.basis, study.values)).has_converged:
-            raise InputError(
-                "The logistic model of the covariates alone does not converge: they separate some "
-                "cases from the controls. Merge small categories, or choose with --covar-name."
-            )
-        return fitter
+        return adjusted.Logistic(study.basis, study.values)
 
     @cached_property
     def _pair_scorer(self) -> PairScorer:

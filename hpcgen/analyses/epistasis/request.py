@@ -12,7 +12,7 @@ from hpcgen.analyses.study import Catalogue, Study
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import lists
 from hpcgen.io.text import some_of
-from hpcgen.methods.epistasis import refit, scores
+from hpcgen.methods.epistasis import scores
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.plans import Scope
 from hpcgen.methods.epistasis.scoring import Limits
@@ -122,7 +122,7 @@ def needs_classes(request: Request, adjustment: Adjustment) -> bool | None:
     return scores.find(request.test).needs_classes
 
 
-def with_defaults(request: Request, study: Study, n_matrices: int, n_tests: int) -> Request:
+def with_defaults(request: Request, study: Study, n_matrices: int) -> Request:
     """From here on, an adjusted test is one that has a screen_p."""
     name = request.test or (
         "k2" if request.order > 2 else "logistic" if study.as_classes else "linear"
@@ -133,13 +133,15 @@ def with_defaults(request: Request, study: Study, n_matrices: int, n_tests: int)
     if not issubclass(kind, ChiSquareTest):
         return replace(request, test=name, top=request.top or DEFAULT_TOP)
     p_max = request.p_max or (1.0 if request.top or request.pairs else DEFAULT_P_MAX)
-    screen_p = request.screen_p
-    if not screen_p and (request.df > 1 or n_matrices or study.has_covariates):
-        reached = min(p_max, (request.top or n_tests) / n_tests)  # by the last row, by chance alone
-        is_exact = request.df > 1 or request.pairs or request.p_max == 1
-        screen_p = 1.0 if is_exact else refit.default_screen(reached, n_matrices)
+    is_adjusted = request.df > 1 or n_matrices or study.has_covariates
+    screen_p = request.screen_p or (1.0 if is_adjusted else None)
     epi2 = request.epi2 or (DEFAULT_EPI2 if request.plink_output else None)
     return replace(request, test=name, p_max=p_max, epi2=epi2, screen_p=screen_p)
+
+
+def wants_default_screen(request: Request) -> bool:
+    """Of an adjusted test, as it was given."""
+    return not (request.screen_p or request.df > 1 or request.pairs or request.p_max == 1)
 
 
 def find_pairs(catalogue: Catalogue, path: Path) -> np.ndarray:

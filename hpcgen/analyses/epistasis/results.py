@@ -22,6 +22,7 @@ from hpcgen.io import plots
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.permutations import LEVEL, Maxima
 from hpcgen.methods.epistasis.pilot import Pilot
+from hpcgen.methods.epistasis.refit import default_screen
 from hpcgen.runtime import phases
 from hpcgen.runtime.search import Search
 from hpcgen.units import counted
@@ -70,11 +71,10 @@ class Results:
         if not pilot.is_inflated:
             log.info("%s.", found)
         elif self._jobs.is_mixed:
-            log.warning(
-                "%s, so P values are still too small. Add epistatic matrices to the kinship "
-                "(--kinds a,d,aa), or normalise the trait.",
-                found,
-            )
+            cure = "Normalise the trait, or drop rare variants with --maf."
+            if len(self._catalogue.design.relationships) == 1:
+                cure += " The matrices of `hpcgen kinship --kinds a,d,aa` may also help."
+            log.warning("%s, so P values are still too small. %s", found, cure)
         else:
             log.warning(
                 "%s, so P values are too small, as with relatives or populations. Adjust the "
@@ -109,6 +109,8 @@ class Results:
                 records = phase.copying(records)
             n_rows = table.write(path, noting(records))
             log.info("Wrote %s to %s.", counted(n_rows, NOUNS[request.order]), session.path(".tsv"))
+            if n_rows <= self._rule.top:
+                self._check_screen(np.concatenate(best))
             if request.plink_output:
                 self._write_plink(plink, draft)
             found = Highlights.of(
@@ -127,6 +129,19 @@ class Results:
             if suffix != own and session.path(suffix).exists():
                 log.warning("%s is from an earlier run.", session.path(suffix))
         return self.facts | ({"phase": request.phase} if request.phase else {})
+
+    def _check_screen(self, rows: np.ndarray) -> None:
+        """With --top, the threshold is known only now."""
+        request, n_matrices = self._request, len(self._catalogue.design.relationships)
+        if not request.top or (request.screen_p or 1) == 1 or request.phase:
+            return
+        last_p = 10 ** -rows["score"][-1] if len(rows) == request.top else request.p_max or 1
+        if (wanted := default_screen(max(last_p, 1e-300), n_matrices)) > 1.5 * (
+            request.screen_p or 1
+        ):
+            log.warning(
+                f"For so many rows the screen is tight, and loses some. Add --screen-p {wanted:g}."
+            )
 
     def _write_plink(self, plink: PlinkOutput, draft: Draft) -> None:
         jobs, suffix = self._jobs, f".epi.{self._jobs.test.plink_suffix}"

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 
+import numpy as np
+
 from hpcgen import storage
 from hpcgen.analyses import devices, mixed_model
 from hpcgen.analyses.budget import Budget
@@ -14,6 +16,7 @@ from hpcgen.analyses.mixed_model import Given, Model
 from hpcgen.analyses.session import LEAST_DISK, Session
 from hpcgen.analyses.study import Catalogue
 from hpcgen.io import tsv
+from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.permutations import FEWEST
 from hpcgen.methods.epistasis.pilot import Pilot
 from hpcgen.methods.epistasis.plans import Plan
@@ -34,6 +37,7 @@ class Root:
         self._session, self._catalogue, self._jobs, self._crews = session, catalogue, jobs, crews
         self._request, self._results = jobs.request, Results(session, catalogue, jobs)
         self._n_tests = max(1, jobs.n_tests // (jobs.request.phase or (1, 1))[1])
+        self._pilot: Pilot | None = None  # of an earlier attempt
         self._resumes = has_plan(session.path(".parts")) and not session.options.restart
         with session.timing("read"):
             self._given = Given.read(catalogue)
@@ -78,6 +82,7 @@ class Root:
             (self._request.phase or (1, 1))[1],
         )
         seconds = n_searches * self._n_tests / speed + n_rows * tsv.SECONDS_A_ROW
+        seconds += jobs.n_pilot_pairs * jobs.costs.seconds
         if n_matrices := len(self._given.matrices):
             used, seconds = (
                 max(used, fit_bytes(n, n_matrices)),
@@ -110,8 +115,22 @@ class Root:
         (variances := model.variances(names)).announce()
         self._results.facts |= variances.facts(self._catalogue)
 
+    def recall_pilot(self, parts: Parts) -> bool:
+        """An adjusted test's is worth storing."""
+        test, notes = self._jobs.test, parts.read_notes() if self._request.screen_p else None
+        if (
+            notes
+            and notes["seed"] == self._session.options.seed
+            and isinstance(test, ChiSquareTest)
+        ):
+            self._pilot = Pilot(test, np.array(notes["scores"]), notes["n_tests"])
+        return bool(self._pilot)
+
     def take_pilot(self, pilot: Pilot | None, parts: Parts) -> None:
-        self._results.take_pilot(pilot)
+        if pilot and self._request.screen_p:
+            notes = {"scores": pilot.scores.tolist(), "n_tests": pilot.n_tests}
+            parts.write_notes(notes | {"seed": self._session.options.seed})
+        self._results.take_pilot(pilot := pilot or self._pilot)
         if self._resumes:  # an estimate must not stand between a user and work already done
             return
         test, n_copies = self._jobs.test, 1 + self._request.plink_output

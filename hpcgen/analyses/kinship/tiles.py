@@ -37,7 +37,11 @@ def within_memory(
     return job, min(wanted, threads_that_fit())
 
 
-def compute(session: Session, store: ArrayStore, job: KinshipJob, n_threads: int) -> None:
+def compute(
+    session: Session, store: ArrayStore, job: KinshipJob, n_threads: int, unit: str = "tests"
+) -> None:
     sizes, quiet = list(map(job.plan.n_tests, range(job.plan.n_tasks))), session.options.quiet
     with session.timing("compute"):
-        Computation(session.comm, store, sizes, n_threads, session.stopper, quiet).run(job.run)
+        Computation(session.comm, store, sizes, n_threads, session.stopper, quiet, unit).run(
+            job.run
+        )

@@ -66,7 +66,7 @@ class Computer:
         job = session.comm.everywhere(
             lambda: tiles.within_memory(whole, self._device, *self._limits)
         )
-        tiles.compute(session, store, *job)
+        tiles.compute(session, store, *job, unit="products for this fit's kinship")
 
         def assemble() -> Matrices:
             assembly = Assembly(plan, estimator, store)

@@ -59,7 +59,20 @@ class Root:
 
     def describe(self, crews: list[devices.Crew], wanted_threads: int, memory: int) -> None:
         request, kinds = self._request, ",".join(self.names)
-        source = ", ".join(self.given.sources) or f"the {request.estimator} kinship ({kinds})"
+        variants, dropped = (
+            counted(len(self._catalogue.variants), "variant"),
+            self._catalogue.variants.dropped,
+        )
+        source = (
+            ", ".join(self.given.sources)
+            or f"the {request.estimator} kinship ({kinds}) of {variants}"
+        )
+        if not self.given.sources and (
+            dropped.get("chr") or dropped.get("extract", 0) > len(self._catalogue.variants)
+        ):
+            log.warning(
+                f"The kinship is of only the {variants} chosen. For that of all, give --kinship."
+            )
         log.info("A mixed model with %s%s.", source, ", leaving out each chromosome" * request.loco)
         if self._n_tests:
             how = "fitted again with each" if self._is_exact else "fitted once, without them"
@@ -127,6 +140,8 @@ class Root:
                 facts |= self._scan_facts(tests, order)
                 plotted |= self._plotted(tests.score, order)
             plots.write(draft(plots.SUFFIX), plotted)
+        if not self._n_tests and session.path(".tsv").exists():
+            log.warning("%s is from an earlier run.", session.path(".tsv"))
         if self._n_tests:
             log.info("Wrote %s to %s.", counted(len(order), "variant"), session.path(".tsv"))
         log.info("Wrote the variance components to %s.", session.path(VARIANCES))

@@ -3,7 +3,7 @@
 import difflib
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,10 @@ import numpy as np
 from hpcgen.analyses.options import ExampleInput
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import cytobands
-from hpcgen.io.example_sources import ROW_NAMES
+from hpcgen.io.example_sources import ROW_NAMES, numbered
 from hpcgen.io.examples import MAX_FEATURES, Block, Source
 from hpcgen.io.numbers import MISSING_WORDS, parse_number
-from hpcgen.io.text import quoted
+from hpcgen.io.text import quoted, some_of
 from hpcgen.methods.smurf.folds import MOST_FOLDS
 from hpcgen.units import counted
 
@@ -66,6 +66,16 @@ class Columns:
         others = {*named.values(), *given.ignore, ROW_NAMES}
         features = wanted or [name for name in source.numeric if name not in others]
         _check_features(source, features, others)
+        taken = {*others, *features}
+        unused = [name for name in source.numeric if name not in taken]
+        if unused and source.numeric == numbered(len(source.numeric)):
+            raise InputError(
+                f"{source.path} has no names for its columns, and {some_of(unused)} would not be "
+                "used. Give it the model's columns and no others, or name those in --ignore."
+            )
+        taken.update(source.numeric)
+        if wanted is None and (beside := [name for name in source.names if name not in taken]):
+            log.warning(f"The features of {source.path} are its matrix, and not {some_of(beside)}.")
         return cls(named, features)
 
 
@@ -74,7 +84,7 @@ def _check_features(source: Source, features: list[str], others: set[str]) -> No
     if absent := [name for name in features if name not in present]:
         raise InputError(
             f"{source.path} lacks {len(absent):,} of the model's {len(features):,} features: "
-            f"{_listed(absent)}. Add those columns, with NA where a value is unknown."
+            f"{some_of(absent)}. Add those columns, with NA where a value is unknown."
         )
     if both := [name for name in features if name in others]:
         raise UsageError(f"The model needs {quoted(both[0])} as a feature. Give it no other role.")
@@ -85,13 +95,9 @@ def _check_features(source: Source, features: list[str], others: set[str]) -> No
         )
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(quoted, names[:8])) + ", ..." * (len(names) > 8)
-
-
 def _suggest(name: str, names: list[str]) -> str:
     close = difflib.get_close_matches(name, names[:5000], 1)
-    return f"Did you mean {quoted(close[0])}?" if close else f"It has {_listed(names)}."
+    return f"Did you mean {quoted(close[0])}?" if close else f"It has {some_of(names)}."
 
 
 class Annotations:
@@ -153,7 +159,8 @@ class Annotations:
             return UNKNOWN
         number = parse_number(cell, "," in cell)
         if (label := _LABELS.get(cell.lower() if number is None else number)) is None:
-            raise ValueError("is not a label. Write 1 for a positive and 0 for a negative.")
+            other = "" if self._needs_labels else f", or add --ignore {self._roles['label']}"
+            raise ValueError(f"is not a label. Write 1 for a positive and 0 for a negative{other}.")
         return label
 
     def _group(self, cell: str) -> int:
@@ -179,7 +186,8 @@ class Annotations:
         bands = table.find(chromosomes, np.nan_to_num(positions))
         for row in np.flatnonzero(bands == cytobands.OUTSIDE)[:1]:
             where = f"is in no band of {quoted(chromosomes[row])} in {table.path}"
-            raise self._fault(block, "pos", row, f"{where}. Use the bands of the same assembly.")
+            cure = "Use the bands of the same assembly" if positions[row] > 0 else "Give a position"
+            raise self._fault(block, "pos", row, f"{where}. {cure}.")
         for row in np.flatnonzero(bands == cytobands.ELSEWHERE):
             number = self.group_names.setdefault(chromosomes[row], len(self.group_names))
             bands[row], self._n_elsewhere = len(table) + number, self._n_elsewhere + 1

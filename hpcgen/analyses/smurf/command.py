@@ -50,6 +50,10 @@ def smurf(
     if options.device == "cuda":
         raise UsageError("hpcgen smurf runs on CPUs only. Leave out --device cuda.")
     model_path = request.model or session.path(".h5")
+    if mode == "predict" and model_path.resolve() == session.path(".h5").resolve():
+        raise UsageError(
+            f"The run that made {model_path} has its results under this --out. Choose another."
+        )
     inputs = [*given.files, *filter(None, [request.config]), *[model_path] * (mode == "predict")]
     others = [*filter(None, [request.out_file]), *[model_path] * (mode in ("train", "tune"))]
     suffixes = ".tsv", IMPORTANCES, TRIALS, plots.SUFFIX
@@ -126,6 +130,8 @@ class _Root:
         if not self.model:
             settling.check_folds(self.data, self.search, _HELD_OUT[self.request.mode])
         self._typical = Ensemble.on(self.data.sheet, (), settling.typical(self.search))
+        is_cv = self.request.mode == "cv"  # whose folds may each lower them in their own way
+        self._settings = asdict(settling.typical(self.search) if is_cv else self._typical.settings)
 
     def describe(self, crews: list[devices.Crew], n_cores: int, memory: int) -> None:
         search, mode = self.search, self.request.mode
@@ -133,9 +139,7 @@ class _Root:
             settings = counted(search.space.size, "setting")
             log.info(f"Each search tries {search.n_trials:,} of {settings}.")
         elif not self.model:
-            log.info(
-                " ".join(f"--{name} {own}" for name, own in asdict(self._typical.settings).items())
-            )
+            log.info(" ".join(f"--{name} {own}" for name, own in self._settings.items()))
         devices.announce(crews, n_cores, memory)
 
     def forecast(self, crews: list[devices.Crew], budget: Budget) -> dict[str, str]:
@@ -183,7 +187,7 @@ class _Root:
             if outcome.scoring and outcome.pooling:
                 results.scores(outcome.scoring, outcome.pooling)
             if growth and self.request.mode == "cv":
-                results.facts["settings"] = asdict(self._typical.settings)
+                results.facts["settings"] = self._settings
                 results.importances(growth.importances(list(range(len(growth.ensembles)))))
             elif growth:
                 results.model(self.model_path, growth, 0)

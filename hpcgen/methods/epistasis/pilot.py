@@ -14,7 +14,7 @@ from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
 
-N_GROUPS, GROUP_PAIRS, GROUP_SIDE = 8, 2500, 125
+FEWEST_PAIRS, MOST_PAIRS, _N_GROUPS = 2000, 20_000, 8
 _TRIPLE_VARIANTS = 40
 _FEWEST_TO_TRUST = 20  # hits among the pilot's combinations
 
@@ -34,19 +34,22 @@ def all_records(
         yield from search.run(task, lambda: cutoff, tally)
 
 
-def sample_pairs(scope: Scope, places: np.ndarray, seed: int) -> list[np.ndarray]:
+def sample_pairs(
+    scope: Scope, places: np.ndarray, seed: int, n_pairs: int = MOST_PAIRS
+) -> list[np.ndarray]:
     """All of a small scope. Otherwise, random groups that each need few variants read."""
     random, sides = (
         np.random.default_rng(seed),
         (range(scope.n_firsts), range(scope.seconds, len(places))),
     )
-    if scope.n_tests <= N_GROUPS * GROUP_PAIRS:
+    n_each = n_pairs // _N_GROUPS
+    if scope.n_tests <= n_pairs:
         pairs = _pairs_of(places, *map(np.array, sides))
-        return np.split(pairs, range(GROUP_PAIRS, len(pairs), GROUP_PAIRS))
+        return np.split(pairs, range(n_each, len(pairs), n_each))
     groups = []
-    for _ in range(N_GROUPS):
+    for _ in range(_N_GROUPS):
         lengths = [
-            min(len(own), max(GROUP_SIDE, GROUP_PAIRS // len(other)))
+            min(len(own), max(math.isqrt(6 * n_each), n_each // len(other)))
             for own, other in (sides, sides[::-1])
         ]
         chosen = (
@@ -54,7 +57,7 @@ def sample_pairs(scope: Scope, places: np.ndarray, seed: int) -> list[np.ndarray
             for own, n in zip(sides, lengths, strict=True)
         )
         pairs = _pairs_of(places, *chosen)
-        groups.append(pairs[np.sort(random.permutation(len(pairs))[:GROUP_PAIRS])])
+        groups.append(pairs[np.sort(random.permutation(len(pairs))[:n_each])])
     return groups
 
 
