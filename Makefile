@@ -7,10 +7,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 demo: .venv/.installed
 	mkdir -p demo
-	$(BIN)/hpcgen simulate genotypes --samples 4000 --variants 10000 --missing 0.01 --out demo/study
-	$(BIN)/mpiexec -n 2 $(BIN)/hpcgen epistasis --bfile demo/study --top 1000 --restart --out demo/hits
-	@echo
-	@head -n 6 demo/hits.tsv | awk -F '\t' '{printf "%-9s %-9s %6s %12s %11s %15s\n", $$3, $$9, $$13, $$15, $$18, $$20}'
+	cd demo && ../demo.sh
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2

@@ -1,20 +1,46 @@
 """Exhaustive genomics computations on a laptop or a cluster.
 
-The command line and HyperSMURFClassifier are the public interface. Every submodule is private.
+The command line and the names in __all__ are the public interface. Every submodule is private.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
+from hpcgen.errors import HpcgenError, InputError, StoppedEarly, UsageError
+
 __version__ = "0.1.0"
-__all__ = ["HyperSMURFClassifier"]
+__all__ = [
+    "HpcgenError",
+    "HyperSMURFClassifier",
+    "InputError",
+    "KinshipResult",
+    "Result",
+    "StoppedEarly",
+    "UsageError",
+    "epistasis",
+    "kinship",
+    "lmm",
+    "similarity",
+]
 
 if TYPE_CHECKING:
     from hpcgen.analyses.classifier import HyperSMURFClassifier
+    from hpcgen.api.functions import epistasis, kinship, lmm, similarity
+    from hpcgen.api.types import KinshipResult, Result
+
+_HOMES = {
+    "HyperSMURFClassifier": "analyses.classifier",
+    **dict.fromkeys(("epistasis", "kinship", "lmm", "similarity"), "api.functions"),
+    **dict.fromkeys(("KinshipResult", "Result"), "api.types"),
+}
 
 
 def __getattr__(name: str) -> object:
-    """scikit-learn takes a second to import, which no command should pay."""
-    if name not in __all__:
+    """pandas and scikit-learn take a second to import, which no command should pay."""
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("hpcgen.analyses.classifier"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

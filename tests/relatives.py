@@ -59,6 +59,7 @@ def best_components(matrices, x, y):
         lambda theta: -likelihood(theta, matrices, x, y),
         np.full(len(matrices) + 1, y.var() / 2),
         bounds=[(0, None)] * len(matrices) + [(1e-6, None)],
+        jac="3-point",
         options={"ftol": 1e-14, "gtol": 1e-8},
     )
     return found.x, -found.fun

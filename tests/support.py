@@ -11,6 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests import forking
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each launch would compile every module
+
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 SHARED = ROOT.parent / "shared"
@@ -51,14 +55,16 @@ def run(
     default_device=False,
     **options,
 ):
-    done = subprocess.run(
-        command(*arguments, ranks=ranks, program=program, default_device=default_device),
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
-        capture_output=True,
-        text=True,
-        timeout=240,
-        **options,
+    """With an env, even an empty one, it is always a fresh process."""
+    line = command(*arguments, ranks=ranks, program=program, default_device=default_device)
+    is_plain = (
+        line[:3] == [sys.executable, "-m", "hpcgen"] and env is None and set(options) <= {"cwd"}
     )
+    env = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+    if is_plain:
+        done = forking.run(line[3:], options.get("cwd", "."), env, timeout=240)
+    else:
+        done = subprocess.run(line, env=env, capture_output=True, text=True, timeout=240, **options)
     assert status is None or done.returncode == status, done.stdout + done.stderr
     return done
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from functools import partial
 
 import click
 
@@ -17,7 +18,12 @@ class _Console(logging.Handler):
 
 
 def show_log(is_root: bool, quiet: bool) -> None:
-    logger = logging.getLogger("hpcgen")
+    """Until the command ends."""
+    logger, context = logging.getLogger("hpcgen"), click.get_current_context()
+    handler = (
+        _Console(logging.WARNING if quiet else logging.INFO) if is_root else logging.NullHandler()
+    )
+    context.call_on_close(partial(logger.setLevel, logger.level))
+    context.call_on_close(partial(logger.removeHandler, handler))
     logger.setLevel(logging.INFO)
-    if is_root:
-        logger.addHandler(_Console(logging.WARNING if quiet else logging.INFO))
+    logger.addHandler(handler)

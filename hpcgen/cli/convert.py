@@ -6,9 +6,10 @@ import click
 
 from hpcgen.analyses.options import Launch
 from hpcgen.cli import options
+from hpcgen.cli.help import Command
 
 
-@click.command(epilog="Example: hpcgen convert --bfile study --out study")
+@click.command(cls=Command, epilog="Example: hpcgen convert --bfile study --out study")
 @options.study_options
 @options.output_options
 @click.pass_obj

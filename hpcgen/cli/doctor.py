@@ -3,9 +3,10 @@
 import click
 
 from hpcgen.analyses.options import Launch
+from hpcgen.cli.help import Command
 
 
-@click.command(epilog="Example: mpiexec -n 4 hpcgen doctor")
+@click.command(cls=Command, epilog="Example: mpiexec -n 4 hpcgen doctor")
 @click.pass_obj
 def doctor(launch: Launch) -> None:
     """Show the MPI library, cores, vector instructions and GPUs that a launch gets.

@@ -16,13 +16,16 @@ from hpcgen.analyses.options import (
     Request,
 )
 from hpcgen.cli import options
+from hpcgen.cli.help import Command
 from hpcgen.cli.options import FILE, FiniteRange
 from hpcgen.methods.epistasis import scores
 
 _P_VALUE = FiniteRange(1e-300, 1)
 
 
-@click.command(epilog="Example: mpiexec -n 4 hpcgen epistasis --bfile study --top 1000 --out hits")
+@click.command(
+    cls=Command, epilog="Example: mpiexec -n 4 hpcgen epistasis --bfile study --top 1000 --out hits"
+)
 @options.study_options
 @click.option(
     "--order", type=click.IntRange(2, 4), default=2, metavar="K", help="Variants in a combination."

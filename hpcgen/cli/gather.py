@@ -7,9 +7,10 @@ import click
 
 from hpcgen.analyses.options import Launch
 from hpcgen.cli import options
+from hpcgen.cli.help import Command
 
 
-@click.command(epilog="Example: hpcgen gather run.*.phase.h5 --out run")
+@click.command(cls=Command, epilog="Example: hpcgen gather run.*.phase.h5 --out run")
 @click.argument("prefixes", type=options.FILE, nargs=-1, required=True, metavar="PREFIX...")
 @options.output_options
 @click.pass_obj

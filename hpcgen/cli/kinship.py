@@ -6,9 +6,13 @@ import click
 
 from hpcgen.analyses.options import ESTIMATORS, KINDS, Launch, Relatedness
 from hpcgen.cli import options
+from hpcgen.cli.help import Command
 
 
-@click.command(epilog="Example: hpcgen kinship --bfile study --kinds a,d,aa,ad,da,dd --out kinship")
+@click.command(
+    cls=Command,
+    epilog="Example: hpcgen kinship --bfile study --kinds a,d,aa,ad,da,dd --out kinship",
+)
 @options.input_options
 @click.option(
     "--dominance-matrix", type=options.FILE, metavar="FILE", help="KMC's W, with its Z as --matrix."

@@ -7,9 +7,12 @@ import click
 
 from hpcgen.analyses.options import ESTIMATORS, KINDS, Association, Launch
 from hpcgen.cli import options
+from hpcgen.cli.help import Command
 
 
-@click.command(epilog="Example: hpcgen lmm --bfile study --covar covariates.tsv --loco --out gwas")
+@click.command(
+    cls=Command, epilog="Example: hpcgen lmm --bfile study --covar covariates.tsv --loco --out gwas"
+)
 @options.study_options
 @options.covariate_options
 @click.option(

@@ -17,8 +17,10 @@ from hpcgen.cli.convert import convert
 from hpcgen.cli.doctor import doctor
 from hpcgen.cli.epistasis import epistasis
 from hpcgen.cli.gather import gather
+from hpcgen.cli.help import Group
 from hpcgen.cli.kinship import kinship
 from hpcgen.cli.lmm import lmm
+from hpcgen.cli.report import report
 from hpcgen.cli.similarity import similarity
 from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
@@ -29,7 +31,20 @@ from hpcgen.runtime.comm import Communicator
 
 
 @click.group(
-    commands=[epistasis, similarity, kinship, lmm, smurf, gather, convert, simulate, doctor],
+    cls=Group,
+    epilog="Example: mpiexec -n 4 hpcgen epistasis --bfile study --out hits && hpcgen report hits",
+    commands=[
+        epistasis,
+        similarity,
+        kinship,
+        lmm,
+        smurf,
+        report,
+        gather,
+        convert,
+        simulate,
+        doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hpcgen")

@@ -26,6 +26,7 @@ from hpcgen.cli.console import show_log
 
 Decorator = Callable[[Callable], Callable]
 
+FORECAST = "hpcgen.forecast"  # where a context holds that of a dry run
 FILE = click.Path(path_type=Path, readable=False)
 _GENOTYPE_FORMATS = {
     "bfile": ("PREFIX", "PLINK's .bed, .bim and .fam."),
@@ -255,5 +256,6 @@ def start(launch: Launch, given: dict[str, Any]) -> RunOptions:
 
 
 def show(forecast: dict[str, str] | None) -> None:
+    click.get_current_context().meta[FORECAST] = forecast
     for name, value in (forecast or {}).items():
         click.echo(f"{name + ':':8}{value}")

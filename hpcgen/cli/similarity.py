@@ -8,6 +8,7 @@ import click
 
 from hpcgen.analyses.options import DEFAULT_TOP, Comparison, Launch
 from hpcgen.cli import options
+from hpcgen.cli.help import Command
 from hpcgen.cli.options import FILE, FiniteRange, whole_numbers
 
 
@@ -21,8 +22,9 @@ def _thresholds(text: str) -> tuple[float, ...]:
 
 
 @click.command(
+    cls=Command,
     epilog="Example: mpiexec -n 4 hpcgen similarity --bfile study --metric ccc --threshold 0.7 "
-    "--out edges"
+    "--out edges",
 )
 @options.input_options
 @click.option("--comet", type=FILE, metavar="FILE", help="CoMet's binary input.")

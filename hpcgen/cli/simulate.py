@@ -6,10 +6,11 @@ import click
 
 from hpcgen.analyses.options import Launch
 from hpcgen.cli import options
+from hpcgen.cli.help import Group
 from hpcgen.cli.options import FiniteRange
 
 
-@click.group()
+@click.group(cls=Group, epilog="Example: hpcgen simulate genotypes --out study")
 def simulate() -> None:
     """Make seeded data with planted effects."""
 

@@ -15,6 +15,7 @@ from hpcgen.analyses.options import (
     Learning,
 )
 from hpcgen.cli import options
+from hpcgen.cli.help import Group
 from hpcgen.cli.options import FILE, together
 from hpcgen.errors import InputError
 
@@ -88,7 +89,7 @@ _run_options = together(
 )
 
 
-class _Smurf(click.Group):
+class _Smurf(Group):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         """A configuration says which command it is for, and `cv` with an optimizer is `tune`."""
         words = [word for own in arguments for word in own.split("=", 1)]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from hpcgen import storage
 from hpcgen.io import hdf5, matrices, ped, pgen, plink, vcf
 from hpcgen.io.genotypes import Genotypes, Stream
 from hpcgen.io.text import Report
@@ -41,3 +42,14 @@ def read(
         case "vcf":
             return vcf.read(path, report)
     return hdf5.read(path, in_outline)
+
+
+def guess(path: Path) -> str:
+    """The option for a file, or for the prefix of a fileset."""
+    name = path.name.removesuffix(".gz").removesuffix(".bgz").removesuffix(".zst")
+    for option, suffixes in _FILESETS.items():
+        if name.endswith(suffixes) or (not path.is_file() and files(option, path)[0].exists()):
+            return option
+    if name.lower().endswith((".vcf", ".bcf")):
+        return "vcf"
+    return "h5" if storage.format_name(path) else "matrix"

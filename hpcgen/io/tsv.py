@@ -29,6 +29,11 @@ def inert(texts: list[str]) -> list[str]:
     return ["'" + text if _FORMULA.match(text) else text for text in texts]
 
 
+def original(text: str) -> str:
+    """Undoes inert()."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
 def rows(columns: Sequence[np.ndarray | list], digits: int = DIGITS) -> list[str]:
     """Join columns, each a numeric array or a list of cells that are ready to print."""
     pieces: list = []

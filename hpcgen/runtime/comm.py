@@ -166,9 +166,12 @@ class Rooted(Generic[Held]):
 class MpiCommunicator(Communicator):
     """Only the main thread may call it."""
 
-    def __init__(self, comm: Any, spent: dict[str, float] | None = None) -> None:
+    def __init__(self, comm: Any, parent: "MpiCommunicator | None" = None) -> None:
         super().__init__()
-        self.spent = spent or self.spent
+        self._children: list[MpiCommunicator] = []
+        if parent:
+            self.spent = parent.spent
+            parent._children.append(self)
         self._comm = comm
         self._sending: list[Any] = []
         self.rank, self.size = comm.rank, comm.size
@@ -204,11 +207,11 @@ class MpiCommunicator(Communicator):
     def node(self) -> Communicator:
         from mpi4py import MPI
 
-        return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED), self.spent)
+        return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED), self)
 
     def split(self, group: int) -> Communicator:
         self._await_all_ranks()
-        return MpiCommunicator(self._comm.Split(group), self.spent)
+        return MpiCommunicator(self._comm.Split(group), self)
 
     def start_send(self, data: Any, rank: int, as_empty: bool = False) -> Transfer:
         chunks = (chunk[:0] if as_empty else chunk for chunk in _chunks(data))
@@ -251,6 +254,12 @@ class MpiCommunicator(Communicator):
         time.sleep(0.2)  # launchers drop output that they have not yet forwarded
         self._comm.Abort(1)
         os._exit(1)
+
+    def free(self) -> None:
+        """With all that were split from it. MPI has only a few thousand to give."""
+        while self._children:
+            self._children.pop().free()
+        self._comm.Free()
 
     def _reap_sends(self) -> None:
         self._sending = [request for request in self._sending if not request.Test()]

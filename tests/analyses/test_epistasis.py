@@ -36,7 +36,8 @@ def test_a_planted_pair_comes_first(tmp_path):
     assert 0.9 < facts["lambda_gc"] < 1.1
     assert {"version", "command", "ranks", "device", "bonferroni"} < set(facts)
     assert set(facts["seconds"]) == {"read", "compute", "write", "total"}
-    assert sorted(p.suffix for p in tmp_path.glob("*hits*")) == [".json", ".log", ".tsv"]
+    left = sorted(path.name.removeprefix("hits.") for path in tmp_path.glob("*hits*"))
+    assert left == ["clumps.tsv", "json", "log", "plots.h5", "tsv"]
 
 
 def test_screened_runs_are_the_start_of_the_unscreened_one(awkward, tmp_path):

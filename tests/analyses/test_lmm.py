@@ -82,9 +82,9 @@ def test_loco_is_a_scan_of_each_chromosome_under_the_others_and_resumes(study):
 
     for ranks in (1, 2):
         lmm("--loco", "--chr", "1-3", "--time-limit", 0, out="y", ranks=ranks, status=75)
-    assert "differs in: --test" in refusal(
-        "lmm", "--bfile", "study", "--loco", "--chr", "1-3", "--test", "lrt", "--out", "y"
-    )
+    done = lmm("--loco", "--chr", "1-3", "--test", "lrt", out="y", status=1)
+    assert "differs in: --test" in done.stderr
+    assert "only the 300 variants chosen" in done.stderr
     lmm("--loco", "--chr", "1-3", out="y", ranks=3)
     assert same_bytes("x", "y")
 
@@ -129,7 +129,7 @@ def test_bad_matrices_are_named(study, tmp_path):
     (tmp_path / "k.id").write_text("".join(f"f{i} s{i}\n" for i in range(2, N)))
     assert "lacks 2 samples, left out: 's0', 's1'" in lmm("--kinship", "k.txt").stderr
     (tmp_path / "k.id").write_text("".join(f"f{i} other{i}\n" for i in range(2, N)))
-    assert "'other2'" in refused("--kinship", "k.txt")
+    assert "'f2 other2'" in refused("--kinship", "k.txt")
 
 
 def test_bad_covariates_are_named(study):

@@ -167,7 +167,7 @@ def test_an_input_several_times_the_memory(tmp_path, ranks):
     np.save(tmp_path / "tiny.npy", values[:20, :20])
     search = "similarity", "--metric", "ps", "--threads", 1, "--out", tmp_path / "x", "--matrix"
     for _ in range(2):  # the first may compile
-        run(*search, tmp_path / "tiny.npy", ranks=ranks)
+        run(*search, tmp_path / "tiny.npy", ranks=ranks, env={})
     interpreter = summary(tmp_path / "x")["peak_memory"]
     least = int(
         refusal(*search, tmp_path / "big.npy", "--memory", 9, status=2)
@@ -176,7 +176,7 @@ def test_an_input_several_times_the_memory(tmp_path, ranks):
     )
     assert least < 60
     memory = least if ranks == 1 else 80
-    run(*search, tmp_path / "big.npy", "--memory", memory, ranks=ranks)
+    run(*search, tmp_path / "big.npy", "--memory", memory, ranks=ranks, env={})
     assert summary(tmp_path / "x")["peak_memory"] - interpreter < memory * 2**20
     assert summary(tmp_path / "x")["n_tests"] == 4000 * 3999 // 2
     assert result(tmp_path / "x").iloc[0].tolist() == pytest.approx([5, 1800, 1])

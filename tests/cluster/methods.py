@@ -33,5 +33,5 @@ def outputs(folder):
 
 def undisturbed(folder, method):
     (own := folder / method).mkdir()
-    run(*arguments(method), "--threads", 1, cwd=own)
+    run(*arguments(method), "--threads", 1, cwd=own, env={})
     return outputs(own)

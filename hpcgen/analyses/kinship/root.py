@@ -14,7 +14,8 @@ from hpcgen.analyses.kinship.input import Catalogue
 from hpcgen.analyses.options import Relatedness
 from hpcgen.analyses.session import LEAST_DISK, Session
 from hpcgen.errors import InputError
-from hpcgen.io import kinship
+from hpcgen.io import kinship, plots
+from hpcgen.io.genotypes import Samples
 from hpcgen.methods.kinship.estimators import NEED_DOMINANCE, Estimator, King, Kmc, RealKmc
 from hpcgen.methods.kinship.job import Assembly, KinshipJob
 from hpcgen.methods.kinship.plans import Plan
@@ -26,6 +27,7 @@ from hpcgen.units import counted, format_duration, format_size
 log = logging.getLogger(__name__)
 
 _BYTES_WRITTEN_A_SECOND = 3e8
+_PLOTTED = 2000, 400  # samples at most
 
 
 def _exports(request: Relatedness) -> tuple[dict[str, tuple[str, kinship.Layout]], list[str]]:
@@ -40,7 +42,32 @@ def _exports(request: Relatedness) -> tuple[dict[str, tuple[str, kinship.Layout]
 
 def output_suffixes(request: Relatedness) -> list[str]:
     files, listings = _exports(request)
-    return [*files, *listings] or [".h5"]
+    return [*([*files, *listings] or [".h5"]), plots.SUFFIX]
+
+
+class _Excerpt:
+    """For the report: each matrix at every few samples, and the first at more than the others."""
+
+    def __init__(self, n_samples: int, kinds: tuple[str, ...]) -> None:
+        self._steps = {kind: -(-n_samples // _PLOTTED[bool(at)]) for at, kind in enumerate(kinds)}
+        sizes = {kind: -(-n_samples // step) for kind, step in self._steps.items()}
+        self._matrices = {kind: np.empty((n, n), np.float32) for kind, n in sizes.items()}
+
+    def note(self, kind: str, rows: range, columns: range, values: np.ndarray) -> None:
+        step, matrix = self._steps[kind], self._matrices[kind]
+        down, across = (
+            slice(-(-own.start // step), -(-own.stop // step)) for own in (rows, columns)
+        )
+        with np.errstate(over="ignore"):
+            matrix[down, across] = values[-rows.start % step :: step, -columns.start % step :: step]
+        matrix[across, down] = matrix[down, across].T
+
+    def contents(self, samples: Samples) -> plots.Plots:
+        names = samples.iid[:: next(iter(self._steps.values()))].tolist()
+        return {
+            "samples": names,
+            **{f"kinship_{kind}": own for kind, own in self._matrices.items()},
+        }
 
 
 @dataclass
@@ -119,7 +146,10 @@ class Root:
     def publish(self, plan: Plan, store: ArrayStore, crews: list[devices.Crew]) -> None:
         session, request = self.session, self.request
         with session.writing_results() as draft:
-            assembly = Assembly(plan, self.estimator, store)
+            assembly, excerpt = (
+                Assembly(plan, self.estimator, store),
+                _Excerpt(plan.n_samples, request.kinds),
+            )
             scales = {kind: assembly.scale(kind) for kind in request.kinds}
             for kind in (
                 kind for kind, scale in scales.items() if not scale > 0 and not request.raw
@@ -128,20 +158,24 @@ class Root:
                 self._refuse(kind, "its diagonal is 0 for every sample")
             whole = draft(".h5") if request.format == "h5" else session.scratch_file()
             with storage.writing(session.options.out):
-                n_undefined = self._write(plan, assembly, scales, whole)
+                n_undefined = self._write(plan, assembly, scales, whole, excerpt)
+            plots.write(draft(plots.SUFFIX), excerpt.contents(self.catalogue.samples))
             self._export(whole, draft)
         if n_undefined:
             log.warning(
                 f"{counted(n_undefined, 'pair')} of samples had too few calls in common, and "
                 "got the value 0. --mind drops samples with many missing calls."
             )
-        log.info("Wrote %s.", ", ".join(str(session.path(own)) for own in output_suffixes(request)))
+        log.info(
+            "Wrote %s.", ", ".join(str(session.path(own)) for own in output_suffixes(request)[:-1])
+        )
         session.write_summary(
             {
                 **devices.facts(crews),
                 "analysis": "kinship",
                 "estimator": request.estimator,
                 "kinds": request.kinds,
+                "format": request.format,
                 **self.catalogue.facts,
                 "n_tests": self._n_tests,
                 "n_results": len(scales) * math.comb(self._n_samples + 1, 2),
@@ -164,7 +198,14 @@ class Root:
         parts = n * (n + min(n, plan.side)) // 2 * plan.n_ranges * job.pair_bytes
         return exported or whole, parts + whole * bool(exported)
 
-    def _write(self, plan: Plan, assembly: Assembly, scales: dict[str, float], path: Path) -> int:
+    def _write(
+        self,
+        plan: Plan,
+        assembly: Assembly,
+        scales: dict[str, float],
+        path: Path,
+        excerpt: _Excerpt,
+    ) -> int:
         """Returns the number of pairs that have no value."""
         request, samples, n_undefined = self.request, self.catalogue.samples, 0
         with (
@@ -182,6 +223,7 @@ class Root:
                     if "N" in sums and (is_undefined := ~np.isfinite(values)).any():
                         n_undefined += int(is_undefined.sum()) // (1 + (rows == columns))
                         values[is_undefined] = 0
+                    excerpt.note(kind, rows, columns, values)
                     file.put(
                         f"kinship/{kind}",
                         rows,

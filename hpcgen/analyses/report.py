@@ -1,0 +1,89 @@
+"""hpcgen report: a page and figures, from an analysis's result files alone."""
+
+import contextlib
+import io
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+
+from hpcgen import storage
+from hpcgen.errors import InputError
+from hpcgen.io import plots, result_tables
+from hpcgen.io.text import reading
+from hpcgen.report import drawing, epistasis, kinship, lmm, page, similarity, smurf
+from hpcgen.report.content import Results, Section
+from hpcgen.runtime.parts import has_plan
+
+log = logging.getLogger(__name__)
+
+# By a key that only its summary has.
+_MAKERS = {"order": epistasis, "metric": similarity, "loco": lmm, "kinds": kinship, "mode": smurf}
+_ENDINGS = ".json", ".tsv", ".h5", ".log", ".html"
+
+
+def report(typed: Path, out: Path | None) -> None:
+    """It leaves the analysis's summary and log as they are."""
+    prefix = str(typed)
+    if not Path(f"{typed}.json").exists() and typed.suffix in _ENDINGS:
+        prefix = prefix.removesuffix(typed.suffix)
+    summary = _summary(prefix)
+    maker = next(own for key, own in _MAKERS.items() if key in summary)
+    has_plots = maker is not similarity and Path(prefix + plots.SUFFIX).exists()
+    results = Results(
+        summary,
+        plots.read(Path(prefix + plots.SUFFIX)) if has_plots else {},
+        lambda suffix: Path(prefix + suffix).exists(),
+        lambda suffix, n_rows=None: result_tables.read(Path(prefix + suffix), n_rows),
+        lambda name: result_tables.column(Path(f"{prefix}.tsv"), name),
+    )
+    with matplotlib.rc_context(drawing.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph"
+        )  # a name that the font lacks is whole in the page
+        try:
+            made = maker.report(results)
+        except LookupError as error:
+            raise InputError(
+                f"The files of {prefix} are not those of one run (they lack {error}). Run it again."
+            ) from error
+        images = {own.figure[0]: _png(own.figure[1]) for own in made.sections if own.figure}
+    if not has_plots and maker is not similarity:
+        log.warning(
+            text := f"There is no {prefix}{plots.SUFFIX}. Run the analysis again for its figures."
+        )
+        made.sections.insert(0, Section("Figures are missing", text, is_warning=True))
+
+    files = {f".{name}.png": data for name, data in images.items()}
+    files[".html"] = page.render(made, Path(prefix).name, summary, images).encode(errors="replace")
+    with contextlib.ExitStack() as drafts:
+        for suffix, data in files.items():
+            drafts.enter_context(storage.publishing(Path(f"{out or prefix}{suffix}"))).write_bytes(
+                data
+            )
+    log.info("Wrote %s.", ", ".join(f"{out or prefix}{suffix}" for suffix in reversed(files)))
+
+
+def _summary(prefix: str) -> dict[str, Any]:
+    path = Path(f"{prefix}.json")
+    if has_plan(Path(f"{prefix}.parts")):
+        if not path.exists():
+            raise InputError(f"{prefix} has not finished. Run its command again, and then report.")
+        log.warning("%s has an unfinished run. This report is of the one before.", prefix)
+    with reading(path), contextlib.suppress(ValueError):
+        summary = json.loads(path.read_bytes())
+        is_ours = isinstance(summary, dict) and {"version", "command", "n_tests"} <= summary.keys()
+        if is_ours and summary.keys() & _MAKERS.keys():
+            return summary
+    raise InputError(
+        f"{path} is not the summary of an analysis. Give the --out of epistasis, similarity, "
+        "kinship, lmm, smurf or gather."
+    )
+
+
+def _png(figure: Any) -> bytes:
+    figure.savefig(file := io.BytesIO(), format="png", dpi=page.DPI)
+    return file.getvalue()

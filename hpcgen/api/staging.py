@@ -1,0 +1,190 @@
+"""Arrays, tables and lists, as the files that the commands read."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpcgen.api.types import KinshipResult, Result
+from hpcgen.errors import InputError, UsageError
+from hpcgen.io import formats, genotypes, hdf5, kinship, matrices
+from hpcgen.io.genotypes import TEXT, Samples
+from hpcgen.io.numeric_tables import Block
+
+_INPUTS = "bfile", "pfile", "file", "tfile", "vcf", "h5", "matrix", "comet"
+_OF_SAMPLES, _OF_VARIANTS = ("keep", "remove"), ("extract", "exclude", "set1", "set2")
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+class Stage:
+    def __init__(self, folder: Path, command: str) -> None:
+        self._folder, self._command = folder, command
+
+    def files(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The same keywords, with a path in place of each thing in memory."""
+        self._given = given = dict(given)
+        if sum(key in given for key in ("data", *_INPUTS)) != 1:
+            raise UsageError(
+                f"Give the input as the first argument, or as one of {', '.join(_INPUTS[:-1])}."
+            )
+        if self._command != "kinship" and not _is_path(given.get("matrix", "")):
+            given["data"] = given.pop("matrix")
+        if "data" in given:
+            given |= self._input(given.pop("data"))
+        for key, value in given.items():
+            if key == "kinship":
+                given[key] = self._kinship(value)
+            elif not _is_path(value):
+                given[key] = self._file(key, value)
+        return given
+
+    def _input(self, data: Any) -> dict[str, Path]:
+        if _is_path(data):
+            return {formats.guess(Path(data)): Path(data)}
+        if self._command == "similarity" and self._given["metric"] != "ccc":
+            return {"matrix": self._matrix("data", data)}
+        stream = matrices.as_genotypes(_as_matrix("data", data, are_calls=True))
+        hdf5.write(path := self._folder / "data.h5", stream, stream.batches)
+        return {"h5": path}
+
+    def _file(self, key: str, value: Any) -> Any:
+        if key in ("matrix", "dominance_matrix"):
+            return self._matrix(key, value)
+        if key in ("pheno", "covar"):
+            table = self._by_sample(key, value)
+        elif key in _OF_SAMPLES:
+            table = value if isinstance(value, pd.DataFrame) else pd.DataFrame({"IID": list(value)})
+        elif key in _OF_VARIANTS:
+            (path := self._folder / key).write_text("".join(f"{name}\n" for name in value))
+            return path
+        elif key == "pairs":
+            table = value.table if isinstance(value, Result) else value
+            if not isinstance(table, pd.DataFrame):
+                table = _checked(
+                    "pairs",
+                    "pairs of IDs",
+                    lambda: pd.DataFrame(list(value), columns=["ID1", "ID2"]),
+                )
+        else:
+            return value
+        table.to_csv(path := self._folder / key, sep="\t", index=False, na_rep="NA")
+        return path
+
+    def _matrix(self, key: str, values: Any) -> Path:
+        matrix = _as_matrix(key, values, are_calls=False)
+        if isinstance(values, np.ndarray) and values.dtype == np.float32:  # it is read as it is
+            np.save(path := self._folder / f"{key}.npy", np.ascontiguousarray(values))
+        else:
+            matrices.write(path := self._folder / f"{key}.h5", matrix)
+        return path
+
+    @cached_property
+    def _samples(self) -> Samples:
+        option = next(key for key in _INPUTS if key in self._given)
+        return formats.read(
+            option, Path(self._given[option]), self._folder, lambda _: None, True
+        ).samples
+
+    def _by_sample(self, key: str, values: Any) -> pd.DataFrame:
+        """By an IID column, or by an index other than 0, 1, 2...; otherwise by position."""
+        table = _checked(key, "a row for each sample", lambda: pd.DataFrame(values)).rename(
+            columns=str
+        )
+        if "IID" in table:
+            return table
+        if table.index.equals(pd.RangeIndex(len(table))):
+            self._check_length(key, len(table))
+            ids = {"FID": self._samples.fid.tolist(), "IID": self._samples.iid.tolist()}
+        else:
+            ids = {"IID": table.index.tolist()}
+        return pd.DataFrame(ids).join(
+            table.reset_index(drop=True).drop(columns=list(ids), errors="ignore")
+        )
+
+    def _kinship(self, given: Any) -> list[Any]:
+        if _is_path(given):
+            return [given]
+        if isinstance(given, list | tuple) and all(map(_is_path, given)):
+            return list(given)
+        if isinstance(given, KinshipResult):
+            named, (fid, iid) = (
+                given.matrices,
+                (np.array(given.samples[key].tolist(), TEXT) for key in ("FID", "IID")),
+            )
+            samples = Samples(fid, iid, fid, fid)
+        elif isinstance(given, pd.DataFrame) and not given.index.equals(pd.RangeIndex(len(given))):
+            named, samples = {"a": given.to_numpy()}, Samples.named(list(map(str, given.index)))
+        else:
+            named, samples = (
+                dict(given) if isinstance(given, Mapping) else {"a": given},
+                self._samples,
+            )
+        everyone = range(len(samples))
+        with kinship.create(
+            path := self._folder / "kinship.h5", samples, len(samples), "", 0
+        ) as file:
+            for kind, values in named.items():
+                matrix = _numbers("kinship", values).astype(float)
+                if matrix.shape != (len(samples),) * 2:
+                    raise InputError(
+                        f"kinship has the shape {matrix.shape}, for {len(samples):,} samples. "
+                        "Give a square."
+                    )
+                file.put(f"kinship/{kind}", everyone, everyone, matrix)
+        if not named:
+            raise UsageError("kinship has no matrix. Give one, or leave it out.")
+        return [path]
+
+    def _check_length(self, key: str, n_rows: int) -> None:
+        if n_rows != len(self._samples):
+            raise InputError(
+                f"{key} has {n_rows:,} rows, and the genotypes {len(self._samples):,} samples. An "
+                "array of genotypes has a row for each variant, and a column for each sample."
+            )
+
+
+def _checked(key: str, what: str, make: Any) -> Any:
+    try:
+        return make()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{key} must be a path, or {what}: {error}") from error
+
+
+def _numbers(key: str, values: Any) -> np.ndarray:
+    def convert() -> np.ndarray:
+        if isinstance(values, pd.DataFrame):
+            return values.to_numpy(float, na_value=np.nan)
+        if np.ma.isMaskedArray(values):
+            return np.ma.filled(values.astype(float), np.nan)
+        array = np.asarray(values)
+        return array if array.dtype.kind in "biuf" else array.astype(float)
+
+    array = _checked(key, "an array of numbers", convert)
+    if array.ndim != 2 or not array.size:
+        raise InputError(f"{key} has the shape {array.shape}. Give a matrix with rows and columns.")
+    return array
+
+
+def _as_matrix(key: str, values: Any, are_calls: bool) -> matrices.Matrix:
+    """Rows and columns are named by a DataFrame, or else numbered from 0."""
+    array, is_named = _numbers(key, values), isinstance(values, pd.DataFrame)
+    rows, columns = (
+        list(map(str, own)) for own in (values.axes if is_named else map(range, array.shape))
+    )
+
+    def blocks() -> Iterator[Block]:
+        length = genotypes.batch_rows(len(columns))
+        for start in range(0, len(rows), length):
+            block = array[start : start + length].astype(float)
+            if are_calls:
+                block[np.isin(block, (-1, -9, -127))] = np.nan
+            yield rows[start : start + length], block
+
+    return matrices.Matrix(Path(key), len(columns), columns, blocks())

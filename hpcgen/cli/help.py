@@ -1,0 +1,43 @@
+"""--help, with the options in groups and an example that can be copied."""
+
+import click
+
+_OWN = "Options"
+_GROUPS = {
+    "Input": "bfile pfile file tfile vcf h5 matrix comet shape dominance_matrix data label "
+    "label_file id ignore config",
+    "Trait and model": "pheno pheno_name missing_phenotype trait covar covar_name "
+    "categorical kinship",
+    "Folds": "folds fold fold_file group cytobands chrom pos",
+    _OWN: "",
+    "Clumps": "clump_kb clump_r2 clump_top",
+    "PLINK's files": "plink_output epi2",
+    "Filters": "keep remove extract exclude chr autosomes mind geno hwe maf",
+    "Output and running": "out quiet threads memory device seed dry_run time_limit restart "
+    "grid phase help",
+}
+_GROUP_OF = {name: title for title, names in _GROUPS.items() for name in names.split()}
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {title: [] for title in _GROUPS}
+        for option in self.get_params(ctx):
+            if record := option.get_help_record(ctx):
+                groups[_GROUP_OF.get(option.name or "", _OWN)].append(record)
+        for title, records in groups.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records, col_max=26)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        label, _, example = (self.epilog or "").partition(" ")
+        formatter.write(f"\n{label}\n  {example}\n")
+
+
+class Group(click.Group):
+    command_class = Command
+    format_epilog = Command.format_epilog
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)

@@ -1,0 +1,1 @@
+"""Figures and the HTML page, from what the result files hold. Each analysis has a module."""

@@ -1,0 +1,121 @@
+"""The Python interface gives the commands' results, and leaves its caller's process as it was."""
+
+import logging
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hpcgen
+from tests.support import random_study, result, run, write_fileset
+
+COPIES, STATUS = random_study(30, 150, seed=1, missing=0.02)
+TRAIT, AGE = np.random.default_rng(0).normal(size=(2, 150))
+IIDS = [f"s{i}" for i in range(150)]
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_fileset("study", COPIES, STATUS)
+
+
+def test_a_path_gives_the_commands_table_and_leaves_no_trace(tmp_path, capsys):
+    before = signal.getsignal(signal.SIGINT), logging.getLogger("hpcgen").handlers[:]
+    found = [hpcgen.epistasis(own, top=9, chr=[1]) for own in ("study", tmp_path / "study.bed")]
+    found.append(hpcgen.epistasis(bfile="study", top=9, maf=None))
+    assert (signal.getsignal(signal.SIGINT), logging.getLogger("hpcgen").handlers) == before
+    assert (len(list(tmp_path.iterdir())), capsys.readouterr().out) == (3, "")
+    run("epistasis", "--bfile", "study", "--top", 9, "--out", "x")
+    for own in found:
+        pd.testing.assert_frame_equal(own.table, result("x").astype({"CHR1": str, "CHR2": str}))
+        assert (own.summary["n_tests"], len(own.clumps)) == (435, 9)
+
+
+def test_arrays_are_matched_by_position_and_labelled_tables_by_id():
+    by_position = hpcgen.epistasis(COPIES, TRAIT, covar=AGE, p_max=1).table
+    order = np.random.default_rng(0).permutation(150)
+    trait, age = (pd.Series(own, IIDS).iloc[order] for own in (TRAIT, AGE))
+    frame = pd.DataFrame(np.where(COPIES < 0, np.nan, COPIES), ["=1+1", *range(1, 30)], IIDS)
+    for data in ("study", frame):
+        by_id = hpcgen.epistasis(data, trait, covar=age, p_max=1).table
+        pd.testing.assert_frame_equal(by_id.loc[:, "N":], by_position.loc[:, "N":])
+    assert "=1+1" in set(by_id["ID1"])
+
+
+def test_one_result_feeds_the_next():
+    kinship = hpcgen.kinship("study", kinds=["a", "aa"])
+    z = np.where(COPIES < 0, 0, COPIES - 1.0)
+    np.testing.assert_allclose(kinship.matrices["a"], z.T @ z / (z * z).sum(axis=0).mean())
+    np.testing.assert_allclose(hpcgen.kinship(matrix=z).matrices["a"], kinship.matrices["a"])
+    assert kinship.samples["IID"].tolist() == IIDS
+
+    computed = hpcgen.lmm("study", TRAIT, kinds="a,aa")
+    assert computed.variance["COMPONENT"].tolist() == ["a", "aa", "residual"]
+    for given in (kinship, kinship.matrices):
+        pd.testing.assert_frame_equal(
+            hpcgen.lmm("study", TRAIT, kinship=given).table, computed.table
+        )
+    first = hpcgen.epistasis("study", TRAIT, top=5, set1=["v1", "v2"], remove=IIDS[:3])
+    again = hpcgen.epistasis("study", TRAIT, pairs=first, kinship=kinship, remove=IIDS[:3])
+    assert sorted(again.table["P_RAW"]) == pytest.approx(first.table["P"].tolist())
+
+
+def test_similarity_of_an_array():
+    values = np.random.default_rng(0).random((20, 9))
+    found = hpcgen.similarity(values, metric="ps", threshold=-1, precision="double", histogram=True)
+    a, b = (values[found.table[own].astype(int)] for own in ("ID1", "ID2"))
+    np.testing.assert_allclose(found.table["VALUE"], 2 * np.minimum(a, b).sum(1) / (a + b).sum(1))
+    assert found.histogram.iloc[:, 1].sum() == len(found.table) == 190
+    calls, named = (hpcgen.similarity(own, metric="ccc").table for own in (COPIES, "study"))
+    assert calls["VALUE"].equals(named["VALUE"])
+
+
+def test_a_stopped_call_resumes(awkward, awkward_result):
+    options = {"p_max": 0.01, "threads": 1, "out": "x", "device": "cpu"}
+    assert "Time" in hpcgen.epistasis(awkward, dry_run=True, **options).summary
+    with pytest.raises(hpcgen.StoppedEarly):
+        hpcgen.epistasis(awkward, time_limit=0, **options)
+    assert hpcgen.epistasis(awkward, **options).table["P"].tolist() == pytest.approx(
+        result(awkward_result)["P"].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "kind", "message"),
+    [
+        (["absent"], {}, hpcgen.InputError, "absent"),
+        ([], {}, hpcgen.UsageError, "first argument"),
+        (["study"], {"top": 0}, hpcgen.UsageError, "--top"),
+        (["study"], {"tpo": 3}, TypeError, "'tpo'"),
+        (["study"], {"phase": (1, 2)}, hpcgen.UsageError, "with out"),
+        ([COPIES.T, TRAIT], {}, hpcgen.InputError, "a column for each sample"),
+        ([COPIES / 2, TRAIT], {}, hpcgen.InputError, "is not a genotype"),
+        ([COPIES[0], TRAIT], {}, hpcgen.InputError, "shape"),
+        (["study", TRAIT], {"kinship": np.eye(9)}, hpcgen.InputError, "150 samples"),
+    ],
+)
+def test_a_mistake_is_an_exception(arguments, keywords, kind, message):
+    with pytest.raises(kind, match=message):
+        hpcgen.epistasis(*arguments, **keywords)
+
+
+ON_TWO_OF_THREE = """
+import hpcgen
+from mpi4py import MPI
+from tests.api.test_functions import COPIES, TRAIT
+comm = MPI.COMM_WORLD.Split(MPI.COMM_WORLD.rank // 2)
+try:
+    hpcgen.epistasis(COPIES, TRAIT[1:], comm=comm)
+except hpcgen.InputError:
+    found = hpcgen.epistasis(COPIES, TRAIT, top=9, comm=comm)
+assert found.summary["ranks"] == comm.size
+assert all(own.equals(found.table) for own in MPI.COMM_WORLD.allgather(found.table))
+"""
+
+
+@pytest.mark.mpi
+def test_on_a_callers_communicator(tmp_path):
+    run(program=("-m", "mpi4py", "-c", ON_TWO_OF_THREE), ranks=3)
+    assert len(list(tmp_path.iterdir())) == 3
