@@ -23,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.installed
-	$(BIN)/python -m perf.epistasis
+	$(BIN)/python -m perf
 
 clean:
 	rm -rf .venv demo perf/work

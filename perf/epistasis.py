@@ -22,6 +22,7 @@ from perf.harness import (
     on_one_core,
     processor_name,
     report,
+    rounds,
     seconds,
     simulated,
     summary,
@@ -38,11 +39,11 @@ def search(prefix: str, *options: object, out: str = "ours", ranks: int = 1) -> 
 
 
 def race(
-    ours: list[object], plink_input: list[object], rounds: int = ROUNDS, **environment: str
+    ours: list[object], plink_input: list[object], n_rounds: int = ROUNDS, **environment: str
 ) -> tuple[float, float]:
     """Seconds per pair: ours, and PLINK's."""
     plink = ["plink1.9", *plink_input, "--threads", 1, "--out", "plink"]
-    times = [(on_one_core(ours, **environment), on_one_core(plink)) for _ in range(rounds)]
+    times = [(on_one_core(ours, **environment), on_one_core(plink)) for _ in rounds(n_rounds)]
     text = (WORK / "plink.log").read_text()
     n_kept = int(re.findall(r"(\d+) variants and \d+ people pass", text)[0])
     n_kept -= sum(map(int, re.findall(r"Skipping (\d+)", text)))
@@ -56,6 +57,7 @@ def describe(ours: float, plink: float) -> str:
 
 def one_core() -> None:
     limit, _ = limits()
+    on_one_core(search(simulated(100, 1000, 0.01)))  # compiles the kernels
     cases = (0.0, 4, "floor 2,000x, goal 5,000x"), (0.01, 9, "floor 1,200x, goal 3,000x")
     for missing, n_products, target in cases:
         ours, plink = race(
@@ -99,7 +101,7 @@ def two_cores() -> None:
         [(search(study, "--threads", 1, ranks=2), CORES[:2])],
         [(search(study, "--threads", 2), CORES[:2])],
     )
-    times = [[seconds(*jobs) for jobs in launches] for _ in range(5)]
+    times = [[seconds(*jobs) for jobs in launches] for _ in rounds(5)]
     apart, ranks, threads = np.median(times, axis=0)
     figure = f"ranks {apart / ranks / 2:.0%}, threads {apart / threads / 2:.0%}"
     figure += f" ({ranks:.1f} and {threads:.1f} s against {apart:.1f})"

@@ -17,7 +17,13 @@ BIN = Path(sys.executable).parent
 CORES = sorted(os.sched_getaffinity(0))
 MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")  # from gemma-doc
 
+ROUNDS: int | None = None  # in place of each figure's own number
+
 Command = Sequence[object]
+
+
+def rounds(usual: int) -> range:
+    return range(ROUNDS or usual)
 
 
 def hpcgen(*arguments: object, ranks: int = 1) -> list[object]:

@@ -21,12 +21,11 @@ from perf.harness import (
     on_one_core,
     processor_name,
     report,
+    rounds,
     simulated,
     start,
     summary,
 )
-
-ROUNDS = 3
 
 
 def convert(option: str, path: str) -> list[object]:
@@ -35,7 +34,7 @@ def convert(option: str, path: str) -> list[object]:
 
 def race(what: str, ours: list[object], name: str, peer: Callable[[], float], floor: float) -> None:
     times = []
-    for _ in range(ROUNDS):
+    for _ in rounds(3):
         for output in ("converted.h5", "plink.bed"):  # deleting a large file takes a while
             (WORK / output).unlink(missing_ok=True)
         os.sync()
@@ -68,6 +67,7 @@ def bed() -> None:
 
 
 def vcf() -> None:
+    on_one_core(convert("vcf", recoded(simulated(100, 100), ".vcf", "vcf-iid")))  # compiles
     plain = recoded(simulated(30_000, 5000, 0.01), ".vcf", "vcf-iid")
     if not (WORK / f"{plain}.gz").exists():
         subprocess.run(["bgzip", "--keep", plain], cwd=WORK, check=True)
@@ -84,6 +84,7 @@ def bcf() -> None:
 
 def csv() -> None:
     """Our whole command, which also writes HDF5, against the call of read_csv alone."""
+    on_one_core(convert("matrix", table(500, True)))  # compiles
     os.sched_setaffinity(0, CORES[:1])
     for what, path in ("A wide CSV", table(20_000, True)), ("A tall CSV", table(2_000_000, False)):
 

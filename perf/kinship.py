@@ -7,39 +7,50 @@ import sys
 
 import numpy as np
 
-from perf.harness import WORK, hpcgen, on_one_core, processor_name, report, simulated, summary
+from perf.harness import (
+    WORK,
+    hpcgen,
+    on_one_core,
+    processor_name,
+    report,
+    rounds,
+    simulated,
+    summary,
+)
 
 N_SAMPLES, N_VARIANTS = 4000, 50_000
 SIX = "--kinds", "a,d,aa,ad,da,dd"
 
 
 def best(command: list[object]) -> float:
-    return min(on_one_core(command, OPENBLAS_NUM_THREADS="1") for _ in range(2))
+    return min(on_one_core(command, OPENBLAS_NUM_THREADS="1") for _ in rounds(2))
 
 
 def ours(*options: object) -> float:
     return best(hpcgen("kinship", *options, "--device", "cpu", "--restart", "--out", "ours"))
 
 
-def one_core() -> None:
-    for missing in (0.0, 0.01):
-        study = simulated(N_VARIANTS, N_SAMPLES, missing)
-        plink = "plink2", "--bfile", study, "--threads", 1, "--out", "plink"
-        peers = {
-            flag: best([*plink, flag, "triangle", "bin4"]) for flag in ("--make-rel", "--make-king")
-        }
-        for options, peer, target in (
-            (("--kinds", "a,d"), "--make-rel", "floor 4x, goal 8x"),
-            (("--estimator", "gemma"), "--make-rel", "floor 4x, goal 8x"),
-            (("--estimator", "king"), "--make-king", "floor 4x, goal 8x"),
-            (("--estimator", "gcta"), "--make-rel", "floor 1.3x, goal 2.5x"),
-            (SIX, "--make-rel", "floor 1x, goal 2x"),
-        ):
-            own = ours("--bfile", study, *options)
-            figure = (
-                f"{peers[peer] / own:.2f}x plink2 {peer} ({own:.2f} s against {peers[peer]:.1f})"
-            )
-            report(f"{' '.join(options)}, {missing:.0%} missing", figure, "" if missing else target)
+def with_missing_calls() -> None:
+    one_core(0.01)
+
+
+def one_core(missing: float = 0.0) -> None:
+    study = simulated(N_VARIANTS, N_SAMPLES, missing)
+    plink = "plink2", "--bfile", study, "--threads", 1, "--out", "plink"
+    peers = {
+        flag: best([*plink, flag, "triangle", "bin4"]) for flag in ("--make-rel", "--make-king")
+    }
+    for options, peer, target in (
+        (("--kinds", "a,d"), "--make-rel", "floor 4x, goal 8x"),
+        (("--estimator", "gemma"), "--make-rel", "floor 4x, goal 8x"),
+        (("--estimator", "king"), "--make-king", "floor 4x, goal 8x"),
+        (("--estimator", "gcta"), "--make-rel", "floor 1.3x, goal 2.5x"),
+        (SIX, "--make-rel", "floor 1x, goal 2x"),
+    ):
+        ours("--bfile", simulated(200, 200, missing), *options)  # compiles the kernels
+        own = ours("--bfile", study, *options)
+        figure = f"{peers[peer] / own:.2f}x plink2 {peer} ({own:.2f} s against {peers[peer]:.1f})"
+        report(f"{' '.join(options)}, {missing:.0%} missing", figure, "" if missing else target)
 
 
 def gemma() -> None:
@@ -70,7 +81,7 @@ def growth() -> None:
         report(f"1,000 x {n_variants:,}, all six", f"{elapsed:.1f} s, {peak:.0f} MiB")
 
 
-SECTIONS = {f.__name__: f for f in (one_core, gemma, paper, growth)}
+SECTIONS = {f.__name__: f for f in (one_core, with_missing_calls, gemma, paper, growth)}
 
 if __name__ == "__main__":
     print(processor_name())

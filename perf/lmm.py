@@ -14,6 +14,7 @@ from perf.harness import (
     on_one_core,
     processor_name,
     report,
+    rounds,
     seconds,
     unpack_mouse,
 )
@@ -25,13 +26,15 @@ N_HITS = 200, 1000
 
 def best_of(n_rounds: int, *commands: list) -> list[float]:
     one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    rounds = [[on_one_core(own, **one_thread) for own in commands] for _ in range(n_rounds)]
-    return list(np.min(rounds, axis=0))
+    times = [[on_one_core(own, **one_thread) for own in commands] for _ in rounds(n_rounds)]
+    return list(np.min(times, axis=0))
 
 
 def scan() -> None:
     gemma = ["gemma", "-bfile", unpack_mouse(), "-outdir", ".", "-silence"]
     on_one_core([*gemma, "-gk", 1, "-o", "gemma"])
+    on_one_core(hpcgen("lmm", *MOUSE, "--chr", 19, "--out", "lmm"))  # compiles the kernels
+    on_one_core(hpcgen("lmm", *MOUSE, "--chr", 19, "--kinship", "gemma.cXX.txt", "--out", "lmm"))
     ours, theirs = best_of(
         3,
         hpcgen("lmm", *MOUSE, "--kinship", "gemma.cXX.txt", "--out", "lmm"),
@@ -43,6 +46,8 @@ def scan() -> None:
 def adjusted() -> None:
     search = "epistasis", *MOUSE, "--p-max", 1e-6
     unpack_mouse()
+    on_one_core(hpcgen("kinship", *MOUSE, "--out", "k"))  # these compile the kernels
+    on_one_core(hpcgen(*search, "--chr", 19, "--kinship", "k.h5", "--out", "mixed"))
     plain, kinship, mixed = best_of(
         2,
         hpcgen(*search, "--out", "plain"),

@@ -11,8 +11,12 @@ import numpy as np
 from perf.epistasis import describe, race, search
 from perf.harness import WORK, limits, on_one_core, processor_name, report, simulated, summary
 
-# The order, samples, variants for us and for fiuncho, and the floor as a share of the limit.
-SIZES = (3, 16_003, 900, 250, 0.55), (3, 4003, 1000, 300, 0.30), (4, 4003, 300, 70, 0.25)
+# The order, samples, variants for us and for fiuncho, and the targets as shares of the limit.
+SIZES = (
+    (3, 16_003, 900, 250, "floor 55%, goal 85%"),
+    (3, 4003, 1000, 300, "floor 30%, goal 50%"),
+    (4, 4003, 300, 70, "floor 25%, goal 50%"),
+)
 
 
 def seconds_each(study: str, *options: object) -> float:
@@ -35,16 +39,16 @@ def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
     return on_one_core(command) / math.comb(n_variants, order)
 
 
-def higher_orders(fiuncho_path: str | None) -> None:
+def higher_orders(fiuncho_path: str | None = None) -> None:
     limit, _ = limits()
-    for order, n_samples, n_variants, n_for_fiuncho, floor in SIZES:
+    for order, n_samples, n_variants, n_for_fiuncho, target in SIZES:
         theirs = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
         for test in ("k2", "mi"):
             options = "--order", order, "--test", test
             ours = seconds_each(simulated(n_variants, n_samples), *options)
             figure = f"{2**order * n_samples / ours / limit:.0%} of the limit ({ours * 1e9:.0f} ns)"
             figure += f", {theirs / ours:.1f}x fiuncho" if theirs else ""
-            report(f"Order {order}, {test}, {n_samples:,} samples", figure, f"floor {floor:.0%}")
+            report(f"Order {order}, {test}, {n_samples:,} samples", figure, target)
             if (n_samples, test) == (16_003, "k2"):
                 slower = seconds_each(simulated(n_variants, n_samples, 0.01), *options) / ours
                 report(
@@ -58,7 +62,7 @@ def pairs() -> None:
     ours, plink = race(
         search(simulated(24_000), "--test", "boost"),
         ["--bfile", simulated(2000), "--fast-epistasis", "boost"],
-        rounds=1,
+        n_rounds=1,
     )
     report("boost, 16,003 samples", describe(ours, plink), "floor 12x, goal 25x")
     values = np.random.default_rng(0).normal(size=16_003)
@@ -66,7 +70,7 @@ def pairs() -> None:
     ours, plink = race(
         search(simulated(16_000), "--pheno", "trait"),
         ["--bfile", simulated(600), "--pheno", "trait", "--epistasis"],
-        rounds=1,
+        n_rounds=1,
     )
     report("linear, 16,003 samples", describe(ours, plink), "floor 40x, goal 150x")
 

@@ -19,6 +19,7 @@ from perf.harness import (
     on_one_core,
     processor_name,
     report,
+    rounds,
     seconds,
     simulated,
     summary,
@@ -49,7 +50,7 @@ def rate(make, way: int, **options: float) -> float:
     more = "--way", way, *("--no-prune",) * (way == 3)
     on_one_core(search(*make(100, **options), *more))  # compiles the kernels
     command = search(*make(OUR_VECTORS[way], **options), *more)
-    elapsed, facts = min(on_one_core(command) for _ in range(2)), summary("ours")
+    elapsed, facts = min(on_one_core(command) for _ in rounds(2)), summary("ours")
     return facts["n_tests"] * facts["n_fields"] / elapsed
 
 
@@ -94,7 +95,7 @@ def two_ranks() -> None:
         [(search(*given, out=f"ours{core}"), [core]) for core in CORES[:2]],
         [(search(*given, "--grid", "2,1,1", ranks=2), CORES[:2])],
     )
-    apart, ring = np.median([[seconds(*jobs) for jobs in launches] for _ in range(3)], axis=0)
+    apart, ring = np.median([[seconds(*jobs) for jobs in launches] for _ in rounds(3)], axis=0)
     figure = f"{apart / ring / 2:.0%} ({ring:.1f} s against {apart:.1f})"
     report("A ring of two, against two separate runs", figure, "floor 90%, goal 97%")
     report("  waiting for messages", f"{summary('ours')['waiting_share']:.1%} of the time")

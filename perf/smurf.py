@@ -46,6 +46,7 @@ def aurocs() -> str:
 
 
 def cv(parsmurf: Path | None = None) -> None:
+    warm_up()
     data = simulated(200_000)
     ours, theirs = on_one_core(smurf("cv", data, "--parts", 32)), plain("cv", data, 32)
     figure = f"{theirs / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"

@@ -15,14 +15,15 @@ STYLE: Any = {
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "legend.frameon": False,
-    "figure.constrained_layout.use": True,
+    "figure.constrained_layout.hspace": 0.1,
+    "figure.constrained_layout.w_pad": 0.08,
 }
 _MOST_LABELS = 30
 
 
 def canvas(width: float, height: float, *grid: int) -> tuple[Figure, Any]:
     """In inches. With a grid, the axes come as a flat array."""
-    figure = Figure((width, height))
+    figure = Figure((width, height), layout="compressed")
     return figure, figure.subplots(*grid, squeeze=False).ravel() if grid else figure.subplots()
 
 

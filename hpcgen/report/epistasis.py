@@ -144,9 +144,12 @@ def _clumps(results: Results) -> Section:
     text = "Hits whose ends are near and linked to a better hit's. The best "
     text += f"{counted(facts['n_clumped'], 'row')} "
     text += (
-        f"form {facts['n_clumps']:,}"
+        f"form {counted(facts['n_clumps'], 'clump')}"
         + f", of which these are the first {len(table)}" * (len(table) < facts["n_clumps"])
         + "."
+    )
+    text += " An unplaced variant is near no other." * bool(
+        (clumps.filter(like="POS") <= 0).any(axis=None)
     )
     return Section("Clumps", text, table=table)
 

@@ -98,6 +98,6 @@ def _closest(matrix: np.ndarray, names: np.ndarray, which: str) -> Section:
     table = pd.DataFrame(
         {"Sample 1": names[first], "Sample 2": names[second], "Kinship": matrix[first, second]}
     )
-    text = f"A sample's value with itself is {matrix.diagonal().mean():.3g} on average, and a "
-    text += "pair near that is twins or a duplicate."
+    text = f"A sample has {matrix.diagonal().mean():.3g} with itself, on average. "
+    text += "Twins and duplicates have about as much with each other."
     return Section("The closest pairs", text + which, table=table)

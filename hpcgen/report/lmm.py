@@ -8,6 +8,8 @@ from hpcgen.report import drawing
 from hpcgen.report.content import SHOWN_ROWS, Report, Results, Section
 from hpcgen.report.drawing import BLUE, GREY, LOG_P, ORANGE, canvas, short
 
+_TESTS = {"wald": "Wald", "lrt": "likelihood ratio", "score": "score"}
+
 
 def report(results: Results) -> Report:
     facts = results.summary
@@ -19,7 +21,7 @@ def report(results: Results) -> Report:
         "Bonferroni threshold": facts.get("bonferroni"),
     }
     scan = (
-        f": the {facts['test']} test" * bool(facts["n_tests"])
+        f": the {_TESTS[facts['test']]} test" * bool(facts["n_tests"])
         + ", leaving out each chromosome" * facts["loco"]
     )
     return Report(f"Mixed model{scan}", headlines, list(_sections(results)))

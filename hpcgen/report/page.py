@@ -47,7 +47,7 @@ def render(report: Report, name: str, summary: dict[str, Any], images: dict[str,
     cards = (f"<div><dt>{escape(label)}</dt><dd>{_cell(own)}</dd></div>" for label, own in facts)
     lines = [
         f"{_HEAD}<title>{escape(name)}: {escape(report.title)}</title></head><body>",
-        f'<h1>{escape(report.title)}</h1><p class="source">The results under {escape(name)}</p>',
+        f'<h1>{escape(report.title)}</h1><p class="source">From the files {escape(name)}.*</p>',
         f"<dl>{''.join(cards)}</dl>",
         *(_section(own, images) for own in report.sections),
         _provenance(summary),
@@ -113,7 +113,7 @@ def _provenance(summary: dict[str, Any]) -> str:
     notes = [
         f"hpcgen {summary['version']} on {device}, with "
         f"{counted(summary['ranks'], 'rank')}{threads}. "
-        f"Its last attempt took {format_duration(summary['seconds']['total'])}."
+        f"It took {format_duration(summary['seconds']['total'])}, since it was last started."
     ]
     if "n_phases" in summary:
         notes.append(

@@ -71,7 +71,7 @@ def _kept_values(results: Results) -> Section:
         color=BLUE,
     )
     axes.set(xlabel=TITLES[results.summary["metric"]], ylabel="Rows")
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5], integer=True))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
     text = f"They run from {low:.4g} to {high:.4g}."
     text += " A run with --histogram also shows those that were not kept." * (
@@ -104,7 +104,7 @@ def _groups(edges: pd.DataFrame, is_cut: bool) -> Section:
         axes.bar(table["Group"], table["Vectors"], color=BLUE), fmt="{:,.0f}", fontsize=8
     )
     axes.set(xlabel="Group", ylabel="Vectors", xticks=table["Group"], xlim=(0.3, SHOWN_ROWS + 0.7))
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5], integer=True))
     which = f"The best {len(edges):,} rows" if is_cut else "The rows"
     text = f"{which} join {counted(len(names), 'vector')} into {counted(n_groups, 'group')}."
     return Section("The largest connected groups", text, ("groups", figure), table)

@@ -10,6 +10,8 @@ from hpcgen.report.content import Report, Results, Section
 from hpcgen.report.drawing import BLUE, GREY, ORANGE, canvas, short
 
 _TITLES = {"cv": "cross-validation", "train": "training", "predict": "prediction", "tune": "tuning"}
+_COLUMNS = {"fold": "Fold", "n_rows": "Rows", "n_positives": "Positives", "auroc": "AUROC"}
+_COLUMNS["average_precision"] = "Average precision"
 _FEATURES = 25
 
 
@@ -36,7 +38,11 @@ def _sections(results: Results) -> Iterator[Section]:
         table = pd.DataFrame([own | own.get("settings", {}) for own in facts["folds"]])
         text = "Each fold, scored by forests that did not see it."
         text += " Its settings were chosen on the other folds." * ("settings" in table)
-        yield Section("Folds", text, table=table.drop(columns="settings", errors="ignore"))
+        yield Section(
+            "Folds",
+            text,
+            table=table.drop(columns="settings", errors="ignore").rename(columns=_COLUMNS),
+        )
     if "importances" in plots:
         yield _importances(plots["features"], plots["importances"])
     if "trials" in plots:

@@ -74,7 +74,12 @@ def test_a_stopped_run_resumes_and_redoes_a_damaged_part(long, tmp_path):
     done = run(*job, ranks=3)
     assert ("Resuming" in done.stdout, "damaged" in done.stderr) == (True, True)
     assert_identical(tmp_path / "x", long.with_name("six"))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["x.h5", "x.json", "x.log"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "x.h5",
+        "x.json",
+        "x.log",
+        "x.plots.h5",
+    ]
 
 
 def test_filters_and_chromosomes(tmp_path):

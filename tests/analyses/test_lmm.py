@@ -18,7 +18,7 @@ N = 120
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     copies, trait, deme = relatives.families(600, 20, 6, seed=1, missing=0.02)
-    relatives.write_study(tmp_path, copies, trait := trait + deme)
+    relatives.write_study(tmp_path, copies, trait := trait + deme + np.sin(np.arange(N) ** 2))
     age = np.random.default_rng(0).normal(50, 9, N)
     write_table(tmp_path / "covar", AGE=age, SITE=np.array(["north", "south"])[deme])
     monkeypatch.chdir(tmp_path)

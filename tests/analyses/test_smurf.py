@@ -209,3 +209,25 @@ def test_bands_stay_whole_in_ncboost():
     by_band = rows.query("start < pos <= end").groupby(["chrom", "band"]).FOLD.nunique()
     assert (len(by_band), by_band.max()) == (600, 1)
     assert {fold["n_positives"] for fold in summary("x")["folds"]} <= set(range(20, 30))
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("settings", "auroc", "precision"),
+    [("--parts 10", 0.775, 0.329), ("--parts 2 --fp 1 --trees 100 --mtry 6", 0.801, 0.416)],
+)
+def test_as_accurate_as_parsmurf_on_ncboost(settings, auroc, precision):
+    data = (
+        "--data",
+        SHARED / "smurf/data/ncboost2.tsv.gz",
+        "--fold",
+        "fold",
+        "--ignore",
+        "chrom,pos",
+    )
+    found = []
+    for seed in range(1, 6):
+        run("smurf", "cv", *data, *settings.split(), "--seed", seed, "--out", "x")
+        found.append([summary("x")[name] for name in ("auroc", "average_precision")])
+    print(means := np.mean(found, axis=0))
+    assert (means > [auroc - 0.01, precision - 0.02]).all()

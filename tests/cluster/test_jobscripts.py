@@ -50,7 +50,10 @@ def shell(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is absent")
 def test_they_pass_shellcheck():
-    subprocess.run(["shellcheck", *SCRIPTS.iterdir(), WITH_SLURM, ROOT / ".ci/run"], check=True)
+    subprocess.run(
+        ["shellcheck", *SCRIPTS.iterdir(), WITH_SLURM, *(ROOT / ".ci").iterdir(), ROOT / "demo.sh"],
+        check=True,
+    )
 
 
 def test_under_slurm(shell, tmp_path):

@@ -1,10 +1,8 @@
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -15,7 +13,6 @@ from hpcgen import HyperSMURFClassifier
 from hpcgen.kernels import trees
 from hpcgen.kernels.forests import Forest
 from hpcgen.methods.smurf import ensemble
-from tests.support import SHARED, needs_shared
 
 
 def imbalanced(n_rows, seed, n_features=8, share=0.05):
@@ -127,20 +124,3 @@ def test_only_the_seed_matters_and_either_class_may_be_the_rare_one():
     expected = scores(y, random_state=1)
     np.testing.assert_array_equal(scores(~y, random_state=1, n_jobs=3)[:, ::-1], expected)
     assert not np.array_equal(scores(y, random_state=2), expected)
-
-
-@needs_shared
-@pytest.mark.parametrize(
-    ("settings", "auroc", "precision"),
-    [({"parts": 10}, 0.775, 0.329), ({"parts": 2, "fp": 1, "trees": 100, "mtry": 6}, 0.801, 0.416)],
-)
-def test_as_accurate_as_parsmurf_on_ncboost(settings, auroc, precision):
-    table = pd.read_csv(SHARED / "smurf/data/ncboost2.tsv.gz", sep="\t")
-    x, y, folds = table.iloc[:, 5:], table["label"], PredefinedSplit(table["fold"])
-    models = (HyperSMURFClassifier(**settings, random_state=seed) for seed in range(1, 6))
-    runs = [cross_val_predict(own, x, y, cv=folds, method="predict_proba")[:, 1] for own in models]
-    found = [
-        np.mean([metric(y, own) for own in runs])
-        for metric in (roc_auc_score, average_precision_score)
-    ]
-    assert (np.array(found) > [auroc - 0.01, precision - 0.02]).all()

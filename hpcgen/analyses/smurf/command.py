@@ -3,8 +3,10 @@
 import contextlib
 import logging
 import math
+import threading
 import zlib
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -77,6 +79,9 @@ def smurf(
             return root.do(_Root.forecast, crews, budget)
 
         worker = Engine(session, sheet, labels, budget, root.share(_Root.open_parts))
+        if comm.size > 1 and labels is not None and mode in ("cv", "predict"):
+            # The metrics need this slow import. Now, the other ranks can make up for it.
+            threading.Thread(target=import_module, args=["sklearn.metrics"]).start()
         with session.timing("compute"):
             if model:
                 scoring = worker.score("scores", lambda _: Forest(model.trees()), [(0,)])

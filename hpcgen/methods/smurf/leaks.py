@@ -13,8 +13,6 @@ def suspicion(name: str, values: np.ndarray, labels: np.ndarray, folds: np.ndarr
     """What a feature seems to be, given some rows in their order."""
     is_known, words = ~np.isnan(values), set(re.split(r"[^a-z]+", name.lower()))
     values, labels, folds = values[is_known], labels[is_known], folds[is_known]
-    if _separates(values, labels):
-        return "the label"
     if name.lower() in ("fold", "folds", "partition") or _stands_for(values, folds):
         return "the fold"
     is_whole = bool((values == np.round(values)).all())
@@ -24,7 +22,9 @@ def suspicion(name: str, values: np.ndarray, labels: np.ndarray, folds: np.ndarr
         or (is_whole and words & _PLACE_WORDS)
     ):
         return "a position"
-    return "a position" if is_whole and _mostly_rises(values[labels == 0]) else None
+    if is_whole and _mostly_rises(values[labels == 0]):
+        return "a position"
+    return "the label" if _separates(values, labels) else None
 
 
 def _separates(values: np.ndarray, labels: np.ndarray) -> bool:

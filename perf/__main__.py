@@ -1,0 +1,40 @@
+"""Every floor and goal beside today's figure: python -m perf [--rounds N] [SECTION...]
+
+Needs Debian's plink1.9, plink2, gemma, gemma-doc, bcftools and tabix, two idle cores, and about
+8 GB in perf/work. Each section's own module has further cases.
+"""
+
+import argparse
+import compileall
+import shutil
+import sys
+
+from perf import epistasis, harness, inputs, kinship, lmm, orders, similarity, smurf
+
+SECTIONS = {
+    "epistasis": (epistasis.start_up, epistasis.one_core, epistasis.mouse, epistasis.two_cores),
+    "orders": (orders.pairs, orders.higher_orders),
+    "similarity": (similarity.one_core, similarity.two_ranks),
+    "kinship": (kinship.one_core,),
+    "lmm": (lmm.scan, lmm.adjusted),
+    "smurf": (smurf.cv, smurf.predict, smurf.ranks),
+    "inputs": (inputs.bed, inputs.vcf, inputs.csv),
+}
+
+parser = argparse.ArgumentParser("python -m perf", description=__doc__)
+parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+parser.add_argument("--rounds", type=int, help="of each figure [default: 1 to 5, by its noise]")
+given = parser.parse_args()
+if absent := [
+    name for name in ("plink1.9", "plink2", "gemma", "bcftools", "bgzip") if not shutil.which(name)
+]:
+    sys.exit(f"{absent[0]} is absent. {__doc__}")
+if unknown := set(given.sections) - set(SECTIONS):
+    parser.error(f"there is no section {unknown.pop()}")
+harness.ROUNDS = given.rounds
+compileall.compile_dir(harness.WORK.parents[1] / "hpcgen", quiet=1)  # as pip does on installing
+print(harness.processor_name())
+for name in given.sections or SECTIONS:
+    for case in SECTIONS[name]:
+        case()
+harness.report("CUDA kernel, share of the card's limit", "see python -m perf.gpu", "floor 70%")
