@@ -44,7 +44,6 @@ def same_histogram(prefix, other):
         *(("ccc3", grid) for grid in ("2,2,1", "1,1,3", "1,2,3", 5)),
     ],
 )
-@pytest.mark.mpi
 def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
     (search, plain), is_given = searches[name], isinstance(grid, str)
     ranks = np.prod(list(map(int, grid.split(",")))) if is_given else grid

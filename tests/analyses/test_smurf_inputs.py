@@ -54,7 +54,7 @@ SAVINGS = {
         TABLE[[*"abc", "fold", *"def", "id", "label"]].astype({"label": bool})
     ),
     "columns": lambda: as_hdf5(**{name: own.tolist() for name, own in TABLE.items()}),
-    "matrix": lambda: as_hdf5(X=X, label=TABLE.label * 1.0, fold=TABLE.fold, pos=TABLE.index),
+    "matrix": lambda: as_hdf5(X=X, label=TABLE.label * 1.0, fold=TABLE.fold, id=TABLE.index),
     "converted": converted,
     "parsmurf": lambda: write(TABLE.loc[:, "a":], sep=" ", header=False),
     "parsmurf npy": lambda: np.save("t.npy", X) or "t.npy",

@@ -20,9 +20,8 @@ def score(tables):
     found, numbers = scorer.test.evaluate(Found(flat)), np.arange(len(tables))
     failed = np.isnan(found.score)
     tally = Counter(np.array(scorer.test.skip_reasons)[found.failures[failed]].tolist())
-    return scorer._describe(
-        numbers[~failed], np.column_stack([numbers, numbers]), flat, found
-    ), tally
+    index = np.column_stack([numbers, numbers])
+    return scorer.describe(numbers[~failed], index, Found(flat), found), tally
 
 
 def outcome_by_plinks_rule(table):

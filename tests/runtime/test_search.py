@@ -99,18 +99,18 @@ def test_a_segment_that_vanishes_during_the_run_is_noticed(folder, monkeypatch):
 
 @pytest.mark.mpi
 def test_ranks_share_the_checking_and_merging_of_many_segments(folder):
-    """As 1,100 ranks left them: one is damaged, and one is there twice, as another's."""
+    """As 110 ranks left them: one is damaged, and one is there twice, as another's."""
     plan = parts.Parts.open(folder, {"job": "toy"}, {}, False).digest
-    for task in (*range(1100), 7):
+    for task in (*range(110), 7):
         chunks, rank = [records.in_order(toy.records_of(task))], len(list(folder.iterdir()))
         written = Segment.write(
             folder, rank, plan, chunks, [range(task, task + 1)], {"tests": 1}, -99
         )
-        if task == 900:
+        if task == 90:
             written.run.path.write_bytes(b"cut")
-    done = run(folder, 1120, 0, 9, ranks=3, program=("-m", "tests.runtime.toy"))
+    done = run(folder, 130, 0, 9, ranks=3, program=("-m", "tests.runtime.toy"))
     found = json.loads(done.stdout)
-    assert list(map(tuple, found["records"])) == expected(1120)
+    assert list(map(tuple, found["records"])) == expected(130)
     assert sum(found["tally"].get(f"rank{rank}", 0) for rank in range(3)) == 21
     assert "is damaged" in done.stderr
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import HpcgenError
+from hpcgen.runtime import records
 from hpcgen.runtime.comm import connect
 from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.search import Search
@@ -18,10 +19,10 @@ RECORD = np.dtype([("score", "f8"), ("index", "i4", (2,))])
 
 
 def records_of(task, n=40):
-    records = np.empty(n, RECORD)
-    records["score"] = np.random.default_rng(task).integers(-50, 50, n)  # many ties
-    records["index"] = np.column_stack([np.full(n, task), np.arange(n)])
-    return records
+    found = np.empty(n, RECORD)
+    found["score"] = np.random.default_rng(task).integers(-50, 50, n)  # many ties
+    found["index"] = np.column_stack([np.full(n, task), np.arange(n)])
+    return found
 
 
 def as_tuples(chunks):
@@ -53,7 +54,7 @@ def search(comm, folder, job, top=None, threads=1, stopper=None, memory=10**6):
 
 
 def main(folder, n_tasks, top, slow_rank):
-    comm = connect()
+    comm, records.MAX_FAN_IN = connect(), 4
 
     def before(task, tally):
         time.sleep(0.05 if comm.rank == slow_rank else 0.005)
