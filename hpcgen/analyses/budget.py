@@ -23,6 +23,13 @@ class Budget:
     record_bytes: int
 
 
+def too_little(memory: int, needed: float, other_cure: str = "") -> UsageError:
+    return UsageError(
+        f"{format_size(memory)} of memory per rank is too little for this input. "
+        f"Give --memory {int(needed) // MIB + 1}M or more{other_cure}."
+    )
+
+
 def divide(
     memory: int,
     device: Device,
@@ -51,10 +58,7 @@ def divide(
         raise too_small(device, own)
     if n_threads < 1:
         needed = fixed + max(host / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
-        raise UsageError(
-            f"{format_size(memory)} of memory per rank is too little for this input. "
-            f"Give --memory {int(needed) // MIB + 1}M or more."
-        )
+        raise too_little(memory, needed)
     spare = work - n_threads * host
     return Budget(
         n_threads, slab, host, device.memory - n_threads * own if own else spare, spare, records

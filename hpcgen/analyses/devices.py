@@ -129,8 +129,9 @@ def share_out(visible: list[list[Gpu]]) -> list[Gpu | None]:
 def announce(crews: list[Crew], wanted_threads: int, memory: int) -> None:
     who = describe([(crew.model, crew.n_threads) for crew in crews])
     log.info("%s; up to %s per rank.", who, format_size(memory))
-    if (n_threads := crews[0].n_threads) < wanted_threads and crews[0].device == "cpu":
-        log.warning(f"Memory allows {n_threads} of {wanted_threads} threads: raise --memory.")
+    if (n_threads := crews[0].n_threads) < wanted_threads:
+        cure = "raise --memory" + ", or free some on the GPU" * (crews[0].device != "cpu")
+        log.warning(f"Memory allows {n_threads} of {wanted_threads} threads: {cure}.")
 
 
 def describe(ranks: list[tuple[str, int]]) -> str:

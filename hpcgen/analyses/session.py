@@ -18,12 +18,15 @@ from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.errors import HpcgenError, StoppedEarly, UsageError
 from hpcgen.runtime import resources
 from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.parts import Parts, has_plan
 from hpcgen.runtime.stopping import Stopper
 from hpcgen.units import format_duration, format_size
 
 log = logging.getLogger(__name__)
 
 LEAST_DISK = 2**17  # for a plan, a first part, the log and the summary
+
+Forecast = dict[str, str]
 
 _SCRATCH = ".scratch"
 _COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
@@ -117,6 +120,34 @@ class Session:
         own_share = resources.default_threads(node)
         return node, options.threads or own_share, options.memory or resources.default_memory(node)
 
+    def open_parts(
+        self, identity: dict[str, Any], layout: dict[str, int], check_space: Callable[[], None]
+    ) -> Parts:
+        """An estimate of the space must not stand between a user and work already done."""
+        if not self.resumes:
+            check_space()
+            self.start_log_afresh()
+        if self.path(".tsv").exists():
+            log.info("%s is from an earlier run, until this one ends.", self.path(".tsv"))
+        return Parts.open(self.path(".parts"), identity, layout, self.options.restart)
+
+    @property
+    def resumes(self) -> bool:
+        """Before the parts are opened."""
+        return has_plan(self.path(".parts")) and not self.options.restart
+
+    def forecast(
+        self, tests: str, used: float, memory: int, seconds: float, output: str
+    ) -> Forecast:
+        if has_plan(folder := self.path(".parts")):
+            log.info("%s holds unfinished work. The forecast is for the whole job.", folder)
+        return {
+            "Tests": tests,
+            "Memory": f"about {format_size(used)} per rank, of {format_size(memory)} allowed",
+            "Time": f"about {format_duration(seconds)}, launched like this",
+            "Output": output,
+        }
+
     def scratch_file(self) -> Path:
         """A hidden name beside the output, removed with this claim or after a kill the next."""
         path = storage.draft_path(self.options.out.parent, self.path(_SCRATCH).name)
@@ -208,6 +239,11 @@ class Session:
         logging.getLogger("hpcgen").addHandler(log_file)
         for output in (*outputs, self.path(_SCRATCH)):
             storage.remove_drafts(output)
+
+
+def with_scratch(output: int, scratch: int) -> str:
+    """For a forecast."""
+    return f"about {format_size(output)}, and {format_size(scratch)} more until the end"
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:

@@ -13,7 +13,7 @@ from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import output_suffixes
 from hpcgen.analyses.epistasis.root import Root
 from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import Forecast, Session
 from hpcgen.analyses.study import Catalogue, input_files, load_study
 from hpcgen.kernels.cpu.term_device import fastest_cpu
 from hpcgen.methods.epistasis import refit, trial
@@ -26,7 +26,7 @@ from hpcgen.runtime.selection import Cutoff
 
 def epistasis(
     launch: Launch, given: StudyInput, request: Request, options: RunOptions
-) -> dict[str, str] | None:
+) -> Forecast | None:
     """Search and write the results. A dry run instead returns its forecast, on the root."""
     requests.check(request, given.adjustment)
     comm, session = launch.comm, Session(launch, options)

@@ -13,7 +13,7 @@ from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import NOUNS, Results
 from hpcgen.analyses.epistasis.table import ResultTable
 from hpcgen.analyses.mixed_model import Given, Model
-from hpcgen.analyses.session import LEAST_DISK, Session
+from hpcgen.analyses.session import LEAST_DISK, Forecast, Session
 from hpcgen.analyses.study import Catalogue
 from hpcgen.io import tsv
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
@@ -21,9 +21,9 @@ from hpcgen.methods.epistasis.permutations import FEWEST
 from hpcgen.methods.epistasis.pilot import Pilot
 from hpcgen.methods.epistasis.plans import Plan
 from hpcgen.runtime import phases
-from hpcgen.runtime.parts import Parts, has_plan
+from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.search import Search
-from hpcgen.units import counted, format_duration, format_size
+from hpcgen.units import counted, format_size
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Root:
         self._request, self._results = jobs.request, Results(session, catalogue, jobs)
         self._n_tests = max(1, jobs.n_tests // (jobs.request.phase or (1, 1))[1])
         self._pilot: Pilot | None = None  # of an earlier attempt
-        self._resumes = has_plan(session.path(".parts")) and not session.options.restart
+        self._resumes = session.resumes
         with session.timing("read"):
             self._given = Given.read(catalogue)
 
@@ -61,18 +61,12 @@ class Root:
             log.info("Then %s, each a whole search.", counted(request.permutations, "permutation"))
             if request.permutations < FEWEST:
                 log.warning("A threshold at 5%% needs at least %d permutations.", FEWEST)
-        crews = devices.describe([(crew.model, crew.n_threads) for crew in self._crews])
-        log.info("%s; up to %s per rank.", crews, format_size(memory))
-        if (n_threads := self._crews[0].n_threads) < wanted_threads:
-            cure = "raise --memory" + ", or free some on the GPU" * bool(self._jobs.device.memory)
-            log.warning(f"Memory allows {n_threads} of {wanted_threads} threads: {cure}.")
+        devices.announce(self._crews, wanted_threads, memory)
 
     def forecast(
         self, plan: Plan, share: Budget, pilot: Pilot | None, speed: float, memory: int
-    ) -> dict[str, str]:
+    ) -> Forecast:
         """speed is in tests a second, of all ranks together."""
-        if has_plan(folder := self._session.path(".parts")):
-            log.info("%s holds unfinished work. The forecast is for the whole search.", folder)
         jobs, n_rows, n = self._jobs, self._n_expected(pilot), self._jobs.study.n_samples
         cached = 0 if jobs.device.memory else min(share.cache_bytes, len(jobs.places) * n * 3 // 8)
         records = min(share.record_bytes, 4 * n_rows * jobs.test.record_type.itemsize)
@@ -91,21 +85,14 @@ class Root:
         size = format_size(n_rows * ResultTable(self._catalogue, jobs.test).row_bytes)
         tasks = counted(-(-jobs.search(plan, share).n_tasks // n_phases), "task")
         used, repeats = used + self._catalogue.nbytes, f", {n_searches:,} times" * (n_searches > 1)
-        return {
-            "Tests": f"{'about ' * (n_phases > 1)}{self._n_tests:,} in {tasks}{repeats}",
-            "Memory": f"about {format_size(used)} per rank, of {format_size(memory)} allowed",
-            "Time": f"about {format_duration(seconds)}, launched like this",
-            "Output": f"about {counted(n_rows, 'row')}, {size}",
-        }
+        tests = f"{'about ' * (n_phases > 1)}{self._n_tests:,} in {tasks}{repeats}"
+        return self._session.forecast(
+            tests, used, memory, seconds, f"about {counted(n_rows, 'row')}, {size}"
+        )
 
     def open_parts(self, plan: Plan) -> Parts:
-        session = self._session
-        parts = Parts.open(
-            session.path(".parts"), self._identity(), {"block": plan.block}, session.options.restart
-        )
-        if session.path(".tsv").exists():
-            log.info("%s is from an earlier run, until this one ends.", session.path(".tsv"))
-        return parts
+        """The space that is needed is known only after the pilot."""
+        return self._session.open_parts(self._identity(), {"block": plan.block}, lambda: None)
 
     def fit(self, model: Model, is_stored: bool) -> None:
         names = list(self._given.matrices)
@@ -131,7 +118,7 @@ class Root:
             notes = {"scores": pilot.scores.tolist(), "n_tests": pilot.n_tests}
             parts.write_notes(notes | {"seed": self._session.options.seed})
         self._results.take_pilot(pilot := pilot or self._pilot)
-        if self._resumes:  # an estimate must not stand between a user and work already done
+        if self._resumes:
             return
         test, n_copies = self._jobs.test, 1 + self._request.plink_output
         row_bytes = ResultTable(self._catalogue, test).row_bytes + test.record_type.itemsize
@@ -143,7 +130,6 @@ class Root:
         except storage.StorageError:
             parts.remove()
             raise
-        self._session.start_log_afresh()
 
     def publish(self, search: Search, permuted: Search | None) -> None:
         facts = self._results.write(search, permuted)

@@ -12,7 +12,7 @@ from hpcgen.analyses.kinship.input import load_markers
 from hpcgen.analyses.kinship.markers import RealMarkers
 from hpcgen.analyses.kinship.root import Root, output_suffixes
 from hpcgen.analyses.options import Filters, Launch, Relatedness, RunOptions, StudyInput
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import Forecast, Session
 from hpcgen.errors import UsageError
 from hpcgen.io import formats
 from hpcgen.kernels.cpu.device import CpuDevice
@@ -27,7 +27,7 @@ _TIMED_MARKERS = 8192
 
 def kinship(
     launch: Launch, given: StudyInput, request: Relatedness, options: RunOptions
-) -> dict[str, str] | None:
+) -> Forecast | None:
     """Compute and write the matrices. A dry run instead returns its forecast, on the root."""
     comm, session, source = launch.comm, Session(launch, options), given.genotypes
     request = _settled(
@@ -57,7 +57,7 @@ def kinship(
             lambda: tiles.within_memory(whole, device, n_cores, memory)
         )
         crews = comm.gather(devices.Crew(device.name, device.model, n_threads))
-        root.do(Root.describe, crews, min(n_cores, plan.n_tasks), memory)
+        root.do(Root.describe, crews, min(device.n_threads(n_cores), plan.n_tasks), memory)
         if options.dry_run:
             speeds = comm.gather(comm.everywhere(lambda: n_threads * _speed(job)))
             return root.do(Root.forecast, job, crews, sum(speeds), memory)

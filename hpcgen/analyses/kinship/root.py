@@ -12,7 +12,7 @@ from hpcgen import storage
 from hpcgen.analyses import devices
 from hpcgen.analyses.kinship.input import Catalogue
 from hpcgen.analyses.options import Relatedness
-from hpcgen.analyses.session import LEAST_DISK, Session
+from hpcgen.analyses.session import LEAST_DISK, Forecast, Session, with_scratch
 from hpcgen.errors import InputError
 from hpcgen.io import kinship, plots
 from hpcgen.io.genotypes import Samples
@@ -20,9 +20,9 @@ from hpcgen.methods.kinship.estimators import NEED_DOMINANCE, Estimator, King, K
 from hpcgen.methods.kinship.job import Assembly, KinshipJob
 from hpcgen.methods.kinship.plans import Plan
 from hpcgen.runtime.arrays import ArrayStore
-from hpcgen.runtime.parts import Parts, has_plan
+from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.progress import Progress
-from hpcgen.units import counted, format_duration, format_size
+from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
@@ -113,27 +113,21 @@ class Root:
 
     def forecast(
         self, job: KinshipJob, crews: list[devices.Crew], speed: float, memory: int
-    ) -> dict[str, str]:
+    ) -> Forecast:
         """speed is in tests a second, of all threads together."""
-        if has_plan(folder := self.session.path(".parts")):
-            log.info("%s holds unfinished work. The forecast is for the whole job.", folder)
         (output, scratch), n_threads = self._disk_bytes(job), sum(crew.n_threads for crew in crews)
         busy = min(1, job.plan.n_tasks / n_threads)
         seconds = self._n_tests / (speed * busy) + (output + scratch) / _BYTES_WRITTEN_A_SECOND
-        used = format_size(crews[0].n_threads * job.thread_bytes.host)
-        return {
-            "Tests": f"{self._n_tests:,} (pairs x markers) in {counted(job.plan.n_tasks, 'task')}",
-            "Memory": f"about {used} per rank, of {format_size(memory)} allowed",
-            "Time": f"about {format_duration(seconds)}, launched like this",
-            "Output": f"about {format_size(output)}, and {format_size(scratch)} more until the end",
-        }
+        used = crews[0].n_threads * job.thread_bytes.host
+        tests = f"{self._n_tests:,} (pairs x markers) in {counted(job.plan.n_tasks, 'task')}"
+        return self.session.forecast(tests, used, memory, seconds, with_scratch(output, scratch))
 
     def open_parts(self, job: KinshipJob) -> Parts:
-        session, folder, request = self.session, self.session.path(".parts"), self.request
-        if session.options.restart or not has_plan(folder):  # a resumed run has passed this
-            cure = "Ask for fewer --kinds or samples. "
-            session.require_space(LEAST_DISK + sum(self._disk_bytes(job)), cure)
-            session.start_log_afresh()
+        session, request, needed = (
+            self.session,
+            self.request,
+            LEAST_DISK + sum(self._disk_bytes(job)),
+        )
         identity = {
             "the command": "kinship",
             **self.catalogue.fingerprints(),
@@ -141,7 +135,8 @@ class Root:
             "--kinds": list(request.kinds),
         }
         layout = {"side": job.plan.side, "n_ranges": job.plan.n_ranges}
-        return Parts.open(folder, identity, layout, session.options.restart)
+        cure = "Ask for fewer --kinds or samples. "
+        return session.open_parts(identity, layout, lambda: session.require_space(needed, cure))
 
     def publish(self, plan: Plan, store: ArrayStore, crews: list[devices.Crew]) -> None:
         session, request = self.session, self.request

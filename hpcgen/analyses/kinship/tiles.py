@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from hpcgen.analyses import devices
+from hpcgen.analyses.budget import too_little
 from hpcgen.analyses.session import Session
-from hpcgen.errors import UsageError
 from hpcgen.kernels.device import Device
 from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.computation import Computation
-from hpcgen.units import MIB, format_size
 
 _WORK_SHARE = 0.85  # the rest is slack, for what the allocator holds on to
 
@@ -30,10 +29,7 @@ def within_memory(
     if own > device.memory:
         raise devices.too_small(device, own)
     if not threads_that_fit():
-        raise UsageError(
-            f"{format_size(memory)} of memory per rank is too little for this input. "
-            f"Give --memory {int(host / _WORK_SHARE) // MIB + 1}M or more."
-        )
+        raise too_little(memory, host / _WORK_SHARE)
     return job, min(wanted, threads_that_fit())
 
 

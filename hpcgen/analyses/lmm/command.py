@@ -1,6 +1,7 @@
 """hpcgen lmm: variance components, and a mixed model's test of each variant."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -13,7 +14,7 @@ from hpcgen.analyses.lmm.root import SUFFIXES, Root
 from hpcgen.analyses.lmm.scan import Stage
 from hpcgen.analyses.mixed_model import Model
 from hpcgen.analyses.options import Association, Launch, RunOptions, StudyInput
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import Forecast, Session
 from hpcgen.analyses.study import Study, input_files, load_study
 from hpcgen.errors import UsageError
 from hpcgen.runtime.comm import Rooted
@@ -32,7 +33,7 @@ class _Run(NamedTuple):
 
 def lmm(
     launch: Launch, given: StudyInput, request: Association, options: RunOptions
-) -> dict[str, str] | None:
+) -> Forecast | None:
     """Fit, scan and write the results. A dry run instead returns its forecast, on the root."""
     comm, session = launch.comm, Session(launch, options)
     given, request = _settled(given, request, options)
@@ -73,7 +74,7 @@ def _run_stage(run: _Run, stage: Stage) -> None:
     session, study, request, root, computer, parts, n_threads = run
     comm, model = session.comm, Model(session, parts, study, stage.number)
     store, n_matrices = stage.store(parts), root.share(lambda own: len(own.names))
-    is_exact = n_matrices == 1 and request.df == 1
+    is_exact = scan.is_exact(request, n_matrices)
     use = None if not stage.n_tasks else "exact" if is_exact else "whitened"
     comm.on_root(lambda: store.survey(verify=True))
     is_scanned = comm.broadcast(len(store.homes) == stage.n_tasks)
@@ -88,12 +89,8 @@ def _run_stage(run: _Run, stage: Stage) -> None:
         comm.on_root(lambda: computer.store(parts, stage).remove())
     root.do(Root.note, stage, model)
     if not is_scanned:
-        test = (
-            scan.exact(model.exact(), request)
-            if is_exact
-            else scan.fixed(model.whitened(), request)
-        )
-        scan.run(session, study, stage, store, test, n_threads)
+        test = model.exact().scan if is_exact else partial(model.whitened().scan, df=request.df)
+        scan.run(session, study, stage, store, partial(test, test=str(request.test)), n_threads)
     comm.on_root(model.forget)
 
 

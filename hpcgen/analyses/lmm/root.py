@@ -13,14 +13,14 @@ from hpcgen.analyses.lmm import scan
 from hpcgen.analyses.lmm.scan import Stage
 from hpcgen.analyses.mixed_model import Given, Model, Variances
 from hpcgen.analyses.options import Association
-from hpcgen.analyses.session import LEAST_DISK, Session
+from hpcgen.analyses.session import LEAST_DISK, Forecast, Session
 from hpcgen.analyses.study import Catalogue, Study
 from hpcgen.errors import InputError
 from hpcgen.io import plots, tsv
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.lmm.least_squares import Tests
-from hpcgen.runtime.parts import Parts, has_plan, lacking
-from hpcgen.units import counted, format_duration, format_size
+from hpcgen.runtime.parts import Parts, lacking
+from hpcgen.units import counted, format_size
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Root:
             log.info("The %s test of %s; the variances are %s.", request.test, tests, how)
         devices.announce(crews, wanted_threads, memory)
 
-    def forecast(self, study: Study, crews: list[devices.Crew], memory: int) -> dict[str, str]:
+    def forecast(self, study: Study, crews: list[devices.Crew], memory: int) -> Forecast:
         n, (shared, each) = study.n_samples, scan.memory_needs(study)
         used = max(fit_bytes(n, len(self.names)), shared + crews[0].n_threads * each)
         flops = n * (n + 2000.0) * self._n_tests * (1 + self._is_exact) * self._request.df
@@ -89,23 +89,15 @@ class Root:
         )
         seconds = flops / 4e10 / sum(crew.n_threads for crew in crews)
         seconds += self.n_stages * mixed_model.fit_seconds(n, len(self.names))
-        return {
-            "Tests": f"{self._n_tests:,}, after {counted(self.n_stages, 'fit')}",
-            "Memory": f"about {format_size(used)} on rank 0, of {format_size(memory)} allowed",
-            "Time": f"roughly {format_duration(seconds)}, launched like this",
-            "Output": f"{counted(self._n_tests, 'row')}, about {format_size(self._output_bytes)}",
-        }
+        tests = f"{self._n_tests:,}, after {counted(self.n_stages, 'fit')}"
+        output = f"{counted(self._n_tests, 'row')}, about {format_size(self._output_bytes)}"
+        return self._session.forecast(tests, used, memory, seconds, output)
 
     def open_parts(self) -> Parts:
-        session, folder = self._session, self._session.path(".parts")
-        if session.options.restart or not has_plan(folder):  # a resumed run has passed this
-            stored = (
-                8
-                * len(self._catalogue.samples) ** 2
-                * (1 + len(self.names) * (not self.given.sources))
-            )
-            session.require_space(LEAST_DISK + 2 * self._output_bytes + stored)
-            session.start_log_afresh()
+        session, n_stored = self._session, 1 + len(self.names) * (not self.given.sources)
+        needed = (
+            LEAST_DISK + 2 * self._output_bytes + 8 * len(self._catalogue.samples) ** 2 * n_stored
+        )
         identity = {
             "the command": "lmm",
             **self._catalogue.fingerprints(),
@@ -113,9 +105,8 @@ class Root:
             "--kinds": self.names,
             **{f"--{name.replace('_', '-')}": own for name, own in asdict(self._request).items()},
         }
-        return Parts.open(
-            folder, identity, {"variants": scan.TASK_VARIANTS}, session.options.restart
-        )
+        layout = {"variants": scan.TASK_VARIANTS}
+        return session.open_parts(identity, layout, lambda: session.require_space(needed))
 
     def note(self, stage: Stage, model: Model) -> None:
         self.given.matrices.clear()
@@ -151,7 +142,7 @@ class Root:
 
     @property
     def _is_exact(self) -> bool:
-        return len(self.names) == 1 and self._request.df == 1
+        return scan.is_exact(self._request, len(self.names))
 
     @property
     def _output_bytes(self) -> float:

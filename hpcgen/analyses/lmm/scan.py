@@ -2,21 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from hpcgen.analyses.budget import too_little
 from hpcgen.analyses.options import Association
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Study
-from hpcgen.errors import UsageError
-from hpcgen.methods.lmm.exact import N_NODES, ExactScan
-from hpcgen.methods.lmm.fixed import Whitened
+from hpcgen.methods.lmm.exact import N_NODES
 from hpcgen.methods.lmm.least_squares import Tests
 from hpcgen.runtime.arrays import Arrays, ArrayStore
 from hpcgen.runtime.computation import Computation
 from hpcgen.runtime.parts import Parts
-from hpcgen.units import MIB, format_size
+from hpcgen.units import MIB
 
 TASK_VARIANTS = 512
 
@@ -42,12 +40,9 @@ class Stage:
         return ArrayStore(parts, f"scan{self.number}")
 
 
-def exact(model: ExactScan, request: Association) -> Test:
-    return partial(model.scan, test=request.test or "wald")
-
-
-def fixed(model: Whitened, request: Association) -> Test:
-    return partial(model.scan, test=request.test or "wald", df=request.df)
+def is_exact(request: Association, n_matrices: int) -> bool:
+    """Whether the variances are fitted again with each variant."""
+    return n_matrices == 1 and request.df == 1
 
 
 def memory_needs(study: Study) -> tuple[int, int]:
@@ -62,10 +57,7 @@ def threads_that_fit(
 ) -> int:
     shared, each = memory_needs(study)
     if not request.no_scan and memory < held + shared + each:
-        raise UsageError(
-            f"{format_size(memory)} of memory per rank is too little for this input. "
-            f"Give --memory {(held + shared + each) // MIB + 1}M or more."
-        )
+        raise too_little(memory, held + shared + each)
     return n_cores if request.no_scan else min(n_cores, (memory - held - shared) // each)
 
 

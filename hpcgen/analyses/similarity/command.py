@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen.analyses import devices
 from hpcgen.analyses.options import DEFAULT_TOP, Comparison, Launch, RunOptions, StudyInput
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.session import Forecast, Session
 from hpcgen.analyses.similarity import ring_budget
 from hpcgen.analyses.similarity.input import Vectors, load_vectors
 from hpcgen.analyses.similarity.root import SUFFIXES, Root
@@ -33,7 +33,7 @@ _MULTIPLIERS, _PARAMETER = {"ccc": 9 / 2, "duo": 4.0}, 2 / 3
 
 def similarity(
     launch: Launch, given: StudyInput, request: Comparison, options: RunOptions
-) -> dict[str, str] | None:
+) -> Forecast | None:
     """Search and write the results. A dry run instead returns its forecast, on the root."""
     comm, session, source = launch.comm, Session(launch, options), given.genotypes
     _check(request, source.format, comm.size)
@@ -62,7 +62,7 @@ def similarity(
         job, share = fit(whole)
         crews = comm.gather(devices.Crew(device.name, device.model, share.n_threads))
         root = catalogue.derive(lambda own: Root(session, own, request, whole, crews))
-        root.do(Root.describe, share, n_cores, memory)
+        root.do(Root.describe, share, device.n_threads(n_cores), memory)
         if options.dry_run:
             speeds = comm.gather(comm.everywhere(partial(_speed, job, share.n_threads)))
             return root.do(Root.forecast, share, speeds, memory)

@@ -3,15 +3,15 @@
 import bisect
 from dataclasses import dataclass, replace
 
+from hpcgen.analyses.budget import too_little
 from hpcgen.analyses.devices import too_small
 from hpcgen.analyses.options import Comparison
-from hpcgen.errors import UsageError
 from hpcgen.kernels.device import Device
 from hpcgen.methods.similarity.search import TupleSearch
 from hpcgen.runtime import ring
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.grid import Grid
-from hpcgen.units import MIB, format_size
+from hpcgen.units import MIB
 
 _RECORDS_SHARE, _WORK_SHARE = 0.12, 0.78  # the rest is slack, for what the allocator holds on to
 _LEAST_RECORDS_PER_THREAD = MIB
@@ -91,8 +91,6 @@ class _Needs:
             raise too_small(self.device, own)
         if not self.fit(1, 1):
             least = max(host / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
-            raise UsageError(
-                f"{format_size(memory)} of memory per rank is too little for this input. "
-                f"Give --memory {int(memory - self.room + least) // MIB + 1}M or more, or more "
-                "ranks along the fields of --grid."
+            raise too_little(
+                memory, memory - self.room + least, ", or more ranks along the fields of --grid"
             )

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen.analyses import devices, histogram
 from hpcgen.analyses.options import Comparison
-from hpcgen.analyses.session import LEAST_DISK, Session
+from hpcgen.analyses.session import LEAST_DISK, Forecast, Session
 from hpcgen.analyses.similarity.input import Catalogue
 from hpcgen.analyses.similarity.ring_budget import Share
 from hpcgen.io import tsv
@@ -20,9 +20,9 @@ from hpcgen.methods.similarity.metrics import UNDEFINED
 from hpcgen.methods.similarity.sample import Sample
 from hpcgen.methods.similarity.search import TupleSearch
 from hpcgen.runtime import phases
-from hpcgen.runtime.parts import Parts, has_plan
+from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.search import Findings, Search
-from hpcgen.units import counted, format_duration, format_size
+from hpcgen.units import counted, format_size
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,7 @@ class Root:
         tests, kept = counted(self.job.n_tests, self._noun), " of ".join(rules) or "all"
         phase = "; phase {} of {}".format(*request.phase) if request.phase else ""
         log.info("%s of %s, keeping %s%s.", _TITLES[request.metric], tests, kept, phase)
-        crews = devices.describe([(crew.model, crew.n_threads) for crew in self.crews])
-        log.info("%s; up to %s per rank.", crews, format_size(memory))
+        devices.announce(self.crews, wanted_threads, memory)
         if len(self.crews) > 1:
             log.info("Ranks along vectors, fields and replicas: %d, %d and %d.", *grid)
         if grid.fields > 1 and request.metric == "ps":
@@ -64,36 +63,29 @@ class Root:
         n_used = min(grid.vectors, self.job.plan.n_blocks) * grid.fields * grid.replicas
         if n_idle := len(self.crews) - n_used:
             log.info("This grid leaves %s idle.", counted(n_idle, "rank"))
-        if share.n_threads < wanted_threads and self.crews[0].device == "cpu":
-            log.warning(
-                f"Memory allows {share.n_threads} of {wanted_threads} threads: raise --memory."
-            )
 
-    def forecast(self, share: Share, speeds: list[float], memory: int) -> dict[str, str]:
+    def forecast(self, share: Share, speeds: list[float], memory: int) -> Forecast:
         """speeds are each rank's tuples a second, on its part of the fields."""
-        if has_plan(folder := self.session.path(".parts")):
-            log.info("%s holds unfinished work. The forecast is for the whole search.", folder)
         sample, grid = self._sample(), share.grid
         n_rows = min(sample.n_rows, self.request.top or sample.n_rows)
         speed = min(speeds) * min(grid.vectors, self.job.plan.n_blocks) * grid.replicas
         seconds = self._n_tests / speed + n_rows * tsv.SECONDS_A_ROW
         records = min(share.record_bytes, 4 * n_rows * self.job.record_type.itemsize)
-        used = format_size(share.work_bytes + records + self.catalogue.nbytes)
+        used = share.work_bytes + records + self.catalogue.nbytes
         prunes = ", or less if triples can be skipped" * (self.request.way == 3 and self.job.prunes)
         about, size = (
             "about" if sample.is_telling else "under",
             format_size(n_rows * self._row_bytes()),
         )
-        return {
-            "Tests": f"{'about ' * (self._n_phases > 1)}{self._n_tests:,} in "
-            + counted(-(-self.job.n_tasks // self._n_phases), "task"),
-            "Memory": f"about {used} per rank, of {format_size(memory)} allowed",
-            "Time": f"about {format_duration(seconds)}, launched like this{prunes}",
-            "Output": f"{about} {counted(n_rows, 'row')}, {size}",
-        }
+        tasks = counted(-(-self.job.n_tasks // self._n_phases), "task")
+        tests = f"{'about ' * (self._n_phases > 1)}{self._n_tests:,} in {tasks}"
+        forecast = self.session.forecast(
+            tests, used, memory, seconds, f"{about} {counted(n_rows, 'row')}, {size}"
+        )
+        return forecast | {"Time": forecast["Time"] + prunes}
 
     def open_parts(self) -> Parts:
-        session, folder, request = self.session, self.session.path(".parts"), self.request
+        request = self.request
         identity = {
             "the command": "similarity",
             **self.catalogue.fingerprints(),
@@ -101,15 +93,8 @@ class Root:
             "--threshold": list(request.threshold),
             phases.OPTION: request.phase and list(request.phase),
         }
-        if session.options.restart or not has_plan(folder):  # a resumed run has passed this
-            with session.timing("compute"):
-                self._require_space()
-            session.start_log_afresh()
-        if session.path(".tsv").exists():
-            log.info("%s is from an earlier run, until this one ends.", session.path(".tsv"))
-        return Parts.open(
-            folder, identity, {"n_blocks": self.job.plan.n_blocks}, session.options.restart
-        )
+        layout = {"n_blocks": self.job.plan.n_blocks}
+        return self.session.open_parts(identity, layout, self._require_space)
 
     def publish(self, search: Search, share: Share, waiting: list[float]) -> None:
         findings, request, session = search.findings(), self.request, self.session

@@ -3,8 +3,8 @@
 import contextlib
 import logging
 import math
-import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from hpcgen import storage
 from hpcgen.analyses import devices
 from hpcgen.analyses.options import ExampleInput, Launch, Learning, RunOptions
-from hpcgen.analyses.session import LEAST_DISK, Session
+from hpcgen.analyses.session import LEAST_DISK, Forecast, Session, with_scratch
 from hpcgen.analyses.smurf import engine, settling, tuning
 from hpcgen.analyses.smurf.data import Data, load
 from hpcgen.analyses.smurf.engine import Budget, Engine
@@ -27,8 +27,8 @@ from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.forests import Forest
 from hpcgen.methods.smurf.search import BATCH, Search
 from hpcgen.runtime.comm import Rooted
-from hpcgen.runtime.parts import Parts, has_plan
-from hpcgen.units import counted, format_duration, format_size
+from hpcgen.runtime.parts import Parts
+from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class _Outcome:
 
 def smurf(
     launch: Launch, given: ExampleInput, request: Learning, options: RunOptions
-) -> dict[str, str] | None:
+) -> Forecast | None:
     """A dry run returns its forecast, on the root."""
     comm, session, mode = launch.comm, Session(launch, options), request.mode
     if options.device == "cuda":
@@ -81,7 +81,8 @@ def smurf(
         worker = Engine(session, sheet, labels, budget, root.share(_Root.open_parts))
         if comm.size > 1 and labels is not None and mode in ("cv", "predict"):
             # The metrics need this slow import. Now, the other ranks can make up for it.
-            threading.Thread(target=import_module, args=["sklearn.metrics"]).start()
+            importer = session.cleanup.enter_context(ThreadPoolExecutor(1))
+            importer.submit(import_module, "sklearn.metrics")
         with session.timing("compute"):
             if model:
                 scoring = worker.score("scores", lambda _: Forest(model.trees()), [(0,)])
@@ -147,7 +148,7 @@ class _Root:
             log.info(" ".join(f"--{name} {own}" for name, own in self._settings.items()))
         devices.announce(crews, n_cores, memory)
 
-    def forecast(self, crews: list[devices.Crew], budget: Budget) -> dict[str, str]:
+    def forecast(self, crews: list[devices.Crew], budget: Budget) -> Forecast:
         sheet, labels, (n_ensembles, n_passes) = self.data.sheet, self.data.labels, self._work()
         n_trees, each, forest = n_ensembles * self._typical.n_trees, 0.0, None
         if self.model:
@@ -159,19 +160,13 @@ class _Root:
         seconds = n_trees * each + n_visits * engine.time_scoring(sheet, forest)
         output, scratch = self._disk_bytes()
         seconds /= sum(own.n_threads for own in crews)
-        used, allowed = format_size(budget.used(sheet)), format_size(budget.memory)
-        return {
-            "Tests": f"{n_passes * sheet.n_rows:,} scores, from about {n_trees:,} new trees",
-            "Memory": f"about {used} per rank, of {allowed} allowed",
-            "Time": f"about {format_duration(seconds)}, launched like this",
-            "Output": f"about {format_size(output)}, and {format_size(scratch)} more until the end",
-        }
+        tests = f"{n_passes * sheet.n_rows:,} scores, from about {n_trees:,} new trees"
+        return self.session.forecast(
+            tests, budget.used(sheet), budget.memory, seconds, with_scratch(output, scratch)
+        )
 
     def open_parts(self) -> Parts:
-        session, folder, request = self.session, self.session.path(".parts"), self.request
-        if session.options.restart or not has_plan(folder):
-            session.require_space(LEAST_DISK + sum(self._disk_bytes()))
-            session.start_log_afresh()
+        session, request, needed = self.session, self.request, LEAST_DISK + sum(self._disk_bytes())
         identity = {"the command": f"smurf {request.mode}", **self.data.fingerprints()}
         if self.model:
             identity["the model"] = [zlib.crc32(own.data) for own in self.model.trees()]
@@ -183,7 +178,7 @@ class _Root:
                 "--search": request.search == "grid",
                 "--optimizer": request.optimizer == "gpyopt",
             }
-        return Parts.open(folder, identity, {}, session.options.restart)
+        return session.open_parts(identity, {}, lambda: session.require_space(needed))
 
     def publish(self, outcome: _Outcome, crews: list[devices.Crew], parts: Parts) -> None:
         session, sheet, growth = self.session, self.data.sheet, outcome.growth

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from hpcgen.analyses.budget import too_little
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.smurf.data import Sheet
 from hpcgen.analyses.smurf.growing import Ensemble, Grower, Growth, Larder
@@ -21,7 +22,7 @@ from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.computation import Computation
 from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.pool import Supply
-from hpcgen.units import MIB, format_size
+from hpcgen.units import format_size
 
 NODE_BYTES = 13  # as stored
 _BUSY_NODE_BYTES = 90  # while a forest is made ready for scoring
@@ -58,10 +59,7 @@ class Budget:
         growing = _BUSY_VALUE_BYTES * (width + 2) * max(map(sum, parts))
         needed = max(growing, 2 * slab + _BUSY_NODE_BYTES * scored_nodes)
         if needed > memory * _THREADS:
-            raise UsageError(
-                f"{format_size(memory)} of memory per rank is too little for these forests. "
-                f"Give --memory {int(needed / _THREADS) // MIB + 1}M or more."
-            )
+            raise too_little(memory, needed / _THREADS)
         return cls(memory, min(n_cores, int(memory * _THREADS) // needed), needed)
 
     def share(self, fraction: float) -> int:
