@@ -14,7 +14,8 @@ set -euo pipefail
 cd "${PBS_O_WORKDIR:-.}"
 
 # ARGS is split into words as a shell would, with its quotes.
-mapfile -d "" arguments < <(xargs printf "%s\0" <<<"${ARGS:?give the command as ARGS}")
+xargs true <<<"${ARGS:?give the command as ARGS}"
+mapfile -d "" arguments < <(xargs printf "%s\0" <<<"$ARGS")
 phases=${PHASES:?give their number as PHASES} previous=
 for word in "${arguments[@]}"; do
     if [[ $previous == --out || $word == --out=* ]]; then out=${word#--out=}; fi
@@ -27,7 +28,7 @@ if [[ -z ${HPCGEN_STEP:-} ]]; then
     HPCGEN_STEP=gather exec qsub -V -l select=1:ncpus=1 -W "depend=afterok:$array" "$0"
 elif [[ $HPCGEN_STEP == gather ]]; then
     mapfile -t numbers < <(seq "$phases")
-    exec hpcgen gather "${numbers[@]/#/"$out.phase"}" --out "$out"
+    exec hpcgen gather "${numbers[@]/#/"$out.of$phases.phase"}" --out "$out"
 fi
 
 # PBS_NODEFILE has a line for each rank. Unbound, a rank's threads share the job's cores; to bind
@@ -37,4 +38,4 @@ launcher+=(-n "$(wc -l <"$PBS_NODEFILE")")
 # Keep the time limit a little below the wall time.
 export HPCGEN_THREADS=${OMP_NUM_THREADS:-} HPCGEN_TIME_LIMIT=${HPCGEN_TIME_LIMIT:-11:45:00}
 exec "${launcher[@]}" hpcgen "${arguments[@]}" \
-    --phase "$PBS_ARRAY_INDEX/$phases" --out "$out.phase$PBS_ARRAY_INDEX"
+    --phase "$PBS_ARRAY_INDEX/$phases" --out "$out.of$phases.phase$PBS_ARRAY_INDEX"

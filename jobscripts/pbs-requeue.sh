@@ -14,7 +14,8 @@ set -euo pipefail
 cd "$PBS_O_WORKDIR"
 
 # ARGS is split into words as a shell would, with its quotes.
-mapfile -d "" arguments < <(xargs printf "%s\0" <<<"${ARGS:?give the command as ARGS}")
+xargs true <<<"${ARGS:?give the command as ARGS}"
+mapfile -d "" arguments < <(xargs printf "%s\0" <<<"$ARGS")
 # PBS_NODEFILE has a line for each rank. Unbound, a rank's threads share the job's cores; to bind
 # them, use "mpiexec --map-by slot:PE=16" for Open MPI, or "mpiexec --bind-to core:16" for MPICH.
 read -ra launcher <<<"${HPCGEN_LAUNCHER:-mpiexec --bind-to none}"

@@ -3,7 +3,7 @@
 #
 #     ARGS="epistasis --bfile study --out results/pairs" qsub -V jobscripts/pbs.sh
 #
-# Exit status 75 means that the time ran out: submit the same line again to resume.
+# Exit status 75 means that the time ran out: submit it again, without any --restart, to resume.
 #PBS -N hpcgen
 #PBS -l select=2:ncpus=32:mpiprocs=2:ompthreads=16
 #PBS -l walltime=12:00:00
@@ -12,7 +12,8 @@ set -euo pipefail
 cd "$PBS_O_WORKDIR"
 
 # ARGS is split into words as a shell would, with its quotes.
-mapfile -d "" arguments < <(xargs printf "%s\0" <<<"${ARGS:?give the command as ARGS}")
+xargs true <<<"${ARGS:?give the command as ARGS}"
+mapfile -d "" arguments < <(xargs printf "%s\0" <<<"$ARGS")
 # PBS_NODEFILE has a line for each rank. Unbound, a rank's threads share the job's cores; to bind
 # them, use "mpiexec --map-by slot:PE=16" for Open MPI, or "mpiexec --bind-to core:16" for MPICH.
 read -ra launcher <<<"${HPCGEN_LAUNCHER:-mpiexec --bind-to none}"

@@ -26,13 +26,22 @@ done
 
 # The first task submits the gather, which starts once all have succeeded.
 if ((SLURM_ARRAY_TASK_ID == SLURM_ARRAY_TASK_MIN && ${SLURM_RESTART_COUNT:-0} == 0)); then
-    printf '#!/usr/bin/env bash\nexec hpcgen gather %q.phase{1..%d} --out %q\n' "$out" "$phases" "$out" |
-        sbatch --job-name=hpcgen-gather --time=2:00:00 --partition="$SLURM_JOB_PARTITION" \
+    gather=$(printf 'hpcgen gather %q{1..%d} --out %q' "$out.of$phases.phase" "$phases" "$out")
+    printf '#!/usr/bin/env bash\n%s\n' "$gather" |
+        sbatch --job-name=hpcgen-gather --time=2:00:00 --mem=4G --partition="$SLURM_JOB_PARTITION" \
             ${SLURM_JOB_ACCOUNT:+--account="$SLURM_JOB_ACCOUNT"} \
-            --dependency="afterok:$SLURM_ARRAY_JOB_ID" --kill-on-invalid-dep=yes
+            --dependency="afterok:$SLURM_ARRAY_JOB_ID" --kill-on-invalid-dep=yes ||
+        echo "The gather was not submitted. At the end, run: $gather" >&2
 fi
+
+# SLURM may requeue a job, and only its first attempt may discard earlier work.
+arguments=()
+for word; do
+    [[ $word == --restart && ${SLURM_RESTART_COUNT:-0} != 0 ]] || arguments+=("$word")
+done
 
 # "srun --mpi=pmi2" for MPICH, "srun --mpi=pmix" for Open MPI.
 read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
-exec "${launcher[@]}" hpcgen "$@" --phase "$phase/$phases" --out "$out.phase$phase"
+exec "${launcher[@]}" hpcgen "${arguments[@]}" --phase "$phase/$phases" \
+    --out "$out.of$phases.phase$phase"

@@ -4,11 +4,13 @@
 #
 #     sbatch jobscripts/slurm-requeue.sh epistasis --bfile study --order 3 --out results/triples
 #
-# MARGIN is the seconds to leave for saving and for writing the result. scancel ends it for good.
+# MARGIN is the seconds to leave (600) for the longest step that cannot stop part-way, such as
+# writing the result. If that runs out of time, submit again. scancel ends the job for good.
 #SBATCH --job-name=hpcgen
 #SBATCH --ntasks=4
 #SBATCH --cpus-per-task=16
 #SBATCH --time=12:00:00
+#SBATCH --signal=USR1@300
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
@@ -19,7 +21,7 @@ for word; do
     [[ $word == --restart && ${SLURM_RESTART_COUNT:-0} != 0 ]] || arguments+=("$word")
 done
 
-end=$(SLURM_TIME_FORMAT=%s squeue --noheader --job "$SLURM_JOB_ID" --format %e)
+end=$(SLURM_TIME_FORMAT=%s squeue --noheader --job "$SLURM_JOB_ID" --format %e || true)
 if [[ $end =~ ^[0-9]+$ ]]; then
     left=$((end - $(date +%s) - ${MARGIN:-600}))
     export HPCGEN_TIME_LIMIT=$((left > 0 ? left : 0))s

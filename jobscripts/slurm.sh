@@ -4,7 +4,7 @@
 #     sbatch jobscripts/slurm.sh epistasis --bfile study --out results/pairs
 #
 # Options of sbatch override those below. Exit status 75 means that the time ran out: submit the
-# same line again to resume.
+# same line again, without any --restart, to resume.
 #SBATCH --job-name=hpcgen
 #SBATCH --ntasks=4
 #SBATCH --cpus-per-task=16
@@ -13,9 +13,15 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
+# SLURM may requeue a job, and only its first attempt may discard earlier work.
+arguments=()
+for word; do
+    [[ $word == --restart && ${SLURM_RESTART_COUNT:-0} != 0 ]] || arguments+=("$word")
+done
+
 # The launcher must suit the MPI library that mpi4py loads: "srun --mpi=pmi2" for MPICH,
 # "srun --mpi=pmix" for Open MPI.
 read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
 # srun binds each rank to so many cores, and does not take their number from sbatch.
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
-exec "${launcher[@]}" hpcgen "$@"
+exec "${launcher[@]}" hpcgen "${arguments[@]}"

@@ -28,7 +28,7 @@ from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.segments import Segment
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
-from perf.harness import WORK, hpcgen, on_one_core, simulated, summary
+from perf.harness import CORES, WORK, hpcgen, on_one_core, seconds, simulated, summary
 
 N_VARIANTS, N_SAMPLES, P_MAX = 1_245_184, 16_208, 1e-8  # Wienbrandt et al.'s largest study
 N_VECTORS, N_FIELDS = 28_000_000, 44_100  # CoMet's
@@ -39,6 +39,8 @@ class Costs:
     """In seconds."""
 
     request: float  # rank 0's, to answer one
+    checkpoint: float  # to write a small segment
+    removal: float  # of a file
     file: float  # to open and check a segment
     merged_file: float  # to take one into a merge
     record: float  # to merge
@@ -79,22 +81,28 @@ def _serve_requests(n_tasks: int = 1000) -> None:
 
 
 def _files() -> tuple[float, ...]:
-    def merging(n_files: int, n_records: int) -> tuple[float, float]:
+    def handling(n_records: int, n_files: int = 32) -> list[float]:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             parts, own = (
                 Parts.open(Path(folder), {}, {}, False),
                 np.zeros(n_records, record_type(2)),
             )
-            for rank in range(n_files):
-                own["score"], own["index"] = np.sort(np.random.random(n_records))[::-1], rank
-                Segment.write(
-                    parts.folder, rank, parts.digest, [own], [range(rank, rank + 1)], Counter(), 0
-                )
-            take = partial(Census.take, Communicator(), parts, False)
-            merge = partial(records.Spool(parts.folder, 2**20, None).joined, take().runs, bool)
-            return _timed(take), _timed(merge)
 
-    (census, small), large = merging(32, 2), merging(32, 30_000)[1]
+            def write() -> None:
+                for rank in range(n_files):
+                    own["score"], own["index"] = np.sort(np.random.random(n_records))[::-1], rank
+                    tasks = [range(rank, rank + 1)]
+                    Segment.write(parts.folder, rank, parts.digest, [own], tasks, Counter(), 0)
+
+            take, spool = (
+                partial(Census.take, Communicator(), parts, False),
+                records.Spool(parts.folder, 2**20, None),
+            )
+            times = [_timed(write), _timed(take), _timed(partial(spool.joined, take().runs, bool))]
+            times.insert(1, _timed(parts.remove))
+            return [total / n_files for total in times]
+
+    each_file, each_record = handling(2), handling(30_000)[-1] / 30_000
     halves = [Census(tasks=[range(9 * i + k, 9 * i + k + 1) for i in range(10**5)]) for k in (0, 1)]
     on_one_core(
         hpcgen(
@@ -102,13 +110,7 @@ def _files() -> tuple[float, ...]:
         )
     )
     row = summary("rows")["seconds"]["write"] / summary("rows")["n_results"]
-    return (
-        census / 32,
-        small / 32,
-        large / 960_000,
-        row,
-        _timed(partial(Census.joined, *halves)) / 2e5,
-    )
+    return *each_file, each_record, row, _timed(partial(Census.joined, *halves)) / 2e5
 
 
 def _epistasis() -> tuple[float, ...]:
@@ -149,8 +151,9 @@ def _similarity() -> tuple[float, float]:
 
 
 def _alone(*command: object) -> float:
-    """A run on as many names, with few samples, and a phase that has no task."""
-    return on_one_core(hpcgen(*command, "--phase", f"2/{2**31 - 1}", "--restart", "--out", "alone"))
+    """A run of two ranks on as many names, with few samples, and a phase that has no task."""
+    options = "--phase", f"2/{2**31 - 1}", "--threads", 1, "--restart", "--out", "alone"
+    return min(seconds((hpcgen(*command, *options, ranks=2), CORES[:2])) for _ in range(2))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """A PROJECTION of two large runs to 10,000 ranks of one core: python -m perf.projection
 
 The real plans, dispatcher and grid are driven by the costs that perf.costs measures here. The
-network and the file system are assumed, not measured: see the constants.
+network and the file system are assumed, not measured: see the constants. Starting MPI and Python is
+taken to be as quick as on two ranks here, which on a real cluster it will not be.
 """
 
 import heapq
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +19,16 @@ from hpcgen.runtime import pool
 from hpcgen.runtime.dispatch import Dispatcher
 from hpcgen.runtime.grid import Grid
 from hpcgen.runtime.records import MAX_FAN_IN
+from hpcgen.units import format_size
 from perf.costs import N_FIELDS, N_SAMPLES, N_VARIANTS, N_VECTORS, P_MAX, Costs
 from perf.harness import processor_name
 
 RANKS = 64, 512, 4096, 10_000
 SPREAD = 0.03  # ranks are up to so much faster or slower than this machine
 LATENCY = 0.003  # of a request and its answer, which is mostly the two ranks' naps
-N_COLLECTIVES, ROUND = 40, 0.001  # in a run; each takes a round for each doubling of the ranks
+N_COLLECTIVES, ROUND = 55, 0.002  # in a run; each takes a round for each doubling of the ranks
 BYTES_A_SECOND = 1e9  # between neighbours on the ring. The file system keeps up with all ranks
+RING_MEMORY = 0.75 * 2 * 2**30  # for blocks, of a --memory of 2G
 RING_ROWS = 10**7  # that pass the threshold
 
 
@@ -34,6 +38,7 @@ class Outcome(NamedTuple):
     tasks: float  # seconds until the last has ended
     rest: float  # of everything else
     messages: float  # for each rank
+    files: int
     bytes_read: float
     bytes_sent: float
 
@@ -65,41 +70,64 @@ def pool_schedule(plan: PairPlan, paces: np.ndarray, costs: Costs) -> tuple[floa
     return max(ends.max(), root_is_free), n_requests, n_packed
 
 
-def ring_schedule(
-    plan: Plan, paces: np.ndarray, task: float, sending: float
-) -> tuple[float, int, int]:
-    """Seconds, and the busiest rank's steps and blocks read. A ring has its slowest rank's pace."""
-    tasks = range(plan.n_tasks)
-    grid, busiest = Grid.choose(len(paces), 1, plan.n_blocks, tasks), (0.0, 0, 0)
+def ring_schedule(plan: Plan, paces: np.ndarray, task: float, block: int) -> tuple[float, int, int]:
+    """Seconds, and the most steps and blocks read of any rank. The slowest sets a ring's pace."""
+    tasks, most_rows = range(plan.n_tasks), int(RING_MEMORY / block - 6) // 2  # as ring.blocks_held
+    grid, each = Grid.choose(len(paces), 1, plan.n_blocks, tasks), []
     for rank, pace in enumerate(paces):
-        legs = list(grid.legs(rank, plan.n_blocks, plan.n_blocks, tasks, [tasks]))
-        seconds = sum(len(leg.steps) * max(pace * task * len(leg.rows), sending) for leg in legs)
-        sizes = sum(len(leg.steps) for leg in legs), sum(2 * len(leg.rows) for leg in legs)
-        busiest = max(busiest, (seconds, *sizes))
-    return busiest
+        legs = list(grid.legs(rank, plan.n_blocks, most_rows, tasks, [tasks]))
+        steps = (
+            len(leg.steps) * max(pace * task * len(leg.rows), block / BYTES_A_SECOND)
+            for leg in legs
+        )
+        reads = (2 * len(leg.rows) + len(leg.steps) * (not leg.receives) for leg in legs)
+        each.append((sum(steps), sum(len(leg.steps) for leg in legs), sum(reads)))
+    return tuple(map(max, zip(*each, strict=True)))
+
+
+def saving(seconds: float, costs: Costs) -> float:
+    """What a rank's checkpoints add. They come at 2, 6 and 14 s, then every 20, and at the end."""
+    return (1 + sum(seconds > own for own in (2, 6, 14)) + seconds // 20) * costs.checkpoint
+
+
+def n_files(n_rows: float) -> int:
+    """That a rank leaves, having merged its small ones."""
+    return 1 + int(math.log2(1 + n_rows / 2**16))
 
 
 def gathering(n_ranks: int, n_rows: float, n_spans: int, costs: Costs) -> float:
     """The census, the merges that ranks share, the root's own, and the run's collectives."""
-    depth, n_runs = math.log2(n_ranks), n_ranks
-    seconds = costs.file + depth * (2 * n_spans * costs.span + N_COLLECTIVES * ROUND)
+    depth, n_runs = math.log2(n_ranks), n_ranks * n_files(n_rows / n_ranks)
+    seconds = (
+        costs.file
+        + n_runs * costs.removal
+        + depth * (2 * n_spans * costs.span + N_COLLECTIVES * ROUND)
+    )
     while n_runs > 1:
         n_runs = math.ceil(n_runs / MAX_FAN_IN)
         seconds += MAX_FAN_IN * costs.merged_file + n_rows / n_runs * costs.record
     return seconds + n_rows * costs.row
 
 
-def epistasis(paces: np.ndarray, costs: Costs) -> Outcome:
+def epistasis(paces: np.ndarray, costs: Costs, p_max: float = P_MAX) -> Outcome:
     plan, n_ranks = Scope.whole(2, N_VARIANTS).plan(LARGEST_BLOCK), len(paces)
     seconds, n_requests, n_packed = pool_schedule(plan, paces, costs)
+    seconds += saving(seconds, costs)
     size, n_tests = N_VARIANTS * N_SAMPLES / 4, plan.scope.n_tests
     rest = costs.pair_root + size * costs.byte / n_ranks
-    rest += gathering(n_ranks, n_tests * P_MAX, n_requests // round(math.log2(n_ranks)), costs)
+    rest += gathering(n_ranks, n_tests * p_max, n_requests // round(math.log2(n_ranks)), costs)
     read = (size + n_packed * LARGEST_BLOCK * N_SAMPLES / 4) / n_ranks
     one_core = n_tests / LARGEST_BLOCK**2 * costs.pair_task
     messages = 2 * (n_requests / n_ranks + seconds / pool.report_interval(n_ranks))
     return Outcome(
-        one_core, costs.pair_root + size * costs.byte, seconds, rest, messages, read, 200 * messages
+        one_core,
+        costs.pair_root + size * costs.byte,
+        seconds,
+        rest,
+        messages,
+        n_files(n_tests * p_max / n_ranks),
+        read,
+        200 * messages,
     )
 
 
@@ -107,9 +135,8 @@ def similarity(paces: np.ndarray, costs: Costs) -> Outcome:
     vector_bytes = Packing(np.dtype(np.uint32), N_FIELDS, n_planes=2).vector_bytes
     plan, size = Plan.for_shape(2, N_VECTORS, vector_bytes), N_VECTORS * N_FIELDS / 4
     one_core, block = plan.n_tests * costs.ring_test, plan.width * vector_bytes
-    seconds, n_steps, n_read = ring_schedule(
-        plan, paces, one_core / plan.n_tasks, block / BYTES_A_SECOND
-    )
+    seconds, n_steps, n_read = ring_schedule(plan, paces, one_core / plan.n_tasks, block)
+    seconds += saving(seconds, costs)
     rest = (
         costs.ring_root
         + size * costs.byte / len(paces)
@@ -117,7 +144,14 @@ def similarity(paces: np.ndarray, costs: Costs) -> Outcome:
     )
     read = size / len(paces) + n_read * size / plan.n_blocks
     return Outcome(
-        one_core, costs.ring_root + size * costs.byte, seconds, rest, n_steps, read, n_steps * block
+        one_core,
+        costs.ring_root + size * costs.byte,
+        seconds,
+        rest,
+        n_steps,
+        n_files(RING_ROWS / len(paces)),
+        read,
+        n_steps * block,
     )
 
 
@@ -126,9 +160,14 @@ def main() -> None:
     print(f"Measured on {processor_name()}, in seconds:")
     print(", ".join(f"{name} {value:.3g}" for name, value in vars(costs).items()))
     print(
-        "\nProjected:\n| Run | Ranks | Seconds | Efficiency | Of tasks | Messages | Read | Sent |"
+        "\nProjected:\n| Run | Ranks | Seconds | Efficiency | Of tasks | Messages | Files | Read | Sent |"
     )
-    for run in (epistasis, similarity):
+    runs = {
+        "Epistasis, P ≤ 1e-8": epistasis,
+        "P ≤ 1e-4": partial(epistasis, p_max=1e-4),
+        "CCC": similarity,
+    }
+    for name, run in runs.items():
         for n_ranks in RANKS:
             own = run(1 + np.random.default_rng(0).uniform(-SPREAD, SPREAD, n_ranks), costs)
             total = own.tasks + own.rest
@@ -136,8 +175,8 @@ def main() -> None:
                 (own.one_core + own.alone) / n_ranks / total,
                 own.one_core / n_ranks / own.tasks,
             )
-            cells = [run.__name__, f"{n_ranks:,}", f"{total:,.0f}", *map("{:.0%}".format, shares)]
-            cells += [f"{own.messages:,.0f}", *(f"{n / 1e9:.2g} GB" for n in own[-2:])]
+            cells = [name, f"{n_ranks:,}", f"{total:,.0f}", *map("{:.0%}".format, shares)]
+            cells += [f"{own.messages:,.0f}", str(own.files), *(format_size(n) for n in own[-2:])]
             print("| " + " | ".join(cells) + " |")
 
 

@@ -2,7 +2,8 @@
 
 python -m perf.scaling epistasis strong --ranks 1,2,4,8 --scheduler slurm --submit="-p batch"
 
-Its records are the runs' own summaries, which perf.scaling_report reads.
+Its records are the runs' own summaries, which perf.scaling_report reads. Inputs are simulated
+and kernels compiled where this runs, so use a node like those that compute.
 """
 
 import argparse
@@ -14,14 +15,15 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from perf.harness import BIN, WORK, hpcgen
+from perf.harness import BIN, WORK, hpcgen, processor_name
 
 METHODS = "epistasis", "similarity", "kinship", "lmm", "smurf"
 JOBSCRIPTS = Path(__file__).parents[1] / "jobscripts"
 
 
-def case(method: str, work: float) -> tuple[str, str]:
+def case(method: str, each: float, times: int = 1) -> tuple[str, str]:
     """The options of `simulate`, and the command. A work of 1 takes a core some 10 to 20 s."""
+    work = each * times
     genotypes = "genotypes --variants {} --samples {}".format
     return {
         "epistasis": (genotypes(round(24_000 * work**0.5), 16_003), "epistasis --top 1000 --bfile"),
@@ -31,7 +33,10 @@ def case(method: str, work: float) -> tuple[str, str]:
         ),
         "kinship": (genotypes(round(100_000 * work), 4000), "kinship --bfile"),
         "lmm": (genotypes(round(100_000 * work), 1500), "lmm --bfile"),
-        "smurf": ("imbalanced --rows 200000", f"smurf cv --trees {max(1, round(4 * work))} --data"),
+        "smurf": (
+            "imbalanced --rows 200000",
+            f"smurf cv --trees {max(1, round(4 * each)) * times} --data",
+        ),
     }[method]
 
 
@@ -54,6 +59,7 @@ class Campaign:
         ) != about:
             sys.exit(f"{path} is of another campaign. Give the same options, or another --folder.")
         path.write_text(json.dumps(about))
+        (self.folder / "processor").write_text(processor_name().rpartition(",")[0])
         for ranks in self.ranks:
             if (self.folder / f"ranks{ranks}.json").exists():
                 print(f"{ranks} ranks: done")
@@ -64,7 +70,7 @@ class Campaign:
 
     def _start(self, ranks: int) -> None:
         """A run that was cut short starts again, since its time must be of the whole."""
-        design, command = case(self.method, self.work * (ranks if self.mode == "weak" else 1))
+        design, command = case(self.method, self.work, ranks if self.mode == "weak" else 1)
         options = "--threads", str(self.threads), "--restart", "--out", f"ranks{ranks}"
         words = [*command.split(), self._input(design), *options]
         if not (self.folder / "warm.json").exists():  # compiles the kernels
@@ -75,12 +81,23 @@ class Campaign:
             print(f"{ranks} ranks: done")
             return
         if self.scheduler == "slurm":
-            shape = "--parsable", f"--ntasks={ranks}", f"--cpus-per-task={self.threads}"
+            shape = (
+                "--parsable",
+                "--exclusive",
+                f"--ntasks={ranks}",
+                f"--cpus-per-task={self.threads}",
+            )
             job = self._run(
                 ["sbatch", *shape, *shlex.split(self.submit), JOBSCRIPTS / "slurm.sh", *words]
             )
         else:
-            shape = "-V", "-l", f"select={ranks}:ncpus={self.threads}:mpiprocs=1"
+            shape = (
+                "-V",
+                "-l",
+                f"select={ranks}:ncpus={self.threads}:mpiprocs=1",
+                "-l",
+                "place=excl",
+            )
             line = ["qsub", *shape, *shlex.split(self.submit), JOBSCRIPTS / "pbs.sh"]
             job = self._run(line, ARGS=shlex.join(words))
         (self.folder / f"ranks{ranks}.job").write_text(job := job.strip().partition(";")[0])

@@ -31,13 +31,22 @@ def records(folder: Path) -> pd.DataFrame:
     return table.assign(**about)[first + STAGES]
 
 
-def plot(table: pd.DataFrame) -> Figure:
+def plot(table: pd.DataFrame, folder: Path) -> Figure:
     runs, figure = table.groupby("ranks").first(), Figure((13, 4), layout="constrained")
-    figure.suptitle("{}, {} scaling".format(*table.loc[0, ["method", "mode"]]))
+    facts = json.loads((folder / f"ranks{runs.index[0]}.json").read_text())
+    title = "{}, {} scaling".format(*table.loc[0, ["method", "mode"]])
+    title += (
+        f": {facts['n_tests']:.2g} tests in {runs['seconds'].iloc[0]:.1f} s at the first point. "
+    )
+    title += f"Threads for each rank: {facts['threads'] // facts['ranks']}"
+    figure.suptitle(f"{title}. {(folder / 'processor').read_text()}")
     speed_up, efficiency, split = figure.subplots(1, 3)
     speed_up.loglog(runs.index, runs["speed_up"], "o-", label="measured", base=2)
     speed_up.loglog(runs.index, runs.index / runs.index[0], ":k", label="ideal", base=2)
     speed_up.set(xlabel="Ranks", ylabel="Speed-up")
+    speed_up.yaxis.set_major_formatter("{x:g}")
+    for ranks, own in runs["speed_up"].items():
+        speed_up.annotate(f"{own:.3g}", (ranks, own), (4, -12), textcoords="offset points")
     speed_up.legend()
     efficiency.semilogx(runs.index, 100 * runs["efficiency"], "o-", base=2)
     efficiency.set(xlabel="Ranks", ylabel="Efficiency, %", ylim=(0, 110))
@@ -69,7 +78,7 @@ def main(folders: list[str]) -> None:
     print("| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|")
     for folder in map(Path, folders):
         (table := records(folder)).to_csv(folder / "scaling.tsv", sep="\t", index=False)
-        plot(table).savefig(folder / "scaling.png", dpi=120)
+        plot(table, folder).savefig(folder / "scaling.png", dpi=120)
         for _, run in table.groupby("ranks"):
             own, shares = run.iloc[0], run[STAGES].sum() / run[STAGES].sum().sum()
             cells = [own["method"], own["mode"], str(own["ranks"]), f"{own['seconds']:.1f}"]

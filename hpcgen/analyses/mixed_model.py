@@ -125,7 +125,9 @@ class Model:
         def look() -> bool:
             for store in (stores := (self._small, self._large)[: 1 + in_full]):
                 store.survey(verify=True)
-            return all(store.homes for store in stores)
+            if is_stored := all(store.homes for store in stores):
+                log.info("Resuming from %s, which has a fit.", self._small.parts.folder)
+            return is_stored
 
         return bool(self._session.comm.broadcast(self._session.comm.on_root(look)))
 

@@ -47,7 +47,7 @@ class Survey:
 
         none = np.zeros(calls.n_samples, np.int32)
         mine = self.comm.everywhere(lambda: sum(self._slabs(calls, variants, count), none))
-        return sum(self.comm.gather(mine), none)
+        return self.comm.reduce(mine, np.add)
 
     def genotype_counts(
         self, calls: Calls, variants: np.ndarray, is_analysed: np.ndarray

@@ -8,6 +8,7 @@ from hpcgen.analyses.options import Launch
 from hpcgen.cli import options
 from hpcgen.cli.console import show_log
 from hpcgen.cli.help import Command
+from hpcgen.runtime import stopping
 
 
 @click.command(cls=Command, epilog="Example: hpcgen report hits")
@@ -22,6 +23,7 @@ def report(launch: Launch, prefix: Path, out: Path | None, quiet: bool) -> None:
 
     The page is one file, and uses no network.
     """
+    stopping.release_signals()
     show_log(launch.comm.is_root, quiet)
 
     def write() -> None:

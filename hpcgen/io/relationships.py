@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -134,7 +135,7 @@ def _binary(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
 
 def _text(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
     """A square; PLINK's triangle; or GCTA's list, whose fourth column is that triangle."""
-    first = next(each_line(line_batches(path)), (0, ""))[1].replace(",", " ").split()
+    first = re.findall(r"[^\s,;]+", next(each_line(line_batches(path)), (0, ""))[1])
     is_list = len(first) == 4 and first[:2] == ["1", "1"]
     if len(first) != 1 and not is_list:
         return partial(_text_rows, path, n_rows, why), False

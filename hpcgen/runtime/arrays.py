@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.runtime import parts
+from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.parts import Parts, discard_if_damaged
 
 log = logging.getLogger(__name__)
@@ -69,19 +70,33 @@ class ArrayStore:
                         arrays = {n: _read_array(file, n, *at) for n, at in places if wanted(n)}
                     yield arrays
 
-    def survey(self, verify: bool) -> None:
-        """Find the finished tasks. A damaged file is deleted; verify reads all of each."""
-        self.homes = {}
+    def survey(self, verify: bool, comm: Communicator | None = None) -> None:
+        """Find the finished tasks. A damaged file is deleted; verify reads all of each.
+
+        With a comm, all its ranks call this and share the files, and the root's store learns.
+        """
+        comm, self.homes = comm or Communicator(), {}
         _read_index.cache_clear()
-        for path in self._files():
+        if not comm.any(bool(paths := self._files() if comm.is_root else [])):
+            return
+        found = comm.gather(comm.share_out(paths, functools.partial(self._look, verify)))
+        for homes, discarded in found:
+            self.homes |= homes
+            for path in discarded:
+                log.warning(parts.DISCARDED, path)
+
+    def _look(self, verify: bool, paths: Sequence[Path]) -> tuple[dict[int, Path], list[Path]]:
+        homes, discarded = {}, []
+        for path in paths:
             try:
                 own = dict.fromkeys(_read_index(path, *self._label), path)
                 for _ in ArrayStore(self.parts, self.job, own).read_each(own if verify else ()):
                     pass
-                self.homes |= own
+                homes.update(own)
             except InputError as error:
                 discard_if_damaged(path, error)
-                log.warning(parts.DISCARDED, path)
+                discarded.append(path)
+        return homes, discarded
 
     def remove(self) -> None:
         with storage.writing(self.parts.folder):

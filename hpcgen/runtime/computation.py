@@ -42,7 +42,7 @@ class Computation:
         compute(task, check) calls check() now and then, which ends it if the run must stop.
         """
         comm, store, total = self.comm, self.store, sum(self.sizes) or 1
-        comm.on_root(lambda: store.survey(verify=True))
+        store.survey(True, comm)
         if n_done := sum(self.sizes[task] for task in store.homes):
             log.info("Resuming from %s: %s.", store.parts.folder, self._share())
         writer = ArrayWriter(store, comm.rank)
@@ -68,6 +68,7 @@ class Computation:
             pool = Pool(comm, self.n_threads + 1, self.stopper, Cutoff(0), progress, self.supply)
             failure = pool.run(self._todo(), work)
         comm.everywhere(lambda: finish(failure))
+        store.survey(False, comm)
         reason = next(filter(None, comm.gather(self.stopper.reason())), None)
         comm.on_root(lambda: self._check_complete(reason))
 
@@ -86,7 +87,6 @@ class Computation:
             raise _GivenUp
 
     def _check_complete(self, reason: str | None) -> None:
-        self.store.survey(verify=False)
         folder, n_absent = self.store.parts.folder, ranges.size(self._todo())
         if n_absent and reason:
             raise StoppedEarly(

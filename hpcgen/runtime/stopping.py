@@ -21,6 +21,13 @@ def hold_signals() -> None:
         signal.signal(number, lambda number, _: _early.append(number))
 
 
+def release_signals() -> None:
+    """For a command that has nothing to save."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if signal.SIGTERM in _early:
+        signal.raise_signal(signal.SIGTERM)
+
+
 class Stopper:
     def __init__(self, deadline: float | None) -> None:
         """deadline is on the clock of time.monotonic."""

@@ -105,7 +105,9 @@ class Trial:
             status,
             messages,
         )
-        assert methods.outputs(self.work).items() <= self.expected.items(), "a wrong result"
+        found = methods.outputs(self.work)
+        assert found.items() <= self.expected.items(), "a wrong result"
+        assert status or found == self.expected, "no result"
         return status
 
     def again(self, *options, status=0):
@@ -118,7 +120,13 @@ class Trial:
         return done
 
     def outcome(self):
-        return "resumed" if "Resuming" in self.again().stdout else "began again"
+        saved = [
+            own for own in self.work.glob("x.parts/[!.]*.h5") if not own.name.startswith("model")
+        ]
+        was_removing = (self.work / "x.json").exists()
+        has_resumed = "Resuming" in self.again().stdout
+        assert has_resumed or was_removing or not saved, "saved work was not used"
+        return "resumed" if has_resumed else "began again"
 
     def stop_part_way(self):
         self.start("--time-limit", 0)
@@ -220,7 +228,6 @@ def a_slow_rank(trial):
         trial.signal(pid, signal.SIGCONT)
         trial.until(bool, 0.05)
     trial.await_end({0}, 4 * PROMPTLY)
-    assert methods.outputs(trial.work) == trial.expected
     return "finished"
 
 
@@ -285,7 +292,9 @@ def main(n_faults=225, seed=0):
             f"{fault}: "
             + ", ".join(f"{n} {own}" for (name, own), n in outcomes.items() if name == fault)
         )
-    return any(own == "FAILED" for _, own in outcomes)
+    idle = [name for name in list(FAULTS)[:5] if n_faults >= 45 and not outcomes[name, "resumed"]]
+    print(f"Never resumed after: {idle}\n" * bool(idle), end="")
+    return bool(idle) or any(own == "FAILED" for _, own in outcomes)
 
 
 if __name__ == "__main__":

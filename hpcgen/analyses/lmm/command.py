@@ -76,7 +76,7 @@ def _run_stage(run: _Run, stage: Stage) -> None:
     store, n_matrices = stage.store(parts), root.share(lambda own: len(own.names))
     is_exact = scan.is_exact(request, n_matrices)
     use = None if not stage.n_tasks else "exact" if is_exact else "whitened"
-    comm.on_root(lambda: store.survey(verify=True))
+    store.survey(True, comm)
     is_scanned = comm.broadcast(len(store.homes) == stage.n_tasks)
     if not model.is_stored(in_full=not is_scanned):
         if computer:
