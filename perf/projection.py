@@ -160,7 +160,8 @@ def main() -> None:
     print(f"Measured on {processor_name()}, in seconds:")
     print(", ".join(f"{name} {value:.3g}" for name, value in vars(costs).items()))
     print(
-        "\nProjected:\n| Run | Ranks | Seconds | Efficiency | Of tasks | Messages | Files | Read | Sent |"
+        "\nProjected:\n"
+        "| Run | Ranks | Seconds | Efficiency | Of tasks | Messages | Files | Read | Sent |"
     )
     runs = {
         "Epistasis, P ≤ 1e-8": epistasis,

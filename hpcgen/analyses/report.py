@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 
 # By a key that only its summary has.
 _MAKERS = {"order": epistasis, "metric": similarity, "loco": lmm, "kinds": kinship, "mode": smurf}
+_FIGURES = {
+    *"qq map cells histogram kept groups heatmap components kinds variance manhattan".split()
+}
+_FIGURES |= {"curves", "scores", "importances", "tuning"}
 _ENDINGS = ".json", ".tsv", ".h5", ".log", ".html"
 
 
@@ -56,6 +60,13 @@ def report(typed: Path, out: Path | None) -> None:
             text := f"There is no {prefix}{plots.SUFFIX}. Run the analysis again for its figures."
         )
         made.sections.insert(0, Section("Figures are missing", text, is_warning=True))
+
+    if summary.get("phase"):
+        text = "This is only phase {} of {}. `hpcgen gather` joins them.".format(*summary["phase"])
+        made.sections.insert(0, Section("A part of a job", text, is_warning=True))
+    for name in sorted(_FIGURES - images.keys()):
+        if (path := Path(f"{out or prefix}.{name}.png")).exists():
+            log.warning("%s is from an earlier report.", path)
 
     files = {f".{name}.png": data for name, data in images.items()}
     files[".html"] = page.render(made, Path(prefix).name, summary, images).encode(errors="replace")

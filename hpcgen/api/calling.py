@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+import numpy as np
 import pandas as pd
 
 from hpcgen import storage
@@ -22,10 +23,11 @@ from hpcgen.cli.main import hpcgen
 from hpcgen.cli.options import FORECAST
 from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.io import kinship, result_tables
-from hpcgen.runtime.comm import Communicator, MpiCommunicator
+from hpcgen.runtime.comm import Communicator, MpiCommunicator, Rooted
 
 T = TypeVar("T")
 
+_IN_MEMORY = "python:"  # for users, in place of the temporary folder
 _NEED_OUT = "phase", "plink_output", "format", "time_limit"
 
 
@@ -36,20 +38,21 @@ def call(name: str, arguments: dict[str, Any], read: Callable[[str | None, dict]
     for keyword in given.keys() - known:
         raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
     given = {key: own for key, own in given.items() if own is not None and key != "options"}
-    for keyword in () if "out" in given else _NEED_OUT:
-        if given.get(keyword, False) not in (False, "h5"):
-            raise UsageError(f"{keyword} is for files that are kept. Name them with out.")
 
     with _communicator(given.pop("comm", None)) as comm, contextlib.ExitStack() as cleanup:
-        words = comm.broadcast(comm.on_root(lambda: _words(command, given, comm, cleanup)))
-        assert words
-        launch = Launch(comm, shlex.join(["hpcgen", name, *words]), time.monotonic())
+        line = Rooted(comm, lambda: _words(command, given, comm, cleanup))
+        words, folder = line.share(lambda own: own)
+        typed = shlex.join(["hpcgen", name, *words]).replace(folder, _IN_MEMORY)
         try:
-            with command.make_context(name, list(words), obj=launch) as context:
+            with command.make_context(
+                name, words, obj=Launch(comm, typed, time.monotonic())
+            ) as context:
                 command.invoke(context)
         except click.ClickException as error:
             raise UsageError(error.format_message()) from None
-        if given.get("dry_run"):
+        except HpcgenError as error:
+            raise type(error)(str(error).replace(folder, _IN_MEMORY)) from None
+        if context.params["dry_run"]:
             return read(None, comm.broadcast(context.meta[FORECAST]))
         prefix = str(context.params["out"])
         return comm.everywhere(lambda: read(prefix, json.loads(Path(f"{prefix}.json").read_text())))
@@ -101,8 +104,11 @@ def _communicator(theirs: Any) -> Iterator[Communicator]:
 
 def _words(
     command: click.Command, given: dict[str, Any], comm: Communicator, cleanup: contextlib.ExitStack
-) -> list[str]:
-    """The command line. Arrays go to a temporary folder, which several ranks must all reach."""
+) -> tuple[list[str], str]:
+    """The command line, and the temporary folder of its arrays, which all ranks must reach."""
+    for keyword in () if "out" in given else _NEED_OUT:
+        if given.get(keyword, "h5") is not False and given.get(keyword, "h5") != "h5":
+            raise UsageError(f"{keyword} is for files that are kept. Name them with out.")
     parent = Path(given.get("out", "x")).absolute().parent
     with storage.writing(parent):
         where = parent if "out" in given or comm.size > 1 else None
@@ -113,8 +119,10 @@ def _words(
     words = []
     for key, value in files.items():
         option = f"--{key.replace('_', '-')}"
-        if isinstance(value, bool):
-            words += [option] * value
+        if isinstance(value, bool | np.bool_):
+            words += [option] * bool(value)
+        elif isinstance(value, float) and value.is_integer():
+            words.append(f"{option}={value:.0f}")
         elif key == "kinship":
             words += (f"{option}={os.fspath(path)}" for path in value)
         elif isinstance(value, Iterable) and not isinstance(value, str):
@@ -123,4 +131,4 @@ def _words(
             words.append(
                 f"{option}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
             )
-    return words
+    return words, f"{folder}{os.sep}"

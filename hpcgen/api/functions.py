@@ -51,7 +51,8 @@ def epistasis(
         Any genotypes that the command reads; or copies of an allele, of shape (variants, samples),
         with NaN, -1 or -9 for a missing call.
     pheno : path, array or Series
-        The trait, unless the genotype files have it. A Series is matched by its index.
+        The trait, unless the genotype files have it. A Series is matched by its index, if the
+        genotypes name their samples.
     order, test
         Variants in a combination, and the test. By default, pairs get `logistic` or `linear`.
     p_max, top

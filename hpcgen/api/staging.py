@@ -36,6 +36,9 @@ class Stage:
             )
         if self._command != "kinship" and not _is_path(given.get("matrix", "")):
             given["data"] = given.pop("matrix")
+        self._has_names = isinstance(data := given.get("data", ""), pd.DataFrame) or _is_path(data)
+        if categories := _categories(given.get("covar")):
+            given.setdefault("categorical", categories)
         if "data" in given:
             given |= self._input(given.pop("data"))
         for key, value in given.items():
@@ -43,7 +46,7 @@ class Stage:
                 given[key] = self._kinship(value)
             elif not _is_path(value):
                 given[key] = self._file(key, value)
-        return given
+        return {key: value for key, value in given.items() if value is not None}
 
     def _input(self, data: Any) -> dict[str, Path]:
         if _is_path(data):
@@ -59,18 +62,26 @@ class Stage:
             return self._matrix(key, value)
         if key in ("pheno", "covar"):
             table = self._by_sample(key, value)
-        elif key in _OF_SAMPLES:
-            table = value if isinstance(value, pd.DataFrame) else pd.DataFrame({"IID": list(value)})
-        elif key in _OF_VARIANTS:
-            (path := self._folder / key).write_text("".join(f"{name}\n" for name in value))
-            return path
+        elif key in _OF_SAMPLES + _OF_VARIANTS:
+            if not (rows := _listed(key, value)) and key in ("remove", "exclude"):
+                return None
+            table = pd.DataFrame(
+                rows or None, columns=["FID", "IID"][-len(next(iter(rows), "1")) :]
+            )
+            if key in _OF_VARIANTS:
+                if spaced := [name for (name,) in rows if len(name.split()) > 1]:
+                    raise InputError(
+                        f"{key} cannot take an ID with a space, as {spaced[0]!r}. Rename it."
+                    )
+                (path := self._folder / key).write_text("".join(f"{name}\n" for (name,) in rows))
+                return path
+            table.insert(len(table.columns), "END", 0)  # so that tabs alone separate
         elif key == "pairs":
             table = value.table if isinstance(value, Result) else value
-            if not isinstance(table, pd.DataFrame):
+            if not isinstance(table, pd.DataFrame) or "ID1" not in table:
+                rows = table.to_numpy().tolist() if isinstance(table, pd.DataFrame) else table
                 table = _checked(
-                    "pairs",
-                    "pairs of IDs",
-                    lambda: pd.DataFrame(list(value), columns=["ID1", "ID2"]),
+                    key, "pairs of IDs", lambda: pd.DataFrame(list(rows), columns=["ID1", "ID2"])
                 )
         else:
             return value
@@ -93,20 +104,36 @@ class Stage:
         ).samples
 
     def _by_sample(self, key: str, values: Any) -> pd.DataFrame:
-        """By an IID column, or by an index other than 0, 1, 2...; otherwise by position."""
+        if isinstance(values, Mapping) and not any(map(np.ndim, values.values())):
+            values = pd.Series(values)
         table = _checked(key, "a row for each sample", lambda: pd.DataFrame(values)).rename(
             columns=str
         )
-        if "IID" in table:
+        if "IID" in (name.lstrip("# ").upper() for name in table):
             return table
-        if table.index.equals(pd.RangeIndex(len(table))):
-            self._check_length(key, len(table))
-            ids = {"FID": self._samples.fid.tolist(), "IID": self._samples.iid.tolist()}
-        else:
-            ids = {"IID": table.index.tolist()}
-        return pd.DataFrame(ids).join(
-            table.reset_index(drop=True).drop(columns=list(ids), errors="ignore")
+        samples = (
+            self._named_by(table.index) if isinstance(values, pd.Series | pd.DataFrame) else None
         )
+        if samples is None:
+            self._check_length(key, len(table))
+            samples = self._samples
+        ids = {"FID": samples.fid.tolist(), "IID": samples.iid.tolist()}
+        rest = table.reset_index(drop=True).drop(columns=list(ids), errors="ignore")
+        return pd.DataFrame(ids).join(rest)
+
+    def _named_by(self, index: pd.Index) -> Samples | None:
+        """None if its rows go by position: the genotypes have no names, or it only counts rows."""
+        if not self._has_names:
+            return None
+        if index.nlevels == 2:
+            fid, iid = (np.array(list(map(str, index.get_level_values(k))), TEXT) for k in (0, 1))
+            return Samples(fid, iid, fid, fid)
+        names = list(map(str, index))
+        if index.equals(pd.RangeIndex(len(index))) and set(names) != set(
+            self._samples.iid.tolist()
+        ):
+            return None
+        return Samples.named(names)
 
     def _kinship(self, given: Any) -> list[Any]:
         if _is_path(given):
@@ -119,13 +146,16 @@ class Stage:
                 (np.array(given.samples[key].tolist(), TEXT) for key in ("FID", "IID")),
             )
             samples = Samples(fid, iid, fid, fid)
-        elif isinstance(given, pd.DataFrame) and not given.index.equals(pd.RangeIndex(len(given))):
-            named, samples = {"a": given.to_numpy()}, Samples.named(list(map(str, given.index)))
         else:
-            named, samples = (
-                dict(given) if isinstance(given, Mapping) else {"a": given},
-                self._samples,
-            )
+            named = dict(given) if isinstance(given, Mapping) else {"a": given}
+            frames = [own for own in named.values() if isinstance(own, pd.DataFrame)]
+            axes = [
+                own for frame in frames for own in frame.axes if not isinstance(own, pd.RangeIndex)
+            ]
+            if any(list(map(str, own)) != list(map(str, axes[0])) for own in axes):
+                raise InputError("kinship has its samples in several orders. Give all one order.")
+            labels = next(iter(axes + [frame.index for frame in frames]), None)
+            samples = (None if labels is None else self._named_by(labels)) or self._samples
         everyone = range(len(samples))
         with kinship.create(
             path := self._folder / "kinship.h5", samples, len(samples), "", 0
@@ -148,6 +178,27 @@ class Stage:
                 f"{key} has {n_rows:,} rows, and the genotypes {len(self._samples):,} samples. An "
                 "array of genotypes has a row for each variant, and a column for each sample."
             )
+
+
+def _categories(covariates: Any) -> list[str]:
+    if not isinstance(covariates, pd.Series | pd.DataFrame):
+        return []
+    return list(map(str, pd.DataFrame(covariates).select_dtypes("category")))
+
+
+def _listed(key: str, value: Any) -> list[tuple[str, ...]]:
+    """Each ID; or of a table of samples that has both, each FID and IID."""
+    if isinstance(value := value.table if isinstance(value, Result) else value, pd.DataFrame):
+        wanted = "#?[FI]ID" if key in _OF_SAMPLES else r"ID\d?"
+        table = value.filter(regex=f"^{wanted}$") if value.shape[1] > 1 else value
+        if not table.shape[1]:
+            raise InputError(f"{key} is a table with no column of IDs. Give that column alone.")
+        rows = table.astype(str).to_numpy().reshape(-1, table.shape[1] if key in _OF_SAMPLES else 1)
+        return list(map(tuple, rows.tolist()))
+    items = _checked(key, "some IDs", lambda: list(value))
+    if any(isinstance(item, bool | np.bool_) for item in items):
+        raise InputError(f"{key} takes IDs, and not a mask. Give those that the mask chooses.")
+    return [(str(item),) for item in items]
 
 
 def _checked(key: str, what: str, make: Any) -> Any:

@@ -95,7 +95,12 @@ _P_VALUE = FiniteRange(1e-300, 1)
     multiple=True,
     help="Fit a mixed model with its matrices. May be repeated.",
 )
-@click.option("--kinds", type=options.kinds, metavar="LIST", help="Which of them [default: all].")
+@click.option(
+    "--kinds",
+    type=options.kinds,
+    metavar="LIST",
+    help="Which matrices of --kinship [default: all].",
+)
 @click.option(
     "--screen-p",
     type=_P_VALUE,

@@ -1,5 +1,7 @@
 """--help, with the options in groups and an example that can be copied."""
 
+import re
+
 import click
 
 _OWN = "Options"
@@ -16,15 +18,20 @@ _GROUPS = {
     "Output and running": "out quiet threads memory device seed dry_run time_limit restart "
     "grid phase help",
 }
-_GROUP_OF = {name: title for title, names in _GROUPS.items() for name in names.split()}
+_HUGE = re.compile(r"<=\d{9,}")  # an upper limit that nobody meets
+_GROUP_OF = {
+    name.replace("_", "-"): title for title, names in _GROUPS.items() for name in names.split()
+}
 
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {title: [] for title in _GROUPS}
         for option in self.get_params(ctx):
-            if record := option.get_help_record(ctx):
-                groups[_GROUP_OF.get(option.name or "", _OWN)].append(record)
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                groups[_GROUP_OF.get(option.opts[-1][2:], _OWN)].append(
+                    (record[0], _HUGE.sub("", record[1]))
+                )
         for title, records in groups.items():
             if records:
                 with formatter.section(title):
@@ -39,5 +46,9 @@ class Group(click.Group):
     command_class = Command
     format_epilog = Command.format_epilog
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """In their own order, and each with its whole first sentence."""
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, own.get_short_help_str(200)) for name, own in self.commands.items()]
+            )

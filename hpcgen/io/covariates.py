@@ -68,12 +68,6 @@ def read(
 ) -> Covariates:
     """The named columns, or else all but the IDs."""
     table = SampleTable.open(path, n_values=1)
-    ids, firsts = ({row[i] for row in table.table.head} for i in (table.iid, 0))
-    if not table.table.header and firsts == {"1"} and len(ids) < len(table.table.head) / 2:
-        raise InputError(
-            f"{path} looks like GEMMA's covariates. Put each sample's IID in place of the "
-            "intercept, under a header."
-        )
     declared = {table.value_column(name, "--categorical") for name in categorical}
     columns = list(dict.fromkeys(table.value_column(name, "--covar-name") for name in wanted)) or [
         i

@@ -36,6 +36,17 @@ class SampleTable:
                 f"The first line of {path} looks like a header, but does not say which column "
                 f"has the samples' IDs. Call that one IID; the first is {quoted(table.head[0][0])}."
             )
+        firsts = [row[0] for row in table.head]
+        is_measured = all("." in cell and parse_number(cell) is not None for cell in firsts)
+        n_distinct = len({tuple(row[:2]) for row in table.head})
+        is_intercept = set(firsts) == {"1"} and n_distinct < len(firsts) / 2
+        if n_values and (
+            table.width == 1 or (is_measured and len(set(firsts)) > 1) or is_intercept
+        ):
+            raise InputError(
+                f"{path} has no IDs, like GEMMA's files, and samples are matched by ID. "
+                "Put FID and IID before each row, as the .fam has them, and drop any intercept."
+            )
         return cls(table, 0, 1) if table.width >= 2 + n_values else cls(table, None, 0)
 
     def value_column(self, name: str | None, option: str) -> int:

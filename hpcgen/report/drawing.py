@@ -11,6 +11,7 @@ LOG_P = "\N{MINUS SIGN}log₁₀ P"
 STYLE: Any = {
     "text.parse_math": False,  # a name may hold dollar signs
     "font.size": 10,
+    "axes.formatter.useoffset": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
@@ -18,7 +19,6 @@ STYLE: Any = {
     "figure.constrained_layout.hspace": 0.1,
     "figure.constrained_layout.w_pad": 0.08,
 }
-_MOST_LABELS = 30
 
 
 def canvas(width: float, height: float, *grid: int) -> tuple[Figure, Any]:
@@ -47,24 +47,35 @@ def qq(axes: Any, observed: np.ndarray, ranks: np.ndarray, n_tests: int) -> None
 
 
 class Genome:
-    """Chromosomes end to end. Each begins with a little room for its unplaced variants."""
+    """Chromosomes end to end, each with a little room for its unplaced variants; or one, in Mb."""
 
     def __init__(self, plots: dict[str, np.ndarray]) -> None:
         self._names, lengths = plots["chromosomes"], plots["lengths"].astype(float)
-        self._gap = max(1.0, lengths.sum()) / (12 * len(lengths))
-        self.edges = np.append(0, np.cumsum(lengths + self._gap))
+        self._gap, self.is_placed = lengths.sum() / (12 * len(lengths)), bool(lengths.any())
+        self.edges = (
+            np.append(0, np.cumsum(lengths + self._gap)) if len(lengths) > 1 else np.empty(0)
+        )
 
     def places(self, loci: np.ndarray) -> np.ndarray:
-        positions = loci[..., 1]
-        return self.edges[loci[..., 0]] + np.where(
+        chromosomes, positions = loci[..., 0], loci[..., 1]
+        if not len(self.edges):
+            return positions.clip(0) / 1e6
+        return self.edges[chromosomes] + np.where(
             positions > 0, self._gap + positions, self._gap / 2
         )
 
-    def label(self, axis: Any, is_dense: bool = False) -> None:
-        """Names that would collide are left out."""
-        middles, chosen = (self.edges[1:] + self.edges[:-1]) / 2, [0]
-        room = self.edges[-1] / _MOST_LABELS * max(2, max(map(len, self._names))) / (2.4 + is_dense)
-        for at in range(1, len(middles)):
-            chosen += [at] * bool(middles[at] - middles[chosen[-1]] > room)
-        axis.set_ticks(middles[chosen], [short(self._names[at], 10) for at in chosen], fontsize=8)
+    def label(self, axis: Any, most: int) -> None:
+        """With about so many letters at most. Names that would collide are left out."""
+        if not len(self.edges):
+            axis.set_label_text(f"Position on chromosome {short(self._names[0])}, Mb")
+            return
+        names = [short(name[::-1], 8)[::-1] for name in self._names.tolist()]  # their ends differ
+        middles, room = (self.edges[1:] + self.edges[:-1]) / 2, self.edges[-1] / most
+        chosen = [len(names) - 1]
+        for at in reversed(range(len(names) - 1)):
+            is_clear = middles[chosen[-1]] - middles[at] > room * (0.4 + max(2, len(names[at])))
+            chosen += [at] * bool(is_clear)
+        axis.set_ticks(middles[chosen], [names[at] for at in chosen], fontsize=8)
         axis.set_tick_params(length=0)
+        axis.set_label_text("Chromosome")
+        axis.axes.set(**{f"{axis.axis_name}lim": (0, self.edges[-1])})

@@ -56,7 +56,7 @@ def _sections(results: Results) -> Iterator[Section]:
         )
         return
     if "loci" in plots:
-        yield _map(results)
+        yield from [_map(results)] if drawing.Genome(plots).is_placed else ()
         yield _clumps(results)
     if len(plots.get("cells", ())):
         yield _cells(results)
@@ -64,6 +64,8 @@ def _sections(results: Results) -> Iterator[Section]:
     columns = [name for name in best if name.startswith("ID") or name in _STATISTICS]
     text = "Distrust a hit that rests on a small genotype cell (MIN_CELL), or whose variants "
     text += "are linked."
+    if facts["bonferroni"] and round(0.05 / facts["bonferroni"]) > facts["n_tests"]:
+        text += " Bonferroni's threshold is for a whole search, of which these are a part."
     if facts.get("screen_p", 1) < 1:
         text += f" Only pairs that a screen gave P ≤ {facts['screen_p']:g} were fitted, so a "
         text += "few may be missing."
@@ -85,7 +87,7 @@ def _qq(results: Results) -> Section:
         axes[1].axhline(
             np.log10(n_all / 0.05), color=ORANGE, linestyle="--", linewidth=1, label="Bonferroni"
         )
-        axes[1].legend(loc="upper left")
+        axes[1].legend(loc="upper left", frameon=True, edgecolor="none", framealpha=1)
         text += " Findings rise above the line among the best."
     return Section("Observed and expected P values", text, ("qq", figure))
 
@@ -120,11 +122,10 @@ def _map(results: Results) -> Section:
         else "STAT"
     )
     figure.colorbar(dots, label=name, shrink=0.6)
-    limits = 0, genome.edges[-1]
-    axes.set(xlim=limits, ylim=limits, aspect=1, xlabel="Chromosome", ylabel="Chromosome")
-    genome.label(axes.xaxis)
-    genome.label(axes.yaxis, is_dense=True)
-    text = f"The best {counted(len(ends), 'row')}, mirrored. Near the diagonal, linkage can "
+    axes.set_box_aspect(1)
+    genome.label(axes.xaxis, 80)
+    genome.label(axes.yaxis, 90)
+    text = f"{counted(len(ends), 'row')}, from the best, mirrored. Near the diagonal, linkage can "
     text += "mimic an interaction."
     text += " Each is drawn as all its pairs." * (order > 2)
     text += " Unplaced variants are at the start of their chromosome." * bool(

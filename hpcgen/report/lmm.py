@@ -16,7 +16,7 @@ def report(results: Results) -> Report:
     headlines = {
         "Samples": facts["n_samples"],
         "Variants tested": facts["n_tests"] or None,
-        "Variance explained": f"{facts['pve']:.1%}",
+        "Variance explained": f"{facts['pve']:.1%}{_margin(facts)}",
         "Inflation factor": facts["lambda_gc"],
         "Bonferroni threshold": facts.get("bonferroni"),
     }
@@ -27,13 +27,22 @@ def report(results: Results) -> Report:
     return Report(f"Mixed model{scan}", headlines, list(_sections(results)))
 
 
+def _margin(facts: dict) -> str:
+    """Roughly, for one matrix: its standard error on the scale of its share."""
+    (se, _, *others), variance = (
+        facts["variance_se"].values(),
+        next(iter(facts["variance_components"].values())),
+    )
+    return "" if others or not se else f" ± {facts['pve'] * se / variance:.1%}"
+
+
 def _sections(results: Results) -> Iterator[Section]:
     if "approximation" in results.summary["model"]:
         text = "The mixed model is a linear approximation for a binary trait."
         yield Section("An approximation", text, is_warning=True)
     yield _shares(results)
     if len(results.plots.get("ranks", ())):
-        yield _manhattan(results)
+        yield from [_manhattan(results)] if drawing.Genome(results.plots).is_placed else ()
         figure, axes = canvas(4.8, 4.4)
         drawing.qq(
             axes, results.plots["log10p"], results.plots["ranks"], results.summary["n_results"]
@@ -90,11 +99,11 @@ def _manhattan(results: Results) -> Section:
         linewidth=1,
         label="Bonferroni",
     )
-    axes.set(xlabel="Chromosome", ylabel=LOG_P, xlim=(0, genome.edges[-1]), ylim=(0, None))
+    axes.set(ylabel=LOG_P, ylim=(0, None))
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
-    genome.label(axes.xaxis, is_dense=True)
+    genome.label(axes.xaxis, 150)
     text = "Each variant's test."
-    text += " Among the weaker ones, only a sample is drawn." * (
+    text += " Of points that would cover each other, only some are drawn." * (
         len(scores) < results.summary["n_results"]
     )
     text += " Unplaced variants are at the start of their chromosome." * bool(

@@ -119,8 +119,6 @@ def _provenance(summary: dict[str, Any]) -> str:
         notes.append(
             f"It gathered {counted(summary['n_phases'], 'phase')}, whose logs have their commands."
         )
-    if summary.get("phase"):
-        notes.append("This is only phase {} of {}.".format(*summary["phase"]))
     if "covariates" in summary:
         notes.append(f"Covariates: {', '.join(summary['covariates'])}.")
     for key, what in (
@@ -129,7 +127,9 @@ def _provenance(summary: dict[str, Any]) -> str:
         ("n_skipped", "With no result"),
     ):
         if counts := [
-            f"{n:,} ({why.replace('_', ' ')})" for why, n in summary.get(key, {}).items() if n
+            f"{n:,} ({why.replace('_', ' ').replace('x or y', 'X or Y')})"
+            for why, n in summary.get(key, {}).items()
+            if n
         ]:
             notes.append(f"{what}: {', '.join(counts)}.")
     text = "".join(f"<p>{escape(note)}</p>" for note in notes)

@@ -175,3 +175,9 @@ def test_every_layout_of_plinks(study):
         lmm("--kinship", name, "--no-scan")
         found.append(summary("x")["pve"])
     assert found == pytest.approx([found[0]] * 4, rel=1e-4)
+
+
+@pytest.mark.parametrize("row", ["1", "1 {}", "{}.5 0.1"])
+def test_gemmas_tables_are_refused_for_their_lack_of_ids(study, tmp_path, row):
+    (tmp_path / "table").write_text("".join(row.format(i % 2) + "\n" for i in range(N)))
+    assert "table has no IDs" in refused("--covar", "table")

@@ -119,3 +119,38 @@ assert all(own.equals(found.table) for own in MPI.COMM_WORLD.allgather(found.tab
 def test_on_a_callers_communicator(tmp_path):
     run(program=("-m", "mpi4py", "-c", ON_TWO_OF_THREE), ranks=3)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_labels_count_only_where_both_sides_have_them():
+    trait, order = TRAIT + COPIES[3].clip(0), np.random.default_rng(0).permutation(150)
+    kinship = hpcgen.kinship(COPIES, estimator="gemma").matrices["a"]
+    expected, named = (
+        hpcgen.lmm(COPIES, trait).table["P"].tolist(),
+        pd.DataFrame(COPIES, columns=IIDS),
+    )
+    shuffled = pd.DataFrame({"#IID": IIDS, "y": trait}).iloc[order].reset_index(drop=True)
+    for data, pheno, options in (
+        (COPIES[:, order], pd.Series(trait).iloc[order], {}),
+        (pd.DataFrame(COPIES).iloc[:, order], pd.Series(trait), {}),
+        (named, shuffled, {"exclude": []}),
+        (named, dict(zip(IIDS, trait, strict=True)), {"loco": np.False_}),
+        ("study", pd.Series(trait, [[f"f{i}" for i in range(150)], IIDS]).iloc[order], {}),
+        (named, trait, {"kinship": {"a": pd.DataFrame(kinship, IIDS, IIDS).iloc[order, order]}}),
+    ):
+        assert hpcgen.lmm(data, pheno, **options).table["P"].tolist() == pytest.approx(
+            expected, 1e-4
+        )
+
+
+def test_categories_and_lists_mean_what_they_do_in_pandas():
+    levels = np.arange(150) % 4
+    by_dtype = hpcgen.lmm("study", TRAIT, covar=pd.Series(pd.Categorical(levels)))
+    assert by_dtype.table.equals(hpcgen.lmm("study", TRAIT, covar=levels.astype(str) + "th").table)
+    best = hpcgen.epistasis("study", top=1e0)
+    assert (
+        hpcgen.epistasis("study", exclude=best, keep=pd.Series(IIDS[9:])).summary["n_variants"]
+        == 28
+    )
+    for listed in (levels > 0, 5):
+        with pytest.raises(hpcgen.InputError, match="IDs"):
+            hpcgen.epistasis("study", remove=listed)

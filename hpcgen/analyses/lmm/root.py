@@ -29,7 +29,7 @@ SUFFIXES = ".tsv", VARIANCES, plots.SUFFIX
 
 _MOST_CHROMOSOMES = 100  # with --loco
 _ROWS_AT_ONCE, _STATISTICS_BYTES = 4096, 70
-_PLOTTED = 20_000  # of the best rows, and as many of the others
+_PLOTTED, _COLUMNS, _STEPS = 20_000, 1500, 25
 
 
 class Root:
@@ -203,8 +203,13 @@ class Root:
         }
 
     def _plotted(self, scores: np.ndarray, order: np.ndarray) -> dict[str, np.ndarray]:
-        rest = np.arange(_PLOTTED, len(order), 1 + len(order) // _PLOTTED)
-        ranks = np.append(np.arange(min(_PLOTTED, len(order))), rest)
+        """The best rows; and of the others, one in each small cell of the Manhattan plot."""
+        cells = order * _COLUMNS // len(scores) + _COLUMNS * (
+            scores[order].clip(0, 99) * _STEPS
+        ).astype(int)
+        ranks = np.union1d(
+            np.arange(min(_PLOTTED, len(order))), np.unique(cells, return_index=True)[1]
+        )
         return {
             "ranks": ranks,
             "log10p": scores[order[ranks]],
