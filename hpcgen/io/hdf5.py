@@ -24,11 +24,13 @@ from hpcgen.io.genotypes import (
     Variants,
 )
 from hpcgen.io.rows import PAGE_BYTES
+from hpcgen.kernels import squares
 
 FORMAT = storage.Hdf5Format("hpcgen genotypes", 1, "Write it again with `hpcgen convert`.")
 
 # Text is stored as lines of UTF-8, since HDF5 has no checksum for variable-length strings.
 _SEPARATOR = "\n"
+_PLAIN_PAGES = 16  # a file of so few is not worth loading a kernel for
 
 
 class Hdf5Calls(Calls):
@@ -128,8 +130,26 @@ class Appender:
                 self._name, shape, rows.dtype, maxshape=most, chunks=page, fletcher32=True
             )
         self._dataset.resize(self._n_written + len(rows), axis=0)
-        self._dataset[self._n_written :] = rows
+        is_even = rows.ndim == 2 and not rows[: self._page].nbytes % 2
+        if is_even and len(rows) >= self._page and self._n_written >= _PLAIN_PAGES * self._page:
+            put_chunks(
+                self._dataset, self._n_written, 0, rows.astype(self._dataset.dtype, copy=False)
+            )
+        else:
+            self._dataset[self._n_written :] = rows
         self._n_written += len(rows)
+
+
+def put_chunks(dataset: Any, top: int, left: int, values: np.ndarray) -> None:
+    """As HDF5's filter would store them: whole, and followed by their checksum."""
+    height, width = dataset.chunks
+    stored = np.zeros(height * width * values.itemsize + 4, np.uint8)
+    chunk = stored[:-4].view(values.dtype).reshape(height, width)
+    for start in range(0, len(values), height):
+        band = values[start : start + height]
+        chunk[: len(band), : band.shape[1]] = band
+        stored[-4:].view("<u4")[0] = squares.fletcher32(chunk)
+        dataset.id.write_direct_chunk((top + start, left), stored)
 
 
 def append_text(file: Any, name: str, texts: np.ndarray | list[str]) -> None:

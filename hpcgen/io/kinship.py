@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.io import tsv
+from hpcgen.io import hdf5, tsv
 from hpcgen.io.genotypes import Samples
 from hpcgen.kernels import squares
 from hpcgen.kernels.text import number_bytes
@@ -67,22 +67,10 @@ class Writer:
                 name, shape, values.dtype, chunks=chunks, fletcher32=True, fill_time="never"
             )
             self._file[name].attrs.update(about)
-        _put_chunks(self._file[name], rows.start, columns.start, values)
+        hdf5.put_chunks(self._file[name], rows.start, columns.start, values)
         if rows != columns:
-            _put_chunks(self._file[name], columns.start, rows.start, squares.transposed(values))
+            hdf5.put_chunks(self._file[name], columns.start, rows.start, squares.transposed(values))
         self._file.check()
-
-
-def _put_chunks(dataset: h5py.Dataset, top: int, left: int, values: np.ndarray) -> None:
-    """As HDF5's filter would store them: whole, and followed by their checksum."""
-    height, width = dataset.chunks
-    stored = np.zeros(height * width * values.itemsize + 4, np.uint8)
-    chunk = stored[:-4].view(values.dtype).reshape(height, width)
-    for start in range(0, len(values), height):
-        band = values[start : start + height]
-        chunk[: len(band), : band.shape[1]] = band
-        stored[-4:].view("<u4")[0] = squares.fletcher32(chunk)
-        dataset.id.write_direct_chunk((top + start, left), stored)
 
 
 @contextlib.contextmanager

@@ -29,8 +29,9 @@ class Cells(NamedTuple):
 def split_cells(lines: bytes, marks: Marks, is_text: np.ndarray) -> Cells | None:
     """None unless each line that is not blank has a cell for each column."""
     text, most = np.frombuffer(lines, np.uint8), len(lines) + 1
-    kinds = np.float64, np.uint8, np.uint8, np.int32
-    values, names, others, places = (np.empty(most, kind) for kind in kinds)
+    n_cells = (int(np.count_nonzero(text == ord("\n"))) + 1) * len(is_text)
+    values, places = (np.empty(min(most, n_cells), kind) for kind in (np.float64, np.int32))
+    names, others = np.empty((2, most), np.uint8)
     out = Cells(values, names, others, places, sizes := np.zeros(3, np.int64))
     if (n_rows := _read_cells(text, marks, is_text.view(np.uint8), out)) < 0:
         return None

@@ -53,3 +53,19 @@ def test_truncated_foreign_and_newer_files_are_named(stored, tmp_path):
     for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             hdf5.read(tmp_path / f"{name}.h5")
+
+
+@pytest.mark.parametrize(("kind", "width"), [(np.float64, 30), (np.uint8, 4001), (np.uint8, 502)])
+def test_a_long_dataset_passes_hdf5s_own_checksums(tmp_path, kind, width):
+    rows = (
+        np.random.default_rng(0)
+        .integers(0, 256, (8_000_000 // np.dtype(kind).itemsize // width, width))
+        .astype(kind)
+    )
+    with hdf5.FORMAT.create(tmp_path / "x") as file:
+        dataset = hdf5.Appender(file, "rows", kind, width)
+        for some in np.array_split(rows, 13):
+            dataset.append(some)
+        dataset.flush()
+    with hdf5.FORMAT.open(tmp_path / "x") as file:
+        np.testing.assert_array_equal(file["rows"], rows)

@@ -179,10 +179,10 @@ def _distinct(numbers: np.ndarray) -> np.ndarray:
 
 def _words(study: Study, places: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     words, row_bytes = np.empty((len(places), len(chosen)), np.uint64), study.calls.row_bytes
-    length = max(1, _READ_BYTES // row_bytes)
+    length, wanted = max(1, _READ_BYTES // row_bytes), (8 * chosen[:, None] + np.arange(8)).ravel()
     for start in range(0, len(places), length):
-        rows = np.pad(study.rows(places[start : start + length]), ((0, 0), (0, -row_bytes % 8)))
-        words[start : start + length] = rows.view(np.uint64)[:, chosen]
+        rows = study.rows(places[start : start + length])
+        words[start : start + length] = rows.take(wanted, axis=1, mode="clip").view(np.uint64)
     return words
 
 

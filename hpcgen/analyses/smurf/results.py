@@ -97,13 +97,14 @@ class Results:
         ids = None if data.id_column is None else sheet.examples.column(data.id_column)
         label_names = np.array(["0", "1", "NA"], object)
         fold_names = np.array(tsv.text_cells(data.fold_names) or ["NA"], object)
+        are_numbers = fold_names.tolist() == list(map(str, range(len(fold_names))))  # print faster
         for rows, scores in scoring.in_order(pooling):
             self.session.stopper.raise_if_interrupted()
             labels = np.full(len(scores), UNKNOWN) if data.labels is None else data.labels[rows]
             yield [
                 tsv.text_cells(list(itertools.islice(ids, len(scores)))) if ids else np.r_[rows],
-                label_names[labels].tolist(),
-                fold_names[sheet.folds_of(rows)].tolist(),
+                label_names[labels].tolist() if labels.max() == UNKNOWN else labels,
+                sheet.folds_of(rows) if are_numbers else fold_names[sheet.folds_of(rows)].tolist(),
                 scores,
             ]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgen.kernels.native import Kernel
 
-MOST_SAMPLES = 4096  # about; linkage is measured in so many
+MOST_SAMPLES = 1024  # about; linkage is measured in so many
 
 _assign = Kernel("hpcgen.methods.epistasis.clumping", "assign")
 
