@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -102,7 +103,8 @@ class Grower(Supply):
             if self._sent.get(rank) != own.held_out:
                 self._sent[rank] = own.held_out
                 positives = self._larder.positives(own.held_out, self._most_neighbours)
-            cargo.append((task, positives, self._larder.negatives(own, part)))
+            following = next(iter(self._ensembles[number + 1 : number + 2]), None)
+            cargo.append((task, positives, self._larder.negatives(own, part, following)))
         return cargo
 
     def unpack(self, cargo: Cargo) -> None:
@@ -118,6 +120,9 @@ class Grower(Supply):
         return trees._asdict() | {_GAINS: gains}
 
 
+_Stock = dict[tuple[Ensemble, int], np.ndarray]  # the negatives of some parts
+
+
 class Larder:
     """On the root: the rows of the next few parts, which one pass over the data fetches."""
 
@@ -125,9 +130,11 @@ class Larder:
         self, sheet: Sheet, labels: np.ndarray, slabs: Slabs, seed: int, room: int
     ) -> None:
         self._sheet, self._labels, self._slabs = sheet, labels, slabs
-        self._seed, self._room = seed, room
+        self._seed, self._room = seed, room // 2
         self._positives: dict[tuple[tuple[int, ...], int], Positives] = {}
-        self._negatives: dict[tuple[Ensemble, int], np.ndarray] = {}
+        self._negatives: _Stock = {}
+        self._fetcher = ThreadPoolExecutor(1)
+        self._coming: Future[_Stock] | None = None
 
     @cached_property
     def _all_positives(self) -> tuple[np.ndarray, np.ndarray]:
@@ -142,13 +149,19 @@ class Larder:
             self._positives = {(held_out, k): Positives.of(rows, min(k, len(rows) - 1))}
         return self._positives[held_out, k]
 
-    def negatives(self, own: Ensemble, part: int) -> np.ndarray:
+    def negatives(self, own: Ensemble, part: int, following: Ensemble | None) -> np.ndarray:
+        """A thread fetches what comes next meanwhile, so that no rank waits for it."""
         if (own, part) not in self._negatives:
-            self._negatives = {}
-            self._fetch(own, part)
+            self._negatives, coming = {}, self._coming
+            self._negatives = coming.result() if coming else {}
+            if (own, part) not in self._negatives:
+                self._negatives = self._fetch(own, part)
+            end = 1 + max(last for _, last in self._negatives)
+            then = (own, end) if end < own.settings.parts else following and (following, 0)
+            self._coming = self._fetcher.submit(self._fetch, *then) if then else None
         return self._negatives[own, part].copy()  # a view would keep all the others alive
 
-    def _fetch(self, own: Ensemble, first: int) -> None:
+    def _fetch(self, own: Ensemble, first: int) -> _Stock:
         sheet = self._sheet
         n_parts = max(1, self._room // (4 * len(sheet.features) * own.part_rows(sheet)[0]))
         (n_negatives, n_positives), key = sheet.training(own.held_out), own.key(self._seed)
@@ -159,5 +172,5 @@ class Larder:
             self._labels, sheet.folds_of(slice(None)), own.held_out, places[order]
         )
         ends = list(itertools.accumulate(map(len, chosen)))
-        for part, rows in enumerate(np.split(self._slabs.take(numbers), ends[:-1]), first):
-            self._negatives[own, part] = rows
+        each = np.split(self._slabs.take(numbers), ends[:-1])
+        return {(own, part): rows for part, rows in enumerate(each, first)}
