@@ -23,7 +23,7 @@ from hpcgen.runtime import records
 from hpcgen.runtime.census import Census
 from hpcgen.runtime.comm import Communicator, connect
 from hpcgen.runtime.parts import Parts
-from hpcgen.runtime.pool import Pool, Supply
+from hpcgen.runtime.pool import Pool, Report, Supply
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.segments import Segment
 from hpcgen.runtime.selection import Cutoff
@@ -69,15 +69,24 @@ def _request() -> float:
     return float(subprocess.check_output([*map(str, launcher), sys.executable, "-m", "perf.costs"]))
 
 
-def _serve_requests(n_tasks: int = 1000) -> None:
-    """Rank 1 asks for empty tasks one by one. Rank 0's time includes a look for more each time."""
+def _serve_requests(n_requests: int = 200, n_bursts: int = 20) -> None:
+    """Rank 1 stands for many, whose requests queue up. Rank 0's time includes its idle looks."""
     comm, supply = connect(), Supply()
     supply.longest = 1
-    pool = Pool(comm, 1, Stopper(None), Cutoff(0), Progress("", math.inf, True), supply)
-    start = time.thread_time()
-    pool.run([range(n_tasks)], lambda _: time.sleep(0.2 * comm.is_root) or 0)
     if comm.is_root:
-        print((time.thread_time() - start) / n_tasks)
+        pool = Pool(comm, 1, Stopper(None), Cutoff(0), Progress("", math.inf, True), supply)
+        start = time.thread_time()
+        pool.run([range(n_requests * n_bursts)], lambda _: time.sleep(0.5) or 0)
+        print((time.thread_time() - start) / n_requests / n_bursts)
+        return
+    comm.gather(1)
+    for _ in range(n_bursts):
+        for _ in range(n_requests):
+            comm.send(Report(1, 1e6, 1, True, False, False, 0.0), 0)
+        n_answers = 0
+        while n_answers < n_requests:
+            n_answers += bool(comm.poll())
+    comm.send(Report(0, 1e6, 0, False, False, True, 0.0), 0)
 
 
 def _files() -> tuple[float, ...]:

@@ -39,7 +39,7 @@ class Supply:
         """On that rank, before the tasks start."""
 
 
-class _Report(NamedTuple):
+class Report(NamedTuple):
     units: int  # since the last report
     rate: float
     held: int
@@ -153,7 +153,7 @@ class Pool:
             must_stop = must_stop or bool(crew.failure)
             cutoff = self.cutoff.value
             self.comm.send(
-                _Report(gained, crew.rate, crew.held, is_hungry, must_stop, is_last, cutoff), 0
+                Report(gained, crew.rate, crew.held, is_hungry, must_stop, is_last, cutoff), 0
             )
             if is_last:
                 return
