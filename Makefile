@@ -3,13 +3,16 @@ CUDA ?= cuda13
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-openmpi lint bench clean
+.PHONY: demo test test-all test-openmpi lint bench clean
 
 demo: .venv/.installed
 	mkdir -p demo
 	cd demo && ../demo.sh
 
 test: .venv/.dev
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-all: .venv/.dev
 	$(BIN)/pytest -n 2
 
 # The tests of MPI again, under Debian's Open MPI (openmpi-bin).

@@ -14,6 +14,34 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Long cases that have a sibling in `make test`, or a quicker test of the same code. CI must stay
+# short, so these are left to `make test-all`.
+SLOW = (
+    "test_the_shared_cases",
+    "test_a_pages_commands_run_in_order[mice.md]",
+    "test_other_processors_give_the_same_bytes[generic]",
+    "without_avx512_give_the_same[epistasis --test k2]",
+    "test_every_kernel_compiles_without_spills[sm_75]",
+    "test_every_kernel_compiles_without_spills[sm_80]",
+    "test_an_input_several_times_the_memory[1]",
+    "test_every_grid_gives_the_same_bytes[ps3-6,1,1]",
+    "test_every_grid_gives_the_same_bytes[ccc3-1,2,3]",
+    "test_every_grid_gives_the_same_bytes[ccc3-5]",
+    "test_the_whole_two_dimensional_scan[a,d",
+    "test_every_order_matches_a_brute_force[bitepi-alpha-4]",
+    "test_every_order_matches_a_brute_force[bitepi-beta-4]",
+    "test_every_order_matches_a_brute_force[mi-4]",
+    "test_a_tiny_hit_buffer[double]",
+    "test_damage_gives_a_message_or_a_valid_reading[pgen]",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(name in item.name for name in SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture
 def small(tmp_path):
