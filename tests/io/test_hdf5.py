@@ -34,11 +34,14 @@ def test_everything_comes_back(small, stored):
     np.testing.assert_array_equal(found.calls.read(some), source.calls.read(some))
 
 
-def test_damage_to_the_calls_is_noticed(stored):
+@pytest.mark.parametrize("is_zeroed", [False, True])
+def test_damage_to_the_calls_is_noticed(stored, is_zeroed):
     with h5py.File(stored) as file:
-        offset = file["calls"].id.get_chunk_info(1).byte_offset
+        *_, offset, size = file["calls"].id.get_chunk_info(1)
     data = bytearray(stored.read_bytes())
     data[offset + 5] ^= 1
+    if is_zeroed:  # with its checksum, which is then right
+        data[offset : offset + size] = bytes(size)
     stored.write_bytes(data)
     with pytest.raises(InputError, match="damaged"):
         contents(hdf5.read(stored))

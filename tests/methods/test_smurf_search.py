@@ -24,6 +24,7 @@ def test_metrics_from_counts_are_those_of_all_rows(levels, seed):
     ranking = Ranking(scores[y])
     for piece in np.array_split(scores[~y], 3):
         ranking.add_negatives(piece)
+    scores = scores.astype(float)  # scikit-learn may work in the scores' own precision
     expected = roc_auc_score(y, scores), average_precision_score(y, scores)
     assert tuple(ranking.metrics().values()) == pytest.approx(expected, abs=1e-12)
 
