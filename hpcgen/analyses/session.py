@@ -9,9 +9,9 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hpcgen import __version__, storage
 from hpcgen.analyses.options import Launch, RunOptions
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 LEAST_DISK = 2**17  # for a plan, a first part, the log and the summary
 
 Forecast = dict[str, str]
+T = TypeVar("T")
 
 _SCRATCH = ".scratch"
 _COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
@@ -185,6 +186,11 @@ class Session:
         yield
         self._seconds[stage] += time.monotonic() - start
         self._reading_waits += (self.comm.spent["wait"] - waited) * (stage == "read")
+
+    def until_interrupted(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self.stopper.raise_if_interrupted()
+            yield item
 
     def gather_times(self) -> None:
         """Every rank calls this once only the root has more to do."""

@@ -1,6 +1,7 @@
 """What every genotype format yields: samples, variants, and calls read on request."""
 
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
@@ -86,9 +87,8 @@ class Variants(_Columns):
 
 def repeated(names: np.ndarray, which: np.ndarray) -> list[str]:
     """Among some of the names. Their hashes take far less memory than a set would."""
-    starts = range(0, len(which), BATCH_LINES)
-    ids = (name for at in starts for name in names[which[at : at + BATCH_LINES]].tolist())
-    hashes = np.fromiter(map(hash, ids), np.int64, len(which))
+    batches = (names[at : at + BATCH_LINES].tolist() for at in range(0, len(names), BATCH_LINES))
+    hashes = np.fromiter(map(hash, itertools.chain.from_iterable(batches)), np.int64)[which]
     order = np.argsort(hashes)
     is_repeat = np.diff(hashes[order]) == 0
     return sorted(set(names[which[order[1:][is_repeat]]].tolist()))
@@ -98,7 +98,8 @@ def digest(columns: list[np.ndarray]) -> str:
     hashed = hashlib.sha256()
     for column in columns:
         for start in range(0, len(column), BATCH_LINES):
-            hashed.update("\t".join(map(str, column[start:][:BATCH_LINES].tolist())).encode())
+            cells = column[start : start + BATCH_LINES].tolist()
+            hashed.update("\t".join(cells if column.dtype == TEXT else map(str, cells)).encode())
     return hashed.hexdigest()
 
 

@@ -147,20 +147,20 @@ def parse_positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) ->
 
 def column_batches(
     path: Path, names: str, batches: Iterable[Lines] | None = None
-) -> Iterator[tuple[Sequence[int], list[tuple]]]:
+) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
     """Line numbers and columns of a file whose lines are equally wide, and no less than names."""
     least, width = len(names.split()), 0
     for numbers, lines in batches or line_batches(path):
-        rows = list(map(str.split, lines))
-        width = width or max(least, len(rows[0]))
-        if set(map(len, rows)) != {width}:
-            i = next(i for i, row in enumerate(rows) if len(row) != width)
+        width = width or max(least, len(lines[0].split()))
+        if set(widths := list(map(len, map(str.split, lines)))) != {width}:
+            i = next(i for i, own in enumerate(widths) if own != width)
             expected = f"{width} ({names})" if width == least else f"{width} as on the first"
             raise InputError(
-                f"{path}, line {numbers[i]} has {len(rows[i])} fields, not {expected}. "
+                f"{path}, line {numbers[i]} has {widths[i]} fields, not {expected}. "
                 "Correct the line, or restore the file."
             )
-        yield numbers, list(zip(*rows, strict=True))
+        fields = " ".join(lines).split()  # a list for each line would keep the collector busy
+        yield numbers, [fields[k::width] for k in range(width)]
 
 
 def _check_padding(calls: Calls, nouns: str, listing: Path) -> None:

@@ -1,6 +1,7 @@
 """Columns of numbers as lines of text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,42 @@ _WIDEST_CELL = MOST_DIGITS + 8  # a sign, a point, an exponent and a tab
 _print_rows = Kernel("hpcgen.kernels.cpu.text", "print_rows")
 
 
+class Labels(NamedTuple):
+    """Cells that open each row, picked from texts that many rows share."""
+
+    text: np.ndarray  # uint8: all of them, end to end
+    starts: np.ndarray  # int64 (texts + 1,)
+    which: np.ndarray  # int64 (rows, cells)
+
+
+_NO_LABELS = Labels(np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty((0, 0), np.int64))
+
+
+def end_to_end(batches: Iterable[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+    """The text and the starts of Labels."""
+    text, lengths = bytearray(), [np.zeros(1, np.int64)]
+    for batch in batches:
+        encoded = list(map(str.encode, batch))
+        text += b"".join(encoded)
+        lengths.append(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    return np.frombuffer(text, np.uint8), np.concatenate(lengths).cumsum()
+
+
 def number_lines(columns: Sequence[np.ndarray], digits: int = DIGITS) -> list[str]:
     """Each row, joined by tabs: integers in full up to 2**53, others as %g, and NaN as NA."""
+    return labelled_bytes(_NO_LABELS, columns, digits).decode().split("\n")[:-1]
+
+
+def labelled_bytes(labels: Labels, columns: Sequence[np.ndarray], digits: int = DIGITS) -> bytes:
+    """The same as one text, with labels before the numbers."""
     is_whole = np.array([column.dtype.kind in "iu" for column in columns])
-    return number_bytes(np.array(columns), is_whole, digits).decode().split("\n")[:-1]
+    return number_bytes(np.array(columns), is_whole, digits, labels)
 
 
-def number_bytes(columns: np.ndarray, is_whole: np.ndarray, digits: int) -> bytes:
-    """The same, as one text."""
+def number_bytes(
+    columns: np.ndarray, is_whole: np.ndarray, digits: int, labels: Labels = _NO_LABELS
+) -> bytes:
     values = np.ascontiguousarray(columns, np.float64)
-    text = np.empty(values.size * _WIDEST_CELL, np.uint8)
-    return text[: _print_rows(values, is_whole.view(np.uint8), digits, text)].tobytes()
+    label_bytes = (1 + labels.starts[labels.which + 1] - labels.starts[labels.which]).sum()
+    text = np.empty(values.size * _WIDEST_CELL + label_bytes, np.uint8)
+    return text[: _print_rows(labels, values, is_whole.view(np.uint8), digits, text)].tobytes()

@@ -10,6 +10,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,9 +30,16 @@ class StoredRun:
     path: Path
     length: int
     kind: storage.Hdf5Format = FORMAT
+    start: int = 0
 
     def __len__(self) -> int:
         return self.length
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The whole dataset."""
+        with self.kind.open(self.path) as file, self.kind.reading(self.path):
+            yield file["records"]
 
 
 Run = np.ndarray | StoredRun
@@ -60,12 +68,12 @@ class _Reader:
         return taken
 
     def _read(self, n_rows: int) -> np.ndarray:
-        rows = slice(self._n_read, self._n_read + n_rows)
-        self._n_read = rows.stop
-        if isinstance(self._run, np.ndarray):
-            return self._run[rows]
-        with self._run.kind.reading(self._run.path):
-            return self._dataset[rows]
+        run, start = self._run, self._n_read
+        self._n_read = stop = min(start + n_rows, len(run))
+        if isinstance(run, np.ndarray):
+            return run[start:stop]
+        with run.kind.reading(run.path):
+            return self._dataset[run.start + start : run.start + stop]
 
 
 def _join(pieces: list[np.ndarray]) -> np.ndarray:
@@ -174,7 +182,7 @@ def _key(record: np.void) -> tuple:
 
 def _merge(runs: list[Run], max_rows: int, top: int | None) -> Iterator[np.ndarray]:
     left = min(sum(map(len, runs)), top or 2**63)
-    window = max(2, max_rows // max(1, len(runs)))
+    window = max(2, min(left, max_rows // max(1, len(runs))))
     with contextlib.ExitStack() as files:
         readers = [_Reader(run, window, files) for run in runs]
         while left:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
 from hpcgen.errors import HpcgenError, StoppedEarly
-from hpcgen.runtime import ranges, records
+from hpcgen.runtime import portions, ranges, records
 from hpcgen.runtime.census import Census
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.parts import Parts, PartWriter, lacking
@@ -24,6 +24,8 @@ from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _MAX_SPOOL_ROWS = 2**21
 
@@ -124,6 +126,8 @@ class Search:
     quiet: bool
     schedule: Schedule = on_pool
     phase: Phase | None = None
+    may_portion: bool = False  # whether the caller can take the findings by in_portions()
+    n_portions: int = field(default=1, init=False)  # after run()
     _done: Census = field(default_factory=Census, init=False)
 
     @property
@@ -157,12 +161,33 @@ class Search:
         self._done = done = Census.take(self.comm, self.parts, verify=False)
         reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
         self.comm.on_root(lambda: self._check_complete(reason))
-        while self.comm.size > 1 and self.comm.broadcast(len(done.runs) > records.MAX_FAN_IN):
+        if self.may_portion:
+            self.n_portions = self.comm.broadcast(portions.how_many(self.n_found, self.comm.size))
+        most_runs = portions.MOST_RUNS if self.n_portions > 1 else records.MAX_FAN_IN
+        while self.comm.size > 1 and self.comm.broadcast(len(done.runs) > most_runs):
             done.runs[:] = self._merge_groups(done.runs)
 
-    def findings(self) -> Findings:
+    @property
+    def n_found(self) -> int:
         """On the root, after run()."""
-        return Findings(self._new_spool().merged(self._done.runs), self._done.tally)
+        total = sum(map(len, self._done.runs))
+        return min(total, self.cutoff.top or total)
+
+    def findings(self, most: int | None = None) -> Findings:
+        """Likewise. most cuts the records short."""
+        top = self.n_found if most is None else min(most, self.n_found)
+        spool = Spool(self.parts.folder, self._spool_rows, top)
+        return Findings(spool.merged(self._done.runs) if top else iter(()), self._done.tally)
+
+    def in_portions(self, use: Callable[[Iterator[np.ndarray]], T]) -> list[T]:
+        """On all ranks, of which some use() a portion of the records. The root gets the values."""
+        whole = partial(portions.Portion, self._done.runs, self.cutoff.top, of=self.n_portions)
+
+        def use_own(own: Sequence[portions.Portion]) -> list[T]:
+            return [use(one.records(self.parts.folder, self._spool_rows)) for one in own]
+
+        mine = self.comm.share_out(list(map(whole, range(self.n_portions))), use_own)
+        return [value for theirs in self.comm.gather(mine) for value in theirs]
 
     def _merge_groups(self, runs: list[StoredRun]) -> list[StoredRun]:
         """On all ranks, into temporary files, so that the root reads each record only once."""

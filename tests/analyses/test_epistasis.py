@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from hpcgen.io import matrices
+from hpcgen.runtime.portions import LEAST_ROWS
 from tests.support import DATA, command, ending, result, run, same_bytes, summary
 
 COLUMNS = (
@@ -174,3 +175,14 @@ def test_files_of_format_version_1_still_open(tmp_path):
     matrix = matrices.read(tmp_path / "matrix.h5", lambda share: None)
     assert matrix.column_names == ["a", "b"]
     np.testing.assert_equal(list(matrix.blocks), [(["r", "s"], [[1.5, np.nan], [3, 4]])])
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("options", [("--p-max", 1), ("--top", 300_000, "--test", "linear")])
+def test_ranks_that_share_a_long_table_give_the_same_files(awkward, tmp_path, options):
+    for ranks in (1, 3):
+        run("epistasis", "--bfile", awkward, *options, "--out", tmp_path / str(ranks), ranks=ranks)
+    assert summary(tmp_path / "3")["n_results"] == len(result(tmp_path / "1")) > 2 * LEAST_ROWS
+    for suffix in (".tsv", ".clumps.tsv"):
+        assert (tmp_path / f"1{suffix}").read_bytes() == (tmp_path / f"3{suffix}").read_bytes()
+    assert not (tmp_path / "3.parts").exists()

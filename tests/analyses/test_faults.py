@@ -162,13 +162,13 @@ def test_a_launcher_that_starts_copies_of_rank_0(small, search):
 SIGNALLED_WHILE_WRITING = """
 import os, signal
 from hpcgen.cli.main import main
-from hpcgen.io import tsv
-write = tsv.write
-def signalled(path, *rest):
+from hpcgen.analyses.epistasis.table import ResultTable
+write = ResultTable.write
+def signalled(self, path, *rest):
     path.touch()
     os.kill(os.getpid(), signal.{})
-    return write(path, *rest)
-tsv.write = signalled
+    return write(self, path, *rest)
+ResultTable.write = signalled
 main()
 """
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from threadpoolctl import threadpool_limits
 
@@ -12,6 +13,7 @@ from hpcgen.analyses.epistasis import request as requests
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import output_suffixes
 from hpcgen.analyses.epistasis.root import Root
+from hpcgen.analyses.epistasis.table import Piece, ResultTable
 from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
 from hpcgen.analyses.session import Forecast, Session
 from hpcgen.analyses.study import Catalogue, input_files, load_study
@@ -58,9 +60,12 @@ def epistasis(
             is_known = root.share(Root.recall_pilot, parts)
             pilot = None if is_known else jobs.pilot(session, share.n_threads)
             root.do(Root.take_pilot, pilot, parts)
-            searches = _search(session, jobs, plan, share, parts)
+            search, permuted = _search(session, jobs, plan, share, parts)
+        with session.timing("write"):
+            table = root.do(Root.table, search, permuted)
+            pieces = _write_pieces(session, search, table) if search.n_portions > 1 else []
         session.gather_times()
-        root.do(Root.publish, *searches)
+        root.do(lambda own: own.publish(search, cast(ResultTable, table), pieces))
     return None
 
 
@@ -104,7 +109,10 @@ def _search(
     job, cutoff = comm.everywhere(lambda: jobs.search(plan, share)), Cutoff(jobs.least, request.top)
     phase = Phase.of(job, job.share_before, *request.phase) if request.phase else None
     resources = share.n_threads, share.record_bytes, session.stopper, options.quiet
-    (search := Search(comm, parts, job, cutoff, *resources, phase=phase)).run()
+    is_plain = not (phase or request.plink_output)  # those need every record on the root
+    (
+        search := Search(comm, parts, job, cutoff, *resources, phase=phase, may_portion=is_plain)
+    ).run()
     job.release()
     if not request.permutations:
         return search, None
@@ -115,6 +123,15 @@ def _search(
     )
     permuted.run()
     return search, permuted
+
+
+def _write_pieces(session: Session, search: Search, table: ResultTable | None) -> list[Piece]:
+    """Ranks share the merging and printing of a long table. The root has it, and gets them."""
+    shared, folder = session.comm.broadcast(table), search.parts.folder
+    assert shared
+    return search.in_portions(
+        lambda own: shared.write_piece(folder, session.until_interrupted(own))
+    )
 
 
 def _speed(jobs: Jobs, plan: Plan, share: Budget) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from hpcgen.analyses.epistasis.highlights import CLUMPS, Highlights, Rule
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.plink import PlinkOutput
-from hpcgen.analyses.epistasis.table import ResultTable
+from hpcgen.analyses.epistasis.table import Piece, ResultTable
 from hpcgen.analyses.options import Request
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Catalogue
@@ -83,16 +83,19 @@ class Results:
                 found,
             )
 
-    def write(self, search: Search, permuted: Search | None) -> dict[str, Any]:
-        """Returns the facts."""
+    def table(self, search: Search, permuted: Search | None) -> ResultTable:
+        maxima = self._maxima(permuted) if permuted else None
+        return ResultTable.of(self._catalogue, self._jobs.test, search, maxima)
+
+    def write(self, search: Search, table: ResultTable, pieces: list[Piece]) -> dict[str, Any]:
+        """The pieces, if there are any, hold all the rows. Returns the facts."""
         session, request, test = self._session, self._request, self._jobs.test
-        findings, best = search.findings(), [np.empty(0, test.record_type)]
-        table = ResultTable(self._catalogue, test, self._maxima(permuted) if permuted else None)
+        findings = search.findings(self._rule.top if pieces else None)
+        best = [np.empty(0, test.record_type)]
 
         def noting(chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
             room = self._rule.top
-            for chunk in chunks:
-                session.stopper.raise_if_interrupted()
+            for chunk in session.until_interrupted(chunks):
                 if room > 0:
                     best.append(chunk[:room].copy())
                     room -= len(chunk)
@@ -107,7 +110,11 @@ class Results:
             if request.phase:
                 phase = files.enter_context(phases.Writer.open(draft(phases.SUFFIX), request.phase))
                 records = phase.copying(records)
-            n_rows = table.write(path, noting(records))
+            if pieces:
+                best.extend(records)
+                n_rows = table.join(path, session.until_interrupted(pieces))
+            else:
+                n_rows = table.write(path, noting(records))
             log.info("Wrote %s to %s.", counted(n_rows, NOUNS[request.order]), session.path(".tsv"))
             if n_rows <= self._rule.top:
                 self._check_screen(np.concatenate(best))

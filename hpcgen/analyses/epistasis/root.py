@@ -11,7 +11,7 @@ from hpcgen.analyses.budget import Budget
 from hpcgen.analyses.design import fit_bytes
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import NOUNS, Results
-from hpcgen.analyses.epistasis.table import ResultTable
+from hpcgen.analyses.epistasis.table import Piece, ResultTable, row_bytes
 from hpcgen.analyses.mixed_model import Given, Model
 from hpcgen.analyses.session import LEAST_DISK, Forecast, Session
 from hpcgen.analyses.study import Catalogue
@@ -82,7 +82,7 @@ class Root:
                 max(used, fit_bytes(n, n_matrices)),
                 seconds + mixed_model.fit_seconds(n, n_matrices),
             )
-        size = format_size(n_rows * ResultTable(self._catalogue, jobs.test).row_bytes)
+        size = format_size(n_rows * row_bytes(self._catalogue, jobs.test))
         tasks = counted(-(-jobs.search(plan, share).n_tasks // n_phases), "task")
         used, repeats = used + self._catalogue.nbytes, f", {n_searches:,} times" * (n_searches > 1)
         tests = f"{'about ' * (n_phases > 1)}{self._n_tests:,} in {tasks}{repeats}"
@@ -121,8 +121,8 @@ class Root:
         if self._resumes:
             return
         test, n_copies = self._jobs.test, 1 + self._request.plink_output
-        row_bytes = ResultTable(self._catalogue, test).row_bytes + test.record_type.itemsize
-        needed = LEAST_DISK + self._n_expected(pilot) * row_bytes * n_copies
+        each = row_bytes(self._catalogue, test) + test.record_type.itemsize
+        needed = LEAST_DISK + self._n_expected(pilot) * each * n_copies
         try:
             self._session.require_space(
                 needed, "Keep fewer rows with --p-max or --top. " * (needed > 2 * LEAST_DISK)
@@ -131,8 +131,11 @@ class Root:
             parts.remove()
             raise
 
-    def publish(self, search: Search, permuted: Search | None) -> None:
-        facts = self._results.write(search, permuted)
+    def table(self, search: Search, permuted: Search | None) -> ResultTable:
+        return self._results.table(search, permuted)
+
+    def publish(self, search: Search, table: ResultTable, pieces: list[Piece]) -> None:
+        facts = self._results.write(search, table, pieces)
         self._session.write_summary(devices.facts(self._crews) | facts)
         search.parts.remove()
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
+from hpcgen.kernels.cpu.vector import copy_bytes
+from hpcgen.kernels.text import Labels
 
 _LEAST_EXPONENT = -170
 _POWERS = np.array([float(f"1e{k}") for k in range(_LEAST_EXPONENT, 171)])
@@ -12,8 +14,7 @@ _NA, _INF = np.frombuffer(b"NA", np.uint8), np.frombuffer(b"Inf", np.uint8)
 
 @jit
 def _put_word(word: np.ndarray, out: np.ndarray, at: int) -> int:
-    for i in range(len(word)):
-        out[at + i] = word[i]
+    copy_bytes(out[at:], word)
     return at + len(word)
 
 
@@ -60,10 +61,16 @@ def _put_real(size: float, digits: int, out: np.ndarray, at: int) -> int:
 
 
 @jit
-def print_rows(columns: np.ndarray, is_whole: np.ndarray, digits: int, out: np.ndarray) -> int:
+def print_rows(
+    labels: Labels, columns: np.ndarray, is_whole: np.ndarray, digits: int, out: np.ndarray
+) -> int:
     """See kernels.text.number_lines. Returns the number of bytes."""
     at = 0
     for row in range(columns.shape[1]):
+        for cell in range(labels.which.shape[1]):
+            own = labels.which[row, cell]
+            at = _put_word(labels.text[labels.starts[own] : labels.starts[own + 1]], out, at) + 1
+            out[at - 1] = _TAB
         for column in range(len(columns)):
             value = columns[column, row]
             if value < 0:
