@@ -81,7 +81,7 @@ def open_each(typed: Path, roster: Roster) -> list[Relationship]:
         places = _places(path, *ids, roster=roster)
         return [Relationship(path, kind, places, partial(_hdf5_rows, path, kind)) for kind in kinds]
 
-    name = str(path).removesuffix(".gz")
+    name = str(path).removesuffix(".gz").removesuffix(".zst")
     listing = Path(f"{name.removesuffix('.bin').removesuffix('.txt')}.id")
     if listing.exists() or name.endswith(_GCTA):
         table = SampleTable.open(listing, n_values=0)

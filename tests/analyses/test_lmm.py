@@ -6,6 +6,7 @@ import subprocess
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 
 from tests import relatives
@@ -175,6 +176,19 @@ def test_every_layout_of_plinks(study):
         lmm("--kinship", name, "--no-scan")
         found.append(summary("x")["pve"])
     assert found == pytest.approx([found[0]] * 4, rel=1e-4)
+
+
+@pytest.mark.parametrize("packing", ["gz", "zst"])
+def test_a_compressed_kinship_is_matched_by_its_ids(study, tmp_path, packing):
+    run("kinship", "--bfile", "study", "--format", "plink", "--out", "k")
+    run("kinship", "--bfile", "study", "--out", "square")
+    lmm("--kinship", "square.h5", "--no-scan")
+    expected, ids = summary("x")["pve"], (tmp_path / "k.rel.id").read_text().splitlines(True)
+    (tmp_path / "z.rel.id").write_text("".join(ids[:-N] + ids[-N:][::-1]))
+    with pyarrow.output_stream(f"z.rel.{packing}") as file:
+        np.savetxt(file, h5py.File("square.h5")["kinship/a"][()][::-1, ::-1])
+    lmm("--kinship", f"z.rel.{packing}", "--no-scan")
+    assert summary("x")["pve"] == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize("row", ["1", "1 {}", "{}.5 0.1"])
