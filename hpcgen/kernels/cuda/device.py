@@ -144,18 +144,14 @@ class CudaDevice:
     @contextlib.contextmanager
     def lane(self, n_cells: int | None = None) -> Iterator[Lane]:
         """This thread's, and an explanation if the GPU fails while it is in use."""
-        cuda, lane = cupy.cuda, getattr(self._local, "lane", None)
+        lane = getattr(self._local, "lane", None)
         try:
             if lane is None or n_cells not in (None, lane.n_cells):
                 self._local.lane = lane = None  # free before allocating
                 capacity = Candidates.capacity(self._hit_bytes, n_cells or 9)
                 self._local.lane = Lane(self._gpu.number, capacity, n_cells or 9)
             yield self._local.lane
-        except (
-            cuda.runtime.CUDARuntimeError,
-            cuda.driver.CUDADriverError,
-            cuda.memory.OutOfMemoryError,
-        ) as error:
+        except (RuntimeError, cupy.cuda.memory.OutOfMemoryError) as error:  # of any CUDA library
             raise self.failure(brief(error)) from error
 
     def failure(self, cause: str) -> GpuError:

@@ -1,5 +1,6 @@
 """A GPU's products of blocks of vectors: launches vectors.cu, and retries a full hit buffer."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpcgen.kernels.cuda import program
+from hpcgen.kernels.cuda.gpus import GpuError
 from hpcgen.kernels.cuda.lane import Lane
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.vectors import Context, Hits, Sides, Window, scale_type, sum_type
@@ -38,6 +40,8 @@ class CudaMultiplier:
         return _Operand(terms, step)
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if os.environ.get("CUPY_TF32", "0") not in ("0", ""):
+            raise GpuError("CUPY_TF32 is set, which leaves products three digits. Unset it.")
         with self._device.lane(_CELLS) as lane:
             return lane.gemm(rows, columns)
 

@@ -50,10 +50,6 @@ class CUDARuntimeError(RuntimeError):
         self.status = status
 
 
-class CUDADriverError(RuntimeError):
-    pass
-
-
 class OutOfMemoryError(MemoryError):
     pass
 
@@ -296,7 +292,6 @@ cupy = SimpleNamespace(
         Device=Device,
         Event=Event,
         Stream=Stream,
-        driver=SimpleNamespace(CUDADriverError=CUDADriverError),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         runtime=SimpleNamespace(
             CUDARuntimeError=CUDARuntimeError,

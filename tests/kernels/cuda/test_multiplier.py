@@ -1,3 +1,6 @@
+import importlib
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,6 +8,7 @@ from hypothesis import strategies as st
 
 from hpcgen.analyses.options import KINDS
 from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.kernels.cuda.gpus import GpuError
 from tests.methods import kinships
 from tests.methods.similarities import check_search, related_vectors, search
 
@@ -32,3 +36,17 @@ def test_kinship_matches_a_loop_over_pairs_of_markers(
 ):
     kinships.check_calls(new_device(), n_samples, n_markers, seed, 0.1 * (seed % 2), KINDS)
     kinships.check_reals(new_device(), tmp_path, n_samples, n_markers, seed)
+
+
+def test_reduced_precision_and_a_failure_of_cublas_are_explained(new_device, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
+
+    device, square = new_device(), np.eye(4, dtype=np.float32)
+    multiplier = importlib.import_module("hpcgen.kernels.cuda.multiplier").CudaMultiplier(device)
+    monkeypatch.setattr(sys.modules["cupy"], "matmul", fail)
+    with pytest.raises(GpuError, match="failed: CUBLAS_STATUS_ALLOC_FAILED"):
+        multiplier.gemm(square, square)
+    monkeypatch.setenv("CUPY_TF32", "1")
+    with pytest.raises(GpuError, match="CUPY_TF32"):
+        multiplier.gemm(square, square)
