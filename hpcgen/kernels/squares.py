@@ -21,5 +21,5 @@ def mirror(source: np.ndarray, out: np.ndarray) -> None:
 
 
 def fletcher32(chunk: np.ndarray) -> int:
-    """HDF5's checksum of a chunk, of up to a few MiB."""
+    """HDF5's checksum of a chunk."""
     return _fletcher32(chunk.reshape(-1).view(np.uint16))

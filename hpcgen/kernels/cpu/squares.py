@@ -21,6 +21,11 @@ def transpose(source: np.ndarray, out: np.ndarray, only_lower: int) -> None:
 
 
 @jit
+def _folded(total: int) -> int:
+    return (total - 1) % 65535 + 1 if total else 0
+
+
+@jit
 def fletcher32(words: np.ndarray) -> int:
     """words is uint16."""
     plain = weighted = 0
@@ -30,6 +35,6 @@ def fletcher32(words: np.ndarray) -> int:
             word = np.uint32(run[at] >> 8 | (run[at] & 255) << 8)
             own = np.uint32(own + word)
             own_weighted = np.uint32(own_weighted + np.uint32(word * np.uint32(len(run) - at)))
-        weighted += len(run) * plain + int(own_weighted)
-        plain += int(own)
-    return ((weighted - 1) % 65535 + 1) << 16 | (plain - 1) % 65535 + 1 if plain else 0
+        weighted = _folded(weighted + len(run) * plain + int(own_weighted))
+        plain = _folded(plain + int(own))
+    return weighted << 16 | plain
