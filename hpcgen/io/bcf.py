@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, isolated
+from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Variants
 
 MAGIC = b"BCF"
@@ -17,10 +18,11 @@ MAGIC = b"BCF"
 _NO_ALLELE = -2  # cyvcf2's padding of a call with fewer alleles than the others
 
 
-def read(path: Path, unpacked: Iterator[bytes]) -> tuple[list[str], Iterator[Batch]]:
-    """The samples' names, and the records."""
-    items = isolated.run(_parse, path, feed=unpacked)
-    return next(items), items
+def read(path: Path, unpacked: Iterator[bytes]) -> tuple[list[str], int | None, Iterator[Batch]]:
+    """The samples' names, the number of autosomes if it is stated, and the records."""
+    head = next(unpacked)  # htslib drops the line that has that number
+    items = isolated.run(_parse, path, feed=itertools.chain([head], unpacked))
+    return next(items), autosomes_in(head.decode("latin-1")), items
 
 
 def _parse(path: Path) -> Iterator[list[str] | Batch]:

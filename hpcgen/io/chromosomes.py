@@ -1,5 +1,6 @@
 """What chromosome names mean."""
 
+import re
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -8,6 +9,7 @@ ALL_AUTOSOMES = 10**9
 
 _HUMAN_AUTOSOMES = 22
 _AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")  # as PLINK numbers them
+_OTHER_NAMES = {"M": "MT", "0M": "MT", "0X": "X", "0Y": "Y"}  # of its --output-chr
 
 
 class Chromosomes:
@@ -23,7 +25,7 @@ class Chromosomes:
             n_autosomes = _HUMAN_AUTOSOMES
         self.n_autosomes = n_autosomes or ALL_AUTOSOMES
         numbered = enumerate(_AFTER_AUTOSOMES, n_autosomes + 1) if n_autosomes else ()
-        self._aliases = {"M": "MT"} | {str(number): name for number, name in numbered}
+        self._aliases = _OTHER_NAMES | {str(number): name for number, name in numbered}
         self.rule = "no number is either, since some are above 26"
         if (n := self.n_autosomes) < ALL_AUTOSOMES:
             self.rule = f"with {n} autosomes, {n + 1} and {n + 2} too"
@@ -47,6 +49,12 @@ class Chromosomes:
             low, high = sorted(map(float, ends))
             return lambda run: (n := numbers.get(run, run)).isdecimal() and low <= float(n) <= high
         return self._aliases.get(plain_name(item), plain_name(item)).__eq__
+
+
+def autosomes_in(header: str) -> int | None:
+    """What PLINK 2 notes in the header of a .pvar or a VCF."""
+    found = re.search(r"^##chrSet=<.*autosomePairCt=(\d{1,9})", header, re.MULTILINE)
+    return int(found[1]) if found else None
 
 
 def plain_name(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, isolated, plink
+from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import TEXT, Batch, Hints, Samples, Stream, Variants
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
 from hpcgen.io.text import Lines, Report, line_batches, reading
@@ -18,7 +18,6 @@ SUFFIXES = (".pgen", ".pvar", ".psam")
 
 _HEADER_STARTS = ("#", "FID\t", "FID ", "IID\t", "IID ")
 _PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")
-_AS_A_BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
 
 
 def read(prefix: Path, report: Report) -> Stream:
@@ -36,13 +35,9 @@ def read(prefix: Path, report: Report) -> Stream:
             report(share)
             yield batch
 
-    return Stream(samples, psam, lines, Hints(autosomes=_autosomes(pvar)), batches=batches())
-
-
-def _autosomes(pvar: Path) -> int | None:
-    _, lines = next(line_batches(pvar), ((), []))
-    found = re.search(r"^##chrSet=<.*autosomePairCt=(\d{1,9})", "\n".join(lines), re.MULTILINE)
-    return int(found[1]) if found else None
+    _, header = next(line_batches(pvar), ((), []))
+    hints = Hints(autosomes=autosomes_in("\n".join(header)))
+    return Stream(samples, psam, lines, hints, batches=batches())
 
 
 def _after_header(path: Path) -> tuple[list[str] | None, Iterator[Lines]]:
@@ -83,7 +78,9 @@ def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
 def _pvar_batches(path: Path) -> Iterator[list]:
     """The columns of _PVAR_COLUMNS."""
     header, batches = _after_header(path)
-    header = header or _AS_A_BIM
+    if header is None:
+        yield from plink.bim_batches(path, batches)
+        return
     if absent := [name for name in _PVAR_COLUMNS if name not in header]:
         raise InputError(f"The header of {path} has no {absent[0]} column. Restore the file.")
     used = header[: 1 + max(map(header.index, _PVAR_COLUMNS))]

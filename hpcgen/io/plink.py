@@ -24,7 +24,7 @@ SAMPLE_MAJOR, VARIANT_MAJOR = b"\x00", b"\x01"
 HEADER_BYTES = 3
 
 _PADDING_CHECKS, _TAIL_BYTES = 2000, 8  # variants whose last bytes are looked at
-_BIM = "chromosome ID cM position A1 A2"
+_BIM = "chromosome ID position A1 A2"
 _BINARY = (".bed", ".pgen")
 
 
@@ -123,13 +123,16 @@ def read_fam(path: Path, batches: Iterable[Lines] | None = None) -> tuple[Sample
 
 
 def read_bim(path: Path) -> Variants:
-    pieces = []
-    for numbers, columns in column_batches(path, _BIM):
-        chromosome, ids, _, positions, a1, a2 = columns[:6]
-        places = parse_positions(positions, path, numbers)
-        pieces.append(Variants.named(chromosome, places, ids, a1, a2))
+    pieces = [Variants.named(*columns) for columns in bim_batches(path)]
     genotypes.check_size(path, sum(map(len, pieces)), 1)
     return Variants.join(pieces)
+
+
+def bim_batches(path: Path, batches: Iterable[Lines] | None = None) -> Iterator[list]:
+    """The arguments of Variants.named. The column of centimorgans may be absent."""
+    for numbers, columns in column_batches(path, _BIM, batches):
+        chromosome, ids, *_, positions, a1, a2 = columns[:6]
+        yield [chromosome, parse_positions(positions, path, numbers), ids, a1, a2]
 
 
 def parse_positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:

@@ -10,7 +10,8 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import bcf, codes, genotypes, plink, text
-from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Samples, Stream, Variants
+from hpcgen.io.chromosomes import autosomes_in
+from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Hints, Samples, Stream, Variants
 from hpcgen.io.text import Report, quoted
 from hpcgen.kernels.parsing import CallFault, vcf_alleles
 
@@ -37,11 +38,19 @@ def read(path: Path, report: Report) -> Stream:
         with closing:
             yield from text.split_chunks(path, stream)
 
-    names, batches = bcf.read(path, unpacked()) if is_binary else _read_text(path, chunks())
+    names, n_autosomes, batches = (
+        bcf.read(path, unpacked()) if is_binary else _read_text(path, chunks())
+    )
     if not names:
         raise InputError(f"{path} has sites but no samples. Give a file with GT calls.")
     genotypes.check_size(path, 1, len(names))
-    return Stream(Samples.named(names), path, batches=_with_gt(path, batches))
+    return Stream(
+        Samples.named(names),
+        path,
+        None,
+        Hints(autosomes=n_autosomes),
+        batches=_with_gt(path, batches),
+    )
 
 
 def _with_gt(path: Path, batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -60,10 +69,15 @@ def _with_gt(path: Path, batches: Iterator[Batch]) -> Iterator[Batch]:
         )
 
 
-def _read_text(path: Path, chunks: Iterator[text.Chunk]) -> tuple[list[str], Iterator[Batch]]:
+def _read_text(
+    path: Path, chunks: Iterator[text.Chunk]
+) -> tuple[list[str], int | None, Iterator[Batch]]:
+    n_autosomes = None
     for chunk in chunks:
         for number, line in zip(*chunk.lines(), strict=True):
-            if not line.startswith("##"):
+            if line.startswith("##"):
+                n_autosomes = n_autosomes or autosomes_in(line)
+            else:
                 columns = line.rstrip().split("\t")
                 if columns[:8] != _FIXED[:8]:
                     raise InputError(
@@ -71,8 +85,10 @@ def _read_text(path: Path, chunks: Iterator[text.Chunk]) -> tuple[list[str], Ite
                         "from #CHROM on and separated by tabs. Check that this is the right file."
                     )
                 records = _Records(path, columns[len(_FIXED) :])
-                return records.names, records.batches(
-                    itertools.chain([chunk.after(number)], chunks)
+                return (
+                    records.names,
+                    n_autosomes,
+                    records.batches(itertools.chain([chunk.after(number)], chunks)),
                 )
     raise InputError(f"{path} is empty, or cut short before its #CHROM line. Copy it again.")
 

@@ -62,6 +62,7 @@ HUMAN = "1 chr01 2 22 X chrx Y 23 chr24 25 26 MT chrM XY 0 un-1"
         (HUMAN, None, "chr1 26 un-1", "1 chr01 26 MT chrM un-1"),
         (HUMAN, None, "2-X", "2 22 X chrx 23"),
         (HUMAN, 26, "X Y", "X chrx Y"),
+        ("01 0X 0Y 0M XY", None, "X Y MT", "0X 0Y 0M"),
         ("19 20 21 X", 19, "X", "20 X"),
         ("23 24 38 X scaffold_23", None, "X Y", "X"),
         ("23 24 38 X scaffold_23", None, "1-23", "23"),

@@ -105,3 +105,9 @@ def test_a_sample_line_too_many_is_noticed_though_the_size_fits(tmp_path, caplog
     inbred[:, -1] = 2  # a parent of the cross
     assert len(plink.read(write_fileset(prefix, inbred, [1] * 103)).samples) == 103
     assert "a line too many" in caplog.text
+
+
+def test_a_bim_needs_no_centimorgans(small):
+    expected = described(plink.read(small))
+    edit(small, ".bim", lambda text: text.replace(b"\t0\t", b"\t"))
+    assert described(plink.read(small)) == expected

@@ -1,5 +1,7 @@
 import gzip
 import os
+import shutil
+import subprocess
 
 import cyvcf2
 import numpy as np
@@ -7,6 +9,7 @@ import pgenlib
 import pytest
 
 from hpcgen.errors import InputError
+from hpcgen.io import vcf
 from tests.io.reading import read_all
 from tests.io.writers import bgzip
 
@@ -101,3 +104,13 @@ def test_a_pgen_with_several_alts_follows_the_same_rule(tmp_path):
     (tmp_path / "x.psam").write_text("#IID\na\nb\nc\n")
     with pytest.raises(InputError, match=r"does not fit .* 3 samples"):
         read_all("pfile", tmp_path / "x")
+
+
+@pytest.mark.skipif(not shutil.which("plink2"), reason="PLINK 2 is absent")
+@pytest.mark.parametrize("kind", ["vcf", "bcf"])
+def test_the_number_of_autosomes_that_plink_notes(small, kind):
+    export = ["plink2", "--bfile", small, "--chr-set", "26", "--export", kind, "--out", small]
+    subprocess.run(export, check=True)
+    found = vcf.read(small.with_suffix(f".{kind}"), lambda _: None)
+    assert found.hints.autosomes == 26
+    assert sum(len(batch.rows) for batch in found.batches) == 12
