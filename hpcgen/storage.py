@@ -4,12 +4,14 @@ import contextlib
 import errno
 import glob
 import io
+import itertools
 import os
 import secrets
 import shutil
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,10 @@ from hpcgen.errors import HpcgenError, InputError
 
 DRAFT_SUFFIX = ".tmp"
 _WRITE_BEHIND = 2**25  # bytes
+# A chunk of zeros has the checksum zero, so HDF5 takes one that was wiped for sound. This attribute
+# of a dataset has the first index of each chunk that was written so.
+_ZERO_CHUNKS = "zero_chunks"
+_ZERO_CHECKSUM = bytes(4)  # a chunk ends in its checksum, and no other chunk has this one
 _H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -89,13 +95,18 @@ class _Sink(io.FileIO):
     HDF5 cannot close a file after a write has failed, and may then crash the process.
     """
 
-    failure: OSError | None = None
-    _unsynced = 0
-    _syncer: threading.Thread | None = None
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self.failure: OSError | None = None
+        self.zero_ends: set[int] = set()  # where writes ended in a zero checksum; a chunk is one
+        self._unsynced = 0
+        self._syncer: threading.Thread | None = None
 
     def write(self, data: Any) -> int:
         rest = memoryview(data).cast("B")
         size = len(rest)
+        note = self.zero_ends.add if rest[-4:] == _ZERO_CHECKSUM else self.zero_ends.discard
+        note(self.tell() + size)
         try:
             while rest and not self.failure:
                 rest = rest[super().write(rest) :]
@@ -138,6 +149,69 @@ class Hdf5Writer(h5py.File):
         if self._sink.failure:
             raise self._sink.failure
 
+    def list_zero_chunks(self, name: str, item: Any) -> None:
+        """Zeros are no valid compressed chunk. HDF5 before 1.10.10 and 1.12.3 has no chunk_iter."""
+        if not hasattr(item.id, "chunk_iter") or not item.fletcher32 or item.compression:
+            return
+        corners = []
+
+        def note(chunk: Any) -> None:
+            if chunk.byte_offset + chunk.size in self._sink.zero_ends:
+                corners.append(chunk.chunk_offset)
+
+        item.id.chunk_iter(note)
+        item.attrs[_ZERO_CHUNKS] = np.array(corners, np.int64).reshape(-1, item.ndim)
+
+
+class _Dataset(h5py.Dataset):
+    """Is read by slices, and raises ValueError for a chunk that was overwritten with zeros."""
+
+    def __getitem__(self, where: Any) -> Any:
+        values = super().__getitem__(where)
+        self._check(where, values)
+        return values
+
+    def read_direct(self, values: np.ndarray, where: Any = ()) -> None:
+        super().read_direct(values, where)
+        self._check(where, values)
+
+    def _check(self, where: Any, values: np.ndarray) -> None:
+        spans = (*np.index_exp[where], *[slice(None)] * self.ndim)
+        axes = [
+            _chunks_along(range(length)[span], side)
+            for span, length, side in zip(spans, self.shape, self.chunks, strict=False)
+        ]
+        for chunk in itertools.product(*axes) if values.size else ():
+            corner, piece = zip(*chunk, strict=True)
+            raw = values[piece].view(np.uint8)
+            if any(raw.flat[:64].data) or raw.any() or corner in self._zero_chunks:
+                continue  # nearly always by the first, quick test
+            if self.id.read_direct_chunk(corner)[1].endswith(_ZERO_CHECKSUM):
+                raise ValueError("a chunk was overwritten with zeros")
+
+    @cached_property
+    def _zero_chunks(self) -> set[tuple[int, ...]]:
+        return set(map(tuple, self.attrs[_ZERO_CHUNKS].tolist()))
+
+
+def _chunks_along(span: range, side: int) -> list[tuple[int, slice]]:
+    """Where each chunk that a span meets starts, and its part of the span."""
+    starts = range(span.start - span.start % side, span.stop, side)
+    return [(at, slice(max(0, at - span.start), at + side - span.start)) for at in starts]
+
+
+class _Group(h5py.Group):
+    def __getitem__(self, name: str) -> Any:
+        item = super().__getitem__(name)
+        if isinstance(item, h5py.Group):
+            return _Group(item.id)
+        is_listed = _ZERO_CHUNKS in item.attrs and item.fletcher32
+        return _Dataset(item.id, readonly=True) if is_listed else item
+
+
+class _Hdf5Reader(_Group, h5py.File):
+    pass
+
 
 @dataclass(frozen=True)
 class Hdf5Format:
@@ -149,12 +223,14 @@ class Hdf5Format:
 
     @contextlib.contextmanager
     def create(self, path: Path) -> Iterator[Hdf5Writer]:
-        sink = _Sink(path, "w+")
+        sink = _Sink(path)
         try:
             with sink, Hdf5Writer(sink) as file:
                 # A fixed-length string lies in the checksummed header, unlike a str.
                 file.attrs.update(format=np.bytes_(self.name), format_version=self.version)
                 yield file
+                file.check()
+                file.visititems(file.list_zero_chunks)
         finally:
             if sink.failure:
                 raise sink.failure
@@ -162,7 +238,7 @@ class Hdf5Format:
     def open(self, path: Path) -> h5py.File:
         with self.reading(path):
             # Finished files never change, and locks fail on some shared file systems.
-            file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+            file = _Hdf5Reader(path, "r", locking=False, rdcc_nbytes=0)
             if _format_name(file) != self.name:
                 raise InputError(f"{path} is HDF5, but does not hold {self.name}. {self.cure}")
             if (version := int(file.attrs["format_version"])) > self.version:

@@ -30,7 +30,6 @@ FORMAT = storage.Hdf5Format("hpcgen genotypes", 1, "Write it again with `hpcgen 
 
 # Text is stored as lines of UTF-8, since HDF5 has no checksum for variable-length strings.
 _SEPARATOR = "\n"
-_ZERO_ROWS = "has_zero_rows"
 _PLAIN_PAGES = 16  # a file of so few is not worth loading a kernel for
 
 
@@ -42,8 +41,6 @@ class Hdf5Calls(Calls):
 
     def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
         file.read_direct(rows, np.s_[first : first + len(rows)])
-        if not file.attrs.get(_ZERO_ROWS, 1) and not rows.max(axis=1).all():
-            raise ValueError("a chunk was overwritten with zeros, which is also their checksum")
 
 
 def read(path: Path, in_outline: bool = False) -> Genotypes:
@@ -84,18 +81,14 @@ def write(path: Path, roster: Roster, batches: Iterable[Batch], origin: str = ""
                 else:
                     append_text(file, f"variants/{name}", column)
 
-        has_zero_rows = False
         for batch in batches:
             calls.append(batch.rows)
-            has_zero_rows |= not batch.rows.max(axis=1).all()
             waiting.append(batch.variants)
             if len(calls) - len(positions) >= BATCH_LINES or len(waiting) >= 1000:
                 write_variants()
             file.check()
         write_variants()
         calls.flush()
-        if len(calls):
-            file["calls"].attrs[_ZERO_ROWS] = int(has_zero_rows)
         positions.flush()
     return len(calls)
 
