@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hpcgen import __version__, storage
+from hpcgen.analyses import earlier
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.errors import HpcgenError, StoppedEarly, UsageError
 from hpcgen.runtime import resources
@@ -57,13 +58,11 @@ class _LogFile(logging.Handler):
         self._start = self._file.seek(0, os.SEEK_END)
 
     def drop_earlier_runs(self) -> None:
-        """Unless the first was of another command, whose results are still there."""
+        """Unless one was of another command, whose results are still there."""
         if self._start:
             with storage.writing(self._path), self._path.open("rb") as file:
-                theirs = file.read(200)
-                file.seek(self._start)
-                ours = file.read()
-                if _COMMAND.findall(theirs)[:1] == _COMMAND.findall(ours)[:1]:
+                theirs, ours = file.read(self._start), file.read()
+                if {*_COMMAND.findall(theirs)} == {*_COMMAND.findall(ours)}:
                     self._file.truncate(0)
                     self._file.write(ours)
             self._start = 0
@@ -83,7 +82,7 @@ class Session:
 
     def __init__(self, launch: Launch, options: RunOptions) -> None:
         self.launch, self.options, self.comm = launch, options, launch.comm
-        limit = options.time_limit
+        self._command, limit = earlier.command_name(launch.command), options.time_limit
         self.stopper = Stopper(None if limit is None else launch.started + limit)
         self.cleanup = contextlib.ExitStack()  # unwinds at the end of the claim
         self._log_file: _LogFile | None = None
@@ -172,8 +171,15 @@ class Session:
 
     def forget_earlier(self, *suffixes: str) -> None:
         """Remove what describes the results that are about to be replaced."""
+        if other := self._other_run():
+            other.keep()
         for suffix in suffixes:
             self.path(suffix).unlink(missing_ok=True)
+
+    def _other_run(self) -> earlier.Run | None:
+        """That of PREFIX.json, if it was of another command."""
+        run = earlier.Run.under(str(self.options.out))
+        return run if run and run.command != self._command else None
 
     def start_log_afresh(self) -> None:
         """Until this is called, the log of an earlier run is kept above this run's."""
@@ -230,13 +236,21 @@ class Session:
             summary["rank_seconds"] = {
                 name: [round(own[name], 4) for own in ranks] for name in ranks[0]
             }
-        with storage.publishing(self.path(".json")) as draft:
+        path, other = self.path(".json"), self._other_run()
+        if other and other.results and self._command == "convert":  # which replaces none of them
+            path = Path(f"{earlier.spare_prefix(other.prefix, self._command)}.json")
+            log.info("%s.json is an analysis's, so this summary is %s.", other.prefix, path)
+        elif other:
+            other.keep()
+        with storage.publishing(path) as draft:
             draft.write_text(json.dumps(summary, indent=2) + "\n")
         log.info("Done in %s.", format_duration(seconds["total"]))
 
     def _open(self, outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
         with storage.writing(self.options.out):
             _check_outputs(outputs, inputs)
+        if self.path(".h5") in outputs:
+            earlier.refuse_to_replace_data(self.path(".h5"), self._command)
         if self.options.dry_run:
             return
         log_file = _LogFile(self.path(".log"))

@@ -1,0 +1,95 @@
+"""What another command left under the same --out, which this one must not destroy."""
+
+import contextlib
+import itertools
+import json
+import logging
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcgen import storage
+from hpcgen.errors import InputError, UsageError
+from hpcgen.io import hdf5, kinship, matrices
+
+log = logging.getLogger(__name__)
+
+_COMMAND = re.compile(r"hpcgen ((?:simulate |smurf )?[a-z]+)")
+# By analysis, the files that go with its summary. Others have names that no two commands share.
+_RESULTS = {
+    "epistasis": (".tsv", ".clumps.tsv", ".plots.h5", ".phase.h5"),
+    "similarity": (".tsv", ".histogram.tsv", ".phase.h5"),
+    "kinship": (".plots.h5",),
+    "lmm": (".tsv", ".variance.tsv", ".plots.h5"),
+    "smurf": (".tsv", ".importances.tsv", ".trials.tsv", ".plots.h5"),
+}
+# What a command may replace as PREFIX.h5. simulate and smurf have stricter rules of their own.
+_OWN_FORMATS = {"convert": (hdf5.FORMAT, matrices.FORMAT), "kinship": (kinship.FORMAT,)}
+
+
+def command_name(typed: str) -> str:
+    """As `convert` or `smurf-cv`."""
+    return found[1].replace(" ", "-") if (found := _COMMAND.match(typed)) else ""
+
+
+def refuse_to_replace_data(path: Path, command: str) -> None:
+    """Other runs know PREFIX.h5 by its name, so it cannot be kept under another."""
+    if command not in _OWN_FORMATS or not (name := storage.format_name(path)):
+        return
+    with contextlib.suppress(InputError):  # what convert writes has no origin
+        name += f" ({hdf5.read_origin(path, matrices.FORMAT)})"
+    if name not in (own.name for own in _OWN_FORMATS[command]):
+        raise UsageError(
+            f"--out would overwrite {path}, which holds {name} from another command. "
+            "Choose another --out, or remove that file."
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished one, as its summary tells."""
+
+    prefix: str
+    command: str
+    results: tuple[str, ...]  # suffixes; none unless it is an analysis
+
+    @classmethod
+    def under(cls, prefix: str) -> "Run | None":
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            summary = json.loads(Path(f"{prefix}.json").read_bytes())
+            if command := command_name(summary["command"]):
+                return cls(prefix, command, _RESULTS.get(summary.get("analysis"), ()))
+        return None
+
+    def keep(self) -> None:
+        """Give its files second names, which outlast their replacement by a rename."""
+        spare = spare_prefix(self.prefix, self.command, self.results)
+        for suffix in (".json", *self.results):
+            source, copy = Path(self.prefix + suffix), Path(spare + suffix)
+            with storage.writing(copy):
+                copy.unlink(missing_ok=True)
+            if source.exists():
+                with storage.publishing(copy) as draft:
+                    try:
+                        os.link(source, draft)
+                    except OSError:  # not every file system has hard links
+                        shutil.copyfile(source, draft)
+        if self.results:
+            text = "%s had the results of `hpcgen %s`. They are kept under the prefix %s."
+            log.warning(text, self.prefix, self.command.replace("-", " "), spare)
+        else:
+            log.info("The earlier %s.json is kept as %s.json.", self.prefix, spare)
+
+
+def spare_prefix(prefix: str, command: str, results: tuple[str, ...] = ()) -> str:
+    """PREFIX.COMMAND, with a number if that is taken. A run's own --out is told by its log."""
+
+    def is_free(spare: str) -> bool:
+        is_ours = (run := Run.under(spare)) and run.command == command
+        telltales = [".log"] if is_ours else [".log", ".json", *results]
+        return not any(os.path.exists(spare + suffix) for suffix in telltales)
+
+    numbers = itertools.chain([""], itertools.count(2))
+    return next(filter(is_free, (f"{prefix}.{command}{number}" for number in numbers)))
