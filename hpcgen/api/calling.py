@@ -17,6 +17,7 @@ import pandas as pd
 
 from hpcgen import storage
 from hpcgen.analyses.options import Launch
+from hpcgen.api.naming import IN_MEMORY, naming_arguments
 from hpcgen.api.staging import Stage
 from hpcgen.api.types import KinshipResult, Result
 from hpcgen.cli.main import hpcgen
@@ -27,7 +28,6 @@ from hpcgen.runtime.comm import Communicator, MpiCommunicator, Rooted
 
 T = TypeVar("T")
 
-_IN_MEMORY = "python:"  # for users, in place of the temporary folder
 _NEED_OUT = "phase", "plink_output", "format", "time_limit"
 
 
@@ -42,7 +42,8 @@ def call(name: str, arguments: dict[str, Any], read: Callable[[str | None, dict]
     with _communicator(given.pop("comm", None)) as comm, contextlib.ExitStack() as cleanup:
         line = Rooted(comm, lambda: _words(command, given, comm, cleanup))
         words, folder = line.share(lambda own: own)
-        typed = shlex.join(["hpcgen", name, *words]).replace(folder, _IN_MEMORY)
+        typed = shlex.join(["hpcgen", name, *words]).replace(f"{folder}{os.sep}", IN_MEMORY)
+        cleanup.enter_context(naming_arguments(folder))
         try:
             with command.make_context(
                 name, words, obj=Launch(comm, typed, time.monotonic())
@@ -50,8 +51,6 @@ def call(name: str, arguments: dict[str, Any], read: Callable[[str | None, dict]
                 command.invoke(context)
         except click.ClickException as error:
             raise UsageError(error.format_message()) from None
-        except HpcgenError as error:
-            raise type(error)(str(error).replace(folder, _IN_MEMORY)) from None
         if context.params["dry_run"]:
             return read(None, comm.broadcast(context.meta[FORECAST]))
         prefix = str(context.params["out"])
@@ -104,7 +103,7 @@ def _communicator(theirs: Any) -> Iterator[Communicator]:
 
 def _words(
     command: click.Command, given: dict[str, Any], comm: Communicator, cleanup: contextlib.ExitStack
-) -> tuple[list[str], str]:
+) -> tuple[list[str], Path]:
     """The command line, and the temporary folder of its arrays, which all ranks must reach."""
     for keyword in () if "out" in given else _NEED_OUT:
         if given.get(keyword, "h5") is not False and given.get(keyword, "h5") != "h5":
@@ -115,7 +114,8 @@ def _words(
         folder = Path(
             cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".hpcgen-", dir=where))
         )
-        files = Stage(folder, command.name or "").files({"out": folder / "result"} | given)
+        with naming_arguments(folder):
+            files = Stage(folder, command.name or "").files({"out": folder / "result"} | given)
     words = []
     for key, value in files.items():
         option = f"--{key.replace('_', '-')}"
@@ -131,4 +131,4 @@ def _words(
             words.append(
                 f"{option}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
             )
-    return words, f"{folder}{os.sep}"
+    return words, folder

@@ -34,13 +34,13 @@ class Stage:
             raise UsageError(
                 f"Give the input as the first argument, or as one of {', '.join(_INPUTS[:-1])}."
             )
-        if self._command != "kinship" and not _is_path(given.get("matrix", "")):
-            given["data"] = given.pop("matrix")
-        self._has_names = isinstance(data := given.get("data", ""), pd.DataFrame) or _is_path(data)
+        is_data = self._command != "kinship" and not _is_path(given.get("matrix", ""))
+        first = "matrix" if is_data else "data"
+        self._has_names = isinstance(data := given.get(first, ""), pd.DataFrame) or _is_path(data)
         if categories := _categories(given.get("covar")):
             given.setdefault("categorical", categories)
-        if "data" in given:
-            given |= self._input(given.pop("data"))
+        if first in given:
+            given |= self._input(first, given.pop(first))
         for key, value in given.items():
             if key == "kinship":
                 given[key] = self._kinship(value)
@@ -48,13 +48,13 @@ class Stage:
                 given[key] = self._file(key, value)
         return {key: value for key, value in given.items() if value is not None}
 
-    def _input(self, data: Any) -> dict[str, Path]:
+    def _input(self, key: str, data: Any) -> dict[str, Path]:
         if _is_path(data):
             return {formats.guess(Path(data)): Path(data)}
         if self._command == "similarity" and self._given["metric"] != "ccc":
-            return {"matrix": self._matrix("data", data)}
-        stream = matrices.as_genotypes(_as_matrix("data", data, are_calls=True))
-        hdf5.write(path := self._folder / "data.h5", stream, stream.batches)
+            return {"matrix": self._matrix(key, data)}
+        stream = matrices.as_genotypes(_as_matrix(key, data, are_calls=True))
+        hdf5.write(path := self._folder / f"{key}.h5", stream, stream.batches)
         return {"h5": path}
 
     def _file(self, key: str, value: Any) -> Any:

@@ -154,3 +154,19 @@ def test_categories_and_lists_mean_what_they_do_in_pandas():
     for listed in (levels > 0, 5):
         with pytest.raises(hpcgen.InputError, match="IDs"):
             hpcgen.epistasis("study", remove=listed)
+
+
+def test_messages_name_arguments_and_not_their_temporary_files(caplog, capsys, tmp_path):
+    logging.getLogger("hpcgen").addHandler(caplog.handler)
+    try:
+        hpcgen.epistasis("study", TRAIT, pairs=[("v1", "v2"), ("v1", "?")], out="x", quiet=False)
+    finally:
+        logging.getLogger("hpcgen").removeHandler(caplog.handler)
+    printed = capsys.readouterr()
+    assert "pairs" in printed.err
+    assert ".hpcgen-" not in "".join([*printed, caplog.text, (tmp_path / "x.log").read_text()])
+    with pytest.raises(hpcgen.InputError, match=r"^pairs, line"):
+        hpcgen.epistasis("study", pairs=[("v1", "v1")])
+    for keyword in ("data", "matrix"):
+        with pytest.raises(hpcgen.InputError, match=f"^{keyword}[ ,]"):
+            hpcgen.similarity(**{keyword: -np.ones((5, 5))}, metric="ps")
