@@ -69,11 +69,8 @@ class Stage:
                 rows or None, columns=["FID", "IID"][-len(next(iter(rows), "1")) :]
             )
             if key in _OF_VARIANTS:
-                if spaced := [name for (name,) in rows if len(name.split()) > 1]:
-                    raise InputError(
-                        f"{key} cannot take an ID with a space, as {spaced[0]!r}. Rename it."
-                    )
-                (path := self._folder / key).write_text("".join(f"{name}\n" for (name,) in rows))
+                lines = (f"{_as_one_word(key, name)}\n" for (name,) in rows)
+                (path := self._folder / key).write_text("".join(lines))
                 return path
             table.insert(len(table.columns), "END", 0)  # so that tabs alone separate
         elif key == "pairs":
@@ -199,6 +196,12 @@ def _listed(key: str, value: Any) -> list[tuple[str, ...]]:
     if any(isinstance(item, bool | np.bool_) for item in items):
         raise InputError(f"{key} takes IDs, and not a mask. Give those that the mask chooses.")
     return [(str(item),) for item in items]
+
+
+def _as_one_word(key: str, name: str) -> str:
+    if "\t" in name or "\n" in name:
+        raise InputError(f"{key} cannot take an ID with a tab or line end, as {name!r}. Rename it.")
+    return '"' + name.replace('"', '""') + '"' if len(name.split()) > 1 else name
 
 
 def _checked(key: str, what: str, make: Any) -> Any:

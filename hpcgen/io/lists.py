@@ -27,12 +27,19 @@ def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
 
 
 def listed_variants(path: Path, ids: np.ndarray, is_one_set: bool = False) -> np.ndarray:
-    """A bool for each of ids. As in PLINK, every word of the list may be an ID."""
+    """A bool for each of ids. As in PLINK, every word of the list may be an ID.
+
+    But a line that is an ID with a space, or has one as a cell, is not cut at its spaces.
+    """
+    spaced = set(ids[np.strings.find(ids, " ") >= 0].tolist())
     table = tables.open_table(path, lambda cells: False, may_be_empty=True)
     words: set[str] = set()
     n_sets = 0
     cells: dict[str, list[str]] = {}  # of lines with a separator, which may be part of one ID
     for _, line in table.lines():
+        if spaced and (own := _cells_with(spaced, line)):
+            words.update(own)
+            continue
         words.update(own := tables.split(line, tables.SPACES))
         n_sets += own.count("END")
         if is_one_set and n_sets > 1:
@@ -61,10 +68,11 @@ def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
         known = (own for own in _PAIR_COLUMNS if set(own) <= set(names))
         return list(map(names.index, next(known, ())))
 
-    table = tables.open_table(path, lambda cells: bool(columns(cells)))
+    table = tables.open_table(path, lambda cells: bool(columns(cells)), usual_width=2)
     if "ID3" in (table.header or ()) or (not table.header and table.width != 2):
         raise InputError(
-            f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2."
+            f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2. "
+            "Separate IDs that hold spaces by a tab."
         )
     wanted = columns(table.header) if table.header else [0, 1]
     found, unknown = array.array("q"), list[str]()
@@ -83,6 +91,12 @@ def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
         found.append(first << 32 | second)
     keys = np.unique(np.frombuffer(found, np.int64))
     return np.column_stack([keys >> 32, keys & 2**32 - 1]).astype(np.int32), unknown
+
+
+def _cells_with(names: set[str], line: str) -> list[str]:
+    """The cells of the line, however it must be split for one of them to be among names."""
+    ways = [[line.strip()], *(tables.split(line, own) for own in tables.SEPARATORS)]
+    return next((cells for cells in ways if not names.isdisjoint(cells)), [])
 
 
 def _among(ids: np.ndarray, words: set[str]) -> np.ndarray:

@@ -57,8 +57,12 @@ def open_table(
     has_titles: bool = True,
     may_be_empty: bool = False,
     report: Report | None = None,
+    usual_width: int | None = None,
 ) -> Table:
-    """If it has_titles, lines above the one that is_header are skipped. With none, all are rows."""
+    """If it has_titles, lines above the one that is_header are skipped. With none, all are rows.
+
+    If tabs give every row the usual_width, then spaces are text.
+    """
     head, everything = _peek(chunks(path, report))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
@@ -71,7 +75,8 @@ def open_table(
         return Table(path, separator, header, width, rows, below)
 
     # A title may pass for a header too, but the rows below it do not have its width.
-    separator = _likeliest_separator(splits)
+    is_tabbed = {len(_trimmed(cells)) for cells in splits["\t"]} == {usual_width}
+    separator = "\t" if is_tabbed else _likeliest_separator(splits)
     headers = [
         (_misfit(rows[i], rows[i + 1 :]), i, candidate)
         for i in range(len(head) if has_titles else 1)

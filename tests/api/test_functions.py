@@ -170,3 +170,12 @@ def test_messages_name_arguments_and_not_their_temporary_files(caplog, capsys, t
     for keyword in ("data", "matrix"):
         with pytest.raises(hpcgen.InputError, match=f"^{keyword}[ ,]"):
             hpcgen.similarity(**{keyword: -np.ones((5, 5))}, metric="ps")
+
+
+def test_ids_with_spaces_can_be_listed():
+    names = [f"snp {i}" for i in range(28)] + ["snp", 'a "b", c']
+    data = pd.DataFrame(COPIES, names)
+    chosen = {"set1": names[:1], "set2": [*names[1:4], *names[-2:]], "exclude": ["snp 2", "no snp"]}
+    found = hpcgen.epistasis(data, TRAIT, p_max=1, **chosen)
+    assert set(found.table["ID2"]) == {"snp 1", "snp 3", *names[-2:]}
+    assert len(hpcgen.epistasis(data, TRAIT, pairs=found).table) == 4

@@ -52,6 +52,42 @@ def test_lists_of_variants(tmp_path, text, expected):
     assert ids[lists.listed_variants(tmp_path / "list", ids)].tolist() == expected.split()
 
 
+SPACED = np.array(["a", "b", "a b", "b c", "c, d", "e  f"], TEXT)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a b", [2]),
+        ("a b|b c|c, d|e  f", [2, 3, 4, 5]),
+        ("a b\t0.5|b c\t0.1", [2, 3]),
+        ("ID,P|a b,0.5|b,1", [1, 2]),
+        ('"b c" a', [0, 3]),
+        ("b a", [0, 1]),
+    ],
+)
+def test_lists_of_variants_with_spaces(tmp_path, text, expected):
+    (tmp_path / "list").write_text(text.replace("|", "\r\n"))
+    assert np.flatnonzero(lists.listed_variants(tmp_path / "list", SPACED)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a b\tb c", [[2, 3]]),
+        ("a\tb c|a b\tb", [[0, 3], [1, 2]]),
+        ("ID1\tID2|a\tb c", [[0, 3]]),
+        ("a b,b c", [[2, 3]]),
+        ('"a b" "b c"', [[2, 3]]),
+        ("a b|b\ta", [[0, 1]]),
+    ],
+)
+def test_lists_of_pairs_with_spaces(tmp_path, text, expected):
+    (tmp_path / "list").write_text(text.replace("|", "\r\n"))
+    pairs, unknown = lists.listed_pairs(tmp_path / "list", SPACED)
+    assert (pairs.tolist(), unknown) == (expected, [])
+
+
 HUMAN = "1 chr01 2 22 X chrx Y 23 chr24 25 26 MT chrM XY 0 un-1"
 
 
