@@ -3,9 +3,6 @@
 The command line and the names in __all__ are the public interface. Every submodule is private.
 """
 
-import importlib
-from typing import TYPE_CHECKING
-
 from hpcgen.errors import HpcgenError, InputError, StoppedEarly, UsageError
 
 __version__ = "0.1.0"
@@ -23,6 +20,7 @@ __all__ = [
     "similarity",
 ]
 
+TYPE_CHECKING = False  # to import typing would delay the command's care for signals
 if TYPE_CHECKING:
     from hpcgen.analyses.classifier import HyperSMURFClassifier
     from hpcgen.api.functions import epistasis, kinship, lmm, similarity
@@ -37,6 +35,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     """pandas and scikit-learn take a second to import, which no command should pay."""
+    import importlib
+
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

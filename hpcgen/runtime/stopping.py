@@ -19,6 +19,7 @@ def hold_signals() -> None:
     """For a command: a scheduler's signal during its start is kept for the run to act on."""
     for number in (signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda number, _: _early.append(number))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])  # which __main__ blocked
 
 
 def release_signals() -> None:

@@ -1,6 +1,7 @@
 """Each fault gives one message and the right status, and loses nothing."""
 
 import fcntl
+import re
 import resource
 import shutil
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.analyses.session import Session
 from hpcgen.runtime.comm import Communicator
 from hpcgen.storage import StorageError
-from tests.support import ending, random_study, refusal, run, same_bytes, write_fileset
+from tests.support import ROOT, ending, random_study, refusal, run, same_bytes, write_fileset
 
 
 @pytest.fixture
@@ -190,6 +191,35 @@ def test_a_signal_while_the_command_starts(awkward, tmp_path):
     early += "m.communicators.connect = lambda: os.kill(os.getpid(), 10) or connect(); m.main()"
     search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
     assert "Stopped by SIGUSR1" in run(*search, program=("-c", early), status=75).stderr
+
+
+AT_THE_FIRST_IMPORT = """
+import os, runpy, signal, sys
+def hook(event, details):
+    if event == "import" and details[0] not in first and not sent:
+        sent.append(os.kill(os.getpid(), signal.{name}))
+first, sent = ("hpcgen", "hpcgen.errors", "hpcgen.__main__"), []
+sys.addaudithook(hook)
+{start}
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_signal_during_the_imports(awkward, tmp_path, name):
+    module, function = re.search(r"hpcgen = (.*):(.*)", (ROOT / "setup.cfg").read_text()).groups()
+    search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
+    for start in (
+        "runpy.run_module('hpcgen', run_name='__main__')",
+        f"import {module} as own; own.{function}()",
+    ):
+        program = "-c", AT_THE_FIRST_IMPORT.format(name=name, start=start)
+        assert f"Stopped by {name}" in run(*search, program=program, status=75).stderr
+
+
+def test_an_import_leaves_signals_alone():
+    code = "import hpcgen.__main__, signal as s\n"
+    code += "assert not s.pthread_sigmask(s.SIG_BLOCK, []) and s.getsignal(s.SIGTERM) == s.SIG_DFL"
+    run(program=("-c", code))
 
 
 def test_another_commands_log_is_kept(tmp_path):
