@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -164,9 +165,12 @@ class Hdf5Writer(h5py.File):
 
 
 class _Dataset(h5py.Dataset):
-    """Is read by slices, and raises ValueError for a chunk that was overwritten with zeros."""
+    """Is read by slices or one index. Raises ValueError for a chunk overwritten with zeros."""
 
     def __getitem__(self, where: Any) -> Any:
+        if isinstance(where, Integral):
+            at = range(len(self))[int(where)]
+            return self[at : at + 1][0]
         values = super().__getitem__(where)
         self._check(where, values)
         return values
@@ -213,6 +217,16 @@ class _Hdf5Reader(_Group, h5py.File):
     pass
 
 
+def open_hdf5(path: Path, kind: type[h5py.File] = h5py.File, **options: Any) -> h5py.File:
+    """To read. Finished files never change, and locks fail on some shared file systems."""
+    try:
+        return kind(path, "r", locking=False, **options)
+    except OSError as error:
+        if "file locking" not in str(error):
+            raise
+    return kind(path, "r", **options)  # as a Python caller already has it open
+
+
 @dataclass(frozen=True)
 class Hdf5Format:
     """One of our HDF5 formats, told by the root attributes `format` and `format_version`."""
@@ -237,8 +251,7 @@ class Hdf5Format:
 
     def open(self, path: Path) -> h5py.File:
         with self.reading(path):
-            # Finished files never change, and locks fail on some shared file systems.
-            file = _Hdf5Reader(path, "r", locking=False, rdcc_nbytes=0)
+            file = open_hdf5(path, _Hdf5Reader, rdcc_nbytes=0)
             if _format_name(file) != self.name:
                 raise InputError(f"{path} is HDF5, but does not hold {self.name}. {self.cure}")
             if (version := int(file.attrs["format_version"])) > self.version:
@@ -262,7 +275,7 @@ class Hdf5Format:
 
 def format_name(path: Path) -> str | None:
     """That of one of our HDF5 files; None for any other path."""
-    with contextlib.suppress(*_H5PY_ERRORS), h5py.File(path, "r", locking=False) as file:
+    with contextlib.suppress(*_H5PY_ERRORS), open_hdf5(path) as file:
         return _format_name(file)
     return None
 

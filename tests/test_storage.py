@@ -43,6 +43,24 @@ def test_only_reads_that_meet_a_wiped_chunk_fail(tmp_path, number):
             np.testing.assert_array_equal(read(path, "a/b", where), values[where])
 
 
+def test_a_single_index_is_checked_too(tmp_path):
+    with FORMAT.create(path := tmp_path / "x") as file:
+        file.create_dataset("a", data=np.arange(1, 9), chunks=(4,), fletcher32=True)
+    wipe(path, "a")
+    assert [read(path, "a", at) for at in (4, np.int64(5), -1)] == [5, 6, 8]
+    with pytest.raises(InputError, match="damaged"):
+        read(path, "a", 3)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_the_caller_has_open_is_not_called_damaged(tmp_path, mode):
+    with FORMAT.create(path := tmp_path / "x") as file:
+        file["a"] = [1, 2]
+    with h5py.File(path, mode) as theirs:
+        assert storage.format_name(path) == FORMAT.name
+        assert read(path, "a", ()).tolist() == [1, 2] == theirs["a"][()].tolist()
+
+
 def test_a_chunk_that_began_as_zeros_and_grew(tmp_path):
     with FORMAT.create(path := tmp_path / "x") as file:
         for make in (np.zeros, np.ones):

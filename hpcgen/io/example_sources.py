@@ -166,7 +166,7 @@ def _texts(array: np.ndarray) -> list[str]:
 
 def _describe_hdf5(path: Path) -> Iterator[tuple[list[str], list[str], int]]:
     """This runs isolated, and so does the next."""
-    with h5py.File(os.fspath(path), "r", locking=False) as file:
+    with storage.open_hdf5(path) as file:
         singles, matrix, names = _hdf5_columns(path, file)
         n_rows = len(next(iter(singles.values()), ()) if matrix is None else matrix)
         yield [*singles, *names], names or [*singles], n_rows
@@ -175,7 +175,7 @@ def _describe_hdf5(path: Path) -> Iterator[tuple[list[str], list[str], int]]:
 def _read_hdf5(path: Path, n_texts: int) -> Iterator[tuple[list[list[str]], np.ndarray]]:
     """The places of the wanted columns, of text first, come on standard input."""
     wanted = np.frombuffer(sys.stdin.buffer.read(), np.uint32).tolist()
-    with h5py.File(os.fspath(path), "r", locking=False) as file:
+    with storage.open_hdf5(path) as file:
         singles, matrix, names = _hdf5_columns(path, file)
         sets, keys = list(singles.values()), list(singles)
         for at in wanted[n_texts:]:

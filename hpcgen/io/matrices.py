@@ -1,7 +1,6 @@
 """--matrix: numbers with a row per vector or marker, from text, .npy or HDF5; and our own file."""
 
 import logging
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -169,7 +168,7 @@ def _read_hdf5(path: Path) -> Iterator[Any]:
         return
     if name:
         raise InputError(f"{path} holds {name}, not a matrix. Give genotypes to --h5.")
-    with h5py.File(os.fspath(path), "r", locking=False) as file:
+    with storage.open_hdf5(path) as file:
         keys: list[str] = []
         file.visit(keys.append)
         found = [
