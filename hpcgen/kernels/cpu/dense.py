@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcgen.kernels import native
 from hpcgen.kernels.cpu import halves
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
@@ -41,6 +42,11 @@ _toggle = bitwise(lambda ones, a, b: ones ^ (a & b))
 _carries = bitwise(lambda before, between, after: (before & ~between) | (between & ~after))
 _toggle_unless = bitwise(lambda ones, a, b: ones ^ ~(a & b))
 _signed_carries = bitwise(lambda sign, before, after: (before & ~after) | ~(before ^ after | sign))
+
+
+@jit
+def _add_popcounts(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    return low + popcounts(row[0] & column[0]), high + popcounts(row[1] & column[1])
 
 
 @jit
@@ -93,7 +99,11 @@ _signed_count = jit(lambda ones, twos, n_steps: _count(ones, twos, n_steps) - 32
 _low = jit(lambda low, high, n_steps: low)
 _high = jit(lambda low, high, n_steps: high)
 
-AND_POPCOUNT = Sum(np.uint32, words, _add_common_bits, _count)
+PLAIN_POPCOUNT = Sum(np.uint32, words, _add_popcounts, jit(lambda low, high, n_steps: low + high))
+SAVED_CARRIES = Sum(np.uint32, words, _add_common_bits, _count)
+# The adder saves one instruction in six, but Zen 4 does logic of three inputs at half speed.
+_is_zen4 = native.processor()[0] == "znver4" and native.has_feature("avx512vpopcntdq")
+AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen4 else SAVED_CARRIES
 MINIMA = Sum(np.float32, floats, _add_minima, _low)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low)
 ORDER = Sum(np.uint32, words, _add_in_order, _high)

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from hpcgen.kernels.cpu import dense
+from hpcgen.kernels.cpu.arrays import aligned
+from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
+from hpcgen.kernels.native import Kernel
+
+plain, with_carries = dense.tile(dense.PLAIN_POPCOUNT), dense.tile(dense.SAVED_CARRIES)
+
+
+@pytest.mark.parametrize("name", ["plain", "with_carries"])
+def test_either_popcount_counts_common_bits_whichever_this_processor_uses(name):
+    multiply, rng = Kernel(__name__, name), np.random.default_rng(0)
+    for n_words in 2, 4, 6, 130:
+        rows = rng.integers(0, 2**32, (DENSE_TILE, n_words), np.uint32)
+        columns = aligned((n_words, LANES), np.uint32)
+        columns[...] = rng.integers(0, 2**32, columns.shape, np.uint32)
+        rows[0] = columns[:, 0] = 2**32 - 1
+        out = aligned((DENSE_TILE, 1, LANES), np.uint32)
+        multiply(rows, columns, out, 0)
+        expected = np.bitwise_count(rows[:, :, None] & columns).sum(axis=1)
+        np.testing.assert_array_equal(out[:, 0], expected)
