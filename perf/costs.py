@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgen import storage
+from hpcgen.analyses.epistasis.table import Piece
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.methods.epistasis import scores
@@ -24,6 +26,7 @@ from hpcgen.runtime.census import Census
 from hpcgen.runtime.comm import Communicator, connect
 from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.pool import Pool, Report, Supply
+from hpcgen.runtime.portions import Portion
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.segments import Segment
 from hpcgen.runtime.selection import Cutoff
@@ -43,9 +46,12 @@ class Costs:
     removal: float  # of a file
     file: float  # to open and check a segment
     merged_file: float  # to take one into a merge
+    cut_file: float  # to find a portion's records in one, and take them into a merge
     record: float  # to merge
-    row: float  # to write
     span: float  # to join a range of finished tasks to others
+    row: float  # to write
+    copied_row: float  # from another rank's piece
+    labels: float  # to print those of all variants, for a long table
     byte: float  # to read and count, in the pass over the calls
     pair_task: float  # of epistasis, once its blocks are packed
     packing: float  # of its rows and its columns
@@ -55,7 +61,8 @@ class Costs:
 
     @classmethod
     def measure(cls) -> "Costs":
-        return cls(_request(), *_files(), *_epistasis(), *_similarity())
+        WORK.mkdir(exist_ok=True)
+        return cls(_request(), *_files(), *_tables(), *_epistasis(), *_similarity())
 
 
 def _timed(step) -> float:
@@ -108,18 +115,32 @@ def _files() -> tuple[float, ...]:
                 records.Spool(parts.folder, 2**20, None),
             )
             times = [_timed(write), _timed(take), _timed(partial(spool.joined, take().runs, bool))]
+            portion = Portion(take().runs, None, 1, 1000)
+            times.append(_timed(partial(list, portion.records(parts.folder, 2**20))))
             times.insert(1, _timed(parts.remove))
             return [total / n_files for total in times]
 
-    each_file, each_record = handling(2), handling(30_000)[-1] / 30_000
+    few, many = handling(2), handling(30_000)
     halves = [Census(tasks=[range(9 * i + k, 9 * i + k + 1) for i in range(10**5)]) for k in (0, 1)]
-    on_one_core(
-        hpcgen(
-            "epistasis", "--bfile", simulated(1000, 64), "--p-max", 1, "--restart", "--out", "rows"
-        )
-    )
-    row = summary("rows")["seconds"]["write"] / summary("rows")["n_results"]
-    return *each_file, each_record, row, _timed(partial(Census.joined, *halves)) / 2e5
+    return *few[:-1], many[-1], many[-2] / 30_000, _timed(partial(Census.joined, *halves)) / 2e5
+
+
+def _tables() -> tuple[float, float, float]:
+    def writing(study: str, *options: object) -> tuple[float, int]:
+        given = "--bfile", study, "--p-max", 1, *options, "--restart", "--out", "rows"
+        on_one_core(hpcgen("epistasis", *given))
+        return summary("rows")["seconds"]["write"], summary("rows")["n_results"]
+
+    def copy() -> None:
+        with storage.publishing(WORK / "copy") as draft, draft.open("wb") as file:
+            Piece(table, n_rows, table.stat().st_size).move_to(file)
+
+    (total, n_rows), table = writing(simulated(2000, 64)), WORK / "rows.tsv"
+    row, copied_row, study = total / n_rows, _timed(copy) / n_rows, simulated(N_VARIANTS, 64)
+    with (WORK / f"{study}.bim").open() as variants:
+        (WORK / "one").write_text(variants.readline().split()[1])
+    total, n_rows = writing(study, "--set1", "one")
+    return row, copied_row, total - n_rows * row
 
 
 def _epistasis() -> tuple[float, ...]:
@@ -133,21 +154,25 @@ def _epistasis() -> tuple[float, ...]:
     def load(places: np.ndarray) -> packing.Block:
         return packing.pack(bed[places], classes)
 
-    def cold_and_warm() -> list[float]:
-        plan, places = Scope.whole(2, n_variants).plan(LARGEST_BLOCK), np.arange(n_variants)
-        job = CombinationSearch(plan, load, places, Scorer(test, CpuDevice()), LARGEST_BLOCK, 2**32)
-        return [
-            _timed(lambda: list(job.run(1, lambda: test.cutoff(P_MAX), Counter()))) for _ in "12"
-        ]
+    def prepare() -> None:
+        rows = places[:LARGEST_BLOCK]
+        scorer.rows(load, rows[:, None], rows)
+        scorer.columns(load, places[LARGEST_BLOCK:])
 
-    cold, warm = np.min([cold_and_warm() for _ in range(3)], axis=0)
+    def search() -> None:
+        list(job.run(1, lambda: test.cutoff(P_MAX), Counter()))
+
+    plan, places = Scope.whole(2, n_variants).plan(LARGEST_BLOCK), np.arange(n_variants)
+    scorer = Scorer(test, CpuDevice())
+    job = CombinationSearch(plan, load, places, scorer, LARGEST_BLOCK, 2**32)
+    task, preparing = (min(_timed(step) for _ in range(5)) for step in (search, prepare))
     reading = _timed(
         lambda: packing.count_calls(
             np.fromfile(path, np.uint8, offset=3).reshape(bed.shape), classes
         )
     )
     names = "--bfile", simulated(N_VARIANTS, 64), "--p-max", P_MAX
-    return reading / bed.size, warm, cold - warm + reading, _alone("epistasis", *names)
+    return reading / bed.size, task, preparing + reading, _alone("epistasis", *names)
 
 
 def _similarity() -> tuple[float, float]:

@@ -15,7 +15,7 @@ import numpy as np
 from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, PairPlan, Scope
 from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.plans import Plan
-from hpcgen.runtime import pool
+from hpcgen.runtime import pool, portions
 from hpcgen.runtime.dispatch import Dispatcher
 from hpcgen.runtime.grid import Grid
 from hpcgen.runtime.records import MAX_FAN_IN
@@ -27,7 +27,8 @@ RANKS = 64, 512, 4096, 10_000
 SPREAD = 0.03  # ranks are up to so much faster or slower than this machine
 LATENCY = 0.003  # of a request and its answer, which is mostly the two ranks' naps
 N_COLLECTIVES, ROUND = 55, 0.002  # in a run; each takes a round for each doubling of the ranks
-BYTES_A_SECOND = 1e9  # between neighbours on the ring. The file system keeps up with all ranks
+BYTES_A_SECOND = 1e9  # between two ranks. The file system keeps up with all ranks
+LABEL_BYTES = 50  # of a variant, which rank 0 sends to all ranks if they share the writing
 RING_MEMORY = 0.75 * 2 * 2**30  # for blocks, of a --memory of 2G
 RING_ROWS = 10**7  # that pass the threshold
 
@@ -95,18 +96,25 @@ def n_files(n_rows: float) -> int:
     return 1 + int(math.log2(1 + n_rows / 2**16))
 
 
-def gathering(n_ranks: int, n_rows: float, n_spans: int, costs: Costs) -> float:
-    """The census, the merges that ranks share, the root's own, and the run's collectives."""
+def gathering(
+    n_ranks: int, n_rows: float, n_spans: int, costs: Costs, n_portions: int = 1
+) -> float:
+    """The census, the merges, the writing, and the run's collectives."""
     depth, n_runs = math.log2(n_ranks), n_ranks * n_files(n_rows / n_ranks)
     seconds = (
         costs.file
         + n_runs * costs.removal
         + depth * (2 * n_spans * costs.span + N_COLLECTIVES * ROUND)
     )
-    while n_runs > 1:
+    while n_runs > (portions.MOST_RUNS if n_portions > 1 else MAX_FAN_IN):
         n_runs = math.ceil(n_runs / MAX_FAN_IN)
         seconds += MAX_FAN_IN * costs.merged_file + n_rows / n_runs * costs.record
-    return seconds + n_rows * costs.row
+    each_row = (1 + (n_runs > MAX_FAN_IN)) * costs.record + costs.row
+    seconds += n_runs * costs.merged_file + n_rows / n_portions * each_row
+    if n_portions > 1:
+        seconds += costs.labels + depth * N_VARIANTS * LABEL_BYTES / BYTES_A_SECOND
+        seconds += n_runs * costs.cut_file + n_rows * costs.copied_row
+    return seconds
 
 
 def epistasis(paces: np.ndarray, costs: Costs, p_max: float = P_MAX) -> Outcome:
@@ -115,7 +123,8 @@ def epistasis(paces: np.ndarray, costs: Costs, p_max: float = P_MAX) -> Outcome:
     seconds += saving(seconds, costs)
     size, n_tests = N_VARIANTS * N_SAMPLES / 4, plan.scope.n_tests
     rest = costs.pair_root + size * costs.byte / n_ranks
-    rest += gathering(n_ranks, n_tests * p_max, n_requests // round(math.log2(n_ranks)), costs)
+    n_rows, n_spans = n_tests * p_max, n_requests // round(math.log2(n_ranks))
+    rest += gathering(n_ranks, n_rows, n_spans, costs, portions.how_many(int(n_rows), n_ranks))
     read = (size + n_packed * LARGEST_BLOCK * N_SAMPLES / 4) / n_ranks
     one_core = n_tests / LARGEST_BLOCK**2 * costs.pair_task
     messages = 2 * (n_requests / n_ranks + seconds / pool.report_interval(n_ranks))
@@ -125,7 +134,7 @@ def epistasis(paces: np.ndarray, costs: Costs, p_max: float = P_MAX) -> Outcome:
         seconds,
         rest,
         messages,
-        n_files(n_tests * p_max / n_ranks),
+        n_files(n_rows / n_ranks),
         read,
         200 * messages,
     )
