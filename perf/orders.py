@@ -19,8 +19,9 @@ SIZES = (
 )
 
 
-def seconds_each(study: str, *options: object) -> float:
-    on_one_core(search(simulated(20, 1000), *options))  # compiles the kernels
+def seconds_each(n_variants: int, n_samples: int, *options: object, missing: float = 0.0) -> float:
+    on_one_core(search(simulated(20, 1000, missing), *options))  # compiles the kernels
+    study = simulated(n_variants, n_samples, missing)
     return on_one_core(search(study, *options)) / summary("ours")["n_tests"]
 
 
@@ -45,12 +46,12 @@ def higher_orders(fiuncho_path: str | None = None) -> None:
         theirs = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
         for test in ("k2", "mi"):
             options = "--order", order, "--test", test
-            ours = seconds_each(simulated(n_variants, n_samples), *options)
+            ours = seconds_each(n_variants, n_samples, *options)
             figure = f"{2**order * n_samples / ours / limit:.0%} of the limit ({ours * 1e9:.0f} ns)"
             figure += f", {theirs / ours:.1f}x fiuncho" if theirs else ""
             report(f"Order {order}, {test}, {n_samples:,} samples", figure, target)
             if (n_samples, test) == (16_003, "k2"):
-                slower = seconds_each(simulated(n_variants, n_samples, 0.01), *options) / ours
+                slower = seconds_each(n_variants, n_samples, *options, missing=0.01) / ours
                 report(
                     "  with 1% missing calls", f"1/{slower:.2f} of that", "floor 1/3.5, goal 1/1.5"
                 )
