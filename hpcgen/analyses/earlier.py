@@ -1,6 +1,8 @@
 """What another command left under the same --out, which this one must not destroy."""
 
 import contextlib
+import filecmp
+import glob
 import itertools
 import json
 import logging
@@ -29,9 +31,10 @@ _RESULTS = {
 _OWN_FORMATS = {"convert": (hdf5.FORMAT, matrices.FORMAT), "kinship": (kinship.FORMAT,)}
 
 
-def command_name(typed: str) -> str:
-    """As `convert` or `smurf-cv`."""
-    return found[1].replace(" ", "-") if (found := _COMMAND.match(typed)) else ""
+def command_name(typed: str, analysis: str | None = None) -> str:
+    """As `convert`, `smurf-cv` or `gather-epistasis`."""
+    name = found[1].replace(" ", "-") if (found := _COMMAND.match(typed)) else ""
+    return f"{name}-{analysis}" if name == "gather" and analysis else name
 
 
 def refuse_to_replace_data(path: Path, command: str) -> None:
@@ -54,13 +57,15 @@ class Run:
     prefix: str
     command: str
     results: tuple[str, ...]  # suffixes; none unless it is an analysis
+    has_rows: bool  # if not, it may have written no table
 
     @classmethod
     def under(cls, prefix: str) -> "Run | None":
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             summary = json.loads(Path(f"{prefix}.json").read_bytes())
-            if command := command_name(summary["command"]):
-                return cls(prefix, command, _RESULTS.get(summary.get("analysis"), ()))
+            if command := command_name(summary["command"], summary.get("analysis")):
+                results = _RESULTS.get(summary.get("analysis"), ())
+                return cls(prefix, command, results, bool(summary.get("n_results")))
         return None
 
     def keep(self) -> None:
@@ -68,6 +73,8 @@ class Run:
         spare = spare_prefix(self.prefix, self.command, self.results)
         for suffix in (".json", *self.results):
             source, copy = Path(self.prefix + suffix), Path(spare + suffix)
+            if suffix == ".tsv" and not self._owns(source):
+                continue
             with storage.writing(copy):
                 copy.unlink(missing_ok=True)
             if source.exists():
@@ -77,10 +84,17 @@ class Run:
                     except OSError:  # not every file system has hard links
                         shutil.copyfile(source, draft)
         if self.results:
-            text = "%s had the results of `hpcgen %s`. They are kept under the prefix %s."
+            text = "%s had results of %s. They are kept under the prefix %s."
             log.warning(text, self.prefix, self.command.replace("-", " "), spare)
         else:
             log.info("The earlier %s.json is kept as %s.json.", self.prefix, spare)
+
+    def _owns(self, table: Path) -> bool:
+        """A run that writes no table leaves an earlier command's, which is kept already."""
+        kept = filter(Path.is_file, table.parent.glob(f"{glob.escape(table.stem)}.*.tsv"))
+        return table.exists() and (
+            self.has_rows or not any(filecmp.cmp(table, own) for own in kept)
+        )
 
 
 def spare_prefix(prefix: str, command: str, results: tuple[str, ...] = ()) -> str:

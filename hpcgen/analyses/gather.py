@@ -61,6 +61,7 @@ def _gather(session: Session, prefixes: list[str]) -> None:
     session.start_log_afresh()
 
     facts = first.more["facts"]
+    session.stand_for(facts.get("analysis"))
     with session.writing_results(*_OPTIONAL, phases.SUFFIX) as draft:
         runs = (own.run for _, own in found.values())
         keys = Spool(session.scratch_folder(), _MERGED_AT_ONCE, first.top).merged(runs)

@@ -176,6 +176,10 @@ class Session:
         for suffix in suffixes:
             self.path(suffix).unlink(missing_ok=True)
 
+    def stand_for(self, analysis: str | None) -> None:
+        """For gather, whose earlier results are its own only if they are of the same analysis."""
+        self._command = earlier.command_name(self.launch.command, analysis)
+
     def _other_run(self) -> earlier.Run | None:
         """That of PREFIX.json, if it was of another command."""
         run = earlier.Run.under(str(self.options.out))

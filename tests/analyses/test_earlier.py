@@ -89,3 +89,37 @@ def test_another_commands_data_is_not_replaced(first, second):
     before = contents("x")
     assert "would overwrite x.h5" in refusal(*second.split(), "--out", "x", status=2)
     assert contents("x") == before
+
+
+@pytest.mark.parametrize("no_table", ["lmm --bfile study --no-scan", "smurf train --data e.h5"])
+def test_a_run_without_a_table_is_not_given_anothers(no_table):
+    into("e", "simulate imbalanced --rows 2000")
+    tables = {}
+    for line in ("lmm --bfile study", SEARCH):
+        into("x", line)
+        tables[f"x.{line.split()[0]}.tsv"] = Path("x.tsv").read_bytes()
+    into("x", no_table)
+    into("x", "similarity --bfile study --metric ccc")
+    assert {name: Path(name).read_bytes() for name in tables} == tables
+    assert not Path("x.smurf-train.tsv").exists()
+
+
+def test_a_scan_outlasts_a_fit_without_one():
+    into("x", "lmm --bfile study")
+    scan = Path("x.tsv").read_bytes()
+    into("x", "lmm --bfile study --no-scan")
+    into("x", SEARCH)
+    assert Path("x.lmm.tsv").read_bytes() == scan
+
+
+def test_gather_keeps_what_it_gathered_of_another_analysis():
+    before = {}
+    for line in (SEARCH, "similarity --bfile study --metric ccc"):
+        into("p", f"{line} --phase 1/1")
+        into("x", "gather p")
+        assert "kept under" not in into("x", "gather p").stderr
+        before[line.split()[0]] = [Path(f"x.{own}").read_bytes() for own in ("tsv", "json")]
+    into("x", "lmm --bfile study")
+    for name, files in before.items():
+        assert [contents(f"x.gather-{name}")[own] for own in (".tsv", ".json")] == files
+    run("report", "x.gather-epistasis")
