@@ -13,7 +13,7 @@ from hpcgen.analyses.epistasis import request as requests
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import output_suffixes
 from hpcgen.analyses.epistasis.root import Root
-from hpcgen.analyses.epistasis.table import Piece, ResultTable
+from hpcgen.analyses.epistasis.table import Piece, ResultTable, remove_pieces
 from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
 from hpcgen.analyses.session import Forecast, Session
 from hpcgen.analyses.study import Catalogue, input_files, load_study
@@ -129,6 +129,8 @@ def _write_pieces(session: Session, search: Search, table: ResultTable | None) -
     """Ranks share the merging and printing of a long table. The root has it, and gets them."""
     shared, folder = session.comm.broadcast(table), search.parts.folder
     assert shared
+    if session.comm.is_root:  # they are of no use after a failure, which may be a full disk
+        session.cleanup.callback(remove_pieces, folder)
     return search.in_portions(
         lambda own: shared.write_piece(folder, session.until_interrupted(own))
     )

@@ -20,7 +20,7 @@ from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.permutations import FEWEST
 from hpcgen.methods.epistasis.pilot import Pilot
 from hpcgen.methods.epistasis.plans import Plan
-from hpcgen.runtime import phases
+from hpcgen.runtime import phases, portions
 from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.search import Search
 from hpcgen.units import counted, format_size
@@ -121,8 +121,10 @@ class Root:
         if self._resumes:
             return
         test, n_copies = self._jobs.test, 1 + self._request.plink_output
-        each = row_bytes(self._catalogue, test) + test.record_type.itemsize
-        needed = LEAST_DISK + self._n_expected(pilot) * each * n_copies
+        n_rows, text_bytes = self._n_expected(pilot), row_bytes(self._catalogue, test)
+        needed = LEAST_DISK + n_rows * (text_bytes + test.record_type.itemsize) * n_copies
+        if (n_pieces := portions.how_many(n_rows, self._session.comm.size)) > 1:
+            needed += n_rows * text_bytes / n_pieces  # a piece stays until it has been copied
         try:
             self._session.require_space(
                 needed, "Keep fewer rows with --p-max or --top. " * (needed > 2 * LEAST_DISK)

@@ -21,12 +21,17 @@ from hpcgen.runtime.search import Search
 
 _VARIANT_COLUMNS = ("CHR{}", "POS{}", "ID{}", "A1_{}", "A2_{}", "FREQ_{}")
 
+_PIECE_NAME = "rows"
 _ROWS_AT_ONCE = 4096
 _STATISTICS_BYTES = 90  # of a row, typically
 
 
 def row_bytes(catalogue: Catalogue, test: InteractionTest) -> float:
     return _STATISTICS_BYTES + test.order * catalogue.label_bytes
+
+
+def remove_pieces(folder: Path) -> None:
+    storage.remove_drafts(folder / _PIECE_NAME)
 
 
 class Piece(NamedTuple):
@@ -76,7 +81,7 @@ class ResultTable:
             return self._write_rows(file, records)
 
     def write_piece(self, folder: Path, records: Iterable[np.ndarray]) -> Piece:
-        path = storage.draft_path(folder, "rows")
+        path = storage.draft_path(folder, _PIECE_NAME)
         with storage.writing(folder), path.open("wb") as file:
             return Piece(path, self._write_rows(file, records), file.tell())
 
