@@ -5,7 +5,7 @@ import signal
 
 def main() -> None:
     # They wait out the imports, until stopping.hold_signals() takes them.
-    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGUSR1))
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1))
     from hpcgen.cli.main import main
 
     main()

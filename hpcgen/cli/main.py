@@ -54,10 +54,10 @@ def hpcgen() -> None:
 
 def main() -> NoReturn:
     started = time.monotonic()
-    stopping.hold_signals()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores
     gc.set_threshold(50_000)  # imports and parsers make many objects, and no cycles
     try:
+        stopping.hold_signals()
         comm = communicators.connect()
     except KeyboardInterrupt:
         sys.exit(1)

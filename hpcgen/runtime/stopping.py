@@ -16,10 +16,13 @@ _early: list[int] = []  # signals that came while no Stopper was catching them
 
 
 def hold_signals() -> None:
-    """For a command: a scheduler's signal during its start is kept for the run to act on."""
+    """For a command: a scheduler's signal during its start is kept for the run to act on.
+
+    A Ctrl-C during the imports is raised here.
+    """
     for number in (signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda number, _: _early.append(number))
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])  # which __main__ blocked
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which __main__ blocked
 
 
 def release_signals() -> None:

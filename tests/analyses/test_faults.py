@@ -216,6 +216,12 @@ def test_a_signal_during_the_imports(awkward, tmp_path, name):
         assert f"Stopped by {name}" in run(*search, program=program, status=75).stderr
 
 
+def test_ctrl_c_during_the_imports_gives_no_traceback():
+    start = "runpy.run_module('hpcgen', run_name='__main__')"
+    program = "-c", AT_THE_FIRST_IMPORT.format(name="SIGINT", start=start)
+    assert not run("--version", program=program, status=1).stderr
+
+
 def test_an_import_leaves_signals_alone():
     code = "import hpcgen.__main__, signal as s\n"
     code += "assert not s.pthread_sigmask(s.SIG_BLOCK, []) and s.getsignal(s.SIGTERM) == s.SIG_DFL"
