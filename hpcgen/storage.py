@@ -195,7 +195,7 @@ class _Dataset(h5py.Dataset):
 
     @cached_property
     def _zero_chunks(self) -> set[tuple[int, ...]]:
-        return set(map(tuple, self.attrs[_ZERO_CHUNKS].tolist()))
+        return set(map(tuple, self.attrs.get(_ZERO_CHUNKS, ())))
 
 
 def _chunks_along(span: range, side: int) -> list[tuple[int, slice]]:
@@ -209,8 +209,8 @@ class _Group(h5py.Group):
         item = super().__getitem__(name)
         if isinstance(item, h5py.Group):
             return _Group(item.id)
-        is_listed = _ZERO_CHUNKS in item.attrs and item.fletcher32
-        return _Dataset(item.id, readonly=True) if is_listed else item
+        is_listed = _ZERO_CHUNKS in item.attrs or item.attrs.get("has_zero_rows") == 0
+        return _Dataset(item.id, readonly=True) if is_listed and item.fletcher32 else item
 
 
 class _Hdf5Reader(_Group, h5py.File):

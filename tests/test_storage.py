@@ -101,3 +101,15 @@ def test_commands_refuse_a_wiped_chunk(small, monkeypatch, writer, suffix, names
         path.write_bytes(whole)
         wipe(path, name)
         assert "is damaged" in run(*reader.split(), "--out", "y", status=1).stderr, name
+
+
+def test_a_dataset_that_says_it_has_no_zero_rows_is_checked(tmp_path):
+    with FORMAT.create(path := tmp_path / "x") as file:
+        file.create_dataset("a", data=np.ones((4, 4)), chunks=(2, 4), fletcher32=True)
+    with h5py.File(path, "r+") as file:
+        del file["a"].attrs["zero_chunks"]
+        file["a"].attrs["has_zero_rows"] = 0
+    wipe(path, "a", 1)
+    assert read(path, "a", np.s_[:2]).all()
+    with pytest.raises(InputError, match="damaged"):
+        read(path, "a", ())
