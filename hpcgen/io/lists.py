@@ -1,6 +1,7 @@
 """Lists of samples (--keep, --remove), of variants (--extract, --exclude) and of pairs."""
 
 import array
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from hpcgen.io import tables
 from hpcgen.io.genotypes import BATCH_LINES, Roster
 from hpcgen.io.sample_tables import SampleTable, match
 from hpcgen.io.text import quoted
+
+log = logging.getLogger(__name__)
 
 _PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
 _REPEATED = -1
@@ -34,13 +37,19 @@ def listed_variants(path: Path, ids: np.ndarray, is_one_set: bool = False) -> np
     spaced = set(ids[np.strings.find(ids, " ") >= 0].tolist())
     table = tables.open_table(path, lambda cells: False, may_be_empty=True)
     words: set[str] = set()
-    n_sets = 0
+    n_sets, known = 0, set(ids.tolist() if spaced else ())  # emptied after one warning
     cells: dict[str, list[str]] = {}  # of lines with a separator, which may be part of one ID
-    for _, line in table.lines():
+    for number, line in table.lines():
         if spaced and (own := _cells_with(spaced, line)):
             words.update(own)
             continue
         words.update(own := tables.split(line, tables.SPACES))
+        if known and '"' not in line and (word := _word_of_unknown(known, line, table.separator)):
+            log.warning(
+                f"{path}, line {number} is no known ID as a whole, so its word {quoted(word)} is "
+                "taken for one. Put quotes around IDs that hold a space, here and on later lines."
+            )
+            known.clear()
         n_sets += own.count("END")
         if is_one_set and n_sets > 1:
             raise InputError(f"{path} holds several of PLINK's sets. Give each a file of its own.")
@@ -97,6 +106,15 @@ def _cells_with(names: set[str], line: str) -> list[str]:
     """The cells of the line, however it must be split for one of them to be among names."""
     ways = [[line.strip()], *(tables.split(line, own) for own in tables.SEPARATORS)]
     return next((cells for cells in ways if not names.isdisjoint(cells)), [])
+
+
+def _word_of_unknown(known: set[str], line: str, separator: str) -> str | None:
+    """A known ID that may be a mere part of an unknown one with spaces."""
+    for cell in [line] if separator == tables.SPACES else tables.split(line, separator):
+        words = tables.split(cell, tables.SPACES)
+        if not known.issuperset(words) and not known.isdisjoint(words):
+            return next(filter(known.__contains__, words))
+    return None
 
 
 def _among(ids: np.ndarray, words: set[str]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -132,7 +133,16 @@ def bim_batches(path: Path, batches: Iterable[Lines] | None = None) -> Iterator[
     """The arguments of Variants.named. The column of centimorgans may be absent."""
     for numbers, columns in column_batches(path, _BIM, batches):
         chromosome, ids, *_, positions, a1, a2 = columns[:6]
+        if len(columns) == 5 and set(positions) == {"0"} and all(map(_is_position, a1)):
+            raise InputError(
+                f"{path}, line {numbers[0]} has a position where A1 should be, so it lacks its "
+                "last column, A2. Restore the file."
+            )
         yield [chromosome, parse_positions(positions, path, numbers), ids, a1, a2]
+
+
+def _is_position(allele: str) -> bool:
+    return allele.isdigit() and len(allele) > 1  # 1 to 4 are names of alleles
 
 
 def parse_positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:
@@ -154,10 +164,11 @@ def column_batches(
     """Line numbers and columns of a file whose lines are equally wide, and no less than names."""
     least, width = len(names.split()), 0
     for numbers, lines in batches or line_batches(path):
-        width = width or max(least, len(lines[0].split()))
-        if set(widths := list(map(len, map(str.split, lines)))) != {width}:
+        widths = list(map(len, map(str.split, lines)))
+        width = width or max(least, statistics.mode(widths[:3]))  # the first may be the odd one
+        if set(widths) != {width}:
             i = next(i for i, own in enumerate(widths) if own != width)
-            expected = f"{width} ({names})" if width == least else f"{width} as on the first"
+            expected = f"{width} ({names})" if width == least else f"{width} as on the others"
             raise InputError(
                 f"{path}, line {numbers[i]} has {widths[i]} fields, not {expected}. "
                 "Correct the line, or restore the file."

@@ -72,6 +72,16 @@ def test_lists_of_variants_with_spaces(tmp_path, text, expected):
 
 
 @pytest.mark.parametrize(
+    ("text", "n_warnings"),
+    [("b|a z|b z", 1), ("b\t1|a z\t2", 1), ('b|"a z"', 0), ("b a|y z", 0), ("a\t1|b\t2", 0)],
+)
+def test_a_word_of_an_unknown_id_is_taken_with_a_warning(tmp_path, caplog, text, n_warnings):
+    (tmp_path / "list").write_text(text.replace("|", "\n"))
+    lists.listed_variants(tmp_path / "list", SPACED)
+    assert len(caplog.records) == caplog.text.count("line 2 is no known ID") == n_warnings
+
+
+@pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("a b\tb c", [[2, 3]]),
