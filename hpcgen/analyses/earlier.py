@@ -73,7 +73,7 @@ class Run:
         spare = spare_prefix(self.prefix, self.command, self.results)
         for suffix in (".json", *self.results):
             source, copy = Path(self.prefix + suffix), Path(spare + suffix)
-            if suffix == ".tsv" and not self._owns(source):
+            if suffix == ".tsv" and self._lacks_own(source):
                 continue
             with storage.writing(copy):
                 copy.unlink(missing_ok=True)
@@ -89,11 +89,11 @@ class Run:
         else:
             log.info("The earlier %s.json is kept as %s.json.", self.prefix, spare)
 
-    def _owns(self, table: Path) -> bool:
+    def _lacks_own(self, table: Path) -> bool:
         """A run that writes no table leaves an earlier command's, which is kept already."""
         kept = filter(Path.is_file, table.parent.glob(f"{glob.escape(table.stem)}.*.tsv"))
-        return table.exists() and (
-            self.has_rows or not any(filecmp.cmp(table, own) for own in kept)
+        return not self.has_rows and (
+            not table.exists() or any(filecmp.cmp(table, own) for own in kept)
         )
 
 

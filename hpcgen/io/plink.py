@@ -133,7 +133,7 @@ def bim_batches(path: Path, batches: Iterable[Lines] | None = None) -> Iterator[
     """The arguments of Variants.named. The column of centimorgans may be absent."""
     for numbers, columns in column_batches(path, _BIM, batches):
         chromosome, ids, *_, positions, a1, a2 = columns[:6]
-        if len(columns) == 5 and set(positions) == {"0"} and all(map(_is_position, a1)):
+        if len(columns) == 5 and set(positions) == {"0"} and _are_positions(a1):
             raise InputError(
                 f"{path}, line {numbers[0]} has a position where A1 should be, so it lacks its "
                 "last column, A2. Restore the file."
@@ -141,8 +141,10 @@ def bim_batches(path: Path, batches: Iterable[Lines] | None = None) -> Iterator[
         yield [chromosome, parse_positions(positions, path, numbers), ids, a1, a2]
 
 
-def _is_position(allele: str) -> bool:
-    return allele.isdigit() and len(allele) > 1  # 1 to 4 are names of alleles
+def _are_positions(alleles: list[str]) -> bool:
+    return (
+        all(map(str.isdigit, alleles)) and max(map(len, alleles)) > 1
+    )  # 1 to 4 are names of alleles
 
 
 def parse_positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:

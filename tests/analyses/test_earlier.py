@@ -123,3 +123,12 @@ def test_gather_keeps_what_it_gathered_of_another_analysis():
     for name, files in before.items():
         assert [contents(f"x.gather-{name}")[own] for own in (".tsv", ".json")] == files
     run("report", "x.gather-epistasis")
+
+
+def test_a_kept_summary_is_not_paired_with_an_older_table():
+    for line in (SEARCH, "lmm --bfile study", f"{SEARCH} --test boost"):
+        into("x", line)
+    Path("x.tsv").unlink()
+    into("x", "lmm --bfile study")
+    assert summary("x.epistasis")["test"] == "boost"
+    assert not Path("x.epistasis.tsv").exists()
