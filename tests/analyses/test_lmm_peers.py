@@ -129,4 +129,6 @@ def test_gemmas_figures_for_the_whole_mouse_study():
     assert (facts["n_samples"], facts["n_results"], top["ID"]) == (1410, 10768, "mCV22965443")
     found = facts["pve"], *facts["variance_components"].values(), top["BETA"], top["SE"]
     assert found == pytest.approx((0.609672, 1.47914, 0.340552, 0.4481877, 0.05226897), rel=4e-6)
-    assert top["P"] == pytest.approx(2.577727e-17, rel=1e-4, abs=0)  # 37 times the error in F
+    assert top["P"] == pytest.approx(2.577727e-17, rel=1e-4, abs=0)  # GEMMA's, at λ = 3.929012
+    # At the root of the REML score, λ = 3.92904243, found with numpy and scipy's brentq.
+    assert top["P"] == pytest.approx(2.57783727e-17, rel=1e-6, abs=0)
