@@ -1,4 +1,4 @@
-"""Every floor and goal beside today's figure: python -m perf [--rounds N] [SECTION...]
+"""Every floor and goal beside today's figure: python -m perf [--rounds N] [--profile] [SECTION...]
 
 Needs Debian's plink1.9, plink2, gemma, gemma-doc, bcftools and tabix, two idle cores, and about
 8 GB in perf/work. Each section's own module has further cases.
@@ -9,7 +9,7 @@ import compileall
 import shutil
 import sys
 
-from perf import epistasis, harness, inputs, kinship, lmm, orders, similarity, smurf
+from perf import epistasis, harness, inputs, kinship, limits, lmm, orders, similarity, smurf
 
 SECTIONS = {
     "epistasis": (epistasis.start_up, epistasis.one_core, epistasis.mouse, epistasis.two_cores),
@@ -24,6 +24,7 @@ SECTIONS = {
 parser = argparse.ArgumentParser("python -m perf", description=__doc__)
 parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
 parser.add_argument("--rounds", type=int, help="of each figure [default: 1 to 5, by its noise]")
+parser.add_argument("--profile", action="store_true", help="add where the time goes, by py-spy")
 given = parser.parse_args()
 if absent := [
     name for name in ("plink1.9", "plink2", "gemma", "bcftools", "bgzip") if not shutil.which(name)
@@ -31,10 +32,14 @@ if absent := [
     sys.exit(f"{absent[0]} is absent. {__doc__}")
 if unknown := set(given.sections) - set(SECTIONS):
     parser.error(f"there is no section {unknown.pop()}")
-harness.ROUNDS = given.rounds
+if given.profile and not (harness.BIN / "py-spy").exists():
+    sys.exit(f"--profile needs py-spy: {sys.executable} -m pip install py-spy")
+harness.ROUNDS, harness.PROFILES = given.rounds, given.profile
 compileall.compile_dir(harness.WORK.parents[1] / "hpcgen", quiet=1)  # as pip does on installing
 print(harness.processor_name())
+limits.show()
 for name in given.sections or SECTIONS:
     for case in SECTIONS[name]:
         case()
+limits.show()  # if it has risen, the earlier shares of it are too high
 harness.report("CUDA kernel, share of the card's limit", "see python -m perf.gpu", "floor 70%")

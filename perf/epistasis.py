@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from perf import limits
 from perf.harness import (
     CORES,
     MOUSE,
     WORK,
     hpcgen,
-    limits,
     on_one_core,
     processor_name,
     report,
@@ -56,16 +56,15 @@ def describe(ours: float, plink: float) -> str:
 
 
 def one_core() -> None:
-    limit, _ = limits()
     on_one_core(search(simulated(100, 1000, 0.01)))  # compiles the kernels
     cases = (0.0, 4, "floor 2,000x, goal 5,000x"), (0.01, 9, "floor 1,200x, goal 3,000x")
     for missing, n_products, target in cases:
+        command = search(simulated(OUR_VARIANTS, missing=missing))
         ours, plink = race(
-            search(simulated(OUR_VARIANTS, missing=missing)),
-            ["--bfile", simulated(PLINK_VARIANTS, missing=missing), "--epistasis"],
+            command, ["--bfile", simulated(PLINK_VARIANTS, missing=missing), "--epistasis"]
         )
-        report(f"{missing:.0%} missing calls", describe(ours, plink), target)
-        share = n_products * N_SAMPLES / ours / limit
+        report(f"{missing:.0%} missing calls", describe(ours, plink), target, command)
+        share = n_products * N_SAMPLES / ours / limits.of_bits()
         report("", f"{share:.0%} of the limit, as {n_products} dense products")
 
 
@@ -86,26 +85,26 @@ def mouse() -> None:
     status = np.where(np.isnan(trait), -9, 1 + (trait > np.nanquantile(trait, 0.6)))
     lines = (f"{row[0]} {row[1]} 0 0 {row[4]} {s}\n" for row, s in zip(rows, status, strict=True))
     (WORK / "mouse.fam").write_text("".join(lines))
-    ours, plink = race(
-        search("mouse", "--top", 100_000), ["--bfile", "mouse", "--chr", 1, "--epistasis"]
-    )
-    report("mouse_hs1940, --top 100000", describe(ours, plink), "goal 300x")
+    command = search("mouse", "--top", 100_000)
+    ours, plink = race(command, ["--bfile", "mouse", "--chr", 1, "--epistasis"])
+    report("mouse_hs1940, --top 100000", describe(ours, plink), "goal 300x", command)
     wall = seconds((search("mouse", "--top", 100_000, ranks=2), CORES[:2]))
     report("", f"{summary('ours')['n_tests']:,} pairs in {wall:.1f} s on two ranks")
 
 
 def two_cores() -> None:
     study = simulated(OUR_VARIANTS)
+    on_ranks = search(study, "--threads", 1, ranks=2)
     launches = (
         [(search(study, out=f"ours{core}"), [core]) for core in CORES[:2]],
-        [(search(study, "--threads", 1, ranks=2), CORES[:2])],
+        [(on_ranks, CORES[:2])],
         [(search(study, "--threads", 2), CORES[:2])],
     )
     times = [[seconds(*jobs) for jobs in launches] for _ in rounds(5)]
     apart, ranks, threads = np.median(times, axis=0)
     figure = f"ranks {apart / ranks / 2:.0%}, threads {apart / threads / 2:.0%}"
     figure += f" ({ranks:.1f} and {threads:.1f} s against {apart:.1f})"
-    report("Two cores, against two runs side by side", figure, "floor 90%, goal 97%")
+    report("Two cores, against two runs side by side", figure, "floor 90%, goal 97%", on_ranks, 2)
 
 
 def start_up() -> None:
@@ -113,7 +112,9 @@ def start_up() -> None:
     with tempfile.TemporaryDirectory() as cache:
         first, *warm = (on_one_core(tiny, HPCGEN_CACHE_DIR=cache) for _ in range(1 + ROUNDS))
     report("A tiny run, warm", f"{min(warm):.2f} s", "floor 2 s, goal 1 s")
-    report("A tiny run, first ever", f"{first:.1f} s", "floor 40 s, goal 15 s")
+    with tempfile.TemporaryDirectory() as cache:
+        cold = "env", f"HPCGEN_CACHE_DIR={cache}", *tiny
+        report("A tiny run, first ever", f"{first:.1f} s", "floor 40 s, goal 15 s", cold)
 
 
 SECTIONS = {f.__name__: f for f in (start_up, one_core, avx2, mouse, two_cores)}

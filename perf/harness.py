@@ -7,10 +7,11 @@ import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+
+from perf import profiles
 
 WORK = Path(__file__).parent / "work"
 BIN = Path(sys.executable).parent
@@ -18,6 +19,7 @@ CORES = sorted(os.sched_getaffinity(0))
 MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")  # from gemma-doc
 
 ROUNDS: int | None = None  # in place of each figure's own number
+PROFILES = False
 
 Command = Sequence[object]
 
@@ -74,16 +76,6 @@ def unpack_mouse() -> str:
     return "mouse"
 
 
-def limits() -> tuple[float, float]:
-    """Pairs a second of a dense AND + popcount of bits, and of a minimum + add of float32."""
-    with tempfile.TemporaryDirectory() as cache:  # its source is not among the cache's keys
-        command = ["env", f"HPCGEN_CACHE_DIR={cache}", sys.executable, "-m", "perf.limits"]
-        bits, minima = map(float, subprocess.check_output(command).split())
-    report("Limit of a dense AND + popcount", f"{bits / 1e9:,.0f} G bit pairs/s")
-    report("Limit of a minimum + add", f"{minima / 1e9:,.1f} G pairs/s")
-    return bits, minima
-
-
 def summary(prefix: str) -> dict:
     return json.loads((WORK / f"{prefix}.json").read_text())
 
@@ -96,5 +88,12 @@ def processor_name() -> str:
     return f"{next(names, platform.machine())} ({processor()[0]}), {len(CORES)} cores"
 
 
-def report(what: str, figure: str, target: str = "") -> None:
+def report(what: str, figure: str, target: str = "", of: Command = (), n_cores: int = 1) -> None:
+    """With PROFILES, the command that the figure is `of` runs once more, to be sampled."""
     print(f"{what:<44}{figure:<62}{target}".rstrip(), flush=True)
+    if of and PROFILES:
+        with (samples := WORK / "samples.txt").open("w+") as stacks:
+            pinned = "taskset", "-c", ",".join(map(str, CORES[:n_cores])), *of
+            start([*profiles.sampler(BIN / "py-spy", samples), *pinned], CORES).communicate()
+            for place, share in profiles.shares(stacks):
+                print(f"{share:>8.0%} {place}", flush=True)

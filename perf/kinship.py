@@ -26,8 +26,12 @@ def best(command: list[object]) -> float:
     return min(on_one_core(command, OPENBLAS_NUM_THREADS="1") for _ in rounds(2))
 
 
+def kinship(*options: object) -> list[object]:
+    return hpcgen("kinship", *options, "--device", "cpu", "--restart", "--out", "ours")
+
+
 def ours(*options: object) -> float:
-    return best(hpcgen("kinship", *options, "--device", "cpu", "--restart", "--out", "ours"))
+    return best(kinship(*options))
 
 
 def with_missing_calls() -> None:
@@ -48,9 +52,14 @@ def one_core(missing: float = 0.0) -> None:
         (SIX, "--make-rel", "floor 1x, goal 2x"),
     ):
         ours("--bfile", simulated(200, 200, missing), *options)  # compiles the kernels
-        own = ours("--bfile", study, *options)
+        own = best(command := kinship("--bfile", study, *options))
         figure = f"{peers[peer] / own:.2f}x plink2 {peer} ({own:.2f} s against {peers[peer]:.1f})"
-        report(f"{' '.join(options)}, {missing:.0%} missing", figure, "" if missing else target)
+        report(
+            f"{' '.join(options)}, {missing:.0%} missing",
+            figure,
+            "" if missing else target,
+            command,
+        )
 
 
 def gemma() -> None:

@@ -1,6 +1,12 @@
 """This core's limits for dense products: a register tile on cached data."""
 
+import functools
+import os
+import tempfile
 import time
+import timeit
+from collections.abc import Callable
+from unittest.mock import patch
 
 import numpy as np
 
@@ -9,8 +15,10 @@ from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.vector import floats, load, minimum, popcounts, store, words
 from hpcgen.kernels.native import Kernel
+from perf.harness import CORES, report
 
 TILE, DEPTH, REPEATS = 4, 128, 4000
+SECONDS = 2
 
 
 def _product(dtype, spread, combine):
@@ -40,28 +48,46 @@ common_bits = _product(np.uint32, words, jit(lambda a, b: popcounts(a & b)))
 minima = _product(np.float32, floats, minimum)
 
 
-def _steps_per_second(name: str, values: np.ndarray, plainly) -> float:
+def _trial(name: str, values: np.ndarray, plainly: Callable) -> Callable[[], float]:
+    """Compiles and checks a product, and gives what times one call of it, in steps a second."""
     rows, columns = values[:, :, 0].copy(), aligned(values.shape, values.dtype)
     columns[...], out = values[::-1], aligned((TILE, TILE, LANES), values.dtype)
-    kernel, best = Kernel("perf.limits", name), np.inf
-    for _ in range(50):
-        start = time.perf_counter()
-        kernel(rows.ravel(), columns, out)
-        best = min(best, time.perf_counter() - start)
+    call = functools.partial(Kernel("perf.limits", name), rows.ravel(), columns, out)
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, HPCGEN_CACHE_DIR=cache):
+        call()  # this source is not among the keys of the usual cache
     expected = plainly(rows[:, :, None, None], columns[:, None]).sum(axis=0)
     np.testing.assert_array_equal(out, REPEATS * expected)
-    return REPEATS * DEPTH * TILE * TILE * LANES / best
+    return lambda: REPEATS * DEPTH * TILE * TILE * LANES / timeit.timeit(call, number=1)
 
 
-def bit_pairs_per_second() -> float:
-    values = np.random.default_rng(0).integers(0, 2**32, (DEPTH, TILE, LANES), np.uint32)
-    return 32 * _steps_per_second("common_bits", values, lambda a, b: np.bitwise_count(a & b))
+class Limit:
+    """The best rate so far, since a neighbour on the same core can halve it for seconds on end."""
+
+    def __init__(self, name: str, values: np.ndarray, plainly: Callable, pairs_a_step: int) -> None:
+        self._trial = functools.cache(lambda: _trial(name, values, plainly))
+        self._pairs_a_step, self._best = pairs_a_step, 0.0
+
+    def __call__(self) -> float:
+        """Pairs a second, after another try on the core that the benchmarks use."""
+        os.sched_setaffinity(0, CORES[:1])
+        trial, end = self._trial(), time.monotonic() + SECONDS
+        while time.monotonic() < end:
+            self._best = max(self._best, trial())
+        os.sched_setaffinity(0, CORES)
+        return self._best * self._pairs_a_step
 
 
-def minima_per_second() -> float:
-    values = np.random.default_rng(0).integers(0, 30, (DEPTH, TILE, LANES))
-    return _steps_per_second("minima", values.astype(np.float32), np.minimum)
+_draw = functools.partial(np.random.default_rng(0).integers, size=(DEPTH, TILE, LANES))
+of_bits = Limit(
+    "common_bits", _draw(2**32, dtype=np.uint32), lambda a, b: np.bitwise_count(a & b), 32
+)
+of_minima = Limit("minima", _draw(30).astype(np.float32), np.minimum, 1)
+
+
+def show() -> None:
+    report("Limit of a dense AND + popcount", f"{of_bits() / 1e9:,.0f} G bit pairs/s")
+    report("Limit of a minimum + add", f"{of_minima() / 1e9:,.1f} G pairs/s")
 
 
 if __name__ == "__main__":
-    print(bit_pairs_per_second(), minima_per_second())
+    show()

@@ -37,10 +37,12 @@ def scan() -> None:
     on_one_core(hpcgen("lmm", *MOUSE, "--chr", 19, "--kinship", "gemma.cXX.txt", "--out", "lmm"))
     ours, theirs = best_of(
         3,
-        hpcgen("lmm", *MOUSE, "--kinship", "gemma.cXX.txt", "--out", "lmm"),
+        command := hpcgen("lmm", *MOUSE, "--kinship", "gemma.cXX.txt", "--out", "lmm"),
         [*gemma, "-k", "gemma.cXX.txt", "-lmm", 1, "-o", "gemma_lmm"],
     )
-    report("lmm, exact scan", f"{theirs / ours:.1f}x GEMMA ({ours:.1f} s)", "floor 2, goal 5")
+    report(
+        "lmm, exact scan", f"{theirs / ours:.1f}x GEMMA ({ours:.1f} s)", "floor 2, goal 5", command
+    )
 
 
 def adjusted() -> None:
@@ -52,10 +54,10 @@ def adjusted() -> None:
         2,
         hpcgen(*search, "--out", "plain"),
         hpcgen("kinship", *MOUSE, "--out", "k"),
-        hpcgen(*search, "--kinship", "k.h5", "--out", "mixed"),
+        command := hpcgen(*search, "--kinship", "k.h5", "--out", "mixed"),
     )
     figure = f"{(kinship + mixed) / plain:.1f}x the plain search's time ({kinship + mixed:.1f} s)"
-    report("kinship and adjusted search", figure, "at most 10, goal 3")
+    report("kinship and adjusted search", figure, "at most 10, goal 3", command)
 
 
 def recall(models: tuple[str, ...] = MODELS) -> None:

@@ -8,8 +8,9 @@ import sys
 
 import numpy as np
 
+from perf import limits
 from perf.epistasis import describe, race, search
-from perf.harness import WORK, limits, on_one_core, processor_name, report, simulated, summary
+from perf.harness import WORK, on_one_core, processor_name, report, rounds, simulated, summary
 
 # The order, samples, variants for us and for fiuncho, and the targets as shares of the limit.
 SIZES = (
@@ -19,10 +20,15 @@ SIZES = (
 )
 
 
-def seconds_each(n_variants: int, n_samples: int, *options: object, missing: float = 0.0) -> float:
-    on_one_core(search(simulated(20, 1000, missing), *options))  # compiles the kernels
-    study = simulated(n_variants, n_samples, missing)
-    return on_one_core(search(study, *options)) / summary("ours")["n_tests"]
+def compiled(n_variants: int, n_samples: int, *options: object, missing: float = 0.0) -> list:
+    """A search whose kernels are in the cache. Its size decides which they are."""
+    command = search(simulated(n_variants, n_samples, missing), *options)
+    on_one_core([*command, "--dry-run"])
+    return command
+
+
+def seconds_each(command: list) -> float:
+    return min(on_one_core(command) for _ in rounds(1)) / summary("ours")["n_tests"]
 
 
 def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
@@ -41,39 +47,38 @@ def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
 
 
 def higher_orders(fiuncho_path: str | None = None) -> None:
-    limit, _ = limits()
     for order, n_samples, n_variants, n_for_fiuncho, target in SIZES:
         theirs = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
         for test in ("k2", "mi"):
             options = "--order", order, "--test", test
-            ours = seconds_each(n_variants, n_samples, *options)
-            figure = f"{2**order * n_samples / ours / limit:.0%} of the limit ({ours * 1e9:.0f} ns)"
+            ours = seconds_each(command := compiled(n_variants, n_samples, *options))
+            share = 2**order * n_samples / ours / limits.of_bits()
+            figure = f"{share:.0%} of the limit ({ours * 1e9:.0f} ns)"
             figure += f", {theirs / ours:.1f}x fiuncho" if theirs else ""
-            report(f"Order {order}, {test}, {n_samples:,} samples", figure, target)
+            report(f"Order {order}, {test}, {n_samples:,} samples", figure, target, command)
             if (n_samples, test) == (16_003, "k2"):
-                slower = seconds_each(n_variants, n_samples, *options, missing=0.01) / ours
-                report(
-                    "  with 1% missing calls", f"1/{slower:.2f} of that", "floor 1/3.5, goal 1/1.5"
-                )
+                command = compiled(n_variants, n_samples, *options, missing=0.01)
+                figure = f"1/{seconds_each(command) / ours:.2f} of that"
+                report("  with 1% missing calls", figure, "floor 1/3.5, goal 1/1.5", command)
 
 
 def pairs() -> None:
     for test in ("boost", "linear"):
         on_one_core(search(simulated(20, 1000), "--test", test))  # compiles the kernels
     ours, plink = race(
-        search(simulated(24_000), "--test", "boost"),
+        command := search(simulated(24_000), "--test", "boost"),
         ["--bfile", simulated(2000), "--fast-epistasis", "boost"],
         n_rounds=1,
     )
-    report("boost, 16,003 samples", describe(ours, plink), "floor 12x, goal 25x")
+    report("boost, 16,003 samples", describe(ours, plink), "floor 12x, goal 25x", command)
     values = np.random.default_rng(0).normal(size=16_003)
     (WORK / "trait").write_text("".join(f"sim{i} sim{i} {y:.6f}\n" for i, y in enumerate(values)))
     ours, plink = race(
-        search(simulated(16_000), "--pheno", "trait"),
+        command := search(simulated(16_000), "--pheno", "trait"),
         ["--bfile", simulated(600), "--pheno", "trait", "--epistasis"],
         n_rounds=1,
     )
-    report("linear, 16,003 samples", describe(ours, plink), "floor 40x, goal 150x")
+    report("linear, 16,003 samples", describe(ours, plink), "floor 40x, goal 150x", command)
 
 
 if __name__ == "__main__":

@@ -11,11 +11,11 @@ import time
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from perf import limits
 from perf.harness import (
     CORES,
     WORK,
     hpcgen,
-    limits,
     on_one_core,
     processor_name,
     report,
@@ -46,12 +46,13 @@ def genotypes(n_vectors: int, missing: float = 0.0) -> tuple[object, ...]:
     return "--bfile", simulated(n_vectors, CCC_FIELDS, missing), "--metric", "ccc"
 
 
-def rate(make, way: int, **options: float) -> float:
+def rate(make, way: int, **options: float) -> tuple[float, list]:
+    """And the command that was timed."""
     more = "--way", way, *("--no-prune",) * (way == 3)
     on_one_core(search(*make(100, **options), *more))  # compiles the kernels
     command = search(*make(OUR_VECTORS[way], **options), *more)
     elapsed, facts = min(on_one_core(command) for _ in rounds(2)), summary("ours")
-    return facts["n_tests"] * facts["n_fields"] / elapsed
+    return facts["n_tests"] * facts["n_fields"] / elapsed, command
 
 
 def against_comet(ours: float, metric: str, way: int, n_fields: int) -> str:
@@ -71,34 +72,35 @@ def pdist_rate() -> float:
 
 
 def one_core() -> None:
-    bits, minima = limits()
     for way in (2, 3):
-        ours = rate(abundances, way)
-        figure = f"{ours / minima:.0%} of the limit ({ours / 1e9:.1f} G/s)"
+        ours, command = rate(abundances, way)
+        figure = f"{ours / limits.of_minima():.0%} of the limit ({ours / 1e9:.1f} G/s)"
         figure += f", {ours / pdist_rate():.0f}x pdist" if way == 2 else ""
         figure += against_comet(ours, "czekanowski", way, PS_FIELDS)
-        report(f"PS, float32, {way}-way", figure, "floor 60%, goal 90%")
+        report(f"PS, float32, {way}-way", figure, "floor 60%, goal 90%", command)
     for way in (2, 3):
-        ours = rate(genotypes, way)
-        figure = f"{2 * ours / bits:.0%} of half the limit ({ours / 1e9:.0f} G/s)"
+        ours, command = rate(genotypes, way)
+        figure = f"{2 * ours / limits.of_bits():.0%} of half the limit ({ours / 1e9:.0f} G/s)"
         figure += against_comet(ours, "ccc", way, CCC_FIELDS)
-        report(f"Dense CCC, {way}-way", figure, "floor 50%, goal 80%")
+        report(f"Dense CCC, {way}-way", figure, "floor 50%, goal 80%", command)
         if way == 2:
-            slower = ours / rate(genotypes, way, missing=0.01)
-            report("  with 1% missing calls", f"1/{slower:.2f} of that", "floor 1/4, goal 1/2.5")
+            slower, command = rate(genotypes, way, missing=0.01)
+            figure = f"1/{ours / slower:.2f} of that"
+            report("  with 1% missing calls", figure, "floor 1/4, goal 1/2.5", command)
 
 
 def two_ranks() -> None:
     given = *genotypes(40_000), "--threads", 1
     on_one_core(search(*genotypes(100)))
+    on_ring = search(*given, "--grid", "2,1,1", ranks=2)
     launches = (
         [(search(*given, out=f"ours{core}"), [core]) for core in CORES[:2]],
-        [(search(*given, "--grid", "2,1,1", ranks=2), CORES[:2])],
+        [(on_ring, CORES[:2])],
     )
     apart, ring = np.median([[seconds(*jobs) for jobs in launches] for _ in rounds(3)], axis=0)
     figure = f"{apart / ring / 2:.0%} ({ring:.1f} s against {apart:.1f})"
-    report("A ring of two, against two separate runs", figure, "floor 90%, goal 97%")
-    report("  waiting for messages", f"{summary('ours')['waiting_share']:.1%} of the time")
+    figure += f", {summary('ours')['waiting_share']:.1%} of it waiting"
+    report("A ring of two, against two separate runs", figure, "floor 90%, goal 97%", on_ring, 2)
     fields = seconds((search(*given, "--grid", "1,2,1", ranks=2), CORES[:2]))
     report("Two ranks along the fields", f"{apart / fields / 2:.0%}")
 

@@ -48,9 +48,10 @@ def aurocs() -> str:
 def cv(parsmurf: Path | None = None) -> None:
     warm_up()
     data = simulated(200_000)
-    ours, theirs = on_one_core(smurf("cv", data, "--parts", 32)), plain("cv", data, 32)
+    command = smurf("cv", data, "--parts", 32)
+    ours, theirs = on_one_core(command), plain("cv", data, 32)
     figure = f"{theirs / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"
-    report("smurf cv, 200,000 x 30", figure, "floor 3, goal 6")
+    report("smurf cv, 200,000 x 30", figure, "floor 3, goal 6", command)
     if parsmurf:
         x, y = plain_smurf.read(WORK / data)
         np.savetxt(WORK / "data.txt", x, "%.6f")
@@ -74,18 +75,18 @@ def predict() -> None:
     training, data = simulated(1_000_000), simulated(2_000_000, "--seed", 2)
     on_one_core(smurf("train", training, out="forests"))
     plain("train", training, 100)
-    ours = on_one_core(smurf("predict", data, "--model", "forests.h5"))
+    ours = on_one_core(command := smurf("predict", data, "--model", "forests.h5"))
     theirs = plain("predict", data, 100)
     figure = f"{theirs / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"
-    report("smurf predict, 2e6 rows x 1,000 trees", figure, "floor 3, goal 8")
+    report("smurf predict, 2e6 rows x 1,000 trees", figure, "floor 3, goal 8", command)
 
 
 def ranks() -> None:
     options = "cv", simulated(1_000_000), "--threads", 1
     apart = seconds(*((smurf(*options, out=f"smurf{core}"), [core]) for core in CORES[:2]))
-    together = seconds((smurf(*options, ranks=2), CORES[:2]))
+    together = seconds((command := smurf(*options, ranks=2), CORES[:2]))
     figure = f"{apart / together / 2:.0%} ({together:.1f} s)"
-    report("smurf cv, 1e6 x 30, two ranks", figure, "floor 85%, goal 95%")
+    report("smurf cv, 1e6 x 30, two ranks", figure, "floor 85%, goal 95%", command, 2)
 
 
 def paper() -> None:
