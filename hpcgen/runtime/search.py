@@ -69,25 +69,22 @@ def on_pool(
 def measure_speed(job: PoolJob, cutoff: Cutoff, n_threads: int) -> float:
     """This rank's tests a second, over a second or so of the job. Nothing is kept."""
     # From the middle, and with a cutoff that rises as the whole search's soon would.
-    tasks = iter(
-        [*range(job.n_tasks // 2, job.n_tasks)[: 10**5], *range(min(job.n_tasks // 2, 10**5))]
-    )
-    rising, start = (
-        Cutoff(cutoff.value, cutoff.top and 1 + cutoff.top // job.n_tasks),
-        time.monotonic(),
-    )
+    some = [*range(job.n_tasks // 2, job.n_tasks)[: 10**5], *range(min(job.n_tasks // 2, 10**5))]
+    tasks = iter(2 * some)  # so that a short job has some left after the first
+    rising = Cutoff(cutoff.value, cutoff.top and 1 + cutoff.top // job.n_tasks)
 
-    def work(_: int) -> float:
-        tally = Counter[str]()
+    def work(seconds: float) -> float:
+        tally, start = Counter[str](), time.monotonic()
         for task in tasks:
             for found in job.run(task, lambda: rising.value, tally):
                 rising.observe(found["score"])
-            if time.monotonic() - start > 1:
+            if tally["tests"] and time.monotonic() - start > seconds:
                 break
         return tally["tests"] / (time.monotonic() - start)
 
+    work(0)  # compiles the kernels
     with ThreadPoolExecutor(n_threads) as threads:
-        return sum(threads.map(work, range(n_threads)))
+        return sum(threads.map(work, [1] * n_threads))
 
 
 class Phase(NamedTuple):

@@ -1,12 +1,15 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import parts, records
 from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.search import measure_speed
 from hpcgen.runtime.segments import Segment
+from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 from tests.runtime import toy
 from tests.runtime.toy import ToyJob, as_tuples, expected
@@ -132,3 +135,14 @@ def test_ranks_share_the_tasks_by_speed_and_wait_asleep(tmp_path, n_tasks, top):
     assert tally["tests"] == n_tasks
     if n_tasks > 1:
         assert min(tally["rank0"], tally["rank1"]) > 2 * tally["rank2"] > 0
+
+
+@pytest.mark.parametrize("n_tasks", [1, 3, 1000])
+def test_a_forecast_leaves_out_the_time_of_compiling(n_tasks, monkeypatch):
+    costs, clock = iter([60.0]), SimpleNamespace(now=0.0)
+
+    def spend(task, tally):
+        clock.now += next(costs, 0.25)
+
+    monkeypatch.setattr("hpcgen.runtime.search.time", SimpleNamespace(monotonic=lambda: clock.now))
+    assert measure_speed(ToyJob(n_tasks, spend), Cutoff(0.0), n_threads=1) == 4
