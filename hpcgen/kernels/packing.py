@@ -59,7 +59,7 @@ class Layers(NamedTuple):
 
     @classmethod
     def from_weights(cls, weights: np.ndarray) -> "Layers":
-        """After the plain layer, one for each signed power of two.
+        """After the plain layer, one for each signed power of two: by sign, and then the largest first.
 
         A weight takes as few as it can: 7 is 8 - 1. This is its non-adjacent form.
         """
@@ -70,10 +70,10 @@ class Layers(NamedTuple):
             digits = np.where(padded & 1, 2 - (padded & 3), 0)
             layers |= {sign * power: digits == sign for sign in (1, -1) if (digits == sign).any()}
             padded, power = (padded - digits) >> 1, 2 * power
-        bits = np.packbits(
-            [np.ones(len(padded), bool), *layers.values()], axis=1, bitorder="little"
-        )
-        return cls(bits.view(np.uint64), np.array([1, *layers]), np.array([0] + [1] * len(layers)))
+        order = sorted(layers, key=lambda weight: (weight < 0, -abs(weight)))
+        masks = [np.ones(len(padded), bool), *(layers[weight] for weight in order)]
+        bits = np.packbits(masks, axis=1, bitorder="little")
+        return cls(bits.view(np.uint64), np.array([1, *order]), np.array([0] + [1] * len(order)))
 
 
 @dataclass(frozen=True)

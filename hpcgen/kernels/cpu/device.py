@@ -85,8 +85,8 @@ class CpuDevice:
         if block.layers:  # a sample is listed again for each digit of its weight
             n_digits = int(np.bitwise_count(layers.masks[1:]).sum())
             n_listed += min(len(block) * n_digits, n_listed * (len(layers.masks) - 1))
-        shape = len(chunks.labels), len(block), len(layers.masks), by_state.shape[1] + 1
-        n_lists = (np.count_nonzero(by_state) - len(block)) * shape[0] * shape[2]
+        shape = len(chunks.labels), *by_state.shape, len(layers.masks) + 1
+        n_lists = (np.count_nonzero(by_state) - len(block)) * shape[0] * len(layers.masks)
         rows = Rows(
             samples=np.empty(n_listed + GROUP * n_lists + LOOKAHEAD, np.uint16),
             offsets=np.empty(shape, np.int64),

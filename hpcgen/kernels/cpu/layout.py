@@ -8,8 +8,9 @@ from hpcgen.kernels.packing import Layers
 
 LANES = 16  # 32-bit lanes in a vector, which is one cache line
 PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit each
-COUNTER_BITS = 12
-CHUNK_WORDS = 63  # 4,032 samples: below 2**COUNTER_BITS, and 252 KiB of a plane, to stay in L2
+COUNTER_BITS = 16
+LOW_BITS = 7  # of the counters, which every step updates
+CHUNK_WORDS = 63  # 4,032 samples: 252 KiB of a plane, to stay in L2
 GROUP = 16  # samples added in one step
 LOOKAHEAD = 32  # samples between the prefetch of a line and its use
 TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
@@ -28,13 +29,13 @@ class Chunks(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The left side: for each chunk, row, layer and state, a list of the samples in that state.
+    """The left side: for each chunk, row, state and layer, a list of the samples in that state.
 
     The commonest state of each variant has empty lists; its counts follow by subtraction.
     """
 
     samples: np.ndarray  # uint16: LINE_STEP * (1 + place in the chunk), 0-padded to a GROUP
-    offsets: np.ndarray  # int64 (chunks, rows, layers, states + 1): where each list starts
+    offsets: np.ndarray  # int64 (chunks, rows, states, layers + 1): where each list starts
     commonest: np.ndarray  # int64 (rows,)
     totals: np.ndarray  # int32 (rows, N_CLASSES, states)
     occurs: np.ndarray  # uint8, likewise: whether any sample adds to that total

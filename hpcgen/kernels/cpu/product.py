@@ -17,6 +17,7 @@ from hpcgen.kernels.cpu.layout import (
     LANES,
     LINE_STEP,
     LOOKAHEAD,
+    LOW_BITS,
     PANEL,
     Chunks,
     Columns,
@@ -112,23 +113,19 @@ def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
     for chunk in range(len(chunks.labels)):
         start, stop = chunks.starts[chunk], chunks.starts[chunk + 1]
         for row in range(len(planes)):
-            for layer in range(len(rows.layers.masks)):
-                mask = rows.layers.masks[layer, start:stop]
-                for state in range(n_states):
-                    rows.offsets[chunk, row, layer, state] = at
-                    if (
-                        state == rows.commonest[row]
-                        or not rows.occurs[row, chunks.labels[chunk], state]
-                    ):
-                        continue
-                    for w in range(len(mask)):
+            for state in range(n_states):
+                offsets, occurs = rows.offsets[chunk, row, state], rows.occurs[row]
+                is_listed = state != rows.commonest[row] and occurs[chunks.labels[chunk], state]
+                for layer in range(len(rows.layers.masks)):
+                    offsets[layer], mask = at, rows.layers.masks[layer, start:stop]
+                    for w in range(len(mask) if is_listed else 0):
                         left = chunks.sizes[chunk] - 64 * w
                         word = _state_word(planes[row], state, start + w, left) & mask[w]
                         at = _list_samples(word, w, rows.samples, at)
                     while at % GROUP:
                         rows.samples[at] = 0
                         at += 1
-                rows.offsets[chunk, row, layer, n_states] = at
+                offsets[-1] = at
 
 
 @jit
@@ -161,25 +158,46 @@ def _add_eight(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at:
 
 
 @jit
-def _sum_lines(
-    lines: np.ndarray, samples: np.ndarray, weight: int, out: np.ndarray, is_first: bool
-) -> None:
-    """Add to out, (PANEL,), weight times each variant's number of set bits in the listed lines."""
-    counters = _sixteen_vectors()
-    for bit in range(16):
-        store(counters, (bit, 0), words(0))
-    for at in range(0, len(samples), GROUP):
-        # Lists lie end to end, so this also runs ahead into the next one.
-        prefetch(samples, (at + 16 * LOOKAHEAD,))
-        for k in range(GROUP):
-            prefetch(lines, _line(samples, at + LOOKAHEAD + k))
-        eights = _add_eight(counters, lines, samples, at)
-        carry = _add(counters, 3, eights, _add_eight(counters, lines, samples, at + 8))
-        for bit in range(4, COUNTER_BITS):
-            old = load(counters, (bit, 0))
-            store(counters, (bit, 0), old ^ carry)
-            carry = old & carry
+def _ripple(counters: np.ndarray, start: int, stop: int, carry: Lanes) -> Lanes:
+    for bit in range(start, stop):
+        old = load(counters, (bit, 0))
+        store(counters, (bit, 0), old ^ carry)
+        carry = old & carry
+    return carry
 
+
+@jit
+def _sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
+    """Add each variant's number of set bits in the listed lines."""
+    for start in range(0, len(samples), 2**LOW_BITS):
+        overflow = words(0)  # which so few samples can cause only once
+        for at in range(start, min(start + 2**LOW_BITS, len(samples)), GROUP):
+            # Lists lie end to end, so this also runs ahead into the next one.
+            prefetch(samples, (at + 16 * LOOKAHEAD,))
+            for k in range(GROUP):
+                prefetch(lines, _line(samples, at + LOOKAHEAD + k))
+            eights = _add_eight(counters, lines, samples, at)
+            carry = _add(counters, 3, eights, _add_eight(counters, lines, samples, at + 8))
+            overflow = overflow | _ripple(counters, 4, LOW_BITS, carry)
+        _ripple(counters, LOW_BITS, COUNTER_BITS, overflow)
+
+
+@jit
+def _double(counters: np.ndarray) -> None:
+    for bit in range(COUNTER_BITS - 1, 0, -1):
+        store(counters, (bit, 0), load(counters, (bit - 1, 0)))
+    store(counters, (0, 0), words(0))
+
+
+@jit
+def _clear(counters: np.ndarray) -> None:
+    for bit in range(COUNTER_BITS):
+        store(counters, (bit, 0), words(0))
+
+
+@jit
+def _read_out(counters: np.ndarray, weight: int, out: np.ndarray, is_first: bool) -> None:
+    """Add weight times the counters to out, (PANEL,), or set it if is_first."""
     _transpose_halves(counters)
     kept = 0 if is_first else 0xFFFFFFFF
     for i in range(16):
@@ -189,6 +207,29 @@ def _sum_lines(
             first, second = first * weight, second * weight
         store(out, low, (load(out, low) & kept) + first)
         store(out, high, (load(out, high) & kept) + second)
+
+
+@jit
+def _sum_layers(
+    lines: np.ndarray, rows: Rows, offsets: np.ndarray, layer: int, out: np.ndarray, is_first: bool
+) -> int:
+    """Sum a layer, and by Horner's rule those after it whose weights halve, while the counters
+    have room: reading them out costs as much as a short list. Returns the next layer."""
+    counters, weights, most = _sixteen_vectors(), rows.layers.weights, 0
+    _clear(counters)
+    while True:
+        _sum_lines(counters, lines, rows.samples[offsets[layer] : offsets[layer + 1]])
+        most += offsets[layer + 1] - offsets[layer]
+        layer += 1
+        if layer == len(weights) or weights[layer - 1] != 2 * weights[layer]:
+            break
+        if 2 * most + offsets[layer + 1] - offsets[layer] >= 2**COUNTER_BITS:
+            break
+        _double(counters)
+        most *= 2
+    if most or is_first:
+        _read_out(counters, weights[layer - 1], out, is_first)
+    return layer
 
 
 @jit
@@ -206,19 +247,18 @@ def count_tile(
     counts is uint32 (rows, N_CLASSES, n_states, N_PLANES, PANEL). It is set only for the states
     that occur in a row's class, less its commonest, and for the panel's planes.
     """
-    chunks, layers = columns.chunks, rows.layers
+    chunks, labels = columns.chunks, rows.layers.labels
     for chunk in range(len(chunks.labels)):
-        opens_class = chunk == 0 or chunks.labels[chunk - 1] != chunks.labels[chunk]
+        own_class = chunks.labels[chunk]
+        opens_class = chunk == 0 or chunks.labels[chunk - 1] != own_class
         for plane in range(columns.n_planes[panel]):
             lines = columns.lines[panel, plane, 64 * chunks.starts[chunk] + chunk :]
             for row in range(first, first + n_rows):
-                for layer in range(len(layers.labels)):
-                    label = chunks.labels[chunk] + layers.labels[layer]
-                    opens_label = not layer or layers.labels[layer - 1] != layers.labels[layer]
-                    is_first, weight = opens_class and opens_label, layers.weights[layer]
-                    offsets, sums = rows.offsets[chunk, row, layer], counts[row - first, label]
-                    for state in range(n_states):
-                        samples = rows.samples[offsets[state] : offsets[state + 1]]
-                        is_counted = rows.occurs[row, label, state] and state != rows.commonest[row]
-                        if is_counted and (len(samples) or is_first):
-                            _sum_lines(lines, samples, weight, sums[state, plane], is_first)
+                for state in range(n_states):
+                    if state == rows.commonest[row] or not rows.occurs[row, own_class, state]:
+                        continue
+                    offsets, layer = rows.offsets[chunk, row, state], 0
+                    while layer < len(labels):
+                        out = counts[row - first, own_class + labels[layer], state, plane]
+                        is_first = opens_class and (not layer or labels[layer - 1] != labels[layer])
+                        layer = _sum_layers(lines, rows, offsets, layer, out, is_first)
