@@ -59,7 +59,7 @@ class Layers(NamedTuple):
 
     @classmethod
     def from_weights(cls, weights: np.ndarray) -> "Layers":
-        """After the plain layer, one for each signed power of two: by sign, and then the largest first.
+        """After the plain layer, one for each signed power of two, by sign and falling size.
 
         A weight takes as few as it can: 7 is 8 - 1. This is its non-adjacent form.
         """

@@ -17,9 +17,11 @@ from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.cpu.vector import (
     Lanes,
     bitwise,
+    byte_popcounts,
     choose,
     doubles,
     floats,
+    half_popcounts,
     load,
     minimum,
     popcounts,
@@ -36,7 +38,14 @@ class Sum(NamedTuple):
     spread: Callable  # (a scalar) -> a vector
     step: Callable  # (low, high, the row's words, the columns' words) -> low, high
     total: Callable  # (low, high, the number of steps) -> a vector
+    narrow_rows: int  # those whose state fits the registers at once, without AVX-512
+    most_words: int = 0  # if the state can overflow: a multiple of four that it holds
 
+
+# With no instruction for the popcount of a lane, carries are counted in bytes, at up to 8 a step.
+_IN_BYTES = not native.has_feature("avx512vpopcntdq")
+_MOST_WORDS = 60 * _IN_BYTES
+_count_carries = byte_popcounts if _IN_BYTES else popcounts
 
 _toggle = bitwise(lambda ones, a, b: ones ^ (a & b))
 _carries = bitwise(lambda before, between, after: (before & ~between) | (between & ~after))
@@ -54,7 +63,7 @@ def _add_common_bits(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tup
     """Both words go into a carry-save adder, so that only its carries need a popcount."""
     between = _toggle(ones, row[0], column[0])
     after = _toggle(between, row[1], column[1])
-    return after, twos + popcounts(_carries(ones, between, after))
+    return after, twos + _count_carries(_carries(ones, between, after))
 
 
 def signs(sign: Callable) -> Sum:
@@ -64,9 +73,9 @@ def signs(sign: Callable) -> Sum:
     def step(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
         """One more than a product is 0, 1 or 2: two bits, for a carry-save adder."""
         after = _toggle_unless(ones, row[0], column[0])
-        return after, twos + popcounts(_signed_carries(sign(row[1], column[1]), ones, after))
+        return after, twos + _count_carries(_signed_carries(sign(row[1], column[1]), ones, after))
 
-    return Sum(np.uint32, words, step, _signed_count)
+    return Sum(np.uint32, words, step, _signed_count, 2, _MOST_WORDS)
 
 
 @jit
@@ -82,8 +91,8 @@ def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tup
     """
     plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
     if_set, if_clear = minus | (minus >> 8 ^ 0x00FF00FF), plus << 8 | (plus ^ 0x00FF00FF)
-    total = total + halves.dot(before, halves.popcounts(row[1] & column[1]))
-    step = halves.add(halves.popcounts(choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
+    total = total + halves.dot(before, half_popcounts(row[1] & column[1]))
+    step = halves.add(half_popcounts(choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
     return halves.add(before, step), total
 
 
@@ -94,20 +103,28 @@ def _add_reals_in_order(
     return before + row[0] * column[0], total + before * (row[1] * column[1])
 
 
-_count = jit(lambda ones, twos, n_steps: popcounts(ones) + twos + twos)
+@jit
+def _count(ones: Lanes, twos: Lanes, n_steps: int) -> Lanes:
+    if _IN_BYTES:
+        twos = halves.dot((twos & 0x00FF00FF) + (twos >> 8 & 0x00FF00FF), words(0x00010001))
+    return popcounts(ones) + twos + twos
+
+
 _signed_count = jit(lambda ones, twos, n_steps: _count(ones, twos, n_steps) - 32 * n_steps)
 _low = jit(lambda low, high, n_steps: low)
 _high = jit(lambda low, high, n_steps: high)
 
-PLAIN_POPCOUNT = Sum(np.uint32, words, _add_popcounts, jit(lambda low, high, n_steps: low + high))
-SAVED_CARRIES = Sum(np.uint32, words, _add_common_bits, _count)
+PLAIN_POPCOUNT = Sum(
+    np.uint32, words, _add_popcounts, jit(lambda low, high, n_steps: low + high), 2
+)
+SAVED_CARRIES = Sum(np.uint32, words, _add_common_bits, _count, 2, _MOST_WORDS)
 # The adder saves one instruction in six, but Zen 4 does logic of three inputs at half speed.
 _is_zen4 = native.processor()[0] == "znver4" and native.has_feature("avx512vpopcntdq")
 AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen4 else SAVED_CARRIES
-MINIMA = Sum(np.float32, floats, _add_minima, _low)
-DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low)
-ORDER = Sum(np.uint32, words, _add_in_order, _high)
-REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high)
+MINIMA = Sum(np.float32, floats, _add_minima, _low, 4)
+DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low, 2)
+ORDER = Sum(np.uint32, words, _add_in_order, _high, 2)
+REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high, 1)
 
 
 def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
@@ -115,18 +132,40 @@ def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
 
     If it looks_ahead, it meanwhile brings the rows that follow into the cache.
     """
-    dtype, spread, step, total = kind
-    new_state = stack_array(dtype, 2, DENSE_TILE, LANES)
+    dtype, spread, step, total, narrow_rows, most_words = kind
+    height = DENSE_TILE if native.has_feature("avx512f") else narrow_rows
+    new_state = stack_array(dtype, 2, height, LANES)
 
     @jit
     def advance(rows: np.ndarray, columns: np.ndarray, w: int, state: np.ndarray) -> None:
         first, second = np.uint64(w), np.uint64(w + 1)  # unsigned: no test for negatives
-        column = load(columns, (w, 0)), load(columns, (w + 1, 0))
-        for i in range(DENSE_TILE):
+        # Through row 0, since LLVM does not know that a row has LANES words.
+        column = load(columns, (0, w * LANES)), load(columns, (0, (w + 1) * LANES))
+        for i in range(height):
             row = spread(rows[i, first]), spread(rows[i, second])
             low, high = step(load(state, (0, i, 0)), load(state, (1, i, 0)), row, column)
             store(state, (0, i, 0), low)
             store(state, (1, i, 0), high)
+
+    @jit
+    def sweep(
+        rows: np.ndarray, columns: np.ndarray, start: int, stop: int, out: np.ndarray, at: int
+    ) -> None:
+        state = new_state()
+        for i in range(height):
+            store(state, (0, i, 0), spread(0))
+            store(state, (1, i, 0), spread(0))
+        for w in range(start, stop - 2, 4):  # after two steps the state is back in its registers
+            if looks_ahead:
+                for ahead in range(0, 4 * height, LANES):
+                    prefetch(rows, (DENSE_TILE, w * height + ahead))
+            advance(rows, columns, w, state)
+            advance(rows, columns, w + 2, state)
+        if stop & 2:
+            advance(rows, columns, stop - 2, state)
+        for i in range(height):
+            sums = total(load(state, (0, i, 0)), load(state, (1, i, 0)), (stop - start) // 2)
+            store(out, (i, at, 0), load(out, (i, at, 0)) + sums if adds or start else sums)
 
     @jit
     def multiply(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, at: int) -> None:
@@ -134,20 +173,11 @@ def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
 
         rows is (rows, words), columns (words, LANES) and out (rows, any, LANES).
         """
-        state, n_words = new_state(), len(columns)
-        for i in range(DENSE_TILE):
-            store(state, (0, i, 0), spread(0))
-            store(state, (1, i, 0), spread(0))
-        for w in range(0, n_words - 2, 4):  # after two steps the state is back in its registers
-            if looks_ahead:
-                prefetch(rows, (DENSE_TILE, w * DENSE_TILE))
-                prefetch(rows, (DENSE_TILE, w * DENSE_TILE + LANES))
-            advance(rows, columns, w, state)
-            advance(rows, columns, w + 2, state)
-        if n_words & 2:
-            advance(rows, columns, n_words - 2, state)
-        for i in range(DENSE_TILE):
-            sums = total(load(state, (0, i, 0)), load(state, (1, i, 0)), n_words // 2)
-            store(out, (i, at, 0), load(out, (i, at, 0)) + sums if adds else sums)
+        n_words = len(columns)
+        for span in range(max(1, -(-n_words // most_words)) if most_words else 1):
+            start = span * most_words
+            stop = min(start + most_words, n_words) if most_words else n_words
+            for first in range(0, DENSE_TILE, height):
+                sweep(rows[first:], columns, start, stop, out[first:], at)
 
     return multiply

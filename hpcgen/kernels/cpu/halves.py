@@ -26,15 +26,6 @@ def add(typing_context: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def popcounts(typing_context: Any, vector: Any) -> Any:
-    def emit(builder: Any, value: Any) -> Any:
-        kind, name = ir.FunctionType(_HALVES, [_HALVES]), f"llvm.ctpop.v{2 * LANES}i16"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
-
-    return vector(vector), _generator(emit)
-
-
-@intrinsic
 def dot(typing_context: Any, left: Any, right: Any) -> Any:
     """In each lane, the sum of its halves' two products. LLVM knows this for one instruction."""
 

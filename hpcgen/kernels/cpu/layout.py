@@ -10,12 +10,12 @@ LANES = 16  # 32-bit lanes in a vector, which is one cache line
 PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit each
 COUNTER_BITS = 16
 LOW_BITS = 7  # of the counters, which every step updates
-CHUNK_WORDS = 63  # 4,032 samples: 252 KiB of a plane, to stay in L2
+CHUNK_WORDS = 127  # 8,128 samples, whose places fit a list's 16 bits: 508 KiB of a plane, for L2
 GROUP = 16  # samples added in one step
 LOOKAHEAD = 32  # samples between the prefetch of a line and its use
 TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
 LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
-DENSE_TILE = 8  # rows of the dense tile, which takes 16 registers of state
+DENSE_TILE = 8  # rows of the dense tile, which takes 16 vectors of state
 DENSE_CHUNK = 256  # words of those rows that stay in L1
 DENSE_GROUPS = 32  # vectors of columns whose chunks stay in L2
 

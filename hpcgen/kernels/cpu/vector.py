@@ -193,19 +193,22 @@ _define(operator.lt, _less, None, mask=True)
 _define(operator.gt, lambda builder, left, right: _less(builder, right, left), None, mask=True)
 
 
-def _llvm_function(name: str, suffix: str = "f32") -> Any:
+def _llvm_function(name: str, n_bits: int = 0) -> Any:
+    """Of floats, or of a vector of words as integers of n_bits."""
+
     def emit(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
-        function_type = ir.FunctionType(value.type, [value.type])
-        full_name = f"llvm.{name}.v{LANES}{suffix}"
+        parts = ir.VectorType(ir.IntType(n_bits), 32 * LANES // n_bits) if n_bits else value.type
+        full_name = f"llvm.{name}.v{parts.count}{parts.element.intrinsic_name}"
+        function_type = ir.FunctionType(parts, [parts])
         function = cgutils.get_or_insert_function(builder.module, function_type, full_name)
-        return builder.call(function, [value])
+        return builder.bitcast(builder.call(function, [builder.bitcast(value, parts)]), value.type)
 
     return _unary(lambda kind: kind, emit)
 
 
 absolute = _llvm_function("fabs")
 sqrt = _llvm_function("sqrt")
-popcounts = _llvm_function("ctpop", "i32")
+popcounts, half_popcounts, byte_popcounts = (_llvm_function("ctpop", n) for n in (32, 16, 8))
 reciprocal = _unary(  # to 3e-7, by an estimate and a Newton step where that is faster
     lambda kind: kind,
     lambda context, builder, value, *_: builder.fdiv(value.type(1.0), value, flags=["fast"]),

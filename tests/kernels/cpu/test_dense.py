@@ -12,7 +12,7 @@ plain, with_carries = dense.tile(dense.PLAIN_POPCOUNT), dense.tile(dense.SAVED_C
 @pytest.mark.parametrize("name", ["plain", "with_carries"])
 def test_either_popcount_counts_common_bits_whichever_this_processor_uses(name):
     multiply, rng = Kernel(__name__, name), np.random.default_rng(0)
-    for n_words in 2, 4, 6, 130:
+    for n_words in 0, 2, 4, 6, 58, 60, 62, 64, 130:
         rows = rng.integers(0, 2**32, (DENSE_TILE, n_words), np.uint32)
         columns = aligned((n_words, LANES), np.uint32)
         columns[...] = rng.integers(0, 2**32, columns.shape, np.uint32)

@@ -33,7 +33,7 @@ def test_a_block_with_itself_gives_each_pair_once_over_many_batches():
     check_all_tables(DEVICE, copies, copies, status - 1)
 
 
-@pytest.mark.parametrize("n_cases", [1, 64, 4031, 4032, 4033, 8064, 70_001])
+@pytest.mark.parametrize("n_cases", [1, 64, 127, 128, 129, 8127, 8128, 8129, 16_256, 70_001])
 def test_full_chunks_do_not_overflow_the_counters(n_cases):
     labels = np.repeat([1, 0], [n_cases, 2 * n_cases + 10])
     copies, _ = random_study(8, len(labels), seed=n_cases, missing=0.05)
