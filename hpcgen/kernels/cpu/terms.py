@@ -111,8 +111,11 @@ def _fill_tables(
             _store_states(tables, label, at, called[0], one[0], two[0])
             _store_states(tables, label, at + 1, called[1], one[1], two[1])
             _store_states(tables, label, at + 2, called[2], one[2], two[2])
-        _called_to_zero(tables, label, 9)
-        _called_to_zero(tables, label, 27)
+        for cell in range(9):  # and then the earlier variants', likewise
+            for at in range(n_cells // 27):
+                _called_to_zero(tables, label, cell + 27 * at, 9)
+            for at in range(3):
+                _called_to_zero(tables, label, cell + 9 * at, 27)
 
 
 @jit
@@ -132,13 +135,11 @@ def _store_states(
 
 
 @jit
-def _called_to_zero(tables: np.ndarray, label: int, stride: int) -> None:
+def _called_to_zero(tables: np.ndarray, label: int, at: int, stride: int) -> None:
     """For the variant, if any, whose states lie stride cells apart."""
-    for high in range(tables.shape[1] // (3 * stride)):
-        for low in range(stride):
-            at = 3 * stride * high + low
-            rest = load(tables, (label, at + stride, 0)) + load(tables, (label, at + 2 * stride, 0))
-            store(tables, (label, at, 0), load(tables, (label, at, 0)) - rest)
+    if 3 * stride <= tables.shape[1]:
+        rest = load(tables, (label, at + stride, 0)) + load(tables, (label, at + 2 * stride, 0))
+        store(tables, (label, at, 0), load(tables, (label, at, 0)) - rest)
 
 
 def _scan(screen: Any, n_cells: int) -> Any:
