@@ -91,7 +91,7 @@ def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tup
     """
     plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
     if_set, if_clear = minus | (minus >> 8 ^ 0x00FF00FF), plus << 8 | (plus ^ 0x00FF00FF)
-    total = total + halves.dot(before, half_popcounts(row[1] & column[1]))
+    total = total + halves.dot(before, byte_popcounts(row[1] & column[1]))
     step = halves.add(half_popcounts(choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
     return halves.add(before, step), total
 
