@@ -4,9 +4,7 @@ import contextlib
 import logging
 import math
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -79,10 +77,6 @@ def smurf(
             return root.do(_Root.forecast, crews, budget)
 
         worker = Engine(session, sheet, labels, budget, root.share(_Root.open_parts))
-        if comm.size > 1 and labels is not None and mode in ("cv", "predict"):
-            # The metrics need this slow import. Now, the other ranks can make up for it.
-            importer = session.cleanup.enter_context(ThreadPoolExecutor(1))
-            importer.submit(import_module, "sklearn.metrics")
         with session.timing("compute"):
             if model:
                 scoring = worker.score("scores", lambda _: Forest(model.trees()), [(0,)])

@@ -1,7 +1,7 @@
 """AUROC and average precision of any number of scores, in memory that only positives take.
 
-Both depend only on how many negatives lie at and between the positives' scores. So those counts
-go to scikit-learn as the weights of a few rows.
+Both depend only on how many negatives lie at and between the positives' scores. They are defined
+as in scikit-learn, whose import would take a fifth of a short run.
 """
 
 import numpy as np
@@ -23,10 +23,10 @@ class Ranking:
         """None where a class is absent."""
         if not self.counts.any(axis=1).all():
             return {"auroc": None, "average_precision": None}
-        from sklearn.metrics import average_precision_score, roc_auc_score
-
-        rows, weights = np.nonzero(self.counts), self.counts[self.counts > 0]
+        (tied, positives), n_negatives = self.counts[:, 1::2], self.counts[0].sum()
+        false, true = self.counts[:, ::-1].cumsum(axis=1)[:, -2::-2]  # at each level or above it
+        beaten = 1 - (false - tied / 2) / n_negatives
         return {
-            "auroc": float(roc_auc_score(*rows, sample_weight=weights)),
-            "average_precision": float(average_precision_score(*rows, sample_weight=weights)),
+            "auroc": float(np.average(beaten, weights=positives)),
+            "average_precision": float(np.average(true / (true + false), weights=positives)),
         }
