@@ -2,6 +2,7 @@
 
 import functools
 import os
+import statistics
 import tempfile
 import time
 import timeit
@@ -65,16 +66,21 @@ class Limit:
 
     def __init__(self, name: str, values: np.ndarray, plainly: Callable, pairs_a_step: int) -> None:
         self._trial = functools.cache(lambda: _trial(name, values, plainly))
-        self._pairs_a_step, self._best = pairs_a_step, 0.0
+        self._pairs_a_step, self._rates = pairs_a_step, []
 
     def __call__(self) -> float:
         """Pairs a second, after another try on the core that the benchmarks use."""
         os.sched_setaffinity(0, CORES[:1])
         trial, end = self._trial(), time.monotonic() + SECONDS
         while time.monotonic() < end:
-            self._best = max(self._best, trial())
+            self._rates.append(trial() * self._pairs_a_step)
         os.sched_setaffinity(0, CORES)
-        return self._best * self._pairs_a_step
+        return max(self._rates)
+
+    def describe(self, unit: str) -> str:
+        """The mean shows how much of the core the neighbours leave to any program."""
+        best, mean = self(), statistics.harmonic_mean(self._rates)
+        return f"{best / 1e9:,.1f} G {unit}/s at best, and {mean / best:.0%} of that on average"
 
 
 _draw = functools.partial(np.random.default_rng(0).integers, size=(DEPTH, TILE, LANES))
@@ -85,8 +91,8 @@ of_minima = Limit("minima", _draw(30).astype(np.float32), np.minimum, 1)
 
 
 def show() -> None:
-    report("Limit of a dense AND + popcount", f"{of_bits() / 1e9:,.0f} G bit pairs/s")
-    report("Limit of a minimum + add", f"{of_minima() / 1e9:,.1f} G pairs/s")
+    report("Limit of a dense AND + popcount", of_bits.describe("bit pairs"))
+    report("Limit of a minimum + add", of_minima.describe("pairs"))
 
 
 if __name__ == "__main__":

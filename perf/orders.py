@@ -21,7 +21,8 @@ SIZES = (
 
 
 def compiled(n_variants: int, n_samples: int, *options: object, missing: float = 0.0) -> list:
-    """A search whose kernels are in the cache. Its size decides which they are."""
+    """A search whose kernels are in the cache. Its size decides which product it uses."""
+    on_one_core(search(simulated(20, 1000, missing), *options))
     command = search(simulated(n_variants, n_samples, missing), *options)
     on_one_core([*command, "--dry-run"])
     return command

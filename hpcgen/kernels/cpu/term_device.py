@@ -22,7 +22,7 @@ _kernel = functools.cache(functools.partial(Kernel, _KERNELS))
 def fastest_cpu(order: int, n_variants: int, share_incomplete: float) -> Device:
     """The sparse product needs hundreds of columns for each prefix to repay listing its samples."""
     has_popcount = native.has_feature("avx512vpopcntdq") or native.has_feature("neon")
-    handicap = (1 + 3 * share_incomplete) * (1 if has_popcount else 4)
+    handicap = (1 + 3 * share_incomplete) * (1 if has_popcount else 3)
     return TermDevice() if order > 2 and n_variants * handicap < _BREAK_EVEN else CpuDevice()
 
 
