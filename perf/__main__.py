@@ -1,7 +1,8 @@
 """Every floor and goal beside today's figure: python -m perf [--rounds N] [--profile] [SECTION...]
 
 Needs Debian's plink1.9, plink2, gemma, gemma-doc, bcftools and tabix, two idle cores, and about
-8 GB in perf/work. Each section's own module has further cases.
+8 GB in perf/work. Each section's own module has further cases. Where a product counts bits, the
+targets against peers assume the popcount of AVX-512.
 """
 
 import argparse
@@ -20,6 +21,11 @@ SECTIONS = {
     "smurf": (smurf.cv, smurf.predict, smurf.ranks),
     "inputs": (inputs.bed, inputs.vcf, inputs.csv),
 }
+ELSEWHERE = (
+    ("smurf cv, against parSMURF", "smurf --parsmurf PATH", "floor 5"),
+    ("Efficiency on 4,096 ranks, projected", "projection", "goal 90%"),
+    ("CUDA kernel, share of the card's limit", "gpu", "floor 70%"),
+)
 
 parser = argparse.ArgumentParser("python -m perf", description=__doc__)
 parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
@@ -42,4 +48,5 @@ for name in given.sections or SECTIONS:
     for case in SECTIONS[name]:
         case()
 limits.show()  # if it has risen, the earlier shares of it are too high
-harness.report("CUDA kernel, share of the card's limit", "see python -m perf.gpu", "floor 70%")
+for what, module, target in ELSEWHERE:
+    harness.report(what, f"see python -m perf.{module}", target)
