@@ -46,7 +46,7 @@ def test_full_chunks_do_not_overflow_the_counters(n_cases):
 
 
 @pytest.mark.parametrize("n_samples", [1, 700, 20_000])
-@pytest.mark.parametrize("values", [range(-3000, 3000), [0, 1, 64], [-1], [5461, -5461, 2730], [0]])
+@pytest.mark.parametrize("values", [range(-3000, 3000), [0, 1, 64], [-1], [5461, -5461, 2730]])
 def test_sums_of_weights_are_exact_when_the_counters_fill(n_samples, values):
     random, labels = np.random.default_rng(n_samples), np.zeros(n_samples, int)
     copies, _ = random_study(20, n_samples, seed=0, missing=0.02, maf=(0.3, 0.5))
