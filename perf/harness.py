@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -91,9 +92,16 @@ def processor_name() -> str:
 def report(what: str, figure: str, target: str = "", of: Command = (), n_cores: int = 1) -> None:
     """With PROFILES, the command that the figure is `of` runs once more, to be sampled."""
     print(f"{what:<44}{figure:<62}{target}".rstrip(), flush=True)
-    if of and PROFILES:
-        with (samples := WORK / "samples.txt").open("w+") as stacks:
-            pinned = "taskset", "-c", ",".join(map(str, CORES[:n_cores])), *of
-            start([*profiles.sampler(BIN / "py-spy", samples), *pinned], CORES).communicate()
-            for place, share in profiles.shares(stacks):
-                print(f"{share:>8.0%} {place}", flush=True)
+    for place, share in _profile(of, n_cores) if of and PROFILES else ():
+        print(f"{share:>8.0%} {place}", flush=True)
+
+
+def _profile(command: Command, n_cores: int) -> list[tuple[str, float]]:
+    """py-spy's status is not the command's, so a failure shows only in the messages."""
+    pinned = "taskset", "-c", ",".join(map(str, CORES[:n_cores])), *command
+    with (samples := WORK / "samples.txt").open("w+") as stacks:
+        process = start([*profiles.sampler(BIN / "py-spy", samples), *pinned], CORES)
+        messages, shares = process.communicate()[1].decode(), profiles.shares(stacks)
+    if not shares or re.search("^(Error|Traceback)", messages, re.MULTILINE):
+        sys.exit(f"{messages}{' '.join(process.args)} failed")
+    return shares

@@ -21,7 +21,6 @@ from perf.harness import (
     on_one_core,
     processor_name,
     report,
-    rounds,
     simulated,
     start,
     summary,
@@ -34,7 +33,7 @@ def convert(option: str, path: str) -> list[object]:
 
 def race(what: str, ours: list[object], name: str, peer: Callable[[], float], floor: float) -> None:
     times = []
-    for _ in rounds(3):
+    for _ in range(3):  # whatever --rounds says: they are short, and the disk is noisy
         for output in ("converted.h5", "plink.bed"):  # deleting a large file takes a while
             (WORK / output).unlink(missing_ok=True)
         os.sync()

@@ -63,6 +63,7 @@ class Layers(NamedTuple):
 
         A weight takes as few as it can: 7 is 8 - 1. This is its non-adjacent form.
         """
+        assert weights.any(), "class 1 needs a layer"
         padded: np.ndarray = np.pad(weights, (0, -len(weights) % 64))
         layers: dict[int, np.ndarray] = {}
         power = 1

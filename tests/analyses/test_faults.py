@@ -195,6 +195,7 @@ def test_a_signal_while_the_command_starts(awkward, tmp_path):
 
 AT_THE_FIRST_IMPORT = """
 import os, runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 def hook(event, details):
     if event == "import" and details[0] not in first and not sent:
         sent.append(os.kill(os.getpid(), signal.{name}))

@@ -75,7 +75,7 @@ def signs(sign: Callable) -> Sum:
         after = _toggle_unless(ones, row[0], column[0])
         return after, twos + _count_carries(_signed_carries(sign(row[1], column[1]), ones, after))
 
-    return Sum(np.uint32, words, step, _signed_count, 2, _MOST_WORDS)
+    return Sum(np.uint32, words, step, _signed_count, narrow_rows=2, most_words=_MOST_WORDS)
 
 
 @jit
@@ -88,6 +88,7 @@ def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tup
     """Each half of a lane scans its own markers, eight to a step; see kernels/samples.py.
 
     The row's bits choose among the column's so that each marker sets one bit more than its a.
+    The second word fills only the low byte of each half.
     """
     plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
     if_set, if_clear = minus | (minus >> 8 ^ 0x00FF00FF), plus << 8 | (plus ^ 0x00FF00FF)
@@ -115,16 +116,18 @@ _low = jit(lambda low, high, n_steps: low)
 _high = jit(lambda low, high, n_steps: high)
 
 PLAIN_POPCOUNT = Sum(
-    np.uint32, words, _add_popcounts, jit(lambda low, high, n_steps: low + high), 2
+    np.uint32, words, _add_popcounts, jit(lambda low, high, n_steps: low + high), narrow_rows=2
 )
-SAVED_CARRIES = Sum(np.uint32, words, _add_common_bits, _count, 2, _MOST_WORDS)
+SAVED_CARRIES = Sum(
+    np.uint32, words, _add_common_bits, _count, narrow_rows=2, most_words=_MOST_WORDS
+)
 # The adder saves one instruction in six, but Zen 4 does logic of three inputs at half speed.
 _is_zen4 = native.processor()[0] == "znver4" and native.has_feature("avx512vpopcntdq")
 AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen4 else SAVED_CARRIES
-MINIMA = Sum(np.float32, floats, _add_minima, _low, 4)
-DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low, 2)
-ORDER = Sum(np.uint32, words, _add_in_order, _high, 2)
-REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high, 1)
+MINIMA = Sum(np.float32, floats, _add_minima, _low, narrow_rows=4)
+DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low, narrow_rows=2)
+ORDER = Sum(np.uint32, words, _add_in_order, _high, narrow_rows=2)
+REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high, narrow_rows=1)
 
 
 def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:

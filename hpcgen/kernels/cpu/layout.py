@@ -8,8 +8,8 @@ from hpcgen.kernels.packing import Layers
 
 LANES = 16  # 32-bit lanes in a vector, which is one cache line
 PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit each
-COUNTER_BITS = 16
-LOW_BITS = 7  # of the counters, which every step updates
+COUNTER_BITS = 16  # half a lane, as they are read out
+LOW_BITS = 7  # of the counters, which every step updates; a GROUP takes four
 CHUNK_WORDS = 127  # 8,128 samples, whose places fit a list's 16 bits: 508 KiB of a plane, for L2
 GROUP = 16  # samples added in one step
 LOOKAHEAD = 32  # samples between the prefetch of a line and its use

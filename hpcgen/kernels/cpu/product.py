@@ -213,8 +213,11 @@ def _read_out(counters: np.ndarray, weight: int, out: np.ndarray, is_first: bool
 def _sum_layers(
     lines: np.ndarray, rows: Rows, offsets: np.ndarray, layer: int, out: np.ndarray, is_first: bool
 ) -> int:
-    """Sum a layer, and by Horner's rule those after it whose weights halve, while the counters
-    have room: reading them out costs as much as a short list. Returns the next layer."""
+    """Sum a run of layers whose weights halve, by Horner's rule, and return the next layer.
+
+    Reading the counters out costs as much as a short list, so a run goes on while they have room.
+    It keeps to one class, since the plain layer's weight of 1 has no half.
+    """
     counters, weights, most = _sixteen_vectors(), rows.layers.weights, 0
     _clear(counters)
     while True:

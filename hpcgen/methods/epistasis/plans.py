@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgen.kernels.vectors import GROUP
+from hpcgen.kernels.cpu.layout import LANES, PANEL
 from hpcgen.methods.epistasis import combinations
 
 LARGEST_BLOCK, _USUAL_BLOCK, _SMALLEST_BLOCK = 4096, 512, 128
@@ -143,7 +143,7 @@ class PrefixPlan:
         is_prefix = (members[1:] > members[:-1]).all(axis=0) & (members[-1] < n_variants - 1)
         prefixes = np.ascontiguousarray(members.T[is_prefix])
         # Every prefix meets the last variants, so any part of a CPU's panel or vector comes first.
-        odd_ends = (n_variants % min(slab, whole) for whole in (_USUAL_BLOCK, GROUP))
+        odd_ends = (n_variants % min(slab, whole) for whole in (PANEL, LANES))
         cuts = sorted({0, *odd_ends, *range(n_variants, 0, -slab)})
         for start in range(0, len(prefixes), self.n_rows(slab)):
             some = prefixes[start : start + self.n_rows(slab)]
