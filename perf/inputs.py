@@ -40,7 +40,7 @@ def race(what: str, ours: list[object], name: str, peer: Callable[[], float], fl
         times.append((on_one_core(ours), peer()))
     our_time, peer_time = np.min(times, axis=0)
     figure = f"{our_time / peer_time:.2f}x {name} ({our_time:.1f} s against {peer_time:.1f})"
-    report(what, figure, f"floor: at most {floor:g}x")
+    report(what, figure, f"floor: at most {floor:g}x", ours)
 
 
 def recoded(study: str, ending: str, *how: str) -> str:

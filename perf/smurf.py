@@ -18,6 +18,7 @@ from perf.harness import (
     on_one_core,
     processor_name,
     report,
+    rounds,
     seconds,
     summary,
 )
@@ -83,8 +84,12 @@ def predict() -> None:
 
 def ranks() -> None:
     options = "cv", simulated(1_000_000), "--threads", 1
-    apart = seconds(*((smurf(*options, out=f"smurf{core}"), [core]) for core in CORES[:2]))
-    together = seconds((command := smurf(*options, ranks=2), CORES[:2]))
+    command = smurf(*options, ranks=2)
+    launches = (
+        [(smurf(*options, out=f"smurf{core}"), [core]) for core in CORES[:2]],
+        [(command, CORES[:2])],
+    )
+    apart, together = np.median([[seconds(*jobs) for jobs in launches] for _ in rounds(3)], axis=0)
     figure = f"{apart / together / 2:.0%} ({together:.1f} s)"
     report("smurf cv, 1e6 x 30, two ranks", figure, "floor 85%, goal 95%", command, 2)
 

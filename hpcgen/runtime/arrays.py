@@ -64,10 +64,11 @@ class ArrayStore:
         for path, some in itertools.groupby(tasks, self.homes.__getitem__):
             index = _read_index(path, *self._label)
             with FORMAT.open(path) as file:
+                find = functools.cache(file.__getitem__)  # finding costs more than a short read
                 for task in some:
                     with FORMAT.reading(path):
                         places = index[task].items()
-                        arrays = {n: _read_array(file, n, *at) for n, at in places if wanted(n)}
+                        arrays = {n: _read_array(find, n, *at) for n, at in places if wanted(n)}
                     yield arrays
 
     def survey(self, verify: bool, comm: Communicator | None = None) -> None:
@@ -127,13 +128,13 @@ def _read_index(path: Path, plan: str, job: str) -> _Index:
 
 
 def _read_array(
-    file: Any, name: str, start: int | None, kind: str, shape: list[int], crc: int
+    find: Callable[[str], Any], name: str, start: int | None, kind: str, shape: list[int], crc: int
 ) -> np.ndarray:
     if start is None:
-        array = file[name][:]
+        array = find(name)[:]
     else:
         size = np.dtype(kind).itemsize * int(np.prod(shape))
-        array = file["bytes"][start : start + size].view(kind).reshape(shape)
+        array = find("bytes")[start : start + size].view(kind).reshape(shape)
     if zlib.crc32(array.data) != crc:
         raise ValueError("not what this task wrote")
     return array
