@@ -19,7 +19,11 @@ settings.load_profile("seeded")
 SLOW = (
     "test_the_shared_cases",
     "test_a_pages_commands_run_in_order[mice.md]",
-    "test_other_processors_give_the_same_bytes[generic]",
+    "test_other_processors_give_the_same_bytes",
+    "test_ranks_that_share_a_long_table_give_the_same_files[options1]",
+    "test_every_format_and_launch_gives_the_same_result[QT]",
+    "test_two_ranks_with_one_device_of_each_kind[double-auto]",
+    "test_a_campaign_resumes_and_is_reported",
     "without_avx512_give_the_same[epistasis --test k2]",
     "test_every_kernel_compiles_without_spills[sm_75]",
     "test_every_kernel_compiles_without_spills[sm_80]",
