@@ -65,7 +65,7 @@ def _trial(name: str, values: np.ndarray, plainly: Callable) -> Callable[[], flo
 
 
 class Limit:
-    """The best rate so far, since a neighbour on the same core can halve it for seconds on end."""
+    """The best rate so far, since on a shared machine it can fall by a third for seconds on end."""
 
     def __init__(self, name: str, values: np.ndarray, plainly: Callable, pairs_a_step: int) -> None:
         self._trial = functools.cache(lambda: _trial(name, values, plainly))

@@ -142,9 +142,8 @@ def bim_batches(path: Path, batches: Iterable[Lines] | None = None) -> Iterator[
 
 
 def _are_positions(alleles: list[str]) -> bool:
-    return (
-        all(map(str.isdigit, alleles)) and max(map(len, alleles)) > 1
-    )  # 1 to 4 are names of alleles
+    """Single digits alone may be names of alleles, as 1 to 4 are."""
+    return all(map(str.isdigit, alleles)) and max(map(len, alleles)) > 1
 
 
 def parse_positions(texts: Sequence[str], path: Path, numbers: Sequence[int]) -> np.ndarray:
