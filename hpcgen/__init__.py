@@ -5,7 +5,7 @@ The command line and the names in __all__ are the public interface. Every submod
 
 from hpcgen.errors import HpcgenError, InputError, StoppedEarly, UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HpcgenError",
     "HyperSMURFClassifier",

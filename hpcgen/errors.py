@@ -5,6 +5,11 @@ class HpcgenError(Exception):
     """Bad input or a failed run. The message names the file, the line and the cure."""
 
     exit_status = 1
+    _origin = ""  # the rank and host that met it, unless that was rank 0
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        return f"From {self._origin}: {message}" if self._origin else message
 
 
 class InputError(HpcgenError):

@@ -6,6 +6,7 @@ import glob
 import io
 import itertools
 import os
+import re
 import secrets
 import shutil
 import threading
@@ -27,6 +28,7 @@ _WRITE_BEHIND = 2**25  # bytes
 # of a dataset has the first index of each chunk that was written so.
 _ZERO_CHUNKS = "zero_chunks"
 _ZERO_CHECKSUM = bytes(4)  # a chunk ends in its checksum, and no other chunk has this one
+_FORMAT_IN_HEADER = re.compile(rb"\x89HDF.*?format\0.{0,32}?(hpcgen [a-z ]+)", re.DOTALL)
 _H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -36,6 +38,10 @@ class StorageError(HpcgenError):
 
 class NewerFormatError(InputError):
     """A file is ours and may be whole, but a later release wrote it."""
+
+
+class FileInUseError(InputError):
+    """An HDF5 file may be sound, but another program is changing it."""
 
 
 @contextlib.contextmanager
@@ -222,6 +228,12 @@ def open_hdf5(path: Path, kind: type[h5py.File] = h5py.File, **options: Any) -> 
     try:
         return kind(path, "r", locking=False, **options)
     except OSError as error:
+        if error.errno == errno.EAGAIN or "already open for write" in str(error):
+            raise FileInUseError(
+                f"{path} is open for writing in another program, such as a notebook or HDFView. "
+                "Close it there, or open it read-only. If that program was killed, clear its mark "
+                f"with `h5clear -s {path}`."
+            ) from error
         if "file locking" not in str(error):
             raise
     return kind(path, "r", **options)  # as a Python caller already has it open
@@ -273,10 +285,17 @@ class Hdf5Format:
             raise InputError(f"{path} is damaged, cut short or not HDF5. {self.cure}") from error
 
 
-def format_name(path: Path) -> str | None:
-    """That of one of our HDF5 files; None for any other path."""
+def format_name(path: Path, even_if_damaged: bool = False) -> str | None:
+    """Return the format of one of our HDF5 files, or None for any other path.
+
+    even_if_damaged looks for the name in the first bytes of a file that HDF5 cannot open.
+    """
     with contextlib.suppress(*_H5PY_ERRORS), open_hdf5(path) as file:
         return _format_name(file)
+    if even_if_damaged:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            if found := _FORMAT_IN_HEADER.match(file.read(1024)):
+                return found[1].decode()
     return None
 
 

@@ -4,10 +4,10 @@
 #
 #     PHASES=8 ARGS="epistasis --bfile study --out results/pairs" bash jobscripts/pbs-array.sh
 #
-# If some phases run out of time, add ONLY=3-5 to resume those and gather.
+# If some phases run out of time, add ONLY=3 or ONLY=3-5 to resume those and gather.
 #PBS -N hpcgen
 #PBS -r y
-#PBS -l select=1:ncpus=16:mpiprocs=1:ompthreads=16
+#PBS -l select=1:ncpus=16:mpiprocs=1:ompthreads=16:mem=32gb
 #PBS -l walltime=12:00:00
 #PBS -j oe
 set -euo pipefail
@@ -24,8 +24,13 @@ done
 : "${out:?the command needs --out}"
 
 if [[ -z ${HPCGEN_STEP:-} ]]; then
-    array=$(HPCGEN_STEP=phase qsub -V -J "${ONLY:-1-$phases}" "$0")
-    HPCGEN_STEP=gather exec qsub -V -l select=1:ncpus=1 -W "depend=afterok:$array" "$0"
+    wanted=${ONLY:-1-$phases}
+    if [[ ${wanted%-*} == "${wanted#*-}" ]]; then # PBS rejects an array of one
+        job=$(HPCGEN_STEP=phase HPCGEN_PHASE=${wanted%-*} qsub -V "$0")
+    else
+        job=$(HPCGEN_STEP=phase qsub -V -J "$wanted" "$0")
+    fi
+    HPCGEN_STEP=gather exec qsub -V -l select=1:ncpus=1:mem=4gb -W "depend=afterok:$job" "$0"
 elif [[ $HPCGEN_STEP == gather ]]; then
     mapfile -t numbers < <(seq "$phases")
     exec hpcgen gather "${numbers[@]/#/"$out.of$phases.phase"}" --out "$out"
@@ -37,5 +42,6 @@ read -ra launcher <<<"${HPCGEN_LAUNCHER:-mpiexec --bind-to none}"
 launcher+=(-n "$(wc -l <"$PBS_NODEFILE")")
 # Keep the time limit a little below the wall time.
 export HPCGEN_THREADS=${OMP_NUM_THREADS:-} HPCGEN_TIME_LIMIT=${HPCGEN_TIME_LIMIT:-11:45:00}
-exec "${launcher[@]}" hpcgen "${arguments[@]}" \
-    --phase "$PBS_ARRAY_INDEX/$phases" --out "$out.of$phases.phase$PBS_ARRAY_INDEX"
+phase=${HPCGEN_PHASE:-$PBS_ARRAY_INDEX}
+exec "${launcher[@]}" hpcgen "${arguments[@]}" --phase "$phase/$phases" \
+    --out "$out.of$phases.phase$phase"

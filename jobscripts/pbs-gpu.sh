@@ -5,7 +5,7 @@
 #
 # Exit status 75 means that the time ran out: submit it again, without any --restart, to resume.
 #PBS -N hpcgen
-#PBS -l select=1:ncpus=32:ngpus=4:mpiprocs=4:ompthreads=8
+#PBS -l select=1:ncpus=32:ngpus=4:mpiprocs=4:ompthreads=8:mem=64gb
 #PBS -l walltime=12:00:00
 #PBS -j oe
 set -euo pipefail

@@ -7,7 +7,7 @@
 # Set the resources below, since those given to qsub are not passed on.
 #PBS -N hpcgen
 #PBS -r y
-#PBS -l select=2:ncpus=32:mpiprocs=2:ompthreads=16
+#PBS -l select=2:ncpus=32:mpiprocs=2:ompthreads=16:mem=64gb
 #PBS -l walltime=12:00:00
 #PBS -j oe
 set -euo pipefail

@@ -5,7 +5,7 @@
 #
 # Exit status 75 means that the time ran out: submit it again, without any --restart, to resume.
 #PBS -N hpcgen
-#PBS -l select=2:ncpus=32:mpiprocs=2:ompthreads=16
+#PBS -l select=2:ncpus=32:mpiprocs=2:ompthreads=16:mem=64gb
 #PBS -l walltime=12:00:00
 #PBS -j oe
 set -euo pipefail

@@ -10,6 +10,7 @@
 #SBATCH --array=1-8
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 #SBATCH --time=12:00:00
 #SBATCH --signal=USR1@300
 #SBATCH --open-mode=append
@@ -40,8 +41,10 @@ for word; do
     [[ $word == --restart && ${SLURM_RESTART_COUNT:-0} != 0 ]] || arguments+=("$word")
 done
 
-# "srun --mpi=pmi2" for MPICH, "srun --mpi=pmix" for Open MPI.
-read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
+# srun uses the site's own MPI plugin. For another, set HPCGEN_LAUNCHER="srun --mpi=pmix" or so.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun}"
+# Otherwise srun may kill the ranks that are still ending, and turn status 75 into 143.
+if [[ ${launcher[0]##*/} == srun ]]; then launcher+=(--kill-on-bad-exit=0); fi
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
 exec "${launcher[@]}" hpcgen "${arguments[@]}" --phase "$phase/$phases" \
     --out "$out.of$phases.phase$phase"

@@ -4,11 +4,12 @@
 #
 #     sbatch jobscripts/slurm-requeue.sh epistasis --bfile study --order 3 --out results/triples
 #
-# MARGIN is the seconds to leave (600) for the longest step that cannot stop part-way, such as
-# writing the result. If that runs out of time, submit again. scancel ends the job for good.
+# MARGIN is the seconds before the wall time at which it stops (600). An attempt that is too short
+# to save anything ends with status 1, and is not queued again. scancel ends the job for good.
 #SBATCH --job-name=hpcgen
 #SBATCH --ntasks=4
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 #SBATCH --time=12:00:00
 #SBATCH --signal=USR1@300
 #SBATCH --requeue
@@ -27,8 +28,10 @@ if [[ $end =~ ^[0-9]+$ ]]; then
     export HPCGEN_TIME_LIMIT=$((left > 0 ? left : 0))s
 fi
 
-# "srun --mpi=pmi2" for MPICH, "srun --mpi=pmix" for Open MPI.
-read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun --mpi=pmi2}"
+# srun uses the site's own MPI plugin. For another, set HPCGEN_LAUNCHER="srun --mpi=pmix" or so.
+read -ra launcher <<<"${HPCGEN_LAUNCHER:-srun}"
+# Otherwise srun may kill the ranks that are still ending, and turn status 75 into 143.
+if [[ ${launcher[0]##*/} == srun ]]; then launcher+=(--kill-on-bad-exit=0); fi
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} HPCGEN_THREADS=${SLURM_CPUS_PER_TASK:-1}
 status=0
 "${launcher[@]}" hpcgen "${arguments[@]}" || status=$?

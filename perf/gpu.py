@@ -58,7 +58,8 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
 def search_pairs_per_second(source: GenotypeInput) -> float:
     """A whole search, from opening the input to writing the result."""
     options, start = RunOptions(WORK / "gpu", True, device="cuda", restart=True), time.monotonic()
-    epistasis(Launch(Communicator(), "", start), StudyInput(source), Request(p_max=P_MAX), options)
+    launch = Launch(Communicator(), "hpcgen epistasis", start)
+    epistasis(launch, StudyInput(source), Request(p_max=P_MAX), options)
     return summary("gpu")["n_tests"] / summary("gpu")["seconds"]["total"]
 
 

@@ -1,5 +1,7 @@
 """A chunk that was overwritten with zeros passes HDF5's checksum, and must be noticed anyway."""
 
+import re
+
 import h5py
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.runtime import records
-from tests.support import run
+from tests.support import ROOT, refusal, run
 
 FORMAT = storage.Hdf5Format("hpcgen test", 1, "")
 
@@ -113,3 +115,27 @@ def test_a_dataset_that_says_it_has_no_zero_rows_is_checked(tmp_path):
     assert read(path, "a", np.s_[:2]).all()
     with pytest.raises(InputError, match="damaged"):
         read(path, "a", ())
+
+
+@pytest.mark.parametrize("locking", [None, "TRUE"])
+def test_a_file_that_another_program_has_open_is_not_called_damaged(small, monkeypatch, locking):
+    monkeypatch.chdir(small.parent)
+    run("convert", "--bfile", small, "--out", "held")
+    env = {"HDF5_USE_FILE_LOCKING": locking} if locking else {}
+    with h5py.File("held.h5", "r"):
+        run("kinship", "--h5", "held.h5", "--out", "x", env=env)
+    with h5py.File("held.h5", "r+"):
+        for line in (
+            "kinship --h5 held.h5 --out x",
+            "lmm --bfile study --kinship held.h5 --out x",
+            "similarity --matrix held.h5 --metric ps --out x",
+            "smurf cv --data held.h5 --out x",
+            "convert --bfile study --out held",
+        ):
+            message = refusal(*line.split(), env=env)
+            assert "held.h5 is open for writing in another program" in message
+
+
+def test_the_libraries_whose_internals_we_use_have_upper_bounds():
+    for name in ("numba", "llvmlite"):
+        assert re.search(rf"^ +{name}>=.*,<", (ROOT / "setup.cfg").read_text(), re.M)

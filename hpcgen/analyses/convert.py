@@ -56,7 +56,7 @@ def _convert_matrix(session: Session, given: StudyInput, path: Path) -> dict[str
 
     with session.timing("write"):
         matrix = matrices.read(source, reading.report)
-        n_rows = matrices.write(path, replace(matrix, blocks=blocks()))
+        n_rows = matrices.write(path, replace(matrix, blocks=session.then_commit(blocks())))
     log.info("%s: %s and %s.", source, counted(n_rows, "row"), counted(matrix.n_columns, "column"))
     return {"n_rows": n_rows, "n_columns": matrix.n_columns}
 
@@ -68,7 +68,7 @@ def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[
         roster = _with_trait(source.roster, given.trait)
     if source.is_stream and filters == Filters():
         with session.timing("write"):
-            n_variants = hdf5.write(path, roster, source.batches())
+            n_variants = hdf5.write(path, roster, session.then_commit(source.batches()))
         return {"n_samples": len(roster.samples), "n_variants": n_variants}
 
     with session.timing("read"):
@@ -86,7 +86,7 @@ def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[
     hints = roster.hints._replace(autosomes=sieve.chromosomes.n_autosomes)
     roster = Roster(roster.samples.take(sieve.samples.numbers), roster.sample_file, hints=hints)
     with session.timing("write"):
-        hdf5.write(path, roster, _sifted_batches(session, sieve))
+        hdf5.write(path, roster, session.then_commit(_sifted_batches(session, sieve)))
     return sieve.facts()
 
 

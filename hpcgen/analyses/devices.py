@@ -1,7 +1,6 @@
 """Which device each rank computes on: a GPU of its own if there is one that works."""
 
 import logging
-import socket
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda import gpus
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError
 from hpcgen.kernels.device import Device
-from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.comm import Communicator, place
 from hpcgen.units import counted, format_size
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,7 @@ def choose(
     _insist(comm, mine.problem if wanted == "cuda" else None)
     reports = comm.gather((mine.problem, _place(comm), mine.n_idle * node.is_root))
     for problem, n_ranks in Counter(problem for problem, *_ in reports if problem).items():
-        first = next(place for theirs, place, _ in reports if theirs == problem)
+        first = next(where for theirs, where, _ in reports if theirs == problem)
         who = f" for {first}" * bool(first) + f" and {n_ranks - 1:,} more" * (n_ranks > 1)
         log.warning("Using the CPU%s. %s", who, problem)
     if n_idle := sum(n_idle for *_, n_idle in reports):
@@ -101,14 +100,14 @@ def _look(node: Communicator, wants_gpu: bool) -> tuple[Gpu | None, str | None, 
 
 
 def _place(comm: Communicator) -> str:
-    return f"rank {comm.rank} on {socket.gethostname()}" if comm.size > 1 else ""
+    return place(comm.rank) if comm.size > 1 else ""
 
 
 def _insist(comm: Communicator, problem: str | None) -> None:
     def check() -> None:
         if problem:
-            place = _place(comm)
-            raise GpuError(f"--device cuda cannot be used{place and ' by '}{place}. {problem}")
+            who = f" by {_place(comm)}" if comm.is_root and comm.size > 1 else ""
+            raise GpuError(f"--device cuda cannot be used{who}. {problem}")
 
     comm.everywhere(check)
 

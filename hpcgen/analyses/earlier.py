@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen import storage
+from hpcgen.analyses.ownership import Ownership
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import hdf5, kinship, matrices
 
@@ -39,7 +40,7 @@ def command_name(typed: str, analysis: str | None = None) -> str:
 
 def refuse_to_replace_data(path: Path, command: str) -> None:
     """Other runs know PREFIX.h5 by its name, so it cannot be kept under another."""
-    if command not in _OWN_FORMATS or not (name := storage.format_name(path)):
+    if command not in _OWN_FORMATS or not (name := storage.format_name(path, True)):
         return
     with contextlib.suppress(InputError):  # what convert writes has no origin
         name += f" ({hdf5.read_origin(path, matrices.FORMAT)})"
@@ -103,7 +104,9 @@ def spare_prefix(prefix: str, command: str, results: tuple[str, ...] = ()) -> st
     def is_free(spare: str) -> bool:
         is_ours = (run := Run.under(spare)) and run.command == command
         telltales = [".log"] if is_ours else [".log", ".json", *results]
-        return not any(os.path.exists(spare + suffix) for suffix in telltales)
+        if any(os.path.exists(spare + suffix) for suffix in telltales):
+            return False
+        return all(Ownership(spare).may_replace(Path(spare + suffix)) for suffix in results)
 
     numbers = itertools.chain([""], itertools.count(2))
     return next(filter(is_free, (f"{prefix}.{command}{number}" for number in numbers)))

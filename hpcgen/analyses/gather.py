@@ -33,7 +33,7 @@ def gather(launch: Launch, typed: Sequence[Path], options: RunOptions) -> None:
     """The root does the work, which the disk bounds; other ranks sleep."""
     session, prefixes = Session(launch, options), list(dict.fromkeys(map(_prefix, typed)))
     inputs = [Path(prefix + suffix) for prefix in prefixes for suffix in _ENDINGS]
-    with session.claim([".tsv", *_OPTIONAL], inputs):
+    with session.claim([".tsv", phases.SUFFIX, *_OPTIONAL], inputs):
         launch.comm.on_root(lambda: _gather(session, prefixes))
 
 
@@ -139,7 +139,7 @@ def _merge(session: Session, tables: dict[int, Path], keys: Iterator[np.ndarray]
         headers = [take(number, 1) for number in tables]
         file.writelines(headers[0])
         for chunk in keys:
-            session.stopper.raise_if_interrupted()
+            session.stopper.check()
             sources = chunk["phase"].tolist()
             lines = {number: iter(take(number, n)) for number, n in Counter(sources).items()}
             file.writelines(next(lines[number]) for number in sources)

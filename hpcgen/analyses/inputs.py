@@ -3,19 +3,21 @@
 import contextlib
 import json
 import logging
-import secrets
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from hpcgen import storage
 from hpcgen.analyses.options import GenotypeInput
 from hpcgen.analyses.session import Session
-from hpcgen.errors import InputError
+from hpcgen.errors import InputError, StoppedEarly
 from hpcgen.io import formats, genotypes, hdf5, matrices, values
 from hpcgen.io.genotypes import Batch, Genotypes, Roster, Stream
 from hpcgen.io.numeric_tables import Block
+from hpcgen.io.rows import Rows
 from hpcgen.runtime.parts import has_plan
 from hpcgen.runtime.progress import Progress
 from hpcgen.units import MIB, counted
@@ -26,7 +28,7 @@ _WORTH_KEEPING = 16 * MIB  # a converted file that a failed command leaves for t
 
 
 class Reading:
-    """Shows the progress of one pass over some files, and ends it if the user interrupts."""
+    """Shows the progress of one pass over some files, and ends it if the run must stop."""
 
     def __init__(self, session: Session, path: Path) -> None:
         self._session = session
@@ -35,18 +37,14 @@ class Reading:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Ctrl-C also ends whatever feeds a pipe, which then looks whole or damaged."""
+        """Ctrl-C also ends whatever feeds a pipe, which then must not be taken for whole."""
         with self.progress:
-            try:
-                yield
-            except InputError:
-                self._session.stopper.raise_if_interrupted()
-                raise
-        self._session.stopper.raise_if_interrupted()
+            yield
+        self._session.stopper.check()
 
     def report(self, share: float) -> None:
         self.progress.advance(share * self._megabytes - self.progress.done)
-        self._session.stopper.raise_if_interrupted()
+        self._session.stopper.check()
 
 
 class Conversion:
@@ -57,10 +55,11 @@ class Conversion:
     ) -> None:
         self.kept, self.origin = session.path(".parts") / name, _origin(option, files)
         self._session, self._source = session, files[0]
-        self._keeps, self._may_reuse = (
-            keep and not session.options.dry_run,
-            keep and not session.options.restart,
-        )
+        # A pipe's conversion could never be used again, and the kept file may itself be the input.
+        keep = keep and all(map(Path.is_file, files))
+        keep = keep and self.kept.resolve() not in map(Path.resolve, files)
+        self._keeps = keep and not session.options.dry_run
+        self._may_reuse = keep and not session.options.restart
         if self._keeps:
             session.cleanup.push(self._tidy)
 
@@ -81,6 +80,7 @@ class Conversion:
         with storage.writing(path.parent):
             path.parent.mkdir(exist_ok=True)
         storage.remove_drafts(path)
+        self._session.cleanup.callback(storage.remove_drafts, path)  # if a stop leaves it behind
         log.info("Converting %s to HDF5%s.", self._source, f", as {path}" * self._keeps)
         return path
 
@@ -88,7 +88,8 @@ class Conversion:
         with contextlib.suppress(OSError):
             if not has_plan(self.kept.parent):
                 with contextlib.suppress(FileNotFoundError):
-                    if not failure or self.kept.stat().st_size < _WORTH_KEEPING:
+                    is_small = self.kept.stat().st_size < _WORTH_KEEPING
+                    if not failure or (is_small and not issubclass(failure, StoppedEarly)):
                         self.kept.unlink()
                 self.kept.parent.rmdir()
 
@@ -104,7 +105,7 @@ class Input:
         in_outline: bool = False,
     ) -> None:
         """in_outline spares the memory of the variants' names; see genotypes.outline."""
-        self._in_outline = in_outline
+        self._session, self._in_outline = session, in_outline
         self._files = formats.files(source.format, source.path)
         self._reading = Reading(session, self.path)
         session.cleanup.enter_context(self._reading.progress)
@@ -143,6 +144,15 @@ class Input:
             )
         return self._opened
 
+    def vouch_for(self, variants: np.ndarray) -> None:
+        """Let other ranks read these variants' calls; in outline, those of these runs."""
+        calls, lengths = self.genotypes().calls, self.genotypes().run_lengths
+        if lengths is None:
+            vouch_for(self._session, calls, variants)
+        else:
+            starts = np.cumsum(lengths) - lengths
+            vouch_for(self._session, calls, starts[variants], lengths[variants])
+
     def batches(self) -> Iterator[Batch]:
         """The one pass over a stream."""
         assert isinstance(self._opened, Stream)
@@ -161,6 +171,16 @@ class Input:
     def _announce(self, n_variants: int) -> None:
         sizes = counted(n_variants, "variant"), counted(len(self._opened.samples), "sample")
         log.info("%s: %s and %s.", self.path, *sizes)
+
+
+def vouch_for(
+    session: Session, rows: Rows, starts: np.ndarray | None = None, lengths: np.ndarray | int = 1
+) -> None:
+    """Take the checksums that other ranks' reads are held to, of some runs of rows or of all."""
+    if session.comm.size > 1:
+        if starts is None:
+            starts, lengths = np.array([0]), rows.n_rows
+        rows.take_checksums(starts, starts + lengths, session.stopper.check)
 
 
 def open_matrix(session: Session, path: Path, name: str) -> values.Table:
@@ -183,8 +203,8 @@ def open_matrix(session: Session, path: Path, name: str) -> values.Table:
 
 
 def _origin(option: str, files: list[Path]) -> str:
-    """Tells whether files have changed, without reading them. A pipe always has."""
+    """Tells whether files have changed, without reading them."""
     if not all(map(Path.is_file, files)):
-        return secrets.token_hex()
+        return "a pipe"
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     return json.dumps([option, [str(path.resolve()) for path in files], stamps])

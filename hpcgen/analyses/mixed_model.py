@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Catalogue, Study
@@ -135,15 +135,16 @@ class Model:
         """On the root. It takes the matrices. use is `exact` or `whitened`, if there is a scan."""
         if use == "whitened" or len(matrices) > 1:
             import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be limited too.
-        check = self._session.stopper.raise_if_interrupted
+        check = self._session.stopper.check
         try:
-            with self._session.timing("compute"), threadpool_limits(1):
+            with self._session.timing("compute"), _limiting_new_libraries():
                 small, large = _fit(matrices, sources, self._study, use, check)
         except InputError:
             self._small.parts.remove()  # they would only stand in the way of the mended input
             raise
         finally:
             matrices.clear()
+        check()
         for store, arrays in (self._large, large), (self._small, small):
             store.remove()
             store.write(0, {0: arrays})
@@ -166,6 +167,16 @@ class Model:
     def _read(self) -> Arrays:
         store = self._session.comm.broadcast(self._large)
         return self._session.comm.everywhere(lambda: store.read(0))
+
+
+def _limiting_new_libraries() -> Any:
+    """Return a context that holds to one thread each BLAS that the command does not yet hold so.
+
+    A fit that a stop has left behind may end after the command, and must then restore no others.
+    """
+    libraries = ThreadpoolController()
+    unlimited = [library["filepath"] for library in libraries.info() if library["num_threads"] > 1]
+    return libraries.select(filepath=unlimited).limit(limits=1)
 
 
 def _fit(

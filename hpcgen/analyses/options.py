@@ -1,9 +1,10 @@
 """Options as they travel from the command line. Importing this module is instant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.stopping import Stopper
 
 DEFAULT_SEED = 1
 DEFAULT_P_MAX, DEFAULT_TOP, DEFAULT_EPI2 = 1e-4, 1000, 0.01
@@ -15,6 +16,7 @@ class Launch:
     comm: Communicator
     command: str  # as typed
     started: float  # on the clock of time.monotonic
+    stopper: Stopper = field(default_factory=Stopper)
 
 
 @dataclass(frozen=True)

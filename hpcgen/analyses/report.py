@@ -1,16 +1,19 @@
 """hpcgen report: a page and figures, from an analysis's result files alone."""
 
+import base64
 import contextlib
 import io
 import json
 import logging
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 
 from hpcgen import storage
+from hpcgen.analyses import ownership
 from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading
@@ -26,15 +29,20 @@ _FIGURES = {
     *"qq map cells histogram kept groups heatmap components kinds variance manhattan".split()
 }
 _FIGURES |= {"curves", "scores", "importances", "tuning"}
+_SOFTWARE = "hpcgen, with Matplotlib"  # in the text of each PNG file
 _ENDINGS = ".json", ".tsv", ".h5", ".log", ".html"
 
 
-def report(typed: Path, out: Path | None) -> None:
-    """It leaves the analysis's summary and log as they are."""
+def report(typed: Path, out: Path | None, commit: Callable[[], None]) -> None:
+    """Write the page and its figures, and leave the analysis's summary and log as they are.
+
+    commit() is called before any file is replaced, and may raise to prevent that.
+    """
     prefix = str(typed)
     if not Path(f"{typed}.json").exists() and typed.suffix in _ENDINGS:
         prefix = prefix.removesuffix(typed.suffix)
-    summary = _summary(prefix)
+    summary, page_path = _summary(prefix), Path(f"{out or prefix}.html")
+    _refuse_to_replace_others([page_path], page_path)
     maker = next(own for key, own in _MAKERS.items() if key in summary)
     has_plots = maker is not similarity and Path(prefix + plots.SUFFIX).exists()
     results = Results(
@@ -66,16 +74,34 @@ def report(typed: Path, out: Path | None) -> None:
         made.sections.insert(0, Section("A part of a job", text, is_warning=True))
     for name in sorted(_FIGURES - images.keys()):
         if (path := Path(f"{out or prefix}.{name}.png")).exists():
-            log.warning("%s is from an earlier report.", path)
+            log.warning("%s is not from this report.", path)
 
     files = {f".{name}.png": data for name, data in images.items()}
     files[".html"] = page.render(made, Path(prefix).name, summary, images).encode(errors="replace")
+    _refuse_to_replace_others([Path(f"{out or prefix}{suffix}") for suffix in files], page_path)
+    commit()
     with contextlib.ExitStack() as drafts:
         for suffix, data in files.items():
             drafts.enter_context(storage.publishing(Path(f"{out or prefix}{suffix}"))).write_bytes(
                 data
             )
     log.info("Wrote %s.", ", ".join(f"{out or prefix}{suffix}" for suffix in reversed(files)))
+
+
+def _refuse_to_replace_others(paths: list[Path], page_path: Path) -> None:
+    """A page or figure of ours is known by its first bytes, or a figure by being in our page."""
+
+    def may_replace(path: Path) -> bool:
+        if not path.is_file():
+            return not path.exists()
+        head = ownership.first_bytes(path)
+        if not head or page.is_ours(head) or b"Software\0" + _SOFTWARE.encode() in head:
+            return True
+        with reading(path):
+            is_figure = path != page_path and page_path.is_file()
+            return is_figure and base64.b64encode(path.read_bytes()) in page_path.read_bytes()
+
+    ownership.refuse_to_replace([path for path in paths if not may_replace(path)])
 
 
 def _summary(prefix: str) -> dict[str, Any]:
@@ -96,5 +122,7 @@ def _summary(prefix: str) -> dict[str, Any]:
 
 
 def _png(figure: Any) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png", dpi=page.DPI)
+    figure.savefig(
+        file := io.BytesIO(), format="png", dpi=page.DPI, metadata={"Software": _SOFTWARE}
+    )
     return file.getvalue()

@@ -1,12 +1,8 @@
 """What every command does around its work: guard the output, keep the log, write the summary."""
 
 import contextlib
-import errno
-import fcntl
 import json
 import logging
-import os
-import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,11 +12,13 @@ from typing import Any, TypeVar
 from hpcgen import __version__, storage
 from hpcgen.analyses import earlier
 from hpcgen.analyses.options import Launch, RunOptions
-from hpcgen.errors import HpcgenError, StoppedEarly, UsageError
+from hpcgen.analyses.outputs import Outputs
+from hpcgen.errors import HpcgenError, StoppedEarly
+from hpcgen.kernels import native
 from hpcgen.runtime import resources
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.parts import Parts, has_plan
-from hpcgen.runtime.stopping import Stopper
+from hpcgen.runtime.parts import Parts, has_plan, saved_work
+from hpcgen.runtime.stopping import SIGNALS, TIME_LIMIT
 from hpcgen.units import format_duration, format_size
 
 log = logging.getLogger(__name__)
@@ -30,62 +28,18 @@ LEAST_DISK = 2**17  # for a plan, a first part, the log and the summary
 Forecast = dict[str, str]
 T = TypeVar("T")
 
-_SCRATCH = ".scratch"
-_COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
-
-
-class _LogFile(logging.Handler):
-    """PREFIX.log, whose lock is also the lock on everything under that prefix."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._path = path
-        with storage.writing(path):
-            self._file = path.open("ab", buffering=0)
-        self._start = 0
-
-    def take_lock(self) -> None:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                self._file.close()
-                raise HpcgenError(
-                    f"Another run is using the same --out ({self._path} is locked). "
-                    "Wait for it to end, or choose another --out."
-                ) from None
-            log.warning("%s cannot be locked: start no second run with this --out.", self._path)
-        self._start = self._file.seek(0, os.SEEK_END)
-
-    def drop_earlier_runs(self) -> None:
-        """Unless one was of another command, whose results are still there."""
-        if self._start:
-            with storage.writing(self._path), self._path.open("rb") as file:
-                theirs, ours = file.read(self._start), file.read()
-                if {*_COMMAND.findall(theirs)} == {*_COMMAND.findall(ours)}:
-                    self._file.truncate(0)
-                    self._file.write(ours)
-            self._start = 0
-
-    def emit(self, record: logging.LogRecord) -> None:
-        label = "Warning: " if record.levelno == logging.WARNING else ""
-        with contextlib.suppress(OSError):  # a full disk is reported where results are written
-            self._file.write(f"{label}{record.getMessage()}\n".encode(errors="backslashreplace"))
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
 
 class Session:
     """One command's use of its --out. Every rank has one, and the root's does the writing."""
 
     def __init__(self, launch: Launch, options: RunOptions) -> None:
         self.launch, self.options, self.comm = launch, options, launch.comm
-        self._command, limit = earlier.command_name(launch.command), options.time_limit
-        self.stopper = Stopper(None if limit is None else launch.started + limit)
+        self.stopper = launch.stopper
         self.cleanup = contextlib.ExitStack()  # unwinds at the end of the claim
-        self._log_file: _LogFile | None = None
+        self._command = earlier.command_name(launch.command)
+        self._outputs = Outputs(options.out, self.stopper, options.dry_run)
+        self._saved_before: set[tuple[str, int]] = set()  # by earlier attempts
+        self._is_finished = False
         self._seconds = {"read": 0.0, "compute": 0.0, "write": 0.0}
         self._reading_waits, self._start_up = 0.0, time.monotonic() - launch.started
         self._spent_before, self._rank_seconds = dict(self.comm.spent), list[dict[str, float]]()
@@ -98,21 +52,25 @@ class Session:
         self, suffixes: Sequence[str], inputs: Sequence[Path], others: Sequence[Path] = ()
     ) -> Iterator[None]:
         """Check and lock the output, and keep the log. others are outputs with their own names."""
-        outputs = [*map(self.path, [*suffixes, ".json", ".log"]), *others]
-        self.comm.on_root(lambda: self._open(outputs, inputs))
-        try:
-            log.info("hpcgen %s, %s", __version__, time.strftime("%Y-%m-%d %H:%M:%S"))
-            log.info("%s", self.launch.command, extra={"on_console": False})
-            with self.stopper.catching_signals(), self.cleanup:
-                yield
-        except BaseException as error:
-            label = "" if isinstance(error, StoppedEarly) else "Error: "
-            log.error("%s%s", label, str(error) or repr(error), extra={"on_console": False})
-            raise
-        finally:
-            if self._log_file:
-                logging.getLogger("hpcgen").removeHandler(self._log_file)
-                self._log_file.close()
+        outputs = [*map(self.path, [*suffixes, ".json"]), *others]
+        with self._outputs:
+            self.comm.on_root(lambda: self._open(outputs, inputs))
+            try:
+                self._start_the_clock()
+                with self.cleanup:
+                    try:
+                        yield
+                    except StoppedEarly:
+                        self._refuse_a_futile_stop()
+                        raise
+            except BaseException as error:
+                label = "" if isinstance(error, StoppedEarly) else "Error: "
+                log.error("%s%s", label, str(error) or repr(error), extra={"on_console": False})
+                raise
+
+    def claim_more(self, suffixes: Sequence[str]) -> None:
+        """On the root: claim outputs whose names were not known until the input was read."""
+        self._outputs.add([self.path(suffix) for suffix in suffixes])
 
     def resources(self) -> tuple[Communicator, int, int]:
         """The ranks of this node, and this one's cores and memory. Every rank must call it."""
@@ -127,7 +85,7 @@ class Session:
         if not self.resumes:
             check_space()
             self.start_log_afresh()
-        if self.path(".tsv").exists():
+        if self._outputs.replaces(self.path(".tsv")):
             log.info("%s is from an earlier run, until this one ends.", self.path(".tsv"))
         return Parts.open(self.path(".parts"), identity, layout, self.options.restart)
 
@@ -150,13 +108,13 @@ class Session:
 
     def scratch_file(self) -> Path:
         """A hidden name beside the output, removed with this claim or after a kill the next."""
-        path = storage.draft_path(self.options.out.parent, self.path(_SCRATCH).name)
+        path = self._outputs.scratch_path()
         self.cleanup.callback(path.unlink, missing_ok=True)
         return path
 
     def scratch_folder(self) -> Path:
         """Likewise, a folder."""
-        path = storage.draft_path(self.options.out.parent, self.path(_SCRATCH).name)
+        path = self._outputs.scratch_path()
         with storage.writing(path):
             path.mkdir()
         self.cleanup.callback(shutil.rmtree, path, ignore_errors=True)
@@ -169,8 +127,19 @@ class Session:
             yield lambda suffix: drafts.enter_context(storage.publishing(self.path(suffix)))
             self.forget_earlier(".json", *stale)
 
+    def note_export(self, path: Path, draft: Path) -> None:
+        """Let later runs know a finished draft for ours, though it has another program's format."""
+        self._outputs.note_export(path, draft)
+
+    def commit(self) -> None:
+        """Check for the last time that the results may replace what is there, and stop no more."""
+        self._outputs.confirm()
+        self.stopper.check()
+        self.stopper.see_it_through()
+
     def forget_earlier(self, *suffixes: str) -> None:
-        """Remove what describes the results that are about to be replaced."""
+        """Commit, and remove what describes the results that are about to be replaced."""
+        self.commit()
         if other := self._other_run():
             other.keep()
         for suffix in suffixes:
@@ -187,8 +156,7 @@ class Session:
 
     def start_log_afresh(self) -> None:
         """Until this is called, the log of an earlier run is kept above this run's."""
-        if self._log_file:
-            self._log_file.drop_earlier_runs()
+        self._outputs.drop_earlier_logs()
 
     @contextlib.contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -199,8 +167,13 @@ class Session:
 
     def until_interrupted(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
-            self.stopper.raise_if_interrupted()
+            self.stopper.check()
             yield item
+
+    def then_commit(self, blocks: Iterable[T]) -> Iterator[T]:
+        """Pass blocks on to a writer that publishes its own file, and commit after the last."""
+        yield from blocks
+        self.commit()
 
     def gather_times(self) -> None:
         """Every rank calls this once only the root has more to do."""
@@ -248,44 +221,55 @@ class Session:
             other.keep()
         with storage.publishing(path) as draft:
             draft.write_text(json.dumps(summary, indent=2) + "\n")
+        self._is_finished = True
         log.info("Done in %s.", format_duration(seconds["total"]))
 
     def _open(self, outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-        with storage.writing(self.options.out):
-            _check_outputs(outputs, inputs)
+        self._outputs.check(outputs, inputs)
         if self.path(".h5") in outputs:
             earlier.refuse_to_replace_data(self.path(".h5"), self._command)
-        if self.options.dry_run:
-            return
-        log_file = _LogFile(self.path(".log"))
-        log_file.take_lock()
-        self._log_file = log_file
-        logging.getLogger("hpcgen").addHandler(log_file)
-        for output in (*outputs, self.path(_SCRATCH)):
-            storage.remove_drafts(output)
+        self._outputs.lock(self.launch.command)
+
+    def _start_the_clock(self) -> None:
+        """Arm the time limit. That waits for the lock, so that no successor is ever turned away."""
+        folder, limit = self.path(".parts"), self.options.time_limit
+        self._saved_before = self.comm.broadcast(saved_work(folder) if self.comm.is_root else set())
+        self.stopper.last_compiled = native.last_compiled
+        self.stopper.abort_status = self._abort_status
+        self.stopper.deadline = None if limit is None else self.launch.started + limit
+
+    def _has_saved_work(self) -> bool:
+        """Return whether this attempt has brought the run any nearer to its end."""
+        return bool(saved_work(self.path(".parts")) - self._saved_before)
+
+    def _refuse_a_futile_stop(self) -> None:
+        """On every rank: raise an error in place of a stop after which a rerun would not help.
+
+        A script that requeues itself on status 75 would otherwise do so for ever.
+        """
+        reasons = set(self.comm.gather(self.stopper.reason())) - {None}
+
+        def judge() -> None:
+            self._outputs.require_lock()
+            if reasons == {TIME_LIMIT} and not self._has_saved_work():
+                limit = format_duration(self.options.time_limit or 0)
+                goal = "make the forecast" if self.options.dry_run else "save anything"
+                raise HpcgenError(
+                    f"A --time-limit of {limit} is too short to {goal}, since the step under way "
+                    "cannot be resumed part-way. Run the command again with a longer limit."
+                )
+
+        with self.stopper.saving():
+            self.comm.on_root(judge)
+
+    def _abort_status(self) -> int:
+        if self._is_finished:
+            return 0
+        was_signalled = self.stopper.reason() in [number.name for number in SIGNALS]
+        may_resume = was_signalled or self._has_saved_work()
+        return StoppedEarly.exit_status if may_resume else HpcgenError.exit_status
 
 
 def with_scratch(output: int, scratch: int) -> str:
     """For a forecast."""
     return f"about {format_size(output)}, and {format_size(scratch)} more until the end"
-
-
-def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    for folder in dict.fromkeys(output.parent for output in outputs):
-        if not folder.is_dir():
-            raise storage.StorageError(
-                f"The output folder {folder} does not exist. Create it, or choose another."
-            )
-        if not os.access(folder, os.W_OK | os.X_OK):
-            code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
-            raise OSError(code, os.strerror(code))
-    if len({output.resolve() for output in outputs}) < len(outputs):
-        raise UsageError(f"Two outputs would both be {outputs[-1]}. Choose another --out.")
-    for output in filter(Path.exists, outputs):
-        if output.is_dir():
-            raise UsageError(
-                f"{output} is a folder, so it cannot be written. Choose another --out."
-            )
-        for path in inputs:
-            if path.exists() and output.samefile(path):
-                raise UsageError(f"--out would overwrite the input {path}. Choose another --out.")

@@ -86,6 +86,10 @@ class Sieve:
                 "chr", f"by --chr {','.join(filters.chr)}", ~self._on(*filters.chr), cure
             )
 
+    def vouch_for_variants(self) -> None:
+        """Let other ranks read the calls of the variants that remain."""
+        self._source.vouch_for(self.variants.numbers)
+
     def for_mind(self) -> tuple[Calls, np.ndarray]:
         """Females have no calls on Y."""
         return self.genotypes.calls, self.variants.numbers[~self._on("Y")]

@@ -15,7 +15,6 @@ from hpcgen.errors import InputError, UsageError
 from hpcgen.io import codes, examples, hdf5, matrices, plink
 from hpcgen.io.example_sources import numbered
 from hpcgen.io.genotypes import TEXT, Samples, Variants
-from hpcgen.io.text import reading
 from hpcgen.methods.simulation import (
     SimulatedExamples,
     SimulatedMatrix,
@@ -39,7 +38,6 @@ def simulate_genotypes(launch: Launch, design: StudyDesign, options: RunOptions)
 
 
 def _simulate(session: Session, design: StudyDesign) -> None:
-    _refuse_to_replace_real_data([session.path(suffix) for suffix in plink.SUFFIXES])
     row_bytes = codes.row_bytes(design.n_samples)
     session.require_space(design.n_variants * (row_bytes + 30) + 30 * design.n_samples)
     session.start_log_afresh()
@@ -51,10 +49,12 @@ def _simulate(session: Session, design: StudyDesign) -> None:
             for copies in study.blocks():
                 yield codes.encode(copies)
                 progress.advance(len(copies))
-                session.stopper.raise_if_interrupted()
+                session.stopper.check()
 
     with session.timing("write"):
-        plink.write(session.options.out, _samples(study.is_case), variants, rows())
+        plink.write(
+            session.options.out, _samples(study.is_case), variants, session.then_commit(rows())
+        )
     planted, n_cases = variants.id[study.planted].tolist(), int(study.is_case.sum())
     log.info(
         f"Wrote {session.path('.bed')}, .bim and .fam: {design.n_variants:,} variants in "
@@ -65,16 +65,6 @@ def _simulate(session: Session, design: StudyDesign) -> None:
     session.write_summary(
         sizes | {"planted": planted, "effect": design.effect, "seed": design.seed}
     )
-
-
-def _refuse_to_replace_real_data(fileset: list[Path]) -> None:
-    if present := [path for path in fileset if path.exists()]:
-        with reading(present[-1]), present[-1].open("rb") as file:
-            is_simulated = file.read(64).split()[:2] == [f"{_SAMPLE_PREFIX}0".encode()] * 2
-        if not is_simulated:
-            raise UsageError(
-                f"--out would overwrite {present[0]}, which is not simulated. Choose another."
-            )
 
 
 def _samples(is_case: np.ndarray) -> Samples:
@@ -107,10 +97,11 @@ def _simulate_matrix(session: Session, design: SimulatedMatrix) -> None:
             for values in design.blocks():
                 yield [f"v{int(progress.done) + i}" for i in range(len(values))], values
                 progress.advance(len(values))
-                session.stopper.raise_if_interrupted()
+                session.stopper.check()
 
     with session.timing("write"):
-        matrices.write(path, matrices.Matrix(path, design.n_fields, None, blocks()), _ORIGIN)
+        matrix = matrices.Matrix(path, design.n_fields, None, session.then_commit(blocks()))
+        matrices.write(path, matrix, _ORIGIN)
     planted = [f"v{number}" for number in design.planted]
     log.info(f"Wrote {path}: {design.n_vectors:,} vectors of {design.n_fields:,} fields.")
     log.info("Planted: %s.", ", ".join(planted[:20]) + "..." * (len(planted) > 20) or "none")
@@ -135,10 +126,10 @@ def _simulate_imbalanced(session: Session, design: SimulatedExamples) -> None:
                 texts = {"label": np.where(labels, "1", "0").tolist()}
                 yield examples.Block(texts, features, examples.by_row(path, int(progress.done)))
                 progress.advance(len(labels))
-                session.stopper.raise_if_interrupted()
+                session.stopper.check()
 
     with session.timing("write"):
-        examples.write(path, ["label"], names, blocks(), _ORIGIN)
+        examples.write(path, ["label"], names, session.then_commit(blocks()), _ORIGIN)
     log.info(
         f"Wrote {path}: {design.n_rows:,} rows of {design.n_features:,} features, of which the "
         f"first {design.n_informative:,} are shifted in {design.n_positives:,} positives."
@@ -150,6 +141,6 @@ def _free_path(session: Session, kind: storage.Hdf5Format) -> Path:
     path, origin = session.path(".h5"), None
     with contextlib.suppress(InputError):
         origin = hdf5.read_origin(path, kind)
-    if path.exists() and origin != _ORIGIN:
+    if storage.format_name(path, even_if_damaged=True) and origin != _ORIGIN:
         raise UsageError(f"--out would overwrite {path}, which is not simulated. Choose another.")
     return path

@@ -99,6 +99,7 @@ class Catalogue(Sieve):
         self.design = Design(source.roster, given, self.samples, memory)
         self._check_trait()
         self.choose_variants()
+        self.vouch_for_variants()
 
     @property
     def is_binary(self) -> bool:

@@ -83,7 +83,7 @@ class Survey:
         n_threads = min(self.n_threads, _MOST_THREADS)
         with ThreadPoolExecutor(n_threads) as threads:
             for at in range(0, len(mine), 4 * n_threads):
-                self.session.stopper.raise_if_interrupted()
+                self.session.stopper.check()
                 slabs = (
                     variants[start : start + length] for start in mine[at : at + 4 * n_threads]
                 )

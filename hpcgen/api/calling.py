@@ -24,7 +24,9 @@ from hpcgen.cli.main import hpcgen
 from hpcgen.cli.options import FORECAST
 from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.io import kinship, result_tables
+from hpcgen.runtime.agreement import require_same_version
 from hpcgen.runtime.comm import Communicator, MpiCommunicator, Rooted
+from hpcgen.runtime.watch import Watch
 
 T = TypeVar("T")
 
@@ -40,17 +42,18 @@ def call(name: str, arguments: dict[str, Any], read: Callable[[str | None, dict]
     given = {key: own for key, own in given.items() if own is not None and key != "options"}
 
     with _communicator(given.pop("comm", None)) as comm, contextlib.ExitStack() as cleanup:
+        require_same_version(comm, may_be_late=True)
         line = Rooted(comm, lambda: _words(command, given, comm, cleanup))
         words, folder = line.share(lambda own: own)
         typed = shlex.join(["hpcgen", name, *words]).replace(f"{folder}{os.sep}", IN_MEMORY)
         cleanup.enter_context(naming_arguments(folder))
-        try:
-            with command.make_context(
-                name, words, obj=Launch(comm, typed, time.monotonic())
-            ) as context:
-                command.invoke(context)
-        except click.ClickException as error:
-            raise UsageError(error.format_message()) from None
+        launch = Launch(comm, typed, time.monotonic())
+        with Watch(comm, launch.stopper).watching():
+            try:
+                with command.make_context(name, words, obj=launch) as context:
+                    command.invoke(context)
+            except click.ClickException as error:
+                raise UsageError(error.format_message()) from None
         if context.params["dry_run"]:
             return read(None, comm.broadcast(context.meta[FORECAST]))
         prefix = str(context.params["out"])

@@ -4,7 +4,6 @@ import click
 
 from hpcgen.analyses.options import Launch
 from hpcgen.cli.help import Command
-from hpcgen.runtime import stopping
 
 
 @click.command(cls=Command, epilog="Example: mpiexec -n 4 hpcgen doctor")
@@ -14,8 +13,9 @@ def doctor(launch: Launch) -> None:
 
     Start it exactly as you would start an analysis. Each GPU is tried on a small case.
     """
-    stopping.release_signals()
     from hpcgen.analyses.doctor import doctor
 
-    for line in doctor(launch.comm):
+    lines = doctor(launch.comm)
+    launch.comm.everywhere(launch.stopper.check)
+    for line in lines:
         click.echo(line)

@@ -1,8 +1,12 @@
-"""--help, with the options in groups and an example that can be copied."""
+"""Our commands: --help has the options in groups and an example, and all ranks must agree."""
 
 import re
+from pathlib import Path
+from typing import Any
 
 import click
+
+from hpcgen.runtime.agreement import require_same_options
 
 _OWN = "Options"
 _GROUPS = {
@@ -22,9 +26,21 @@ _HUGE = re.compile(r"<=\d{9,}")  # an upper limit that nobody meets
 _GROUP_OF = {
     name.replace("_", "-"): title for title, names in _GROUPS.items() for name in names.split()
 }
+_PER_RANK = "quiet threads memory device time_limit restart".split()  # these change no result
 
 
 class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run the command, if every rank was given the same. Only rank 0's paths are read."""
+        options: dict[str, object] = {"the command": self.name}
+        for name, value in ctx.params.items():
+            values = value if isinstance(value, tuple) else (value,)
+            if name not in _PER_RANK:
+                shown = ["a path" if isinstance(item, Path) else item for item in values]
+                options[f"--{name.replace('_', '-')}"] = shown
+        require_same_options(ctx.obj.comm, options)
+        return super().invoke(ctx)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {title: [] for title in _GROUPS}
         for option in self.get_params(ctx):

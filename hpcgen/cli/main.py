@@ -1,17 +1,19 @@
 """The hpcgen command: starts MPI, shows the log, and turns any failure into one message."""
 
+import contextlib
 import gc
 import logging
 import os
 import shlex
 import sys
+import threading
 import time
 import traceback
 from typing import NoReturn
 
 import click
 
-from hpcgen import __version__
+from hpcgen import __version__, memory
 from hpcgen.analyses.options import Launch
 from hpcgen.cli.convert import convert
 from hpcgen.cli.doctor import doctor
@@ -27,7 +29,11 @@ from hpcgen.cli.smurf import smurf
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import comm as communicators
 from hpcgen.runtime import stopping
-from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.agreement import require_same_version
+from hpcgen.runtime.comm import Communicator, place
+from hpcgen.runtime.watch import Watch
+
+_FINALIZE_SECONDS = 60.0
 
 
 @click.group(
@@ -56,28 +62,57 @@ def main() -> NoReturn:
     started = time.monotonic()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores
     gc.set_threshold(50_000)  # imports and parsers make many objects, and no cycles
-    try:
-        stopping.hold_signals()
-        comm = communicators.connect()
-    except KeyboardInterrupt:
-        sys.exit(1)
-    except HpcgenError as error:
-        if communicators.launcher_rank() == 0:
-            click.echo(f"Error: {error}", err=True)
-        else:
-            time.sleep(2)  # a launcher ends all processes at the first failure
-        sys.exit(error.exit_status)
+    comm = _connect()
     if not comm.is_root:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     logging.getLogger("hpcgen").addHandler(logging.NullHandler())
-    launch = Launch(comm, shlex.join(["hpcgen", *sys.argv[1:]]), started)
-    status = _run(launch)
-    gc.freeze()  # spares the interpreter a last collection
-    sys.exit(status)
+    status = _run(Launch(comm, shlex.join(["hpcgen", *sys.argv[1:]]), started))
+    _exit(comm, status)
+
+
+def _connect() -> Communicator:
+    try:
+        stopping.hold_signals()
+        memory.prepare_for_limit()
+        return communicators.connect()
+    except KeyboardInterrupt:
+        sys.exit(StoppedEarly.exit_status)
+    except HpcgenError as error:
+        if (rank := communicators.launcher_rank()) == 0:
+            click.echo(f"Error: {error}", err=True)
+        else:
+            time.sleep(2)  # a launcher ends all processes at the first failure
+            if not isinstance(error, communicators.WrongLauncherError):  # which all ranks meet
+                click.echo(f"Error: From {place(rank)}: {error}", err=True)
+        sys.exit(error.exit_status)
 
 
 def _run(launch: Launch) -> int:
-    """Every rank meets the same usage errors and HpcgenErrors; any other is one rank's alone."""
+    """Return the exit status. A failure that may be one rank's alone aborts the job instead."""
+    comm = launch.comm
+    try:
+        require_same_version(comm)
+        with Watch(comm, launch.stopper).watching():
+            return _invoke(launch)
+    except HpcgenError as error:
+        return _end(comm, f"Error: {error}", error.exit_status)
+    except (click.Abort, KeyboardInterrupt):
+        if comm.is_root:
+            click.echo("Interrupted. Run the same command again to continue.", err=True)
+        comm.abort(StoppedEarly.exit_status)
+    except Exception as error:
+        if memory.has_run_out(error):
+            origin = "" if comm.is_root else f"From {place(comm.rank)}: "
+            click.echo(f"Error: {origin}{memory.shortage()}", err=True)
+        else:
+            where = f"hpcgen {__version__} failed on {place(comm.rank)}"
+            bug = f"{traceback.format_exc()}{where}. This is a bug: please report it."
+            click.echo(bug, err=True)
+        comm.abort()
+
+
+def _invoke(launch: Launch) -> int:
+    """Run the command, and show the usage errors and HpcgenErrors, which every rank meets."""
     comm = launch.comm
     try:
         return hpcgen.main(prog_name="hpcgen", obj=launch, standalone_mode=False) or 0
@@ -89,15 +124,6 @@ def _run(launch: Launch) -> int:
         return _end(comm, str(error), error.exit_status)
     except HpcgenError as error:
         return _end(comm, f"Error: {error}", error.exit_status)
-    except (click.Abort, KeyboardInterrupt):
-        if comm.is_root:
-            click.echo("Interrupted. Run the same command again to continue.", err=True)
-    except MemoryError:
-        click.echo(f"Error: rank {comm.rank} ran out of memory. Give a lower --memory.", err=True)
-    except Exception:
-        where = f"hpcgen {__version__} failed on rank {comm.rank}"
-        click.echo(f"{traceback.format_exc()}{where}. This is a bug: please report it.", err=True)
-    comm.abort()
 
 
 def _end(comm: Communicator, message: str, status: int) -> int:
@@ -105,3 +131,19 @@ def _end(comm: Communicator, message: str, status: int) -> int:
         click.echo(message, err=True)
     comm.gather(None)  # no rank may exit, and so end the job, before the root has spoken
     return status
+
+
+def _exit(comm: Communicator, status: int) -> NoReturn:
+    stopping.ignore_signals()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    if comm.size > 1:  # a rank may freeze even now, and MPI would wait for it for ever
+        last_resort = threading.Timer(_FINALIZE_SECONDS, os._exit, [status])
+        last_resort.daemon = True
+        last_resort.start()
+    comm.finalize()
+    if status:  # libraries may crash if they are torn down under a step that was left behind
+        os._exit(status)
+    gc.freeze()  # spares the interpreter a last collection
+    sys.exit(status)

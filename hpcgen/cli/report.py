@@ -8,7 +8,6 @@ from hpcgen.analyses.options import Launch
 from hpcgen.cli import options
 from hpcgen.cli.console import show_log
 from hpcgen.cli.help import Command
-from hpcgen.runtime import stopping
 
 
 @click.command(cls=Command, epilog="Example: hpcgen report hits")
@@ -23,12 +22,15 @@ def report(launch: Launch, prefix: Path, out: Path | None, quiet: bool) -> None:
 
     The page is one file, and uses no network.
     """
-    stopping.release_signals()
     show_log(launch.comm.is_root, quiet)
+
+    def commit() -> None:
+        launch.stopper.check()
+        launch.stopper.see_it_through()
 
     def write() -> None:
         from hpcgen.analyses.report import report
 
-        report(prefix, out)
+        report(prefix, out, commit)
 
     launch.comm.on_root(write)

@@ -19,7 +19,7 @@ def simulate() -> None:
     epilog="Example: hpcgen simulate genotypes --samples 4000 --variants 10000 --out study",
     context_settings={"show_default": True},
 )
-@click.option("--samples", type=click.IntRange(4, 2**24), metavar="N", default=2000)
+@click.option("--samples", type=click.IntRange(4, 2**22), metavar="N", default=2000)
 @click.option("--variants", type=click.IntRange(2, 2**27), metavar="N", default=1000)
 @click.option(
     "--maf-range",

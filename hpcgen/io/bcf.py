@@ -9,20 +9,40 @@ from typing import Any
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, isolated
+from hpcgen.io import codes, genotypes, isolated, limits
 from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Variants
 
 MAGIC = b"BCF"
 
+_TEXT_START = 9  # of the header, after the magic, the version and the text's length
 _NO_ALLELE = -2  # cyvcf2's padding of a call with fewer alleles than the others
 
 
 def read(path: Path, unpacked: Iterator[bytes]) -> tuple[list[str], int | None, Iterator[Batch]]:
     """The samples' names, the number of autosomes if it is stated, and the records."""
-    head = next(unpacked)  # htslib drops the line that has that number
+    head = _read_header(path, unpacked)  # htslib drops the line that has that number
     items = isolated.run(_parse, path, feed=itertools.chain([head], unpacked))
     return next(items), autosomes_in(head.decode("latin-1")), items
+
+
+def _read_header(path: Path, unpacked: Iterator[bytes]) -> bytes:
+    """Return the first pieces of the file, which hold all its header, if that is within limits."""
+    pieces = [next(unpacked)]
+    end = _TEXT_START + int.from_bytes(pieces[0][_TEXT_START - 4 : _TEXT_START], "little")
+    if end > limits.MAX_LINE:
+        raise InputError(
+            f"{path} has a header of {end:,} bytes, and the limit is {limits.MAX_LINE:,}. "
+            "Check that it is the right file, and not damaged."
+        )
+    while sum(map(len, pieces)) < end and (piece := next(unpacked, b"")):
+        pieces.append(piece)
+    head = b"".join(pieces)
+    if head.count(b"\t", 0, end) >= limits.VCF.n_fields:
+        raise InputError(
+            f"{path} has over {limits.MAX_SAMPLES:,} samples, which is the limit. Split it."
+        )
+    return head
 
 
 def _parse(path: Path) -> Iterator[list[str] | Batch]:

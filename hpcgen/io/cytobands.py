@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import tables
+from hpcgen.io import limits, tables
 from hpcgen.io.chromosomes import plain_name
 
 OUTSIDE, ELSEWHERE = -1, -2  # a position in no band, and one on a chromosome that has none
@@ -17,7 +17,11 @@ _ALIASES = {"23": "X", "24": "Y", "M": "MT", "MT": "M"}
 class Cytobands:
     def __init__(self, path: Path) -> None:
         self.path, self._chromosomes, bands = path, dict[str, int](), []
-        table = tables.open_table(path, lambda cells: [c.isdecimal() for c in cells[1:3]] == [0, 0])
+        table = tables.open_table(
+            path,
+            lambda cells: [c.isdecimal() for c in cells[1:3]] == [0, 0],
+            limits=limits.SAMPLE_TABLE,
+        )
         for number, (name, *ends) in table.rows(n_needed=3):
             start, end = (int(own) if own.isdecimal() and len(own) < 12 else -1 for own in ends[:2])
             if not 0 <= start < end:

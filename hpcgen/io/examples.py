@@ -56,11 +56,11 @@ class Examples(Values):
         with FORMAT.open(path) as file, FORMAT.reading(path):
             about = json.loads(hdf5.read_text(file["about"])[0])
             self.numeric, self.texts, self.digest = about["features"], about["texts"], about["crc"]
-            self.n_rows, n_columns = file["features"].shape
+            n_rows, n_columns = file["features"].shape
             if n_columns != len(self.numeric) or file["features"].dtype != np.float32:
                 raise ValueError("the names do not fit the features")
         self.names = self.texts + self.numeric
-        super().__init__(path, n_columns, np.dtype(np.float32))
+        super().__init__(path, n_rows, n_columns, np.dtype(np.float32))
 
     def features(self, numbers: np.ndarray, names: list[str]) -> np.ndarray:
         """Of the rows with these ascending numbers."""

@@ -14,7 +14,7 @@ from hpcgen.io.codes import row_bytes
 from hpcgen.io.rows import Rows
 
 TEXT = np.dtypes.StringDType()
-MAX_SAMPLES = 2**24  # counts are exact in float32 up to here
+MAX_COLUMNS = 2**24  # samples or fields of a binary file; counts are exact in float32 up to here
 MAX_VARIANTS = 2**31 - 1
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
 BATCH_CALLS = 2**20  # are unpacked at a time
@@ -107,7 +107,7 @@ class Calls(Rows):
     """A variant is a row of ceil(n_samples / 4) bytes, coded as in a .bed file."""
 
     def __init__(self, path: Path, n_variants: int, n_samples: int) -> None:
-        super().__init__(path, row_bytes(n_samples))
+        super().__init__(path, n_variants, row_bytes(n_samples))
         self.n_variants, self.n_samples = n_variants, n_samples
 
 
@@ -176,7 +176,7 @@ def check_size(
     path: Path, n_variants: int, n_samples: int, nouns: tuple[str, str] = ("variant", "sample")
 ) -> None:
     for count, limit, noun in zip(
-        (n_variants, n_samples), (MAX_VARIANTS, MAX_SAMPLES), nouns, strict=True
+        (n_variants, n_samples), (MAX_VARIANTS, MAX_COLUMNS), nouns, strict=True
     ):
         if count == 0:
             raise InputError(f"{path} holds no {noun}s. Check that it was written in full.")

@@ -29,7 +29,13 @@ def run(
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     failures: list[BaseException] = []
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(command, env=environment, **pipes)
+    # Schedulers and terminals signal every process of a job, but it is for this one to decide.
+    # A child inherits blocked signals, so that none can end it even while it starts.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1))
+    try:
+        process = subprocess.Popen(command, env=environment, **pipes)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     assert process.stdout
     feeder = threading.Thread(target=_feed, args=(feed, process.stdin, failures), daemon=True)
     feeder.start()
@@ -70,8 +76,7 @@ def _feed(chunks: Iterator[bytes] | None, pipe: IO[bytes], failures: list[BaseEx
 
 
 def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # and if it is killed, so is this
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the parent is killed, so is this
     out = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 

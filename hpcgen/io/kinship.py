@@ -1,7 +1,8 @@
 """Kinship matrices: our HDF5 file, written by tiles, and other programs' files from that."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ import h5py
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.io import hdf5, tsv
+from hpcgen.io import hdf5, limits, tsv
 from hpcgen.io.genotypes import Samples
+from hpcgen.io.text import each_line, line_batches
 from hpcgen.kernels import squares
 from hpcgen.kernels.text import number_bytes
 
@@ -38,7 +40,7 @@ def _triangle(i: int) -> slice:
     return slice(i + 1)
 
 
-def layouts(name: str, estimator: str) -> tuple[list[Layout], str]:
+def _layouts(name: str, estimator: str) -> tuple[list[Layout], str]:
     """The files of a --format, and the ending of its list of samples."""
     if name == "gcta":
         both = Layout(".grm.bin", _triangle, None), Layout(".grm.N.bin", _triangle, None, N_CALLED)
@@ -52,6 +54,41 @@ def layouts(name: str, estimator: str) -> tuple[list[Layout], str]:
         return [Layout(".king", slice), Layout(".king.bin", slice, None)], ".king.id"
     ending = ".mibs" if estimator.startswith("ibs") else ".rel"
     return [Layout(ending, _triangle)], f"{ending}.id"
+
+
+def exports(
+    name: str, estimator: str, kinds: Sequence[str]
+) -> tuple[dict[str, tuple[str, Layout]], list[str]]:
+    """Return a --format's files by suffix: matrices, with their kinds, and lists of samples."""
+    if name == "h5":
+        return {}, []
+    each_kind, listing = _layouts(name, estimator)
+    infixes = {kind: f".{kind}" if len(kinds) > 1 else "" for kind in kinds}
+    matrices = {
+        infix + layout.suffix: (kind, layout)
+        for kind, infix in infixes.items()
+        for layout in each_kind
+    }
+    return matrices, [infix + listing for infix in infixes.values()]
+
+
+def is_export(path: Path, suffix: str, summary: dict[str, Any]) -> bool:
+    """Return whether a file has the name and shape of one that the run with this summary wrote."""
+    matrices, listings = exports(summary["format"], summary["estimator"], summary["kinds"])
+    n_samples = summary["n_samples"]
+    if suffix in listings:
+        listing = rb"(#FID\tIID\n)?(\S+\t\S+\n){%d}" % n_samples
+        return path.stat().st_size < 2**30 and bool(re.fullmatch(listing, path.read_bytes()))
+    if suffix not in matrices:
+        return False
+    layout = matrices[suffix][1]
+    lengths = [len(range(n_samples)[layout.row(i)]) for i in range(n_samples)]
+    if layout.separator is None:
+        return path.stat().st_size == 4 * sum(lengths)
+    number, width = rb"[-+\d.e]+", next(filter(None, lengths), 1)
+    first_line = rb"%s(%s%s){%d}\n" % (number, layout.separator, number, width - 1)
+    with path.open("rb") as file:
+        return bool(re.fullmatch(first_line, file.readline(32 * width)))
 
 
 class Writer:
@@ -114,7 +151,33 @@ def write_samples(path: Path, samples: Samples, suffix: str) -> None:
     """A sample with no family is its own, as PLINK 1.9 and GCTA need. PLINK 2 gives it 0."""
     is_king = suffix == ".king.id"
     families = np.where(samples.fid == "", "0" if is_king else samples.iid, samples.fid)
-    cells = [["_".join(text.split()) for text in own.tolist()] for own in (families, samples.iid)]
-    rows = zip(*(map(tsv.inert, cells) if suffix.endswith(".csv.id") else cells), strict=True)
-    lines = ["#FID\tIID"] * is_king + list(map("\t".join, rows))
+    cells = [_spelled(ids.tolist(), suffix) for ids in (families, samples.iid)]
+    lines = ["#FID\tIID"] * is_king + list(map("\t".join, zip(*cells, strict=True)))
     path.write_text("\n".join([*lines, ""]), encoding="utf-8")
+
+
+def read_samples(path: Path, known: Samples) -> tuple[list[str], list[str]] | None:
+    """Return the FIDs and IIDs of a list as write_samples makes it, or None for any other file.
+
+    Such a list has no quoting, so commas and quotation marks are part of its IDs. Each is turned
+    back into the known sample's ID that it stands for.
+    """
+    if not (path.name.endswith(".id") and path.is_file()):
+        return None
+    lines = [line for _, line in each_line(line_batches(path, limits=limits.SAMPLES))]
+    rows = [line.split("\t") for line in lines[lines[:1] == ["#FID\tIID"] :]]
+    if not rows or any(len(row) != 2 for row in rows):
+        return None
+    ids = [*known.fid.tolist(), *known.iid.tolist()]
+    meanings = dict(zip(_spelled(ids, path.name), ids, strict=True)) | {name: name for name in ids}
+    is_header = rows[0][1].upper() == "IID" and rows[0][1] not in meanings
+    if is_header or not any(iid in meanings for _, iid in rows):
+        return None  # the reader of tables knows headers, and the quotes that R adds
+    fids, iids = ([meanings.get(row[k], row[k]) for row in rows] for k in range(2))
+    return fids, iids
+
+
+def _spelled(ids: list[str], suffix: str) -> list[str]:
+    """Return IDs as a list has them: with no spaces, and beside a CSV file with no formulas."""
+    words = ["_".join(text.split()) for text in ids]
+    return tsv.inert(words) if suffix.endswith(".csv.id") else words

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import tables
+from hpcgen.io import kinship, limits, tables
 from hpcgen.io.genotypes import BATCH_LINES, Roster
 from hpcgen.io.sample_tables import SampleTable, match
 from hpcgen.io.text import quoted
@@ -18,13 +18,23 @@ _PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
 _REPEATED = -1
 
 
-def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
-    """A bool for each sample. The list has FID, IID and any further columns, or IIDs alone."""
-    listed = np.zeros(len(roster.samples), bool)
-    table = SampleTable.open(path, n_values=0, may_be_empty=not must_match)
+def sample_ids(
+    path: Path, roster: Roster, may_be_empty: bool = False
+) -> tuple[list[str], list[str]]:
+    """Return the FIDs and IIDs of a list that has both and any further columns, or IIDs alone."""
+    if ids := kinship.read_samples(path, roster.samples):
+        return ids
+    table = SampleTable.open(path, n_values=0, may_be_empty=may_be_empty)
     rows = [cells for _, cells in table.table.rows(n_needed=1 + max(table.iid, table.fid or 0))]
     fids = ["" if table.fid is None else cells[table.fid] for cells in rows]
-    places = match(path, fids, [cells[table.iid] for cells in rows], roster, must_match)
+    return fids, [cells[table.iid] for cells in rows]
+
+
+def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
+    """Return a bool for each genotyped sample, which says whether the list has it."""
+    listed = np.zeros(len(roster.samples), bool)
+    fids, iids = sample_ids(path, roster, may_be_empty=not must_match)
+    places = match(path, fids, iids, roster, must_match)
     listed[[place for place in places if place is not None]] = True
     return listed
 
@@ -35,7 +45,9 @@ def listed_variants(path: Path, ids: np.ndarray, is_one_set: bool = False) -> np
     But a line that is an ID with a space, or has one as a cell, is not cut at its spaces.
     """
     spaced = set(ids[np.strings.find(ids, " ") >= 0].tolist())
-    table = tables.open_table(path, lambda cells: False, may_be_empty=True)
+    table = tables.open_table(
+        path, lambda cells: False, may_be_empty=True, limits=limits.VARIANT_LIST
+    )
     words: set[str] = set()
     n_sets, known = 0, set(ids.tolist() if spaced else ())  # emptied after one warning
     cells: dict[str, list[str]] = {}  # of lines with a separator, which may be part of one ID
@@ -77,7 +89,9 @@ def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
         known = (own for own in _PAIR_COLUMNS if set(own) <= set(names))
         return list(map(names.index, next(known, ())))
 
-    table = tables.open_table(path, lambda cells: bool(columns(cells)), usual_width=2)
+    table = tables.open_table(
+        path, lambda cells: bool(columns(cells)), usual_width=2, limits=limits.VARIANT_LIST
+    )
     if "ID3" in (table.header or ()) or (not table.header and table.width != 2):
         raise InputError(
             f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2. "

@@ -1,7 +1,8 @@
 """A trained hyper-ensemble, as plain arrays. docs/formats.md describes the file."""
 
 import json
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.io import hdf5
+from hpcgen.io.rows import differing_copy
 from hpcgen.kernels import trees
 from hpcgen.kernels.trees import Tree
 
@@ -22,20 +24,28 @@ class Model:
     feature_names: list[str]
     about: dict[str, Any]  # the settings, the seed and the sizes of the classes
     n_nodes: int
+    checksums: list[int]  # of the nodes' arrays, which every rank reads for itself
 
     @classmethod
     def open(cls, path: Path) -> "Model":
         with FORMAT.open(path) as file, FORMAT.reading(path):
             names, about = (hdf5.read_text(file[key]) for key in ("feature_names", "about"))
-            return cls(path, names.tolist(), json.loads(about[0]), len(file["nodes/feature"]))
+            facts = names.tolist(), json.loads(about[0]), len(file["nodes/feature"])
+            return cls(path, *facts, [zlib.crc32(array.data) for array in _read_nodes(file)])
 
     def trees(self) -> Tree:
         with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
-            columns = zip(Tree._fields, trees.KINDS, strict=True)
-            nodes = Tree(*(file[f"nodes/{name}"][:].astype(kind) for name, kind in columns))
+            nodes = Tree(*_read_nodes(file))
+            if [zlib.crc32(array.data) for array in nodes] != self.checksums:
+                raise differing_copy(self.path)
             if not nodes.is_sound(len(self.feature_names)):
                 raise ValueError("not whole trees")
         return nodes
+
+
+def _read_nodes(file: Any) -> Iterator[np.ndarray]:
+    for name, kind in zip(Tree._fields, trees.KINDS, strict=True):
+        yield file[f"nodes/{name}"][:].astype(kind, copy=False)
 
 
 def write(path: Path, feature_names: list[str], about: dict, parts: Iterable[Tree]) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import text
+from hpcgen.io import limits, text
 from hpcgen.io.examples import BLOCK_VALUES, Block, Source
 from hpcgen.io.matrices import Matrix
 from hpcgen.kernels.text import number_bytes
@@ -97,8 +98,12 @@ def _field(path: Path, tree: Any, dotted: str, kind: type, usual: Any) -> Any:
 
 
 def _words(path: Path) -> Iterator[tuple[int, str]]:
-    lines = text.each_line(text.line_batches(path))
-    return ((number, word) for number, line in lines for word in line.split())
+    """Yield each word with its line's number. One line may hold the labels of all rows."""
+    for number, line in text.each_line(text.line_batches(path, limits=limits.UNSPLIT)):
+        is_long = len(line) > limits.MAX_FIELDS
+        words = (found[0] for found in re.finditer(r"\S+", line)) if is_long else line.split()
+        for word in words:
+            yield number, word
 
 
 class WithColumns:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, plink, transpose
+from hpcgen.io import codes, genotypes, limits, plink, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream, Variants
 from hpcgen.io.text import Report, each_line, line_batches, quoted
 
@@ -33,7 +33,7 @@ class _Alleles:
             raw = np.frombuffer(text.encode(), np.uint8)
             if raw[1::2].max() <= ord(" ") < raw[::2].min():
                 return self._as_calls(raw[::2].astype(np.int32))
-        words = text.split()
+        words = text.split(None, 2 * n_calls)  # one more than is needed shows the fault
         if len(words) == n_calls and set(map(len, words)) == {2}:  # written as AG, not A G
             words = list("".join(words))
         if len(words) != 2 * n_calls:
@@ -60,7 +60,7 @@ def read_ped(prefix: Path, folder: Path, report: Report) -> Stream:
     alleles, seen = _Alleles(), np.full((len(places), 2), _NO_CALL, np.int32)
 
     def each_sample() -> Iterator[np.ndarray]:
-        for number, line in each_line(line_batches(ped, report)):
+        for number, line in each_line(line_batches(ped, report, limits.UNSPLIT)):
             if number >= lines[0]:
                 where = f"{ped}, line {number}"
                 calls = _calls(alleles, line, 6, len(places), where, f"variants of {map_file}")
@@ -92,7 +92,8 @@ def read_tped(prefix: Path, report: Report) -> Stream:
         places = _places(chromosome, plink.parse_positions(positions, tped, numbers), ids)
         return _minor_first(places, alleles.names(seen), copies)
 
-    batches = (batch(list(numbers), lines) for numbers, lines in line_batches(tped, report))
+    tped_lines = line_batches(tped, report, limits.UNSPLIT)
+    batches = (batch(list(numbers), lines) for numbers, lines in tped_lines)
     return Stream(samples, tfam, sample_lines, batches=batches)
 
 
@@ -103,8 +104,8 @@ def _calls(
     if len(fields) > n_leading and (calls := alleles.parse(fields[-1], n_calls)) is not None:
         return calls
     raise InputError(
-        f"{where} has {len(line.split()):,} fields, but the {n_calls:,} {what} need "
-        f"{n_leading + 2 * n_calls:,}. Correct the line, or restore the files."
+        f"{where} has {limits.count_words(line.encode()):,} fields, but the {n_calls:,} {what} "
+        f"need {n_leading + 2 * n_calls:,}. Correct the line, or restore the files."
     )
 
 
@@ -155,9 +156,10 @@ def _places(chromosome: object, positions: np.ndarray, ids: object) -> Variants:
 
 def _read_map(path: Path) -> Variants:
     """The column of centimorgans may be absent."""
+    batches = line_batches(path, limits=limits.MAP)
     pieces = [
         _places(columns[0], plink.parse_positions(columns[:4][-1], path, numbers), columns[1])
-        for numbers, columns in plink.column_batches(path, "chromosome ID position")
+        for numbers, columns in plink.column_batches(path, "chromosome ID position", batches)
     ]
     genotypes.check_size(path, sum(map(len, pieces)), 1)
     return Variants.join(pieces)
@@ -167,6 +169,6 @@ def _read_ped_samples(path: Path) -> tuple[Samples, np.ndarray]:
     """A pass of its own, so that a fault in the trait is known before the calls are parsed."""
     starts = (
         (numbers, [" ".join(line.split(None, 6)[:6]) for line in lines])
-        for numbers, lines in line_batches(path)
+        for numbers, lines in line_batches(path, limits=limits.PED)
     )
     return plink.read_fam(path, starts)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, isolated, plink
+from hpcgen.io import codes, genotypes, isolated, limits, plink
 from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import TEXT, Batch, Hints, Samples, Stream, Variants
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
@@ -40,9 +40,9 @@ def read(prefix: Path, report: Report) -> Stream:
     return Stream(samples, psam, lines, hints, batches=batches())
 
 
-def _after_header(path: Path) -> tuple[list[str] | None, Iterator[Lines]]:
+def _after_header(path: Path, most: limits.Limits) -> tuple[list[str] | None, Iterator[Lines]]:
     """The names in the last of the lines that open with #, and the lines below."""
-    header, batches = None, line_batches(path)
+    header, batches = None, line_batches(path, limits=most)
     for numbers, lines in batches:
         n_above = sum(
             1 for _ in itertools.takewhile(lambda line: line.startswith(_HEADER_STARTS), lines)
@@ -55,7 +55,7 @@ def _after_header(path: Path) -> tuple[list[str] | None, Iterator[Lines]]:
 
 
 def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
-    header, batches = _after_header(path)
+    header, batches = _after_header(path, limits.SAMPLES)
     if header is None:
         return plink.read_fam(path, batches)
     if "IID" not in header:
@@ -70,14 +70,13 @@ def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
         pieces.append(Samples(*(np.array(text, TEXT) for text in texts)))
         pieces[-1].phenotype[pieces[-1].phenotype == "NONE"] = "NA"  # a missing category
         lines.append(np.array(numbers))
-        genotypes.check_size(path, 1, sum(map(len, lines)))
     genotypes.check_size(path, 1, sum(map(len, lines)))
     return Samples.join(pieces), np.concatenate(lines)
 
 
-def _pvar_batches(path: Path) -> Iterator[list]:
+def _pvar_batches(path: Path, most: limits.Limits = limits.TABLE) -> Iterator[list]:
     """The columns of _PVAR_COLUMNS."""
-    header, batches = _after_header(path)
+    header, batches = _after_header(path, most)
     if header is None:
         yield from plink.bim_batches(path, batches)
         return
@@ -99,7 +98,8 @@ def _read_calls(
     """Runs isolated. Each batch comes with the share of the variants that it completes."""
     import pgenlib
 
-    counts = (2 + alt.count(",") for columns in _pvar_batches(pvar) for alt in columns[3])
+    most = limits.variants_beside(pgen, pgen.stat().st_size + limits.MAX_HEADER_LINES)
+    counts = (2 + alt.count(",") for columns in _pvar_batches(pvar, most) for alt in columns[3])
     offsets = np.fromiter(itertools.accumulate(counts, initial=0), np.uintp)
     n_variants = len(offsets) - 1
     genotypes.check_size(pvar, n_variants, n_samples)

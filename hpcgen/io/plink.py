@@ -12,7 +12,7 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, transpose
+from hpcgen.io import codes, genotypes, limits, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Samples, Stream, Variants
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.text import Lines, Report, line_batches, maybe_compressed, quoted, reading
@@ -70,12 +70,14 @@ def read(
             "not 6c 1b 01. Write one with `plink --make-bed`."
         )
     (samples, lines), by_sample, runs = read_fam(fam), header.endswith(SAMPLE_MAJOR), None
+    n_calls = 4 * (bed.stat().st_size - HEADER_BYTES)
+    bim_lines = line_batches(bim, limits=limits.variants_beside(bed, n_calls // len(samples)))
     if in_outline and not by_sample:
         variants, runs = genotypes.outline(
-            np.array(own[0], TEXT) for _, own in column_batches(bim, _BIM)
+            np.array(own[0], TEXT) for _, own in column_batches(bim, _BIM, bim_lines)
         )
     else:
-        variants = read_bim(bim)
+        variants = read_bim(bim, bim_lines)
     n_variants = len(variants) if runs is None else int(runs.sum())
     genotypes.check_size(bim, n_variants, 1)
     sides = [(n_variants, "variants", bim), (len(samples), "samples", fam)]
@@ -112,19 +114,17 @@ def _transposed(calls: Calls, variants: Variants, folder: Path, report: Report) 
 def read_fam(path: Path, batches: Iterable[Lines] | None = None) -> tuple[Samples, np.ndarray]:
     """The samples, and the line of each. Columns after the sixth are ignored."""
     pieces: list[Samples] = []
-    lines, n_samples = [], 0
+    lines, batches = [], batches or line_batches(path, limits=limits.SAMPLES)
     for numbers, columns in column_batches(path, "FID IID father mother sex phenotype", batches):
         first = int(not pieces and columns[1][0].upper() == "IID")  # a header
         pieces.append(Samples(*(np.array(columns[i][first:], TEXT) for i in (0, 1, 4, 5))))
         lines.append(np.array(numbers[first:], np.int64))
-        n_samples += len(lines[-1])
-        genotypes.check_size(path, 1, max(1, n_samples))
-    genotypes.check_size(path, 1, n_samples)
+    genotypes.check_size(path, 1, sum(map(len, lines)))
     return Samples.join(pieces), np.concatenate(lines)
 
 
-def read_bim(path: Path) -> Variants:
-    pieces = [Variants.named(*columns) for columns in bim_batches(path)]
+def read_bim(path: Path, batches: Iterable[Lines] | None = None) -> Variants:
+    pieces = [Variants.named(*columns) for columns in bim_batches(path, batches)]
     genotypes.check_size(path, sum(map(len, pieces)), 1)
     return Variants.join(pieces)
 

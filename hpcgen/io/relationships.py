@@ -13,10 +13,10 @@ import h5py
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import kinship, tables
+from hpcgen.io import kinship, lists, tables
 from hpcgen.io.genotypes import Roster
 from hpcgen.io.numeric_tables import MixedTable
-from hpcgen.io.sample_tables import SampleTable, match
+from hpcgen.io.sample_tables import match
 from hpcgen.io.text import each_line, line_batches, quoted, reading
 
 log = logging.getLogger(__name__)
@@ -84,11 +84,9 @@ def open_each(typed: Path, roster: Roster) -> list[Relationship]:
     name = str(path).removesuffix(".gz").removesuffix(".zst")
     listing = Path(f"{name.removesuffix('.bin').removesuffix('.txt')}.id")
     if listing.exists() or name.endswith(_GCTA):
-        table = SampleTable.open(listing, n_values=0)
-        cells = [own for _, own in table.table.rows()]
-        fids = ["" if table.fid is None else own[table.fid] for own in cells]
-        places = _places(listing, fids, [own[table.iid] for own in cells], roster=roster)
-        n_rows, why = len(cells), f"{listing} lists {len(cells):,} samples"
+        fids, iids = lists.sample_ids(listing, roster)
+        places = _places(listing, fids, iids, roster=roster)
+        n_rows, why = len(iids), f"{listing} lists {len(iids):,} samples"
     else:
         n_rows, places = len(roster.samples), np.arange(len(roster.samples))
         why = (

@@ -1,65 +1,162 @@
-"""Files whose rows can be read in any order."""
+"""Files whose rows can be read in any order, and that must hold the same bytes for every read.
+
+Each rank opens the file by its path, which on another host may lead to a stale copy. So the rows
+are divided into pages, each with a checksum, and every rank holds what it reads to those of rank 0.
+A page is checked once, and again only if the file's times show that something has touched it.
+"""
 
 import itertools
 import os
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io.text import reading
 
-PAGE_BYTES = 2**18  # rows are read, and chunked in HDF5, in pages of about this size
+PAGE_BYTES = 2**18  # rows are read, checked and chunked in HDF5 in pages of about this size
+
+_UNKNOWN = -1  # a checksum
+_PAGES_AT_ONCE, _CHECKSUM_THREADS = 16, 4
+
+
+class _Stamp(NamedTuple):
+    """What the file system says of a file. Two hosts may disagree on all but its size."""
+
+    size: int
+    modified: int
+    changed: int  # which, unlike the other time, no program can set back
+    inode: int
 
 
 class Rows(ABC):
-    """Equally long rows of bytes. Small enough to send to other ranks; threads may share one."""
+    """Equally long rows of bytes, which threads may read at once.
 
-    def __init__(self, path: Path, row_bytes: int) -> None:
-        self.path, self.row_bytes = path, row_bytes
+    To send one to other ranks, first call take_checksums() for the rows that they will read.
+    """
+
+    def __init__(self, path: Path, n_rows: int, row_bytes: int) -> None:
+        self.path, self.n_rows, self.row_bytes = path, n_rows, row_bytes
         self.page_rows = max(1, PAGE_BYTES // row_bytes)
-        with reading(path):
-            self._size = path.stat().st_size
-        self._modified: int | None = None  # per rank: nodes may disagree about file times
+        self._checksums = np.full(-(-n_rows // self.page_rows), _UNKNOWN, np.int64)
+        self._is_copy = False  # one that was sent to a rank may add no checksum of its own
+        first = self._stamp()
+        self._size = first.size
+        self._modified: int | None = first.modified  # as this rank first saw it
+        self._checked: dict[_Stamp, np.ndarray] = {}  # for the latest stamp, a bool for each page
 
     def read(self, numbers: np.ndarray) -> np.ndarray:
-        """The rows of these ascending numbers: uint8 (len(numbers), row_bytes)."""
-        rows = np.empty((len(numbers), self.row_bytes), np.uint8)
-        self._check_unchanged()
-        with self._open() as file:
-            for places in self._spans(numbers):
-                wanted = numbers[places]
-                first, n_rows = int(wanted[0]), int(wanted[-1] - wanted[0]) + 1
-                if n_rows == len(wanted):
-                    self._read_into(file, first, rows[places])
-                else:
-                    page = np.empty((n_rows, self.row_bytes), np.uint8)
-                    self._read_into(file, first, page)
-                    rows[places] = page[wanted - first]
-        self._check_unchanged()
-        return rows
+        """Return the rows of these ascending numbers: uint8 (len(numbers), row_bytes)."""
+        rows, stamp = np.empty((len(numbers), self.row_bytes), np.uint8), self._unchanged_stamp()
+        while True:
+            is_checked = self._checked_pages(stamp)
+            with self._open() as file:
+                for places in self._spans(numbers):
+                    self._read_span(file, numbers[places], rows[places], is_checked)
+            before, stamp = stamp, self._unchanged_stamp()
+            if stamp == before:
+                return rows
+
+    def take_checksums(
+        self, starts: np.ndarray, stops: np.ndarray, check: Callable[[], None]
+    ) -> None:
+        """Read the pages that some ranges of rows lie in, for other ranks to be held to."""
+        edges = np.zeros(len(self._checksums) + 1, np.int64)
+        np.add.at(edges, starts // self.page_rows, 1)
+        np.add.at(edges, (stops - 1) // self.page_rows + 1, -1)
+        is_wanted = np.cumsum(edges[:-1]) > 0
+        firsts = np.flatnonzero(is_wanted & (self._checksums == _UNKNOWN)) * self.page_rows
+
+        def read_pages(start: int) -> None:
+            check()
+            # The check of one row takes its whole page.
+            self.read(firsts[start : start + _PAGES_AT_ONCE])
+
+        with ThreadPoolExecutor(_CHECKSUM_THREADS) as threads:
+            list(threads.map(read_pages, range(0, len(firsts), _PAGES_AT_ONCE)))
 
     def _spans(self, numbers: np.ndarray) -> Iterator[slice]:
-        """All at once if there is no gap, else page by page."""
+        """Yield places among the numbers: all at once if there is no gap, else page by page."""
         cuts = [0, len(numbers)] if len(numbers) else []
         if cuts and numbers[-1] - numbers[0] >= len(numbers):
             cuts[1:1] = (np.flatnonzero(np.diff(numbers // self.page_rows)) + 1).tolist()
         return itertools.starmap(slice, itertools.pairwise(cuts))
 
-    def _check_unchanged(self) -> None:
+    def _read_span(
+        self, file: Any, numbers: np.ndarray, rows: np.ndarray, is_checked: np.ndarray
+    ) -> None:
+        """Fill rows, and check each page that they lie in unless that has been done."""
+        first, stop = int(numbers[0]), int(numbers[-1]) + 1
+        pages = range(first // self.page_rows, (stop - 1) // self.page_rows + 1)
+        unchecked = [page for page in pages if not is_checked[page]]
+        if stop - first == len(numbers):
+            self._read_into(file, first, stretch := rows)
+        else:  # within one page, which is worth reading whole if it is to be checked
+            first, stop = self._bounds(pages[0]) if unchecked else (first, stop)
+            stretch = self._read_stretch(file, first, stop)
+            rows[:] = stretch[numbers - first]
+
+        for page in unchecked:
+            # The checksum is of the very bytes that are returned, with the rest of their page.
+            page_start, page_stop = self._bounds(page)
+            inside = stretch[max(0, page_start - first) : page_stop - first]
+            checksum = zlib.crc32(self._read_stretch(file, page_start, first).data)
+            checksum = zlib.crc32(inside.data, checksum)
+            checksum = zlib.crc32(self._read_stretch(file, stop, page_stop).data, checksum)
+            self._compare(page, checksum)
+            is_checked[page] = True
+
+    def _read_stretch(self, file: Any, first: int, stop: int) -> np.ndarray:
+        """Return consecutive rows, of which there are none if stop is not above first."""
+        rows = np.empty((max(0, stop - first), self.row_bytes), np.uint8)
+        if len(rows):
+            self._read_into(file, first, rows)
+        return rows
+
+    def _bounds(self, page: int) -> tuple[int, int]:
+        return page * self.page_rows, min((page + 1) * self.page_rows, self.n_rows)
+
+    def _compare(self, page: int, checksum: int) -> None:
+        if self._checksums[page] == _UNKNOWN:
+            assert not self._is_copy, "rank 0 took no checksum of this page"
+            self._checksums[page] = checksum
+        if self._checksums[page] != checksum:
+            raise self._mismatch()
+
+    def _checked_pages(self, stamp: _Stamp) -> np.ndarray:
+        is_checked = self._checked.get(stamp)
+        if is_checked is None:
+            is_checked = np.zeros(len(self._checksums), bool)
+            self._checked = {stamp: is_checked}
+        return is_checked
+
+    def _stamp(self) -> _Stamp:
         with reading(self.path):
             status = os.stat(self.path)
-        self._modified = self._modified or status.st_mtime_ns
-        if (status.st_size, status.st_mtime_ns) != (self._size, self._modified):
-            raise InputError(
-                f"{self.path} changed during the run. Leave it alone, and run the command again."
-            )
+        return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+    def _unchanged_stamp(self) -> _Stamp:
+        stamp = self._stamp()
+        if self._modified is None:
+            self._modified = stamp.modified
+        if (stamp.size, stamp.modified) != (self._size, self._modified):
+            raise self._mismatch()
+        return stamp
+
+    def _mismatch(self) -> InputError:
+        if self._is_copy:
+            return differing_copy(self.path)
+        return InputError(
+            f"{self.path} changed during the run. Leave it alone, and run the command again."
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_modified": None}
+        return self.__dict__ | {"_is_copy": True, "_modified": None, "_checked": {}}
 
     @abstractmethod
     def _open(self) -> Any:
@@ -68,3 +165,11 @@ class Rows(ABC):
     @abstractmethod
     def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
         """Fill rows with consecutive ones."""
+
+
+def differing_copy(path: Path) -> InputError:
+    """Return the error for a file that is not as rank 0 first read it."""
+    return InputError(
+        f"{path.absolute()} changed during the run, or is another copy that differs from rank 0's. "
+        "See that all ranks read the same file, leave it alone, and run the command again."
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen.errors import InputError
-from hpcgen.io import tables
+from hpcgen.io import limits, tables
 from hpcgen.io.genotypes import Roster
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.text import quoted
@@ -26,7 +26,10 @@ class SampleTable:
     def open(cls, path: Path, n_values: int, may_be_empty: bool = False) -> "SampleTable":
         """With no header, a table is FID, IID, values; or IID, values if too narrow for that."""
         table = tables.open_table(
-            path, lambda cells: "IID" in map(_plain, cells), True, may_be_empty
+            path,
+            lambda cells: "IID" in map(_plain, cells),
+            may_be_empty=may_be_empty,
+            limits=limits.SAMPLE_TABLE,
         )
         if table.header:
             names = [_plain(name) for name in table.header]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen.errors import InputError
+from hpcgen.io.limits import TABLE, Limits
 from hpcgen.io.text import Chunk, Report, chunks, each_line
 
 SPACES = " "  # stands for any run of spaces and tabs
@@ -58,12 +59,13 @@ def open_table(
     may_be_empty: bool = False,
     report: Report | None = None,
     usual_width: int | None = None,
+    limits: Limits = TABLE,
 ) -> Table:
     """If it has_titles, lines above the one that is_header are skipped. With none, all are rows.
 
     If tabs give every row the usual_width, then spaces are text.
     """
-    head, everything = _peek(chunks(path, report))
+    head, everything = _peek(chunks(path, report, limits))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
     splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
@@ -98,8 +100,10 @@ def _peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
     head: list[Line] = []
     seen, size = [], 0
     for chunk in unread:
-        seen.append(chunk)
-        for number, line in zip(*chunk.lines(), strict=True):
+        numbers, lines = chunk.lines()
+        if lines:
+            seen.append(chunk)
+        for number, line in zip(numbers, lines, strict=True):
             if len(head) >= (2 if size > _SNIFFED_CHARACTERS else _SNIFFED_LINES):
                 return head, itertools.chain(seen, unread)
             head.append((number, line))
@@ -125,24 +129,29 @@ def split(line: str, separator: str) -> list[str]:
 def _rows(path: Path, lines: Iterator[Line], separator: str) -> Iterator[Row]:
     for number, line in lines:
         # A quoted cell may go on over line ends; a quote inside a cell (5" tall) is text.
-        while line.count('"') % 2 and _ends_inside_quotes(line, separator):
+        is_open = _ends_inside_quotes(line, separator)
+        while is_open:
             following = next(lines, None)
             if not following or len(line) > csv.field_size_limit():
                 raise InputError(
                     f"{path}, line {number} opens a quote that is never closed. Close it."
                 )
             line = f"{line.rstrip()} {following[1]}"
+            is_open = '"' not in following[1] or _ends_inside_quotes(line, separator)
         yield number, split(line, separator)
 
 
 def _ends_inside_quotes(line: str, separator: str) -> bool:
+    if not line.count('"') % 2:
+        return False
     return split(f"{line.rstrip()}{separator}end", separator)[-1] != "end"
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1]:
-        cells = cells[:-1]
-    return cells
+    width = len(cells)
+    while width and not cells[width - 1]:
+        width -= 1
+    return cells if width == len(cells) else cells[:width]
 
 
 def _width(rows: list[list[str]]) -> int:

@@ -4,17 +4,15 @@ import codecs
 import contextlib
 import gzip
 import io
+import math
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from hpcgen.errors import InputError
-
-MAX_LINE = 2**28  # bytes
+from hpcgen.io.limits import TABLE, Checker, Limits
 
 Report = Callable[[float], None]  # is told the share of an input that has been read
 Lines = tuple[Sequence[int], list[str]]  # their numbers from 1, and their text
@@ -171,33 +169,42 @@ def _blocks(path: Path, stream: io.BufferedReader) -> Iterator[bytes]:
     yield translator.decode(b"", True).encode()
 
 
-def split_chunks(path: Path, stream: io.BufferedReader) -> Iterator[Chunk]:
-    unended: list[bytes] = []
-    first, length = 1, 0
+def split_chunks(path: Path, stream: io.BufferedReader, limits: Limits) -> Iterator[Chunk]:
+    """Yield a stream's text in whole lines, each of which has been held to the limits."""
+    checker, unended, length = Checker(path, limits), list[bytes](), 0
+
+    def checked(data: bytes) -> Chunk:
+        first = checker.n_lines + 1
+        checker.check_lines(data)
+        return Chunk(first, data)
+
     for block in _blocks(path, stream):
         end = block.rfind(b"\n") + 1
         length += block.find(b"\n") if end else len(block)
-        if length > MAX_LINE:
-            raise InputError(
-                f"{path}, line {first} is longer than the limit of {MAX_LINE:,} bytes. "
-                "Check that this is the right file."
-            )
+        checker.check_length(length)
         if end:
-            yield Chunk(first, b"".join([*unended, memoryview(block)[:end]]))
-            first += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            data = b"".join([*unended, memoryview(block)[:end]])
             unended, length = [], len(block) - end
+            yield checked(data)
         unended.append(block[end:])
     if length:
-        yield Chunk(first, b"".join(unended))
+        yield checked(b"".join(unended))
 
 
-def chunks(path: Path, report: Report | None = None) -> Iterator[Chunk]:
+def chunks(path: Path, report: Report | None = None, limits: Limits = TABLE) -> Iterator[Chunk]:
+    """Yield a file's text in whole lines."""
+    if math.isfinite(limits.n_lines) and limits.is_counted_first and os.path.isfile(path):
+        with open_bytes(path) as stream:
+            for _ in split_chunks(path, stream, limits):
+                pass
     with open_bytes(path, report) as stream:
-        yield from split_chunks(path, stream)
+        yield from split_chunks(path, stream, limits)
 
 
-def line_batches(path: Path, report: Report | None = None) -> Iterator[Lines]:
-    return (batch for batch in map(Chunk.lines, chunks(path, report)) if batch[1])
+def line_batches(
+    path: Path, report: Report | None = None, limits: Limits = TABLE
+) -> Iterator[Lines]:
+    return (batch for batch in map(Chunk.lines, chunks(path, report, limits)) if batch[1])
 
 
 def each_line(batches: Iterable[Lines]) -> Iterator[tuple[int, str]]:

@@ -34,8 +34,8 @@ class _Flat(Rows):
 class Values(Rows):
     """Rows whose bytes are numbers of one type."""
 
-    def __init__(self, path: Path, n_columns: int, dtype: np.dtype) -> None:
-        super().__init__(path, n_columns * dtype.itemsize)
+    def __init__(self, path: Path, n_rows: int, n_columns: int, dtype: np.dtype) -> None:
+        super().__init__(path, n_rows, n_columns * dtype.itemsize)
         self.n_columns, self.dtype = n_columns, dtype
 
 
@@ -84,7 +84,7 @@ def open_in_place(path: Path) -> Table | None:
     if not is_plain:
         return None
     genotypes.check_size(path, len(array), array.shape[1], ("row", "column"))
-    values = _FlatValues(path, array.shape[1], array.dtype)
+    values = _FlatValues(path, len(array), array.shape[1], array.dtype)
     values.offset = array.offset
     return Table(values, len(array))
 
@@ -97,7 +97,7 @@ def open_hdf5(path: Path) -> Table:
         if any(own is not None and len(own) != n for own, n in zip(names, shape, strict=True)):
             raise ValueError("the names do not fit the values")
     genotypes.check_size(path, n_rows, n_columns, ("row", "column"))
-    return Table(_Hdf5Values(path, n_columns, np.dtype(np.float64)), n_rows, *names)
+    return Table(_Hdf5Values(path, n_rows, n_columns, np.dtype(np.float64)), n_rows, *names)
 
 
 def open_comet(path: Path, metric: str, n_vectors: int, n_fields: int) -> Table:
@@ -113,9 +113,8 @@ def open_comet(path: Path, metric: str, n_vectors: int, n_fields: int) -> Table:
             "that it is a whole file rather than a pipe."
         )
     if metric == "ps":
-        return Table(
-            _FlatValues(path, n_fields, np.dtype(f"f{size // n_vectors // n_fields}")), n_vectors
-        )
+        dtype = np.dtype(f"f{size // n_vectors // n_fields}")
+        return Table(_FlatValues(path, n_vectors, n_fields, dtype), n_vectors)
     calls, every_code = (
         _CometCalls(path, n_vectors, n_fields),
         np.arange(256)[:, None] >> [0, 2, 4, 6],

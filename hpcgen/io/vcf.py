@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import bcf, codes, genotypes, plink, text
+from hpcgen.io import bcf, codes, genotypes, limits, plink, text
 from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Hints, Samples, Stream, Variants
 from hpcgen.io.text import Report, quoted
-from hpcgen.kernels.parsing import CallFault, vcf_alleles
+from hpcgen.kernels.parsing import MAX_ALLELES, CallFault, vcf_alleles
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 _CUT_CALL = re.compile(r"[/|].*\t\d+$", re.DOTALL)
@@ -36,7 +36,7 @@ def read(path: Path, report: Report) -> Stream:
 
     def chunks() -> Iterator[text.Chunk]:
         with closing:
-            yield from text.split_chunks(path, stream)
+            yield from text.split_chunks(path, stream, limits.VCF)
 
     names, n_autosomes, batches = (
         bcf.read(path, unpacked()) if is_binary else _read_text(path, chunks())
@@ -74,6 +74,11 @@ def _read_text(
 ) -> tuple[list[str], int | None, Iterator[Batch]]:
     n_autosomes = None
     for chunk in chunks:
+        if chunk.first > limits.MAX_HEADER_LINES:
+            raise InputError(
+                f"{path} has over {limits.MAX_HEADER_LINES:,} lines above #CHROM, which is the "
+                "limit. Remove the ##contig lines, which are not needed."
+            )
         for number, line in zip(*chunk.lines(), strict=True):
             if line.startswith("##"):
                 n_autosomes = n_autosomes or autosomes_in(line)
@@ -91,6 +96,12 @@ def _read_text(
                     records.batches(itertools.chain([chunk.after(number)], chunks)),
                 )
     raise InputError(f"{path} is empty, or cut short before its #CHROM line. Copy it again.")
+
+
+def _place_of_gt(keys: str) -> int:
+    """Return the number of keys before GT in a FORMAT field, or -1 if it has none."""
+    start = f":{keys}:".find(":GT:")
+    return keys.count(":", 0, start) if start >= 0 else -1
 
 
 class _Records:
@@ -114,8 +125,13 @@ class _Records:
             if len(row) <= len(_FIXED) or len(row[-1]) < len(self.names):
                 raise self._wrong_width(number, row)
         chromosome, positions, ids, refs, alts, *_, formats, calls = zip(*rows, strict=True)
-        places = {f: f.split(":").index("GT") if "GT" in f.split(":") else -1 for f in set(formats)}
+        places = {keys: _place_of_gt(keys) for keys in set(formats)}
         gt_places, n_alleles = [places[f] for f in formats], [2 + alt.count(",") for alt in alts]
+        if max(n_alleles) > MAX_ALLELES:
+            raise InputError(
+                f"{self._path}, line {numbers[int(np.argmax(n_alleles))]} has over {MAX_ALLELES:,} "
+                "alleles, which is the limit. Remove that site."
+            )
         joined = "\n".join([*calls, ""]).encode()
         alleles, fault, (i, sample) = vcf_alleles(joined, gt_places, n_alleles, len(self.names))
         if fault == CallFault.WIDTH:

@@ -12,9 +12,11 @@ import fcntl
 import functools
 import hashlib
 import logging
+import math
 import os
 import struct
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,7 @@ ENTRY = "hpcgen_kernel"
 _SOURCE_FOLDERS = ("kernels", "methods")
 _DIGEST_BYTES = 32
 _loading = threading.Lock()
+_compiled_until = -math.inf  # on the clock of time.monotonic; infinite while a kernel compiles
 
 
 class Kernel:
@@ -59,8 +62,18 @@ class Kernel:
         )
         digest = hashlib.sha256(identity.encode()).hexdigest()[:24]
         path = cache_folder() / f"{self.name}-{digest}.o"
-        if code := _read_intact(path):
-            return code
+        return _read_intact(path) or self._await_compiled(arguments, path)
+
+    def _await_compiled(self, arguments: tuple, path: Path) -> bytes:
+        global _compiled_until
+        _compiled_until = math.inf
+        try:
+            return self._compile_once(arguments, path)
+        finally:
+            _compiled_until = time.monotonic()
+
+    def _compile_once(self, arguments: tuple, path: Path) -> bytes:
+        """Compile the kernel, or wait for another process that shares the cache to do so."""
         lock = path.with_name(f"{self.name}.lock")
         with _locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_first:
             if is_first:
@@ -82,6 +95,11 @@ class Kernel:
         except storage.StorageError:
             _warn_unwritable(path.parent)
         return code
+
+
+def last_compiled() -> float:
+    """Return when this process was last held up by compiling, on the clock of time.monotonic."""
+    return min(_compiled_until, time.monotonic())
 
 
 def cache_folder() -> Path:

@@ -41,6 +41,11 @@ section { break-inside: avoid }
 """
 
 
+def is_ours(start: bytes) -> bool:
+    """Return whether a file that starts with these bytes is a page that render() made."""
+    return start.startswith(_HEAD[: _HEAD.index(" color:")].encode())
+
+
 def render(report: Report, name: str, summary: dict[str, Any], images: dict[str, bytes]) -> str:
     """name is the results' prefix, and images are the figures as PNG, by their names."""
     facts = ((label, own) for label, own in report.headlines.items() if own is not None)

@@ -147,15 +147,24 @@ class ArrayWriter:
         self._store, self._rank, self._lock = store, rank, threading.Lock()
         self._waiting: dict[int, Arrays] = {}
         self._n_bytes, self._clock = 0, parts.CheckpointClock()
+        self._is_closed = False
         self.seconds = 0.0  # that threads took to write
 
     def keep(self, task: int, arrays: Arrays) -> None:
         with self._lock:
+            if self._is_closed:
+                return
             self._waiting[task] = arrays
             self._n_bytes += sum(array.nbytes for array in arrays.values())
             is_due = self._clock.strikes() or self._n_bytes >= WAITING_BYTES
         if is_due:
             self.checkpoint()
+
+    def close(self) -> None:
+        """Save the finished tasks. One that was abandoned, and ends later, is then dropped."""
+        with self._lock:
+            self._is_closed = True
+        self.checkpoint()
 
     def checkpoint(self) -> None:
         with self._lock:

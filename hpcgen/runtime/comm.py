@@ -1,14 +1,18 @@
 """The communicator: the only module that knows MPI. One rank needs no MPI library."""
 
+import contextlib
 import itertools
+import math
 import os
+import socket
 import sys
 import time
 from array import array as buffer
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
-from hpcgen.errors import HpcgenError
+from hpcgen import memory
+from hpcgen.errors import HpcgenError, StoppedEarly
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -22,12 +26,33 @@ _SIZE_VARIABLES = (
     "MV2_COMM_WORLD_SIZE",
     "SLURM_STEP_NUM_TASKS",
 )
+_CRAY_RANK_VARIABLES = ("PALS_RANKID", "ALPS_APP_PE")  # whose launchers may set none of those
 _RANK_VARIABLES = (
     *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"),
-    *("PALS_RANKID", "ALPS_APP_PE"),
+    *_CRAY_RANK_VARIABLES,
 )
 _LONGEST_NAP = 0.004  # a collective may take one for each doubling of the ranks
 _CHUNK_BYTES = 2**22  # of a message; MPI counts in 32 bits
+
+
+class WrongLauncherError(HpcgenError):
+    """The launcher does not suit the MPI library, so each process takes itself for the only one."""
+
+
+class Supervisor:
+    """Has a say in a rank's steps and waits. This one does nothing; see runtime/watch.py."""
+
+    def tick(self) -> None:
+        """The main thread calls this often whenever it waits."""
+
+    def run(self, step: Callable[[], T]) -> T:
+        """Run a step that sends no messages, and return its value."""
+        return step()
+
+    @contextlib.contextmanager
+    def saving_before_abort(self, save: Callable[[], None]) -> Iterator[None]:
+        """Meanwhile, call save from another thread if the job is about to be aborted."""
+        yield
 
 
 class Transfer:
@@ -59,6 +84,7 @@ class Communicator:
     def __init__(self) -> None:
         # Seconds of this rank that went to `wait` for others, and to `write` its parts.
         self.spent: dict[str, float] = {"wait": 0.0, "write": 0.0}
+        self.supervisor = Supervisor()
 
     @property
     def is_root(self) -> bool:
@@ -85,6 +111,10 @@ class Communicator:
     def any(self, flag: bool) -> bool:
         return flag
 
+    def greet(self, timeout: float | None) -> bool:
+        """Return whether every rank answers in time with this same call."""
+        return True
+
     def node(self) -> "Communicator":
         """The ranks that share this one's memory."""
         return self
@@ -108,7 +138,7 @@ class Communicator:
         return Transfer()
 
     def send(self, message: Any, rank: int) -> None:
-        """Start sending a message of less than 2 GiB to another rank."""
+        """Start sending a message to another rank."""
         raise ValueError(f"there is no rank {rank}")
 
     @property
@@ -120,17 +150,25 @@ class Communicator:
         """A message and its sender's rank, if one has arrived."""
         return None
 
-    def abort(self) -> NoReturn:
-        sys.exit(1)
+    def abort(self, status: int = 1) -> NoReturn:
+        """End every rank at once."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+    def finalize(self) -> None:
+        """End this process's use of MPI, together with the other ranks."""
 
     def everywhere(self, step: Callable[[], T]) -> T:
-        """Run step on every rank. If any fails with an HpcgenError, all raise the first."""
+        """Run step on every rank. If any fails with an HpcgenError, all raise the first.
+
+        The step must send no messages, since it may run in another thread.
+        """
         try:
-            value, failure = step(), None
-        except HpcgenError as error:
-            failure = error
-        if self.any(bool(failure)):
-            raise self.broadcast(next(filter(None, self.gather(failure)), HpcgenError()))
+            value, failure = self.supervisor.run(step), None
+        except Exception as error:
+            failure = expected_failure(error)
+        self._raise_first(failure)
         return value
 
     def share_out(self, items: Sequence[T], step: Callable[[Sequence[T]], U]) -> U:
@@ -141,7 +179,17 @@ class Communicator:
 
     def on_root(self, step: Callable[[], T]) -> T | None:
         """Run step on the root, which alone gets its value. A failure is raised on all."""
-        return self.everywhere(step if self.is_root else lambda: None)
+        if self.is_root:
+            return self.everywhere(step)
+        self._raise_first(None)
+        return None
+
+    def _raise_first(self, failure: HpcgenError | None) -> None:
+        """Raise on every rank the failure of the lowest rank that has one."""
+        if failure and not self.is_root and not isinstance(failure, StoppedEarly):
+            failure._origin = place(self.rank)
+        if self.any(bool(failure)):
+            raise self.broadcast(next(filter(None, self.gather(failure)), HpcgenError()))
 
 
 class Rooted(Generic[Held]):
@@ -167,18 +215,19 @@ class MpiCommunicator(Communicator):
     """Only the main thread may call it."""
 
     def __init__(self, comm: Any, parent: "MpiCommunicator | None" = None) -> None:
+        from mpi4py.util import pkl5
+
         super().__init__()
         self._children: list[MpiCommunicator] = []
         if parent:
-            self.spent = parent.spent
+            self.spent, self.supervisor = parent.spent, parent.supervisor
             parent._children.append(self)
-        self._comm = comm
+        self._comm = pkl5.Intracomm(comm)  # whose pickles may pass MPI's limit of 2 GiB
         self._sending: list[Any] = []
         self.rank, self.size = comm.rank, comm.size
 
     def allgather(self, value: T) -> list[T]:
-        self._await_all_ranks()
-        return self._comm.allgather(value)
+        return self.broadcast(self.gather(value))  # pkl5's own sends from every rank to every rank
 
     def gather(self, value: T) -> list[T]:
         self._await_all_ranks()
@@ -194,8 +243,14 @@ class MpiCommunicator(Communicator):
 
     def reduce(self, value: T, join: Callable[[T, T], T]) -> T:
         self._await_all_ranks()
-        joined = self._comm.reduce(value, join)
-        return joined if self.is_root else value
+        distance = 1
+        while distance < self.size and not self.rank & distance:
+            if self.rank + distance < self.size:
+                value = join(value, self._comm.recv(source=self.rank + distance))
+            distance *= 2
+        if not self.is_root:
+            self._comm.send(value, self.rank - distance)
+        return value
 
     def any(self, flag: bool) -> bool:
         from mpi4py import MPI
@@ -204,9 +259,21 @@ class MpiCommunicator(Communicator):
         self._await(self._comm.Iallreduce(MPI.IN_PLACE, flags, MPI.MAX))
         return bool(flags[0])
 
+    def greet(self, timeout: float | None) -> bool:
+        """A rank of hpcgen 0.1.0 begins with any() instead, and so gives 0 or 1 to the maximum."""
+        from mpi4py import MPI
+
+        greeting = buffer("i", [-1])
+        request = self._comm.Iallreduce(MPI.IN_PLACE, greeting, MPI.MAX)
+        try:
+            return self._await(request, timeout or math.inf) and greeting[0] == -1
+        except MPI.Exception:  # it began with yet another call
+            return False
+
     def node(self) -> Communicator:
         from mpi4py import MPI
 
+        self._await_all_ranks()
         return MpiCommunicator(self._comm.Split_type(MPI.COMM_TYPE_SHARED), self)
 
     def split(self, group: int) -> Communicator:
@@ -248,12 +315,19 @@ class MpiCommunicator(Communicator):
         message = self._comm.improbe(status=status) or self._comm.improbe(status=status)
         return (status.source, message.recv()) if message else None
 
-    def abort(self) -> NoReturn:
-        sys.stdout.flush()
-        sys.stderr.flush()
+    def abort(self, status: int = 1) -> NoReturn:
+        """Any thread may call this one, since the main thread may be stuck."""
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
         time.sleep(0.2)  # launchers drop output that they have not yet forwarded
-        self._comm.Abort(1)
-        os._exit(1)
+        self._comm.Abort(status)
+        os._exit(status)
+
+    def finalize(self) -> None:
+        from mpi4py import MPI
+
+        MPI.Finalize()
 
     def free(self) -> None:
         """With all that were split from it. MPI has only a few thousand to give."""
@@ -262,19 +336,26 @@ class MpiCommunicator(Communicator):
         self._comm.Free()
 
     def _reap_sends(self) -> None:
-        self._sending = [request for request in self._sending if not request.Test()]
+        self._sending = [request for request in self._sending if not request.test()[0]]
 
     def _await_all_ranks(self) -> None:
         self._await(self._comm.Ibarrier())
 
-    def _await(self, request: Any) -> None:
-        """Asleep. MPI's own waits spin, taking a core from those at work."""
+    def _await(self, request: Any, timeout: float = math.inf) -> bool:
+        """Sleep until a request is done, and return whether it was in time.
+
+        MPI's own waits spin, which takes a core from the ranks that are at work.
+        """
         start, nap = time.monotonic(), 2e-5
         while not any(request.Test() for _ in range(8)):
+            if time.monotonic() > start + timeout:
+                return False
+            self.supervisor.tick()
             time.sleep(nap)
             nap = min(1.2 * nap, _LONGEST_NAP)
         self.spent["wait"] += time.monotonic() - start
         self._reap_sends()
+        return True
 
 
 def _chunks(array: Any) -> list[Any]:
@@ -283,11 +364,9 @@ def _chunks(array: Any) -> list[Any]:
 
 
 def connect() -> Communicator:
-    """Start MPI if a launcher started this process, and check that the two suit each other."""
-    if os.environ.get("HPCGEN_MPI") == "0":
-        return Communicator()
-    launched = max(_number(name) for name in _SIZE_VARIABLES)
-    if launched <= 1 and not any(name in os.environ for name in (*_RANK_VARIABLES, "HPCGEN_MPI")):
+    """Start MPI if a launcher started several processes, and check that the two suit each other."""
+    launched = max(_number(name) for name in _SIZE_VARIABLES)  # 0 if the launcher does not say
+    if not _wants_mpi(launched):
         return Communicator()
     try:
         import mpi4py
@@ -303,7 +382,7 @@ def connect() -> Communicator:
             "`mpich` extra."
         ) from error
     if MPI.COMM_WORLD.size == 1 and launched > 1:
-        raise HpcgenError(
+        raise WrongLauncherError(
             f"The launcher started {launched} processes, but each is rank 0 of 1: it does not "
             f"match the MPI library ({describe_library()}). "
             "Use that library's own mpiexec, or `srun --mpi=pmi2` for MPICH and "
@@ -311,6 +390,29 @@ def connect() -> Communicator:
             "HPCGEN_MPI=0."
         )
     return MpiCommunicator(MPI.COMM_WORLD)
+
+
+def _wants_mpi(launched: int) -> bool:
+    """A launch of one needs no MPI, and only the first command under it could start MPI."""
+    if "HPCGEN_MPI" in os.environ:
+        return os.environ["HPCGEN_MPI"] != "0"
+    if launched == 1 and "PMI_SIZE" not in os.environ:  # which may be that of an outer SLURM step
+        return any(name in os.environ for name in _CRAY_RANK_VARIABLES)
+    return launched > 1 or (not launched and any(name in os.environ for name in _RANK_VARIABLES))
+
+
+def expected_failure(failure: BaseException | None) -> HpcgenError | None:
+    """Return a failure that lets all ranks end in good order, and raise any other."""
+    if memory.has_run_out(failure):
+        return memory.shortage()
+    if failure is None or isinstance(failure, HpcgenError):
+        return failure
+    raise failure
+
+
+def place(rank: int) -> str:
+    """Name this process for a message, as in `rank 2 on node07`."""
+    return f"rank {rank} on {socket.gethostname()}"
 
 
 def describe_library() -> str:

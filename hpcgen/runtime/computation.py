@@ -59,18 +59,22 @@ class Computation:
             return self.sizes[task]
 
         def finish(failure: HpcgenError | None) -> None:
-            writer.checkpoint()
+            writer.close()
             comm.spent["write"] += writer.seconds / (self.n_threads + 1)
             if failure:
                 raise failure
 
-        with Progress(self.unit, total, self.quiet or not comm.is_root, n_done) as progress:
+        with (
+            Progress(self.unit, total, self.quiet or not comm.is_root, n_done) as progress,
+            comm.supervisor.saving_before_abort(writer.checkpoint),
+        ):
             pool = Pool(comm, self.n_threads + 1, self.stopper, Cutoff(0), progress, self.supply)
             failure = pool.run(self._todo(), work)
-        comm.everywhere(lambda: finish(failure))
-        store.survey(False, comm)
-        reason = next(filter(None, comm.gather(self.stopper.reason())), None)
-        comm.on_root(lambda: self._check_complete(reason))
+        with self.stopper.saving():
+            comm.everywhere(lambda: finish(failure))
+            store.survey(False, comm)
+            reason = next(filter(None, comm.gather(self.stopper.reason())), None)
+            comm.on_root(lambda: self._check_complete(reason))
 
     def _todo(self) -> list[range]:
         done = ranges.union(range(task, task + 1) for task in self.store.homes)
@@ -81,9 +85,7 @@ class Computation:
         return f"{n_done:,} of {total:,} {self.unit} ({n_done / max(1, total):.1%})"
 
     def _check(self) -> None:
-        """A time limit lets a rank finish one task, so that running again and again does finish."""
-        reason = self.stopper.reason()
-        if reason and (self._has_result or reason != "--time-limit"):
+        if self.stopper.ends_tasks(self._has_result):
             raise _GivenUp
 
     def _check_complete(self, reason: str | None) -> None:

@@ -23,7 +23,7 @@ class Crew:
         self._unclaimed: deque[range] = deque()
         self._claimed = [range(0)] * n_threads
         self._n_waiting = 0
-        self._closed = False
+        self._closed = self._is_abandoned = False
         self._recent_tasks = self._recent_seconds = 0.0
         self._threads = [
             threading.Thread(target=self._serve, args=(i,), daemon=True) for i in range(n_threads)
@@ -46,7 +46,7 @@ class Crew:
 
     @property
     def is_done(self) -> bool:
-        return self._closed and not self.held
+        return self._is_abandoned or (self._closed and not self.held)
 
     def give(self, tasks: range) -> None:
         """Add tasks. An empty range says that no more will come."""
@@ -66,10 +66,16 @@ class Crew:
             self._n_waiting = 0
             self.give(range(0))
 
+    def abandon(self) -> None:
+        """Halt, and wait no longer for the tasks that are running."""
+        self.halt()
+        self._is_abandoned = True
+
     def join(self) -> None:
         self.halt()
-        for thread in self._threads:
-            thread.join()
+        if not self._is_abandoned:
+            for thread in self._threads:
+                thread.join()
 
     def _serve(self, me: int) -> None:
         while (task := self._next_task(me)) is not None:

@@ -27,14 +27,16 @@ class Channel:
         self._steps: Iterator[Transfer] | None = None
         self._transfer, self._has_left = Transfer(), np.zeros(1)
         self.seconds_waited = 0.0
+        self.is_abandoned = False
 
     @property
     def is_in_use(self) -> bool:
         return self._steps is not None
 
     def add_up(self, sums: np.ndarray) -> None:
-        self._ask(sums)
-        if self._has_left[0]:
+        if not self.is_abandoned:
+            self._ask(sums)
+        if self._has_left[0] or self.is_abandoned:
             raise _Abandoned
 
     def leave(self) -> None:
@@ -85,6 +87,7 @@ class Lanes:
         self.n_threads, self.units, self.n_given, self.n_finished = n_threads, 0, 0, 0
         self.failure: BaseException | None = None
         self.is_halted, self._lock, self._n_running = False, threading.Lock(), n_threads
+        self._is_abandoned = False
         n_channels = n_threads * (fields.size > 1)
         self.channels = [Channel(fields.split(0), self.changed) for _ in range(n_channels)]
         self._queues = [queue.SimpleQueue[Work | None]() for _ in range(max(1, n_channels))]
@@ -97,7 +100,13 @@ class Lanes:
 
     @property
     def have_ended(self) -> bool:
-        return not self._n_running
+        return not self._n_running or (self._is_abandoned and not self.channels)
+
+    def abandon(self) -> None:
+        """Halt, and wait no longer for running tasks. One with a channel ends at its next sum."""
+        self.is_halted = self._is_abandoned = True
+        for channel in self.channels:
+            channel.is_abandoned = True
 
     def give(self, work: Work) -> None:
         self._queues[self.n_given % len(self._queues)].put(work)

@@ -125,15 +125,38 @@ DISCARDED = "%s is damaged or from another run; its tasks are redone."
 
 
 def discard_if_damaged(path: Path, error: InputError) -> None:
-    """Otherwise raise the error: a later release or the file system is why it cannot be read."""
+    """Delete a damaged part. Raise the error if it cannot be read for any other reason."""
     is_whole = isinstance(error.__cause__, OSError) and error.__cause__.errno
-    if is_whole or isinstance(error, storage.NewerFormatError):
+    if is_whole or isinstance(error, storage.NewerFormatError | storage.FileInUseError):
         raise error
     path.unlink(missing_ok=True)
 
 
 def has_plan(folder: Path) -> bool:
     return (folder / _PLAN).exists()
+
+
+def foreign_files(folder: Path) -> list[Path]:
+    """Return the files that a run might delete from a folder of that name that is not ours."""
+    if has_plan(folder) or not folder.is_dir():
+        return []
+    foreign = [
+        path
+        for path in sorted(folder.glob("*.h5"))
+        if not storage.format_name(path, even_if_damaged=True)
+    ]
+    if (notes := folder / NOTES).is_file() and not notes.read_bytes().startswith(b'{"seal": '):
+        foreign.append(notes)
+    return foreign
+
+
+def saved_work(folder: Path) -> set[tuple[str, int]]:
+    """Return the name and size of each file in the folder that spares a later run some work."""
+    saved = set()
+    for path in [*folder.glob("[!.]*.h5"), *folder.glob("*/[!.]*.h5"), folder / NOTES]:
+        with contextlib.suppress(OSError):
+            saved.add((path.name, path.stat().st_size))
+    return saved
 
 
 def lacking(folder: Path, n_tasks: int) -> HpcgenError:
@@ -171,7 +194,7 @@ class PartWriter:
         self._tally: Counter[str] = Counter()
         self._written: list[Segment] = []
         self._clock = CheckpointClock()
-        self._is_broken = False
+        self._is_broken = self._is_closed = False
         self.seconds = 0.0  # that threads took to write
 
     def keep(self, task: int, batches: Iterable[np.ndarray], tally: Counter[str]) -> None:
@@ -181,7 +204,7 @@ class PartWriter:
             self._cutoff.observe(batch["score"])
             spool.add(batch)
         with self._pending_lock:
-            if self._is_broken:
+            if self._is_broken or self._is_closed:
                 return
             self._is_broken = True  # stays so if absorbing fails half-way, on a full disk
             self._pending.absorb(spool)
@@ -190,6 +213,12 @@ class PartWriter:
             self._tally.update(tally)
             if not self._clock.strikes():
                 return
+        self.checkpoint()
+
+    def close(self) -> None:
+        """Save the finished tasks. One that was abandoned, and ends later, is then dropped."""
+        with self._pending_lock:
+            self._is_closed = True
         self.checkpoint()
 
     def checkpoint(self) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError
-from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.comm import Communicator, expected_failure
 from hpcgen.runtime.crew import Crew
 from hpcgen.runtime.dispatch import Dispatcher
 from hpcgen.runtime.progress import Progress
@@ -60,7 +60,7 @@ class _Answer(NamedTuple):
 class Pool:
     comm: Communicator
     n_threads: int
-    stopper: Stopper  # once it has a reason on any rank, all finish their running tasks
+    stopper: Stopper  # once it has a reason on any rank, running tasks get its grace to finish
     cutoff: Cutoff  # the highest on any rank spreads to all
     progress: Progress  # the root's counts the units of every rank
     supply: Supply = Supply()  # noqa: RUF009
@@ -78,24 +78,27 @@ class Pool:
                 self._lead(crew, Dispatcher(todo, threads, interval, self.supply.longest))
             else:
                 self._follow(crew, interval)
-        finally:
-            crew.join()
+        except BaseException:
+            crew.abandon()  # the job is about to be aborted
+            raise
+        crew.join()
         idle = time.monotonic() - start - crew.busy_seconds / self.n_threads
         self.comm.spent["wait"] += idle
         return expected_failure(crew.failure)
 
     def _must_stop(self, crew: Crew) -> bool:
-        # A limit that is shorter than the start-up still lets one task through, so that
-        # running the command again and again does finish.
-        return bool(expected_failure(crew.failure)) or (
-            crew.rate > 0 and bool(self.stopper.reason())
-        )
+        """Return whether to start no more tasks. Those that outlast the grace are abandoned."""
+        self.comm.supervisor.tick()
+        if self.stopper.is_overdue:
+            crew.abandon()
+        has_failed = bool(expected_failure(crew.failure))
+        return has_failed or self.stopper.ends_tasks(has_finished_one=crew.rate > 0)
 
     def _lead(self, crew: Crew, dispatcher: Dispatcher) -> None:
         n_workers, own_units, must_stop = self.comm.size - 1, 0, False
         while n_workers or not crew.is_done:
             crew.changed.clear()
-            must_stop = must_stop or self._must_stop(crew)
+            must_stop = self._must_stop(crew) or must_stop
             while received := self.comm.poll():
                 rank, report = received
                 self.progress.advance(report.units)
@@ -160,6 +163,7 @@ class Pool:
             told_units, told_at, told_to_stop = told_units + gained, time.monotonic(), must_stop
 
             while not (received := self.comm.poll()):
+                self.comm.supervisor.tick()
                 time.sleep(_POLL_SECONDS / 4)
             answer: _Answer = received[1]
             self.cutoff.raise_to(answer.cutoff)
@@ -167,10 +171,3 @@ class Pool:
                 crew.halt()
             elif answer.tasks is not None:
                 self._give(crew, answer.tasks, answer.cargo)
-
-
-def expected_failure(failure: BaseException | None) -> HpcgenError | None:
-    """Any other is raised."""
-    if failure is None or isinstance(failure, HpcgenError):
-        return failure
-    raise failure

@@ -16,10 +16,10 @@ import numpy as np
 
 from hpcgen.errors import HpcgenError
 from hpcgen.runtime import ranges
+from hpcgen.runtime.comm import expected_failure
 from hpcgen.runtime.grid import Grid, Leg
 from hpcgen.runtime.lanes import Channel, Fields, Lanes
 from hpcgen.runtime.links import Link, Pulse
-from hpcgen.runtime.pool import expected_failure
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.search import Job, Keep, Search
 
@@ -123,8 +123,10 @@ class _Tour:
             must_wait = next(work, None) if is_busy else True
             is_busy = is_busy and must_wait is not None
             self.failure = self.failure or expected_failure(lanes.failure)
-            # Some task must have ended, so that running the command again and again does finish.
-            is_due = bool(pulse.n_tasks + lanes.n_finished and search.stopper.reason())
+            search.comm.supervisor.tick()
+            if search.stopper.is_overdue:
+                lanes.abandon()
+            is_due = search.stopper.ends_tasks(bool(pulse.n_tasks + lanes.n_finished))
             must_stop = is_due or bool(self.failure)
             pulse.beat(must_stop, is_busy, search.cutoff.value, lanes.units, lanes.n_finished)
             lanes.is_halted = lanes.is_halted or must_stop or pulse.must_stop

@@ -146,18 +146,22 @@ class Search:
             return tally["tests"]
 
         def finish(failure: HpcgenError | None) -> None:
-            writer.checkpoint()
+            writer.close()
             self.comm.spent["write"] += writer.seconds / self.n_threads
             if failure:
                 raise failure
 
         quiet = self.quiet or not self.comm.is_root
-        with Progress("tests", self._n_tests, quiet, n_done) as progress:
+        with (
+            Progress("tests", self._n_tests, quiet, n_done) as progress,
+            self.comm.supervisor.saving_before_abort(writer.checkpoint),
+        ):
             failure = self.schedule(self, self._todo(done), keep, progress)
-        self.comm.everywhere(lambda: finish(failure))
-        self._done = done = Census.take(self.comm, self.parts, verify=False)
-        reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
-        self.comm.on_root(lambda: self._check_complete(reason))
+        with self.stopper.saving():
+            self.comm.everywhere(lambda: finish(failure))
+            self._done = done = Census.take(self.comm, self.parts, verify=False)
+            reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
+            self.comm.on_root(lambda: self._check_complete(reason))
         if self.may_portion:
             self.n_portions = self.comm.broadcast(portions.how_many(self.n_found, self.comm.size))
         most_runs = portions.MOST_RUNS if self.n_portions > 1 else records.MAX_FAN_IN
@@ -190,9 +194,7 @@ class Search:
         """On all ranks, into temporary files, so that the root reads each record only once."""
 
         def merge(groups: Sequence[list[StoredRun]]) -> list[StoredRun]:
-            return [
-                self._new_spool().joined(own, self.stopper.raise_if_interrupted) for own in groups
-            ]
+            return [self._new_spool().joined(own, self.stopper.check) for own in groups]
 
         groups = [
             runs[at : at + records.MAX_FAN_IN] for at in range(0, len(runs), records.MAX_FAN_IN)

@@ -1,70 +1,150 @@
-"""Reasons to stop in good order: a time limit, or a signal from a user or a scheduler."""
+"""Reasons to stop in good order: a time limit, or a signal from a user or a scheduler.
+
+A signal stops work at the next check. A time limit first leaves a few seconds of grace, in which
+work may go on until something is saved. After the grace, whatever still runs is left behind.
+runtime/watch.py sees to that, and spreads a rank's reason to the others.
+"""
 
 import contextlib
+import logging
+import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hpcgen.errors import StoppedEarly
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+log = logging.getLogger(__name__)
 
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+TIME_LIMIT = "--time-limit"
+GRACE_SECONDS = 6.0  # which leaves time to save and to end within ten
 
 _early: list[int] = []  # signals that came while no Stopper was catching them
 
 
 def hold_signals() -> None:
-    """For a command: a scheduler's signal during its start is kept for the run to act on.
+    """Keep the signals that a command gets while it starts, for its Stopper to act on."""
 
-    A Ctrl-C during the imports is raised here.
-    """
-    for number in (signal.SIGTERM, signal.SIGUSR1):
-        signal.signal(number, lambda number, _: _early.append(number))
+    def hold(number: int, frame: Any) -> None:
+        if number == signal.SIGINT and number in _early:
+            raise KeyboardInterrupt
+        _early.append(number)
+
+    for number in SIGNALS:
+        signal.signal(number, hold)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which __main__ blocked
 
 
-def release_signals() -> None:
-    """For a command that has nothing to save."""
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if signal.SIGTERM in _early:
-        signal.raise_signal(signal.SIGTERM)
+def ignore_signals() -> None:
+    """Keep a late signal from changing the exit status of a command that has ended."""
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 class Stopper:
-    def __init__(self, deadline: float | None) -> None:
-        """deadline is on the clock of time.monotonic."""
-        self._deadline = deadline
-        self._signal: signal.Signals | None = None
+    """Knows whether and since when this rank should stop. Any thread may ask.
+
+    deadline is that of a time limit, on the clock of time.monotonic.
+    """
+
+    def __init__(self, deadline: float | None = None) -> None:
+        self.deadline = deadline
+        # Returns when a kernel was last being compiled. That happens only once on a machine, so
+        # a time limit's grace starts afterwards.
+        self.last_compiled: Callable[[], float] = lambda: -math.inf
+        # Returns the status for a job that cannot stop in good order, because a rank is silent.
+        self.abort_status: Callable[[], int] = lambda: StoppedEarly.exit_status
+        self._requested: str | None = None
         self._signalled_at = 0.0
+        self._grace_start: float | None = None
+        self._lock = threading.Lock()
+        self._is_saving = False
+
+    def request(self, reason: str) -> None:
+        """Ask for a stop. The first reason stands, except that any other replaces a time limit."""
+        if self._requested in (None, TIME_LIMIT):
+            self._requested = reason
 
     def reason(self) -> str | None:
-        if self._signal:
-            return self._signal.name
-        if self._deadline is not None and time.monotonic() >= self._deadline:
-            return "--time-limit"
-        return None
+        """Return why the run should stop, if it should. The first such answer is logged."""
+        is_late = self.deadline is not None and time.monotonic() >= self.deadline
+        reason = self._requested or (TIME_LIMIT if is_late else None)
+        if reason and self._grace_start is None:
+            with self._lock:
+                if self._grace_start is None:
+                    self._grace_start = time.monotonic()
+                    log.info("Stopping because of %s.", reason)
+        return reason
 
-    def raise_if_interrupted(self) -> None:
-        """For a step that cannot be resumed part-way, and so goes on after a mere warning."""
-        if self._signal in (signal.SIGINT, signal.SIGTERM):
+    @property
+    def is_urgent(self) -> bool:
+        """Whether there is a reason to stop that, unlike a time limit, waits for no progress."""
+        return self.reason() not in (None, TIME_LIMIT)
+
+    @property
+    def seconds_stopping(self) -> float:
+        """The time since the grace began, or 0 if there is no reason to stop."""
+        self.extend_grace(self.last_compiled())
+        return 0.0 if self._grace_start is None else time.monotonic() - self._grace_start
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the grace is over, so that running tasks are no longer waited for."""
+        return self.seconds_stopping > GRACE_SECONDS
+
+    def extend_grace(self, compiled_at: float) -> None:
+        """Start a time limit's grace again, from a time when some rank was compiling."""
+        if self.reason() == TIME_LIMIT and self._grace_start is not None:
+            self._grace_start = max(self._grace_start, compiled_at)
+
+    def ends_tasks(self, has_finished_one: bool) -> bool:
+        """Return whether a rank should start no more tasks.
+
+        A time limit first lets one finish, so that running the command again and again does end.
+        """
+        if self.reason() == TIME_LIMIT:
+            return has_finished_one or self.is_overdue
+        return self.is_urgent
+
+    @property
+    def must_give_up(self) -> bool:
+        """Whether a step that cannot be resumed part-way must end now."""
+        return (self.is_urgent or self.is_overdue) and not self._is_saving
+
+    def check(self) -> None:
+        """Raise StoppedEarly if the current step must be given up."""
+        if self.must_give_up:
             raise StoppedEarly(
                 f"Stopped by {self.reason()}. Run the same command again to continue."
             )
 
     @contextlib.contextmanager
+    def saving(self) -> Iterator[None]:
+        """Let no step be given up, since these put finished work on the disk."""
+        self._is_saving = True
+        try:
+            yield
+        finally:
+            self._is_saving = False
+
+    def see_it_through(self) -> None:
+        """Let no more steps be given up, since the results are being moved into place."""
+        self._is_saving = True
+
+    @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Only set a flag, since the main thread may be inside MPI. A second Ctrl-C ends all."""
+        """Take a signal as a request to stop. A second Ctrl-C raises KeyboardInterrupt."""
 
         def note(number: int, frame: Any) -> None:
-            if (
-                number == self._signal == signal.SIGINT
-                and time.monotonic() > self._signalled_at + 1
-            ):
-                raise KeyboardInterrupt
-            if self._signal in (None, signal.SIGUSR1):
-                self._signal, self._signalled_at = signal.Signals(number), time.monotonic()
+            # This only sets a flag, since the main thread may be anywhere.
+            if number == signal.SIGINT:
+                if self._signalled_at and time.monotonic() > self._signalled_at + 1:
+                    raise KeyboardInterrupt
+                self._signalled_at = self._signalled_at or time.monotonic()
+            self.request(signal.Signals(number).name)
 
         in_main_thread = threading.current_thread() is threading.main_thread()
         before = {number: signal.signal(number, note) for number in SIGNALS if in_main_thread}

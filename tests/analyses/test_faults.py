@@ -1,9 +1,9 @@
 """Each fault gives one message and the right status, and loses nothing."""
 
-import fcntl
 import re
 import resource
 import shutil
+import socket
 from types import SimpleNamespace
 
 import pytest
@@ -60,9 +60,9 @@ def test_an_out_that_names_an_input(small):
     assert pheno.read_text() == "IID Y\n"
     run("convert", "--bfile", small, "--out", small)
     assert "overwrite" in refusal("convert", "--h5", f"{small}.h5", "--out", small, status=2)
-    assert "not simulated" in refusal("simulate", "genotypes", "--out", small, status=2)
+    assert "study.bed" in refusal("simulate", "genotypes", "--out", small, status=2)
     ending(small, ".fam").unlink()
-    assert "not simulated" in refusal("simulate", "genotypes", "--out", small, status=2)
+    assert "study.bed" in refusal("simulate", "genotypes", "--out", small, status=2)
 
 
 def test_an_output_folder_that_cannot_be_written(small):
@@ -91,14 +91,6 @@ def test_a_disk_that_fills_up(awkward, awkward_result, tmp_path, limit):
     assert not (tmp_path / "x.tsv").exists()
     run(*arguments)
     assert same_bytes(tmp_path / "x", awkward_result)
-
-
-def test_a_second_run_on_the_same_out_is_refused(small, search):
-    with small.with_name("x.log").open("w") as log:
-        print("the first run", file=log, flush=True)
-        fcntl.flock(log, fcntl.LOCK_EX)
-        assert "Another run" in refusal(*search, "--restart", ranks=2)
-    assert small.with_name("x.log").read_text() == "the first run\n"
 
 
 def test_unfinished_work_of_another_run_is_kept_until_restart(awkward, tmp_path):
@@ -141,12 +133,13 @@ main()
 def test_a_rank_that_raises_ends_the_job(awkward, tmp_path, rank):
     search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
     expected = ("-c", FAILING.format("InputError", rank))
-    assert refusal(*search, ranks=3, program=expected) == "Error: planned"
+    origin = f"From rank {rank} on {socket.gethostname()}: " if rank else ""
+    assert refusal(*search, ranks=3, program=expected) == f"Error: {origin}planned"
 
     bug = ("-c", FAILING.format("ZeroDivisionError", rank))
     done = run(*search, "--restart", ranks=3, program=bug, status=None)
     assert done.returncode not in (0, 75)
-    assert f"failed on rank {rank}" in done.stderr
+    assert f"failed on rank {rank} on {socket.gethostname()}" in done.stderr
     assert not (tmp_path / "x.tsv").exists()
 
 
@@ -155,6 +148,8 @@ def test_a_launcher_that_starts_copies_of_rank_0(small, search):
     assert "srun --mpi=pmi2" in refusal(*search, env=env)
     assert "no MPI library" in refusal(*search, env=env | {"MPI4PY_LIBMPI": "/absent.so"})
     assert not run(*search, env=env | {"SLURM_PROCID": "3"}, status=1).stderr
+    lacking = env | {"SLURM_PROCID": "3", "MPI4PY_LIBMPI": "/absent.so"}
+    assert f"rank 3 on {socket.gethostname()}" in refusal(*search, env=lacking)
     assert not list(small.parent.glob("x.*"))
     run(*search, env={"SLURM_NTASKS": "4"})  # as in a batch script's own shell
     run(*search, env=env | {"HPCGEN_MPI": "0"})
@@ -174,13 +169,12 @@ main()
 """
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGUSR1", 0), ("SIGTERM", 75), ("SIGKILL", -9)])
+@pytest.mark.parametrize(("name", "status"), [("SIGUSR1", 75), ("SIGTERM", 75), ("SIGKILL", -9)])
 def test_a_signal_while_the_result_is_written(awkward, awkward_result, tmp_path, name, status):
     search = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x"
     run(*search, program=("-c", SIGNALLED_WHILE_WRITING.format(name)), status=status)
-    if status:
-        assert not (tmp_path / "x.tsv").exists()
-        assert "(100.0%) done" in run(*search).stdout
+    assert not (tmp_path / "x.tsv").exists()
+    assert "(100.0%) done" in run(*search).stdout
     assert same_bytes(tmp_path / "x", awkward_result)
     left = sorted(path.name for path in tmp_path.iterdir())
     assert left == ["x.clumps.tsv", "x.json", "x.log", "x.plots.h5", "x.tsv"]
@@ -205,7 +199,7 @@ sys.addaudithook(hook)
 """
 
 
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
 def test_a_signal_during_the_imports(awkward, tmp_path, name):
     module, function = re.search(r"hpcgen = (.*):(.*)", (ROOT / "setup.cfg").read_text()).groups()
     search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
@@ -215,12 +209,6 @@ def test_a_signal_during_the_imports(awkward, tmp_path, name):
     ):
         program = "-c", AT_THE_FIRST_IMPORT.format(name=name, start=start)
         assert f"Stopped by {name}" in run(*search, program=program, status=75).stderr
-
-
-def test_ctrl_c_during_the_imports_gives_no_traceback():
-    start = "runpy.run_module('hpcgen', run_name='__main__')"
-    program = "-c", AT_THE_FIRST_IMPORT.format(name="SIGINT", start=start)
-    assert not run("--version", program=program, status=1).stderr
 
 
 def test_an_import_leaves_signals_alone():

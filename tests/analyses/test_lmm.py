@@ -195,3 +195,23 @@ def test_a_compressed_kinship_is_matched_by_its_ids(study, tmp_path, packing):
 def test_gemmas_tables_are_refused_for_their_lack_of_ids(study, tmp_path, row):
     (tmp_path / "table").write_text("".join(row.format(i % 2) + "\n" for i in range(N)))
     assert "table has no IDs" in refused("--covar", "table")
+
+
+@pytest.mark.parametrize("form", ["gcta", "csv", "plink", "gemma"])
+def test_our_own_lists_of_samples_are_read_back_whatever_the_ids(tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    odd = ['"open', '"both"', 'in"side', "a,b", "a;b", "=1+1", "#1", "with space", "'x"]
+    names = [*odd, *(f"s{i}" for i in range(31))]
+    random = np.random.default_rng(0)
+    calls = pd.DataFrame(random.binomial(2, 0.4, (90, 40)), columns=names).rename_axis("SNP")
+    calls.to_csv("calls", sep="\t")
+    pd.DataFrame({"IID": names, "y": random.normal(size=40)}).to_csv("traits", index=False)
+    for name in ("h5", form):
+        run("kinship", "--matrix", "calls", "--estimator", "gemma", "--format", name, "--out", "k")
+    (listing,) = tmp_path.glob("k.*.id")
+    (matrix,) = tmp_path.glob({"gcta": "k.grm.bin", "gemma": "k.cXX.txt"}.get(form, listing.stem))
+    fit = "lmm", "--matrix", "calls", "--pheno", "traits"
+    run(*fit, "--kinship", "k.h5", "--out", "x")
+    run(*fit, "--kinship", matrix, "--keep", listing, "--out", "y")
+    assert summary("y")["n_samples"] == 40
+    np.testing.assert_allclose(result("y")["P"], result("x")["P"], rtol=1e-3)

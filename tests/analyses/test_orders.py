@@ -180,4 +180,4 @@ def test_several_sets_in_a_file_are_refused_and_stale_files_named(small):
     small.with_name("sets").write_text("A\nv1\nEND\nB v2 END\n")
     assert "several of PLINK's sets" in refusal(*search, "--set1", small.with_name("sets"))
     assert not run(*search, "--plink-output").stderr
-    assert "x.epi.cc is from an earlier run" in run(*search).stderr
+    assert "x.epi.cc is not from this run" in run(*search).stderr

@@ -1,5 +1,7 @@
 """hpcgen similarity under mpiexec, stopped, in phases and in little memory."""
 
+import socket
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,7 +119,8 @@ def test_one_ranks_failure_ends_all_in_good_order(searches, tmp_path):
     search, plain = searches["ccc2"]
     search += "--grid", "2,2,1", "--threads", 1, "--out", tmp_path / "x"
     broken = "-c", SLOWLY.format("task == 41 and self.packing.part == 1")
-    assert refusal(*search, ranks=4, program=broken) == "Error: It broke."
+    message = refusal(*search, ranks=4, program=broken)
+    assert message == f"Error: From rank 3 on {socket.gethostname()}: It broke."
     assert "Resuming" in run(*search, ranks=4).stdout
     assert same_bytes(tmp_path / "x", plain)
     assert same_histogram(tmp_path / "x", plain)

@@ -12,7 +12,17 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tests.examples import QUICK, table_of, write
-from tests.support import SHARED, command, ending, needs_shared, result, run, same_bytes, summary
+from tests.support import (
+    SHARED,
+    command,
+    ending,
+    needs_shared,
+    refusal,
+    result,
+    run,
+    same_bytes,
+    summary,
+)
 
 GRID = ("--parts", "2,3", "--fp", "0-2", "--trees", 3)
 
@@ -177,6 +187,9 @@ def test_parsmurfs_example_runs_unchanged(tmp_path):
     shutil.copytree(SHARED / "smurf/data/example", tmp_path, dirs_exist_ok=True)
     tmp_path.chmod(0o755)
     theirs = np.loadtxt("cv_predictions.txt")
+    assert "cv_predictions.txt" in refusal("smurf", "cv", "--config", "cv.json", status=2)
+    for path in tmp_path.glob("*_predictions.txt"):  # parSMURF's own
+        path.unlink()
     run("smurf", "cv", "--config", "cv.json")
     run("smurf", "cv", "--config", "grid.json")
     run("smurf", "--config", "cv.json", "--data", "data.bin", "--out", "bin")

@@ -1,6 +1,7 @@
 """The job scripts: under a real SLURM of one node, and under bash with PBS's variables."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,13 +12,17 @@ from tests.support import BIN, ROOT, random_study, run, same_bytes, summary, wri
 
 SCRIPTS, WITH_SLURM = ROOT / "jobscripts", Path(__file__).with_name("with-slurm.sh")
 SEARCH = "epistasis --bfile study --top 500"
-# It runs a job at once, as PBS would later: each task of an array in turn.
+# It runs a job at once, as PBS would later: each task of an array in turn. Like PBS, it
+# rejects an array of one task.
 QSUB = r"""#!/bin/bash
 echo "$*" >>submitted
 export PBS_O_WORKDIR=$PWD PBS_NODEFILE=$PWD/nodes PBS_JOBID=7.server OMP_NUM_THREADS=1
-tasks=1-1
-[[ $2 == -J ]] && tasks=$3
 cd /
+if [[ $2 != -J ]]; then bash "${@: -1}" >&2 && echo 7.server; exit; fi
+tasks=$3
+[[ $tasks =~ ^([0-9]+)-([0-9]+)$ ]] && ((BASH_REMATCH[1] < BASH_REMATCH[2])) || {
+    echo "qsub: illegal -J value" >&2; exit 2
+}
 for i in $(seq "${tasks%-*}" "${tasks#*-}"); do PBS_ARRAY_INDEX=$i bash "${@: -1}" >&2 || exit; done
 echo 7.server
 """
@@ -60,11 +65,12 @@ def test_under_slurm(shell, tmp_path):
     """All in one cluster, since a requeue takes a while."""
     script = f"""
         set -e
+        export SLURM_MPI_TYPE=pmi2  # in place of the site's MpiDefault
         submit() {{ sbatch --ntasks=2 --cpus-per-task=1 "$@"; }}
         MARGIN=3600 submit --time=9 $JOBS/slurm-requeue.sh {SEARCH} --chr 1-6 --restart --out long
-        submit $JOBS/slurm.sh {SEARCH} --out cpu
+        submit --mem=2G $JOBS/slurm.sh {SEARCH} --out cpu
         submit --array=1-3 $JOBS/slurm-array.sh {SEARCH} --out "an array"
-        srun -n 2 hpcgen {SEARCH} --out wrong 2>refusal && exit 1
+        srun --mpi=none -n 2 hpcgen {SEARCH} --out wrong 2>refusal && exit 1
         while [[ $(squeue --noheader) ]]; do
             for job in $(squeue --noheader --format "%i %r" | sed -n 's/ BeginTime//p'); do
                 scontrol update "jobid=$job" starttime=now || true
@@ -91,6 +97,7 @@ def test_under_slurm(shell, tmp_path):
     [
         ("qsub -V $JOBS/pbs.sh", "-V"),
         ("PHASES=2 bash $JOBS/pbs-array.sh", "depend=afterok:7.server"),
+        ("PHASES=1 bash $JOBS/pbs-array.sh", "mem=4gb"),
         ("HPCGEN_TIME_LIMIT=0 qsub -V $JOBS/pbs-requeue.sh", "depend=afterany:7.server"),
     ],
 )
@@ -99,6 +106,29 @@ def test_pbs_under_bash(shell, tmp_path, line, submitted):
     assert not done.returncode, done.stderr
     assert same_bytes(tmp_path / "a b", tmp_path / "direct")
     assert submitted in (tmp_path / "submitted").read_text()
+
+
+def test_one_phase_of_a_pbs_array_can_be_run_again(shell, tmp_path):
+    array = f"ARGS='{SEARCH} --out x' PHASES=2 bash $JOBS/pbs-array.sh"
+    done = shell(f"{array} && rm x.tsv x.of2.phase2.* && ONLY=2 {array}")
+    assert not done.returncode, done.stderr
+    assert same_bytes(tmp_path / "x", tmp_path / "direct")
+
+
+@pytest.mark.parametrize("script", sorted(SCRIPTS.iterdir()), ids=lambda path: path.name)
+def test_each_asks_for_memory(script):
+    assert re.search(r"^#SBATCH --mem|^#PBS -l select=.*:mem=", script.read_text(), re.M)
+
+
+@pytest.mark.parametrize("script", sorted(SCRIPTS.glob("slurm*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("launcher", ["", "srun --mpi=cray_shasta"])
+def test_srun_keeps_the_sites_plugin_and_the_exit_status(shell, tmp_path, script, launcher):
+    (tmp_path / "srun").write_text('#!/bin/sh\necho srun "$@"')
+    (tmp_path / "srun").chmod(0o755)
+    variables = "SLURM_JOB_ID=1 SLURM_ARRAY_TASK_ID=2 SLURM_ARRAY_TASK_MIN=1 PHASES=2"
+    variables += f" HPCGEN_LAUNCHER='{launcher}'"
+    done = shell(f"squeue() {{ :; }}; export -f squeue; {variables} bash {script} lmm --out x")
+    assert done.stdout.startswith(f"{launcher or 'srun'} --kill-on-bad-exit=0 hpcgen lmm")
 
 
 @pytest.mark.parametrize(

@@ -134,10 +134,10 @@ def test_a_reader_that_crashes_is_reported():
 def test_limits_are_enforced(write, tmp_path, monkeypatch):
     option, path = write(Study.random(30, 11, seed=0), tmp_path / "x", None)
     with monkeypatch.context() as patch:
-        patch.setattr("hpcgen.io.genotypes.MAX_SAMPLES", 10)
+        patch.setattr("hpcgen.io.genotypes.MAX_COLUMNS", 10)
         with pytest.raises(InputError, match=r"over 10 (samples|columns), which is the limit"):
             formats.read(option, path, tmp_path, lambda share: None)
-    monkeypatch.setattr(text, "MAX_LINE", 5)
+    monkeypatch.setattr("hpcgen.io.limits.MAX_LINE", 5)
     monkeypatch.setattr(text, "_BLOCK_BYTES", 1)
     with pytest.raises(InputError, match="longer than the limit"):
         read_all(option, path)

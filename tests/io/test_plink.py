@@ -26,6 +26,7 @@ def test_any_variants_are_read_as_written(tmp_path, monkeypatch, n_samples, want
     copies, status = random_study(60, n_samples, seed=n_samples, missing=0.1)
     calls = plink.read(write_fileset(tmp_path / "x", copies, status)).calls
     variants = np.array(sorted(wanted), int)
+    calls.take_checksums(variants, variants + 1, lambda: None)
     rows = pickle.loads(pickle.dumps(calls)).read(variants)
     np.testing.assert_array_equal(rows, bed_rows(copies)[variants])
     np.testing.assert_array_equal(codes.encode(copies), bed_rows(copies))
@@ -84,6 +85,30 @@ def test_a_lost_sample_line_is_noticed_though_the_size_fits(tmp_path):
     edit(prefix, ".fam", lambda text: text.split(b"\n", 1)[1])
     with pytest.raises(InputError, match="more samples than the 102"):
         plink.read(prefix)
+
+
+@given(st.integers(0, 59), st.sets(st.integers(0, 59), min_size=1))
+def test_a_copy_is_held_to_each_page_that_it_reads(tmp_path, monkeypatch, changed, wanted):
+    monkeypatch.setattr("hpcgen.io.rows.PAGE_BYTES", 70)  # seven variants
+    copies, status = random_study(60, 40, seed=1)
+    calls = plink.read(write_fileset(tmp_path / "x", copies, status)).calls
+    calls.take_checksums(np.array([0]), np.array([60]), lambda: None)
+    elsewhere, variants = pickle.loads(pickle.dumps(calls)), np.array(sorted(wanted))
+    copies[changed, 5] = -1
+    write_fileset(tmp_path / "x", copies, status)
+    if changed // 7 in variants // 7:
+        with pytest.raises(InputError, match="differs from rank 0's"):
+            elsewhere.read(variants)
+    else:
+        np.testing.assert_array_equal(elsewhere.read(variants), bed_rows(copies)[variants])
+
+
+def test_a_new_link_or_mode_is_no_change(small):
+    calls = plink.read(small).calls
+    before = calls.read(np.arange(12))
+    calls.path.chmod(0o444)
+    small.with_name("link").hardlink_to(calls.path)
+    np.testing.assert_array_equal(calls.read(np.arange(12)), before)
 
 
 def test_a_file_that_changes_while_in_use_is_noticed(small):

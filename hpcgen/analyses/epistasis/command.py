@@ -11,7 +11,7 @@ from hpcgen.analyses import devices, mixed_model
 from hpcgen.analyses.budget import Budget
 from hpcgen.analyses.epistasis import request as requests
 from hpcgen.analyses.epistasis.jobs import Jobs
-from hpcgen.analyses.epistasis.results import output_suffixes
+from hpcgen.analyses.epistasis.results import SUFFIXES
 from hpcgen.analyses.epistasis.root import Root
 from hpcgen.analyses.epistasis.table import Piece, ResultTable, remove_pieces
 from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
@@ -33,7 +33,7 @@ def epistasis(
     requests.check(request, given.adjustment)
     comm, session = launch.comm, Session(launch, options)
     inputs = input_files(given, request.set1, request.set2, request.pairs)
-    with session.claim(output_suffixes(request), inputs), threadpool_limits(1):
+    with session.claim(SUFFIXES, inputs), threadpool_limits(1):
         node, n_cores, memory = session.resources()
         jobs, catalogue = _read(session, given, request, node, n_cores, memory)
         n_threads, held = jobs.device.n_threads(n_cores), catalogue.do(lambda own: own.nbytes) or 0

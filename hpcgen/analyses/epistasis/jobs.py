@@ -160,7 +160,7 @@ class Jobs:
         groups = pilot.sample_pairs(self.scope, self.places, seed, self.n_pilot_pairs)
 
         def score(pairs: np.ndarray) -> np.ndarray:
-            session.stopper.raise_if_interrupted()
+            session.stopper.check()
             return self._pair_scorer.records(pairs, -math.inf, Counter())["score"]
 
         with ThreadPoolExecutor(n_threads) as threads:

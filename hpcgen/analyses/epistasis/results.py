@@ -14,7 +14,6 @@ from hpcgen.analyses.epistasis.highlights import CLUMPS, Highlights, Rule
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.plink import PlinkOutput
 from hpcgen.analyses.epistasis.table import Piece, ResultTable
-from hpcgen.analyses.options import Request
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Catalogue
 from hpcgen.errors import InputError
@@ -30,15 +29,10 @@ from hpcgen.units import counted
 log = logging.getLogger(__name__)
 
 NOUNS = {2: "pair", 3: "triple", 4: "quadruple"}
+SUFFIXES = ".tsv", CLUMPS, plots.SUFFIX, phases.SUFFIX
 _PLINK_KINDS = ("cc", "qt", "co")
 
 Draft = Callable[[str], Path]
-
-
-def output_suffixes(request: Request) -> list[str]:
-    kinds = _PLINK_KINDS if request.plink_output else ()
-    plink = (f".epi.{kind}{end}" for kind in kinds for end in ("", ".summary"))
-    return [".tsv", CLUMPS, plots.SUFFIX, phases.SUFFIX, *plink]
 
 
 class Results:
@@ -47,6 +41,9 @@ class Results:
     def __init__(self, session: Session, catalogue: Catalogue, jobs: Jobs) -> None:
         self._session, self._catalogue, self._jobs = session, catalogue, jobs
         request = self._request = jobs.request
+        if request.plink_output:
+            suffix = f".epi.{jobs.test.plink_suffix}"
+            session.claim_more([suffix, f"{suffix}.summary"])
         self._rule = Rule(request.clump_kb, request.clump_r2, request.clump_top)
         self._plotted = catalogue.genome
         self.facts: dict[str, Any] = {
@@ -134,7 +131,7 @@ class Results:
         own = f".epi.{test.plink_suffix}" if request.plink_output else None
         for suffix in (f".epi.{kind}" for kind in _PLINK_KINDS):
             if suffix != own and session.path(suffix).exists():
-                log.warning("%s is from an earlier run.", session.path(suffix))
+                log.warning("%s is not from this run.", session.path(suffix))
         return self.facts | ({"phase": request.phase} if request.phase else {})
 
     def _check_screen(self, rows: np.ndarray) -> None:

@@ -30,9 +30,8 @@ def kinship(
 ) -> Forecast | None:
     """Compute and write the matrices. A dry run instead returns its forecast, on the root."""
     comm, session, source = launch.comm, Session(launch, options), given.genotypes
-    request = _settled(
-        request, given, comm.broadcast(formats.is_matrix(source.format, source.path))
-    )
+    is_matrix = comm.on_root(lambda: formats.is_matrix(source.format, source.path))
+    request = _settled(request, given, bool(comm.broadcast(is_matrix)))
     inputs = *formats.files(source.format, source.path), *given.tables, request.dominance_matrix
     with session.claim(output_suffixes(request), list(filter(None, inputs))), threadpool_limits(1):
         node, n_cores, memory = session.resources()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Conversion, Input, Reading, open_matrix
+from hpcgen.analyses.inputs import Conversion, Input, Reading, open_matrix, vouch_for
 from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
 from hpcgen.analyses.options import Filters, Relatedness, StudyInput
 from hpcgen.analyses.session import Session
@@ -137,9 +137,9 @@ class _Autosomes(Sieve):
         self.choose_variants()
         why = f"for being on X, Y or MT ({self.chromosomes.rule})"
         self.variants.lengths = self.genotypes.run_lengths
-        if not (goes := self._on("X", "Y", "MT")).any():
-            return
-        self.variants.drop("not_autosomal", why, goes, "Kinship is of autosomes.")
+        if (goes := self._on("X", "Y", "MT")).any():
+            self.variants.drop("not_autosomal", why, goes, "Kinship is of autosomes.")
+        self.vouch_for_variants()
 
     def catalogue(self) -> Catalogue:
         numbers, lengths = self.variants.numbers, self.genotypes.run_lengths
@@ -176,6 +176,7 @@ def _from_matrices(session: Session, paths: dict[str, Path]) -> Catalogue:
     except _NotGenotypes:
         return _from_reals(session, paths)
     found = hdf5.read(converted, in_outline=True)
+    vouch_for(session, found.calls)
     n_samples, n_markers = len(found.samples), found.calls.n_variants
     markers = CalledMarkers.of(
         found.calls, Runs.of(np.array([0]), np.array([n_markers])), np.arange(n_samples)
@@ -269,6 +270,8 @@ def _from_reals(session: Session, paths: dict[str, Path]) -> Catalogue:
             f"Row {row + 1:,} is {quoted(ids[0][row])} in {paths['z']}, but {quoted(ids[-1][row])} "
             f"in {paths['w']}. Give both the same markers, in one order."
         )
+    for matrix in rows.values():
+        vouch_for(session, matrix)
     n_markers, n_samples = shapes["z"]
     samples, facts = (
         _samples(names[0] if names else None, n_samples),

@@ -31,13 +31,7 @@ _PLOTTED = 2000, 400  # samples at most
 
 
 def _exports(request: Relatedness) -> tuple[dict[str, tuple[str, kinship.Layout]], list[str]]:
-    """By their suffixes: the files of matrices, with the kind of each, and those of samples."""
-    if request.format == "h5":
-        return {}, []
-    layouts, listing = kinship.layouts(request.format, request.estimator or "")
-    infixes = {kind: f".{kind}" * (len(request.kinds) > 1) for kind in request.kinds}
-    files = {infix + own.suffix: (kind, own) for kind, infix in infixes.items() for own in layouts}
-    return files, [infix + listing for infix in infixes.values()]
+    return kinship.exports(request.format, request.estimator or "", request.kinds)
 
 
 def output_suffixes(request: Relatedness) -> list[str]:
@@ -210,7 +204,7 @@ class Root:
             Progress("tiles", plan.n_tiles, self.session.options.quiet) as progress,
         ):
             for rows, columns, sums in assembly.tiles():
-                self.session.stopper.raise_if_interrupted()
+                self.session.stopper.check()
                 for kind, scale in scales.items():
                     values = assembly.values(
                         kind, rows, columns, sums, None if request.raw else scale
@@ -233,12 +227,13 @@ class Root:
 
     def _export(self, whole: Path, draft: Callable[[str], Path]) -> None:
         files, listings = _exports(self.request)
+        drafts = {suffix: draft(suffix) for suffix in (*files, *listings)}
         for suffix, (kind, layout) in files.items():
-            kinship.export(
-                whole, kind, layout, draft(suffix), self.session.stopper.raise_if_interrupted
-            )
+            kinship.export(whole, kind, layout, drafts[suffix], self.session.stopper.check)
         for suffix in listings:
-            kinship.write_samples(draft(suffix), self.catalogue.samples, suffix)
+            kinship.write_samples(drafts[suffix], self.catalogue.samples, suffix)
+        for suffix, path in drafts.items():
+            self.session.note_export(self.session.path(suffix), path)
         dropped = self.catalogue.facts.get("n_samples_dropped")
         if self.request.format == "gemma" and isinstance(dropped, dict) and any(dropped.values()):
             log.warning(

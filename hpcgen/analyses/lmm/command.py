@@ -10,7 +10,7 @@ from hpcgen.analyses import devices, mixed_model
 from hpcgen.analyses.kinship.command import check_kinds
 from hpcgen.analyses.lmm import scan
 from hpcgen.analyses.lmm.computed import Computer
-from hpcgen.analyses.lmm.root import SUFFIXES, Root
+from hpcgen.analyses.lmm.root import Root, output_suffixes
 from hpcgen.analyses.lmm.scan import Stage
 from hpcgen.analyses.mixed_model import Model
 from hpcgen.analyses.options import Association, Launch, RunOptions, StudyInput
@@ -37,7 +37,7 @@ def lmm(
     """Fit, scan and write the results. A dry run instead returns its forecast, on the root."""
     comm, session = launch.comm, Session(launch, options)
     given, request = _settled(given, request, options)
-    with session.claim(SUFFIXES, input_files(given)), threadpool_limits(1):
+    with session.claim(output_suffixes(request), input_files(given)), threadpool_limits(1):
         node, n_cores, memory = session.resources()
         devices.check_wanted(comm, node, options.device)
         with session.timing("read"):

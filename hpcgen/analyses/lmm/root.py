@@ -25,11 +25,14 @@ from hpcgen.units import counted, format_size
 log = logging.getLogger(__name__)
 
 VARIANCES = ".variance.tsv"
-SUFFIXES = ".tsv", VARIANCES, plots.SUFFIX
 
 _MOST_CHROMOSOMES = 100  # with --loco
 _ROWS_AT_ONCE, _STATISTICS_BYTES = 4096, 70
 _PLOTTED, _COLUMNS, _STEPS = 20_000, 1500, 25
+
+
+def output_suffixes(request: Association) -> list[str]:
+    return [VARIANCES, plots.SUFFIX] if request.no_scan else [".tsv", VARIANCES, plots.SUFFIX]
 
 
 class Root:
@@ -132,7 +135,7 @@ class Root:
                 plotted |= self._plotted(tests.score, order)
             plots.write(draft(plots.SUFFIX), plotted)
         if not self._n_tests and session.path(".tsv").exists():
-            log.warning("%s is from an earlier run.", session.path(".tsv"))
+            log.warning("%s is not from this run.", session.path(".tsv"))
         if self._n_tests:
             log.info("Wrote %s to %s.", counted(len(order), "variant"), session.path(".tsv"))
         log.info("Wrote the variance components to %s.", session.path(VARIANCES))
@@ -161,7 +164,7 @@ class Root:
 
     def _columns(self, tests: Tests, order: np.ndarray) -> Iterator[list]:
         for start in range(0, len(order), _ROWS_AT_ONCE):
-            self._session.stopper.raise_if_interrupted()
+            self._session.stopper.check()
             places = order[start : start + _ROWS_AT_ONCE]
             score, stat, beta, se, df = (own[places] for own in tests)
             n_called = self._catalogue.counts[places].sum(axis=1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Input, open_matrix
+from hpcgen.analyses.inputs import Input, open_matrix, vouch_for
 from hpcgen.analyses.options import Comparison, Filters, StudyInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.sieve import Remaining, Sieve, sift
@@ -124,6 +124,7 @@ class Catalogue:
             self._table = _open_table(session, given, request)
             self._rows = Remaining("row", self._table.n_rows, self.path)
             self._apply_lists(given.filters)
+            vouch_for(session, self._table.rows, self.kept)
         if len(self._rows) < request.way:
             raise InputError(
                 f"{self.path} gives {counted(len(self._rows), 'vector')}, and --way {request.way} "
@@ -251,6 +252,7 @@ def _has_genotypes(given: StudyInput, request: Comparison) -> bool:
 def _new_sieve(session: Session, given: StudyInput) -> Sieve:
     sieve = Sieve(Input(session, given.genotypes, keeps_conversion=True), given.filters)
     sieve.choose_variants()
+    sieve.vouch_for_variants()
     return sieve
 
 

@@ -193,7 +193,7 @@ class Root:
         catalogue, way, metric = self.catalogue, self.request.way, self.request.metric
         for chunk in chunks:
             for start in range(0, len(chunk), _ROWS_AT_ONCE):
-                self.session.stopper.raise_if_interrupted()
+                self.session.stopper.check()
                 records = chunk[start : start + _ROWS_AT_ONCE]
                 vectors, alleles = (
                     catalogue.kept[records["index"][:, :way].T],

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import math
-import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -56,7 +55,9 @@ def smurf(
         )
     inputs = [*given.files, *filter(None, [request.config]), *[model_path] * (mode == "predict")]
     others = [*filter(None, [request.out_file]), *[model_path] * (mode in ("train", "tune"))]
-    suffixes = ".tsv", IMPORTANCES, TRIALS, plots.SUFFIX
+    suffixes = [IMPORTANCES, TRIALS, plots.SUFFIX]
+    if mode != "train":
+        suffixes.append(".tsv")
     with session.claim(suffixes, inputs, others), threadpool_limits(1):
         _, n_cores, memory = session.resources()
         model = comm.broadcast(comm.on_root(lambda: _open_model(request, model_path)))
@@ -93,7 +94,8 @@ def _open_model(request: Learning, path: Path) -> models.Model | None:
     settling.check_optimizer(request)
     if request.mode == "predict":
         return models.Model.open(path)
-    if request.mode != "cv" and path.exists() and storage.format_name(path) != models.FORMAT.name:
+    name = storage.format_name(path, even_if_damaged=True) if request.mode != "cv" else None
+    if name not in (None, models.FORMAT.name):
         raise UsageError(
             f"The model would overwrite {path}, which is not one. Choose another name."
         )
@@ -163,7 +165,7 @@ class _Root:
         session, request, needed = self.session, self.request, LEAST_DISK + sum(self._disk_bytes())
         identity = {"the command": f"smurf {request.mode}", **self.data.fingerprints()}
         if self.model:
-            identity["the model"] = [zlib.crc32(own.data) for own in self.model.trees()]
+            identity["the model"] = self.model.checksums
         else:
             values = zip(asdict(self._typical.settings), self.search.space.values, strict=True)
             identity |= {f"--{name}": list(own) for name, own in values}

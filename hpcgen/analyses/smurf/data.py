@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Conversion, Reading
+from hpcgen.analyses.inputs import Conversion, Reading, vouch_for
 from hpcgen.analyses.options import DEFAULT_FOLDS, ExampleInput
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.smurf.columns import Annotations, Columns
@@ -81,6 +81,7 @@ def load(
         columns = Columns.of(source, given, wanted)
         notes = Annotations(columns, given, needs_labels=wanted is None)
         stored = _store(session, given, source, columns, notes)
+    vouch_for(session, stored)
     labels, groups = notes.finish()
     folds, names, census = None, list[str](), np.zeros((1, 2), np.int64)
     sizes = [counted(stored.n_rows, "row"), counted(len(columns.features), "feature")]

@@ -42,7 +42,8 @@ class Results:
         self.facts["n_results"] = tsv.write(path, header, columns, _DIGITS)
         if self.request.out_file:
             every = (own for _, own in scoring.in_order(pooling))
-            parsmurf.write_predictions(self._draft(self.request.out_file), every)
+            parsmurf.write_predictions(draft := self._draft(self.request.out_file), every)
+            self.session.note_export(self.request.out_file, draft)
         self.facts |= {"auroc": None, "average_precision": None}
         if self.data.labels is not None:
             self._metrics(scoring, pooling, self.data.labels)
@@ -99,7 +100,7 @@ class Results:
         fold_names = np.array(tsv.text_cells(data.fold_names) or ["NA"], object)
         are_numbers = fold_names.tolist() == list(map(str, range(len(fold_names))))  # print faster
         for rows, scores in scoring.in_order(pooling):
-            self.session.stopper.raise_if_interrupted()
+            self.session.stopper.check()
             labels = np.full(len(scores), UNKNOWN) if data.labels is None else data.labels[rows]
             yield [
                 tsv.text_cells(list(itertools.islice(ids, len(scores)))) if ids else np.r_[rows],

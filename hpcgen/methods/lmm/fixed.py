@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.lmm import lapack
 from hpcgen.methods.lmm.least_squares import Factors, Tests, f_tail, imputed
 from hpcgen.methods.lmm.reml import cholesky
 
@@ -36,9 +37,8 @@ class Whitened:
     def of(
         cls, matrices: list[np.ndarray], theta: np.ndarray, x: np.ndarray, y: np.ndarray
     ) -> "Whitened":
-        from scipy.linalg import lapack
-
-        triangle = lapack.dtrtri(cholesky(matrices, theta), lower=True, overwrite_c=True)[0]
+        triangle = cholesky(matrices, theta)
+        lapack.invert_triangle(triangle)
         basis, trait = np.linalg.qr(triangle @ x)[0], triangle @ y
         return cls(np.ascontiguousarray(triangle), basis, trait - basis @ (basis.T @ trait))
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcgen.methods.lmm import lapack
+
 MOST_STEPS = 100
 _LEAST_RESIDUAL = 1e-6  # of the trait's variance
 _CONVERGED = 1e-12  # twice the rise in likelihood that a step promises
@@ -46,12 +48,12 @@ def _point(
 
 
 def dense(matrices: list[np.ndarray], x: np.ndarray, y: np.ndarray) -> Surface:
-    from scipy.linalg import blas, lapack
+    from scipy.linalg import blas
 
     def at(theta: np.ndarray) -> Point:
-        factor = cholesky(matrices, theta)
-        log_det = 2 * np.log(factor.diagonal()).sum()
-        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]  # zero above the diagonal
+        lower = cholesky(matrices, theta)
+        log_det = 2 * np.log(lower.diagonal()).sum()
+        lapack.invert_from_factor(lower)  # still zero above the diagonal
         solved = blas.dsymm(1.0, lower, x, lower=True)
         inner = np.linalg.cholesky(x.T @ solved)
         spanned = np.linalg.solve(inner, solved.T).T
@@ -71,15 +73,13 @@ def dense(matrices: list[np.ndarray], x: np.ndarray, y: np.ndarray) -> Surface:
 
 def cholesky(matrices: list[np.ndarray], theta: np.ndarray) -> np.ndarray:
     """The lower factor of the covariance, in Fortran's order."""
-    from scipy.linalg import blas, lapack
+    from scipy.linalg import blas
 
     covariance = np.diag(np.full(len(matrices[0]), theta[-1]))
     for own, weight in zip(matrices, theta, strict=False):
         blas.daxpy(own.reshape(-1), covariance.reshape(-1), a=weight)
-    factor, failure = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
-    if failure:
-        raise np.linalg.LinAlgError("not positive definite")
-    return factor
+    lapack.factorise(covariance.T)
+    return covariance.T
 
 
 def diagonal(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> Surface:

@@ -1,0 +1,78 @@
+"""PREFIX.log: what every attempt printed, and the fingerprints of the files that it exported."""
+
+import contextlib
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hpcgen import storage
+
+_COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
+_FINGERPRINT = re.compile(rb"^Fingerprint of (.+): (\S+)\n", re.MULTILINE)
+
+
+class LogFile(logging.Handler):
+    """Appends the log's records to a file. Only the owner of the output's lock may use it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        with storage.writing(path):
+            self._file = path.open("ab", buffering=0)
+        self._start = 0  # of this run's text
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        logger, self._start = logging.getLogger("hpcgen"), self._file.seek(0, os.SEEK_END)
+        logger.addHandler(self)
+        try:
+            yield
+        finally:
+            logger.removeHandler(self)
+
+    def drop_earlier_runs(self) -> None:
+        """Keep only this run's text, unless another command's results are still there.
+
+        The fingerprints of the files that still exist are kept in any case.
+        """
+        if not self._start:
+            return
+        with storage.writing(self._path), self._path.open("rb") as file:
+            earlier, current = file.read(self._start), file.read()
+            if commands_in(earlier) == commands_in(current):
+                kept = dict.fromkeys(
+                    found[0]
+                    for found in _FINGERPRINT.finditer(earlier)
+                    if (self._path.parent / os.fsdecode(found[1])).exists()
+                )
+                self._file.truncate(0)
+                self._file.write(current + b"".join(kept))
+        self._start = 0
+
+    def note_fingerprint(self, name: str, fingerprint: str) -> None:
+        """Record a file's fingerprint for good. Unlike a message, it must not be lost."""
+        with storage.writing(self._path):
+            self._file.write(os.fsencode(f"Fingerprint of {name}: {fingerprint}\n"))
+            os.fsync(self._file.fileno())
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "Warning: " if record.levelno == logging.WARNING else ""
+        with contextlib.suppress(OSError):  # a full disk is reported where results are written
+            self._file.write(f"{label}{record.getMessage()}\n".encode(errors="backslashreplace"))
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def commands_in(text: bytes) -> set[str]:
+    """Return the commands that a log tells of, such as `kinship`."""
+    return {name.decode() for name in _COMMAND.findall(text)}
+
+
+def fingerprints_in(text: bytes, name: str) -> set[str]:
+    """Return the fingerprints that a log has for a file's name."""
+    wanted = os.fsencode(name)
+    return {value.decode() for key, value in _FINGERPRINT.findall(text) if key == wanted}

@@ -1,0 +1,117 @@
+"""How large a text file may be, checked on its bytes before any line is split.
+
+A small compressed file can hold gigabytes, and split into Python's strings those take twenty times
+as much. The limits are several times the largest inputs that users bring, and docs/inputs.md lists
+them. Checking them costs little beside reading.
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.errors import InputError
+
+MAX_LINE = 2**26  # bytes
+MAX_SAMPLES = 2**22  # that a text file may name
+MAX_FIELDS = 2**21  # in a line of a table
+MAX_BLANK_LINES = 2**21  # beyond two for each other line. A spreadsheet has 2**20 rows.
+MAX_HEADER_LINES = 2**22  # of a VCF or a .pvar, which have one for each contig
+MAX_LIST_LINES = 2**27  # of variants or pairs
+
+SPACES = b" \t"
+_WHITESPACE = SPACES + b"\v\f\x1c\x1d\x1e\x1f"
+_NO_CONTENT = _WHITESPACE + b',;"' + "\N{NO-BREAK SPACE}".encode()
+_EXCESS_LINES = 2**20
+_GLANCE = 2**16  # bytes
+_CHECK_THE_FILE = "Check that this is the right file."
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Those of one kind of file."""
+
+    n_lines: float = math.inf  # that are not blank
+    excess: str = "lines, which is the limit"  # follows that number in a message
+    is_counted_first: bool = True  # in a pass of its own, many times quicker than parsing
+    n_fields: float = MAX_FIELDS
+    separators: tuple[bytes, ...] = (SPACES, b"\t", b",", b";")  # a run of SPACES counts as one
+
+
+TABLE = Limits()
+SAMPLES = Limits(MAX_SAMPLES, "samples, which is the limit")
+SAMPLE_TABLE = Limits(MAX_SAMPLES, "rows, which is the limit")
+PED = Limits(SAMPLES.n_lines, SAMPLES.excess, n_fields=math.inf, is_counted_first=False)
+MAP = Limits(MAX_LINE // 3, "variants, more than a line of a .ped can hold")
+VCF = Limits(n_fields=MAX_SAMPLES + 9, separators=(b"\t",))
+VARIANT_LIST = Limits(MAX_LIST_LINES)
+UNSPLIT = Limits(n_fields=math.inf)  # for a reader that takes care of long lines itself
+
+
+def variants_beside(calls: Path, room: int) -> Limits:
+    """Return the limits of a list of variants, given how many its file of calls has room for.
+
+    A list that is only somewhat too long is read, for a message that gives both numbers.
+    """
+    return Limits(room + _EXCESS_LINES, f"lines, far more variants than {calls} can hold")
+
+
+class Checker:
+    """Holds one file to its limits, as its lines go by."""
+
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._path, self._limits = path, limits
+        self.n_lines = self._n_blank = 0
+
+    def check_length(self, n_bytes: int) -> None:
+        """Check the length so far of the line that has not ended yet."""
+        if n_bytes > MAX_LINE:
+            raise InputError(
+                f"{self._path}, line {self.n_lines + 1} is longer than the limit of "
+                f"{MAX_LINE:,} bytes. {_CHECK_THE_FILE}"
+            )
+
+    def check_lines(self, data: bytes) -> None:
+        """Check and count the next whole lines. Only the first may be longer than a block."""
+        first_length = data.find(b"\n") if b"\n" in data else len(data)
+        if first_length >= self._limits.n_fields:
+            self._check_fields(data[:first_length])
+        n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        self.n_lines += n_lines
+        # Where blank lines are many enough to matter, some are among any few that are looked at.
+        if not all(line.strip(_NO_CONTENT) for line in data[:_GLANCE].split(b"\n", 8)[:-1]):
+            self._n_blank += _count_blank(data)
+
+        n_filled = self.n_lines - self._n_blank
+        if self._n_blank > MAX_BLANK_LINES + 2 * n_filled:
+            raise InputError(
+                f"{self._path} has over {MAX_BLANK_LINES:,} blank lines by line {self.n_lines:,}, "
+                "which is the limit. Remove them, or check that this is the right file."
+            )
+        if n_filled > self._limits.n_lines:
+            raise InputError(
+                f"{self._path} has over {self._limits.n_lines:,} {self._limits.excess}. "
+                + _CHECK_THE_FILE
+            )
+
+    def _check_fields(self, line: bytes) -> None:
+        for separator in self._limits.separators:
+            n_fields = count_words(line) if separator == SPACES else 1 + line.count(separator)
+            if n_fields > self._limits.n_fields:
+                raise InputError(
+                    f"{self._path}, line {self.n_lines + 1} has {n_fields:,} fields, and the limit "
+                    f"is {self._limits.n_fields:,}. {_CHECK_THE_FILE}"
+                )
+
+
+def count_words(line: bytes) -> int:
+    """Return the number of pieces that split() would give, without making them."""
+    is_space = np.frombuffer(b" " + line, np.uint8) <= ord(" ")
+    return int(np.count_nonzero(is_space[:-1] > is_space[1:]))
+
+
+def _count_blank(data: bytes) -> int:
+    """Return the number of ended lines that hold nothing but spaces and separators."""
+    is_end = np.frombuffer(b"\n" + data.translate(None, _NO_CONTENT), np.uint8) == ord("\n")
+    return int(np.count_nonzero(is_end[:-1] & is_end[1:]))

@@ -1,0 +1,107 @@
+"""Small messages by which ranks show that they are alive, and share their reasons to stop.
+
+Every other rank sends rank 0 a beat now and then, and rank 0 answers it. A rank that has no answer
+sends no more, unless it has news, so messages never pile up before a frozen rank.
+"""
+
+import time
+from typing import NamedTuple
+
+from hpcgen.runtime.comm import Communicator, place
+from hpcgen.runtime.stopping import Stopper
+
+_BEATS_PER_SECOND = 200  # that rank 0 takes from all ranks together; ten times that in a stop
+_MISSED_BEATS = 5  # make a rank silent
+
+
+class _Beat(NamedTuple):
+    reason: str | None  # to stop
+    is_compiling: bool  # or has been just now. From rank 0, this speaks for all ranks.
+    is_last: bool
+
+
+class Heartbeats:
+    """One rank's side of the exchange. Only the main thread may call exchange() and close()."""
+
+    def __init__(self, comm: Communicator, stopper: Stopper) -> None:
+        """All ranks make one at once, on a communicator that carries no other messages."""
+        self._comm, self._stopper = comm, stopper
+        self._names = dict(enumerate(comm.gather(place(comm.rank))))
+        self._names |= {0: comm.broadcast(place(0)), comm.rank: place(comm.rank)}
+        self._peers = set(range(1, comm.size)) if comm.is_root else {0}  # until their last beat
+        # A rank's own entry is when its main thread was last free to listen.
+        self._heard_at = dict.fromkeys([comm.rank, *self._peers], time.monotonic())
+        self._interval = max(1.0, comm.size / _BEATS_PER_SECOND)
+        self._stop_interval = max(1.0, self._interval / 10)
+        self._told_reason: str | None = None
+        self._sent_at = self._peer_compiled_at = 0.0
+        self._has_answer, self._has_sent_last = True, False
+
+    def exchange(self) -> None:
+        """Take the beats that have come, and send those that are due."""
+        comm, now = self._comm, time.monotonic()
+        self._heard_at[comm.rank] = now
+        while received := comm.poll():
+            self._take(*received)
+
+        reason = self._stopper.reason()
+        is_news, self._told_reason = reason != self._told_reason, reason
+        interval = self._stop_interval if reason else self._interval
+        is_due = not comm.is_root and self._has_answer and now > self._sent_at + interval
+        if (is_news or is_due) and not self._has_sent_last:
+            self._sent_at, self._has_answer = now, False
+            for rank in self._peers:
+                self._send(rank)
+
+    def close(self) -> bool:
+        """Call this until it returns True. No message is then left under way."""
+        self.exchange()
+        if not self._comm.is_root and not self._has_sent_last:
+            self._has_sent_last = True
+            self._send(0, is_last=True)
+        return not self._peers and not self._comm.is_sending
+
+    def name(self, rank: int) -> str:
+        return self._names[rank]
+
+    def silence(self, rank: int) -> float:
+        """Return the seconds since a rank was last heard."""
+        return time.monotonic() - self._heard_at[rank]
+
+    def silent_for(self, seconds: float) -> list[int]:
+        """Return the ranks that have not been heard for so long, or for several beats."""
+        return self._silent(max(seconds, _MISSED_BEATS * self._interval))
+
+    def silent_in_stop(self) -> list[int]:
+        """Return the ranks that have missed several of a stop's more frequent beats."""
+        return self._silent(_MISSED_BEATS * self._stop_interval)
+
+    def forgive(self, seconds: float) -> None:
+        """Leave some time out of every rank's silence, since this one was not listening."""
+        for rank, heard_at in self._heard_at.items():
+            self._heard_at[rank] = min(heard_at + seconds, time.monotonic())
+
+    def _silent(self, seconds: float) -> list[int]:
+        silent = [rank for rank in sorted(self._peers) if self.silence(rank) > seconds]
+        own_silence = self.silence(self._comm.rank)
+        if own_silence > seconds:  # then the others could not be heard
+            return [self._comm.rank]
+        return silent if own_silence < 1 else []
+
+    def _take(self, rank: int, beat: _Beat) -> None:
+        self._heard_at[rank], self._has_answer = time.monotonic(), True
+        if beat.reason:
+            self._stopper.request(beat.reason)
+        if beat.is_compiling:
+            self._stopper.extend_grace(time.monotonic())
+            if self._comm.is_root:
+                self._peer_compiled_at = time.monotonic()
+        if beat.is_last:
+            self._peers.discard(rank)
+        if self._comm.is_root:
+            self._send(rank, beat.is_last)
+
+    def _send(self, rank: int, is_last: bool = False) -> None:
+        compiled_at = max(self._stopper.last_compiled(), self._peer_compiled_at)
+        is_compiling = time.monotonic() - compiled_at < 2 * self._stop_interval
+        self._comm.send(_Beat(self._stopper.reason(), is_compiling, is_last), rank)
