@@ -3,7 +3,7 @@ CUDA ?= cuda13
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-all test-openmpi lint bench clean
+.PHONY: demo test test-long test-all test-openmpi lint bench clean
 
 demo: .venv/.installed
 	mkdir -p demo
@@ -12,8 +12,10 @@ demo: .venv/.installed
 test: .venv/.dev
 	$(BIN)/pytest -n 2 -m "not slow"
 
-test-all: .venv/.dev
-	$(BIN)/pytest -n 2
+test-long: .venv/.dev
+	$(BIN)/pytest -n 2 -m slow
+
+test-all: test test-long
 
 # The tests of MPI again, under Debian's Open MPI (openmpi-bin).
 test-openmpi: .venv/.dev

@@ -14,8 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Long cases that have a sibling in `make test`, or a quicker test of the same code. CI must stay
-# short, so these are left to `make test-all`.
+# Long cases that have a sibling in `make test`, or a quicker test of the same code. That must stay
+# short, so these are left to `make test-long`.
 SLOW = (
     "test_the_shared_cases",
     "test_a_pages_commands_run_in_order[mice.md]",
