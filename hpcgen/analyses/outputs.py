@@ -79,8 +79,14 @@ class Outputs(contextlib.ExitStack):
             )
 
     def note_export(self, path: Path, draft: Path) -> None:
+        """Note the fingerprint of a finished draft, and of our earlier export that it replaces.
+
+        Version 0.1.0 noted none, and a name with any fingerprint is judged by those alone.
+        """
         assert self._log_file
         name = self._ownership.name_in_log(path)
+        if path.exists() and self._ownership.may_replace(path):
+            self._log_file.note_fingerprint(name, ownership.fingerprint(path))
         self._log_file.note_fingerprint(name, ownership.fingerprint(draft))
 
     def drop_earlier_logs(self) -> None:

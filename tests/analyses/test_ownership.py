@@ -137,6 +137,7 @@ def test_exports_stay_ours_after_other_commands():
 def test_keeping_another_commands_results_replaces_no_file_of_the_users():
     into_x(SEARCH)
     into_x("kinship --bfile study")
+    Path("x.epistasis.tsv").unlink()  # which is a second name of x.tsv
     Path("x.epistasis.tsv").write_bytes(TRAITS)
     into_x(SEARCH)
     assert "x.epistasis2" in into_x("kinship --bfile study").stderr

@@ -61,7 +61,8 @@ class Job(contextlib.AbstractContextManager):
             time.sleep(0.02)
 
     def until_slowed(self, rank=0):
-        self.until(Path(f"{self._name}.reached{rank}").exists)
+        """With a rank of "*", until any is."""
+        self.until(lambda: any(Path().glob(f"{self._name}.reached{rank}")))
 
     def signal(self, number, rank=0):
         os.kill(int(Path(f"{self._name}.pid{rank}").read_text()), number)

@@ -13,7 +13,7 @@ from hpcgen.kernels import native
 from tests.cluster import methods
 from tests.support import ROOT, SHARED
 
-pytestmark = [pytest.mark.mpi, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 
 WITH_HOSTS = SHARED / "platform" / "with-hosts.sh"
 
@@ -47,7 +47,7 @@ def inputs():
             for trial in ("undisturbed", "killed_host")
         ),
         ("cut_link", "epistasis"),
-        ("stale_disk", "kinship"),
+        pytest.param("stale_disk", "kinship", marks=pytest.mark.mpi),
     ],
 )
 def test_three_hosts_give_the_bytes_of_one_rank(inputs, trial, method):

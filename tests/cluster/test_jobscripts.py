@@ -68,7 +68,7 @@ def test_under_slurm(shell, tmp_path):
         export SLURM_MPI_TYPE=pmi2  # in place of the site's MpiDefault
         submit() {{ sbatch --ntasks=2 --cpus-per-task=1 "$@"; }}
         MARGIN=3600 submit --time=9 $JOBS/slurm-requeue.sh {SEARCH} --chr 1-6 --restart --out long
-        submit --mem=2G $JOBS/slurm.sh {SEARCH} --out cpu
+        submit --mem-per-cpu=1G $JOBS/slurm.sh {SEARCH} --out cpu
         submit --array=1-3 $JOBS/slurm-array.sh {SEARCH} --out "an array"
         srun --mpi=none -n 2 hpcgen {SEARCH} --out wrong 2>refusal && exit 1
         while [[ $(squeue --noheader) ]]; do

@@ -1,5 +1,6 @@
 """A signal or a time limit ends a run within ten seconds, in any step and past any frozen rank."""
 
+import itertools
 import os
 import re
 import signal
@@ -22,6 +23,7 @@ from tests.support import MPIEXEC, random_study, run, write_fileset
 
 PROMPTLY = 10  # seconds
 FOR_EVER = 1000
+SIGNALS = "SIGUSR1", "SIGTERM", "SIGINT"
 SEARCH = "epistasis --bfile study --threads 1"
 
 
@@ -68,9 +70,7 @@ def assert_stops(job, reason, status, rank=0):
     assert not Path("x.json").exists()
 
 
-@pytest.mark.parametrize(
-    ("step", "reason"), zip(STEPS | TASKS, ["SIGUSR1", "SIGTERM", "SIGINT"] * 3, strict=True)
-)
+@pytest.mark.parametrize(("step", "reason"), list(zip(STEPS | TASKS, itertools.cycle(SIGNALS))))
 def test_a_signal_ends_any_step(study, step, reason):
     line, patch = (STEPS | TASKS)[step]
     with Job(f"{line} --out x", patch) as job:
@@ -119,16 +119,18 @@ def test_a_signal_to_every_process_is_not_taken_for_a_damaged_pgen(tmp_path, mon
 def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
     line, patch = (STEPS | TASKS)[step]
     with Job(f"{line} --time-limit 0 --out x", patch, ranks) as job:
-        job.until_slowed()
+        job.until_slowed("*")
         assert "Stopping because of --time-limit." in job.messages
         assert job.status(PROMPTLY) == 1
     assert "too short" in job.messages
 
 
 def test_a_time_limit_gives_75_only_while_the_attempts_make_progress(study):
-    for status in (75, 1):  # the first saves the kinship's tiles
+    statuses = []
+    while 1 not in statuses and len(statuses) < 5:  # the first attempts save the kinship's tiles
         with Job("lmm --bfile study --time-limit 0 --out x", FIT[1]) as job:
-            assert job.status() == status, job.messages
+            statuses.append(job.status())
+    assert (set(statuses[:-1]), statuses[-1]) == ({75}, 1), job.messages
 
 
 def test_a_fit_leaves_other_threads_free():

@@ -163,8 +163,11 @@ class Jobs:
             session.stopper.check()
             return self._pair_scorer.records(pairs, -math.inf, Counter())["score"]
 
-        with ThreadPoolExecutor(n_threads) as threads:
-            mine = comm.everywhere(lambda: list(threads.map(score, groups[comm.rank :: comm.size])))
+        def score_this_ranks_groups() -> list[np.ndarray]:
+            with ThreadPoolExecutor(n_threads) as threads:
+                return list(threads.map(score, groups[comm.rank :: comm.size]))
+
+        mine = comm.everywhere(score_this_ranks_groups)
         found = [own for theirs in comm.gather(mine) for own in theirs]
         return (
             Pilot(self.test, np.sort(np.concatenate(found)), sum(map(len, groups)))
