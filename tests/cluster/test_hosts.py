@@ -11,11 +11,11 @@ import pytest
 
 from hpcgen.kernels import native
 from tests.cluster import methods
-from tests.support import ROOT, SHARED
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 
-WITH_HOSTS = SHARED / "platform" / "with-hosts.sh"
+WITH_HOSTS = Path(__file__).with_name("with-hosts.sh")
 
 
 def on_three_hosts(*words, env=None):
@@ -27,8 +27,6 @@ def on_three_hosts(*words, env=None):
 
 @pytest.fixture(scope="module")
 def inputs():
-    if not WITH_HOSTS.exists():
-        pytest.skip("../shared, whose script makes the hosts, is absent")
     if (done := on_three_hosts("on", "h3", "true")).returncode:
         reason = done.stderr.strip().rpartition("\n")[2]
         pytest.skip(f"the hosts need root, iproute2 and network namespaces: {reason}")
