@@ -31,6 +31,7 @@ _RANK_VARIABLES = (
     *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"),
     *_CRAY_RANK_VARIABLES,
 )
+_GREETING = 101  # any number that no other first message holds
 _LONGEST_NAP = 0.004  # a collective may take one for each doubling of the ranks
 _CHUNK_BYTES = 2**22  # of a message; MPI counts in 32 bits
 
@@ -260,14 +261,14 @@ class MpiCommunicator(Communicator):
         return bool(flags[0])
 
     def greet(self, timeout: float | None) -> bool:
-        """A rank of hpcgen 0.1.0 begins with any() instead, and so gives 0 or 1 to the maximum."""
+        """MPI may match this with whatever another version begins with, but then the sum is off."""
         from mpi4py import MPI
 
-        greeting = buffer("i", [-1])
-        request = self._comm.Iallreduce(MPI.IN_PLACE, greeting, MPI.MAX)
+        total = buffer("i", [_GREETING])
+        request = self._comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM)
         try:
-            return self._await(request, timeout or math.inf) and greeting[0] == -1
-        except MPI.Exception:  # it began with yet another call
+            return self._await(request, timeout or math.inf) and total[0] == _GREETING * self.size
+        except MPI.Exception:  # the two calls differ in their size
             return False
 
     def node(self) -> Communicator:

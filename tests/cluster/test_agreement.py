@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cluster.running import Job
+from tests.cluster.running import Job, program
 from tests.support import MPIEXEC, ROOT, random_study, run, write_fileset
 
 pytestmark = pytest.mark.mpi
@@ -118,24 +118,13 @@ def test_ranks_that_run_other_code(small, tmp_path):
     assert str(tmp_path / "other") in done.stderr
 
 
-AS_VERSION_0_1_0_BEGINS = "from hpcgen.runtime.comm import connect; c = connect()\n"
-AS_VERSION_0_1_0_BEGINS += "while True: c.any(False)"
-
-
-def test_a_rank_of_the_version_that_made_no_such_check(small, tmp_path):
-    ranks = "-m hpcgen lmm --bfile study --out x".split(), ["-c", AS_VERSION_0_1_0_BEGINS]
-    line = [
-        *MPIEXEC,
-        "-n",
-        "1",
-        sys.executable,
-        *ranks[0],
-        ":",
-        "-n",
-        "1",
-        sys.executable,
-        *ranks[1],
-    ]
+@pytest.mark.parametrize("first_call", ["any(False)", "broadcast(None)"])
+def test_a_rank_of_the_version_that_made_no_such_check(small, tmp_path, first_call):
+    """The commands of 0.1.0 begin with one of those two calls."""
+    older = f"from hpcgen.runtime.comm import connect; c = connect()\nwhile True: c.{first_call}"
+    hurried = program("from hpcgen.runtime import agreement; agreement._GREETING_SECONDS = 2")
+    line = [*MPIEXEC, "-n", "1", sys.executable, *hurried, *"lmm --bfile study --out x".split()]
+    line += [":", "-n", "1", sys.executable, "-c", older]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode
     assert "another version of hpcgen" in done.stderr
