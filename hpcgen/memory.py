@@ -9,7 +9,7 @@ import resource
 from hpcgen.errors import HpcgenError
 from hpcgen.units import MIB, format_size
 
-_LEAST_ADDRESS_SPACE = 256 * MIB  # with less, libraries end the process as they are loaded
+_LEAST_ADDRESS_SPACE = 512 * MIB  # with less, libraries end the process as they are loaded
 _M_ARENA_MAX = -8  # of glibc's mallopt
 # What Python's threads, the dynamic linker and HDF5 say when they get no more address space.
 _SYMPTOMS = re.compile(

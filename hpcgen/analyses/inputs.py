@@ -80,13 +80,17 @@ class Conversion:
         with storage.writing(path.parent):
             path.parent.mkdir(exist_ok=True)
         storage.remove_drafts(path)
-        self._session.cleanup.callback(storage.remove_drafts, path)  # if a stop leaves it behind
+        self._session.cleanup.callback(self._remove_drafts, path)  # if a stop leaves one behind
         log.info("Converting %s to HDF5%s.", self._source, f", as {path}" * self._keeps)
         return path
 
+    def _remove_drafts(self, path: Path) -> None:
+        if not self._session.has_lost_lock():
+            storage.remove_drafts(path)
+
     def _tidy(self, failure: type | None, *_: object) -> None:
         with contextlib.suppress(OSError):
-            if not has_plan(self.kept.parent):
+            if not has_plan(self.kept.parent) and not self._session.has_lost_lock():
                 with contextlib.suppress(FileNotFoundError):
                     is_small = self.kept.stat().st_size < _WORTH_KEEPING
                     if not failure or (is_small and not issubclass(failure, StoppedEarly)):

@@ -1,4 +1,4 @@
-"""PREFIX.log: what every attempt printed, and the fingerprints of the files that it exported."""
+"""PREFIX.log: what every attempt printed."""
 
 import contextlib
 import logging
@@ -10,7 +10,6 @@ from pathlib import Path
 from hpcgen import storage
 
 _COMMAND = re.compile(rb"\nhpcgen ([a-z]+)")
-_FINGERPRINT = re.compile(rb"^Fingerprint of (.+): (\S+)\n", re.MULTILINE)
 
 
 class LogFile(logging.Handler):
@@ -33,29 +32,15 @@ class LogFile(logging.Handler):
             logger.removeHandler(self)
 
     def drop_earlier_runs(self) -> None:
-        """Keep only this run's text, unless another command's results are still there.
-
-        The fingerprints of the files that still exist are kept in any case.
-        """
+        """Keep only this run's text, unless another command's results are still there."""
         if not self._start:
             return
         with storage.writing(self._path), self._path.open("rb") as file:
             earlier, current = file.read(self._start), file.read()
             if commands_in(earlier) == commands_in(current):
-                kept = dict.fromkeys(
-                    found[0]
-                    for found in _FINGERPRINT.finditer(earlier)
-                    if (self._path.parent / os.fsdecode(found[1])).exists()
-                )
                 self._file.truncate(0)
-                self._file.write(current + b"".join(kept))
+                self._file.write(current)
         self._start = 0
-
-    def note_fingerprint(self, name: str, fingerprint: str) -> None:
-        """Record a file's fingerprint for good. Unlike a message, it must not be lost."""
-        with storage.writing(self._path):
-            self._file.write(os.fsencode(f"Fingerprint of {name}: {fingerprint}\n"))
-            os.fsync(self._file.fileno())
 
     def emit(self, record: logging.LogRecord) -> None:
         label = "Warning: " if record.levelno == logging.WARNING else ""
@@ -70,9 +55,3 @@ class LogFile(logging.Handler):
 def commands_in(text: bytes) -> set[str]:
     """Return the commands that a log tells of, such as `kinship`."""
     return {name.decode() for name in _COMMAND.findall(text)}
-
-
-def fingerprints_in(text: bytes, name: str) -> set[str]:
-    """Return the fingerprints that a log has for a file's name."""
-    wanted = os.fsencode(name)
-    return {value.decode() for key, value in _FINGERPRINT.findall(text) if key == wanted}

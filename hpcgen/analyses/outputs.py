@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hpcgen import __version__, storage
 from hpcgen.analyses import ownership
+from hpcgen.analyses.exports import ExportRecord
 from hpcgen.analyses.log_file import LogFile
 from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.runtime import parts
@@ -26,6 +27,7 @@ class Outputs(contextlib.ExitStack):
         super().__init__()
         self._prefix, self._stopper, self._is_dry_run = prefix, stopper, is_dry_run
         self._ownership = ownership.Ownership(prefix)
+        self._exports = ExportRecord(prefix)
         self._scratch = Path(f"{prefix}.scratch")  # only drafts of this name ever exist
         self._paths: list[Path] = []
         self._inputs: Sequence[Path] = ()
@@ -44,14 +46,18 @@ class Outputs(contextlib.ExitStack):
         """Take the lock, begin the log with the command as typed, and clear up after a kill."""
         with storage.writing(self._prefix):
             log_path = self._ownership.log_path()
+        was_stopping = False  # before the log was open
         if not self._is_dry_run:
             self._acquire(log_path)
+            was_stopping = bool(self._stopper.reason())
             self._log_file = self.enter_context(contextlib.closing(LogFile(log_path)))
             self.enter_context(self._log_file.listening())
             self._remove_drafts()
             self.callback(self._tidy)
         log.info("hpcgen %s, %s", __version__, time.strftime("%Y-%m-%d %H:%M:%S"))
         log.info("%s", command, extra={"on_console": False})
+        if was_stopping:
+            log.info("Stopping because of %s.", self._stopper.reason(), extra={"on_console": False})
         if self._log_file and log_path != Path(f"{self._prefix}.log"):
             log.info("To leave another program's %s.log alone, ours is %s.", self._prefix, log_path)
 
@@ -70,8 +76,11 @@ class Outputs(contextlib.ExitStack):
         self.require_lock()
         self._ownership.require(self._paths)
 
+    def has_lost_lock(self) -> bool:
+        return self._lock is not None and not self._lock.is_held()
+
     def require_lock(self) -> None:
-        if self._lock and not self._lock.is_held():
+        if self.has_lost_lock():
             raise HpcgenError(
                 f"This run has lost its lock on {self._prefix}, so it writes no result. Another "
                 "run with the same --out probably took over while this one stood still. If there "
@@ -79,15 +88,10 @@ class Outputs(contextlib.ExitStack):
             )
 
     def note_export(self, path: Path, draft: Path) -> None:
-        """Note the fingerprint of a finished draft, and of our earlier export that it replaces.
-
-        Version 0.1.0 noted none, and a name with any fingerprint is judged by those alone.
-        """
-        assert self._log_file
-        name = self._ownership.name_in_log(path)
-        if path.exists() and self._ownership.may_replace(path):
-            self._log_file.note_fingerprint(name, ownership.fingerprint(path))
-        self._log_file.note_fingerprint(name, ownership.fingerprint(draft))
+        """Note the fingerprint of a finished draft, and of our earlier export that it replaces."""
+        self.require_lock()
+        earlier = [path] if path.exists() and self._ownership.may_replace(path) else []
+        self._exports.note(path, [*earlier, draft])
 
     def drop_earlier_logs(self) -> None:
         if self._log_file:
@@ -106,17 +110,22 @@ class Outputs(contextlib.ExitStack):
             file,
             on_loss=lambda: self._stopper.request("the loss of the lock on --out"),
         )
-        lock.acquire(self._stopper.check)
+
+        def check() -> None:
+            self._stopper.excuse()  # or a short time limit would turn every successor away
+            self._stopper.check()
+
+        lock.acquire(check)
         self._lock = lock
         self.callback(lock.release)
 
     def _remove_drafts(self) -> None:
-        for path in (*self._paths, self._scratch):
+        for path in (*self._paths, self._scratch, self._exports.path):
             storage.remove_drafts(path)
 
     def _tidy(self) -> None:
         """Remove the drafts of a step that a stop has left behind."""
-        if self._stopper.reason() and self._lock and self._lock.is_held():
+        if self._stopper.reason() and not self.has_lost_lock():
             with contextlib.suppress(storage.StorageError):
                 self._remove_drafts()
 

@@ -1,14 +1,12 @@
 """Tells the files that hpcgen wrote, and so may replace, from those of users and other programs.
 
-Most of ours show it in their first bytes. Two kinds do not, and need the word of the log or the
-summary beside them: tables with a header that anyone might write, and exports in other programs'
-formats, of which the log keeps fingerprints.
+Most of ours show it in their first bytes. A table also needs another file of ours beside it, since
+users copy our header along with the rows that they pick. Exports in other programs' formats are
+known by their fingerprints.
 """
 
 import contextlib
-import hashlib
 import json
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,12 +14,14 @@ from typing import Any
 
 from hpcgen import storage
 from hpcgen.analyses import log_file
+from hpcgen.analyses.exports import ExportRecord, fingerprint
 from hpcgen.errors import UsageError
 from hpcgen.io import kinship
 from hpcgen.io.text import reading
+from hpcgen.runtime.parts import has_plan
 
 _HEAD_BYTES = 2**12
-_FINGERPRINTED_BYTES = 2**20  # at each end of a file
+_COPYING_SECONDS = 2  # by which a copy of a folder may make an export newer than its summary
 
 _STATISTICS = "BETA|SE|OR|STAT|DF|P|LOG10P|LOGBF|R2|P_RAW|P_FWER"
 # By suffix, a pattern for the start of our file. A table with a column added is no longer ours.
@@ -80,11 +80,13 @@ class Ownership:
             others = [Path(self._prefix + ending) for ending in (".bim", ".fam")]
             return head.startswith(b"\x6c\x1b") and all(map(self._is_ours, others))
         if suffix in _SIGNATURES and re.match(_SIGNATURES[suffix].encode(), head):
-            return True
+            return not suffix.endswith(".tsv") or self._has_been_used()
         for ending, header, commands in _PLAIN_HEADERS:
             if suffix == ending and re.match(header.encode(), head):
                 return bool(commands & self._commands())
-        if fingerprints := log_file.fingerprints_in(self._log(), self.name_in_log(path)):
+        if suffix in _SIGNATURES:
+            return False
+        if fingerprints := ExportRecord(Path(self._prefix)).fingerprints(path):
             return fingerprint(path) in fingerprints
         return self._is_described(path, suffix)
 
@@ -99,8 +101,10 @@ class Ownership:
         Ownership(f"{self._prefix}.hpcgen").require([spare])
         return spare
 
-    def name_in_log(self, path: Path) -> str:
-        return os.path.relpath(path, Path(self._prefix).parent)
+    def _has_been_used(self) -> bool:
+        """Return whether any file shows that hpcgen has run with this prefix."""
+        has_plots = storage.format_name(Path(f"{self._prefix}.plots.h5")) == "hpcgen plots"
+        return has_plots or bool(self._commands()) or has_plan(Path(f"{self._prefix}.parts"))
 
     def _is_ours(self, path: Path) -> bool:
         return path.exists() and self.may_replace(path)
@@ -126,43 +130,39 @@ class Ownership:
         return log_file.commands_in(self._log() + b"\n" + latest.encode(errors="replace"))
 
     def _is_described(self, path: Path, suffix: str) -> bool:
-        """Return whether an export with no fingerprint has a name and shape that a summary says."""
-        if (text := self._log()) and not log_file.commands_in(text):
-            return False  # another program has used this prefix since, as GCTA might
-        if not suffix:  # parSMURF's predictions are named by the prefix alone
-            is_configured = "--config" in self._summary().get("command", "")
-            return is_configured and bool(re.match(rb"[-\d.e]+\t[-\d.e]+\n", first_bytes(path)))
-        return any(
-            kinship.is_export(path, suffix, summary)
-            for summary in (self._summary(), self._summary(".kinship"))
-            if summary.get("analysis") == "kinship"
-        )
+        """Return whether an export with no fingerprint is one that a summary describes.
+
+        Version 0.1.0 took none. The file must have the right name and shape, and not be newer.
+        """
+        usual_log = Path(f"{self._prefix}.log")
+        leeway = _COPYING_SECONDS if self.may_replace(usual_log) else 0
+        for infix in ("", ".kinship"):
+            summary = self._summary(infix)
+            if not summary:
+                continue
+            if path.stat().st_mtime > Path(f"{self._prefix}{infix}.json").stat().st_mtime + leeway:
+                continue
+            if summary.get("analysis") == "kinship" and kinship.is_export(path, suffix, summary):
+                return True
+            if not suffix and "--config" in summary["command"]:  # parSMURF's predictions
+                return bool(re.match(rb"[-\d.e]+\t[-\d.e]+\n", first_bytes(path)))
+        return False
 
 
 def refuse_to_replace(foreign: list[Path]) -> None:
     """Raise if the list has any file, and name them all."""
     if len(foreign) == 1:
         raise UsageError(
-            f"--out would overwrite {foreign[0]}, which is not an earlier result of hpcgen's. "
-            "Choose another --out, or move that file away."
+            f"--out would overwrite {foreign[0]}, which cannot be recognised as an earlier result "
+            "of hpcgen's. Choose another --out, or move that file away."
         )
     if foreign:
         raise UsageError(
-            f"--out would overwrite {', '.join(map(str, foreign))}, which are not earlier results "
-            "of hpcgen's. Choose another --out, or move those files away."
+            f"--out would overwrite {', '.join(map(str, foreign))}, which cannot be recognised as "
+            "earlier results of hpcgen's. Choose another --out, or move those files away."
         )
 
 
 def first_bytes(path: Path) -> bytes:
     with reading(path), path.open("rb") as file:
         return file.read(_HEAD_BYTES)
-
-
-def fingerprint(path: Path) -> str:
-    """Return a file's size with a digest of its two ends, which is quick for any size."""
-    with reading(path), path.open("rb") as file:
-        digest = hashlib.sha256(file.read(_FINGERPRINTED_BYTES))
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(0, size - _FINGERPRINTED_BYTES))
-        digest.update(file.read())
-    return f"{size}-{digest.hexdigest()[:16]}"

@@ -18,7 +18,7 @@ from hpcgen.kernels import native
 from hpcgen.runtime import resources
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.parts import Parts, has_plan, saved_work
-from hpcgen.runtime.stopping import SIGNALS, TIME_LIMIT
+from hpcgen.runtime.stopping import TIME_LIMIT
 from hpcgen.units import format_duration, format_size
 
 log = logging.getLogger(__name__)
@@ -38,11 +38,15 @@ class Session:
         self.cleanup = contextlib.ExitStack()  # unwinds at the end of the claim
         self._command = earlier.command_name(launch.command)
         self._outputs = Outputs(options.out, self.stopper, options.dry_run)
-        self._saved_before: set[tuple[str, int]] = set()  # by earlier attempts
+        self._saved_before: set[tuple[str, int]] | None = None  # by earlier attempts
         self._is_finished = False
         self._seconds = {"read": 0.0, "compute": 0.0, "write": 0.0}
         self._reading_waits, self._start_up = 0.0, time.monotonic() - launch.started
         self._spent_before, self._rank_seconds = dict(self.comm.spent), list[dict[str, float]]()
+        self.stopper.last_compiled = native.last_compiled
+        self.stopper.abort_status = self._abort_status
+        if options.time_limit is not None:
+            self.stopper.deadline = launch.started + options.time_limit
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.options.out}{suffix}")
@@ -54,11 +58,11 @@ class Session:
         """Check and lock the output, and keep the log. others are outputs with their own names."""
         outputs = [*map(self.path, [*suffixes, ".json"]), *others]
         with self._outputs:
-            self.comm.on_root(lambda: self._open(outputs, inputs))
             try:
-                self._start_the_clock()
                 with self.cleanup:
                     try:
+                        saved = self.comm.on_root(lambda: self._open(outputs, inputs))
+                        self._saved_before = self.comm.broadcast(saved)
                         yield
                     except StoppedEarly:
                         self._refuse_a_futile_stop()
@@ -127,6 +131,10 @@ class Session:
             yield lambda suffix: drafts.enter_context(storage.publishing(self.path(suffix)))
             self.forget_earlier(".json", *stale)
 
+    def has_lost_lock(self) -> bool:
+        """Return whether another run has taken over the output, whose files are then its own."""
+        return self._outputs.has_lost_lock()
+
     def note_export(self, path: Path, draft: Path) -> None:
         """Let later runs know a finished draft for ours, though it has another program's format."""
         self._outputs.note_export(path, draft)
@@ -134,7 +142,6 @@ class Session:
     def commit(self) -> None:
         """Check for the last time that the results may replace what is there, and stop no more."""
         self._outputs.confirm()
-        self.stopper.check()
         self.stopper.see_it_through()
 
     def forget_earlier(self, *suffixes: str) -> None:
@@ -224,22 +231,18 @@ class Session:
         self._is_finished = True
         log.info("Done in %s.", format_duration(seconds["total"]))
 
-    def _open(self, outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    def _open(self, outputs: Sequence[Path], inputs: Sequence[Path]) -> set[tuple[str, int]]:
+        """Check and lock the outputs, and return the work that earlier attempts have saved."""
         self._outputs.check(outputs, inputs)
         if self.path(".h5") in outputs:
             earlier.refuse_to_replace_data(self.path(".h5"), self._command)
         self._outputs.lock(self.launch.command)
-
-    def _start_the_clock(self) -> None:
-        """Arm the time limit. That waits for the lock, so that no successor is ever turned away."""
-        folder, limit = self.path(".parts"), self.options.time_limit
-        self._saved_before = self.comm.broadcast(saved_work(folder) if self.comm.is_root else set())
-        self.stopper.last_compiled = native.last_compiled
-        self.stopper.abort_status = self._abort_status
-        self.stopper.deadline = None if limit is None else self.launch.started + limit
+        return saved_work(self.path(".parts"))
 
     def _has_saved_work(self) -> bool:
         """Return whether this attempt has brought the run any nearer to its end."""
+        if self._saved_before is None:
+            return False
         return bool(saved_work(self.path(".parts")) - self._saved_before)
 
     def _refuse_a_futile_stop(self) -> None:
@@ -263,11 +266,7 @@ class Session:
             self.comm.on_root(judge)
 
     def _abort_status(self) -> int:
-        if self._is_finished:
-            return 0
-        was_signalled = self.stopper.reason() in [number.name for number in SIGNALS]
-        may_resume = was_signalled or self._has_saved_work()
-        return StoppedEarly.exit_status if may_resume else HpcgenError.exit_status
+        return 0 if self._is_finished else self.stopper.stop_status(self._has_saved_work())
 
 
 def with_scratch(output: int, scratch: int) -> str:

@@ -14,6 +14,9 @@ import numpy as np
 from hpcgen.errors import InputError
 
 MAX_LINE = 2**26  # bytes
+MAX_VCF_RECORD = 2**28  # bytes, for the many samples of a biobank
+VCF_CALL_BYTES = 2**11  # that a record may have for each sample, if that passes MAX_LINE
+MAX_HEADER_BYTES = 2**28  # of a VCF
 MAX_SAMPLES = 2**22  # that a text file may name
 MAX_FIELDS = 2**21  # in a line of a table
 MAX_BLANK_LINES = 2**21  # beyond two for each other line. A spreadsheet has 2**20 rows.
@@ -63,13 +66,19 @@ class Checker:
     def __init__(self, path: Path, limits: Limits) -> None:
         self._path, self._limits = path, limits
         self.n_lines = self._n_blank = 0
+        self._longest_line, self._cure = MAX_LINE, _CHECK_THE_FILE
+
+    def expect_vcf_records(self, n_samples: int) -> None:
+        """Allow longer lines from here on if they have many calls, with fields such as PL."""
+        self._longest_line = min(max(MAX_LINE, VCF_CALL_BYTES * n_samples), MAX_VCF_RECORD)
+        self._cure = "Drop all fields but GT with `bcftools annotate -x FORMAT`, or give a BCF."
 
     def check_length(self, n_bytes: int) -> None:
         """Check the length so far of the line that has not ended yet."""
-        if n_bytes > MAX_LINE:
+        if n_bytes > self._longest_line:
             raise InputError(
                 f"{self._path}, line {self.n_lines + 1} is longer than the limit of "
-                f"{MAX_LINE:,} bytes. {_CHECK_THE_FILE}"
+                f"{self._longest_line:,} bytes. {self._cure}"
             )
 
     def check_lines(self, data: bytes) -> None:

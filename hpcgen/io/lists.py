@@ -25,7 +25,8 @@ def sample_ids(
     if ids := kinship.read_samples(path, roster.samples):
         return ids
     table = SampleTable.open(path, n_values=0, may_be_empty=may_be_empty)
-    rows = [cells for _, cells in table.table.rows(n_needed=1 + max(table.iid, table.fid or 0))]
+    n_needed = 1 + max(table.iid, table.fid or 0)
+    rows = [cells[:n_needed] for _, cells in table.table.rows(n_needed)]
     fids = ["" if table.fid is None else cells[table.fid] for cells in rows]
     return fids, [cells[table.iid] for cells in rows]
 

@@ -169,9 +169,10 @@ def _blocks(path: Path, stream: io.BufferedReader) -> Iterator[bytes]:
     yield translator.decode(b"", True).encode()
 
 
-def split_chunks(path: Path, stream: io.BufferedReader, limits: Limits) -> Iterator[Chunk]:
-    """Yield a stream's text in whole lines, each of which has been held to the limits."""
-    checker, unended, length = Checker(path, limits), list[bytes](), 0
+def split_chunks(path: Path, stream: io.BufferedReader, checker: Checker) -> Iterator[Chunk]:
+    """Yield a stream's text in whole lines, each of which the checker has held to its limits."""
+    unended: list[bytes] = []
+    length = 0
 
     def checked(data: bytes) -> Chunk:
         first = checker.n_lines + 1
@@ -195,10 +196,10 @@ def chunks(path: Path, report: Report | None = None, limits: Limits = TABLE) -> 
     """Yield a file's text in whole lines."""
     if math.isfinite(limits.n_lines) and limits.is_counted_first and os.path.isfile(path):
         with open_bytes(path) as stream:
-            for _ in split_chunks(path, stream, limits):
+            for _ in split_chunks(path, stream, Checker(path, limits)):
                 pass
     with open_bytes(path, report) as stream:
-        yield from split_chunks(path, stream, limits)
+        yield from split_chunks(path, stream, Checker(path, limits))
 
 
 def line_batches(

@@ -30,13 +30,15 @@ def read(path: Path, report: Report) -> Stream:
         stream = stack.enter_context(text.open_bytes(path, report))
         is_binary, closing = stream.peek(3).startswith(bcf.MAGIC), stack.pop_all()
 
+    checker = limits.Checker(path, limits.VCF)
+
     def unpacked() -> Iterator[bytes]:
         with closing:
             yield from iter(lambda: stream.read(2**18), b"")
 
     def chunks() -> Iterator[text.Chunk]:
         with closing:
-            yield from text.split_chunks(path, stream, limits.VCF)
+            yield from text.split_chunks(path, stream, checker)
 
     names, n_autosomes, batches = (
         bcf.read(path, unpacked()) if is_binary else _read_text(path, chunks())
@@ -44,6 +46,7 @@ def read(path: Path, report: Report) -> Stream:
     if not names:
         raise InputError(f"{path} has sites but no samples. Give a file with GT calls.")
     genotypes.check_size(path, 1, len(names))
+    checker.expect_vcf_records(len(names))
     return Stream(
         Samples.named(names),
         path,
@@ -72,13 +75,15 @@ def _with_gt(path: Path, batches: Iterator[Batch]) -> Iterator[Batch]:
 def _read_text(
     path: Path, chunks: Iterator[text.Chunk]
 ) -> tuple[list[str], int | None, Iterator[Batch]]:
-    n_autosomes = None
+    n_autosomes, n_bytes = None, 0
     for chunk in chunks:
-        if chunk.first > limits.MAX_HEADER_LINES:
+        if chunk.first > limits.MAX_HEADER_LINES or n_bytes > limits.MAX_HEADER_BYTES:
             raise InputError(
-                f"{path} has over {limits.MAX_HEADER_LINES:,} lines above #CHROM, which is the "
-                "limit. Remove the ##contig lines, which are not needed."
+                f"{path} has over {limits.MAX_HEADER_LINES:,} lines or {limits.MAX_HEADER_BYTES:,} "
+                "bytes above #CHROM, which are the limits. Remove the ##contig lines, which are "
+                "not needed."
             )
+        n_bytes += len(chunk.data)
         for number, line in zip(*chunk.lines(), strict=True):
             if line.startswith("##"):
                 n_autosomes = n_autosomes or autosomes_in(line)

@@ -31,7 +31,6 @@ _RANK_VARIABLES = (
     *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"),
     *_CRAY_RANK_VARIABLES,
 )
-_GREETING = 101  # any number that no other first message holds
 _LONGEST_NAP = 0.004  # a collective may take one for each doubling of the ranks
 _CHUNK_BYTES = 2**22  # of a message; MPI counts in 32 bits
 
@@ -264,10 +263,11 @@ class MpiCommunicator(Communicator):
         """MPI may match this with whatever another version begins with, but then the sum is off."""
         from mpi4py import MPI
 
-        total = buffer("i", [_GREETING])
+        greetings = [2 + rank % 100 for rank in range(self.size)]
+        total = buffer("i", [greetings[self.rank]])
         request = self._comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM)
         try:
-            return self._await(request, timeout or math.inf) and total[0] == _GREETING * self.size
+            return self._await(request, timeout or math.inf) and total[0] == sum(greetings)
         except MPI.Exception:  # the two calls differ in their size
             return False
 

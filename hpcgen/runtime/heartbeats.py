@@ -16,7 +16,7 @@ _MISSED_BEATS = 5  # make a rank silent
 
 class _Beat(NamedTuple):
     reason: str | None  # to stop
-    is_compiling: bool  # or has been just now. From rank 0, this speaks for all ranks.
+    is_excused: bool  # from a time limit, just now. From rank 0, this speaks for all ranks.
     is_last: bool
 
 
@@ -34,7 +34,7 @@ class Heartbeats:
         self._interval = max(1.0, comm.size / _BEATS_PER_SECOND)
         self._stop_interval = max(1.0, self._interval / 10)
         self._told_reason: str | None = None
-        self._sent_at = self._peer_compiled_at = 0.0
+        self._sent_at = self._peer_excused_at = 0.0
         self._has_answer, self._has_sent_last = True, False
 
     def exchange(self) -> None:
@@ -92,16 +92,16 @@ class Heartbeats:
         self._heard_at[rank], self._has_answer = time.monotonic(), True
         if beat.reason:
             self._stopper.request(beat.reason)
-        if beat.is_compiling:
+        if beat.is_excused:
             self._stopper.extend_grace(time.monotonic())
             if self._comm.is_root:
-                self._peer_compiled_at = time.monotonic()
+                self._peer_excused_at = time.monotonic()
         if beat.is_last:
             self._peers.discard(rank)
         if self._comm.is_root:
             self._send(rank, beat.is_last)
 
     def _send(self, rank: int, is_last: bool = False) -> None:
-        compiled_at = max(self._stopper.last_compiled(), self._peer_compiled_at)
-        is_compiling = time.monotonic() - compiled_at < 2 * self._stop_interval
-        self._comm.send(_Beat(self._stopper.reason(), is_compiling, is_last), rank)
+        excused_at = max(self._stopper.last_excused(), self._peer_excused_at)
+        is_excused = time.monotonic() - excused_at < 2 * self._stop_interval
+        self._comm.send(_Beat(self._stopper.reason(), is_excused, is_last), rank)

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hpcgen.errors import StoppedEarly
+from hpcgen.errors import HpcgenError, StoppedEarly
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +52,16 @@ class Stopper:
 
     def __init__(self, deadline: float | None = None) -> None:
         self.deadline = deadline
-        # Returns when a kernel was last being compiled. That happens only once on a machine, so
-        # a time limit's grace starts afterwards.
+        # Returns when a kernel was last being compiled, which happens only once on a machine.
         self.last_compiled: Callable[[], float] = lambda: -math.inf
         # Returns the status for a job that cannot stop in good order, because a rank is silent.
-        self.abort_status: Callable[[], int] = lambda: StoppedEarly.exit_status
+        self.abort_status: Callable[[], int] = lambda: self.stop_status(has_saved_work=False)
         self._requested: str | None = None
         self._signalled_at = 0.0
         self._grace_start: float | None = None
-        self._lock = threading.Lock()
-        self._is_saving = False
+        self._excused_at = -math.inf
+        self._lock = threading.RLock()
+        self._is_saving = self._has_given_up = False
 
     def request(self, reason: str) -> None:
         """Ask for a stop. The first reason stands, except that any other replaces a time limit."""
@@ -87,7 +87,7 @@ class Stopper:
     @property
     def seconds_stopping(self) -> float:
         """The time since the grace began, or 0 if there is no reason to stop."""
-        self.extend_grace(self.last_compiled())
+        self.extend_grace(self.last_excused())
         return 0.0 if self._grace_start is None else time.monotonic() - self._grace_start
 
     @property
@@ -95,10 +95,24 @@ class Stopper:
         """Whether the grace is over, so that running tasks are no longer waited for."""
         return self.seconds_stopping > GRACE_SECONDS
 
-    def extend_grace(self, compiled_at: float) -> None:
-        """Start a time limit's grace again, from a time when some rank was compiling."""
+    def excuse(self) -> None:
+        """Note that this rank is waiting for something that a time limit must not cut short."""
+        self._excused_at = time.monotonic()
+
+    def last_excused(self) -> float:
+        """Return when this rank was last compiling, or had another excuse."""
+        return max(self._excused_at, self.last_compiled())
+
+    def extend_grace(self, excused_at: float) -> None:
+        """Start a time limit's grace again, from a time when some rank had an excuse."""
         if self.reason() == TIME_LIMIT and self._grace_start is not None:
-            self._grace_start = max(self._grace_start, compiled_at)
+            self._grace_start = max(self._grace_start, excused_at)
+
+    def stop_status(self, has_saved_work: bool) -> int:
+        """Return 75 after a signal or after any progress. Otherwise a rerun would not help."""
+        was_signalled = self.reason() in [number.name for number in SIGNALS]
+        may_resume = was_signalled or has_saved_work
+        return StoppedEarly.exit_status if may_resume else HpcgenError.exit_status
 
     def ends_tasks(self, has_finished_one: bool) -> bool:
         """Return whether a rank should start no more tasks.
@@ -116,10 +130,13 @@ class Stopper:
 
     def check(self) -> None:
         """Raise StoppedEarly if the current step must be given up."""
-        if self.must_give_up:
-            raise StoppedEarly(
-                f"Stopped by {self.reason()}. Run the same command again to continue."
-            )
+        with self._lock:
+            if self.must_give_up:
+                self._has_given_up = True
+                raise self._stopped_early()
+
+    def _stopped_early(self) -> StoppedEarly:
+        return StoppedEarly(f"Stopped by {self.reason()}. Run the same command again to continue.")
 
     @contextlib.contextmanager
     def saving(self) -> Iterator[None]:
@@ -131,8 +148,14 @@ class Stopper:
             self._is_saving = False
 
     def see_it_through(self) -> None:
-        """Let no more steps be given up, since the results are being moved into place."""
-        self._is_saving = True
+        """Let no more steps be given up, since the results are about to be moved into place.
+
+        This raises if it is too late for that, as it is in a step that has been left behind.
+        """
+        with self._lock:
+            if self._has_given_up or self.must_give_up:
+                raise self._stopped_early()
+            self._is_saving = True
 
     @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:

@@ -6,8 +6,10 @@ signals and to exchange heartbeats with the other ranks. A third thread, the gua
 if some rank's heartbeats have ceased, since an orderly end needs them all.
 """
 
+import atexit
 import contextlib
 import contextvars
+import ctypes
 import logging
 import math
 import os
@@ -81,6 +83,7 @@ class Watch(Supervisor):
             if stopper.must_give_up:
                 give_up_at = min(give_up_at, time.monotonic() + _STEP_PATIENCE_SECONDS)
             if time.monotonic() > give_up_at:
+                atexit.register(_skip_teardown_under, outcome)
                 stopper.check()
         # A signal may also have ended a program that feeds us, which looks like damaged input.
         if stopper.is_urgent and isinstance(outcome.exception(), InputError | None):
@@ -123,13 +126,19 @@ class Watch(Supervisor):
         if len(silent) > 5:
             names += f" and {counted(len(silent) - 5, 'other rank')}"
         status = self._stopper.abort_status()
-        message = (
-            f"Error: There has been no answer from {names} for "
-            f"{format_duration(heartbeats.silence(silent[0]))}, so the job is aborted. "
-            "Have that host and its network checked. "
-        )
+        silence = format_duration(heartbeats.silence(silent[0]))
+        if silent == [self._comm.rank]:
+            message = (
+                f"Error: A call of MPI has held {names} for {silence}, so the job is aborted. "
+                "Some other rank has probably frozen: have the hosts and their network checked. "
+            )
+        else:
+            message = (
+                f"Error: There has been no answer from {names} for {silence}, so the job is "
+                "aborted. Have that host and its network checked. "
+            )
         if status:
-            message += "The other ranks' finished work is saved: run the same command to continue."
+            message += "Then run the same command again, which uses any work that was saved."
         else:
             message += "The results are complete."
         log.error(message, extra={"on_console": False})
@@ -144,6 +153,18 @@ def _silence_timeout() -> float:
         return parse_duration(os.environ.get("HPCGEN_RANK_TIMEOUT") or _USUAL_TIMEOUT)
     except ValueError as error:
         raise UsageError(f"HPCGEN_RANK_TIMEOUT: {error}. Correct it, or unset it.") from None
+
+
+def _skip_teardown_under(step: Future[T]) -> None:
+    """If a step that was left behind still runs, end the process as soon as Python has finished.
+
+    The libraries' own teardown would hang or crash under it. glibc calls an on_exit handler with
+    the exit status, and before those that were registered earlier.
+    """
+    libc = ctypes.CDLL(None)
+    if not step.done() and hasattr(libc, "on_exit"):
+        libc.fflush(None)
+        libc.on_exit(libc._exit, None)
 
 
 def _in_own_thread(step: Callable[[], T]) -> Future[T]:

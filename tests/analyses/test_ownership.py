@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -96,6 +97,32 @@ def test_a_result_with_a_column_added_is_the_users():
     into_x(SEARCH)
     Path("x.tsv").write_text(Path("x.tsv").read_text().replace("\n", "\tGENE\n"))
     assert_refused(SEARCH, "x.tsv")
+
+
+def test_rows_that_a_user_picked_from_a_result_are_the_users():
+    run(*SEARCH.split(), "--out", "all")
+    Path("x.tsv").write_text("".join(Path("all.tsv").read_text().splitlines(keepends=True)[:3]))
+    for line in (SEARCH, "lmm --bfile study"):
+        assert_refused(line, "x.tsv")
+
+
+@pytest.mark.parametrize("log", [b"", PLINK_LOG], ids=["a shell's", "PLINK's"])
+def test_exports_stay_ours_if_the_log_is_overwritten(log):
+    for _ in range(3):
+        into_x("kinship --bfile study --format gcta")
+        Path("x.log").write_bytes(log)
+
+
+def test_plinks_matrix_in_the_place_of_an_export_of_version_0_1_0():
+    for path in (DATA / "v1" / "results").glob("gcta.*"):
+        shutil.copy(path, f"x{path.name.removeprefix('gcta')}")
+    Path("x.log").write_bytes(PLINK_LOG)
+    later = Path("x.json").stat().st_mtime + 0.5
+    os.utime("x.grm.bin", (later, later))
+    for _ in range(2):
+        done = into_x("kinship --bfile study --format gcta", status=2)
+        assert "would overwrite x.grm.bin" in done.stderr
+        into_x(SEARCH)
 
 
 def test_empty_files_and_our_own_damaged_ones_are_replaced():

@@ -164,6 +164,49 @@ def test_ctrl_c_ends_a_python_calls_fit(study, monkeypatch):
     has_ended.set()
 
 
+ENDS_UNDER_A_FIT = """
+import sys, numpy as np, hpcgen
+from hpcgen.analyses import mixed_model
+from hpcgen.runtime import stopping
+stopping.GRACE_SECONDS = 1
+def fit(*arguments):
+    while True:
+        np.linalg.eigh(np.random.default_rng(0).random((3000, 3000)))
+mixed_model._fit = fit
+try:
+    hpcgen.lmm("study", kinship="k.h5", out="x", time_limit=0)
+except hpcgen.HpcgenError:
+    print("stopped")
+    sys.exit(7)
+"""
+
+
+def test_a_script_can_end_while_a_fit_that_was_left_behind_goes_on(study):
+    assert run(program=("-c", ENDS_UNDER_A_FIT), status=7).stdout == "stopped\n"
+
+
+def test_a_step_that_was_left_behind_cannot_publish():
+    from hpcgen.runtime.stopping import Stopper
+
+    stopper = Stopper()
+    stopper.request("SIGTERM")
+    with pytest.raises(hpcgen.StoppedEarly):
+        stopper.check()
+    with stopper.saving(), pytest.raises(hpcgen.StoppedEarly):
+        stopper.see_it_through()
+
+
+@pytest.mark.mpi
+@pytest.mark.slow
+def test_a_rank_that_freezes_while_the_output_is_claimed(study):
+    patch = "from hpcgen.analyses.outputs import Outputs; slow_down(Outputs, 'check', 1)"
+    with Job(f"{SEARCH} --time-limit 0 --out x", patch, ranks=2) as job:
+        job.until_slowed()
+        job.signal(signal.SIGSTOP, 1)
+        assert job.status(PROMPTLY + 2) == 1
+    assert "no answer from rank 1" in job.messages
+
+
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     methods.simulate(folder := tmp_path_factory.mktemp("frozen"))

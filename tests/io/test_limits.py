@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from hpcgen.errors import InputError
-from hpcgen.io import limits, tables, text
+from hpcgen.io import limits, tables, text, vcf
 from tests.io import writers
 from tests.support import random_study, refusal, run, same_bytes, write_fileset
 
@@ -23,6 +23,14 @@ GIANTS = {
     "a VCF header of 250 MB": ("convert --vcf giant.gz", VCF_START, b"\tab", 250, "longer than"),
     "one just short enough": ("convert --vcf giant.gz", VCF_START, b"\tab", 63, "fields"),
     "a VCF that is all header": ("convert --vcf giant.gz", b"", b"##a\n", 900, "above #CHROM"),
+    "or has long lines": ("convert --vcf giant.gz", b"", b"##" * 9999 + b"\n", 900, "above #CHROM"),
+    "a record of one call": (
+        "convert --vcf giant.gz",
+        VCF_START + b"\ts\n",
+        b"ab",
+        250,
+        "bcftools",
+    ),
     "a site's alleles": (
         "convert --vcf giant.gz",
         VCF_START + b"\ts\n1\t1\t.\tA\t",
@@ -93,6 +101,15 @@ def test_a_spreadsheets_empty_rows_are_within_the_limit(small, monkeypatch):
         Path(name).write_text(content)
         run("epistasis", "--bfile", "study", "--pheno", name, "--top", 5, "--out", name)
     assert same_bytes("clean", "saved")
+
+
+def test_a_record_may_be_longer_if_it_has_many_calls(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LINE", MIB)
+    names, call = b"".join(b"\ts%d" % i for i in range(3000)), b"\t0/1:" + b"99," * 500
+    record = b"1\t1\t.\tA\tG\t.\t.\t.\tGT:PL" + call * 3000
+    (path := tmp_path / "wide.vcf").write_bytes(VCF_START + names + b"\n" + record + b"\n")
+    (batch,) = vcf.read(path, lambda share: None).batches
+    assert batch.rows.tolist() == [[0b10101010] * 750]
 
 
 def test_a_file_at_a_limit_is_read(tmp_path):
