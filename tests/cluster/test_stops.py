@@ -165,7 +165,7 @@ def test_ctrl_c_ends_a_python_calls_fit(study, monkeypatch):
 
 
 ENDS_UNDER_A_FIT = """
-import sys, numpy as np, hpcgen
+import sys, time, numpy as np, hpcgen
 from hpcgen.analyses import mixed_model
 from hpcgen.runtime import stopping
 stopping.GRACE_SECONDS = 1
@@ -177,6 +177,7 @@ try:
     hpcgen.lmm("study", kinship="k.h5", out="x", time_limit=0)
 except hpcgen.HpcgenError:
     print("stopped")
+    time.sleep(1)
     sys.exit(7)
 """
 
