@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.analyses.epistasis.table import Piece
+from hpcgen.analyses.epistasis.table import TableChunk
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.methods.epistasis import scores
@@ -22,12 +22,12 @@ from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.runtime import records
-from hpcgen.runtime.census import Census
 from hpcgen.runtime.comm import Communicator, connect
+from hpcgen.runtime.completed import CompletedTasks
 from hpcgen.runtime.parts import Parts
-from hpcgen.runtime.pool import Pool, Report, Supply
-from hpcgen.runtime.portions import Portion
+from hpcgen.runtime.pool import Pool, Report, TaskInputs
 from hpcgen.runtime.progress import Progress
+from hpcgen.runtime.score_ranges import ScoreRange
 from hpcgen.runtime.segments import Segment
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
@@ -78,7 +78,7 @@ def _request() -> float:
 
 def _serve_requests(n_requests: int = 200, n_bursts: int = 20) -> None:
     """Rank 1 stands for many, whose requests queue up. Rank 0's time includes its idle looks."""
-    comm, supply = connect(), Supply()
+    comm, supply = connect(), TaskInputs()
     supply.longest = 1
     if comm.is_root:
         pool = Pool(comm, 1, Stopper(None), Cutoff(0), Progress("", math.inf, True), supply)
@@ -111,18 +111,26 @@ def _files() -> tuple[float, ...]:
                     Segment.write(parts.folder, rank, parts.digest, [own], tasks, Counter(), 0)
 
             take, spool = (
-                partial(Census.take, Communicator(), parts, False),
-                records.Spool(parts.folder, 2**20, None),
+                partial(CompletedTasks.take, Communicator(), parts, False),
+                records.ExternalSorter(parts.folder, 2**20, None),
             )
             times = [_timed(write), _timed(take), _timed(partial(spool.joined, take().runs, bool))]
-            portion = Portion(take().runs, None, 1, 1000)
+            portion = ScoreRange(take().runs, None, 1, 1000)
             times.append(_timed(partial(list, portion.records(parts.folder, 2**20))))
             times.insert(1, _timed(parts.remove))
             return [total / n_files for total in times]
 
     few, many = handling(2), handling(30_000)
-    halves = [Census(tasks=[range(9 * i + k, 9 * i + k + 1) for i in range(10**5)]) for k in (0, 1)]
-    return *few[:-1], many[-1], many[-2] / 30_000, _timed(partial(Census.joined, *halves)) / 2e5
+    halves = [
+        CompletedTasks(tasks=[range(9 * i + k, 9 * i + k + 1) for i in range(10**5)])
+        for k in (0, 1)
+    ]
+    return (
+        *few[:-1],
+        many[-1],
+        many[-2] / 30_000,
+        _timed(partial(CompletedTasks.joined, *halves)) / 2e5,
+    )
 
 
 def _tables() -> tuple[float, float, float]:
@@ -133,7 +141,7 @@ def _tables() -> tuple[float, float, float]:
 
     def copy() -> None:
         with storage.publishing(WORK / "copy") as draft, draft.open("wb") as file:
-            Piece(table, n_rows, table.stat().st_size).move_to(file)
+            TableChunk(table, n_rows, table.stat().st_size).move_to(file)
 
     (total, n_rows), table = writing(simulated(2000, 64)), WORK / "rows.tsv"
     row, copied_row, study = total / n_rows, _timed(copy) / n_rows, simulated(N_VARIANTS, 64)

@@ -15,7 +15,7 @@ import numpy as np
 from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, PairPlan, Scope
 from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.plans import Plan
-from hpcgen.runtime import pool, portions
+from hpcgen.runtime import pool, score_ranges
 from hpcgen.runtime.dispatch import Dispatcher
 from hpcgen.runtime.grid import Grid
 from hpcgen.runtime.records import MAX_FAN_IN
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
 
 
 def pool_schedule(plan: PairPlan, paces: np.ndarray, costs: Costs) -> tuple[float, int, int]:
-    """Seconds, requests and blocks packed. Ranks ask when runtime.crew.Crew would."""
+    """Seconds, requests and blocks packed. Ranks ask when a WorkerPool would."""
     n_ranks = len(paces)
     dispatcher = Dispatcher([range(plan.n_tasks)], [1] * n_ranks, pool.report_interval(n_ranks))
     requests = [(0.0, rank, 0.0, 0) for rank in range(n_ranks)]
@@ -106,7 +106,7 @@ def gathering(
         + n_runs * costs.removal
         + depth * (2 * n_spans * costs.span + N_COLLECTIVES * ROUND)
     )
-    while n_runs > (portions.MOST_RUNS if n_portions > 1 else MAX_FAN_IN):
+    while n_runs > (score_ranges.MOST_RUNS if n_portions > 1 else MAX_FAN_IN):
         n_runs = math.ceil(n_runs / MAX_FAN_IN)
         seconds += MAX_FAN_IN * costs.merged_file + n_rows / n_runs * costs.record
     each_row = (1 + (n_runs > MAX_FAN_IN)) * costs.record + costs.row
@@ -124,7 +124,7 @@ def epistasis(paces: np.ndarray, costs: Costs, p_max: float = P_MAX) -> Outcome:
     size, n_tests = N_VARIANTS * N_SAMPLES / 4, plan.scope.n_tests
     rest = costs.pair_root + size * costs.byte / n_ranks
     n_rows, n_spans = n_tests * p_max, n_requests // round(math.log2(n_ranks))
-    rest += gathering(n_ranks, n_rows, n_spans, costs, portions.how_many(int(n_rows), n_ranks))
+    rest += gathering(n_ranks, n_rows, n_spans, costs, score_ranges.how_many(int(n_rows), n_ranks))
     read = (size + n_packed * LARGEST_BLOCK * N_SAMPLES / 4) / n_ranks
     one_core = n_tests / LARGEST_BLOCK**2 * costs.pair_task
     messages = 2 * (n_requests / n_ranks + seconds / pool.report_interval(n_ranks))

@@ -14,7 +14,7 @@ from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import UsageError
 from hpcgen.io import codes, formats, hdf5, matrices, traits
-from hpcgen.io.genotypes import Batch, Roster
+from hpcgen.io.genotypes import Batch, SampleInfo
 from hpcgen.runtime.comm import Communicator, Rooted
 from hpcgen.units import counted
 
@@ -65,11 +65,11 @@ def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[
     filters = given.filters
     with session.timing("read"):
         source = Input(session, given.genotypes, keeps_conversion=False)
-        roster = _with_trait(source.roster, given.trait)
+        sample_info = _with_trait(source.sample_info, given.trait)
     if source.is_stream and filters == Filters():
         with session.timing("write"):
-            n_variants = hdf5.write(path, roster, session.then_commit(source.batches()))
-        return {"n_samples": len(roster.samples), "n_variants": n_variants}
+            n_variants = hdf5.write(path, sample_info, session.then_commit(source.batches()))
+        return {"n_samples": len(sample_info.samples), "n_variants": n_variants}
 
     with session.timing("read"):
         sieve, alone = Sieve(source, filters), Communicator()
@@ -83,22 +83,26 @@ def _convert_genotypes(session: Session, given: StudyInput, path: Path) -> dict[
             counted(len(sieve.samples), "sample"),
         )
     session.require_space(len(sieve.variants) * codes.row_bytes(len(sieve.samples)))
-    hints = roster.hints._replace(autosomes=sieve.chromosomes.n_autosomes)
-    roster = Roster(roster.samples.take(sieve.samples.numbers), roster.sample_file, hints=hints)
+    hints = sample_info.hints._replace(autosomes=sieve.chromosomes.n_autosomes)
+    sample_info = SampleInfo(
+        sample_info.samples.take(sieve.samples.numbers), sample_info.sample_file, hints=hints
+    )
     with session.timing("write"):
-        hdf5.write(path, roster, session.then_commit(_sifted_batches(session, sieve)))
+        hdf5.write(path, sample_info, session.then_commit(_sifted_batches(session, sieve)))
     return sieve.facts()
 
 
-def _with_trait(roster: Roster, wanted: TraitInput) -> Roster:
+def _with_trait(sample_info: SampleInfo, wanted: TraitInput) -> SampleInfo:
     """The input's own trait is stored as it was written, unless options say how to read one."""
     if wanted == TraitInput():
-        return roster
-    trait = traits.read(roster, wanted.path, wanted.name, wanted.missing, wanted.kind)
+        return sample_info
+    trait = traits.read(sample_info, wanted.path, wanted.name, wanted.missing, wanted.kind)
     log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
-    hints = roster.hints._replace(trait="binary" if trait.is_binary else "quantitative")
-    return Roster(
-        replace(roster.samples, phenotype=trait.as_text()), roster.sample_file, hints=hints
+    hints = sample_info.hints._replace(trait="binary" if trait.is_binary else "quantitative")
+    return SampleInfo(
+        replace(sample_info.samples, phenotype=trait.as_text()),
+        sample_info.sample_file,
+        hints=hints,
     )
 
 

@@ -12,7 +12,7 @@ from hpcgen.analyses.options import KINDS, Adjustment, StudyInput
 from hpcgen.analyses.sieve import Remaining
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import covariates, relationships
-from hpcgen.io.genotypes import Roster
+from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.relationships import Relationship
 from hpcgen.io.text import quoted, some_of
 from hpcgen.methods.epistasis.adjusted import Logistic
@@ -31,13 +31,15 @@ def fit_bytes(n_samples: int, n_matrices: int) -> int:
 
 
 class Design:
-    def __init__(self, roster: Roster, given: StudyInput, samples: Remaining, memory: int) -> None:
+    def __init__(
+        self, sample_info: SampleInfo, given: StudyInput, samples: Remaining, memory: int
+    ) -> None:
         """Drops the samples that lack a covariate or a row of a matrix."""
         self._wanted = wanted = given.adjustment
         self._covariates = None
         if wanted.covar:
             names = wanted.covar_name, wanted.categorical
-            own = covariates.read(roster, wanted.covar, *names, given.trait.missing)
+            own = covariates.read(sample_info, wanted.covar, *names, given.trait.missing)
             is_missing = np.isnan(own.values[samples.numbers])
             worst = quoted(own.names[is_missing.sum(axis=0).argmax()])
             cure = f"Most lack {worst}: choose the others with --covar-name."
@@ -48,13 +50,13 @@ class Design:
                 )
             self._covariates = own
 
-        self.relationships = _open(wanted, roster)
+        self.relationships = _open(wanted, sample_info)
         if self.relationships:
             is_absent: Any = np.array(
                 [own.places[samples.numbers] < 0 for own in self.relationships.values()]
             )
             path = list(self.relationships.values())[is_absent.sum(axis=1).argmax()].path
-            absent = roster.samples.iid[samples.numbers[is_absent.any(axis=0)]].tolist()
+            absent = sample_info.samples.iid[samples.numbers[is_absent.any(axis=0)]].tolist()
             cure = "Compute the kinship of these samples."
             samples.drop("no_kinship", f"for lack of a row in {path}", is_absent.any(axis=0), cure)
             if absent:
@@ -113,9 +115,9 @@ class Design:
         return {"covariates": self._covariates.names} if self._covariates else {}
 
 
-def _open(wanted: Adjustment, roster: Roster) -> dict[str, Relationship]:
+def _open(wanted: Adjustment, sample_info: SampleInfo) -> dict[str, Relationship]:
     """By the names that the results give them."""
-    found = [own for path in wanted.kinship for own in relationships.open_each(path, roster)]
+    found = [own for path in wanted.kinship for own in relationships.open_each(path, sample_info)]
     if not any(own.kind for own in found) and len(found) == len(wanted.kinds or "a"):
         return dict(zip(wanted.kinds or "a", found, strict=True))
     kinds = [own.kind for own in found if own.kind]

@@ -27,7 +27,7 @@ class Claim:
     n_idle: int = 0  # GPUs of its node that no rank took
 
 
-class Crew(NamedTuple):
+class RankResources(NamedTuple):
     """What one rank computes with."""
 
     device: str
@@ -35,7 +35,7 @@ class Crew(NamedTuple):
     n_threads: int
 
 
-def facts(crews: list[Crew]) -> dict[str, object]:
+def facts(crews: list[RankResources]) -> dict[str, object]:
     """For a summary."""
     return {
         "threads": sum(crew.n_threads for crew in crews),
@@ -125,7 +125,7 @@ def share_out(visible: list[list[Gpu]]) -> list[Gpu | None]:
     return shares
 
 
-def announce(crews: list[Crew], wanted_threads: int, memory: int) -> None:
+def announce(crews: list[RankResources], wanted_threads: int, memory: int) -> None:
     who = describe([(crew.model, crew.n_threads) for crew in crews])
     log.info("%s; up to %s per rank.", who, format_size(memory))
     if (n_threads := crews[0].n_threads) < wanted_threads:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hpcgen import __version__
 from hpcgen.analyses import devices
 from hpcgen.kernels import native
-from hpcgen.methods.epistasis import trial
+from hpcgen.methods.epistasis import self_test
 from hpcgen.runtime import ranges, resources
 from hpcgen.runtime.comm import Communicator, describe_library
 from hpcgen.units import counted, format_size
@@ -33,7 +33,7 @@ def doctor(comm: Communicator) -> list[str]:
     """The lines of the report, on the root."""
     node = comm.node()
     threads, memory = resources.default_threads(node), resources.default_memory(node)
-    claim = devices.claim(node, True, trial.outcome)
+    claim = devices.claim(node, True, self_test.outcome)
     gpu = _describe_gpu(claim), claim.n_idle
     cores = resources.usable_cores(), os.cpu_count() or 1
     ranks = comm.gather(_Rank(socket.gethostname(), *cores, threads, memory, _processor(), *gpu))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.analyses import histogram
-from hpcgen.analyses.epistasis import highlights
+from hpcgen.analyses.epistasis import top_hits
 from hpcgen.analyses.epistasis.results import gather_epistasis
 from hpcgen.analyses.options import Launch, RunOptions
 from hpcgen.analyses.session import Session
@@ -19,12 +19,12 @@ from hpcgen.io.text import reading
 from hpcgen.runtime import phases
 from hpcgen.runtime.parts import has_plan
 from hpcgen.runtime.phases import Phase
-from hpcgen.runtime.records import Spool
+from hpcgen.runtime.records import ExternalSorter
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_OPTIONAL = histogram.SUFFIX, highlights.CLUMPS, plots.SUFFIX
+_OPTIONAL = histogram.SUFFIX, top_hits.CLUMPS, plots.SUFFIX
 _ENDINGS = phases.SUFFIX, *_OPTIONAL, ".tsv", ".json", ".log", ".parts"
 _MERGED_AT_ONCE = 2**17
 
@@ -64,7 +64,7 @@ def _gather(session: Session, prefixes: list[str]) -> None:
     session.stand_for(facts.get("analysis"))
     with session.writing_results(*_OPTIONAL, phases.SUFFIX) as draft:
         runs = (own.run for _, own in found.values())
-        keys = Spool(session.scratch_folder(), _MERGED_AT_ONCE, first.top).merged(runs)
+        keys = ExternalSorter(session.scratch_folder(), _MERGED_AT_ONCE, first.top).merged(runs)
         n_rows = _merge(session, tables, keys, draft(".tsv"))
         if shape := first.more.get("histogram"):
             histogram.write(draft(histogram.SUFFIX), histogram.Shape(*shape), tally)

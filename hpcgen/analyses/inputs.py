@@ -15,7 +15,7 @@ from hpcgen.analyses.options import GenotypeInput
 from hpcgen.analyses.session import Session
 from hpcgen.errors import InputError, StoppedEarly
 from hpcgen.io import formats, genotypes, hdf5, matrices, values
-from hpcgen.io.genotypes import Batch, Genotypes, Roster, Stream
+from hpcgen.io.genotypes import Batch, Genotypes, SampleInfo, Stream
 from hpcgen.io.numeric_tables import Block
 from hpcgen.io.rows import Rows
 from hpcgen.runtime.parts import has_plan
@@ -132,7 +132,7 @@ class Input:
         return self._files[0]
 
     @property
-    def roster(self) -> Roster:
+    def sample_info(self) -> SampleInfo:
         return self._opened
 
     @property

@@ -17,8 +17,8 @@ from hpcgen.analyses import ownership
 from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading
-from hpcgen.report import drawing, epistasis, kinship, lmm, page, similarity, smurf
-from hpcgen.report.content import Results, Section
+from hpcgen.reports import drawing, epistasis, kinship, lmm, page, similarity, smurf
+from hpcgen.reports.content import Results, Section
 from hpcgen.runtime.parts import has_plan
 
 log = logging.getLogger(__name__)

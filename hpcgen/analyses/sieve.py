@@ -63,10 +63,10 @@ class Sieve:
 
     def __init__(self, source: Input, filters: Filters) -> None:
         self._source, self._filters = source, filters
-        self.samples = Remaining("sample", len(source.roster.samples), source.path)
+        self.samples = Remaining("sample", len(source.sample_info.samples), source.path)
         for key, path in ("keep", filters.keep), ("remove", filters.remove):
             if path:
-                listed = lists.listed_samples(path, source.roster, must_match=key == "keep")
+                listed = lists.listed_samples(path, source.sample_info, must_match=key == "keep")
                 self.samples.apply_list(key, path, listed)
 
     def choose_variants(self) -> None:
@@ -78,7 +78,7 @@ class Sieve:
             if path:
                 self.variants.apply_list(key, path, lists.listed_variants(path, names.id))
         self.chromosomes = Chromosomes(
-            names.chromosome, filters.autosomes or self._source.roster.hints.autosomes
+            names.chromosome, filters.autosomes or self._source.sample_info.hints.autosomes
         )
         if filters.chr:
             cure = f"Give names as in the file, whose first is {names.chromosome[0]}."

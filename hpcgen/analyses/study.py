@@ -87,7 +87,7 @@ class Catalogue(Sieve):
     ) -> None:
         source, wanted = Input(session, given.genotypes, keeps_conversion=True), given.trait
         self._trait = traits.read(
-            source.roster, wanted.path, wanted.name, wanted.missing, wanted.kind
+            source.sample_info, wanted.path, wanted.name, wanted.missing, wanted.kind
         )
         log.info("Trait: %s; %s.", self._trait.source, self._trait.coding or "quantitative")
         self._as_classes = self._trait.is_binary if as_classes is None else as_classes
@@ -96,7 +96,7 @@ class Catalogue(Sieve):
         self.samples.drop("no_trait", "for lack of a trait value", is_missing, "Check the trait.")
         if is_missing.mean() > 0.5:
             log.warning(f"Only {len(self.samples):,} of {len(is_missing):,} samples have a trait.")
-        self.design = Design(source.roster, given, self.samples, memory)
+        self.design = Design(source.sample_info, given, self.samples, memory)
         self._check_trait()
         self.choose_variants()
         self.vouch_for_variants()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io.genotypes import Roster
+from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import quoted, some_of
 from hpcgen.io.traits import meanings_of
@@ -64,7 +64,11 @@ class Covariates:
 
 
 def read(
-    roster: Roster, path: Path, wanted: tuple[str, ...], categorical: tuple[str, ...], missing: str
+    sample_info: SampleInfo,
+    path: Path,
+    wanted: tuple[str, ...],
+    categorical: tuple[str, ...],
+    missing: str,
 ) -> Covariates:
     """The named columns, or else all but the IDs."""
     table = SampleTable.open(path, n_values=1)
@@ -76,8 +80,8 @@ def read(
     ]
     if not columns:
         raise InputError(f"{path} has IDs but no column of values. Add one after IID.")
-    rows, names = table.cells(columns, roster), list(map(table.name, columns))
-    values, words = np.full((len(roster.samples), len(columns)), np.nan), []
+    rows, names = table.cells(columns, sample_info), list(map(table.name, columns))
+    values, words = np.full((len(sample_info.samples), len(columns)), np.nan), []
     for k, name in enumerate(names):
         meanings = meanings_of({cells[k] for *_, cells in rows}, table.table.separator, missing)
         kinds = Counter(type(meanings[cells[k]]) for *_, cells in rows)
@@ -95,7 +99,7 @@ def read(
             other, theirs = first.setdefault(sample, (line, own := meanings[cells[k]]))
             if theirs != own:
                 raise InputError(
-                    f"{path}, line {line}: sample {quoted(roster.samples.iid[sample])} has another "
+                    f"{path}, line {line}: sample {quoted(sample_info.samples.iid[sample])} has another "
                     f"{quoted(name)} on line {other}. Remove one of the rows."
                 )
             values[sample, k] = np.nan if own is None else levels.get(str(own), own)

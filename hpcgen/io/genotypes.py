@@ -119,7 +119,7 @@ class Hints(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Roster:
+class SampleInfo:
     samples: Samples
     sample_file: Path  # the file that names them, for messages
     sample_lines: np.ndarray | None = None  # each sample's line in it, if it is text
@@ -127,7 +127,7 @@ class Roster:
 
 
 @dataclass(frozen=True)
-class Genotypes(Roster):
+class Genotypes(SampleInfo):
     """What an analysis reads, whatever the format."""
 
     _: KW_ONLY
@@ -146,7 +146,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Stream(Roster):
+class Stream(SampleInfo):
     """A file that is read once, from start to end, to be stored as HDF5."""
 
     _: KW_ONLY

@@ -19,7 +19,7 @@ from hpcgen.io.genotypes import (
     Calls,
     Genotypes,
     Hints,
-    Roster,
+    SampleInfo,
     Samples,
     Variants,
 )
@@ -61,13 +61,13 @@ def read(path: Path, in_outline: bool = False) -> Genotypes:
     return Genotypes(samples, path, hints=hints, variants=variants, calls=calls, run_lengths=runs)
 
 
-def write(path: Path, roster: Roster, batches: Iterable[Batch], origin: str = "") -> int:
+def write(path: Path, sample_info: SampleInfo, batches: Iterable[Batch], origin: str = "") -> int:
     """Returns the number of variants. origin is for knowing later what the file was made from."""
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
         if origin:
             append_text(file, "origin", [origin])
-        samples = roster.samples
-        append_text(file, "hints", [json.dumps(roster.hints._asdict())])
+        samples = sample_info.samples
+        append_text(file, "hints", [json.dumps(sample_info.hints._asdict())])
         for name, column in samples.columns().items():
             append_text(file, f"samples/{name}", column)
         calls = Appender(file, "calls", np.uint8, codes.row_bytes(len(samples)))

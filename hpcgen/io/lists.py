@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import kinship, limits, tables
-from hpcgen.io.genotypes import BATCH_LINES, Roster
+from hpcgen.io.genotypes import BATCH_LINES, SampleInfo
 from hpcgen.io.sample_tables import SampleTable, match
 from hpcgen.io.text import quoted
 
@@ -19,10 +19,10 @@ _REPEATED = -1
 
 
 def sample_ids(
-    path: Path, roster: Roster, may_be_empty: bool = False
+    path: Path, sample_info: SampleInfo, may_be_empty: bool = False
 ) -> tuple[list[str], list[str]]:
     """Return the FIDs and IIDs of a list that has both and any further columns, or IIDs alone."""
-    if ids := kinship.read_samples(path, roster.samples):
+    if isinstance(path, Path) and (ids := kinship.read_samples(path, sample_info.samples)):
         return ids
     table = SampleTable.open(path, n_values=0, may_be_empty=may_be_empty)
     n_needed = 1 + max(table.iid, table.fid or 0)
@@ -31,11 +31,11 @@ def sample_ids(
     return fids, [cells[table.iid] for cells in rows]
 
 
-def listed_samples(path: Path, roster: Roster, must_match: bool) -> np.ndarray:
+def listed_samples(path: Path, sample_info: SampleInfo, must_match: bool) -> np.ndarray:
     """Return a bool for each genotyped sample, which says whether the list has it."""
-    listed = np.zeros(len(roster.samples), bool)
-    fids, iids = sample_ids(path, roster, may_be_empty=not must_match)
-    places = match(path, fids, iids, roster, must_match)
+    listed = np.zeros(len(sample_info.samples), bool)
+    fids, iids = sample_ids(path, sample_info, may_be_empty=not must_match)
+    places = match(path, fids, iids, sample_info, must_match)
     listed[[place for place in places if place is not None]] = True
     return listed
 

@@ -4,7 +4,7 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import kinship, lists, tables
-from hpcgen.io.genotypes import Roster
+from hpcgen.io.genotypes import SampleInfo, Samples
 from hpcgen.io.numeric_tables import MixedTable
 from hpcgen.io.sample_tables import match
 from hpcgen.io.text import each_line, line_batches, quoted, reading
@@ -60,6 +60,25 @@ class Relationship:
         return matrix
 
 
+@dataclass(frozen=True, eq=False)
+class KinshipInMemory:
+    """Square matrices that a Python program gave, by kind, and the samples of their rows."""
+
+    matrices: dict[str, np.ndarray]
+    samples: Samples
+
+    def __str__(self) -> str:
+        return "kinship"
+
+    def open_each(self, sample_info: SampleInfo) -> list[Relationship]:
+        name, samples = Path(str(self)), self.samples
+        places = _places(name, samples.fid.tolist(), samples.iid.tolist(), sample_info=sample_info)
+        return [
+            Relationship(name, kind, places, partial(_bands, self.matrices[kind]))
+            for kind in sorted(self.matrices, key=lambda kind: (len(kind), kind))
+        ]
+
+
 def find(typed: Path) -> Path:
     """A prefix will do, and so will the name of any of GCTA's three files."""
     stem = str(typed).removesuffix(".grm.id").removesuffix(".grm.N.bin")
@@ -69,7 +88,7 @@ def find(typed: Path) -> Path:
     return next(filter(os.path.isfile, names), typed)
 
 
-def open_each(typed: Path, roster: Roster) -> list[Relationship]:
+def open_each(typed: Path, sample_info: SampleInfo) -> list[Relationship]:
     with reading(path := find(typed)), path.open("rb"):
         pass
     if not path.is_file():
@@ -78,29 +97,28 @@ def open_each(typed: Path, roster: Roster) -> list[Relationship]:
         with kinship.FORMAT.open(path) as file, kinship.FORMAT.reading(path):
             ids = [file[f"samples/{name}"].asstr()[:].tolist() for name in ("fid", "iid")]
             kinds = sorted(file["kinship"], key=lambda kind: (len(kind), kind))
-        places = _places(path, *ids, roster=roster)
+        places = _places(path, *ids, sample_info=sample_info)
         return [Relationship(path, kind, places, partial(_hdf5_rows, path, kind)) for kind in kinds]
 
     name = str(path).removesuffix(".gz").removesuffix(".zst")
     listing = Path(f"{name.removesuffix('.bin').removesuffix('.txt')}.id")
     if listing.exists() or name.endswith(_GCTA):
-        fids, iids = lists.sample_ids(listing, roster)
-        places = _places(listing, fids, iids, roster=roster)
+        fids, iids = lists.sample_ids(listing, sample_info)
+        places = _places(listing, fids, iids, sample_info=sample_info)
         n_rows, why = len(iids), f"{listing} lists {len(iids):,} samples"
     else:
-        n_rows, places = len(roster.samples), np.arange(len(roster.samples))
-        why = (
-            f"there is no {listing}, so its rows are the {n_rows:,} samples of {roster.sample_file}"
-        )
+        n_rows, places = len(sample_info.samples), np.arange(len(sample_info.samples))
+        why = f"there is no {listing}, so its rows are the {n_rows:,} samples of "
+        why += str(sample_info.sample_file)
         log.info("%s is matched by position: %s.", path, why)
     rows, is_triangle = (_binary if name.endswith(".bin") else _text)(path, n_rows, why)
     next(rows())  # so that the wrong size is refused at once
     return [Relationship(path, None, places, rows, is_triangle)]
 
 
-def _places(path: Path, fids: list[str], iids: list[str], *, roster: Roster) -> np.ndarray:
-    places = np.full(len(roster.samples), -1)
-    for row, sample in enumerate(match(path, fids, iids, roster)):
+def _places(path: Path, fids: list[str], iids: list[str], *, sample_info: SampleInfo) -> np.ndarray:
+    places = np.full(len(sample_info.samples), -1)
+    for row, sample in enumerate(match(path, fids, iids, sample_info)):
         if sample is not None:
             if places[sample] >= 0:
                 raise InputError(f"{path} lists {quoted(iids[row])} twice. Rename or remove one.")
@@ -157,8 +175,9 @@ def _text(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
     return lambda: _bands(rows()), True
 
 
-def _bands(rows: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    while some := list(itertools.islice(rows, _BAND)):
+def _bands(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    remaining = iter(rows)
+    while some := list(itertools.islice(remaining, _BAND)):
         yield np.array([np.pad(row, (0, len(some[-1]) - len(row))) for row in some])
 
 

@@ -25,7 +25,7 @@ _UNKNOWN = -1  # a checksum
 _PAGES_AT_ONCE, _CHECKSUM_THREADS = 16, 4
 
 
-class _Stamp(NamedTuple):
+class Stamp(NamedTuple):
     """What the file system says of a file. Two hosts may disagree on all but its size."""
 
     size: int
@@ -48,7 +48,7 @@ class Rows(ABC):
         first = self._stamp()
         self._size = first.size
         self._modified: int | None = first.modified  # as this rank first saw it
-        self._checked: dict[_Stamp, np.ndarray] = {}  # for the latest stamp, a bool for each page
+        self._checked: dict[Stamp, np.ndarray] = {}  # for the latest stamp, a bool for each page
 
     def read(self, numbers: np.ndarray) -> np.ndarray:
         """Return the rows of these ascending numbers: uint8 (len(numbers), row_bytes)."""
@@ -128,19 +128,19 @@ class Rows(ABC):
         if self._checksums[page] != checksum:
             raise self._mismatch()
 
-    def _checked_pages(self, stamp: _Stamp) -> np.ndarray:
+    def _checked_pages(self, stamp: Stamp) -> np.ndarray:
         is_checked = self._checked.get(stamp)
         if is_checked is None:
             is_checked = np.zeros(len(self._checksums), bool)
             self._checked = {stamp: is_checked}
         return is_checked
 
-    def _stamp(self) -> _Stamp:
+    def _stamp(self) -> Stamp:
         with reading(self.path):
             status = os.stat(self.path)
-        return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
-    def _unchanged_stamp(self) -> _Stamp:
+    def _unchanged_stamp(self) -> Stamp:
         stamp = self._stamp()
         if self._modified is None:
             self._modified = stamp.modified

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hpcgen.errors import InputError
 from hpcgen.io import limits, tables
-from hpcgen.io.genotypes import Roster
+from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.text import quoted
 
@@ -59,7 +59,7 @@ class SampleTable:
         if (
             name is None
             and not header
-            and path.suffix in (".fam", ".tfam")
+            and str(path).endswith((".fam", ".tfam"))
             and self.table.width > 5
         ):
             return 5
@@ -89,7 +89,9 @@ class SampleTable:
             )
         return found[0]
 
-    def cells(self, columns: list[int], roster: Roster) -> list[tuple[int, int, list[str]]]:
+    def cells(
+        self, columns: list[int], sample_info: SampleInfo
+    ) -> list[tuple[int, int, list[str]]]:
         """For each row of a genotyped sample: its number, the line, and these columns' cells."""
         rows = [
             (
@@ -100,7 +102,9 @@ class SampleTable:
             )
             for line, own in self.table.rows()
         ]
-        samples = match(self.table.path, [row[0] for row in rows], [row[1] for row in rows], roster)
+        samples = match(
+            self.table.path, [row[0] for row in rows], [row[1] for row in rows], sample_info
+        )
         return [(s, *row[2:]) for s, row in zip(samples, rows, strict=True) if s is not None]
 
     def name(self, column: int) -> str:
@@ -108,10 +112,16 @@ class SampleTable:
 
 
 def match(
-    path: Path, fids: Sequence[str], iids: Sequence[str], roster: Roster, must_match: bool = True
+    path: Path,
+    fids: Sequence[str],
+    iids: Sequence[str],
+    sample_info: SampleInfo,
+    must_match: bool = True,
 ) -> list[int | None]:
     """For each row's IDs, the number of its sample; None if it was not genotyped."""
-    ours = list(zip(roster.samples.fid.tolist(), roster.samples.iid.tolist(), strict=True))
+    ours = list(
+        zip(sample_info.samples.fid.tolist(), sample_info.samples.iid.tolist(), strict=True)
+    )
     theirs = list(zip(fids, iids, strict=True))
     our_iids = [iid for _, iid in ours]
     we_have_fid, they_have_fid = any(fid for fid, _ in ours), any(fids)
@@ -128,7 +138,7 @@ def match(
     way = max(ways, key=lambda way: len(set(ways[way][0]) & set(ways[way][1])))
     our_keys, their_keys = ways[way]
 
-    source = roster.sample_file
+    source = sample_info.sample_file
     places: dict[Hashable, int] = {}
     wanted = set(their_keys)
     for place, key in enumerate(our_keys):

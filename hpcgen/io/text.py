@@ -8,6 +8,7 @@ import math
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +37,20 @@ def _decode_as_windows(error: Any) -> tuple[str, int]:
 
 
 codecs.register_error(_AS_WINDOWS, _decode_as_windows)
+
+
+@dataclass(frozen=True)
+class TextInMemory:
+    """A table or a list that a Python program gave, which is read by the same rules as a file."""
+
+    name: str  # its keyword, which messages show where they would show a path
+    content: bytes = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+TextSource = Path | TextInMemory
 
 
 class Chunk(NamedTuple):
@@ -192,8 +207,15 @@ def split_chunks(path: Path, stream: io.BufferedReader, checker: Checker) -> Ite
         yield checked(b"".join(unended))
 
 
-def chunks(path: Path, report: Report | None = None, limits: Limits = TABLE) -> Iterator[Chunk]:
+def chunks(
+    path: TextSource, report: Report | None = None, limits: Limits = TABLE
+) -> Iterator[Chunk]:
     """Yield a file's text in whole lines."""
+    if isinstance(path, TextInMemory):
+        content: Any = io.BytesIO(path.content)
+        name = Path(path.name)
+        yield from split_chunks(name, io.BufferedReader(content), Checker(name, limits))
+        return
     if math.isfinite(limits.n_lines) and limits.is_counted_first and os.path.isfile(path):
         with open_bytes(path) as stream:
             for _ in split_chunks(path, stream, Checker(path, limits)):

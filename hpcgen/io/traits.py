@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io.genotypes import TEXT, Roster
+from hpcgen.io.genotypes import TEXT, SampleInfo
 from hpcgen.io.numbers import has_decimal_commas, parse_number
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import quoted
@@ -48,27 +48,31 @@ class _Cell(NamedTuple):
 
 
 def read(
-    roster: Roster, table: Path | None, name: str | None, missing: str, kind: str | None = None
+    sample_info: SampleInfo,
+    table: Path | None,
+    name: str | None,
+    missing: str,
+    kind: str | None = None,
 ) -> Trait:
     """Column `name` of a table, or its first, or with no table the genotype files' own.
 
     kind is binary or quantitative, or None to tell from the values.
     """
     if table:
-        path, (cells, separator, name) = table, _table_cells(table, name, roster)
+        path, (cells, separator, name) = table, _table_cells(table, name, sample_info)
     else:
-        path, separator, name = roster.sample_file, " ", "the phenotype column"
-        lines = roster.sample_lines
-        if roster.hints.trait:
-            kind, missing = kind or roster.hints.trait, "NA" if missing == "-9" else missing
+        path, separator, name = sample_info.sample_file, " ", "the phenotype column"
+        lines = sample_info.sample_lines
+        if sample_info.hints.trait:
+            kind, missing = kind or sample_info.hints.trait, "NA" if missing == "-9" else missing
         cells = [
             _Cell(sample, text, None if lines is None else int(lines[sample]))
-            for sample, text in enumerate(roster.samples.phenotype.tolist())
+            for sample, text in enumerate(sample_info.samples.phenotype.tolist())
         ]
     source = f"{name} of {path}"
 
     def where(cell: _Cell) -> str:
-        sample = f"sample {quoted(roster.samples.iid[cell.sample])}"
+        sample = f"sample {quoted(sample_info.samples.iid[cell.sample])}"
         return f"{path}, {sample}" if cell.line is None else f"{path}, line {cell.line}"
 
     meanings = meanings_of({cell.text for cell in cells}, separator, missing)
@@ -94,7 +98,7 @@ def read(
         other = first.setdefault(cell.sample, cell)
         if meanings[other.text] != meanings[cell.text]:
             raise InputError(
-                f"{where(cell)}: sample {quoted(roster.samples.iid[cell.sample])} is repeated "
+                f"{where(cell)}: sample {quoted(sample_info.samples.iid[cell.sample])} is repeated "
                 f"with another value ({quoted(cell.text)}, and {quoted(other.text)} on line "
                 f"{other.line}). Remove one of the rows."
             )
@@ -108,15 +112,19 @@ def read(
             f"words ({listed}). Use two categories, or numbers; NA is a missing value."
         )
     codes, coding = _word_codes(sorted(counts)) if words else _number_codes(counts, kind, source)
-    values = np.full(len(roster.samples), np.nan)
+    values = np.full(len(sample_info.samples), np.nan)
     values[[cell.sample for cell in present]] = [codes[meanings[cell.text]] for cell in present]
     return Trait(values, source, coding)
 
 
-def _table_cells(path: Path, name: str | None, roster: Roster) -> tuple[list[_Cell], str, str]:
+def _table_cells(
+    path: Path, name: str | None, sample_info: SampleInfo
+) -> tuple[list[_Cell], str, str]:
     table = SampleTable.open(path, n_values=1)
     column = table.value_column(name, "--pheno-name")
-    cells = [_Cell(sample, own[0], line) for sample, line, own in table.cells([column], roster)]
+    cells = [
+        _Cell(sample, own[0], line) for sample, line, own in table.cells([column], sample_info)
+    ]
     return cells, table.table.separator, f"column {table.name(column)}"
 
 

@@ -10,7 +10,7 @@ from hpcgen.runtime import ranges
 from hpcgen.runtime.arrays import Arrays, ArrayStore, ArrayWriter
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.parts import lacking
-from hpcgen.runtime.pool import Pool, Supply
+from hpcgen.runtime.pool import Pool, TaskInputs
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
@@ -33,7 +33,7 @@ class Computation:
     stopper: Stopper
     quiet: bool
     unit: str = "tests"
-    supply: Supply = field(default_factory=Supply)
+    supply: TaskInputs = field(default_factory=TaskInputs)
     _has_result: bool = field(default=False, init=False)
 
     def run(self, compute: Compute) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.errors import HpcgenError, InputError
 from hpcgen.runtime import ranges, segments
-from hpcgen.runtime.records import Spool
+from hpcgen.runtime.records import ExternalSorter
 from hpcgen.runtime.segments import Segment
 from hpcgen.runtime.selection import Cutoff
 
@@ -244,5 +244,5 @@ class PartWriter:
                 replaced.run.path.unlink(missing_ok=True)
             self.seconds += time.monotonic() - start
 
-    def _new_spool(self) -> Spool:
-        return Spool(self._parts.folder, self._spool_rows, self._cutoff.top)
+    def _new_spool(self) -> ExternalSorter:
+        return ExternalSorter(self._parts.folder, self._spool_rows, self._cutoff.top)

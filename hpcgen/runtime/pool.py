@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError
 from hpcgen.runtime.comm import Communicator, expected_failure
-from hpcgen.runtime.crew import Crew
 from hpcgen.runtime.dispatch import Dispatcher
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
+from hpcgen.runtime.worker_pool import WorkerPool
 
 _POLL_SECONDS = 0.004
 _SENDING_SECONDS = 0.0002
@@ -27,7 +27,7 @@ def report_interval(n_ranks: int) -> float:
     return max(2.0, n_ranks / _REPORTS_PER_SECOND)
 
 
-class Supply:
+class TaskInputs:
     """What tasks need from the root, which travels with their numbers. Here, nothing."""
 
     longest = 2**62  # tasks whose cargo may be sent at once
@@ -63,7 +63,7 @@ class Pool:
     stopper: Stopper  # once it has a reason on any rank, running tasks get its grace to finish
     cutoff: Cutoff  # the highest on any rank spreads to all
     progress: Progress  # the root's counts the units of every rank
-    supply: Supply = Supply()  # noqa: RUF009
+    supply: TaskInputs = TaskInputs()  # noqa: RUF009
 
     def run(self, todo: list[range], work: Callable[[int], int]) -> HpcgenError | None:
         """Run work(task) once for each of the root's todo, unless stopped or failed.
@@ -72,7 +72,7 @@ class Pool:
         order. Any other is raised at once, and must end the whole job.
         """
         threads, interval = self.comm.gather(self.n_threads), report_interval(self.comm.size)
-        crew, start = Crew(work, self.n_threads), time.monotonic()
+        crew, start = WorkerPool(work, self.n_threads), time.monotonic()
         try:
             if self.comm.is_root:
                 self._lead(crew, Dispatcher(todo, threads, interval, self.supply.longest))
@@ -86,7 +86,7 @@ class Pool:
         self.comm.spent["wait"] += idle
         return expected_failure(crew.failure)
 
-    def _must_stop(self, crew: Crew) -> bool:
+    def _must_stop(self, crew: WorkerPool) -> bool:
         """Return whether to start no more tasks. Those that outlast the grace are abandoned."""
         self.comm.supervisor.tick()
         if self.stopper.is_overdue:
@@ -94,7 +94,7 @@ class Pool:
         has_failed = bool(expected_failure(crew.failure))
         return has_failed or self.stopper.ends_tasks(has_finished_one=crew.rate > 0)
 
-    def _lead(self, crew: Crew, dispatcher: Dispatcher) -> None:
+    def _lead(self, crew: WorkerPool, dispatcher: Dispatcher) -> None:
         n_workers, own_units, must_stop = self.comm.size - 1, 0, False
         while n_workers or not crew.is_done:
             crew.changed.clear()
@@ -127,7 +127,7 @@ class Pool:
                 crew.changed.wait(_SENDING_SECONDS if self.comm.is_sending else nap)
         self.progress.advance(crew.units - own_units)
 
-    def _pack(self, crew: Crew, rank: int, tasks: range | None) -> Any:
+    def _pack(self, crew: WorkerPool, rank: int, tasks: range | None) -> Any:
         try:
             return self.supply.pack(rank, tasks) if tasks else None
         except HpcgenError as error:
@@ -135,12 +135,12 @@ class Pool:
             crew.halt()
             return None
 
-    def _give(self, crew: Crew, tasks: range, cargo: Any) -> None:
+    def _give(self, crew: WorkerPool, tasks: range, cargo: Any) -> None:
         if cargo is not None:
             self.supply.unpack(cargo)
         crew.give(tasks)
 
-    def _follow(self, crew: Crew, interval: float) -> None:
+    def _follow(self, crew: WorkerPool, interval: float) -> None:
         told_units, told_at, told_to_stop = 0, time.monotonic(), False
         while True:
             crew.changed.clear()

@@ -109,7 +109,7 @@ def append(file: storage.Hdf5Writer, chunk: np.ndarray) -> int:
     return len(chunk)
 
 
-class Spool:
+class ExternalSorter:
     """Collects records in any order, spilling sorted runs to temporary files in a folder.
 
     It holds about max_rows in memory, and three times that while it sorts or merges.
@@ -131,7 +131,7 @@ class Spool:
             self._unsorted.append(records)
             self._n_unsorted += len(records)
 
-    def absorb(self, other: "Spool") -> None:
+    def absorb(self, other: "ExternalSorter") -> None:
         """Take over everything in other, which must not be used again."""
         self._spilled += other._spilled
         while other._unsorted:

@@ -18,9 +18,9 @@ from hpcgen.errors import HpcgenError
 from hpcgen.runtime import ranges
 from hpcgen.runtime.comm import expected_failure
 from hpcgen.runtime.grid import Grid, Leg
-from hpcgen.runtime.lanes import Channel, Fields, Lanes
-from hpcgen.runtime.links import Link, Pulse
 from hpcgen.runtime.progress import Progress
+from hpcgen.runtime.ring_messages import BlockExchange, StatusAllreduce
+from hpcgen.runtime.ring_workers import FieldReducer, Fields, RingWorkers
 from hpcgen.runtime.search import Job, Keep, Search
 
 _ALONE_SECONDS, _POLL_SECONDS, _EAGER_SECONDS = 0.05, 0.004, 0.0002
@@ -101,8 +101,8 @@ class _Tour:
         is_idle = me.vectors >= self._n_blocks or me.replicas >= grid.replicas
         alone = comm.size + comm.rank
         neighbours = comm.split(alone if is_idle else me.replicas * grid.fields + me.fields)
-        self._link = Link(neighbours, self._job.new_buffer)
-        self._lanes = Lanes(
+        self._link = BlockExchange(neighbours, self._job.new_buffer)
+        self._lanes = RingWorkers(
             search.n_threads, comm.split(alone if is_idle else comm.rank // grid.fields)
         )
         self._legs = grid.legs(comm.rank, self._n_blocks, ring.most_rows, search.tasks, todo)
@@ -114,7 +114,7 @@ class _Tour:
 
     def run(self, progress: Progress) -> None:
         search, lanes, work, is_busy = self._search, self._lanes, self._work(), True
-        pulse, shown = Pulse(search.comm), 0
+        pulse, shown = StatusAllreduce(search.comm), 0
         while not pulse.is_over:
             lanes.changed.clear()
             self._link.move_on()
@@ -211,7 +211,7 @@ class _Tour:
             self._resident[number] = block
         return block
 
-    def _compute(self, task: int, blocks: list, channel: Channel | None) -> int:
+    def _compute(self, task: int, blocks: list, channel: FieldReducer | None) -> int:
         """The ranks along the fields take turns to keep the results."""
         is_recorder = sum(divmod(task, self._n_blocks)) % self._grid.fields == self._field
         fields = Fields(channel.add_up, is_recorder) if channel else None

@@ -13,13 +13,13 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from hpcgen.errors import HpcgenError, StoppedEarly
-from hpcgen.runtime import portions, ranges, records
-from hpcgen.runtime.census import Census
+from hpcgen.runtime import ranges, records, score_ranges
 from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.completed import CompletedTasks
 from hpcgen.runtime.parts import Parts, PartWriter, lacking
 from hpcgen.runtime.pool import Pool
 from hpcgen.runtime.progress import Progress
-from hpcgen.runtime.records import Spool, StoredRun
+from hpcgen.runtime.records import ExternalSorter, StoredRun
 from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 
@@ -125,7 +125,7 @@ class Search:
     phase: Phase | None = None
     may_portion: bool = False  # whether the caller can take the findings by in_portions()
     n_portions: int = field(default=1, init=False)  # after run()
-    _done: Census = field(default_factory=Census, init=False)
+    _done: CompletedTasks = field(default_factory=CompletedTasks, init=False)
 
     @property
     def tasks(self) -> range:
@@ -133,7 +133,7 @@ class Search:
 
     def run(self) -> None:
         """Do the tasks that the parts lack, or raise on every rank."""
-        done = Census.take(self.comm, self.parts, verify=True)
+        done = CompletedTasks.take(self.comm, self.parts, verify=True)
         n_done = done.tally["tests"]
         if done.runs:
             log.info("Resuming from %s: %s done.", self.parts.folder, self._share(n_done))
@@ -159,12 +159,14 @@ class Search:
             failure = self.schedule(self, self._todo(done), keep, progress)
         with self.stopper.saving():
             self.comm.everywhere(lambda: finish(failure))
-            self._done = done = Census.take(self.comm, self.parts, verify=False)
+            self._done = done = CompletedTasks.take(self.comm, self.parts, verify=False)
             reason = next(filter(None, self.comm.gather(self.stopper.reason())), None)
             self.comm.on_root(lambda: self._check_complete(reason))
         if self.may_portion:
-            self.n_portions = self.comm.broadcast(portions.how_many(self.n_found, self.comm.size))
-        most_runs = portions.MOST_RUNS if self.n_portions > 1 else records.MAX_FAN_IN
+            self.n_portions = self.comm.broadcast(
+                score_ranges.how_many(self.n_found, self.comm.size)
+            )
+        most_runs = score_ranges.MOST_RUNS if self.n_portions > 1 else records.MAX_FAN_IN
         while self.comm.size > 1 and self.comm.broadcast(len(done.runs) > most_runs):
             done.runs[:] = self._merge_groups(done.runs)
 
@@ -177,14 +179,16 @@ class Search:
     def findings(self, most: int | None = None) -> Findings:
         """Likewise. most cuts the records short."""
         top = self.n_found if most is None else min(most, self.n_found)
-        spool = Spool(self.parts.folder, self._spool_rows, top)
+        spool = ExternalSorter(self.parts.folder, self._spool_rows, top)
         return Findings(spool.merged(self._done.runs) if top else iter(()), self._done.tally)
 
     def in_portions(self, use: Callable[[Iterator[np.ndarray]], T]) -> list[T]:
         """On all ranks, of which some use() a portion of the records. The root gets the values."""
-        whole = partial(portions.Portion, self._done.runs, self.cutoff.top, of=self.n_portions)
+        whole = partial(
+            score_ranges.ScoreRange, self._done.runs, self.cutoff.top, of=self.n_portions
+        )
 
-        def use_own(own: Sequence[portions.Portion]) -> list[T]:
+        def use_own(own: Sequence[score_ranges.ScoreRange]) -> list[T]:
             return [use(one.records(self.parts.folder, self._spool_rows)) for one in own]
 
         mine = self.comm.share_out(list(map(whole, range(self.n_portions))), use_own)
@@ -202,8 +206,8 @@ class Search:
         merged = self.comm.gather(self.comm.share_out(groups, merge))
         return [run for theirs in merged for run in theirs]
 
-    def _new_spool(self) -> Spool:
-        return Spool(self.parts.folder, self._spool_rows, self.cutoff.top)
+    def _new_spool(self) -> ExternalSorter:
+        return ExternalSorter(self.parts.folder, self._spool_rows, self.cutoff.top)
 
     @property
     def _spool_rows(self) -> int:
@@ -211,7 +215,7 @@ class Search:
         rows = self.memory // (3 * (self.n_threads + 3) * self.job.record_type.itemsize)
         return min(rows, _MAX_SPOOL_ROWS)
 
-    def _todo(self, done: Census) -> list[range]:
+    def _todo(self, done: CompletedTasks) -> list[range]:
         return ranges.complement(done.tasks, self.tasks)
 
     @property

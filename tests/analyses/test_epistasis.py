@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from hpcgen.io import matrices
-from hpcgen.runtime.portions import LEAST_ROWS
+from hpcgen.runtime.score_ranges import LEAST_ROWS
 from tests.support import DATA, command, ending, result, run, same_bytes, summary
 
 COLUMNS = (

@@ -5,7 +5,7 @@ import pytest
 
 from hpcgen.errors import InputError
 from hpcgen.io import plink, traits
-from hpcgen.io.genotypes import TEXT, Roster, Samples
+from hpcgen.io.genotypes import TEXT, SampleInfo, Samples
 from tests.support import ending, random_study, write_fileset
 
 NAN = np.nan
@@ -139,6 +139,6 @@ def test_a_pedigree_column_is_not_the_default_trait(read):
 def test_a_vcf_name_may_join_fid_and_iid(tmp_path):
     blank, names = np.full(3, "", TEXT), np.array(["a_b_1", "c_1", "d"], TEXT)
     (tmp_path / "y").write_text("c 1 5\na_b 1 7\n")
-    roster = Roster(Samples(blank, names, blank, blank), tmp_path)
-    values = traits.read(roster, tmp_path / "y", None, "-9", "quantitative").values
+    sample_info = SampleInfo(Samples(blank, names, blank, blank), tmp_path)
+    values = traits.read(sample_info, tmp_path / "y", None, "-9", "quantitative").values
     np.testing.assert_array_equal(values, [7, 5, NAN])

@@ -8,7 +8,7 @@ import numpy as np
 from hpcgen.kernels import packing
 from hpcgen.kernels.device import Shape
 from hpcgen.methods.epistasis import scores
-from hpcgen.methods.epistasis.interaction import Found, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, Setup
 from tests.support import bed_rows, count_tables, hostile_tables, minor_states
 
 # Each screen's test, and the orders at which a CPU has it.
@@ -48,7 +48,7 @@ def scored_hostile_tables(name, order, n, seed):
     tables //= 1 + tables.sum(axis=(1, 2), keepdims=True, dtype=np.int32) // 10**6
     tables[::50, 0] = tables[1::50, 1] = 0  # missing calls can leave only one class
     test = scores.find(name)(Setup(order, 10**6))
-    return test, tables, np.nan_to_num(test.evaluate(Found(tables)).score, nan=1e9)
+    return test, tables, np.nan_to_num(test.evaluate(CandidateTables(tables)).score, nan=1e9)
 
 
 def null_tables(name, order, n):
@@ -57,4 +57,6 @@ def null_tables(name, order, n):
     cells = np.array([math.prod(c) for c in itertools.product(margin, repeat=order)])
     tables = np.random.default_rng(0).poisson(np.outer([9000, 7000], cells), (n, 2, len(cells)))
     test = scores.find(name)(Setup(order, 20_000))
-    return np.int32(tables), np.quantile(test.evaluate(Found(np.int32(tables))).score, 0.999)
+    return np.int32(tables), np.quantile(
+        test.evaluate(CandidateTables(np.int32(tables))).score, 0.999
+    )

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import optimize, special, stats
 
 from hpcgen.methods.epistasis import chi_square
-from hpcgen.methods.epistasis.interaction import Found, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, Setup
 from hpcgen.methods.epistasis.scores import logistic
 from hpcgen.methods.epistasis.scoring import Scorer
 from tests.support import hostile_tables
@@ -17,11 +17,11 @@ X = np.array([(1, a, b, a * b) for a in range(3) for b in range(3)], float)
 def score(tables):
     """The records of the fits that converge, and how many do not."""
     scorer, flat = Scorer(logistic.Test(Setup(2, 1)), None), tables.reshape(-1, 2, 9)
-    found, numbers = scorer.test.evaluate(Found(flat)), np.arange(len(tables))
+    found, numbers = scorer.test.evaluate(CandidateTables(flat)), np.arange(len(tables))
     failed = np.isnan(found.score)
     tally = Counter(np.array(scorer.test.skip_reasons)[found.failures[failed]].tolist())
     index = np.column_stack([numbers, numbers])
-    return scorer.describe(numbers[~failed], index, Found(flat), found), tally
+    return scorer.describe(numbers[~failed], index, CandidateTables(flat), found), tally
 
 
 def outcome_by_plinks_rule(table):

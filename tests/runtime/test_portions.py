@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgen.runtime import records
-from hpcgen.runtime.portions import Portion
+from hpcgen.runtime.score_ranges import ScoreRange
 from tests.runtime.toy import as_tuples, records_of
 
 
@@ -24,12 +24,14 @@ def test_portions_join_to_the_whole_merge(tmp_path_factory, lengths, top, of, la
         is_far = abs(own["score"]) > largest
         own["score"][is_far] *= np.inf
     runs = [stored(folder / str(k), own) for k, own in enumerate(every)]
-    found = [as_tuples(Portion(runs, top, k, of).records(folder, 20)) for k in range(of)]
+    found = [as_tuples(ScoreRange(runs, top, k, of).records(folder, 20)) for k in range(of)]
     assert [one for portion in found for one in portion] == sorted(as_tuples(every))[:top]
 
 
 def test_portions_are_about_equal(tmp_path):
     runs = [stored(tmp_path / str(k), records_of(k, 1000)) for k in range(40)]
     for top in (40_000, 20_000):
-        sizes = [sum(map(len, Portion(runs, top, k, 4).records(tmp_path, 9999))) for k in range(4)]
+        sizes = [
+            sum(map(len, ScoreRange(runs, top, k, 4).records(tmp_path, 9999))) for k in range(4)
+        ]
         np.testing.assert_allclose(sizes, top / 4, 0.25)

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcgen.runtime import ranges
-from hpcgen.runtime.records import Spool
+from hpcgen.runtime.records import ExternalSorter
 from hpcgen.runtime.selection import Cutoff
 from tests.runtime.toy import as_tuples, expected, records_of
 
@@ -11,7 +11,7 @@ from tests.runtime.toy import as_tuples, expected, records_of
 @settings(max_examples=20)
 @given(st.integers(0, 45), st.sampled_from([39, 200, 10_000]), st.sampled_from([None, 1, 77, 9999]))
 def test_a_spool_sorts_whatever_its_memory(tmp_path, n_tasks, max_rows, top):
-    spool = Spool(tmp_path, max_rows, top)
+    spool = ExternalSorter(tmp_path, max_rows, top)
     for task in reversed(range(n_tasks)):
         spool.add(records_of(task))
     chunks = list(spool.merged())

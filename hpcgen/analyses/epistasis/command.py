@@ -13,12 +13,12 @@ from hpcgen.analyses.epistasis import request as requests
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import SUFFIXES
 from hpcgen.analyses.epistasis.root import Root
-from hpcgen.analyses.epistasis.table import Piece, ResultTable, remove_pieces
+from hpcgen.analyses.epistasis.table import ResultTable, TableChunk, remove_pieces
 from hpcgen.analyses.options import Launch, Request, RunOptions, StudyInput
 from hpcgen.analyses.session import Forecast, Session
 from hpcgen.analyses.study import Catalogue, input_files, load_study
 from hpcgen.kernels.cpu.term_device import fastest_cpu
-from hpcgen.methods.epistasis import refit, trial
+from hpcgen.methods.epistasis import refit, self_test
 from hpcgen.methods.epistasis.plans import Plan
 from hpcgen.runtime.comm import Communicator, Rooted
 from hpcgen.runtime.parts import Parts
@@ -42,7 +42,9 @@ def epistasis(
             return comm.everywhere(lambda: jobs.divide(plan, memory, n_threads, held))
 
         share = divide(plan := jobs.scope.plan(comm.broadcast(comm.on_root(jobs.block)) or 0))
-        crews = comm.gather(devices.Crew(jobs.device.name, jobs.device.model, share.n_threads))
+        crews = comm.gather(
+            devices.RankResources(jobs.device.name, jobs.device.model, share.n_threads)
+        )
         root = catalogue.derive(lambda own: Root(session, own, jobs, crews))
         root.do(Root.describe, n_threads, memory)
         if options.dry_run:
@@ -89,7 +91,7 @@ def _read(
     request = requests.with_defaults(request, study, n_matrices)
     limits = catalogue.share(requests.find_limits, request)
     screened = "linear" if request.screen_p else request.test or ""
-    outcome = partial(trial.outcome, test_name=screened, order=request.order)
+    outcome = partial(self_test.outcome, test_name=screened, order=request.order)
     cpu = fastest_cpu(scope.order, scope.n_variants, study.share_incomplete)
     device = devices.choose(comm, node, wanted, outcome, cpu)
     jobs = Jobs(study, request, scope, places, pairs, limits, device, bool(n_matrices))
@@ -125,7 +127,7 @@ def _search(
     return search, permuted
 
 
-def _write_pieces(session: Session, search: Search, table: ResultTable | None) -> list[Piece]:
+def _write_pieces(session: Session, search: Search, table: ResultTable | None) -> list[TableChunk]:
     """Ranks share the merging and printing of a long table. The root has it, and gets them."""
     shared, folder = session.comm.broadcast(table), search.parts.folder
     assert shared

@@ -14,12 +14,12 @@ from hpcgen.analyses.options import Request
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Study
 from hpcgen.kernels.device import Device, Footprint
-from hpcgen.methods.epistasis import adjusted, listed, pilot, refit, scores
+from hpcgen.methods.epistasis import adjusted, listed, null_sample, refit, scores
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
+from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import PermutedSearches
-from hpcgen.methods.epistasis.pilot import Pilot
 from hpcgen.methods.epistasis.plans import PairPlan, Plan, Scope
 from hpcgen.methods.epistasis.refit import AdjustedSearch, AdjustedTest, Refitter
 from hpcgen.methods.epistasis.scoring import Limits, Scorer
@@ -132,7 +132,7 @@ class Jobs:
         """Fewer where they would take long, both in themselves and beside the search."""
         affordable = _PILOT_SECONDS / (self.costs.seconds or 1e-9)
         affordable = max(affordable, self.n_tests * (self.request.screen_p or 1) / 20)
-        return int(np.clip(affordable, pilot.FEWEST_PAIRS, pilot.MOST_PAIRS))
+        return int(np.clip(affordable, null_sample.FEWEST_PAIRS, null_sample.MOST_PAIRS))
 
     def expected_last_p(self) -> float:
         """That of the last row at most, if only chance is at work."""
@@ -142,22 +142,22 @@ class Jobs:
         if self.limits.min_cell or self.limits.max_r2 is not None or self.limits.min_distance:
             plain, groups = (
                 ListScorer(self._plain, self.study.load),
-                pilot.sample_pairs(self.scope, self.places, 0),
+                null_sample.sample_pairs(self.scope, self.places, 0),
             )
             n_passing = sum(len(plain.records(own, -math.inf, Counter())) for own in groups)
             n_eligible *= max(0.5, n_passing) / sum(map(len, groups))
         return min(p_max, (top + 3 * math.sqrt(top) + 2) / n_eligible)
 
-    def pilot(self, session: Session, n_threads: int) -> Pilot | None:
+    def pilot(self, session: Session, n_threads: int) -> NullSample | None:
         """Every rank takes part, and the root gets it, if the test has P values."""
         if not isinstance(self.test, ChiSquareTest):
             return None
         comm, seed = session.comm, session.options.seed
         if self.scope.order > 2:
             return comm.on_root(
-                lambda: pilot.of_triples(self._plain, self.study.load, len(self.places), seed)
+                lambda: null_sample.of_triples(self._plain, self.study.load, len(self.places), seed)
             )
-        groups = pilot.sample_pairs(self.scope, self.places, seed, self.n_pilot_pairs)
+        groups = null_sample.sample_pairs(self.scope, self.places, seed, self.n_pilot_pairs)
 
         def score(pairs: np.ndarray) -> np.ndarray:
             session.stopper.check()
@@ -170,7 +170,7 @@ class Jobs:
         mine = comm.everywhere(score_this_ranks_groups)
         found = [own for theirs in comm.gather(mine) for own in theirs]
         return (
-            Pilot(self.test, np.sort(np.concatenate(found)), sum(map(len, groups)))
+            NullSample(self.test, np.sort(np.concatenate(found)), sum(map(len, groups)))
             if found
             else None
         )

@@ -9,7 +9,7 @@ from hpcgen.analyses.study import Catalogue
 from hpcgen.io import tsv
 from hpcgen.methods.epistasis import summaries
 from hpcgen.methods.epistasis.interaction import InteractionTest, record_type
-from hpcgen.runtime.records import Spool
+from hpcgen.runtime.records import ExternalSorter
 
 _ROWS_AT_ONCE = 4096
 _SPOOL_ROWS = 2**16
@@ -20,7 +20,7 @@ class PlinkOutput:
     def __init__(self, catalogue: Catalogue, test: InteractionTest, folder: Path) -> None:
         """folder is for sorting the pairs back into file order."""
         self._catalogue, self._test = catalogue, test
-        self._pairs = Spool(folder, _SPOOL_ROWS, None)
+        self._pairs = ExternalSorter(folder, _SPOOL_ROWS, None)
         self._summaries = [np.empty(0, record_type(2))]
 
     def sift(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

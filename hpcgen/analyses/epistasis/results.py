@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses.epistasis.highlights import CLUMPS, Highlights, Rule
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.plink import PlinkOutput
-from hpcgen.analyses.epistasis.table import Piece, ResultTable
+from hpcgen.analyses.epistasis.table import ResultTable, TableChunk
+from hpcgen.analyses.epistasis.top_hits import CLUMPS, Rule, TopHits
 from hpcgen.analyses.session import Session
 from hpcgen.analyses.study import Catalogue
 from hpcgen.errors import InputError
 from hpcgen.io import plots
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
-from hpcgen.methods.epistasis.permutations import LEVEL, Maxima
-from hpcgen.methods.epistasis.pilot import Pilot
+from hpcgen.methods.epistasis.null_sample import NullSample
+from hpcgen.methods.epistasis.permutations import LEVEL, PermutationMaxima
 from hpcgen.methods.epistasis.refit import default_screen
 from hpcgen.runtime import phases
 from hpcgen.runtime.search import Search
@@ -56,7 +56,7 @@ class Results:
             **({"screen_p": request.screen_p, "df": request.df} if request.screen_p else {}),
         }
 
-    def take_pilot(self, pilot: Pilot | None) -> None:
+    def take_pilot(self, pilot: NullSample | None) -> None:
         if not pilot or pilot.inflation is None:
             return
         self.facts["lambda_gc"], self._plotted["sample"] = (
@@ -84,7 +84,7 @@ class Results:
         maxima = self._maxima(permuted) if permuted else None
         return ResultTable.of(self._catalogue, self._jobs.test, search, maxima)
 
-    def write(self, search: Search, table: ResultTable, pieces: list[Piece]) -> dict[str, Any]:
+    def write(self, search: Search, table: ResultTable, pieces: list[TableChunk]) -> dict[str, Any]:
         """The pieces, if there are any, hold all the rows. Returns the facts."""
         session, request, test = self._session, self._request, self._jobs.test
         findings = search.findings(self._rule.top if pieces else None)
@@ -117,7 +117,7 @@ class Results:
                 self._check_screen(np.concatenate(best))
             if request.plink_output:
                 self._write_plink(plink, draft)
-            found = Highlights.of(
+            found = TopHits.of(
                 self._catalogue, self._jobs.study, table, np.concatenate(best), self._rule
             )
             self.facts |= _counts(test.skip_reasons, findings.tally) | {"n_results": n_rows}
@@ -152,9 +152,9 @@ class Results:
         plink.write_pairs(draft(suffix))
         plink.write_summary(draft(f"{suffix}.summary"), np.sort(jobs.places[: jobs.scope.n_firsts]))
 
-    def _maxima(self, permuted: Search) -> Maxima:
+    def _maxima(self, permuted: Search) -> PermutationMaxima:
         test, n = self._jobs.test, self._request.permutations or 0
-        maxima = Maxima.of(n, permuted.findings().records)
+        maxima = PermutationMaxima.of(n, permuted.findings().records)
         threshold, best = maxima.threshold, maxima.scores[np.isfinite(maxima.scores)]
         rule = f"{test.column_names[-1]} >"
         if isinstance(test, ChiSquareTest):
@@ -184,8 +184,8 @@ def gather_epistasis(
     first, rule = every[0], Rule(*every[0].more["rule"])
     if any(own.more["rule"] != first.more["rule"] for own in every):
         raise InputError("These phases differ in their --clump options. Run them with the same.")
-    each = (Highlights.from_arrays(own.arrays(), rule) for own in every)
-    found = functools.reduce(Highlights.joined, each).best(n_rows)
+    each = (TopHits.from_arrays(own.arrays(), rule) for own in every)
+    found = functools.reduce(TopHits.joined, each).best(n_rows)
     arrays = first.arrays().items()
     plotted = {
         name.removeprefix("plotted "): own for name, own in arrays if name.startswith("plotted ")

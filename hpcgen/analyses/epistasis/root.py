@@ -11,16 +11,16 @@ from hpcgen.analyses.budget import Budget
 from hpcgen.analyses.design import fit_bytes
 from hpcgen.analyses.epistasis.jobs import Jobs
 from hpcgen.analyses.epistasis.results import NOUNS, Results
-from hpcgen.analyses.epistasis.table import Piece, ResultTable, row_bytes
+from hpcgen.analyses.epistasis.table import ResultTable, TableChunk, row_bytes
 from hpcgen.analyses.mixed_model import Given, Model
 from hpcgen.analyses.session import LEAST_DISK, Forecast, Session
 from hpcgen.analyses.study import Catalogue
 from hpcgen.io import tsv
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
+from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import FEWEST
-from hpcgen.methods.epistasis.pilot import Pilot
 from hpcgen.methods.epistasis.plans import Plan
-from hpcgen.runtime import phases, portions
+from hpcgen.runtime import phases, score_ranges
 from hpcgen.runtime.parts import Parts
 from hpcgen.runtime.search import Search
 from hpcgen.units import counted, format_size
@@ -32,12 +32,12 @@ _OPTIONS = "order", "p_max", "top", "min_distance", "max_r2", "min_cell", "epi2"
 
 class Root:
     def __init__(
-        self, session: Session, catalogue: Catalogue, jobs: Jobs, crews: list[devices.Crew]
+        self, session: Session, catalogue: Catalogue, jobs: Jobs, crews: list[devices.RankResources]
     ) -> None:
         self._session, self._catalogue, self._jobs, self._crews = session, catalogue, jobs, crews
         self._request, self._results = jobs.request, Results(session, catalogue, jobs)
         self._n_tests = max(1, jobs.n_tests // (jobs.request.phase or (1, 1))[1])
-        self._pilot: Pilot | None = None  # of an earlier attempt
+        self._pilot: NullSample | None = None  # of an earlier attempt
         self._resumes = session.resumes
         with session.timing("read"):
             self._given = Given.read(catalogue)
@@ -64,7 +64,7 @@ class Root:
         devices.announce(self._crews, wanted_threads, memory)
 
     def forecast(
-        self, plan: Plan, share: Budget, pilot: Pilot | None, speed: float, memory: int
+        self, plan: Plan, share: Budget, pilot: NullSample | None, speed: float, memory: int
     ) -> Forecast:
         """speed is in tests a second, of all ranks together."""
         jobs, n_rows, n = self._jobs, self._n_expected(pilot), self._jobs.study.n_samples
@@ -110,10 +110,10 @@ class Root:
             and notes["seed"] == self._session.options.seed
             and isinstance(test, ChiSquareTest)
         ):
-            self._pilot = Pilot(test, np.array(notes["scores"]), notes["n_tests"])
+            self._pilot = NullSample(test, np.array(notes["scores"]), notes["n_tests"])
         return bool(self._pilot)
 
-    def take_pilot(self, pilot: Pilot | None, parts: Parts) -> None:
+    def take_pilot(self, pilot: NullSample | None, parts: Parts) -> None:
         if pilot and self._request.screen_p:
             notes = {"scores": pilot.scores.tolist(), "n_tests": pilot.n_tests}
             parts.write_notes(notes | {"seed": self._session.options.seed})
@@ -123,7 +123,7 @@ class Root:
         test, n_copies = self._jobs.test, 1 + self._request.plink_output
         n_rows, text_bytes = self._n_expected(pilot), row_bytes(self._catalogue, test)
         needed = LEAST_DISK + n_rows * (text_bytes + test.record_type.itemsize) * n_copies
-        if (n_pieces := portions.how_many(n_rows, self._session.comm.size)) > 1:
+        if (n_pieces := score_ranges.how_many(n_rows, self._session.comm.size)) > 1:
             needed += n_rows * text_bytes / n_pieces  # a piece stays until it has been copied
         try:
             self._session.require_space(
@@ -136,7 +136,7 @@ class Root:
     def table(self, search: Search, permuted: Search | None) -> ResultTable:
         return self._results.table(search, permuted)
 
-    def publish(self, search: Search, table: ResultTable, pieces: list[Piece]) -> None:
+    def publish(self, search: Search, table: ResultTable, pieces: list[TableChunk]) -> None:
         facts = self._results.write(search, table, pieces)
         self._session.write_summary(devices.facts(self._crews) | facts)
         search.parts.remove()
@@ -158,7 +158,7 @@ class Root:
         elif screen_p < (self._request.p_max or 1) < 1:
             log.warning("--screen-p is below --p-max, so many pairs will be missed.")
 
-    def _n_expected(self, pilot: Pilot | None) -> int:
+    def _n_expected(self, pilot: NullSample | None) -> int:
         p_max = self._request.p_max or 1
         expected = round(self._n_tests * (pilot.share_passing(p_max) if pilot else p_max))
         return min(expected, self._request.top or expected)

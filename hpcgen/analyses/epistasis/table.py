@@ -16,7 +16,7 @@ from hpcgen.errors import HpcgenError
 from hpcgen.kernels import packing, text
 from hpcgen.kernels.text import Labels
 from hpcgen.methods.epistasis.interaction import InteractionTest
-from hpcgen.methods.epistasis.permutations import Maxima
+from hpcgen.methods.epistasis.permutations import PermutationMaxima
 from hpcgen.runtime.search import Search
 
 _VARIANT_COLUMNS = ("CHR{}", "POS{}", "ID{}", "A1_{}", "A2_{}", "FREQ_{}")
@@ -34,7 +34,7 @@ def remove_pieces(folder: Path) -> None:
     storage.remove_drafts(folder / _PIECE_NAME)
 
 
-class Piece(NamedTuple):
+class TableChunk(NamedTuple):
     """Consecutive rows, in a temporary file."""
 
     path: Path
@@ -58,13 +58,17 @@ class Piece(NamedTuple):
 @dataclass(frozen=True)
 class ResultTable:
     test: InteractionTest
-    maxima: Maxima | None
+    maxima: PermutationMaxima | None
     signs: np.ndarray  # by variant: turns the minor allele's effect into that of A1
     labels: Callable[[np.ndarray], Labels]  # of records' index
 
     @classmethod
     def of(
-        cls, catalogue: Catalogue, test: InteractionTest, search: Search, maxima: Maxima | None
+        cls,
+        catalogue: Catalogue,
+        test: InteractionTest,
+        search: Search,
+        maxima: PermutationMaxima | None,
     ) -> "ResultTable":
         """If the search has several portions, this can be sent to other ranks."""
         signs = np.where(packing.a1_is_major(catalogue.counts), np.int8(-1), np.int8(1))
@@ -80,12 +84,12 @@ class ResultTable:
             file.write(self._header)
             return self._write_rows(file, records)
 
-    def write_piece(self, folder: Path, records: Iterable[np.ndarray]) -> Piece:
+    def write_piece(self, folder: Path, records: Iterable[np.ndarray]) -> TableChunk:
         path = storage.draft_path(folder, _PIECE_NAME)
         with storage.writing(folder), path.open("wb") as file:
-            return Piece(path, self._write_rows(file, records), file.tell())
+            return TableChunk(path, self._write_rows(file, records), file.tell())
 
-    def join(self, path: Path, pieces: Iterable[Piece]) -> int:
+    def join(self, path: Path, pieces: Iterable[TableChunk]) -> int:
         """As write()."""
         with path.open("wb") as file:
             file.write(self._header)

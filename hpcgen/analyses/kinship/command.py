@@ -17,7 +17,7 @@ from hpcgen.errors import UsageError
 from hpcgen.io import formats
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.vectors import multiplier_of
-from hpcgen.methods.kinship import estimators, trial
+from hpcgen.methods.kinship import estimators, self_test
 from hpcgen.methods.kinship.job import KinshipJob
 from hpcgen.methods.kinship.plans import Plan
 from hpcgen.runtime.arrays import ArrayStore
@@ -49,13 +49,13 @@ def kinship(
             Plan.for_shape(n_samples, int(totals.n_markers)),
         )
         device = devices.choose(
-            comm, node, options.device, partial(trial.outcome, recipe=recipe), CpuDevice()
+            comm, node, options.device, partial(self_test.outcome, recipe=recipe), CpuDevice()
         )
         whole = KinshipJob(plan, markers, recipe, multiplier_of(device))
         job, n_threads = comm.everywhere(
             lambda: tiles.within_memory(whole, device, n_cores, memory)
         )
-        crews = comm.gather(devices.Crew(device.name, device.model, n_threads))
+        crews = comm.gather(devices.RankResources(device.name, device.model, n_threads))
         root.do(Root.describe, crews, min(device.n_threads(n_cores), plan.n_tasks), memory)
         if options.dry_run:
             speeds = comm.gather(comm.everywhere(lambda: n_threads * _speed(job)))

@@ -20,7 +20,7 @@ from hpcgen.analyses.sieve import Sieve, sift
 from hpcgen.analyses.survey import Survey
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, matrices, text
-from hpcgen.io.genotypes import TEXT, Batch, Roster, Samples, Variants
+from hpcgen.io.genotypes import TEXT, Batch, SampleInfo, Samples, Variants
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Values
 from hpcgen.methods.kinship.estimators import Totals
@@ -217,8 +217,8 @@ def _store_as_genotypes(session: Session, files: list[Path], conversion: Convers
 
     stream = batches()
     first, path = next(stream), conversion.begin()
-    roster = Roster(_samples(opened[0].column_names, opened[0].n_columns), files[0])
-    hdf5.write(path, roster, itertools.chain([first], stream), conversion.origin)
+    sample_info = SampleInfo(_samples(opened[0].column_names, opened[0].n_columns), files[0])
+    hdf5.write(path, sample_info, itertools.chain([first], stream), conversion.origin)
     return path
 
 

@@ -99,14 +99,16 @@ class Root:
                 f"{catalogue.name(catalogue.homozygous)}. Use --remove, or another --estimator."
             )
 
-    def describe(self, crews: list[devices.Crew], wanted_threads: int, memory: int) -> None:
+    def describe(
+        self, crews: list[devices.RankResources], wanted_threads: int, memory: int
+    ) -> None:
         sizes = counted(self._n_samples, "sample"), counted(self.catalogue.n_markers, "marker")
         kinds, name = ",".join(self.request.kinds), self.request.estimator
         log.info("The %s kinship (%s) of %s, from %s.", name, kinds, *sizes)
         devices.announce(crews, wanted_threads, memory)
 
     def forecast(
-        self, job: KinshipJob, crews: list[devices.Crew], speed: float, memory: int
+        self, job: KinshipJob, crews: list[devices.RankResources], speed: float, memory: int
     ) -> Forecast:
         """speed is in tests a second, of all threads together."""
         (output, scratch), n_threads = self._disk_bytes(job), sum(crew.n_threads for crew in crews)
@@ -132,7 +134,7 @@ class Root:
         cure = "Ask for fewer --kinds or samples. "
         return session.open_parts(identity, layout, lambda: session.require_space(needed, cure))
 
-    def publish(self, plan: Plan, store: ArrayStore, crews: list[devices.Crew]) -> None:
+    def publish(self, plan: Plan, store: ArrayStore, crews: list[devices.RankResources]) -> None:
         session, request = self.session, self.request
         with session.writing_results() as draft:
             assembly, excerpt = (

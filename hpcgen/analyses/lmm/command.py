@@ -55,7 +55,9 @@ def lmm(
             lambda: scan.threads_that_fit(study, request, n_cores, memory, held)
         )
         crews = comm.gather(
-            devices.Crew(*(computer.device_names if computer else ("cpu", "the CPU")), n_threads)
+            devices.RankResources(
+                *(computer.device_names if computer else ("cpu", "the CPU")), n_threads
+            )
         )
         root.do(Root.describe, crews, n_cores, memory)
         if options.dry_run:

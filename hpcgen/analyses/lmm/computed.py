@@ -14,7 +14,7 @@ from hpcgen.analyses.study import Catalogue, Study
 from hpcgen.errors import InputError
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.vectors import multiplier_of
-from hpcgen.methods.kinship import estimators, trial
+from hpcgen.methods.kinship import estimators, self_test
 from hpcgen.methods.kinship.estimators import Estimator, Totals
 from hpcgen.methods.kinship.job import Assembly, KinshipJob
 from hpcgen.methods.kinship.plans import Plan
@@ -39,7 +39,7 @@ class Computer:
 
     def choose_device(self, node: Communicator, n_cores: int, memory: int) -> None:
         comm, wanted = self._session.comm, self._session.options.device
-        outcome = partial(trial.outcome, recipe=self._markers(None)[1].recipe(self._kinds))
+        outcome = partial(self_test.outcome, recipe=self._markers(None)[1].recipe(self._kinds))
         self._device = devices.choose(comm, node, wanted, outcome, CpuDevice())
         self._limits = n_cores, memory
 

@@ -60,7 +60,9 @@ class Root:
             )
         return Stage(0, None, np.arange(self._n_tests * (not self._request.loco)))
 
-    def describe(self, crews: list[devices.Crew], wanted_threads: int, memory: int) -> None:
+    def describe(
+        self, crews: list[devices.RankResources], wanted_threads: int, memory: int
+    ) -> None:
         request, kinds = self._request, ",".join(self.names)
         variants, dropped = (
             counted(len(self._catalogue.variants), "variant"),
@@ -83,7 +85,7 @@ class Root:
             log.info("The %s test of %s; the variances are %s.", request.test, tests, how)
         devices.announce(crews, wanted_threads, memory)
 
-    def forecast(self, study: Study, crews: list[devices.Crew], memory: int) -> Forecast:
+    def forecast(self, study: Study, crews: list[devices.RankResources], memory: int) -> Forecast:
         n, (shared, each) = study.n_samples, scan.memory_needs(study)
         used = max(fit_bytes(n, len(self.names)), shared + crews[0].n_threads * each)
         flops = n * (n + 2000.0) * self._n_tests * (1 + self._is_exact) * self._request.df
@@ -117,7 +119,7 @@ class Root:
         if not stage.number:
             self._variances[0].announce()
 
-    def publish(self, parts: Parts, crews: list[devices.Crew]) -> None:
+    def publish(self, parts: Parts, crews: list[devices.RankResources]) -> None:
         session, request = self._session, self._request
         facts = self._variances[0].facts(self._catalogue)
         facts |= {"n_tests": self._n_tests, "n_results": 0, "lambda_gc": None}

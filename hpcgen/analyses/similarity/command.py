@@ -19,7 +19,7 @@ from hpcgen.errors import UsageError
 from hpcgen.io import formats
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.vectors import multiplier_of
-from hpcgen.methods.similarity import trial
+from hpcgen.methods.similarity import self_test
 from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.metrics import Allelic, Metric, Proportional
 from hpcgen.methods.similarity.plans import Plan
@@ -45,7 +45,7 @@ def similarity(
             vectors, catalogue = load_vectors(session, given, request, n_cores)
 
         metric, packing = _metric(request, vectors), _packing(request, vectors)
-        outcome = partial(trial.outcome, metric=metric, packing=packing)
+        outcome = partial(self_test.outcome, metric=metric, packing=packing)
         device = devices.choose(comm, node, options.device, outcome, CpuDevice())
         plan = Plan.for_shape(request.way, len(vectors.kept), packing.vector_bytes)
         whole = TupleSearch(
@@ -60,7 +60,7 @@ def similarity(
         room = memory - 2 * vectors.kept.nbytes - (catalogue.do(lambda own: own.nbytes) or 0)
         fit = partial(ring_budget.divide, comm, device, n_cores, memory, room, request)
         job, share = fit(whole)
-        crews = comm.gather(devices.Crew(device.name, device.model, share.n_threads))
+        crews = comm.gather(devices.RankResources(device.name, device.model, share.n_threads))
         root = catalogue.derive(lambda own: Root(session, own, request, whole, crews))
         root.do(Root.describe, share, device.n_threads(n_cores), memory)
         if options.dry_run:

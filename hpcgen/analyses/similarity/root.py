@@ -40,7 +40,7 @@ class Root:
     catalogue: Catalogue
     request: Comparison
     job: TupleSearch  # on all the fields
-    crews: list[devices.Crew]
+    crews: list[devices.RankResources]
 
     def __post_init__(self) -> None:
         self._noun, self._n_phases = _NOUNS[self.request.way], (self.request.phase or (1, 1))[1]

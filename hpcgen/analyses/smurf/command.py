@@ -72,7 +72,7 @@ def smurf(
         budget = comm.everywhere(
             lambda: Budget.fit(sheet, grown, n_nodes * (mode != "train"), n_cores, memory)
         )
-        crews = comm.gather(devices.Crew("cpu", CpuDevice().model, budget.n_threads))
+        crews = comm.gather(devices.RankResources("cpu", CpuDevice().model, budget.n_threads))
         root.do(_Root.describe, crews, n_cores, memory)
         if options.dry_run:
             return root.do(_Root.forecast, crews, budget)
@@ -135,7 +135,7 @@ class _Root:
         is_cv = self.request.mode == "cv"  # whose folds may each lower them in their own way
         self._settings = asdict(settling.typical(self.search) if is_cv else self._typical.settings)
 
-    def describe(self, crews: list[devices.Crew], n_cores: int, memory: int) -> None:
+    def describe(self, crews: list[devices.RankResources], n_cores: int, memory: int) -> None:
         search, mode = self.search, self.request.mode
         if mode == "tune":
             settings = counted(search.space.size, "setting")
@@ -144,7 +144,7 @@ class _Root:
             log.info(" ".join(f"--{name} {own}" for name, own in self._settings.items()))
         devices.announce(crews, n_cores, memory)
 
-    def forecast(self, crews: list[devices.Crew], budget: Budget) -> Forecast:
+    def forecast(self, crews: list[devices.RankResources], budget: Budget) -> Forecast:
         sheet, labels, (n_ensembles, n_passes) = self.data.sheet, self.data.labels, self._work()
         n_trees, each, forest = n_ensembles * self._typical.n_trees, 0.0, None
         if self.model:
@@ -176,7 +176,7 @@ class _Root:
             }
         return session.open_parts(identity, {}, lambda: session.require_space(needed))
 
-    def publish(self, outcome: _Outcome, crews: list[devices.Crew], parts: Parts) -> None:
+    def publish(self, outcome: _Outcome, crews: list[devices.RankResources], parts: Parts) -> None:
         session, sheet, growth = self.session, self.data.sheet, outcome.growth
         with session.timing("write"), contextlib.ExitStack() as drafts:
             results = Results(session, self.data, self.request, drafts, {"n_results": 0})

@@ -27,7 +27,7 @@ _SAMPLED = 400  # rows of each class, in which features that give the answer awa
 
 
 @dataclass(frozen=True)
-class Sheet:
+class FeatureTable:
     """What every rank knows."""
 
     examples: Examples
@@ -56,7 +56,7 @@ class Data:
     """What the root knows."""
 
     path: Path  # as given
-    sheet: Sheet
+    sheet: FeatureTable
     labels: np.ndarray | None
     id_column: str | None
     fold_names: list[str]
@@ -97,7 +97,7 @@ def load(
                 folds = _deal(given, labels, groups, session.options.seed)
                 names = list(map(str, range(folds.max() + 1)))
             census = dealing.census(labels, folds)
-    sheet = Sheet(stored, columns.features, folds, census)
+    sheet = FeatureTable(stored, columns.features, folds, census)
     if wanted is None and labels is not None:
         _warn_of_leaks(sheet, labels)
     return Data(given.data, sheet, labels, columns.roles.get("id"), names)
@@ -180,7 +180,7 @@ def _deal(
     return dealing.grouped(labels, groups, n_folds, seed)
 
 
-def _warn_of_leaks(sheet: Sheet, labels: np.ndarray) -> None:
+def _warn_of_leaks(sheet: FeatureTable, labels: np.ndarray) -> None:
     positives = np.flatnonzero(labels)
     anywhere = np.linspace(0, len(labels) - 1, _SAMPLED).astype(int)
     rows = np.union1d(positives[:: -(-len(positives) // _SAMPLED)], anywhere)

@@ -10,8 +10,8 @@ import numpy as np
 
 from hpcgen.analyses.budget import too_little
 from hpcgen.analyses.session import Session
-from hpcgen.analyses.smurf.data import Sheet
-from hpcgen.analyses.smurf.growing import Ensemble, Grower, Growth, Larder
+from hpcgen.analyses.smurf.data import FeatureTable
+from hpcgen.analyses.smurf.growing import Ensemble, Grower, Growth, RowPrefetcher
 from hpcgen.analyses.smurf.scoring import Scoring
 from hpcgen.analyses.smurf.slabs import Cache, Slabs, slab_length
 from hpcgen.errors import UsageError
@@ -21,7 +21,7 @@ from hpcgen.methods.smurf import ensemble
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.computation import Computation
 from hpcgen.runtime.parts import Parts
-from hpcgen.runtime.pool import Supply
+from hpcgen.runtime.pool import TaskInputs
 from hpcgen.units import format_size
 
 NODE_BYTES = 13  # as stored
@@ -33,7 +33,7 @@ _LARGEST_PART = 2**30  # bytes of its negatives, which travel in one message
 _THREADS, _SLABS, _FORESTS, _PARTS = 0.4, 0.2, 0.1, 0.05
 
 
-def n_nodes(sheet: Sheet, own: Ensemble) -> int:
+def n_nodes(sheet: FeatureTable, own: Ensemble) -> int:
     """About."""
     return own.n_trees * (1 + sum(own.part_rows(sheet)) // _ROWS_A_NODE)
 
@@ -46,7 +46,12 @@ class Budget:
 
     @classmethod
     def fit(
-        cls, sheet: Sheet, grown: Iterable[Ensemble], scored_nodes: int, n_cores: int, memory: int
+        cls,
+        sheet: FeatureTable,
+        grown: Iterable[Ensemble],
+        scored_nodes: int,
+        n_cores: int,
+        memory: int,
     ) -> "Budget":
         """scored_nodes is the size of the largest forest that scores rows."""
         width, parts = len(sheet.features), [own.part_rows(sheet) for own in grown] or [(0, 0)]
@@ -65,7 +70,7 @@ class Budget:
     def share(self, fraction: float) -> int:
         return int(self.memory * fraction)
 
-    def used(self, sheet: Sheet) -> int:
+    def used(self, sheet: FeatureTable) -> int:
         slabs = min(self.share(_SLABS), 4 * sheet.n_rows * len(sheet.features))
         return self.n_threads * self.thread_bytes + slabs + min(self.share(_FORESTS), 2**27)
 
@@ -76,7 +81,7 @@ class Engine:
     def __init__(
         self,
         session: Session,
-        sheet: Sheet,
+        sheet: FeatureTable,
         labels: np.ndarray | None,
         budget: Budget,
         parts: Parts,
@@ -85,7 +90,7 @@ class Engine:
         self._session, self._budget = session, budget
         self._slabs = Slabs(sheet, budget.share(_SLABS))
         where = self._slabs, session.options.seed, budget.share(_PARTS)
-        self._larder = None if labels is None else Larder(sheet, labels, *where)
+        self._larder = None if labels is None else RowPrefetcher(sheet, labels, *where)
 
     def grow(self, ensembles: Iterable[Ensemble]) -> Growth:
         """Each is grown once, however often it is named."""
@@ -110,12 +115,12 @@ class Engine:
     ) -> Scoring:
         scoring = Scoring(self.sheet, self._slabs, held_out, ArrayStore(self.parts, job))
         forests = Cache(make, self._budget.share(_FORESTS))
-        computation = self._computation(scoring.store, scoring.sizes(), "rows", Supply())
+        computation = self._computation(scoring.store, scoring.sizes(), "rows", TaskInputs())
         computation.run(partial(scoring.run, forests))
         return scoring
 
     def _computation(
-        self, store: ArrayStore, sizes: list[int], unit: str, supply: Supply
+        self, store: ArrayStore, sizes: list[int], unit: str, supply: TaskInputs
     ) -> Computation:
         session, n_threads = self._session, self._budget.n_threads
         return Computation(
@@ -123,7 +128,7 @@ class Engine:
         )
 
 
-def time_growing(sheet: Sheet, labels: np.ndarray, own: Ensemble) -> tuple[float, Forest]:
+def time_growing(sheet: FeatureTable, labels: np.ndarray, own: Ensemble) -> tuple[float, Forest]:
     """A thread's seconds for a tree like this ensemble's, and a forest of such trees."""
     n_negatives, settings = (
         own.part_rows(sheet)[0],
@@ -139,7 +144,7 @@ def time_growing(sheet: Sheet, labels: np.ndarray, own: Ensemble) -> tuple[float
     return seconds, Forest(Tree.join([trees] * min(100, own.n_trees // settings.trees)))
 
 
-def time_scoring(sheet: Sheet, forest: Forest) -> float:
+def time_scoring(sheet: FeatureTable, forest: Forest) -> float:
     """A thread's seconds for one row and tree."""
     rows = sheet.read(np.arange(min(sheet.n_rows, 2048)))
     forest.totals(rows[:1])  # compiles

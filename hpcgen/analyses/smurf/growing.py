@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.smurf.data import Sheet
+from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.slabs import Slabs
 from hpcgen.kernels.forests import Forest
 from hpcgen.kernels.trees import Tree
 from hpcgen.methods.smurf import ensemble, folds
 from hpcgen.methods.smurf.ensemble import Positives, Settings
 from hpcgen.runtime.arrays import Arrays, ArrayStore
-from hpcgen.runtime.pool import Supply
+from hpcgen.runtime.pool import TaskInputs
 
 _GAINS = "gains"
 _MOST_CARGO = 2**24  # bytes in a message, unless one part is larger
@@ -27,7 +27,7 @@ class Ensemble(NamedTuple):
     settings: Settings
 
     @classmethod
-    def on(cls, sheet: Sheet, held_out: tuple[int, ...], wanted: Settings) -> "Ensemble":
+    def on(cls, sheet: FeatureTable, held_out: tuple[int, ...], wanted: Settings) -> "Ensemble":
         n_negatives, n_positives = sheet.training(held_out)
         return cls(held_out, wanted.within(n_positives, n_negatives, len(sheet.features)))
 
@@ -38,7 +38,7 @@ class Ensemble(NamedTuple):
     def key(self, seed: int) -> tuple[int, ...]:
         return seed, len(self.held_out), *self.held_out
 
-    def part_rows(self, sheet: Sheet) -> tuple[int, int]:
+    def part_rows(self, sheet: FeatureTable) -> tuple[int, int]:
         """The most negatives in a part, and its positives with the new ones."""
         (n_negatives, n_positives), own = sheet.training(self.held_out), self.settings
         return -(-own.n_kept(n_positives, n_negatives) // own.parts), (own.fp + 1) * n_positives
@@ -76,11 +76,16 @@ class Growth:
 Cargo = list[tuple[int, Positives | None, np.ndarray]]  # None: the same as the last
 
 
-class Grower(Supply):
+class Grower(TaskInputs):
     """The root undersamples, and the threads of every rank oversample and grow."""
 
     def __init__(
-        self, growth: Growth, sheet: Sheet, seed: int, larder: "Larder | None", room: int
+        self,
+        growth: Growth,
+        sheet: FeatureTable,
+        seed: int,
+        larder: "RowPrefetcher | None",
+        room: int,
     ) -> None:
         """room is the bytes of negatives that a rank may be sent at once."""
         self._ensembles, self._tasks = growth.ensembles, growth.tasks
@@ -123,11 +128,11 @@ class Grower(Supply):
 _Stock = dict[tuple[Ensemble, int], np.ndarray]  # the negatives of some parts
 
 
-class Larder:
+class RowPrefetcher:
     """On the root: the rows of the next few parts, which one pass over the data fetches."""
 
     def __init__(
-        self, sheet: Sheet, labels: np.ndarray, slabs: Slabs, seed: int, room: int
+        self, sheet: FeatureTable, labels: np.ndarray, slabs: Slabs, seed: int, room: int
     ) -> None:
         self._sheet, self._labels, self._slabs = sheet, labels, slabs
         self._seed, self._room = seed, room // 2

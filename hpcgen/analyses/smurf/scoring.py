@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcgen.analyses.smurf.data import Sheet
+from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.slabs import Slabs
 from hpcgen.kernels.forests import Forest
 from hpcgen.methods.smurf.folds import is_in
@@ -21,7 +21,7 @@ Pooling = dict[int, int]  # for each of some folds, the ensemble whose scores co
 
 @dataclass(frozen=True)
 class Scoring:
-    sheet: Sheet
+    sheet: FeatureTable
     slabs: Slabs
     held_out: list[tuple[int, ...]]  # the folds that each ensemble scores
     store: ArrayStore

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from hpcgen.analyses.options import DEFAULT_EVALUATIONS, SETTINGS, Learning
-from hpcgen.analyses.smurf.data import Data, Sheet
+from hpcgen.analyses.smurf.data import Data, FeatureTable
 from hpcgen.errors import HpcgenError, InputError, UsageError
 from hpcgen.methods.smurf.ensemble import Settings
 from hpcgen.methods.smurf.search import OPTIMIZERS, Search, Space
@@ -36,7 +36,7 @@ def check_optimizer(request: Learning) -> None:
         )
 
 
-def search_of(request: Learning, sheet: Sheet, seed: int) -> Search:
+def search_of(request: Learning, sheet: FeatureTable, seed: int) -> Search:
     """Of one candidate, unless the request is to tune."""
     given = request.settings or (_USUAL_SPACE if request.mode == "tune" else {})
     values = {name: given.get(name, (usual,)) for name, usual in vars(Settings()).items()}

@@ -6,7 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from hpcgen.analyses.smurf.data import Sheet
+from hpcgen.analyses.smurf.data import FeatureTable
 
 _SLAB_VALUES = 2**22
 
@@ -40,7 +40,7 @@ class Cache(Generic[T]):
 
 
 class Slabs:
-    def __init__(self, sheet: Sheet, n_bytes: int) -> None:
+    def __init__(self, sheet: FeatureTable, n_bytes: int) -> None:
         self.length = length = slab_length(sheet)
         self._sheet, self._starts = sheet, range(0, sheet.n_rows, length)
         self.features = Cache(self._read, n_bytes)
@@ -66,6 +66,6 @@ class Slabs:
         return self._sheet.read(np.r_[self.rows(slab)])
 
 
-def slab_length(sheet: Sheet) -> int:
+def slab_length(sheet: FeatureTable) -> int:
     """From the data's shape alone."""
     return min(2**16, max(2**9, _SLAB_VALUES // sheet.examples.n_columns))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.smurf.data import Sheet
+from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.engine import Engine
 from hpcgen.analyses.smurf.growing import Ensemble
 from hpcgen.analyses.smurf.scoring import Scoring
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     average_precision: float
 
 
-def inner_ensembles(sheet: Sheet, outer: int, settings: Settings) -> dict[int, Ensemble]:
+def inner_ensembles(sheet: FeatureTable, outer: int, settings: Settings) -> dict[int, Ensemble]:
     """By the fold that each scores."""
     others = (fold for fold in range(len(sheet.census)) if fold != outer)
     return {

@@ -15,7 +15,7 @@ from hpcgen.kernels.cpu import halves
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.cpu.vector import (
-    Lanes,
+    RingWorkers,
     bitwise,
     byte_popcounts,
     choose,
@@ -54,12 +54,16 @@ _signed_carries = bitwise(lambda sign, before, after: (before & ~after) | ~(befo
 
 
 @jit
-def _add_popcounts(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+def _add_popcounts(
+    low: RingWorkers, high: RingWorkers, row: tuple, column: tuple
+) -> tuple[RingWorkers, RingWorkers]:
     return low + popcounts(row[0] & column[0]), high + popcounts(row[1] & column[1])
 
 
 @jit
-def _add_common_bits(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+def _add_common_bits(
+    ones: RingWorkers, twos: RingWorkers, row: tuple, column: tuple
+) -> tuple[RingWorkers, RingWorkers]:
     """Both words go into a carry-save adder, so that only its carries need a popcount."""
     between = _toggle(ones, row[0], column[0])
     after = _toggle(between, row[1], column[1])
@@ -70,7 +74,9 @@ def signs(sign: Callable) -> Sum:
     """The words are as in kernels/vectors.py. sign(row's, column's) says which products are -1."""
 
     @jit
-    def step(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    def step(
+        ones: RingWorkers, twos: RingWorkers, row: tuple, column: tuple
+    ) -> tuple[RingWorkers, RingWorkers]:
         """One more than a product is 0, 1 or 2: two bits, for a carry-save adder."""
         after = _toggle_unless(ones, row[0], column[0])
         return after, twos + _count_carries(_signed_carries(sign(row[1], column[1]), ones, after))
@@ -79,12 +85,16 @@ def signs(sign: Callable) -> Sum:
 
 
 @jit
-def _add_minima(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+def _add_minima(
+    low: RingWorkers, high: RingWorkers, row: tuple, column: tuple
+) -> tuple[RingWorkers, RingWorkers]:
     return low + (minimum(column[0], row[0]) + minimum(column[1], row[1])), high
 
 
 @jit
-def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+def _add_in_order(
+    before: RingWorkers, total: RingWorkers, row: tuple, column: tuple
+) -> tuple[RingWorkers, RingWorkers]:
     """Each half of a lane scans its own markers, eight to a step; see kernels/samples.py.
 
     The row's bits choose among the column's so that each marker sets one bit more than its a.
@@ -99,13 +109,13 @@ def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tup
 
 @jit
 def _add_reals_in_order(
-    before: Lanes, total: Lanes, row: tuple, column: tuple
-) -> tuple[Lanes, Lanes]:
+    before: RingWorkers, total: RingWorkers, row: tuple, column: tuple
+) -> tuple[RingWorkers, RingWorkers]:
     return before + row[0] * column[0], total + before * (row[1] * column[1])
 
 
 @jit
-def _count(ones: Lanes, twos: Lanes, n_steps: int) -> Lanes:
+def _count(ones: RingWorkers, twos: RingWorkers, n_steps: int) -> RingWorkers:
     if _IN_BYTES:
         twos = halves.dot((twos & 0x00FF00FF) + (twos >> 8 & 0x00FF00FF), words(0x00010001))
     return popcounts(ones) + twos + twos

@@ -31,7 +31,7 @@ Side = TypeVar("Side", bound=tuple)
 
 
 @dataclass(frozen=True)
-class Laid(Generic[Side]):
+class PackedOperand(Generic[Side]):
     """A block in one of the layouts."""
 
     side: Side
@@ -77,7 +77,7 @@ class CpuDevice:
         workspace = self._workspace(shape.n_cells).counts.nbytes + BATCH_BYTES
         return Footprint(shape.n_rows * row + max(shape.n_columns, PANEL) * column + workspace)
 
-    def rows(self, block: Block, after: np.ndarray) -> Laid[Rows]:
+    def rows(self, block: Block, after: np.ndarray) -> PackedOperand[Rows]:
         chunks, layers = _chunks(block), block.layers or Layers.plain(block.planes.shape[2])
         by_state = block.sizes.sum(axis=1, dtype=np.int64)
         occurs = (block.totals if block.layers is None else block.totals[:, [0, 0]]) > 0
@@ -98,12 +98,12 @@ class CpuDevice:
             layers=layers,
         )
         _list_rows(block.planes, chunks, rows)
-        return Laid(rows)
+        return PackedOperand(rows)
 
-    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Laid[Rows]:
+    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> PackedOperand[Rows]:
         return self.rows(combine(block, members), after)
 
-    def columns(self, block: Block) -> Laid[Columns]:
+    def columns(self, block: Block) -> PackedOperand[Columns]:
         chunks = _chunks(block)
         n_panels = -(-len(block) // PANEL)
         padded = np.zeros((n_panels * PANEL, N_CLASSES, N_STATES), np.uint32)
@@ -120,12 +120,12 @@ class CpuDevice:
             n_variants=len(block),
         )
         _transpose_columns(block.planes.view(np.uint32), columns)
-        return Laid(columns)
+        return PackedOperand(columns)
 
     def screen_pairs(
         self,
-        rows: Laid[Rows],
-        columns: Laid[Columns],
+        rows: PackedOperand[Rows],
+        columns: PackedOperand[Columns],
         first: int,
         screen: str,
         cutoff: Callable[[], float],

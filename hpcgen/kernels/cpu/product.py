@@ -24,7 +24,7 @@ from hpcgen.kernels.cpu.layout import (
     Rows,
 )
 from hpcgen.kernels.cpu.vector import (
-    Lanes,
+    RingWorkers,
     full_adder,
     load,
     lowest_bit,
@@ -129,7 +129,7 @@ def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
 
 
 @jit
-def _add(counters: np.ndarray, bit: int, left: Lanes, right: Lanes) -> Lanes:
+def _add(counters: np.ndarray, bit: int, left: RingWorkers, right: RingWorkers) -> RingWorkers:
     """Add two vectors of bits to one bit of the counters, and return the carry."""
     total, carry = full_adder(load(counters, (bit, 0)), left, right)
     store(counters, (bit, 0), total)
@@ -143,13 +143,15 @@ def _line(samples: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @jit
-def _add_two(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> Lanes:
+def _add_two(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> RingWorkers:
     first, second = load(lines, _line(samples, at)), load(lines, _line(samples, at + 1))
     return _add(counters, 0, first, second)
 
 
 @jit
-def _add_eight(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> Lanes:
+def _add_eight(
+    counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int
+) -> RingWorkers:
     twos = _add_two(counters, lines, samples, at)
     fours = _add(counters, 1, twos, _add_two(counters, lines, samples, at + 2))
     twos = _add_two(counters, lines, samples, at + 4)
@@ -158,7 +160,7 @@ def _add_eight(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at:
 
 
 @jit
-def _ripple(counters: np.ndarray, start: int, stop: int, carry: Lanes) -> Lanes:
+def _ripple(counters: np.ndarray, start: int, stop: int, carry: RingWorkers) -> RingWorkers:
     for bit in range(start, stop):
         old = load(counters, (bit, 0))
         store(counters, (bit, 0), old ^ carry)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
-from hpcgen.kernels.cpu.vector import Lanes, absolute, exp, floats, load, maximum, sqrt
+from hpcgen.kernels.cpu.vector import RingWorkers, absolute, exp, floats, load, maximum, sqrt
 from hpcgen.kernels.screens import (
     FINISHED,
     MARGIN,
@@ -17,7 +17,7 @@ from hpcgen.kernels.screens import (
 
 
 @jit
-def _cell(tables: np.ndarray, a: int, b: int, odds: Lanes) -> tuple[Lanes, Lanes]:
+def _cell(tables: np.ndarray, a: int, b: int, odds: RingWorkers) -> tuple[RingWorkers, RingWorkers]:
     """A cell's weight n p (1 - p), and its residual, cases - n p."""
     controls, cases = load(tables, (0, 3 * a + b, 0)), load(tables, (1, 3 * a + b, 0))
     q = 1.0 / (1.0 + odds)
@@ -26,20 +26,24 @@ def _cell(tables: np.ndarray, a: int, b: int, odds: Lanes) -> tuple[Lanes, Lanes
 
 
 @jit
-def _row_sums(zero: tuple, one: tuple, two: tuple) -> tuple[Lanes, ...]:
+def _row_sums(zero: tuple, one: tuple, two: tuple) -> tuple[RingWorkers, ...]:
     """From the weight w and residual r of a row's cells: the sums of w, w b, w b², r and r b."""
     (w0, r0), (w1, r1), (w2, r2) = zero, one, two
     return w0 + w1 + w2, w1 + 2.0 * w2, w1 + 4.0 * w2, r0 + r1 + r2, r1 + 2.0 * r2
 
 
 @jit
-def _row(tables: np.ndarray, a: int, odds: Lanes, ratio: Lanes) -> tuple[Lanes, ...]:
+def _row(
+    tables: np.ndarray, a: int, odds: RingWorkers, ratio: RingWorkers
+) -> tuple[RingWorkers, ...]:
     zero, one = _cell(tables, a, 0, odds), _cell(tables, a, 1, odds * ratio)
     return _row_sums(zero, one, _cell(tables, a, 2, odds * ratio * ratio))
 
 
 @jit
-def _newton_step(tables: np.ndarray, e0: Lanes, e1: Lanes, e2: Lanes, e3: Lanes) -> tuple:
+def _newton_step(
+    tables: np.ndarray, e0: RingWorkers, e1: RingWorkers, e2: RingWorkers, e3: RingWorkers
+) -> tuple:
     """From the exponentials of the coefficients."""
     x, y = _row(tables, 0, e0, e2), _row(tables, 1, e0 * e1, e2 * e3)
     return _solve(x, y, _row(tables, 2, e0 * e1 * e1, e2 * e3 * e3))
@@ -82,7 +86,9 @@ def _solve(x: tuple, y: tuple, z: tuple) -> tuple:
 
 
 @jit
-def _largest_log_odds(c0: Lanes, c1: Lanes, c2: Lanes, c3: Lanes) -> Lanes:
+def _largest_log_odds(
+    c0: RingWorkers, c1: RingWorkers, c2: RingWorkers, c3: RingWorkers
+) -> RingWorkers:
     """The largest |c0 + c1 a + c2 b + c3 ab| over the table, which is at a corner."""
     low, high = c0 + 2.0 * c1, c0 + 2.0 * c2
     far = low + 2.0 * c2 + 4.0 * c3
@@ -90,7 +96,7 @@ def _largest_log_odds(c0: Lanes, c1: Lanes, c2: Lanes, c3: Lanes) -> Lanes:
 
 
 @jit
-def logistic(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def logistic(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     """The exact fit's own Newton steps, on the pairs of lanes.
 
     A pair is dropped only when its fit has all but converged, is well conditioned, and has a
@@ -124,17 +130,17 @@ def logistic(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int
 
 
 @jit
-def _sums(tables: np.ndarray, cell: int) -> tuple[Lanes, Lanes]:
+def _sums(tables: np.ndarray, cell: int) -> tuple[RingWorkers, RingWorkers]:
     return load(tables, (0, cell, 0)), load(tables, (1, cell, 0))
 
 
 @jit
-def _linear_row(tables: np.ndarray, a: int) -> tuple[Lanes, ...]:
+def _linear_row(tables: np.ndarray, a: int) -> tuple[RingWorkers, ...]:
     return _row_sums(_sums(tables, 3 * a), _sums(tables, 3 * a + 1), _sums(tables, 3 * a + 2))
 
 
 @jit
-def linear(tables: np.ndarray, cutoff: float, squares: Lanes, lanes: int) -> int:
+def linear(tables: np.ndarray, cutoff: float, squares: RingWorkers, lanes: int) -> int:
     """Class 1 sums the trait rounded to whole numbers, whose sum of squares is at least `squares`.
 
     Rounding moves the trait, and so any projection of it, by no more than √N / 2.

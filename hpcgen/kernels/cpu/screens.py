@@ -8,7 +8,7 @@ from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.regression import linear, logistic
 from hpcgen.kernels.cpu.vector import (
-    Lanes,
+    RingWorkers,
     floats,
     load,
     log,
@@ -27,17 +27,17 @@ _LN_10 = math.log(10)
 
 
 @jit
-def everything(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def everything(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     return lanes
 
 
 @jit
-def _cell(tables: np.ndarray, cell: int) -> tuple[Lanes, Lanes]:
+def _cell(tables: np.ndarray, cell: int) -> tuple[RingWorkers, RingWorkers]:
     return load(tables, (0, cell, 0)), load(tables, (1, cell, 0))
 
 
 @jit
-def _class_sizes(tables: np.ndarray) -> tuple[Lanes, Lanes]:
+def _class_sizes(tables: np.ndarray) -> tuple[RingWorkers, RingWorkers]:
     controls = cases = floats(0)
     for first in range(0, tables.shape[1], 3):  # in threes, since an addition waits for the last
         (a0, a1), (b0, b1) = _cell(tables, first), _cell(tables, first + 1)
@@ -62,7 +62,9 @@ def _drop_variant(tables: np.ndarray, n_cells: int, stride: int, out: np.ndarray
 
 
 @jit
-def _information(tables: np.ndarray, n_cells: int, controls: Lanes, cases: Lanes) -> Lanes:
+def _information(
+    tables: np.ndarray, n_cells: int, controls: RingWorkers, cases: RingWorkers
+) -> RingWorkers:
     """N times the mutual information, from ratios near 1 so that nothing cancels."""
     n = maximum(controls + cases, 1.0)
     per_control, per_case = n / maximum(controls, 1.0), n / maximum(cases, 1.0)
@@ -76,7 +78,9 @@ def _information(tables: np.ndarray, n_cells: int, controls: Lanes, cases: Lanes
 
 
 @jit
-def _rough_bound(tables: np.ndarray, controls: Lanes, cases: Lanes, is_k2: bool) -> Lanes:
+def _rough_bound(
+    tables: np.ndarray, controls: RingWorkers, cases: RingWorkers, is_k2: bool
+) -> RingWorkers:
     """More than _information, less half of each _penalty if is_k2, at a fifth of their cost.
 
     A cell whose share of cases is p + t adds its size times second t² + third t³ + rest(t) t⁴.
@@ -109,7 +113,7 @@ def _rough_bound(tables: np.ndarray, controls: Lanes, cases: Lanes, is_k2: bool)
 
 
 @jit
-def mi(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def mi(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     controls, cases = _class_sizes(tables)
     least = (cutoff - SHARE_MARGIN) * (controls + cases)
     if not lanes & ~(_rough_bound(tables, controls, cases, False) < least):
@@ -119,7 +123,7 @@ def mi(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
 
 
 @jit
-def ig(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def ig(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     (controls, cases), n_cells, margin = _class_sizes(tables), tables.shape[1], _new_margin()
     total, stride = _information(tables, n_cells, controls, cases), 1
     while stride < n_cells:
@@ -133,20 +137,20 @@ def ig(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
 
 
 @jit
-def _stirling(n: Lanes) -> Lanes:
+def _stirling(n: RingWorkers) -> RingWorkers:
     """(n! e^n / n^n)², to 0.3%."""
     return 0.0 - maximum(-2 * math.pi * n - 1.09, -100.0 * n - 1.0)
 
 
 @jit
-def _penalty(n0: Lanes, n1: Lanes) -> Lanes:
+def _penalty(n0: RingWorkers, n1: RingWorkers) -> RingWorkers:
     """Twice what a cell adds to K2 beyond its entropy."""
     n = n0 + n1
     return log((n + 1.0) * (n + 1.0) * _stirling(n) / (_stirling(n0) * _stirling(n1)))
 
 
 @jit
-def k2(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def k2(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     (controls, cases), n_cells = _class_sizes(tables), tables.shape[1]
     least = cutoff - 0.5 * _penalty(controls, cases) - SHARE_MARGIN * (controls + cases)
     least -= FACTORIAL_MARGIN * (n_cells + 1)
@@ -161,7 +165,7 @@ def k2(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
 
 
 @jit
-def _impurity(tables: np.ndarray, n_cells: int) -> Lanes:
+def _impurity(tables: np.ndarray, n_cells: int) -> RingWorkers:
     """N (1 - BitEpi's beta) / 2."""
     total = floats(0)
     for cell in range(n_cells):
@@ -171,14 +175,14 @@ def _impurity(tables: np.ndarray, n_cells: int) -> Lanes:
 
 
 @jit
-def beta(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def beta(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     controls, cases = _class_sizes(tables)
     n = controls + cases
     return lanes & ~(n - 2.0 * _impurity(tables, tables.shape[1]) < (cutoff - 3 * SHARE_MARGIN) * n)
 
 
 @jit
-def alpha(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def alpha(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     (controls, cases), n_cells, margin = _class_sizes(tables), tables.shape[1], _new_margin()
     own, least, stride = (
         _impurity(tables, n_cells),
@@ -193,7 +197,7 @@ def alpha(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
 
 
 @jit
-def boost(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
+def boost(tables: np.ndarray, cutoff: float, extra: RingWorkers, lanes: int) -> int:
     """The Kirkwood superposition has the form of the model, so its deviance bounds the fit's."""
     (controls, cases), first, second = _class_sizes(tables), _new_margin(), _new_margin()
     _drop_variant(tables, 9, 1, first)
@@ -219,7 +223,7 @@ def boost(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
 
 
 @jit
-def _to_shares(margin: np.ndarray) -> Lanes:
+def _to_shares(margin: np.ndarray) -> RingWorkers:
     """Make each genotype's classes sum to 1, and return the number of genotypes that occur."""
     n_present = floats(0)
     for genotype in range(3):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgen.kernels import native
 from hpcgen.kernels.cpu.arrays import aligned, in_groups
-from hpcgen.kernels.cpu.device import CpuDevice, Laid
+from hpcgen.kernels.cpu.device import CpuDevice, PackedOperand
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES, Groups, Terms
 from hpcgen.kernels.device import Candidates, Device, Footprint, Shape
 from hpcgen.kernels.native import Kernel
@@ -41,11 +41,13 @@ class TermDevice:
         row, n_planes = 9 * LANES * (1 + shape.n_cells), (shape.n_columns + 4 * LANES) * N_PLANES
         return Footprint(n_terms * term + shape.n_rows * row + n_planes * plane)
 
-    def rows(self, block: Block, after: np.ndarray) -> Laid[Terms]:
+    def rows(self, block: Block, after: np.ndarray) -> PackedOperand[Terms]:
         assert block.layers is None
         return self.prefixes(block, np.arange(len(block))[:, None], after)
 
-    def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Laid[Terms]:
+    def prefixes(
+        self, block: Block, members: np.ndarray, after: np.ndarray
+    ) -> PackedOperand[Terms]:
         numbers, factors = _number_terms(members, block.totals[:, :, MISSING].sum(axis=1) == 0)
         planes = np.zeros((len(block) + LANES, 3, block.planes.shape[2]), np.uint64)
         planes[: len(block), 0] = block.planes[:, -1] ^ block.present
@@ -56,18 +58,18 @@ class TermDevice:
         rows = Terms(bits, totals, numbers, np.array(after, np.int64))
         flat = planes.reshape(-1, planes.shape[2]).view(np.uint32)
         _kernel("form_terms")(flat, factors, block.starts, rows)
-        return Laid(rows)
+        return PackedOperand(rows)
 
-    def columns(self, block: Block) -> Laid[Groups]:
+    def columns(self, block: Block) -> PackedOperand[Groups]:
         has_missing = block.totals[:, :, MISSING].any(axis=1)
         n_planes = N_PLANES - 1 + np.logical_or.reduceat(has_missing, range(0, len(block), LANES))
         bits = in_groups(block.planes[:, : n_planes.max()].view(np.uint32))
-        return Laid(Groups(bits, n_planes, block.starts, len(block)))
+        return PackedOperand(Groups(bits, n_planes, block.starts, len(block)))
 
     def screen_pairs(
         self,
-        rows: Laid[Terms],
-        columns: Laid[Groups],
+        rows: PackedOperand[Terms],
+        columns: PackedOperand[Groups],
         first: int,
         screen: str,
         cutoff: Callable[[], float],

@@ -13,7 +13,7 @@ from hpcgen.kernels.cpu import dense, scan
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES, Groups, Terms
 from hpcgen.kernels.cpu.vector import (
-    Lanes,
+    RingWorkers,
     floats,
     load,
     popcounts,
@@ -119,7 +119,9 @@ def _fill_tables(
 
 
 @jit
-def _split(total: int, counts: np.ndarray, has_missing: bool) -> tuple[Lanes, Lanes, Lanes]:
+def _split(
+    total: int, counts: np.ndarray, has_missing: bool
+) -> tuple[RingWorkers, RingWorkers, RingWorkers]:
     """A term's samples by the column's genotype."""
     one, two = load(counts, (0, 0)), load(counts, (1, 0))
     return total - one - two - (load(counts, (2, 0)) if has_missing else words(0)), one, two
@@ -127,7 +129,7 @@ def _split(total: int, counts: np.ndarray, has_missing: bool) -> tuple[Lanes, La
 
 @jit
 def _store_states(
-    tables: np.ndarray, label: int, at: int, called: Lanes, one: Lanes, two: Lanes
+    tables: np.ndarray, label: int, at: int, called: RingWorkers, one: RingWorkers, two: RingWorkers
 ) -> None:
     store(tables, (label, at, 0), to_float(called - one - two))
     store(tables, (label, at + 3, 0), to_float(one))

@@ -8,14 +8,22 @@ from hpcgen.kernels.cpu import dense
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_CHUNK, DENSE_GROUPS, DENSE_TILE, LANES
 from hpcgen.kernels.cpu.scan import lanes_between
-from hpcgen.kernels.cpu.vector import Lanes, floats, load, lowest_bit, minimum, store, to_float
+from hpcgen.kernels.cpu.vector import (
+    RingWorkers,
+    floats,
+    load,
+    lowest_bit,
+    minimum,
+    store,
+    to_float,
+)
 from hpcgen.kernels.vectors import NO_PIVOT, ORDERED_BYTES, Context, Hits, Window
 
 _EVEN_LANES = np.tile(np.array([2**32 - 1, 0], np.uint32), LANES // 2)
 
 
 @jit
-def _fold_signs(a: Lanes, b: Lanes) -> Lanes:
+def _fold_signs(a: RingWorkers, b: RingWorkers) -> RingWorkers:
     even = load(_EVEN_LANES, (0,))
     return (a & b & even) | ((a ^ b) & ~even)
 
@@ -85,7 +93,7 @@ def _short_of_alleles(way: int) -> Any:
     new_tallies = stack_array(np.float32, n_terms, LANES)
 
     @jit
-    def to_alleles(tallies: np.ndarray, stride: int, zero: Lanes, one: Lanes) -> None:
+    def to_alleles(tallies: np.ndarray, stride: int, zero: RingWorkers, one: RingWorkers) -> None:
         """One vector's two terms become its alleles' tallies, times their weights."""
         for pair in range(n_terms // 2):
             at = pair + (pair & -stride)

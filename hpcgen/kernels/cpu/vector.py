@@ -24,7 +24,7 @@ from hpcgen.kernels import native
 from hpcgen.kernels.cpu.compiler import jit
 from hpcgen.kernels.cpu.layout import LANES
 
-Lanes = Any  # annotates a value of the Vector type
+RingWorkers = Any  # annotates a value of the Vector type
 
 
 class Vector(types.Type):
@@ -161,7 +161,7 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-def maximum(left: Lanes, right: Lanes) -> Lanes:
+def maximum(left: RingWorkers, right: RingWorkers) -> RingWorkers:
     """In kernels, the larger of each lane; right where either is NaN."""
 
 
@@ -169,7 +169,7 @@ def _smaller(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
-def minimum(left: Lanes, right: Lanes) -> Lanes:
+def minimum(left: RingWorkers, right: RingWorkers) -> RingWorkers:
     """Likewise, the smaller."""
 
 
@@ -232,7 +232,7 @@ def _invert(value: Any) -> Any:
 
 
 @jit
-def exp(x: Lanes) -> Lanes:
+def exp(x: RingWorkers) -> RingWorkers:
     """e**x to 3e-7 of itself, for |x| < 87; meaningless beyond."""
     # Adding 1.5 * 2**23 rounds to an integer, and leaves it in the low bits.
     shifted = x * 1.442695041 + 12582912.0
@@ -244,7 +244,7 @@ def exp(x: Lanes) -> Lanes:
 
 
 @jit
-def log(x: Lanes) -> Lanes:
+def log(x: RingWorkers) -> RingWorkers:
     """ln x to 2e-7 of itself or of 1, for a positive normal number."""
     bits = _float_bits(x)
     exponent = (bits + 0x004AFB0D) >> 23  # biased, and such that the rest is within √2 of 1
@@ -256,7 +256,7 @@ def log(x: Lanes) -> Lanes:
 
 
 @jit
-def rough_log(x: Lanes) -> Lanes:
+def rough_log(x: RingWorkers) -> RingWorkers:
     """Up to 0.06 less than ln x, for a positive number: a float's bits are nearly its logarithm."""
     return to_float(_float_bits(x) - 0x3F800000) * (0.693147181 / 2**23)
 
@@ -289,7 +289,9 @@ _carry = bitwise(lambda b, c, odd: (b & c) | ((b ^ c) & ~odd))
 
 
 @jit
-def full_adder(total: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+def full_adder(
+    total: RingWorkers, left: RingWorkers, right: RingWorkers
+) -> tuple[RingWorkers, RingWorkers]:
     """The sum and the carry of three vectors, bit by bit."""
     odd = _odd(total, left, right)
     return odd, _carry(left, right, odd)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError, brief
-from hpcgen.kernels.cuda.lane import Lane
+from hpcgen.kernels.cuda.stream import CudaStream
 from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
 from hpcgen.kernels.packing import N_PLANES, Block, Layers, combine
 
@@ -142,14 +142,14 @@ class CudaDevice:
         return self._kernels[name]
 
     @contextlib.contextmanager
-    def lane(self, n_cells: int | None = None) -> Iterator[Lane]:
+    def lane(self, n_cells: int | None = None) -> Iterator[CudaStream]:
         """This thread's, and an explanation if the GPU fails while it is in use."""
         lane = getattr(self._local, "lane", None)
         try:
             if lane is None or n_cells not in (None, lane.n_cells):
                 self._local.lane = lane = None  # free before allocating
                 capacity = Candidates.capacity(self._hit_bytes, n_cells or 9)
-                self._local.lane = Lane(self._gpu.number, capacity, n_cells or 9)
+                self._local.lane = CudaStream(self._gpu.number, capacity, n_cells or 9)
             yield self._local.lane
         except (RuntimeError, cupy.cuda.memory.OutOfMemoryError) as error:  # of any CUDA library
             raise self.failure(brief(error)) from error

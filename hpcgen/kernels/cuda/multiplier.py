@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import GpuError
-from hpcgen.kernels.cuda.lane import Lane
+from hpcgen.kernels.cuda.stream import CudaStream
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.vectors import Context, Hits, Sides, Window, scale_type, sum_type
 
@@ -23,7 +23,7 @@ class _Operand:
         self.step = step or terms.dtype.name
         self.terms, self._words, self._lock = terms, list[Any](), threading.Lock()
 
-    def words(self, lane: Lane) -> Any:
+    def words(self, lane: CudaStream) -> Any:
         with self._lock:
             self._words = self._words or lane.upload(self.terms.view(np.uint64))
         return self._words[0]
@@ -80,7 +80,13 @@ class CudaMultiplier:
                     yield Hits(places, np.ascontiguousarray(sums))
 
     def _launch(
-        self, lane: Lane, sides: Sides, window: Window, lists: list, context: Any, screens: bool
+        self,
+        lane: CudaStream,
+        sides: Sides,
+        window: Window,
+        lists: list,
+        context: Any,
+        screens: bool,
     ) -> tuple:
         """A kernel, its grid and block, and its first arguments."""
         terms, (_, n_rows, n_columns), (arrays, width) = sides.rows.terms, window.shape, context

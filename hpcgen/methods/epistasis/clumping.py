@@ -4,13 +4,13 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
 from hpcgen.kernels.cpu.vector import popcount
-from hpcgen.methods.epistasis.clumps import Ends
+from hpcgen.methods.epistasis.clumps import HitVariants
 
 ONE = np.uint64(1)
 
 
 @jit
-def _are_linked(ends: Ends, first: int, second: int, least: float) -> bool:
+def _are_linked(ends: HitVariants, first: int, second: int, least: float) -> bool:
     """By the squared correlation of their copies, among the samples that have both calls."""
     n = sum_a = sum_b = twos_a = twos_b = product = 0
     for w in range(len(ends.mask)):
@@ -33,7 +33,12 @@ def _are_linked(ends: Ends, first: int, second: int, least: float) -> bool:
 
 @jit
 def _way(
-    hit: np.ndarray, leader: np.ndarray, ends: Ends, distance: int, r2: float, orders: np.ndarray
+    hit: np.ndarray,
+    leader: np.ndarray,
+    ends: HitVariants,
+    distance: int,
+    r2: float,
+    orders: np.ndarray,
 ) -> int:
     """The order in which the hit's ends match the leader's, or -1."""
     for way in range(len(orders)):
@@ -51,7 +56,7 @@ def _way(
 @jit
 def assign(
     hits: np.ndarray,
-    ends: Ends,
+    ends: HitVariants,
     distance: int,
     r2: float,
     orders: np.ndarray,

@@ -12,7 +12,7 @@ MOST_SAMPLES = 1024  # about; linkage is measured in so many
 _assign = Kernel("hpcgen.methods.epistasis.clumping", "assign")
 
 
-class Ends(NamedTuple):
+class HitVariants(NamedTuple):
     """The variants of the hits."""
 
     axis: np.ndarray  # int64: positions, with chromosomes and unplaced variants far apart
@@ -37,7 +37,7 @@ def chosen_words(mask: np.ndarray) -> np.ndarray:
 
 
 def clump(
-    hits: np.ndarray, ends: Ends, distance: float, r2: float
+    hits: np.ndarray, ends: HitVariants, distance: float, r2: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each hit's leader, and its variants in that leader's order. hits has places in ends."""
     orders = np.array(list(itertools.permutations(range(hits.shape[1]))))

@@ -17,7 +17,7 @@ class Setup(NamedTuple):
     je_cellmin: int | None = None
 
 
-class Found(NamedTuple):
+class CandidateTables(NamedTuple):
     """Combinations to score."""
 
     tables: np.ndarray  # int32 (n, 2, 3**order): controls and cases, by minor-allele counts
@@ -72,7 +72,7 @@ class InteractionTest:
     def prepare(self, block: Block) -> Block:
         return block
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         """Exactly, and such that each table's result does not depend on the others."""
         raise TypeError("each test has its own")
 

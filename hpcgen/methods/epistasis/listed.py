@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from hpcgen.kernels.packing import Block, count_listed
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest
 from hpcgen.methods.epistasis.scoring import Scorer
 
 TASK_PAIRS = 1024
@@ -39,11 +39,11 @@ class ListScorer:
         found = self._found(pairs)
         return self.scorer.describe(np.arange(len(pairs)), pairs, found, self.test.evaluate(found))
 
-    def _found(self, pairs: np.ndarray) -> Found:
+    def _found(self, pairs: np.ndarray) -> CandidateTables:
         variants, places = np.unique(pairs, return_inverse=True)
         block, places = self.load(variants), places.astype(np.int32)
         prepared = self.test.prepare(block)
-        return Found(count_listed(block, places), places, (prepared, prepared))
+        return CandidateTables(count_listed(block, places), places, (prepared, prepared))
 
 
 class ListSearch:

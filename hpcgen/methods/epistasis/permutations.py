@@ -44,11 +44,11 @@ class PermutedSearches:
 
 
 @dataclass(frozen=True)
-class Maxima:
+class PermutationMaxima:
     scores: np.ndarray  # ascending; -inf for a permutation with no result
 
     @classmethod
-    def of(cls, n_permutations: int, chunks: Iterable[np.ndarray]) -> "Maxima":
+    def of(cls, n_permutations: int, chunks: Iterable[np.ndarray]) -> "PermutationMaxima":
         best = np.full(n_permutations, -np.inf)
         for records in chunks:
             np.maximum.at(best, records["index"][:, 0], records["score"])

@@ -19,7 +19,7 @@ _LARGEST_SIDE = {3: 32, 4: 10}  # by order: of a tile of prefixes
 _TASK_SECONDS = 4.0
 _COLUMNS_PER_PREFIX_ROW = 4  # in a slab, since a prefix takes more room than a variant
 
-Piece = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
+TableChunk = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class PairPlan:
         )
         return range(row * block, min((row + 1) * block, scope.n_firsts)), columns
 
-    def pieces(self, task: int, slab: int) -> Iterator[Piece]:
+    def pieces(self, task: int, slab: int) -> Iterator[TableChunk]:
         rows, columns = (
             [block[start : start + slab] for start in range(0, len(block), slab)]
             for block in self.blocks(task)
@@ -136,7 +136,7 @@ class PrefixPlan:
             before + (after - before) * (task - first_task) // (next_task - first_task)
         ) / self.scope.n_tests
 
-    def pieces(self, task: int, slab: int) -> Iterator[Piece]:
+    def pieces(self, task: int, slab: int) -> Iterator[TableChunk]:
         n_variants, size = self.scope.n_variants, self.scope.order - 1
         corner = self.block * (np.array(combinations.unrank(task, size)) - np.arange(size))
         members = corner[:, None] + np.indices([self.block] * size)[::-1].reshape(size, -1)

@@ -10,8 +10,8 @@ import numpy as np
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.epistasis.adjusted import Fitter
 from hpcgen.methods.epistasis.interaction import (
+    CandidateTables,
     ChiSquareTest,
-    Found,
     LogPTest,
     Scores,
     Setup,
@@ -58,7 +58,7 @@ class AdjustedTest(LogPTest):
 class MixedScreen(linear.Test):
     """It passes a variant with its duplicate, whose product the mixed model tests as dominance."""
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         scores, cells = super().evaluate(found), found.tables[:, 0]
         is_copy = (cells[:, _OFF_DIAGONALS].sum(axis=2) == 0).any(axis=1) & (
             np.count_nonzero(cells, 1) == 3

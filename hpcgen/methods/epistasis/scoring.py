@@ -11,7 +11,7 @@ import numpy as np
 from hpcgen.kernels.device import Device, Footprint, Operand, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import Block
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores
 from hpcgen.methods.epistasis.tables import margins
 
 _RESCORING_BYTES = 8 * 2**20  # for a thread's candidates, their records and numpy's temporaries
@@ -102,12 +102,12 @@ class Scorer:
                 if (is_swapped := index[:, 0] > index[:, 1]).any():  # as sets can make them
                     index[is_swapped] = index[is_swapped, ::-1]
                     tables[is_swapped] = tables[is_swapped][:, :, _TRANSPOSED]
-                found = Found(tables, pairs, (rows.block, columns.block))
+                found = CandidateTables(tables, pairs, (rows.block, columns.block))
                 if len(records := self.score(index, found, cutoff(), tally)):
                     yield records
 
     def score(
-        self, index: np.ndarray, found: Found, cutoff: float, tally: Counter[str]
+        self, index: np.ndarray, found: CandidateTables, cutoff: float, tally: Counter[str]
     ) -> np.ndarray:
         scores = self.test.evaluate(found)
         reasons = np.broadcast_to(scores.failures, len(index))[np.isnan(scores.score)]
@@ -117,7 +117,7 @@ class Scorer:
         return self.within_limits(self.describe(kept, index, found, scores))
 
     def describe(
-        self, kept: np.ndarray, index: np.ndarray, found: Found, scores: Scores
+        self, kept: np.ndarray, index: np.ndarray, found: CandidateTables, scores: Scores
     ) -> np.ndarray:
         records = np.zeros(len(kept), self.record_type)
         cells = self.test.samples_used(found.tables[kept])

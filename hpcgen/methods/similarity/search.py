@@ -10,8 +10,8 @@ import numpy as np
 
 from hpcgen.kernels.device import BATCH_BYTES, Footprint
 from hpcgen.kernels.vectors import Hits, Multiplier, scale_type
+from hpcgen.methods.similarity.block_product import BlockProduct, Fields
 from hpcgen.methods.similarity.blocks import Block, Packing
-from hpcgen.methods.similarity.meeting import Fields, Meeting
 from hpcgen.methods.similarity.metrics import Kept, Metric, Rule
 from hpcgen.methods.similarity.plans import Plan
 
@@ -107,7 +107,7 @@ class TupleSearch:
         task, metric = self.plan.task(number), self.metric
         tally["tests"] += self.plan.n_tests_of(task)
         blocks = sorted(blocks, key=lambda block: block.vectors.start)
-        meeting = Meeting(blocks, task.chosen, metric, self.multiplier, fields)
+        meeting = BlockProduct(blocks, task.chosen, metric, self.multiplier, fields)
         scale, thresholds = scale_type(self.packing.term_type), metric.thresholds
         floor = (lambda: -np.inf) if fields else cutoff  # field ranks must skip the same triples
 

@@ -10,7 +10,7 @@ from tests.kernels.cuda import double
 @pytest.fixture
 def new_device(gpu_kind, monkeypatch):
     """Makes CudaDevices in this process, on a fresh import of the modules that hold CuPy."""
-    names = "hpcgen.kernels.cuda.lane", "hpcgen.kernels.cuda.device"
+    names = "hpcgen.kernels.cuda.stream", "hpcgen.kernels.cuda.device"
     names += ("hpcgen.kernels.cuda.multiplier",)
     if gpu_kind == "double":
         monkeypatch.setitem(sys.modules, "cupy", None)  # so that it is put back afterwards

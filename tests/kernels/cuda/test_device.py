@@ -67,10 +67,10 @@ def test_threads_share_a_device_and_its_operands(new_device):
 
 def run_test_kernel(code, name, grid, arrays, n_out):
     """Run a kernel that is built on the package's source and ends with the hit buffer."""
-    cupy, lanes = map(importlib.import_module, ("cupy", "hpcgen.kernels.cuda.lane"))
+    cupy, lanes = map(importlib.import_module, ("cupy", "hpcgen.kernels.cuda.stream"))
     source = program.source() + code
     module = cupy.RawModule(code=source, options=program.OPTIONS, name_expressions=[name])
-    lane = lanes.Lane(0, n_out, 9)
+    lane = lanes.CudaStream(0, n_out, 9)
     lane.launch(module.get_function(name), grid, (16, 16), tuple(lane.upload(*arrays)))
     return lane.download(n_out).pairs[:, 0]
 
@@ -155,7 +155,7 @@ def without(text, match):
 
 
 BARRIERS = list(re.finditer(r"__syncthreads\(\);", program.source()))
-LANE_SOURCE = (ROOT / "hpcgen/kernels/cuda/lane.py").read_text()
+LANE_SOURCE = (ROOT / "hpcgen/kernels/cuda/stream.py").read_text()
 WAITS = list(re.finditer(r"self\._wait\(\)|self\._done\.\w+\(.*\)", LANE_SOURCE))
 
 
@@ -182,7 +182,7 @@ def test_every_wait_is_missed(new_device, monkeypatch, wait):
     broken = {}
     exec(without(LANE_SOURCE, wait), broken)
     device = new_device()
-    monkeypatch.setattr(inspect.getmodule(device), "Lane", broken["Lane"])
+    monkeypatch.setattr(inspect.getmodule(device), "CudaStream", broken["CudaStream"])
     with pytest.raises((AssertionError, IndexError, GpuError)):
         check_shape(device, 33, 17, 2500)
         check_calls(device, 5, 9, seed=0, missing=0, kinds=("a",))  # which fetches whole sums

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores
 from hpcgen.methods.epistasis.tables import margins, purity
 
 
@@ -10,6 +10,6 @@ class Test(InteractionTest):
     skip_reasons = ("no_samples",)
     screen = "alpha"
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         subsets = map(purity, margins(found.tables, self.order, self.order - 1))
         return Scores(purity(found.tables) - np.max(list(subsets), axis=0))

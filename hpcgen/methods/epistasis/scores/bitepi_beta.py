@@ -1,6 +1,6 @@
 """BitEpi's beta: the mean purity of the genotype cells."""
 
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores
 from hpcgen.methods.epistasis.tables import purity
 
 
@@ -8,5 +8,5 @@ class Test(InteractionTest):
     skip_reasons = ("no_samples",)
     screen = "beta"
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         return Scores(purity(found.tables))

@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgen.kernels.native import Kernel
 from hpcgen.methods.epistasis import chi_square
-from hpcgen.methods.epistasis.interaction import Found, LogPTest, Scores
+from hpcgen.methods.epistasis.interaction import CandidateTables, LogPTest, Scores
 from hpcgen.methods.epistasis.tables import margins
 
 _deviances = Kernel("hpcgen.methods.epistasis.loglinear_fit", "deviances")
@@ -16,7 +16,7 @@ class Test(LogPTest):
     skip_reasons = ("one_genotype",)
     screen = "boost"
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         pooled = margins(found.tables.sum(axis=1), 2, 1)
         first, second = (np.count_nonzero(genotypes, axis=1) - 1 for genotypes in pooled)
         df, statistic = first.clip(min=0) * second, np.empty(len(first))

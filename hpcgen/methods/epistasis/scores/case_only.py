@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcgen.methods.epistasis.interaction import ChiSquareTest, Found, Scores
+from hpcgen.methods.epistasis.interaction import CandidateTables, ChiSquareTest, Scores
 from hpcgen.methods.epistasis.tables import allelic_effect, margins
 
 
@@ -10,7 +10,7 @@ class Test(ChiSquareTest):
     default_distance = 1000.0
     plink_suffix = "co"
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         effect, variance = allelic_effect(found.tables[:, 1])
         # With one allele among the cases, the halves added to empty cells would make a hit.
         genotypes = margins(found.tables[:, 1], 2, 1)

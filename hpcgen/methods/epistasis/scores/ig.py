@@ -1,6 +1,6 @@
 """Information gain: the mutual information that no smaller set of the variants accounts for."""
 
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores, Setup
 from hpcgen.methods.epistasis.tables import Information, margins
 
 
@@ -13,7 +13,7 @@ class Test(InteractionTest):
         super().__init__(setup)
         self._information = Information(setup.n_samples)
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         total = self._information.mutual(found.tables)
         for size in range(1, self.order):
             for tables in margins(found.tables, self.order, size):

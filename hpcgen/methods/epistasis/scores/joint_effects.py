@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcgen.methods.epistasis.interaction import ChiSquareTest, Found, Scores
+from hpcgen.methods.epistasis.interaction import CandidateTables, ChiSquareTest, Scores
 
 _DEFAULT_CELLMIN = 5
 _A, _B = np.array([2, 2, 1, 1]), np.array([2, 1, 2, 1])  # the cells of the four odds ratios
@@ -12,7 +12,7 @@ class Test(ChiSquareTest):
     skip_reasons = ("small_cell", "undefined")
     exact_seconds = 4e-6
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         least = _DEFAULT_CELLMIN if self.setup.je_cellmin is None else self.setup.je_cellmin
         is_large = found.tables.min(axis=(1, 2)) >= least
         is_tested = is_large & found.tables.sum(axis=2).all(axis=1)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores, Setup
 from hpcgen.methods.epistasis.tables import ExactSums
 
 
@@ -17,7 +17,7 @@ class Test(InteractionTest):
         super().__init__(setup)
         self._log_factorials = ExactSums(lambda n: math.lgamma(n + 1), setup.n_samples + 1)
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         k2, unit = self._k2(found.tables), self._log_factorials.unit
         log_bf = (self._k2(found.tables.sum(axis=2, keepdims=True)) - k2) * unit
         return Scores(np.where(found.tables.any(axis=(1, 2)), log_bf, np.nan), k2 * unit)

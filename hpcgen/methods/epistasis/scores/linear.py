@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING, N_STATES, Block, Layers
-from hpcgen.methods.epistasis.interaction import Found, LogPTest, Scores, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, LogPTest, Scores, Setup
 
 _SLACK = 0.4  # what rounding the trait may add to the screen's bound on t
 
@@ -60,7 +60,7 @@ class Test(LogPTest):
             block.planes, totals, block.starts, self.layers, extra.astype(np.float32), exact
         )
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         assert found.blocks and found.pairs is not None
         fits, failures = np.empty((3, len(found.pairs))), np.zeros(len(found.pairs), np.int8)
         _fit_pairs(*(block.side for block in found.blocks), found.pairs, self._y, fits, failures)

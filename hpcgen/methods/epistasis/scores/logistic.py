@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcgen.kernels.native import Kernel
-from hpcgen.methods.epistasis.interaction import ChiSquareTest, Found, Scores, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, ChiSquareTest, Scores, Setup
 
 RANK_DEFICIENT, NOT_CONVERGED, CONVERGED = range(3)  # the outcomes of a fit
 
@@ -24,7 +24,7 @@ class Test(ChiSquareTest):
             ("logistic", 2e-6) if self.order == 2 else ("everything", 1e-5)
         )
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         outcomes = np.empty(len(found.tables), np.int8)
         beta, precision = np.empty((2, len(found.tables)))
         _FITS[self.order](found.tables, outcomes, beta, precision)

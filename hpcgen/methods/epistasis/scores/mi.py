@@ -1,6 +1,6 @@
 """The mutual information between genotype cell and class, in nats."""
 
-from hpcgen.methods.epistasis.interaction import Found, InteractionTest, Scores, Setup
+from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores, Setup
 from hpcgen.methods.epistasis.tables import Information
 
 
@@ -12,6 +12,6 @@ class Test(InteractionTest):
         super().__init__(setup)
         self._information = Information(setup.n_samples)
 
-    def evaluate(self, found: Found) -> Scores:
+    def evaluate(self, found: CandidateTables) -> Scores:
         total = self._information.mutual(found.tables).clip(min=0)
         return Scores(self._information.in_nats(total, found.tables))

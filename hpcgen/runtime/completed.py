@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Census:
+class CompletedTasks:
     """Neighbours on a ring did neighbouring tasks, so that joining theirs adds no ranges."""
 
     runs: list[StoredRun] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Census:
     discarded: list[Path] = field(default_factory=list)
 
     @classmethod
-    def take(cls, comm: Communicator, parts: Parts, verify: bool) -> "Census":
+    def take(cls, comm: Communicator, parts: Parts, verify: bool) -> "CompletedTasks":
         """The root gets it. Damaged and redundant files are deleted; verify reads all records."""
         paths = sorted(
             parts.folder.glob(segments.PATTERN) if comm.is_root else (), key=segments.writer_of
@@ -42,7 +42,7 @@ class Census:
         count = partial(cls._count, parts.digest, verify)
         whole = comm.reduce(comm.share_out(by_writer, count), cls.joined)
 
-        def conclude() -> "Census":
+        def conclude() -> "CompletedTasks":
             for path in whole.discarded:
                 log.warning(DISCARDED, path)
             if whole.n_tasks == ranges.size(whole.tasks):
@@ -51,8 +51,8 @@ class Census:
 
         return comm.on_root(conclude) or cls()
 
-    def joined(self, other: "Census") -> "Census":
-        return Census(
+    def joined(self, other: "CompletedTasks") -> "CompletedTasks":
+        return CompletedTasks(
             self.runs + other.runs,
             ranges.union(self.tasks + other.tasks),
             self.n_tasks + other.n_tasks,
@@ -62,14 +62,14 @@ class Census:
         )
 
     @classmethod
-    def _count(cls, plan: str, verify: bool, groups: Sequence[list[Path]]) -> "Census":
+    def _count(cls, plan: str, verify: bool, groups: Sequence[list[Path]]) -> "CompletedTasks":
         if len(groups) <= 1:
             return cls._disjoint(plan, verify, groups[0] if groups else ())
         halves = groups[: len(groups) // 2], groups[len(groups) // 2 :]
         return cls.joined(*(cls._count(plan, verify, own) for own in halves))
 
     @classmethod
-    def _disjoint(cls, plan: str, verify: bool, paths: Iterable[Path]) -> "Census":
+    def _disjoint(cls, plan: str, verify: bool, paths: Iterable[Path]) -> "CompletedTasks":
         """A rank that is killed while it merges leaves the old segments beside the new one."""
         sound, kept = [], cls()
         for path in paths:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from hpcgen.report import drawing
-from hpcgen.report.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.report.drawing import BLUE, GREY, LOG_P, ORANGE, PALE, canvas, short
+from hpcgen.reports import drawing
+from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
+from hpcgen.reports.drawing import BLUE, GREY, LOG_P, ORANGE, PALE, canvas, short
 from hpcgen.units import counted
 
 _NOUNS = {2: "pairs", 3: "triples", 4: "quadruples"}

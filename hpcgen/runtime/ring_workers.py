@@ -15,7 +15,7 @@ class _Abandoned(Exception):
     """A rank along the fields has stopped."""
 
 
-class Channel:
+class FieldReducer:
     """Joins one thread of each rank along the fields. They run the same tasks in the same order.
 
     The thread sleeps while the main thread does the reduction, and other threads compute. Before
@@ -75,10 +75,10 @@ class Fields:
     is_recorder: bool
 
 
-Work = Callable[[Channel | None], int]  # returns its units of progress
+Work = Callable[[FieldReducer | None], int]  # returns its units of progress
 
 
-class Lanes:
+class RingWorkers:
     """With channels, the threads take turns; otherwise the first that is free takes a task."""
 
     def __init__(self, n_threads: int, fields: Communicator) -> None:
@@ -89,7 +89,7 @@ class Lanes:
         self.is_halted, self._lock, self._n_running = False, threading.Lock(), n_threads
         self._is_abandoned = False
         n_channels = n_threads * (fields.size > 1)
-        self.channels = [Channel(fields.split(0), self.changed) for _ in range(n_channels)]
+        self.channels = [FieldReducer(fields.split(0), self.changed) for _ in range(n_channels)]
         self._queues = [queue.SimpleQueue[Work | None]() for _ in range(max(1, n_channels))]
         for me in range(n_threads):
             threading.Thread(target=self._serve, args=(me,), daemon=True).start()

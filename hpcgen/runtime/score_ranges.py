@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgen.runtime.records import Spool, StoredRun
+from hpcgen.runtime.records import ExternalSorter, StoredRun
 
 LEAST_ROWS = 2**17  # of a portion, which must open every run
 MOST_PORTIONS = 256
@@ -20,7 +20,7 @@ def how_many(n_rows: int, n_ranks: int) -> int:
 
 
 @dataclass(frozen=True)
-class Portion:
+class ScoreRange:
     """The records between two scores, which are quantiles of the longest run."""
 
     runs: list[StoredRun]
@@ -39,7 +39,7 @@ class Portion:
                     edges[side] = -stored[len(longest) * n_rows * k // (total * self.of)]["score"]
         pieces = [self._cut(run, *edges) for run in self.runs if len(run)]
         if (room := n_rows - sum(piece.start for piece in pieces)) > 0:
-            yield from Spool(folder, max_rows, room).merged(pieces)
+            yield from ExternalSorter(folder, max_rows, room).merged(pieces)
 
     def _cut(self, run: StoredRun, low: float, high: float) -> StoredRun:
         with run.opened() as stored:

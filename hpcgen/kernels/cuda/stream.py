@@ -15,7 +15,7 @@ import numpy as np
 from hpcgen.kernels.device import Candidates
 
 
-class Lane:
+class CudaStream:
     def __init__(self, gpu: int, capacity: int, n_cells: int) -> None:
         """capacity is the number of hits that one launch can store."""
         cupy.cuda.Device(gpu).use()  # holds for this thread

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hpcgen.report import drawing
-from hpcgen.report.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.report.drawing import BLUE, GREY, LOG_P, ORANGE, canvas, short
+from hpcgen.reports import drawing
+from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
+from hpcgen.reports.drawing import BLUE, GREY, LOG_P, ORANGE, canvas, short
 
 _TESTS = {"wald": "Wald", "lrt": "likelihood ratio", "score": "score"}
 

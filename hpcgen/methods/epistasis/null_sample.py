@@ -69,7 +69,7 @@ def _pairs_of(places: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np
 
 
 @dataclass(frozen=True)
-class Pilot:
+class NullSample:
     test: ChiSquareTest
     scores: np.ndarray  # ascending, of the combinations that have a result
     n_tests: int
@@ -97,9 +97,9 @@ class Pilot:
 
 def of_triples(
     scorer: Scorer, load: Callable[[np.ndarray], Block], n_variants: int, seed: int
-) -> Pilot:
+) -> NullSample:
     """All those of a few variants."""
     assert isinstance(scorer.test, ChiSquareTest)
     places = np.sort(np.random.default_rng(seed).permutation(n_variants)[:_TRIPLE_VARIANTS])
     found = [own["score"].copy() for own in all_records(scorer, load, places, -math.inf, Counter())]
-    return Pilot(scorer.test, np.sort(np.concatenate([[], *found])), math.comb(len(places), 3))
+    return NullSample(scorer.test, np.sort(np.concatenate([[], *found])), math.comb(len(places), 3))

@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Highlights:
+class TopHits:
     hits: Columns  # score, index, and the statistics; best first
     variants: Columns  # place, locus, chromosome, id, a1, a2 and words; in file order
     cells: Columns  # index, and (n, mean, sd) by copies of A1, of a few hits
@@ -43,7 +43,7 @@ class Highlights:
     @classmethod
     def of(
         cls, catalogue: Catalogue, study: Study, table: ResultTable, records: np.ndarray, rule: Rule
-    ) -> "Highlights":
+    ) -> "TopHits":
         statistics = table.statistics(records)
         hits = {name: records[name] for name in ("score", "index")}
         hits |= {name: statistics[name] for name in _SHOWN if name in statistics}
@@ -65,7 +65,7 @@ class Highlights:
         return found
 
     @classmethod
-    def from_arrays(cls, arrays: Columns, rule: Rule) -> "Highlights":
+    def from_arrays(cls, arrays: Columns, rule: Rule) -> "TopHits":
         hits, variants, cells = (
             {
                 name.removeprefix(start): own
@@ -81,7 +81,7 @@ class Highlights:
         named = {f"{table} {name}": own for table in tables for name, own in tables[table].items()}
         return named | {"mask": self.mask}
 
-    def joined(self, other: "Highlights") -> "Highlights":
+    def joined(self, other: "TopHits") -> "TopHits":
         hits, variants, cells = (
             {name: np.concatenate([ours[name], theirs[name]]) for name in ours}
             for ours, theirs in (
@@ -94,7 +94,7 @@ class Highlights:
         variants = _take(variants, np.unique(variants["place"], return_index=True)[1])
         return replace(self, hits=hits, variants=variants, cells=cells).best(self.rule.top)
 
-    def best(self, n_hits: int) -> "Highlights":
+    def best(self, n_hits: int) -> "TopHits":
         hits = _take(self.hits, slice(n_hits))
         used = np.searchsorted(self.variants["place"], _distinct(hits["index"]))
         return replace(self, hits=hits, variants=_take(self.variants, used))
@@ -121,7 +121,7 @@ class Highlights:
 
     @cached_property
     def _clumped(self) -> tuple[np.ndarray, np.ndarray]:
-        ends = clumps.Ends(
+        ends = clumps.HitVariants(
             clumps.axis_of(*self.variants["locus"].T), self.variants["words"], self.mask
         )
         return clumps.clump(self._ends, ends, 1000 * self.rule.kb, self.rule.r2)

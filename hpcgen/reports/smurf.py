@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from hpcgen.report.content import Report, Results, Section
-from hpcgen.report.drawing import BLUE, GREY, ORANGE, canvas, short
+from hpcgen.reports.content import Report, Results, Section
+from hpcgen.reports.drawing import BLUE, GREY, ORANGE, canvas, short
 
 _TITLES = {"cv": "cross-validation", "train": "training", "predict": "prediction", "tune": "tuning"}
 _COLUMNS = {"fold": "Fold", "n_rows": "Rows", "n_positives": "Positives", "auroc": "AUROC"}

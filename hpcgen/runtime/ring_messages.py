@@ -10,7 +10,7 @@ from hpcgen.runtime.comm import Communicator, Transfer
 _BEAT_SECONDS = 0.05
 
 
-class Link:
+class BlockExchange:
     """Blocks, from the rank on the right and to the one on the left. A receive is always posted.
 
     An empty message ends the flow, so that no transfer is left open however a run stops.
@@ -61,7 +61,7 @@ class Link:
         )
 
 
-class Pulse:
+class StatusAllreduce:
     """Rounds of reductions over all ranks, which keep no pace with the work."""
 
     def __init__(self, comm: Communicator) -> None:

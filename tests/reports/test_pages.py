@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from hpcgen.io import plots
-from hpcgen.report import smurf
+from hpcgen.reports import smurf
 from tests import examples
 from tests.support import random_study, refusal, run, write_fileset
 

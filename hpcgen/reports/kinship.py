@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 
-from hpcgen.report.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.report.drawing import BLUE, canvas, short
+from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
+from hpcgen.reports.drawing import BLUE, canvas, short
 
 _MOST_NAMED, _COMPONENTS = 40, 10
 

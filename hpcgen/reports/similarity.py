@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from scipy import sparse
 
-from hpcgen.report.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.report.drawing import BLUE, canvas
+from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
+from hpcgen.reports.drawing import BLUE, canvas
 from hpcgen.units import counted
 
 TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hpcgen.report.content import Report, Section
+from hpcgen.reports.content import Report, Section
 from hpcgen.units import counted, format_duration
 
 DPI = 200

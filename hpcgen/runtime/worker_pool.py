@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 
-class Crew:
+class WorkerPool:
     """Each thread keeps to consecutive tasks, which share data, and steals when it has none."""
 
     def __init__(self, work: Callable[[int], int], n_threads: int) -> None:

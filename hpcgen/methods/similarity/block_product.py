@@ -23,7 +23,7 @@ class Fields(Protocol):
         """Replace sums by their totals over those ranks, which all make the same calls."""
 
 
-class Meeting:
+class BlockProduct:
     def __init__(
         self,
         blocks: Sequence[Block],

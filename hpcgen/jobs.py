@@ -1,0 +1,64 @@
+"""What a job is, for the methods that define one and for the runtime that runs it.
+
+A job is a number of tasks, which may run in any order, on any rank and in any thread. What a task
+leaves must depend on its number alone, so that every launch and every resume gives the same bytes.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+TESTS = "tests"  # the count by which a job that keeps records shows its progress
+
+
+class Counts(Counter[str]):
+    """Named counts that are summed over tasks. A histogram is stored as one count for each bin."""
+
+    def add(self, name: str, counts: int | np.ndarray) -> None:
+        """Add a number, or a one-dimensional array of counts, to what has that name."""
+        if isinstance(counts, np.ndarray):
+            for index in np.flatnonzero(counts).tolist():
+                self[f"{name} {index}"] += int(counts[index])
+        else:
+            self[name] += counts
+
+    def array(self, name: str, length: int) -> np.ndarray:
+        """Return the sum of the arrays that were added under a name."""
+        return np.array([self[f"{name} {index}"] for index in range(length)], np.int64)
+
+
+@dataclass
+class TaskContext:
+    """The three channels for one task's results, and what it may ask of the run."""
+
+    # Takes a structured array whose first fields are `score` and `index`. See runtime/records.py.
+    emit: Callable[[np.ndarray], None] = lambda records: None
+    # Returns the lowest score that is still worth emitting, which rises as a search goes on.
+    cutoff: Callable[[], float] = lambda: -np.inf
+    # Raises if the run is stopping. A long task should call it now and then.
+    check: Callable[[], None] = lambda: None
+    arrays: Arrays = field(default_factory=dict)
+    counts: Counts = field(default_factory=Counts)
+
+    def save(self, name: str, array: np.ndarray) -> None:
+        """Keep an array, which can later be read by the task's number and this name."""
+        self.arrays[name] = array
+
+    def add(self, name: str, counts: int | np.ndarray) -> None:
+        """Add to a count, or to an array of counts, that is summed over all tasks."""
+        self.counts.add(name, counts)
+
+
+class Job(Protocol):
+    """Numbered tasks. The released checkpoints let one job keep records and counts, or arrays."""
+
+    @property
+    def n_tasks(self) -> int: ...
+
+    def run(self, task: int, context: TaskContext) -> None:
+        """Do one task, and give its results to the context. Threads call this at once."""
