@@ -22,12 +22,12 @@ __all__ = [
 
 TYPE_CHECKING = False  # to import typing would delay the command's care for signals
 if TYPE_CHECKING:
-    from hpcgen.analyses.classifier import HyperSMURFClassifier
+    from hpcgen.api.classifier import HyperSMURFClassifier
     from hpcgen.api.functions import epistasis, kinship, lmm, similarity
     from hpcgen.api.types import KinshipResult, Result
 
 _HOMES = {
-    "HyperSMURFClassifier": "analyses.classifier",
+    "HyperSMURFClassifier": "api.classifier",
     **dict.fromkeys(("epistasis", "kinship", "lmm", "similarity"), "api.functions"),
     **dict.fromkeys(("KinshipResult", "Result"), "api.types"),
 }

@@ -62,3 +62,25 @@ class Job(Protocol):
 
     def run(self, task: int, context: TaskContext) -> None:
         """Do one task, and give its results to the context. Threads call this at once."""
+
+
+class SearchJob(Job, Protocol):
+    """A job that emits scored records, and adds the number of its tests to the count TESTS."""
+
+    @property
+    def n_tests(self) -> int: ...
+
+    @property
+    def record_type(self) -> np.dtype: ...
+
+
+def collect_records(
+    job: Job, task: int, cutoff: float = -np.inf, counts: Counter[str] | None = None
+) -> list[np.ndarray]:
+    """Run one task outside any checkpoint, and return its batches of records."""
+    batches: list[np.ndarray] = []
+    context = TaskContext(batches.append, lambda: cutoff)
+    job.run(task, context)
+    if counts is not None:
+        counts.update(context.counts)
+    return batches

@@ -24,7 +24,7 @@ from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.runtime import records
 from hpcgen.runtime.comm import Communicator, connect
 from hpcgen.runtime.completed import CompletedTasks
-from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.parts import PartsFolder
 from hpcgen.runtime.pool import Pool, Report, TaskInputs
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.score_ranges import ScoreRange
@@ -100,7 +100,7 @@ def _files() -> tuple[float, ...]:
     def handling(n_records: int, n_files: int = 32) -> list[float]:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             parts, own = (
-                Parts.open(Path(folder), {}, {}, False),
+                PartsFolder.open(Path(folder), {}, {}, False),
                 np.zeros(n_records, record_type(2)),
             )
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from hpcgen.analyses.epistasis.command import epistasis
+from hpcgen.analyses.epistasis.analysis import epistasis
 from hpcgen.analyses.options import GenotypeInput, Launch, Request, RunOptions, StudyInput
 from hpcgen.errors import HpcgenError
 from hpcgen.io import plink

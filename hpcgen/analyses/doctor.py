@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hpcgen import __version__
-from hpcgen.analyses import devices
+from hpcgen.run import devices
 from hpcgen.kernels import native
 from hpcgen.methods.epistasis import self_test
 from hpcgen.runtime import ranges, resources

@@ -1,147 +1,164 @@
-"""hpcgen gather: the results of a job's phases, joined into those of the whole job."""
+"""hpcgen gather: the results of a job's phases, joined into the results of the whole job."""
 
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses import histogram
 from hpcgen.analyses.epistasis import top_hits
-from hpcgen.analyses.epistasis.results import gather_epistasis
-from hpcgen.analyses.options import Launch, RunOptions
-from hpcgen.analyses.session import Session
+from hpcgen.analyses.epistasis.output import gather_epistasis
+from hpcgen.analyses.similarity import histogram
 from hpcgen.errors import InputError
 from hpcgen.io import plots
 from hpcgen.io.text import reading
+from hpcgen.jobs import TESTS, Counts
+from hpcgen.run.context import RunContext
+from hpcgen.run.driver import run_on_root
+from hpcgen.run.results import Outcome, Results
 from hpcgen.runtime import phases
-from hpcgen.runtime.parts import has_plan
-from hpcgen.runtime.phases import Phase
+from hpcgen.runtime.parts import differences, has_plan
+from hpcgen.runtime.phases import StoredPhase
 from hpcgen.runtime.records import ExternalSorter
 from hpcgen.units import counted
 
-log = logging.getLogger(__name__)
-
-_OPTIONAL = histogram.SUFFIX, top_hits.CLUMPS, plots.SUFFIX
-_ENDINGS = phases.SUFFIX, *_OPTIONAL, ".tsv", ".json", ".log", ".parts"
-_MERGED_AT_ONCE = 2**17
-
-
-def gather(launch: Launch, typed: Sequence[Path], options: RunOptions) -> None:
-    """The root does the work, which the disk bounds; other ranks sleep."""
-    session, prefixes = Session(launch, options), list(dict.fromkeys(map(_prefix, typed)))
-    inputs = [Path(prefix + suffix) for prefix in prefixes for suffix in _ENDINGS]
-    with session.claim([".tsv", phases.SUFFIX, *_OPTIONAL], inputs):
-        launch.comm.on_root(lambda: _gather(session, prefixes))
+_OTHER_RESULTS = phases.SUFFIX, histogram.SUFFIX, top_hits.CLUMPS, plots.SUFFIX
+_ENDINGS = *_OTHER_RESULTS, ".tsv", ".json", ".log", ".parts"
+_MERGED_AT_ONCE = 2**17  # keys
+_MOST_NAMED = 10  # missing phases
 
 
-def _prefix(typed: Path) -> str:
-    """A shell's pattern gives the names of files."""
+class _Phase(NamedTuple):
+    prefix: str
+    stored: StoredPhase
+
+    @property
+    def table(self) -> Path:
+        return Path(f"{self.prefix}.tsv")
+
+
+def gather(context: RunContext, typed: Sequence[Path]) -> Outcome:
+    """Join the phases that are named by their prefixes, or by any of their files."""
+    prefixes = list(dict.fromkeys(map(_prefix_of, typed)))
+    outputs = [context.path(suffix) for suffix in (".tsv", *_OTHER_RESULTS)]
+    inputs = [Path(prefix + ending) for prefix in prefixes for ending in _ENDINGS]
+    return run_on_root(context, lambda: outputs, lambda: inputs, lambda: _gather(context, prefixes))
+
+
+def _prefix_of(typed: Path) -> str:
     if Path(f"{typed}{phases.SUFFIX}").exists():
         return str(typed)
     return str(typed).removesuffix(next(filter(typed.name.endswith, _ENDINGS), ""))
 
 
-def _gather(session: Session, prefixes: list[str]) -> None:
-    with session.timing("read"):
-        found = _all_phases(prefixes)
-        tables = {number: _table(prefix, phase) for number, (prefix, phase) in found.items()}
-    first, tally = found[1][1], Counter[str]()
-    for _, phase in found.values():
-        tally.update(phase.tally)
-    if tally["tests"] != first.more["n_tests"]:
+def _gather(context: RunContext, prefixes: list[str]) -> dict[str, Any]:
+    # Check that these are all the phases of one job, and that their tables are as they left them.
+    with context.stopwatch.timing("read"):
+        by_number = _read_phases(prefixes)
+        for phase in by_number.values():
+            _check_table(phase)
+    stored_phases = [phase.stored for phase in by_number.values()]
+    first = by_number[1].stored
+    counts = Counts()
+    for stored in stored_phases:
+        counts.update(stored.counts)
+    if counts[TESTS] != first.more["n_tests"]:
         raise InputError(
             "These phases do not cover the job. Run them all with one release of hpcgen."
         )
-    sizes = [table.stat().st_size for table in tables.values()]
-    n_rows = sum(len(phase.run) for _, phase in found.values())
-    session.require_space(sum(sizes) * min(1, (first.top or n_rows) / max(1, n_rows)))
-    session.start_log_afresh()
 
+    n_phase_rows = sum(len(stored.keys) for stored in stored_phases)
+    share_kept = min(1, (first.top or n_phase_rows) / max(1, n_phase_rows))
+    context.require_space(share_kept * sum(p.table.stat().st_size for p in by_number.values()))
+
+    # Merge the tables' lines in the order of their exact scores, and join the other results.
     facts = first.more["facts"]
-    session.stand_for(facts.get("analysis"))
-    with session.writing_results(*_OPTIONAL, phases.SUFFIX) as draft:
-        runs = (own.run for _, own in found.values())
-        keys = ExternalSorter(session.scratch_folder(), _MERGED_AT_ONCE, first.top).merged(runs)
-        n_rows = _merge(session, tables, keys, draft(".tsv"))
+    context.stand_for(facts.get("analysis"))
+    with Results.publishing(context) as results:
+        results.supersede(*_OTHER_RESULTS)
+        sorter = ExternalSorter(context.scratch_folder(), _MERGED_AT_ONCE, first.top)
+        keys = context.until_stopped(sorter.merged(stored.keys for stored in stored_phases))
+        tables = {number: phase.table for number, phase in by_number.items()}
+        n_rows = _merge_tables(tables, keys, results.draft(".tsv"))
         if shape := first.more.get("histogram"):
-            histogram.write(draft(histogram.SUFFIX), histogram.Shape(*shape), tally)
+            histogram.write(results, histogram.Shape(*shape), counts)
         if facts.get("analysis") == "epistasis":
-            facts |= gather_epistasis([own for _, own in found.values()], tally, n_rows, draft)
-    log.info(
-        "Wrote %s of %s to %s.",
-        counted(n_rows, "row"),
-        counted(len(found), "phase"),
-        session.path(".tsv"),
-    )
-    counts = {"n_phases": len(found), "n_tests": tally["tests"], "n_results": n_rows}
-    session.write_summary({"device": "cpu", **facts, **counts})
+            facts |= gather_epistasis(stored_phases, counts, n_rows, results)
+        sizes = f"{counted(n_rows, 'row')} of {counted(len(by_number), 'phase')}"
+        results.announce(f"Wrote {sizes} to {context.path('.tsv')}.")
+    totals = {"n_phases": len(by_number), "n_tests": counts[TESTS], "n_results": n_rows}
+    return {"device": "cpu", **facts, **totals}
 
 
-def _all_phases(prefixes: list[str]) -> dict[int, tuple[str, Phase]]:
-    found: dict[int, tuple[str, Phase]] = {}
+def _read_phases(prefixes: list[str]) -> dict[int, _Phase]:
+    """Return the phases by their numbers, if they are of one job and none is missing or repeated."""
+    by_number: dict[int, _Phase] = {}
     for prefix in prefixes:
-        if not (path := Path(prefix + phases.SUFFIX)).exists():
-            if has_plan(Path(f"{prefix}.parts")):
-                raise InputError(
-                    f"{prefix} has not finished. Run its command again, and then gather."
-                )
+        phase = _Phase(prefix, _read_phase(prefix))
+        first = next(iter(by_number.values()), phase)
+        if changed := differences(first.stored.job, phase.stored.job):
             raise InputError(
-                f"There is no {path}, so {prefix} is no phase. Name only runs with --phase."
-            )
-        phase = Phase.read(path)
-        first_prefix, first = next(iter(found.values()), (prefix, phase))
-        if changed := [
-            name for name in first.job | phase.job if first.job.get(name) != phase.job.get(name)
-        ]:
-            raise InputError(
-                f"{prefix} and {first_prefix} are phases of different jobs (they differ in: "
+                f"{prefix} and {first.prefix} are phases of different jobs (they differ in: "
                 f"{', '.join(changed)}). Leave one out, or run it again with the other's options."
             )
-        if (number := phase.phase[0]) in found:
+        number = phase.stored.number
+        if number in by_number:
             raise InputError(
-                f"{found[number][0]} and {prefix} are both phase {number}. Leave one out."
+                f"{by_number[number].prefix} and {prefix} are both phase {number}. Leave one out."
             )
-        found[number] = prefix, phase
-    n_phases = phase.phase[1]
-    if n_absent := n_phases - len(found):
-        absent = itertools.islice((n for n in range(1, n_phases + 1) if n not in found), 10)
+        by_number[number] = phase
+
+    n_phases = phase.stored.n_phases
+    if n_absent := n_phases - len(by_number):
+        absent = (str(number) for number in range(1, n_phases + 1) if number not in by_number)
+        named = ", ".join(itertools.islice(absent, _MOST_NAMED))
+        if n_absent > _MOST_NAMED:
+            named += ", ..."
         raise InputError(
-            f"Missing {counted(n_absent, 'phase')} of {n_phases:,}: {', '.join(map(str, absent))}"
-            f"{', ...' * (n_absent > 10)}. Run each with --phase I/{n_phases}, and name them all."
+            f"Missing {counted(n_absent, 'phase')} of {n_phases:,}: {named}. "
+            f"Run each with --phase I/{n_phases}, and name them all."
         )
-    return found
+    return by_number
 
 
-def _table(prefix: str, phase: Phase) -> Path:
-    with reading(path := Path(f"{prefix}.tsv")):
-        if phases.table_digest(path) != phase.table:
+def _read_phase(prefix: str) -> StoredPhase:
+    path = Path(prefix + phases.SUFFIX)
+    if path.exists():
+        return StoredPhase.read(path)
+    if has_plan(Path(f"{prefix}.parts")):
+        raise InputError(f"{prefix} has not finished. Run its command again, and then gather.")
+    raise InputError(f"There is no {path}, so {prefix} is no phase. Name only runs with --phase.")
+
+
+def _check_table(phase: _Phase) -> None:
+    with reading(phase.table):
+        if phases.table_digest(phase.table) != phase.stored.table_digest:
             raise InputError(
-                f"{path} is not as its phase wrote it. Restore it, or run that phase again."
+                f"{phase.table} is not as its phase wrote it. Restore it, or run that phase again."
             )
-    return path
 
 
-def _merge(session: Session, tables: dict[int, Path], keys: Iterator[np.ndarray], out: Path) -> int:
-    """Each key takes the next line of its phase's table. Returns the number of rows."""
-    places, n_rows = dict.fromkeys(tables, 0), 0
+def _merge_tables(tables: dict[int, Path], keys: Iterator[np.ndarray], out: Path) -> int:
+    """Write for each key the next line of its phase's table, and return the number of rows."""
+    offsets = dict.fromkeys(tables, 0)
 
-    def take(number: int, n_lines: int) -> list[bytes]:
-        with reading(tables[number]), tables[number].open("rb") as file:  # there may be thousands
-            file.seek(places[number])
+    def take_lines(number: int, n_lines: int) -> list[bytes]:
+        # A table is not kept open, since there may be thousands.
+        with reading(tables[number]), tables[number].open("rb") as file:
+            file.seek(offsets[number])
             lines = list(itertools.islice(file, n_lines))
-        places[number] += sum(map(len, lines))
+        offsets[number] += sum(map(len, lines))
         return lines
 
+    n_rows = 0
     with out.open("wb") as file:
-        headers = [take(number, 1) for number in tables]
+        headers = [take_lines(number, 1) for number in tables]
         file.writelines(headers[0])
-        for chunk in keys:
-            session.stopper.check()
-            sources = chunk["phase"].tolist()
-            lines = {number: iter(take(number, n)) for number, n in Counter(sources).items()}
-            file.writelines(next(lines[number]) for number in sources)
-            n_rows += len(sources)
+        for batch in keys:
+            numbers = batch["phase"].tolist()
+            lines = {number: iter(take_lines(number, n)) for number, n in Counter(numbers).items()}
+            file.writelines(next(lines[number]) for number in numbers)
+            n_rows += len(numbers)
     return n_rows

@@ -1,6 +1,6 @@
-"""A mixed model with no markers: the root fits it once, and stores it for all ranks."""
+"""The null model: a mixed model with no variant, which the root fits once and stores for all."""
 
-import hashlib
+import enum
 import logging
 import math
 from collections.abc import Callable
@@ -10,62 +10,62 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from hpcgen.analyses.session import Session
-from hpcgen.analyses.study import Catalogue, Study
+from hpcgen.data.study import Phenotypes, Trait
 from hpcgen.errors import InputError
+from hpcgen.jobs import Arrays
 from hpcgen.methods.lmm import matrices as algebra
 from hpcgen.methods.lmm import reml
 from hpcgen.methods.lmm.exact import ExactScan
 from hpcgen.methods.lmm.fixed import Whitened
-from hpcgen.runtime.arrays import Arrays, ArrayStore
-from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
 Matrices = dict[str, np.ndarray]
-RESIDUAL = "residual"
-APPROXIMATION = "linear approximation for a binary trait"
 
+_RESIDUAL = "residual"
+_APPROXIMATION = "linear approximation for a binary trait"
 _MOST_NEGATIVE = 0.05  # of a matrix's trace, that may be set to 0
-_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # where the fit of one matrix may start
+_STARTING_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # of a single matrix
+
+
+class Use(enum.Enum):
+    """What a fit is for, which decides what is stored beside the variances."""
+
+    VARIANCES_ONLY = enum.auto()
+    EXACT_SCAN = enum.auto()  # the variances are fitted again with each variant
+    WHITENED = enum.auto()  # they stay fixed
 
 
 def fit_seconds(n_samples: int, n_matrices: int) -> float:
-    """For a forecast."""
+    """Return about how long a fit takes, for a forecast."""
     return n_samples**3 * (2e-10 if n_matrices == 1 else 4e-10)
 
 
-@dataclass
-class Given:
-    """On the root: the matrices of --kinship, until the fit takes them."""
-
-    matrices: Matrices
-    sources: list[str]
-    fingerprints: dict[str, str]
-
-    @classmethod
-    def read(cls, catalogue: Catalogue) -> "Given":
-        files, digest = catalogue.design.relationships, hashlib.sha256()
-        matrices = {name: own.read(catalogue.samples.numbers) for name, own in files.items()}
-        for matrix in matrices.values():
-            digest.update(matrix.data)
-        sources = [f"{own.path}{f' ({own.kind})' * bool(own.kind)}" for own in files.values()]
-        return cls(matrices, sources, {"the kinship": digest.hexdigest()} if files else {})
+def warn_if_binary(phenotypes: Phenotypes) -> None:
+    if phenotypes.is_binary:
+        log.warning(
+            f"The mixed model is a {_APPROXIMATION}: BETA is a change in risk, and P is too small "
+            "where cases or carriers are few."
+        )
 
 
 @dataclass(frozen=True)
 class Variances:
-    """Each array has the residual last."""
+    """A fit's variance components. The residual is the last of each. The arrays are stored."""
 
     names: list[str]
-    theta: np.ndarray  # of the matrices once they are centred, with a mean diagonal of 1
+    theta: (
+        np.ndarray
+    )  # the variances of the matrices once they are centred, with a mean diagonal of 1
     se: np.ndarray
     is_at_bound: np.ndarray
-    scales: np.ndarray  # that mean diagonal, as they were given
-    likelihood: np.ndarray
+    scales: np.ndarray  # the mean diagonals that the centred matrices had before
+    likelihood: np.ndarray  # one value
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
+        """The numbers of PREFIX.variance.tsv."""
         return {
             "VARIANCE": self.theta / self.scales,
             "SE": self.se / self.scales,
@@ -73,30 +73,37 @@ class Variances:
             "AT_BOUNDARY": self.is_at_bound.astype(int),
         }
 
-    def facts(self, catalogue: Catalogue) -> dict[str, Any]:
-        def by_name(column: str) -> dict[str, float | None]:
-            values = (None if math.isnan(v) else v for v in self.columns[column].tolist())
-            return dict(zip(self.names, values, strict=True))
+    def facts(self, phenotypes: Phenotypes) -> dict[str, Any]:
+        """Return what a summary says of the model."""
 
-        volume = catalogue.design.log_volume(catalogue.samples.numbers)
+        def by_name(column: str) -> dict[str, float | None]:
+            values = self.columns[column].tolist()
+            return {
+                name: None if math.isnan(value) else value
+                for name, value in zip(self.names, values, strict=True)
+            }
+
         return {
-            "model": f"mixed, as a {APPROXIMATION}" if catalogue.is_binary else "mixed",
+            "model": f"mixed, as a {_APPROXIMATION}" if phenotypes.is_binary else "mixed",
             "variance_components": by_name("VARIANCE"),
             "variance_se": by_name("SE"),
             "variance_shares": by_name("SHARE"),
             "at_boundary": np.array(self.names)[self.is_at_bound].tolist(),
             "pve": float(self.columns["SHARE"][:-1].sum()),
-            "reml_loglik": float(self.likelihood[0]) - volume / 2,
+            "reml_loglik": float(self.likelihood[0]) - phenotypes.covariates.log_volume() / 2,
         }
 
     def announce(self) -> None:
-        shares = zip(self.names, self.columns["SHARE"], self.is_at_bound, strict=True)
-        words = (
-            f"{name} {share:.1%}{' (at its boundary)' * int(at)}" for name, share, at in shares
-        )
-        log.info("Shares of the variance: %s.", ", ".join(words))
-        if (is_alike := np.isnan(self.se) & ~self.is_at_bound).any():
-            names = " and ".join(np.array(self.names)[is_alike].tolist())
+        """Log the shares of the variance, and warn of any that cannot be trusted."""
+        components = zip(self.names, self.columns["SHARE"], self.is_at_bound, strict=True)
+        described = [
+            f"{name} {share:.1%}" + (" (at its boundary)" if is_at_bound else "")
+            for name, share, is_at_bound in components
+        ]
+        log.info("Shares of the variance: %s.", ", ".join(described))
+        is_confounded = np.isnan(self.se) & ~self.is_at_bound
+        if is_confounded.any():
+            names = " and ".join(np.array(self.names)[is_confounded].tolist())
             log.warning("The variances of %s cannot be told apart: only their sum is known.", names)
         if self.is_at_bound[-1]:
             log.warning(
@@ -104,69 +111,69 @@ class Variances:
             )
 
 
-def warn_if_binary(catalogue: Catalogue) -> None:
-    if catalogue.is_binary:
-        log.warning(
-            f"The mixed model is a {APPROXIMATION}: BETA is a change in risk, and P is too small "
-            "where cases or carriers are few."
-        )
+class NullModel:
+    """One fit's place in the checkpoint. A run with several fits gives each a number."""
 
+    def __init__(self, checkpoint: Checkpoint, trait: Trait, number: int = 0) -> None:
+        self._checkpoint = checkpoint
+        self._comm = checkpoint.comm
+        self._trait = trait
+        # Each store has a single task, 0. The second is as large as a kinship.
+        self._variances = checkpoint.arrays(f"variances{number}")
+        self._for_tests = checkpoint.arrays(f"model{number}")
 
-class Model:
-    """Every rank makes the same calls, but for those that say otherwise."""
+    def is_stored(self, needs_tests: bool = True) -> bool:
+        """All ranks: return whether an earlier attempt has left all that is needed of the fit."""
+        stores = [self._variances, self._for_tests] if needs_tests else [self._variances]
 
-    def __init__(self, session: Session, parts: Parts, study: Study, number: int = 0) -> None:
-        self._session, self._study = session, study
-        self._small, self._large = (
-            ArrayStore(parts, f"{job}{number}") for job in ("variances", "model")
-        )
-
-    def is_stored(self, in_full: bool = True) -> bool:
         def look() -> bool:
-            for store in (stores := (self._small, self._large)[: 1 + in_full]):
-                store.survey(verify=True)
-            if is_stored := all(store.homes for store in stores):
-                log.info("Resuming from %s, which has a fit.", self._small.parts.folder)
+            for store in stores:
+                store.find_tasks(verify=True)
+            is_stored = all(store.shard_of for store in stores)
+            if is_stored:
+                log.info("Resuming from %s, which has a fit.", self._checkpoint.parts.path)
             return is_stored
 
-        return bool(self._session.comm.broadcast(self._session.comm.on_root(look)))
+        return self._comm.from_root(look)
 
-    def fit(self, matrices: Matrices, sources: list[str], use: str | None) -> None:
-        """On the root. It takes the matrices. use is `exact` or `whitened`, if there is a scan."""
-        if use == "whitened" or len(matrices) > 1:
+    def fit(self, matrices: Matrices, sources: list[str], use: Use) -> None:
+        """Root: fit and store the model. This empties `matrices`, which messages call `sources`."""
+        if use is Use.WHITENED or len(matrices) > 1:
             import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be limited too.
-        check = self._session.stopper.check
+        check = self._checkpoint.stopper.check
         try:
-            with self._session.timing("compute"), _limiting_new_libraries():
-                small, large = _fit(matrices, sources, self._study, use, check)
+            with _limiting_new_libraries():
+                variances, for_tests = _fit(matrices, sources, self._trait, use, check)
         except InputError:
-            self._small.parts.remove()  # they would only stand in the way of the mended input
+            self._checkpoint.parts.remove()  # it would only stand in the way of the mended input
             raise
         finally:
             matrices.clear()
         check()
-        for store, arrays in (self._large, large), (self._small, small):
+        for store, arrays in (self._for_tests, for_tests), (self._variances, variances):
             store.remove()
-            store.write(0, {0: arrays})
-            store.survey(verify=False)
+            store.write(rank=0, results={0: arrays})
+            store.find_tasks(verify=False)
 
-    def variances(self, names: list[str]) -> Variances:
-        """On the root."""
-        return Variances([*names, RESIDUAL], **self._small.read(0))
+    def variances(self, matrix_names: list[str]) -> Variances:
+        """Root: return the stored variances."""
+        return Variances([*matrix_names, _RESIDUAL], **self._variances.read(0))
 
     def whitened(self) -> Whitened:
-        return Whitened(**self._read())
+        """All ranks: read a fit that was made for Use.WHITENED."""
+        return Whitened(**self._read_for_tests())
 
-    def exact(self) -> ExactScan:
-        return ExactScan(**self._read())
+    def exact_scan(self) -> ExactScan:
+        """All ranks: read a fit that was made for Use.EXACT_SCAN."""
+        return ExactScan(**self._read_for_tests())
 
-    def forget(self) -> None:
-        """On the root: all but the variances."""
-        self._large.remove()
+    def drop_all_but_variances(self) -> None:
+        """Root: free the disk of what only tests need."""
+        self._for_tests.remove()
 
-    def _read(self) -> Arrays:
-        store = self._session.comm.broadcast(self._large)
-        return self._session.comm.everywhere(lambda: store.read(0))
+    def _read_for_tests(self) -> Arrays:
+        store = self._comm.broadcast(self._for_tests)
+        return self._comm.everywhere(lambda: store.read(0))
 
 
 def _limiting_new_libraries() -> Any:
@@ -180,63 +187,76 @@ def _limiting_new_libraries() -> Any:
 
 
 def _fit(
-    named: Matrices, sources: list[str], study: Study, use: str | None, check: Callable[[], None]
+    named: Matrices, sources: list[str], trait: Trait, use: Use, check: Callable[[], None]
 ) -> tuple[Arrays, Arrays]:
-    """The fields of Variances, and what the scan needs."""
-    names, matrices = [*named, RESIDUAL], [named.pop(name) for name in list(named)]
-    x, y, scales = study.basis, study.residuals, list(map(algebra.normalise, matrices))
+    """Return the arrays of Variances, and those that the tests need."""
+    names = [*named, _RESIDUAL]
+    matrices = [named.pop(name) for name in list(named)]  # so that each can be freed early
+    x = trait.basis
+    y = trait.residuals
+
+    # Centre each matrix in place, and scale it to a mean diagonal of 1.
+    scales = [algebra.normalise(matrix) for matrix in matrices]
     for scale, source in zip(scales, sources, strict=True):
         if not scale:
             raise InputError(
                 f"{source} is no kinship: it has no variance among the analysed samples. "
                 "If it holds distances, give similarities."
             )
-    large: Arrays = {}
+
+    # In the eigenvectors of a single matrix, the covariance is diagonal. Several have no such basis.
+    for_tests: Arrays = {}
     if len(matrices) == 1:
         eigenvalues, vectors = _eigen(matrices[0], sources[0])
         rotated = {"x": vectors.T @ x, "y": y @ vectors}
-        surface, starts = (
-            reml.diagonal(eigenvalues, **rotated),
-            np.column_stack([_SHARES, 1 - _SHARES]),
-        )
-        if use == "exact":  # GEMMA's range of ratios is for the matrix as it is given
-            own_scale = scales[0] if 0.01 < scales[0] < 100 else 1
-            large = {"eigenvalues": eigenvalues * own_scale, "vectors": vectors, **rotated}
-        elif use and not algebra.is_semidefinite(matrices[0]):
+        surface = reml.diagonal(eigenvalues, **rotated)
+        starts = np.column_stack([_STARTING_SHARES, 1 - _STARTING_SHARES])
+        if use is Use.EXACT_SCAN:  # GEMMA's range of ratios is for the matrix as it is given
+            given_scale = scales[0] if 0.01 < scales[0] < 100 else 1
+            for_tests = {"eigenvalues": eigenvalues * given_scale, "vectors": vectors, **rotated}
+        elif use is Use.WHITENED and not algebra.is_semidefinite(matrices[0]):
             matrices[0] = algebra.without_negatives(eigenvalues, vectors)
     else:
-        for k, source in enumerate(sources):
+        for index, source in enumerate(sources):
             check()
-            if not algebra.is_semidefinite(matrices[k]):
-                matrices[k] = algebra.without_negatives(*_eigen(matrices[k], source))
-        surface, starts = reml.dense(matrices, x, y), np.full((1, len(names)), 1 / len(names))
+            if not algebra.is_semidefinite(matrices[index]):
+                matrices[index] = algebra.without_negatives(*_eigen(matrices[index], source))
+        surface = reml.dense(matrices, x, y)
+        starts = np.full((1, len(names)), 1 / len(names))
 
-    found = reml.maximise(surface, starts, y @ y / (len(y) - x.shape[1]), check)
+    total_variance = y @ y / (len(y) - x.shape[1])
+    found = reml.maximise(surface, starts, total_variance, check)
     if found.is_moving.any():
+        unsettled = ", ".join(np.array(names)[found.is_moving].tolist())
         raise InputError(
-            f"The mixed model does not converge: the variances of "
-            f"{', '.join(np.array(names)[found.is_moving].tolist())} are not settled. "
+            f"The mixed model does not converge: the variances of {unsettled} are not settled. "
             "Use fewer --kinds, and check the trait for outliers."
         )
-    if use == "whitened":
-        large = vars(Whitened.of(matrices, found.theta, x, y))
-    small = {"theta": found.theta, "se": found.se, "is_at_bound": found.is_at_bound}
-    return small | {
+
+    if use is Use.WHITENED:
+        for_tests = vars(Whitened.of(matrices, found.theta, x, y))
+    variances = {
+        "theta": found.theta,
+        "se": found.se,
+        "is_at_bound": found.is_at_bound,
         "scales": np.append(scales, 1),
         "likelihood": np.array([found.likelihood]),
-    }, large
+    }
+    return variances, for_tests
 
 
 def _eigen(matrix: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
-    """With no negative eigenvalue."""
+    """Return the eigenvalues and eigenvectors. A few small negative values become 0."""
     eigenvalues, vectors = np.linalg.eigh(matrix)
-    share = algebra.negative_share(eigenvalues)
-    problem = f"{source} is not positive semidefinite: its negative eigenvalues"
-    problem += f" are {100 * share:.2g}% of its trace"
-    if share > _MOST_NEGATIVE:
+    negative_share = algebra.negative_share(eigenvalues)
+    problem = (
+        f"{source} is not positive semidefinite: its negative eigenvalues are "
+        f"{100 * negative_share:.2g}% of its trace"
+    )
+    if negative_share > _MOST_NEGATIVE:
         raise InputError(
             f"{problem}. Compute it with `hpcgen kinship --estimator gemma`, which always is."
         )
-    if share:
+    if negative_share:
         log.warning("%s, and are taken as 0.", problem)
     return np.maximum(eigenvalues, 0), vectors

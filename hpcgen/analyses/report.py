@@ -13,7 +13,7 @@ from typing import Any
 import matplotlib
 
 from hpcgen import storage
-from hpcgen.analyses import ownership
+from hpcgen.run import ownership
 from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from hpcgen.api.calling import call, kinship_result, table_result
+from hpcgen.api.calling import call
+from hpcgen.api.frames import as_kinship_result, as_result
 from hpcgen.api.types import (
     Array,
     File,
@@ -74,7 +75,7 @@ def epistasis(
     HpcgenError
         For bad input or options, or a run that was stopped.
     """
-    return call("epistasis", locals(), table_result)
+    return as_result(call("epistasis", locals()))
 
 
 def similarity(
@@ -113,7 +114,7 @@ def similarity(
     Result
         With the edge list as `table`, any `histogram`, and `summary`.
     """
-    return call("similarity", locals(), table_result)
+    return as_result(call("similarity", locals()))
 
 
 def kinship(
@@ -144,7 +145,7 @@ def kinship(
     KinshipResult
         With `matrices`, `samples` and `summary`.
     """
-    return call("kinship", locals(), kinship_result)
+    return as_kinship_result(call("kinship", locals()))
 
 
 def lmm(
@@ -174,4 +175,4 @@ def lmm(
     Result
         With `table`, `variance` and `summary`.
     """
-    return call("lmm", locals(), table_result)
+    return as_result(call("lmm", locals()))

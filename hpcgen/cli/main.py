@@ -14,18 +14,12 @@ from typing import NoReturn
 import click
 
 from hpcgen import __version__, memory
-from hpcgen.analyses.options import Launch
-from hpcgen.cli.convert import convert
-from hpcgen.cli.doctor import doctor
-from hpcgen.cli.epistasis import epistasis
-from hpcgen.cli.gather import gather
-from hpcgen.cli.help import Group
-from hpcgen.cli.kinship import kinship
-from hpcgen.cli.lmm import lmm
-from hpcgen.cli.report import report
-from hpcgen.cli.similarity import similarity
+from hpcgen.cli.analyses import epistasis, kinship, lmm, similarity
+from hpcgen.cli.declaring import Group
 from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
+from hpcgen.cli.tools import convert, doctor, gather, report
+from hpcgen.run.options import Launch
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.runtime import comm as communicators
 from hpcgen.runtime import stopping
@@ -38,7 +32,7 @@ _FINALIZE_SECONDS = 60.0
 
 @click.group(
     cls=Group,
-    epilog="Example: mpiexec -n 4 hpcgen epistasis --bfile study --out hits && hpcgen report hits",
+    epilog="mpiexec -n 4 hpcgen epistasis --bfile study --out hits && hpcgen report hits",
     commands=[
         epistasis,
         similarity,

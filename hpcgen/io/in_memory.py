@@ -17,10 +17,11 @@ from hpcgen.io.matrices import Matrix
 from hpcgen.io.numeric_tables import Block
 from hpcgen.io.rows import Rows, Stamp
 from hpcgen.io.values import Table, Values
+from hpcgen.options import InMemory
 
 
 @dataclass(frozen=True, eq=False)
-class MatrixInMemory:
+class MatrixInMemory(InMemory):
     """A two-dimensional array of numbers, with a name for each row and column."""
 
     name: str

@@ -1,4 +1,4 @@
-"""The arrays that a job's finished tasks left, in files that each hold those of several tasks."""
+"""Shards: the files that hold the arrays of a job's finished tasks, several tasks to a file."""
 
 import functools
 import itertools
@@ -11,15 +11,21 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.runtime import parts
+from hpcgen.jobs import Arrays, TaskContext
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.parts import Parts, discard_if_damaged
+from hpcgen.runtime.parts import (
+    DISCARDED,
+    SHARD_SUFFIX,
+    PartsFolder,
+    SaveTimer,
+    discard_if_damaged,
+)
 
 log = logging.getLogger(__name__)
 
@@ -28,148 +34,176 @@ FORMAT = storage.Hdf5Format(
 )
 WAITING_BYTES = 2**23  # a rank writes its results once they are so large, or every few seconds
 
-Arrays = dict[str, np.ndarray]
-# For each task and name: the array's start among the file's bytes, its type, shape and CRC.
-_Index = dict[int, dict[str, tuple[int | None, str, list[int], int]]]
+
+class _Entry(NamedTuple):
+    """Where one array lies among a shard's bytes."""
+
+    start: int
+    dtype: str
+    shape: list[int]
+    crc: int  # which is thrice as fast as HDF5's own checksum
+
+
+_Index = dict[int, dict[str, _Entry]]  # by task and name
 
 
 @dataclass
 class ArrayStore:
-    parts: Parts
-    job: str  # one word, which tells it from the other jobs in the same folder
-    homes: dict[int, Path] = field(default_factory=dict)  # of the tasks that survey() found
+    """The shards of one job. It can be sent to another rank, which may then read them."""
+
+    parts: PartsFolder
+    name: str  # one word, which tells the job from the others in the same folder
+    shard_of: dict[int, Path] = field(default_factory=dict)  # for each task that has been found
 
     def write(self, rank: int, results: dict[int, Arrays]) -> None:
-        path = self.parts.folder / f"{self.job}-{rank}-{secrets.token_hex(6)}.arrays.h5"
-        size = sum(array.nbytes for arrays in results.values() for array in arrays.values())
+        """Store the arrays of some tasks as a new shard."""
+        path = self.parts.path / f"{self.name}-{rank}-{secrets.token_hex(6)}{SHARD_SUFFIX}"
+        n_bytes = sum(array.nbytes for arrays in results.values() for array in arrays.values())
         index: _Index = {task: {} for task in results}
         with storage.publishing(path) as draft, FORMAT.create(draft) as file:
-            content, start = file.create_dataset("bytes", (size,), np.uint8), 0
+            content = file.create_dataset("bytes", (n_bytes,), np.uint8)
+            start = 0
             for task, arrays in results.items():
                 for name, array in arrays.items():
                     raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
                     content[start : start + len(raw)] = raw
-                    # A CRC is thrice as fast as HDF5's own checksum.
-                    index[task][name] = start, array.dtype.str, [*array.shape], zlib.crc32(raw.data)
+                    crc = zlib.crc32(raw.data)
+                    index[task][name] = _Entry(start, array.dtype.str, list(array.shape), crc)
                     start += len(raw)
-            about = json.dumps({"job": self._label, "tasks": index})
+            about = json.dumps({"job": [self.parts.digest, self.name], "tasks": index})
             file.create_dataset("about", data=bytearray(about, "ascii"), fletcher32=True)
 
-    def read(self, task: int, wanted: Callable[[str], bool] = bool) -> Arrays:
-        return next(self.read_each([task], wanted))
+    def read(self, task: int, is_wanted: Callable[[str], bool] = bool) -> Arrays:
+        """Return the arrays of a task: all, or those whose names are wanted."""
+        return next(self.read_each([task], is_wanted))
 
     def read_each(
-        self, tasks: Iterable[int], wanted: Callable[[str], bool] = bool
+        self, tasks: Iterable[int], is_wanted: Callable[[str], bool] = bool
     ) -> Iterator[Arrays]:
-        for path, some in itertools.groupby(tasks, self.homes.__getitem__):
-            index = _read_index(path, *self._label)
+        """Yield the arrays of each task in turn. Consecutive tasks share one opening of a shard."""
+        for path, shard_tasks in itertools.groupby(tasks, self.shard_of.__getitem__):
+            index = _read_index(path, self.parts.digest, self.name)
             with FORMAT.open(path) as file:
-                find = functools.cache(file.__getitem__)  # finding costs more than a short read
-                for task in some:
+                with FORMAT.reading(path):
+                    content = file["bytes"]
+                for task in shard_tasks:
                     with FORMAT.reading(path):
-                        places = index[task].items()
-                        arrays = {n: _read_array(find, n, *at) for n, at in places if wanted(n)}
+                        arrays = {
+                            name: _read_array(content, entry)
+                            for name, entry in index[task].items()
+                            if is_wanted(name)
+                        }
                     yield arrays
 
-    def survey(self, verify: bool, comm: Communicator | None = None) -> None:
-        """Find the finished tasks. A damaged file is deleted; verify reads all of each.
+    def find_tasks(self, verify: bool, comm: Communicator | None = None) -> None:
+        """Fill shard_of from the folder. A damaged shard is deleted; verify reads all of each.
 
-        With a comm, all its ranks call this and share the files, and the root's store learns.
+        With a comm, all its ranks call this and share the files, and the root's store is filled.
         """
-        comm, self.homes = comm or Communicator(), {}
+        comm = comm or Communicator()
+        self.shard_of = {}
         _read_index.cache_clear()
-        if not comm.any(bool(paths := self._files() if comm.is_root else [])):
+        paths = self._shards() if comm.is_root else []
+        if not comm.any(bool(paths)):
             return
-        found = comm.gather(comm.share_out(paths, functools.partial(self._look, verify)))
-        for homes, discarded in found:
-            self.homes |= homes
+        rank_findings = comm.share_out(paths, functools.partial(self._inspect, verify))
+        for shard_of, discarded in comm.gather(rank_findings):
+            self.shard_of |= shard_of
             for path in discarded:
-                log.warning(parts.DISCARDED, path)
+                log.warning(DISCARDED, path)
 
-    def _look(self, verify: bool, paths: Sequence[Path]) -> tuple[dict[int, Path], list[Path]]:
-        homes, discarded = {}, []
+    def remove(self) -> None:
+        with storage.writing(self.parts.path):
+            for path in self._shards():
+                path.unlink(missing_ok=True)
+
+    def _inspect(self, verify: bool, paths: Sequence[Path]) -> tuple[dict[int, Path], list[Path]]:
+        """Return the shard of each task in some files, and the files that were damaged."""
+        shard_of: dict[int, Path] = {}
+        discarded = []
         for path in paths:
             try:
-                own = dict.fromkeys(_read_index(path, *self._label), path)
-                for _ in ArrayStore(self.parts, self.job, own).read_each(own if verify else ()):
-                    pass
-                homes.update(own)
+                tasks = dict.fromkeys(_read_index(path, self.parts.digest, self.name), path)
+                if verify:
+                    for _ in ArrayStore(self.parts, self.name, tasks).read_each(tasks):
+                        pass
+                shard_of |= tasks
             except InputError as error:
                 discard_if_damaged(path, error)
                 discarded.append(path)
-        return homes, discarded
+        return shard_of, discarded
 
-    def remove(self) -> None:
-        with storage.writing(self.parts.folder):
-            for path in self._files():
-                path.unlink(missing_ok=True)
-
-    def _files(self) -> list[Path]:
-        patterns = f"{self.job}-*.arrays.h5", "task-*.h5"  # the second is of version 1
-        return sorted(path for own in patterns for path in self.parts.folder.glob(own))
-
-    @property
-    def _label(self) -> tuple[str, str]:
-        return self.parts.digest, self.job
+    def _shards(self) -> list[Path]:
+        return sorted(self.parts.path.glob(f"{self.name}-*{SHARD_SUFFIX}"))
 
 
 @functools.lru_cache(64)
-def _read_index(path: Path, plan: str, job: str) -> _Index:
+def _read_index(path: Path, plan_digest: str, job_name: str) -> _Index:
     with FORMAT.open(path) as file, FORMAT.reading(path):
-        if file.attrs["format_version"] == 1:  # one task, and a dataset for each array
-            theirs, task = json.loads(file.attrs["job"])
-            places: Any = {name: (None, "", [], own.attrs["crc32"]) for name, own in file.items()}
-            about: Any = {"job": [theirs, job], "tasks": {task: places}}
-        else:
-            about = json.loads(file["about"][:].tobytes())
-        if about["job"] != [plan, job]:
+        about = json.loads(file["about"][:].tobytes())
+        if about["job"] != [plan_digest, job_name]:
             raise ValueError("not what this job wrote")
-        return {int(task): places for task, places in about["tasks"].items()}
+        return {
+            int(task): {name: _Entry(*entry) for name, entry in entries.items()}
+            for task, entries in about["tasks"].items()
+        }
 
 
-def _read_array(
-    find: Callable[[str], Any], name: str, start: int | None, kind: str, shape: list[int], crc: int
-) -> np.ndarray:
-    if start is None:
-        array = find(name)[:]
-    else:
-        size = np.dtype(kind).itemsize * int(np.prod(shape))
-        array = find("bytes")[start : start + size].view(kind).reshape(shape)
-    if zlib.crc32(array.data) != crc:
+def _read_array(content: Any, entry: _Entry) -> np.ndarray:
+    n_bytes = np.dtype(entry.dtype).itemsize * int(np.prod(entry.shape))
+    array = content[entry.start : entry.start + n_bytes].view(entry.dtype).reshape(entry.shape)
+    if zlib.crc32(array.data) != entry.crc:
         raise ValueError("not what this task wrote")
     return array
 
 
-class ArrayWriter:
-    """Keeps the results of one rank's threads until they are worth a file."""
+class ShardWriter:
+    """Collects the arrays of one rank's threads until they are worth a file."""
 
-    def __init__(self, store: ArrayStore, rank: int) -> None:
-        self._store, self._rank, self._lock = store, rank, threading.Lock()
-        self._waiting: dict[int, Arrays] = {}
-        self._n_bytes, self._clock = 0, parts.CheckpointClock()
-        self._is_closed = False
+    def __init__(self, store: ArrayStore, rank: int, task_sizes: Sequence[int]) -> None:
         self.seconds = 0.0  # that threads took to write
+        self._store = store
+        self._rank = rank
+        self._task_sizes = task_sizes
+        self._timer = SaveTimer()
+        self._lock = threading.Lock()
+        self._pending: dict[int, Arrays] = {}
+        self._n_pending_bytes = 0
+        self._is_closed = False
 
-    def keep(self, task: int, arrays: Arrays) -> None:
+    def new_context(self) -> TaskContext:
+        return TaskContext(emit=_refuse_records)
+
+    def keep(self, task: int, context: TaskContext) -> int:
+        """Take a finished task's arrays, and return its units of progress."""
+        assert not context.counts, "a computation keeps arrays, but no counts"
         with self._lock:
             if self._is_closed:
-                return
-            self._waiting[task] = arrays
-            self._n_bytes += sum(array.nbytes for array in arrays.values())
-            is_due = self._clock.strikes() or self._n_bytes >= WAITING_BYTES
+                return 0
+            self._pending[task] = context.arrays
+            self._n_pending_bytes += sum(array.nbytes for array in context.arrays.values())
+            is_due = self._timer.is_due() or self._n_pending_bytes >= WAITING_BYTES
         if is_due:
-            self.checkpoint()
+            self.save()
+        return self._task_sizes[task]
 
     def close(self) -> None:
         """Save the finished tasks. One that was abandoned, and ends later, is then dropped."""
         with self._lock:
             self._is_closed = True
-        self.checkpoint()
+        self.save()
 
-    def checkpoint(self) -> None:
+    def save(self) -> None:
+        """Write the finished tasks as a shard. Any thread may call this."""
         with self._lock:
-            waiting, self._waiting, self._n_bytes = self._waiting, {}, 0
-        if waiting:
+            pending = self._pending
+            self._pending = {}
+            self._n_pending_bytes = 0
+        if pending:
             start = time.monotonic()
-            self._store.write(self._rank, waiting)
+            self._store.write(self._rank, pending)
             self.seconds += time.monotonic() - start
+
+
+def _refuse_records(records: np.ndarray) -> None:
+    raise AssertionError("a computation keeps arrays, but no records")

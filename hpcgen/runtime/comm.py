@@ -199,6 +199,11 @@ class Rooted(Generic[Held]):
         self._comm = comm
         self._held: Any = comm.on_root(make)
 
+    @property
+    def value(self) -> Held:
+        """The object itself, for steps that only the root takes. On other ranks it is None."""
+        return self._held
+
     def do(self, step: Callable[Concatenate[Held, P], T], /, *a: P.args, **k: P.kwargs) -> T | None:
         """The root alone gets the value."""
         return self._comm.on_root(lambda: step(self._held, *a, **k))

@@ -1,4 +1,4 @@
-"""What the segments of a search cover. All ranks share the reading: there may be thousands."""
+"""Finds what the segments of a search cover. All ranks share the reading: there may be thousands."""
 
 import itertools
 import logging
@@ -10,80 +10,95 @@ from functools import partial
 from pathlib import Path
 
 from hpcgen.errors import InputError
-from hpcgen.runtime import ranges, segments
+from hpcgen.runtime import ranges
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.parts import DISCARDED, Parts, discard_if_damaged
+from hpcgen.runtime.parts import DISCARDED, SEGMENT_PATTERN, PartsFolder, discard_if_damaged
 from hpcgen.runtime.records import StoredRun
-from hpcgen.runtime.segments import Segment
+from hpcgen.runtime.segments import Segment, writer_of
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class CompletedTasks:
-    """Neighbours on a ring did neighbouring tasks, so that joining theirs adds no ranges."""
+    """The tasks that some segments hold, with their records' files and their summed counts."""
 
     runs: list[StoredRun] = field(default_factory=list)
     tasks: list[range] = field(default_factory=list)
-    n_tasks: int = 0  # counted once for each segment that has it
-    tally: Counter[str] = field(default_factory=Counter)
+    n_tasks: int = 0  # a task is counted once for each segment that has it
+    counts: Counter[str] = field(default_factory=Counter)
     cutoff: float = -math.inf
     discarded: list[Path] = field(default_factory=list)
 
     @classmethod
-    def take(cls, comm: Communicator, parts: Parts, verify: bool) -> "CompletedTasks":
-        """The root gets it. Damaged and redundant files are deleted; verify reads all records."""
-        paths = sorted(
-            parts.folder.glob(segments.PATTERN) if comm.is_root else (), key=segments.writer_of
-        )
+    def find(cls, comm: Communicator, parts: PartsFolder, verify: bool) -> "CompletedTasks":
+        """Return those of a whole folder on the root, and none elsewhere. All ranks call this.
+
+        Damaged and redundant files are deleted. verify reads all records, and not only the lists.
+        """
+        paths = sorted(parts.path.glob(SEGMENT_PATTERN), key=writer_of) if comm.is_root else []
         if not comm.any(bool(paths)):
             return cls()
-        by_writer = [list(own) for _, own in itertools.groupby(paths, segments.writer_of)]
-        count = partial(cls._count, parts.digest, verify)
-        whole = comm.reduce(comm.share_out(by_writer, count), cls.joined)
+
+        # Neighbours on a ring did neighbouring tasks, so joining in rank order adds no ranges.
+        by_writer = [list(group) for _, group in itertools.groupby(paths, writer_of)]
+        read = partial(_read_groups, parts.digest, verify)
+        completed = comm.reduce(comm.share_out(by_writer, read), cls.joined)
 
         def conclude() -> "CompletedTasks":
-            for path in whole.discarded:
+            for path in completed.discarded:
                 log.warning(DISCARDED, path)
-            if whole.n_tasks == ranges.size(whole.tasks):
-                return whole
-            return count([[run.path for run in whole.runs]])
+            if completed.has_repeats:  # among different ranks' files, which is rare
+                return read([[run.path for run in completed.runs]])
+            return completed
 
         return comm.on_root(conclude) or cls()
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.n_tasks != ranges.size(self.tasks)
 
     def joined(self, other: "CompletedTasks") -> "CompletedTasks":
         return CompletedTasks(
             self.runs + other.runs,
             ranges.union(self.tasks + other.tasks),
             self.n_tasks + other.n_tasks,
-            self.tally + other.tally,
+            self.counts + other.counts,
             max(self.cutoff, other.cutoff),
             self.discarded + other.discarded,
         )
 
-    @classmethod
-    def _count(cls, plan: str, verify: bool, groups: Sequence[list[Path]]) -> "CompletedTasks":
-        if len(groups) <= 1:
-            return cls._disjoint(plan, verify, groups[0] if groups else ())
-        halves = groups[: len(groups) // 2], groups[len(groups) // 2 :]
-        return cls.joined(*(cls._count(plan, verify, own) for own in halves))
 
-    @classmethod
-    def _disjoint(cls, plan: str, verify: bool, paths: Iterable[Path]) -> "CompletedTasks":
-        """A rank that is killed while it merges leaves the old segments beside the new one."""
-        sound, kept = [], cls()
-        for path in paths:
-            try:
-                own = Segment.read(path, plan, verify)
-                sound.append(
-                    cls([own.run], own.tasks, ranges.size(own.tasks), own.tally, own.cutoff)
-                )
-            except InputError as error:
-                discard_if_damaged(path, error)
-                kept.discarded.append(path)
-        for one in sorted(sound, key=lambda own: -own.n_tasks):
-            if (both := kept.joined(one)).n_tasks == ranges.size(both.tasks):
-                kept = both
-            else:
-                one.runs[0].path.unlink(missing_ok=True)
-        return kept
+def _read_groups(plan_digest: str, verify: bool, groups: Sequence[list[Path]]) -> CompletedTasks:
+    """Read each group of segments, and join them by halves, which keeps the ranges few."""
+    if len(groups) <= 1:
+        return _read_without_repeats(plan_digest, verify, groups[0] if groups else ())
+    middle = len(groups) // 2
+    first_half = _read_groups(plan_digest, verify, groups[:middle])
+    return first_half.joined(_read_groups(plan_digest, verify, groups[middle:]))
+
+
+def _read_without_repeats(plan_digest: str, verify: bool, paths: Iterable[Path]) -> CompletedTasks:
+    """Read some segments, and delete any whose tasks a larger one has too.
+
+    A rank that is killed while it merges leaves its old segments beside the new one.
+    """
+    kept = CompletedTasks()
+    sound: list[Segment] = []
+    for path in paths:
+        try:
+            sound.append(Segment.read(path, plan_digest, verify))
+        except InputError as error:
+            discard_if_damaged(path, error)
+            kept.discarded.append(path)
+
+    for segment in sorted(sound, key=lambda segment: -ranges.size(segment.tasks)):
+        n_tasks = ranges.size(segment.tasks)
+        joined = kept.joined(
+            CompletedTasks([segment.run], segment.tasks, n_tasks, segment.counts, segment.cutoff)
+        )
+        if joined.has_repeats:
+            segment.run.path.unlink(missing_ok=True)
+        else:
+            kept = joined
+    return kept

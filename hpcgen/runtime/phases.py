@@ -1,4 +1,4 @@
-"""PREFIX.phase.h5: what lets the table of one phase be merged with those of the others."""
+"""PREFIX.phase.h5: what lets the table of one phase be merged with the tables of the others."""
 
 import contextlib
 import hashlib
@@ -13,10 +13,9 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.runtime import records
-from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.parts import Identity, PartsFolder
 
 SUFFIX = ".phase.h5"
-OPTION = "--phase"  # in a job's identity
 FORMAT = storage.Hdf5Format("hpcgen phase", 1, "Run that phase again.")
 
 
@@ -26,60 +25,68 @@ def table_digest(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Writer:
+class PhaseWriter:
+    """Writes the file while the phase's table is written."""
+
     file: storage.Hdf5Writer
-    phase: tuple[int, int]
+    phase: tuple[int, int]  # its number, and the number of phases
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, path: Path, phase: tuple[int, int]) -> Iterator["Writer"]:
+    def open(cls, path: Path, phase: tuple[int, int]) -> Iterator["PhaseWriter"]:
         with FORMAT.create(path) as file:
             yield cls(file, phase)
 
-    def copying(self, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        """Pass records on to the table, and keep what orders them."""
+    def noting_keys(self, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Pass records on to the table, and keep the exact scores and indices that order them."""
         for chunk in chunks:
             fields = [(name, chunk.dtype[name]) for name in ("score", "index")]
             keys = np.empty(len(chunk), [*fields, ("phase", "i4")])
-            keys["score"], keys["index"], keys["phase"] = (
-                chunk["score"],
-                chunk["index"],
-                self.phase[0],
-            )
+            keys["score"] = chunk["score"]
+            keys["index"] = chunk["index"]
+            keys["phase"] = self.phase[0]
             records.append(self.file, keys)
             yield chunk
 
     def keep(self, arrays: dict[str, np.ndarray]) -> None:
-        """Whatever else the command needs at the gather."""
+        """Store whatever other arrays the analysis needs when its phases are gathered."""
         for name, array in arrays.items():
             self.file.create_dataset(f"arrays/{name}", data=array, fletcher32=bool(array.size))
 
     def finish(
-        self, parts: Parts, top: int | None, tally: Counter[str], table: Path, more: dict
+        self, parts: PartsFolder, top: int | None, counts: Counter[str], table: Path, more: dict
     ) -> None:
-        job = {name: value for name, value in parts.identity.items() if name != OPTION}
+        """Store the description that StoredPhase reads, once the table is complete."""
+        job = {name: value for name, value in parts.identity.items() if name != "--phase"}
         job |= {"the number of phases": self.phase[1], "the plan": parts.layout}
-        about = {"phase": self.phase, "job": job, "top": top, "tally": tally, "more": more}
+        about = {"phase": self.phase, "job": job, "top": top, "tally": counts, "more": more}
         text = json.dumps(about | {"table": table_digest(table)})
         self.file.create_dataset("about", data=bytearray(text, "ascii"), fletcher32=True)
 
 
 @dataclass(frozen=True)
-class Phase:
-    run: records.StoredRun
-    phase: list[int]  # which, of how many
-    job: dict[str, Any]  # what all phases of a job share
+class StoredPhase:
+    """The file of one finished phase."""
+
+    keys: records.StoredRun  # one for each row of its table
+    number: int  # from 1
+    n_phases: int
+    job: Identity  # which all phases of one job share
     top: int | None
-    tally: dict[str, int]
-    more: dict[str, Any]  # for the command that wrote it
-    table: str  # its digest
+    counts: dict[str, int]
+    more: dict[str, Any]  # for the analysis that wrote it
+    table_digest: str
 
     @classmethod
-    def read(cls, path: Path) -> "Phase":
+    def read(cls, path: Path) -> "StoredPhase":
         with FORMAT.open(path) as file, FORMAT.reading(path):
-            run = records.StoredRun(path, len(file.get("records", ())), FORMAT)
-            return cls(run, **json.loads(file["about"][:].tobytes()))
+            keys = records.StoredRun(path, len(file.get("records", ())), FORMAT)
+            about = json.loads(file["about"][:].tobytes())
+            number, n_phases = about["phase"]
+            others = (about[name] for name in ("job", "top", "tally", "more", "table"))
+            return cls(keys, number, n_phases, *others)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        with FORMAT.open(self.run.path) as file, FORMAT.reading(self.run.path):
+        """Return what PhaseWriter.keep stored."""
+        with FORMAT.open(self.keys.path) as file, FORMAT.reading(self.keys.path):
             return {name: dataset[()] for name, dataset in file.get("arrays", {}).items()}

@@ -1,11 +1,15 @@
-"""The ring schedule: ranks own slabs of blocks, and pass other blocks on while they compute.
+"""The ring schedule: each rank owns some blocks, and passes others on while it computes.
 
-runtime/grid.py says who does what. On each rank the main thread reads, sends and receives, and
-runs a few tasks ahead of the threads that compute.
+runtime/grid.py says who does what. Task `step * n_blocks + i` joins block i with the blocks at that
+step's offsets from it. A rank holds one window of blocks at each offset, as long as its own run of
+blocks. When an offset grows by one, the rank sends the window's first block to its left neighbour
+and receives a new last one from the right.
+
+The main thread reads, sends and receives, and stays a few tasks ahead of the threads that compute.
 """
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,208 +19,257 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from hpcgen.errors import HpcgenError
+from hpcgen.jobs import SearchJob, TaskContext
 from hpcgen.runtime import ranges
 from hpcgen.runtime.comm import expected_failure
 from hpcgen.runtime.grid import Grid, Leg
-from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.ring_messages import BlockExchange, StatusAllreduce
 from hpcgen.runtime.ring_workers import FieldReducer, Fields, RingWorkers
-from hpcgen.runtime.search import Job, Keep, Search
+from hpcgen.runtime.schedule import Assignment
 
-_ALONE_SECONDS, _POLL_SECONDS, _EAGER_SECONDS = 0.05, 0.004, 0.0002
+# The main thread's longest sleep: with no other rank, with some, and while a thread waits for it.
+_ALONE_SECONDS = 0.05
+_POLL_SECONDS = 0.004
+_EAGER_SECONDS = 0.0002
 
 
-class Layout(Protocol):
+class RingPlan(Protocol):
     @property
     def n_blocks(self) -> int: ...
 
     def offsets(self, step: int) -> tuple[int, ...]:
-        """From one step to the next, each stays or grows by one, counted round the end."""
+        """Return a step's offsets. At the next step each stays or grows by one, round the end."""
 
 
-class RingJob(Job, Protocol):
+class RingJob(SearchJob, Protocol):
+    """A search whose tasks can be given their blocks, so that they need not read them."""
+
     @property
-    def plan(self) -> Layout: ...
+    def plan(self) -> RingPlan: ...
 
     def new_buffer(self) -> np.ndarray:
-        """Bytes that any block fits in."""
+        """Return bytes that any block fits in."""
 
     def load(self, block: int) -> np.ndarray:
         """Read a block into such a buffer."""
 
     def hold(self, block: int, buffer: np.ndarray) -> Any:
-        """What run takes for a block, which has the attribute `buffer`."""
+        """Return a block as run_on_blocks takes it, which has the attribute `buffer`."""
 
-    def run(
-        self,
-        number: int,
-        blocks: Sequence[Any],
-        fields: Fields | None,
-        cutoff: Callable[[], float],
-        tally: Counter[str],
-    ) -> Iterator[np.ndarray]:
-        """As PoolJob.run."""
+    def run_on_blocks(
+        self, task: int, blocks: Sequence[Any], fields: Fields | None, context: TaskContext
+    ) -> None:
+        """Do what run() does. With `fields`, the blocks hold only this rank's part of each vector."""
 
 
 def tasks_ahead(n_threads: int) -> int:
+    """Return the most tasks that a rank's threads hold, running or waiting."""
     return n_threads + 1 + n_threads // 4
 
 
 def blocks_held(n_rows: int, n_windows: int, n_threads: int) -> int:
-    """The slab and its windows, and what earlier tasks still use. Two more may be on their way."""
+    """Return the blocks of a rank, of its windows, and that earlier tasks may still use.
+
+    Two more may be on their way between ranks.
+    """
     return n_rows + n_windows * (n_rows + -(-tasks_ahead(n_threads) // n_rows))
 
 
 @dataclass
 class Ring:
-    """A schedule for runtime.search. All ranks have the same grid, rows and, if fields, threads."""
+    """A Schedule. All ranks have the same grid and rows, and if the fields are split, threads."""
 
     job: RingJob
     grid: Grid
-    most_rows: int  # of a slab
+    most_rows: int  # blocks that a rank may own in one pass
     waiting_share: float = field(default=0.0, init=False)  # of its threads' time, for messages
 
-    def __call__(
-        self, search: Search, todo: list[range], keep: Keep, progress: Progress
-    ) -> HpcgenError | None:
-        tour = _Tour(self, search, search.comm.broadcast(todo), keep)
+    def __call__(self, work: Assignment) -> HpcgenError | None:
+        rank_run = _RankRun(self, work)
         start = time.monotonic()
-        tour.run(progress)
-        self.waiting_share = tour.seconds_waited / (time.monotonic() - start)
-        search.comm.spent["wait"] += tour.seconds_waited + time.monotonic() - tour.ended
-        return tour.failure
+        rank_run.run()
+        end = time.monotonic()
+        self.waiting_share = rank_run.seconds_waited / (end - start)
+        work.comm.spent["wait"] += rank_run.seconds_waited + end - rank_run.ended_at
+        return rank_run.failure
 
 
 class _Halted(Exception):
-    pass
+    """Ends a rank's passes early, because the run is stopping or has failed."""
 
 
-class _Tour:
-    """One rank's run. Its generators yield whenever they must wait."""
+class _RankRun:
+    """One rank's part in a ring.
 
-    def __init__(self, ring: Ring, search: Search, todo: list[range], keep: Keep) -> None:
-        self._job, self._search, self._todo, self._keep = ring.job, search, todo, keep
-        comm, grid, self._n_blocks = search.comm, ring.grid, ring.job.plan.n_blocks
-        me, self._grid = grid.place(comm.rank), grid
-        is_idle = me.vectors >= self._n_blocks or me.replicas >= grid.replicas
-        alone = comm.size + comm.rank
-        neighbours = comm.split(alone if is_idle else me.replicas * grid.fields + me.fields)
-        self._link = BlockExchange(neighbours, self._job.new_buffer)
-        self._lanes = RingWorkers(
-            search.n_threads, comm.split(alone if is_idle else comm.rank // grid.fields)
-        )
-        self._legs = grid.legs(comm.rank, self._n_blocks, ring.most_rows, search.tasks, todo)
-        self._resident: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self._field, self._awaits_link = me.fields, False
+    Its passes are generators that yield True whenever they must wait, and False after each task,
+    so that the loop in run() can keep all kinds of message moving.
+    """
+
+    def __init__(self, ring: Ring, work: Assignment) -> None:
         self.failure: HpcgenError | None = None
-        self.seconds_waited = 0.0
-        self.ended = 0.0  # when its own work did
+        self.seconds_waited = 0.0  # by its threads for messages, on average
+        self.ended_at = 0.0  # when its own tasks did, after which it waited for the other ranks
 
-    def run(self, progress: Progress) -> None:
-        search, lanes, work, is_busy = self._search, self._lanes, self._work(), True
-        pulse, shown = StatusAllreduce(search.comm), 0
-        while not pulse.is_over:
-            lanes.changed.clear()
-            self._link.move_on()
-            for channel in lanes.channels:
-                channel.serve()
-            must_wait = next(work, None) if is_busy else True
-            is_busy = is_busy and must_wait is not None
-            self.failure = self.failure or expected_failure(lanes.failure)
-            search.comm.supervisor.tick()
-            if search.stopper.is_overdue:
-                lanes.abandon()
-            is_due = search.stopper.ends_tasks(bool(pulse.n_tasks + lanes.n_finished))
-            must_stop = is_due or bool(self.failure)
-            pulse.beat(must_stop, is_busy, search.cutoff.value, lanes.units, lanes.n_finished)
-            lanes.is_halted = lanes.is_halted or must_stop or pulse.must_stop
-            search.cutoff.raise_to(pulse.cutoff)
-            progress.advance(pulse.units - shown)
-            shown = pulse.units
-            if must_wait and not pulse.is_over:
-                self._rest()
-        self.seconds_waited += sum(own.seconds_waited for own in lanes.channels) / lanes.n_threads
+        comm = work.comm
+        grid = ring.grid
+        self._job = ring.job
+        self._work = work
+        self._grid = grid
+        self._n_blocks = ring.job.plan.n_blocks
+        self._todo = comm.broadcast(work.todo)
+        self._legs = grid.legs(comm.rank, self._n_blocks, ring.most_rows, work.tasks, self._todo)
+        self._resident_blocks: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self._awaits_neighbour = False
 
-    def _rest(self) -> None:
-        lanes, start = self._lanes, time.monotonic()
-        n_starved = max(0, lanes.n_threads - lanes.held) * self._awaits_link
-        if n_starved or any(channel.is_in_use for channel in lanes.channels):
-            lanes.changed.wait(_EAGER_SECONDS)
+        # A rank exchanges blocks along the vectors, and sums along the fields.
+        position = grid.place(comm.rank)
+        self._field_position = position.fields
+        if position.vectors >= self._n_blocks or position.replicas >= grid.replicas:
+            ring_group = field_group = comm.size + comm.rank  # it is idle, and so alone
         else:
-            lanes.changed.wait(_POLL_SECONDS if self._search.comm.size > 1 else _ALONE_SECONDS)
-        self.seconds_waited += (time.monotonic() - start) * n_starved / lanes.n_threads
+            ring_group = position.replicas * grid.fields + position.fields
+            field_group = comm.rank // grid.fields
+        self._exchange = BlockExchange(comm.split(ring_group), self._job.new_buffer)
+        self._workers = RingWorkers(work.n_threads, comm.split(field_group))
 
-    def _work(self) -> Iterator[bool]:
+    def run(self) -> None:
+        """Work and serve messages until every rank has ended."""
+        work = self._work
+        workers = self._workers
+        status = StatusAllreduce(work.comm)
+        passes = self._all_passes()
+        is_busy = True
+        n_units_shown = 0
+        while not status.is_over:
+            # Move messages along, and take this rank's next step.
+            workers.changed.clear()
+            self._exchange.move_on()
+            for reducer in workers.channels:
+                reducer.serve()
+            must_wait = next(passes, None) if is_busy else True
+            is_busy = is_busy and must_wait is not None
+
+            # Decide whether this rank wants to stop.
+            self.failure = self.failure or expected_failure(workers.failure)
+            work.comm.supervisor.tick()
+            if work.stopper.is_overdue:
+                workers.abandon()
+            has_finished_one = bool(status.n_tasks + workers.n_finished)
+            must_stop = work.stopper.ends_tasks(has_finished_one) or bool(self.failure)
+
+            # Share that, the cutoff and the progress with all ranks.
+            status.beat(must_stop, is_busy, work.cutoff.value, workers.units, workers.n_finished)
+            workers.is_halted = workers.is_halted or must_stop or status.must_stop
+            work.cutoff.raise_to(status.cutoff)
+            work.progress.advance(status.units - n_units_shown)
+            n_units_shown = status.units
+
+            if must_wait and not status.is_over:
+                self._sleep()
+        seconds_on_sums = sum(reducer.seconds_waited for reducer in workers.channels)
+        self.seconds_waited += seconds_on_sums / workers.n_threads
+
+    def _sleep(self) -> None:
+        """Sleep until a thread wants something, or it is time to look for messages."""
+        workers = self._workers
+        n_starved = max(0, workers.n_threads - workers.held) if self._awaits_neighbour else 0
+        start = time.monotonic()
+        if n_starved or any(reducer.is_in_use for reducer in workers.channels):
+            workers.changed.wait(_EAGER_SECONDS)
+        else:
+            workers.changed.wait(_POLL_SECONDS if self._work.comm.size > 1 else _ALONE_SECONDS)
+        self.seconds_waited += (time.monotonic() - start) * n_starved / workers.n_threads
+
+    def _all_passes(self) -> Iterator[bool]:
+        """Make every pass, and then wait until no message or task is left."""
         try:
             for leg in self._legs:
-                yield from self._travel(leg)
+                yield from self._one_pass(leg)
         except _Halted:
-            self._lanes.is_halted = True
+            self._workers.is_halted = True
         except HpcgenError as error:
-            self.failure, self._lanes.is_halted = error, True
-        self._awaits_link = False
-        self._lanes.close()
-        while not (self._link.close() and self._lanes.have_ended):
+            self.failure = error
+            self._workers.is_halted = True
+        self._awaits_neighbour = False
+        self._workers.close()
+        while not (self._exchange.close() and self._workers.have_ended):
             yield True
-        self.ended = time.monotonic()
+        self.ended_at = time.monotonic()
 
-    def _travel(self, leg: Leg) -> Iterator[bool]:
-        plan, lanes = self._job.plan, self._lanes
-        yield from self._until(lambda: lanes.held <= lanes.n_threads)  # they hold the last leg's
+    def _one_pass(self, leg: Leg) -> Iterator[bool]:
+        """Give the threads the tasks of one run of blocks, over some consecutive steps."""
+        plan = self._job.plan
+        workers = self._workers
+        # Waiting tasks would keep the last pass's blocks in memory.
+        yield from self._until(lambda: workers.held <= workers.n_threads)
+
         offsets = 0, *plan.offsets(leg.steps[0])
         windows: list[deque] = [deque() for _ in offsets]
         for step in leg.steps:
-            following = (0, *plan.offsets(step + 1)) if step + 1 in leg.steps else offsets
-            moving = [k for k, offset in enumerate(offsets) if following[k] != offset]
-            for place, row in enumerate(leg.rows):
+            next_offsets = (0, *plan.offsets(step + 1)) if step + 1 in leg.steps else offsets
+            moving = [k for k, offset in enumerate(offsets) if next_offsets[k] != offset]
+            for index, row in enumerate(leg.rows):
+                # Read whatever block a window lacks: all at first, and later any that is not sent.
                 for window, offset in zip(windows, offsets, strict=True):
-                    if len(window) == place:
+                    if len(window) == index:
                         window.append(self._block(row + offset))
-                for k in moving if leg.sends and not place else ():
-                    yield from self._await_link(partial(self._link.send, windows[k][0].buffer))
-                if ranges.holds(self._todo, task := step * self._n_blocks + row):
-                    yield from self._until(lambda: lanes.held < tasks_ahead(lanes.n_threads))
-                    lanes.give(partial(self._compute, task, [window[place] for window in windows]))
+                # Start sending early, so that the neighbour's next step need not wait.
+                if leg.sends and index == 0:
+                    for k in moving:
+                        send = partial(self._exchange.send, windows[k][0].buffer)
+                        yield from self._await_neighbour(send)
+                task = step * self._n_blocks + row
+                if ranges.holds(self._todo, task):
+                    yield from self._until(lambda: workers.held < tasks_ahead(workers.n_threads))
+                    blocks = [window[index] for window in windows]
+                    workers.give(partial(self._compute, task, blocks))
+                    del blocks  # or they would stay in memory after their task
                 yield False
+
             for k in moving:
                 windows[k].popleft()
                 if leg.receives:
-                    buffer = yield from self._await_link(self._receive)
-                    windows[k].append(self._block(leg.rows[-1] + following[k], buffer))
-            offsets = following
+                    buffer = yield from self._await_neighbour(self._receive)
+                    windows[k].append(self._block(leg.rows[-1] + next_offsets[k], buffer))
+            offsets = next_offsets
 
     def _receive(self) -> np.ndarray | None:
-        buffer = self._link.receive()
-        if self._link.has_ended:
+        buffer = self._exchange.receive()
+        if self._exchange.has_ended:
             raise _Halted
         return buffer
 
-    def _await_link(self, attempt: Callable[[], Any]) -> Generator[bool, None, Any]:
-        self._awaits_link = True
+    def _await_neighbour(self, attempt: Callable[[], Any]) -> Generator[bool, None, Any]:
+        self._awaits_neighbour = True
         outcome = yield from self._until(attempt)
-        self._awaits_link = False
+        self._awaits_neighbour = False
         return outcome
 
     def _until(self, attempt: Callable[[], Any]) -> Generator[bool, None, Any]:
-        while not self._lanes.is_halted:
-            if (outcome := attempt()) is not None and outcome is not False:
+        """Wait until attempt() gives something other than None or False, and return that."""
+        while not self._workers.is_halted:
+            outcome = attempt()
+            if outcome is not None and outcome is not False:
                 return outcome
             yield True
         raise _Halted
 
     def _block(self, number: int, buffer: np.ndarray | None = None) -> Any:
+        """Return a block that this rank still has, or else make it from a buffer or the input."""
         number %= self._n_blocks
-        if (block := self._resident.get(number)) is None:
+        block = self._resident_blocks.get(number)
+        if block is None:
             block = self._job.hold(number, self._job.load(number) if buffer is None else buffer)
-            self._resident[number] = block
+            self._resident_blocks[number] = block
         return block
 
-    def _compute(self, task: int, blocks: list, channel: FieldReducer | None) -> int:
-        """The ranks along the fields take turns to keep the results."""
-        is_recorder = sum(divmod(task, self._n_blocks)) % self._grid.fields == self._field
-        fields = Fields(channel.add_up, is_recorder) if channel else None
-        run = partial(self._job.run, task, blocks, fields)
+    def _compute(self, task: int, blocks: list, reducer: FieldReducer | None) -> int:
+        """Run a task in a worker thread. The ranks along the fields take turns to keep results."""
+        step, row = divmod(task, self._n_blocks)
+        is_recorder = (step + row) % self._grid.fields == self._field_position
+        fields = Fields(reducer.add_up, is_recorder) if reducer else None
+        run = partial(self._job.run_on_blocks, task, blocks, fields)
         if is_recorder:
-            return self._keep(task, run)
-        deque(run(lambda: np.inf, Counter()), maxlen=0)
+            return self._work.run_and_keep(task, run)
+        run(TaskContext(cutoff=lambda: np.inf))
         return 0

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from hpcgen.analyses.devices import share_out
+from hpcgen.run.devices import share_out
 from hpcgen.kernels.cuda.gpus import Gpu, may_have_gpu
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.support import (

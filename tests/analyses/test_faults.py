@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from hpcgen.analyses.options import Launch, RunOptions
-from hpcgen.analyses.session import Session
+from hpcgen.run.context import Session
 from hpcgen.runtime.comm import Communicator
 from hpcgen.storage import StorageError
 from tests.support import ROOT, ending, random_study, refusal, run, same_bytes, write_fileset

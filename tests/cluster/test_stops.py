@@ -200,7 +200,7 @@ def test_a_step_that_was_left_behind_cannot_publish():
 @pytest.mark.mpi
 @pytest.mark.slow
 def test_a_rank_that_freezes_while_the_output_is_claimed(study):
-    patch = "from hpcgen.analyses.outputs import Outputs; slow_down(Outputs, 'check', 1)"
+    patch = "from hpcgen.run.outputs import Outputs; slow_down(Outputs, 'check', 1)"
     with Job(f"{SEARCH} --time-limit 0 --out x", patch, ranks=2) as job:
         job.until_slowed()
         job.signal(signal.SIGSTOP, 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgen.analyses.study import Catalogue
+from hpcgen.data.dataset import VariantLabels
 from hpcgen.io import tsv
 from hpcgen.methods.epistasis import summaries
 from hpcgen.methods.epistasis.interaction import InteractionTest, record_type
@@ -17,13 +17,13 @@ _EFFECTS = {"logistic": {"OR_INT": "OR"}, "linear": {"BETA_INT": "BETA"}}
 
 
 class PlinkOutput:
-    def __init__(self, catalogue: Catalogue, test: InteractionTest, folder: Path) -> None:
+    def __init__(self, labels: VariantLabels, test: InteractionTest, folder: Path) -> None:
         """folder is for sorting the pairs back into file order."""
-        self._catalogue, self._test = catalogue, test
+        self._variants, self._test = labels, test
         self._pairs = ExternalSorter(folder, _SPOOL_ROWS, None)
         self._summaries = [np.empty(0, record_type(2))]
 
-    def sift(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def noting(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Take note of a SummarisedSearch's records, and pass on those of pairs."""
         for chunk in chunks:
             is_summary = chunk["score"] == summaries.SUMMARY
@@ -79,5 +79,5 @@ class PlinkOutput:
         tsv.write(path, header, [columns])
 
     def _labels(self, places: np.ndarray) -> list[list[str]]:
-        names, which = self._catalogue.names, self._catalogue.variants.numbers[places]
-        return [tsv.text_cells(texts[which].tolist()) for texts in (names.chromosome, names.id)]
+        names, which = self._variants.file_variants, self._variants.numbers[places]
+        return [texts[which].tolist() for texts in (names.chromosome, names.id)]

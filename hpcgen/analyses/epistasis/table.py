@@ -1,4 +1,4 @@
-"""The rows of the epistasis result."""
+"""The rows of the epistasis result, which a kernel prints, on one rank or in chunks on many."""
 
 import contextlib
 import shutil
@@ -11,38 +11,40 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.analyses.study import Catalogue
+from hpcgen.data.dataset import VariantLabels
 from hpcgen.errors import HpcgenError
+from hpcgen.io.tsv import Column
 from hpcgen.kernels import packing, text
 from hpcgen.kernels.text import Labels
 from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.permutations import PermutationMaxima
-from hpcgen.runtime.search import Search
+from hpcgen.runtime.findings import Findings
 
 _VARIANT_COLUMNS = ("CHR{}", "POS{}", "ID{}", "A1_{}", "A2_{}", "FREQ_{}")
 
-_PIECE_NAME = "rows"
+_CHUNK_NAME = "rows"
 _ROWS_AT_ONCE = 4096
 _STATISTICS_BYTES = 90  # of a row, typically
 
 
-def row_bytes(catalogue: Catalogue, test: InteractionTest) -> float:
-    return _STATISTICS_BYTES + test.order * catalogue.label_bytes
+def row_bytes(labels: VariantLabels, test: InteractionTest) -> float:
+    """Return about how long a printed row is."""
+    return _STATISTICS_BYTES + test.order * labels.printed_bytes
 
 
-def remove_pieces(folder: Path) -> None:
-    storage.remove_drafts(folder / _PIECE_NAME)
+def remove_chunks(folder: Path) -> None:
+    storage.remove_drafts(folder / _CHUNK_NAME)
 
 
 class TableChunk(NamedTuple):
-    """Consecutive rows, in a temporary file."""
+    """Consecutive rows, which some rank has printed into a temporary file."""
 
     path: Path
     n_rows: int
     n_bytes: int
 
     def move_to(self, file: BinaryIO) -> int:
-        """Returns its number of rows."""
+        """Append the rows to a file, delete their own, and return their number."""
         start = file.tell()
         with contextlib.suppress(FileNotFoundError), self.path.open("rb") as source:
             shutil.copyfileobj(source, file, 2**22)
@@ -57,74 +59,94 @@ class TableChunk(NamedTuple):
 
 @dataclass(frozen=True)
 class ResultTable:
+    """Makes rows from records."""
+
     test: InteractionTest
     maxima: PermutationMaxima | None
     signs: np.ndarray  # by variant: turns the minor allele's effect into that of A1
-    labels: Callable[[np.ndarray], Labels]  # of records' index
+    printed_variants: Callable[[np.ndarray], Labels]  # takes the records' field `index`
 
     @classmethod
     def of(
         cls,
-        catalogue: Catalogue,
+        labels: VariantLabels,
         test: InteractionTest,
-        search: Search,
+        findings: Findings,
         maxima: PermutationMaxima | None,
     ) -> "ResultTable":
-        """If the search has several portions, this can be sent to other ranks."""
-        signs = np.where(packing.a1_is_major(catalogue.counts), np.int8(-1), np.int8(1))
-        if search.n_portions == 1 and search.n_found * test.order < len(signs):
-            return cls(test, maxima, signs, partial(_labels_of_few, catalogue))
-        places = np.split(np.arange(len(signs)), range(_ROWS_AT_ONCE, len(signs), _ROWS_AT_ONCE))
-        labels = partial(Labels, *text.end_to_end(map(catalogue.labels, places)))
-        return cls(test, maxima, signs, labels)
+        """Return the table of a search. If ranks will share the printing, it can be sent to them."""
+        signs = np.where(packing.a1_is_major(labels.counts), np.int8(-1), np.int8(1))
+        if findings.n_score_ranges == 1 and findings.n_records * test.order < len(labels):
+            return cls(test, maxima, signs, partial(_print_for_each_row, labels))
+        # With many rows, it is quicker to print each variant's cells once.
+        starts = range(_ROWS_AT_ONCE, len(labels), _ROWS_AT_ONCE)
+        batches = np.split(np.arange(len(labels)), starts)
+        printed = text.end_to_end(map(labels.printed, batches))
+        return cls(test, maxima, signs, partial(Labels, *printed))
 
-    def write(self, path: Path, records: Iterable[np.ndarray]) -> int:
-        """Returns the number of rows."""
-        with path.open("wb") as file:
-            file.write(self._header)
-            return self._write_rows(file, records)
-
-    def write_piece(self, folder: Path, records: Iterable[np.ndarray]) -> TableChunk:
-        path = storage.draft_path(folder, _PIECE_NAME)
-        with storage.writing(folder), path.open("wb") as file:
-            return TableChunk(path, self._write_rows(file, records), file.tell())
-
-    def join(self, path: Path, pieces: Iterable[TableChunk]) -> int:
-        """As write()."""
-        with path.open("wb") as file:
-            file.write(self._header)
-            return sum(piece.move_to(file) for piece in pieces)
+    @property
+    def header(self) -> list[str]:
+        sides = range(1, self.test.order + 1)
+        variants = [name.format(side) for side in sides for name in _VARIANT_COLUMNS]
+        return variants + self._statistics_names
 
     def statistics(self, records: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the columns that follow the variants', in their order."""
         records = records.copy()
         records["beta"] *= self.signs[records["index"]].prod(axis=1)
         values = {"N": records["n"], "MIN_CELL": records["min_cell"], "R2": records["r2"]}
         values |= self.test.columns(records)
         if self.maxima:
             values["P_FWER"] = self.maxima.p_values(records["score"])
-        return {name: values[name] for name in self._names}
+        return {name: values[name] for name in self._statistics_names}
+
+    def columns(self, labels: VariantLabels, records: np.ndarray) -> list[Column]:
+        """Return all columns unprinted, for a Python caller."""
+        variants = [column for side in records["index"].T for column in labels.columns(side)]
+        return [*variants, *self.statistics(records).values()]
+
+    def write(self, path: Path, batches: Iterable[np.ndarray]) -> int:
+        """Write the whole table from its records, and return the number of rows."""
+        with path.open("wb") as file:
+            self._write_header(file)
+            return self._write_rows(file, batches)
+
+    def write_chunk(self, folder: Path, batches: Iterable[np.ndarray]) -> TableChunk:
+        path = storage.draft_path(folder, _CHUNK_NAME)
+        with storage.writing(folder), path.open("wb") as file:
+            n_rows = self._write_rows(file, batches)
+            return TableChunk(path, n_rows, file.tell())
+
+    def join(self, path: Path, chunks: Iterable[TableChunk]) -> int:
+        """Write the whole table from its chunks, and return the number of rows."""
+        with path.open("wb") as file:
+            self._write_header(file)
+            return sum(chunk.move_to(file) for chunk in chunks)
 
     @property
-    def _names(self) -> list[str]:
-        names = ["N", "MIN_CELL", *self.test.column_names, *["R2"] * (self.test.order == 2)]
-        return [*names, *self.test.last_columns, *["P_FWER"] * bool(self.maxima)]
+    def _statistics_names(self) -> list[str]:
+        names = ["N", "MIN_CELL", *self.test.column_names]
+        if self.test.order == 2:
+            names.append("R2")
+        names += self.test.last_columns
+        if self.maxima:
+            names.append("P_FWER")
+        return names
 
-    @property
-    def _header(self) -> bytes:
-        variants = (name.format(k + 1) for k in range(self.test.order) for name in _VARIANT_COLUMNS)
-        return "\t".join([*variants, *self._names]).encode() + b"\n"
+    def _write_header(self, file: BinaryIO) -> None:
+        file.write("\t".join(self.header).encode() + b"\n")
 
-    def _write_rows(self, file: BinaryIO, chunks: Iterable[np.ndarray]) -> int:
+    def _write_rows(self, file: BinaryIO, batches: Iterable[np.ndarray]) -> int:
         n_rows = 0
-        for chunk in chunks:
-            for start in range(0, len(chunk), _ROWS_AT_ONCE):
-                records = chunk[start : start + _ROWS_AT_ONCE]
-                labels = self.labels(np.ascontiguousarray(records["index"], np.int64))
-                file.write(text.labelled_bytes(labels, list(self.statistics(records).values())))
-            n_rows += len(chunk)
+        for batch in batches:
+            for start in range(0, len(batch), _ROWS_AT_ONCE):
+                records = batch[start : start + _ROWS_AT_ONCE]
+                variants = self.printed_variants(np.ascontiguousarray(records["index"], np.int64))
+                file.write(text.labelled_bytes(variants, list(self.statistics(records).values())))
+            n_rows += len(batch)
         return n_rows
 
 
-def _labels_of_few(catalogue: Catalogue, index: np.ndarray) -> Labels:
-    which = np.arange(index.size).reshape(index.shape)
-    return Labels(*text.end_to_end([catalogue.labels(index.ravel())]), which)
+def _print_for_each_row(labels: VariantLabels, indices: np.ndarray) -> Labels:
+    which = np.arange(indices.size).reshape(indices.shape)
+    return Labels(*text.end_to_end([labels.printed(indices.ravel())]), which)

@@ -1,18 +1,18 @@
 """The best rows of a search, with all that clumps and plots need of them. Those of phases join."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcgen.analyses.epistasis.table import ResultTable
-from hpcgen.analyses.study import Catalogue, Study
-from hpcgen.io import codes, plots, tsv
+from hpcgen.data.dataset import Dataset
+from hpcgen.data.study import Study
+from hpcgen.io import codes, plots
 from hpcgen.methods.epistasis import clumps
+from hpcgen.run.results import Results
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _READ_BYTES = 2**22
 Columns = dict[str, np.ndarray]
 
 
-class Rule(NamedTuple):
+class ClumpRule(NamedTuple):
     kb: float
     r2: float
     top: int
@@ -38,21 +38,27 @@ class TopHits:
     variants: Columns  # place, locus, chromosome, id, a1, a2 and words; in file order
     cells: Columns  # index, and (n, mean, sd) by copies of A1, of a few hits
     mask: np.ndarray  # as in clumps.Ends
-    rule: Rule
+    rule: ClumpRule
 
     @classmethod
     def of(
-        cls, catalogue: Catalogue, study: Study, table: ResultTable, records: np.ndarray, rule: Rule
+        cls, study: Study, table: ResultTable, records: np.ndarray, rule: ClumpRule
     ) -> "TopHits":
         statistics = table.statistics(records)
         hits = {name: records[name] for name in ("score", "index")}
         hits |= {name: statistics[name] for name in _SHOWN if name in statistics}
-        places, mask = _distinct(records["index"]), np.bitwise_or(*study.classes.masks)
-        chosen, names = clumps.chosen_words(mask), catalogue.names.take(study.kept[places])
+        places, mask = (
+            _distinct(records["index"]),
+            np.bitwise_or(*study.trait.classes(study.dataset).masks),
+        )
+        chosen, names = (
+            clumps.chosen_words(mask),
+            study.labels.file_variants.take(study.dataset.variants[places]),
+        )
         variants = {
             "place": places,
-            "locus": catalogue.loci[places],
-            "words": _words(study, places, chosen),
+            "locus": study.labels.loci[places],
+            "words": _words(study.dataset, places, chosen),
         }
         for name in ("chromosome", "id", "a1", "a2"):
             variants[name] = plots.encoded(getattr(names, name).tolist())
@@ -65,7 +71,7 @@ class TopHits:
         return found
 
     @classmethod
-    def from_arrays(cls, arrays: Columns, rule: Rule) -> "TopHits":
+    def from_arrays(cls, arrays: Columns, rule: ClumpRule) -> "TopHits":
         hits, variants, cells = (
             {
                 name.removeprefix(start): own
@@ -99,10 +105,10 @@ class TopHits:
         used = np.searchsorted(self.variants["place"], _distinct(hits["index"]))
         return replace(self, hits=hits, variants=_take(self.variants, used))
 
-    def write(self, draft: Callable[[str], Path], plotted: Columns, n_rows: int) -> dict[str, int]:
+    def write(self, results: Results, plotted: Columns, n_rows: int) -> dict[str, int]:
         """The clumps and the plots. Returns facts."""
-        self._write_clumps(draft(CLUMPS))
-        plots.write(draft(plots.SUFFIX), plotted | self._plotted())
+        self._write_clumps(results)
+        results.add_plots(plotted | self._plotted())
         n_hits, n_clumps = len(self._ends), len(self._leaders)
         if n_hits:
             which = f"The best {n_hits:,} (--clump-top)" if n_hits < n_rows else "They"
@@ -130,7 +136,7 @@ class TopHits:
     def _leaders(self) -> np.ndarray:
         return _distinct(self._clumped[0])
 
-    def _write_clumps(self, path: Path) -> None:
+    def _write_clumps(self, results: Results) -> None:
         (leader_of, matched), leaders = self._clumped, self._leaders
         numbers, positions = np.searchsorted(leaders, leader_of), self.variants["locus"][:, 1]
         columns: dict = {"CLUMP": 1 + np.arange(len(leaders)), "N_HITS": np.bincount(numbers)}
@@ -138,14 +144,12 @@ class TopHits:
             starts, stops = positions[ends], positions[ends]
             np.minimum.at(starts, numbers, positions[members])
             np.maximum.at(stops, numbers, positions[members])
-            chromosomes, ids = (
-                tsv.text_cells(self._texts(name, ends)) for name in ("chromosome", "id")
-            )
+            chromosomes, ids = (self._texts(name, ends) for name in ("chromosome", "id"))
             columns |= {f"CHR{k}": chromosomes, f"START{k}": starts, f"END{k}": stops}
             columns |= {f"ID{k}": ids, f"POS{k}": positions[ends]}
         columns["ROW"] = leaders + 1
         columns |= {name: self.hits[name][leaders] for name in _SHOWN if name in self.hits}
-        tsv.write(path, list(columns), [list(columns.values())] if len(leaders) else [])
+        results.add_table(CLUMPS, list(columns), [list(columns.values())])
 
     def _plotted(self) -> Columns:
         known = {own.tobytes(): at for at, own in enumerate(self.cells["index"])}
@@ -177,21 +181,21 @@ def _distinct(numbers: np.ndarray) -> np.ndarray:
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def _words(study: Study, places: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    words, row_bytes = np.empty((len(places), len(chosen)), np.uint64), study.calls.row_bytes
+def _words(dataset: Dataset, places: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    words, row_bytes = np.empty((len(places), len(chosen)), np.uint64), dataset.calls.row_bytes
     length, wanted = max(1, _READ_BYTES // row_bytes), (8 * chosen[:, None] + np.arange(8)).ravel()
     for start in range(0, len(places), length):
-        rows = study.rows(places[start : start + length])
+        rows = dataset.rows(places[start : start + length])
         words[start : start + length] = rows.take(wanted, axis=1, mode="clip").view(np.uint64)
     return words
 
 
 def _by_cell(study: Study, places: np.ndarray) -> np.ndarray:
-    copies = study.copies(places)
+    copies = study.dataset.copies(places)
     is_called = (copies != codes.MISSING).all(axis=0)
     cells, values = (
         np.ravel_multi_index(copies[:, is_called], [3] * len(places)),
-        study.values[is_called],
+        study.trait.values[is_called],
     )
     n = np.bincount(cells, minlength=3 ** len(places))
     with np.errstate(all="ignore"):

@@ -12,12 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Conversion, Input, Reading, open_matrix, vouch_for
 from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
-from hpcgen.analyses.options import Filters, Relatedness, StudyInput
-from hpcgen.analyses.session import Session
-from hpcgen.analyses.sieve import Sieve, sift
-from hpcgen.analyses.survey import Survey
+from hpcgen.run.context import RunContext
+from hpcgen.data.scan import RowScanner
+from hpcgen.analyses.kinship.options import KinshipOptions
+from hpcgen.data.conversion import Conversion, ReadProgress
+from hpcgen.data.options import Filters, StudyInputs
+from hpcgen.data.qc import QualityControl, filter_by_calls
+from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
+from hpcgen.io import in_memory
+from hpcgen.io.genotypes import Genotypes, Stream
+from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, SampleInfo, Samples, Variants
@@ -29,12 +34,14 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
+MatrixSource = Path | MatrixInMemory
+
 _DELETE_COLUMNS = "Z and W are both 0 there throughout: delete such columns."
 _LARGEST_VALUE = 1e60  # whose fourth power, times pairs of markers, float64 still holds
 
 
 @dataclass
-class Catalogue:
+class SampleLabels:
     """What only the root needs: how to name the samples, and how to know the input again."""
 
     path: Path
@@ -89,39 +96,40 @@ class Catalogue:
 
 
 def load_markers(
-    session: Session, given: StudyInput, request: Relatedness, n_threads: int
-) -> tuple[CalledMarkers | RealMarkers, Totals, Rooted[Catalogue]]:
-    """The root reads the text, and all ranks share the passes over the markers."""
-    comm, survey, filters = session.comm, Survey(session, session.comm, n_threads), given.filters
-    paths = {"z": given.genotypes.path, "w": request.dominance_matrix}
-    if request.as_given:
-        catalogue = Rooted(
-            comm, lambda: _from_matrices(session, {k: p for k, p in paths.items() if p})
-        )
+    context: RunContext,
+    inputs: StudyInputs,
+    options: KinshipOptions,
+    is_z_and_w: bool,
+    n_threads: int,
+) -> tuple[CalledMarkers | RealMarkers, Totals, Rooted[SampleLabels]]:
+    """Read the input. The root reads the text, and all ranks share the passes over the markers."""
+    comm = context.comm
+    scanner = RowScanner(comm, context.stopper, n_threads)
+    sources = {"z": inputs.main.source}
+    if options.dominance_matrix:
+        sources["w"] = options.dominance_matrix
+
+    if is_z_and_w:
+        labels = Rooted(comm, lambda: _from_matrices(context, sources))
     else:
-        in_outline = filters == Filters(filters.keep, filters.remove, autosomes=filters.autosomes)
-        source = Rooted(comm, lambda: Input(session, given.genotypes, True, in_outline))
-        sieve = source.derive(lambda own: _Autosomes(own, filters))
-        if filters.look_at_calls:
-            sift(sieve, filters, survey)
-        catalogue = sieve.derive(_Autosomes.catalogue)
-    markers, n_markers = catalogue.share(lambda own: (own.markers, own.n_markers))
+        labels = _from_genotypes(context, inputs, scanner)
+    markers, n_markers = labels.share(lambda labels: (labels.markers, labels.n_markers))
+
+    # One pass gives the digest and the totals, and finds samples or values that cannot be used.
     if isinstance(markers, CalledMarkers):
-        slabs, digest = survey.look(markers.source, markers.kept, (own := Inspection(markers)).look)
-        cure = (
-            _DELETE_COLUMNS
-            if request.as_given
-            else "Leave such samples out, with --mind or --remove."
+        inspection = Inspection(markers)
+        batch_totals, digest = scanner.inspect(markers.source, markers.kept, inspection.look)
+        cure = _DELETE_COLUMNS if is_z_and_w else "Leave such samples out, with --mind or --remove."
+        seen_by_ranks = comm.gather(inspection.seen)
+        totals = labels.share(
+            SampleLabels.conclude_calls, batch_totals, digest, seen_by_ranks, cure
         )
-        totals = catalogue.share(
-            Catalogue.conclude_calls, slabs, digest, comm.gather(own.seen), cure
-        )
-        return markers, totals, catalogue
+        return markers, totals, labels
+    all_rows = Runs.of(np.array([0]), np.array([n_markers]))
     for name, matrix in markers.matrices.items():
-        everything = Runs.of(np.array([0]), np.array([n_markers]))
-        sizes, digest = survey.look(matrix, everything, partial(_inspect_values, matrix))
-        catalogue.do(Catalogue.conclude_values, name, sizes, digest, paths[name] or matrix.path)
-    return markers, Totals(n_markers), catalogue
+        sizes, digest = scanner.inspect(matrix, all_rows, partial(_inspect_values, matrix))
+        labels.do(SampleLabels.conclude_values, name, sizes, digest, Path(str(sources[name])))
+    return markers, Totals(n_markers), labels
 
 
 def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> tuple[int, float]:
@@ -129,97 +137,113 @@ def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> tuple[in
     return int(np.isnan(sizes).sum()), float(np.fmax.reduce(sizes, axis=None, initial=0))
 
 
-class _Autosomes(Sieve):
-    """In outline, a run of a chromosome stands for its variants."""
+def _from_genotypes(
+    context: RunContext, inputs: StudyInputs, scanner: RowScanner
+) -> Rooted[SampleLabels]:
+    filters = inputs.filters
+    # Unless a filter needs the variants' names, a run of one chromosome stands for its variants.
+    in_outline = filters == Filters(filters.keep, filters.remove, autosomes=filters.autosomes)
 
-    def __init__(self, source: Input, filters: Filters) -> None:
-        super().__init__(source, filters)
-        self.choose_variants()
-        why = f"for being on X, Y or MT ({self.chromosomes.rule})"
-        self.variants.lengths = self.genotypes.run_lengths
-        if (goes := self._on("X", "Y", "MT")).any():
-            self.variants.drop("not_autosomal", why, goes, "Kinship is of autosomes.")
-        self.vouch_for_variants()
+    def keep_autosomes() -> QualityControl:
+        source = GenotypeSource(context, inputs.main, keeps_conversion=True, in_outline=in_outline)
+        qc = QualityControl(source, filters)
+        qc.choose_variants()
+        is_dropped = qc.is_on("X", "Y", "MT")
+        if is_dropped.any():
+            why = f"for being on X, Y or MT ({qc.chromosomes.rule})"
+            qc.variants.drop("not_autosomal", why, is_dropped, "Kinship is of autosomes.")
+        qc.vouch_for_variants()
+        return qc
 
-    def catalogue(self) -> Catalogue:
-        numbers, lengths = self.variants.numbers, self.genotypes.run_lengths
-        if lengths is None:
-            kept = Runs.of_numbers(numbers)
-        else:
-            kept = Runs.of((np.cumsum(lengths) - lengths)[numbers], lengths[numbers])
-        markers, samples = (
-            CalledMarkers.of(self.genotypes.calls, kept, self.samples.numbers),
-            self.genotypes.samples,
-        )
-        facts = self.facts() | {"n_variants": len(kept)}
-        return Catalogue(
-            self._source.path, samples.take(self.samples.numbers), markers, len(kept), facts
-        )
+    qc = Rooted(context.comm, keep_autosomes)
+    filter_by_calls(qc, filters, scanner)
+    return qc.derive(_labels_of_remaining)
+
+
+def _labels_of_remaining(qc: QualityControl) -> SampleLabels:
+    numbers = qc.variants.numbers
+    lengths = qc.genotypes.run_lengths
+    if lengths is None:
+        kept = Runs.of_numbers(numbers)
+    else:
+        kept = Runs.of((np.cumsum(lengths) - lengths)[numbers], lengths[numbers])
+    markers = CalledMarkers.of(qc.genotypes.calls, kept, qc.samples.numbers)
+    samples = qc.genotypes.samples.take(qc.samples.numbers)
+    facts = qc.facts() | {"n_variants": len(kept)}
+    return SampleLabels(qc.source.path, samples, markers, len(kept), facts)
 
 
 class _NotGenotypes(Exception):
-    pass
+    """Z and W turn out not to be the coding of any genotypes."""
 
 
-def _from_matrices(session: Session, paths: dict[str, Path]) -> Catalogue:
-    """Z and W that code genotypes are stored as such, and so are counted exactly."""
-    for path in (files := list(paths.values())):
+def _from_matrices(context: RunContext, sources: dict[str, MatrixSource]) -> SampleLabels:
+    """Open Z and any W. If they code genotypes, they become such, and so are counted exactly."""
+    try:
+        found = _as_genotypes(context, list(sources.values()))
+    except _NotGenotypes:
+        return _from_reals(context, sources)
+    vouch_for(context, found.calls)
+    n_samples = len(found.samples)
+    n_markers = found.calls.n_variants
+    all_rows = Runs.of(np.array([0]), np.array([n_markers]))
+    markers = CalledMarkers.of(found.calls, all_rows, np.arange(n_samples))
+    facts: dict[str, object] = {"n_samples": n_samples, "n_variants": n_markers}
+    return SampleLabels(Path(str(sources["z"])), found.samples, markers, n_markers, facts)
+
+
+def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes:
+    files = [source for source in sources if isinstance(source, Path)]
+    for path in files:
         with text.reading(path):
             path.stat()
-    conversion = Conversion(session, "genotypes.h5", "matrix", files, keep=True)
-    try:
-        if not all(map(Path.is_file, files)):  # a pipe cannot be read again
-            raise _NotGenotypes
-        converted = conversion.kept
-        if not conversion.is_done(hdf5.FORMAT):
-            converted = _store_as_genotypes(session, files, conversion)
-    except _NotGenotypes:
-        return _from_reals(session, paths)
-    found = hdf5.read(converted, in_outline=True)
-    vouch_for(session, found.calls)
-    n_samples, n_markers = len(found.samples), found.calls.n_variants
-    markers = CalledMarkers.of(
-        found.calls, Runs.of(np.array([0]), np.array([n_markers])), np.arange(n_samples)
-    )
-    return Catalogue(
-        files[0],
-        found.samples,
-        markers,
-        n_markers,
-        {"n_samples": n_samples, "n_variants": n_markers},
-    )
+    if not all(map(Path.is_file, files)):  # a pipe could not be read again as numbers
+        raise _NotGenotypes
+    if len(files) < len(sources):
+        stream = _genotype_stream(context, sources)
+        return in_memory.collect(stream, stream.batches)
+
+    conversion = Conversion(context, "genotypes.h5", "matrix", files, keep=True)
+    converted = conversion.kept_path
+    if not conversion.is_done(hdf5.FORMAT):
+        stream = _genotype_stream(context, sources)
+        first_batch = next(stream.batches)  # most other matrices show themselves here
+        converted = conversion.begin()
+        batches = itertools.chain([first_batch], stream.batches)
+        hdf5.write(converted, stream, batches, conversion.origin)
+    return hdf5.read(converted, in_outline=True)
 
 
-def _store_as_genotypes(session: Session, files: list[Path], conversion: Conversion) -> Path:
-    reading = Reading(session, files[0])
-    opened = [
-        matrices.read(path, reading.report if path is files[0] else lambda _: None)
-        for path in files
-    ]
-    if len({(own.n_columns, tuple(own.column_names or ())) for own in opened}) > 1:
+def _genotype_stream(context: RunContext, sources: list[MatrixSource]) -> Stream:
+    """Return Z and W as calls. Its batches raise _NotGenotypes at the first sign that they are not."""
+    z_path = Path(str(sources[0]))
+    reading = ReadProgress(context, z_path)
+
+    def open_source(source: MatrixSource) -> matrices.Matrix:
+        if isinstance(source, MatrixInMemory):
+            return source.in_blocks()
+        return matrices.read(source, reading.report if source is sources[0] else lambda _: None)
+
+    opened = list(map(open_source, sources))
+    if len({(matrix.n_columns, tuple(matrix.column_names or ())) for matrix in opened}) > 1:
         raise _NotGenotypes
     length = genotypes.batch_rows(opened[0].n_columns) // 4 + 1
 
     def batches() -> Iterator[Batch]:
-        names = [hashlib.sha256() for _ in opened]
+        name_digests = [hashlib.sha256() for _ in opened]
+        blocks_of_each = map(partial(_even_blocks, length), opened, name_digests)
         with reading.watching():
-            for z, *others in itertools.zip_longest(
-                *map(partial(_even_blocks, length), opened, names)
-            ):
-                blank = np.full(len(copies := _copies(z, others)), "0", TEXT)
-                yield Batch(
-                    Variants(blank, np.zeros(len(blank), np.int64), *[blank] * 3),
-                    codes.encode(copies),
-                )
-
-        if len({own.digest() for own in names} - {hashlib.sha256().digest()}) > 1:
+            for z, *others in itertools.zip_longest(*blocks_of_each):
+                copies = _copies(z, others)
+                blank = np.full(len(copies), "0", TEXT)
+                variants = Variants(blank, np.zeros(len(copies), np.int64), blank, blank, blank)
+                yield Batch(variants, codes.encode(copies))
+        # If both name their rows, and differently, _from_reals says where.
+        no_names = hashlib.sha256().digest()
+        if len({digest.digest() for digest in name_digests} - {no_names}) > 1:
             raise _NotGenotypes
 
-    stream = batches()
-    first, path = next(stream), conversion.begin()
-    sample_info = SampleInfo(_samples(opened[0].column_names, opened[0].n_columns), files[0])
-    hdf5.write(path, sample_info, itertools.chain([first], stream), conversion.origin)
-    return path
+    return Stream(_samples(opened[0].column_names, opened[0].n_columns), z_path, batches=batches())
 
 
 def _even_blocks(length: int, matrix: matrices.Matrix, digest: Any) -> Iterator[np.ndarray]:
@@ -250,8 +274,9 @@ def _samples(names: list[str] | None, n_samples: int) -> Samples:
     return Samples.named(names or list(map(str, range(n_samples))))
 
 
-def _from_reals(session: Session, paths: dict[str, Path]) -> Catalogue:
-    tables = {name: open_matrix(session, path, f"{name}.h5") for name, path in paths.items()}
+def _from_reals(context: RunContext, sources: dict[str, MatrixSource]) -> SampleLabels:
+    paths = {name: Path(str(source)) for name, source in sources.items()}
+    tables = {name: open_matrix(context, source, f"{name}.h5") for name, source in sources.items()}
     rows = {name: table.rows for name, table in tables.items() if isinstance(table.rows, Values)}
     shapes = {name: (table.n_rows, rows[name].n_columns) for name, table in tables.items()}
     if len(set(shapes.values())) > 1:
@@ -271,10 +296,10 @@ def _from_reals(session: Session, paths: dict[str, Path]) -> Catalogue:
             f"in {paths['w']}. Give both the same markers, in one order."
         )
     for matrix in rows.values():
-        vouch_for(session, matrix)
+        vouch_for(context, matrix)
     n_markers, n_samples = shapes["z"]
     samples, facts = (
         _samples(names[0] if names else None, n_samples),
         {"n_samples": n_samples, "n_variants": n_markers},
     )
-    return Catalogue(paths["z"], samples, RealMarkers(rows), n_markers, dict(facts))
+    return SampleLabels(paths["z"], samples, RealMarkers(rows), n_markers, dict(facts))

@@ -1,43 +1,40 @@
-"""The sums of a kinship's tiles, on the pool."""
+"""The job of a kinship's tiles within a rank's memory, which hpcgen kinship and lmm both run."""
 
 from dataclasses import replace
 
-from hpcgen.analyses import devices
-from hpcgen.analyses.budget import too_little
-from hpcgen.analyses.session import Session
-from hpcgen.kernels.device import Device
+from hpcgen.errors import UsageError
+from hpcgen.methods.kinship import estimators
 from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
+from hpcgen.run.budget import Allocation, Budget, Needs, halvings
 from hpcgen.runtime.arrays import ArrayStore
-from hpcgen.runtime.computation import Computation
+from hpcgen.runtime.checkpoint import Checkpoint
 
-_WORK_SHARE = 0.85  # the rest is slack, for what the allocator holds on to
+_WORK_SHARE = 0.85
 
 
-def within_memory(
-    job: KinshipJob, device: Device, n_cores: int, memory: int
-) -> tuple[KinshipJob, int]:
+def check_kinds(estimator: str, kinds: tuple[str, ...]) -> None:
+    lacking = [kind for kind in kinds if kind not in estimators.BY_NAME[estimator].kinds]
+    if lacking:
+        raise UsageError(
+            f"--estimator {estimator} has no kind {lacking[0]}. Use kmc, vanraden or su."
+        )
+
+
+def within_memory(job: KinshipJob, budget: Budget) -> tuple[KinshipJob, Allocation]:
     """Count fewer markers at once until all threads fit, or else use fewer threads."""
 
-    def threads_that_fit() -> int:
-        host, own = job.thread_bytes
-        return min(int(memory * _WORK_SHARE) // host, device.memory // own if own else wanted)
+    def needs_of(at_once: int, n_threads: int) -> Needs:
+        host, device = replace(job, at_once=at_once).thread_bytes
+        return Needs(n_threads * host, n_threads * device)
 
-    wanted = min(device.n_threads(n_cores), job.plan.n_tasks)
-    while job.at_once > LEAST_MARKERS and threads_that_fit() < wanted:
-        job = replace(job, at_once=job.at_once // 2)
-    host, own = job.thread_bytes
-    if own > device.memory:
-        raise devices.too_small(device, own)
-    if not threads_that_fit():
-        raise too_little(memory, host / _WORK_SHARE)
-    return job, min(wanted, threads_that_fit())
+    wanted = min(budget.wanted_threads, job.n_tasks)
+    sizes = list(halvings(job.at_once, LEAST_MARKERS))
+    at_once, n_threads = replace(budget, work_share=_WORK_SHARE).fit_threads(
+        sizes, needs_of, wanted
+    )
+    return replace(job, at_once=at_once), Allocation(n_threads, wanted)
 
 
-def compute(
-    session: Session, store: ArrayStore, job: KinshipJob, n_threads: int, unit: str = "tests"
-) -> None:
-    sizes, quiet = list(map(job.plan.n_tests, range(job.plan.n_tasks))), session.options.quiet
-    with session.timing("compute"):
-        Computation(session.comm, store, sizes, n_threads, session.stopper, quiet, unit).run(
-            job.run
-        )
+def compute(checkpoint: Checkpoint, job: KinshipJob, name: str, unit: str = "tests") -> ArrayStore:
+    task_sizes = [job.plan.n_tests(task) for task in range(job.n_tasks)]
+    return checkpoint.compute(job, name, task_sizes, unit)

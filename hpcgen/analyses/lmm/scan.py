@@ -1,75 +1,71 @@
-"""The test of each variant, on the pool."""
+"""The job that tests each variant under a fitted model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.budget import too_little
-from hpcgen.analyses.options import Association
-from hpcgen.analyses.session import Session
-from hpcgen.analyses.study import Study
+from hpcgen.data.dataset import Dataset
+from hpcgen.data.study import Trait
+from hpcgen.jobs import TaskContext
 from hpcgen.methods.lmm.exact import N_NODES
 from hpcgen.methods.lmm.least_squares import Tests
-from hpcgen.runtime.arrays import Arrays, ArrayStore
-from hpcgen.runtime.computation import Computation
-from hpcgen.runtime.parts import Parts
 from hpcgen.units import MIB
 
 TASK_VARIANTS = 512
 
-Test = Callable[[np.ndarray], Tests]  # of calls (variants, samples)
-
 
 @dataclass(frozen=True)
-class Stage:
-    """One fit, and the variants that are tested under it."""
+class Round:
+    """One fit, and the variants that are tested under it. --loco has one for each chromosome."""
 
-    number: int
-    left_out: int | None  # the chromosome that its kinship lacks, as in Catalogue.loci
-    places: np.ndarray  # among the kept variants
+    number: int  # 0 has the whole kinship
+    left_out: int | None  # the chromosome that its kinship lacks, as in VariantLabels.loci
+    indices: np.ndarray  # of the variants
+
+    @property
+    def job_name(self) -> str:
+        return f"scan{self.number}"
 
     @property
     def n_tasks(self) -> int:
-        return -(-len(self.places) // TASK_VARIANTS)
+        return -(-len(self.indices) // TASK_VARIANTS)
 
-    def variants(self, task: int) -> np.ndarray:
-        return self.places[task * TASK_VARIANTS :][:TASK_VARIANTS]
-
-    def store(self, parts: Parts) -> ArrayStore:
-        return ArrayStore(parts, f"scan{self.number}")
+    def task_variants(self, task: int) -> np.ndarray:
+        return self.indices[task * TASK_VARIANTS :][:TASK_VARIANTS]
 
 
-def is_exact(request: Association, n_matrices: int) -> bool:
-    """Whether the variances are fitted again with each variant."""
-    return n_matrices == 1 and request.df == 1
+@dataclass(frozen=True)
+class ScanJob:
+    """Each task saves the fields of Tests for some variants."""
+
+    dataset: Dataset
+    round: Round
+    test: Callable[[np.ndarray], Tests]  # takes the copies of A1, (variants, samples)
+
+    @property
+    def n_tasks(self) -> int:
+        return self.round.n_tasks
+
+    @property
+    def task_sizes(self) -> list[int]:
+        return [len(self.round.task_variants(task)) for task in range(self.n_tasks)]
+
+    def run(self, task: int, context: TaskContext) -> None:
+        context.check()
+        tests = self.test(self.dataset.copies(self.round.task_variants(task)))
+        for name, values in tests._asdict().items():
+            context.save(name, values)
 
 
-def memory_needs(study: Study) -> tuple[int, int]:
-    """The bytes that a rank's threads share, and those of each."""
-    n, c = study.basis.shape
-    shared = 8 * n * (n + 3 * N_NODES * (c + 1) + c * c)
-    return shared, 8 * TASK_VARIANTS * (5 * n + N_NODES * (2 * c + 8) + 2 * (c + 2) ** 2) + 4 * MIB
+class ScanMemory(NamedTuple):
+    shared_bytes: int  # of the model, which a rank's threads share
+    thread_bytes: int
 
-
-def threads_that_fit(
-    study: Study, request: Association, n_cores: int, memory: int, held: int
-) -> int:
-    shared, each = memory_needs(study)
-    if not request.no_scan and memory < held + shared + each:
-        raise too_little(memory, held + shared + each)
-    return n_cores if request.no_scan else min(n_cores, (memory - held - shared) // each)
-
-
-def run(
-    session: Session, study: Study, stage: Stage, store: ArrayStore, test: Test, n_threads: int
-) -> None:
-    def compute(task: int, check: Callable[[], None]) -> Arrays:
-        check()
-        return test(study.copies(stage.variants(task)))._asdict()
-
-    sizes = [len(stage.variants(task)) for task in range(stage.n_tasks)]
-    with session.timing("compute"):
-        Computation(
-            session.comm, store, sizes, n_threads, session.stopper, session.options.quiet
-        ).run(compute)
+    @classmethod
+    def of(cls, trait: Trait) -> "ScanMemory":
+        n_samples, n_columns = trait.basis.shape
+        shared_values = n_samples * (n_samples + 3 * N_NODES * (n_columns + 1) + n_columns**2)
+        variant_values = 5 * n_samples + N_NODES * (2 * n_columns + 8) + 2 * (n_columns + 2) ** 2
+        return cls(8 * shared_values, 8 * TASK_VARIANTS * variant_values + 4 * MIB)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Input, open_matrix, vouch_for
-from hpcgen.analyses.options import Comparison, Filters, StudyInput
-from hpcgen.analyses.session import Session
-from hpcgen.analyses.sieve import Remaining, Sieve, sift
-from hpcgen.analyses.survey import Survey
+from hpcgen.run.context import RunContext
+from hpcgen.data.scan import RowScanner
+from hpcgen.analyses.similarity.options import SimilarityOptions
+from hpcgen.data import sources
+from hpcgen.data.options import Filters, StudyInputs
+from hpcgen.data.qc import QualityControl, Remaining, filter_by_calls
+from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import codes, formats, genotypes, lists, values
+from hpcgen.io import codes, genotypes, lists, values
 from hpcgen.io.genotypes import TEXT, Calls
 from hpcgen.io.text import quoted
 from hpcgen.kernels import packing
@@ -48,7 +50,7 @@ class Vectors:
     source: Calls | values.Values
     kept: np.ndarray  # the file's numbers of the vectors that are compared
     fields: np.ndarray | None  # likewise, unless all are
-    request: Comparison
+    options: SimilarityOptions
     has_missing: bool = False
 
     @property
@@ -61,27 +63,27 @@ class Vectors:
     def row_bytes(self) -> int:
         if not isinstance(self.source, Calls):
             return max(
-                self.source.row_bytes, self.n_fields * (4 if self.request.metric == "ps" else 8)
+                self.source.row_bytes, self.n_fields * (4 if self.options.metric == "ps" else 8)
             )
-        is_decoded = self.request.metric == "ps" or self.fields is not None
+        is_decoded = self.options.metric == "ps" or self.fields is not None
         return self.source.row_bytes * (16 if is_decoded else 1)
 
     def read(self, places: np.ndarray) -> np.ndarray:
         return self._coded(self.source.read(self.kept[places]))
 
     def inspect(self, rows: np.ndarray, numbers: np.ndarray) -> _Seen:
-        request = self.request
-        if request.metric == "ps" or not isinstance(self.source, Calls):
+        options = self.options
+        if options.metric == "ps" or not isinstance(self.source, Calls):
             own = self._values(rows)
-            if fault := coding.first_fault(own, request.metric, request.quantile is not None):
+            if fault := coding.first_fault(own, options.metric, options.quantile is not None):
                 raise _Fault(int(numbers[fault[0]]), fault[1], float(own[fault]))
-        if request.metric != "ps":
+        if options.metric != "ps":
             classes = packing.Classes.from_labels(np.zeros(self.n_fields))
             n_called = packing.count_calls(self._coded(rows), classes).sum(axis=1)
             return _Seen(int((self.n_fields - n_called).sum()), numbers[n_called == 0])
         with np.errstate(over="ignore"):
             sums = own.sum(axis=1, dtype=np.float64)
-        for row in np.flatnonzero(coding.is_out_of_range(sums, request.precision or "")):
+        for row in np.flatnonzero(coding.is_out_of_range(sums, options.precision or "")):
             raise _Fault(int(numbers[row]), None, float(sums[row]))
         return _Seen(0, numbers[sums == 0])
 
@@ -97,35 +99,37 @@ class Vectors:
 
     def _coded(self, rows: np.ndarray) -> np.ndarray:
         """Values for PS, and otherwise .bed rows."""
-        metric = self.request.metric
+        metric = self.options.metric
         if metric == "ps":
             return self._values(rows)
         if isinstance(self.source, Calls):
             return rows if self.fields is None else codes.encode(self._copies(rows))
-        return codes.encode(coding.copies(self._values(rows), metric, self.request.quantile))
+        return codes.encode(coding.copies(self._values(rows), metric, self.options.quantile))
 
 
-class Catalogue:
+class VectorLabels:
     """What only the root needs: how to name the results, and how to know the input again."""
 
     def __init__(
-        self, session: Session, given: StudyInput, request: Comparison, sieve: Sieve | None
+        self,
+        context: RunContext,
+        given: StudyInputs,
+        options: SimilarityOptions,
+        qc: QualityControl | None,
     ) -> None:
-        self._request, self._sieve, source = request, sieve, given.genotypes
-        self.path = formats.files(source.format, source.path)[0]
+        self._options, self._qc, source = options, qc, given.main
+        self.path = sources.name_of(source)
         self.alleles: tuple[np.ndarray, np.ndarray] | None = None  # 0 and 1, of the file's rows
-        if sieve:
-            variants, samples = sieve.genotypes.variants, sieve.genotypes.samples
-            self._table = values.Table(
-                sieve.genotypes.calls, len(variants), variants.id, samples.iid
-            )
-            self._rows, self.alleles = sieve.variants, (variants.a2, variants.a1)
+        if qc:
+            variants, samples = qc.genotypes.variants, qc.genotypes.samples
+            self._table = values.Table(qc.genotypes.calls, len(variants), variants.id, samples.iid)
+            self._rows, self.alleles = qc.variants, (variants.a2, variants.a1)
         else:
-            self._table = _open_table(session, given, request)
+            self._table = _open_table(context, given, options)
             self._rows = Remaining("row", self._table.n_rows, self.path)
             self._apply_lists(given.filters)
-            vouch_for(session, self._table.rows, self.kept)
-        if len(self._rows) < request.way:
+            vouch_for(context, self._table.rows, self.kept)
+        if len(self._rows) < options.way:
             raise InputError(
                 f"{self.path} gives {counted(len(self._rows), 'vector')}, and --way {request.way} "
                 f"needs at least {request.way}. Each row is a vector."
@@ -137,8 +141,8 @@ class Catalogue:
 
     @property
     def nbytes(self) -> int:
-        if self._sieve:
-            return self._sieve.genotypes.variants.nbytes + 24 * self._table.n_rows
+        if self._qc:
+            return self._qc.genotypes.variants.nbytes + 24 * self._table.n_rows
         return 32 * self._table.n_rows
 
     def names(self, numbers: np.ndarray) -> np.ndarray:
@@ -150,9 +154,9 @@ class Catalogue:
         )
 
     def vectors(self) -> Vectors:
-        is_whole = not self._sieve or self._sieve.samples.mask().all()
-        fields = self._sieve.samples.numbers if self._sieve and not is_whole else None
-        self._vectors = Vectors(self._table.rows, self.kept, fields, self._request)
+        is_whole = not self._qc or self._qc.samples.mask().all()
+        fields = self._qc.samples.numbers if self._qc and not is_whole else None
+        self._vectors = Vectors(self._table.rows, self.kept, fields, self._options)
         return self._vectors
 
     def explain(self, row: int, column: int | None, value: float) -> None:
@@ -165,7 +169,7 @@ class Catalogue:
         if column is None:
             cure = (
                 "Add --precision double, or rescale"
-                if self._request.precision == "single"
+                if self._options.precision == "single"
                 else "Rescale"
             )
             raise InputError(f"{where}: its sum, {value:g}, is out of range. {cure} the values.")
@@ -180,13 +184,13 @@ class Catalogue:
         empty, n_fields = np.concatenate([own.empty for own in seen]), self._vectors.n_fields
         self.n_empty, share = len(empty), self._n_missing / (len(self.kept) * n_fields)
         sizes = counted(len(self.kept), "vector"), counted(n_fields, "field")
-        gaps = "missing" if self._request.metric == "ccc" else "neither high nor low"
+        gaps = "missing" if self._options.metric == "ccc" else "neither high nor low"
         log.info(
             "Comparing %s of %s%s.", *sizes, f", of which {share:.2%} are {gaps}" * (share > 0)
         )
         if len(empty):
             some = ", ".join(map(quoted, self.names(empty[:_NAMED_IN_THE_LOG]).tolist()))
-            what = "all zero" if self._request.metric == "ps" else f"{gaps} in every field"
+            what = "all zero" if self._options.metric == "ps" else f"{gaps} in every field"
             more = ", ..." * (len(empty) > _NAMED_IN_THE_LOG)
             verb = "is" if len(empty) == 1 else "are"
             log.warning(f"{counted(len(empty), 'vector')} {verb} {what}: {some}{more}.")
@@ -214,7 +218,7 @@ class Catalogue:
             "n_vectors": len(self.kept),
             "n_fields": self._vectors.n_fields,
             "n_vectors_dropped": self._rows.dropped,
-            "n_fields_dropped": self._sieve.samples.dropped if self._sieve else {},
+            "n_fields_dropped": self._qc.samples.dropped if self._qc else {},
             "n_missing": self._n_missing,
             "n_empty_vectors": self.n_empty,
         }
@@ -226,52 +230,53 @@ class Catalogue:
                 self._rows.apply_list(key, path, listed)
 
 
-def _open_table(session: Session, given: StudyInput, request: Comparison) -> values.Table:
-    path = given.genotypes.path
-    if request.shape:
-        return values.open_comet(path, request.metric, *request.shape)
-    return open_matrix(session, path, "matrix.h5")
+def _open_table(
+    context: RunContext, given: StudyInputs, options: SimilarityOptions
+) -> values.Table:
+    path = given.main.path
+    if options.shape:
+        return values.open_comet(path, options.metric, *options.shape)
+    return open_matrix(context, given.main.source, "matrix.h5")
 
 
-def _has_genotypes(given: StudyInput, request: Comparison) -> bool:
+def _has_genotypes(given: StudyInputs, options: SimilarityOptions) -> bool:
     """A matrix of copies counts as such if a filter needs that."""
-    source, filters = given.genotypes, given.filters
-    if source.format != "comet" and not formats.is_matrix(source.format, source.path):
-        if request.metric == "duo":
+    source, filters = given.main, given.filters
+    if source.format != "comet" and not sources.is_matrix(source):
+        if options.metric == "duo":
             raise UsageError(
                 "DUO takes high and low values, not genotypes. Use --matrix or --comet."
             )
         return True
     if filters == Filters(extract=filters.extract, exclude=filters.exclude):
         return False
-    if request.metric != "ccc" or source.format == "comet":
+    if options.metric != "ccc" or source.format == "comet":
         raise UsageError("Of the filters, only --extract and --exclude apply to this input.")
     return True
 
 
-def _new_sieve(session: Session, given: StudyInput) -> Sieve:
-    sieve = Sieve(Input(session, given.genotypes, keeps_conversion=True), given.filters)
-    sieve.choose_variants()
-    sieve.vouch_for_variants()
-    return sieve
+def _new_sieve(context: RunContext, given: StudyInputs) -> QualityControl:
+    qc = QualityControl(GenotypeSource(context, given.main, keeps_conversion=True), given.filters)
+    qc.choose_variants()
+    qc.vouch_for_variants()
+    return qc
 
 
 def load_vectors(
-    session: Session, given: StudyInput, request: Comparison, n_threads: int
-) -> tuple[Vectors, Rooted[Catalogue]]:
+    context: RunContext, given: StudyInputs, options: SimilarityOptions, n_threads: int
+) -> tuple[Vectors, Rooted[VectorLabels]]:
     """The root reads the text, and all ranks share the pass that checks every value."""
-    comm, survey = session.comm, Survey(session, session.comm, n_threads)
-    if comm.broadcast(comm.on_root(lambda: _has_genotypes(given, request))):
-        sieve = Rooted(comm, lambda: _new_sieve(session, given))
-        if given.filters.look_at_calls:
-            sift(sieve, given.filters, survey)
-        catalogue = sieve.derive(lambda own: Catalogue(session, given, request, own))
+    comm, scanner = context.comm, RowScanner(context.comm, context.stopper, n_threads)
+    if comm.from_root(lambda: _has_genotypes(given, options)):
+        qc = Rooted(comm, lambda: _new_sieve(context, given))
+        filter_by_calls(qc, given.filters, scanner)
+        labels = qc.derive(lambda own: VectorLabels(context, given, options, own))
     else:
-        catalogue = Rooted(comm, lambda: Catalogue(session, given, request, None))
-    vectors = catalogue.share(Catalogue.vectors)
+        labels = Rooted(comm, lambda: VectorLabels(context, given, options, None))
+    vectors = labels.share(VectorLabels.vectors)
     try:
-        seen = survey.look(vectors.source, vectors.kept, vectors.inspect)
+        seen = scanner.inspect(vectors.source, vectors.kept, vectors.inspect)
     except _Fault as fault:
-        catalogue.do(Catalogue.explain, *fault.args)
+        labels.do(VectorLabels.explain, *fault.args)
         raise
-    return replace(vectors, has_missing=catalogue.share(Catalogue.conclude, *seen)), catalogue
+    return replace(vectors, has_missing=labels.share(VectorLabels.conclude, *seen)), labels

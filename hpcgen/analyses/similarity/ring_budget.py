@@ -1,96 +1,78 @@
-"""The grid of a ring, and how a rank's memory is divided among threads, blocks and results."""
+"""Chooses a ring's grid, and each rank's threads and blocks, such that they fit its memory."""
 
-import bisect
 from dataclasses import dataclass, replace
 
-from hpcgen.analyses.budget import too_little
-from hpcgen.analyses.devices import too_small
-from hpcgen.analyses.options import Comparison
-from hpcgen.kernels.device import Device
+from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.run.budget import Budget, Needs
 from hpcgen.runtime import ring
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.grid import Grid
 from hpcgen.units import MIB
 
-_RECORDS_SHARE, _WORK_SHARE = 0.12, 0.78  # the rest is slack, for what the allocator holds on to
-_LEAST_RECORDS_PER_THREAD = MIB
+_WORK_SHARE = 0.78
+_RECORDS_SHARE = 0.12
+_LEAST_RECORD_BYTES = MIB  # for each thread
 
 
 @dataclass(frozen=True)
-class Share:
+class RingShape:
+    """One rank's part in the ring."""
+
+    job: TupleSearch  # on this rank's part of the fields
     grid: Grid
     n_threads: int
-    most_rows: int  # blocks of a slab
+    most_rows: int  # blocks that it owns in one pass
     work_bytes: int
     record_bytes: int
 
 
-def divide(
-    comm: Communicator,
-    device: Device,
-    n_cores: int,
-    memory: int,
-    room: int,
-    request: Comparison,
-    whole: TupleSearch,
-) -> tuple[TupleSearch, Share]:
-    """This rank's job and share. room is what the names of the vectors leave of its memory.
+def choose_shape(
+    comm: Communicator, budget: Budget, options: SimilarityOptions, whole: TupleSearch
+) -> RingShape:
+    """All ranks: fit a search of all the fields into each rank's budget."""
+    budget = replace(budget, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE)
+    plan = whole.plan
+    tasks = plan.phase(*options.phase or (1, 1))
 
-    By default the fields are split only as far as a block must shrink to fit.
-    """
-    plan, size = whole.plan, comm.size
-    tasks = plan.phase(*request.phase or (1, 1))
-    splits = [request.grid[1]] if request.grid else [n for n in range(1, size + 1) if not size % n]
-    for n_parts in splits:
-        grid = (
-            Grid(*request.grid)
-            if request.grid
-            else Grid.choose(size, n_parts, plan.n_blocks, tasks)
-        )
+    # Without --grid, the fields are split only as far as a block must shrink to fit.
+    divisors = [n for n in range(1, comm.size + 1) if not comm.size % n]
+    for n_parts in [options.grid[1]] if options.grid else divisors:
+        if options.grid:
+            grid = Grid(*options.grid)
+        else:
+            grid = Grid.choose(comm.size, n_parts, plan.n_blocks, tasks)
         packing = replace(whole.packing, part=grid.place(comm.rank).fields, n_parts=n_parts)
-        needs = _Needs(job := replace(whole, packing=packing), grid, device, room)
-        if all(comm.allgather(needs.fit(1, 1))):
+        job = replace(whole, packing=packing)
+        if all(comm.allgather(budget.fits(_needs(job, grid, 1, 1)))):
             break
-    comm.everywhere(lambda: needs.insist(memory))
+    other_cure = ", or more ranks along the fields of --grid"
+    comm.everywhere(lambda: budget.require(_needs(job, grid, 1, 1), other_cure))
 
-    wanted = device.n_threads(n_cores) + (grid.fields > 1)  # one may be waiting for its sums
-    n_threads = bisect.bisect_left(range(1, wanted + 1), True, key=lambda n: not needs.fit(1, n))
-    if grid.fields > 1:
+    # Threads come before blocks. Ranks that add up their sums must have equally many, and one
+    # more than their cores, since one may be waiting for the sums.
+    are_fields_split = grid.fields > 1
+    wanted = budget.wanted_threads + 1 if are_fields_split else budget.wanted_threads
+    n_threads = budget.most_threads(lambda n: _needs(job, grid, 1, n), wanted)
+    if are_fields_split:
         n_threads = min(comm.allgather(n_threads))
-    n_rows = -(-plan.n_blocks // grid.vectors)
-    n_rows = min(comm.allgather(next(n for n in range(n_rows, 0, -1) if needs.fit(n, n_threads))))
-    return job, Share(
-        grid, n_threads, n_rows, needs.of(n_rows, n_threads)[0], int(room * _RECORDS_SHARE)
+
+    # The more blocks a rank can own at once, the fewer passes it makes.
+    candidates = range(-(-plan.n_blocks // grid.vectors), 0, -1)
+    n_rows = next(n for n in candidates if budget.fits(_needs(job, grid, n, n_threads)))
+    n_rows = min(comm.allgather(n_rows))
+    work_bytes = _needs(job, grid, n_rows, n_threads).host
+    return RingShape(job, grid, n_threads, n_rows, work_bytes, budget.record_bytes)
+
+
+def _needs(job: TupleSearch, grid: Grid, n_rows: int, n_threads: int) -> Needs:
+    plan = job.plan
+    n_blocks = min(ring.blocks_held(n_rows, plan.way - 1, n_threads), plan.n_blocks)
+    if grid.vectors > 1:
+        n_blocks += 2  # on their way to and from the neighbours
+    block, thread = job.block_bytes, job.thread_bytes
+    return Needs(
+        host=n_blocks * block.host + n_threads * thread.host + job.loading_bytes,
+        device=n_blocks * block.device + n_threads * thread.device,
+        records=n_threads * _LEAST_RECORD_BYTES,
     )
-
-
-@dataclass(frozen=True)
-class _Needs:
-    job: TupleSearch
-    grid: Grid
-    device: Device
-    room: int
-
-    def of(self, n_rows: int, n_threads: int) -> tuple[int, int]:
-        """Bytes on the host and on a GPU."""
-        plan, block, thread = self.job.plan, self.job.block_bytes, self.job.thread_bytes
-        n_blocks = min(ring.blocks_held(n_rows, plan.way - 1, n_threads), plan.n_blocks)
-        n_blocks += 2 * (self.grid.vectors > 1)
-        host, own = (n_blocks * b + n_threads * t for b, t in zip(block, thread, strict=True))
-        return host + self.job.loading_bytes, own
-
-    def fit(self, n_rows: int, n_threads: int) -> bool:
-        host, own = self.of(n_rows, n_threads)
-        has_records = self.room * _RECORDS_SHARE >= n_threads * _LEAST_RECORDS_PER_THREAD
-        return host <= self.room * _WORK_SHARE and own <= self.device.memory and has_records
-
-    def insist(self, memory: int) -> None:
-        host, own = self.of(1, 1)
-        if own > self.device.memory:
-            raise too_small(self.device, own)
-        if not self.fit(1, 1):
-            least = max(host / _WORK_SHARE, _LEAST_RECORDS_PER_THREAD / _RECORDS_SHARE)
-            raise too_little(
-                memory, memory - self.room + least, ", or more ranks along the fields of --grid"
-            )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgen.analyses.options import ExampleInput
+from hpcgen.analyses.smurf.options import ExampleInput
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import cytobands
 from hpcgen.io.example_sources import ROW_NAMES, numbered

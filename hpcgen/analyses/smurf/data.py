@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgen.analyses.inputs import Conversion, Reading, vouch_for
-from hpcgen.analyses.options import DEFAULT_FOLDS, ExampleInput
-from hpcgen.analyses.session import Session
+from hpcgen.data.conversion import Conversion, ReadProgress
+from hpcgen.data.sources import vouch_for
+from hpcgen.analyses.smurf.options import DEFAULT_FOLDS, ExampleInput
+from hpcgen.run.context import RunContext
 from hpcgen.analyses.smurf.columns import Annotations, Columns
 from hpcgen.errors import InputError
 from hpcgen.io import example_sources, examples, parsmurf
@@ -56,32 +57,32 @@ class Data:
     """What the root knows."""
 
     path: Path  # as given
-    sheet: FeatureTable
+    table: FeatureTable
     labels: np.ndarray | None
     id_column: str | None
     fold_names: list[str]
 
     def fingerprints(self) -> dict[str, object]:
-        sheet = self.sheet
+        table = self.table
         labels, folds = (
-            None if a is None else zlib.crc32(a.data) for a in (self.labels, sheet.folds)
+            None if a is None else zlib.crc32(a.data) for a in (self.labels, table.folds)
         )
-        names = zlib.crc32(json.dumps(sheet.features).encode())
-        features = [sheet.n_rows, sheet.examples.digest, names]
+        names = zlib.crc32(json.dumps(table.features).encode())
+        features = [table.n_rows, table.examples.digest, names]
         return {"the features": features, "the labels": labels, "the folds": folds}
 
 
 def load(
-    session: Session, given: ExampleInput, needs_folds: bool, wanted: list[str] | None
+    context: RunContext, given: ExampleInput, needs_folds: bool, wanted: list[str] | None
 ) -> Data:
     """On the root. wanted is the features of a model that is to score the rows."""
-    reading = Reading(session, given.data)
+    reading = ReadProgress(context, given.data)
     with reading.watching():
         source = _open(given, reading.report)
         columns = Columns.of(source, given, wanted)
         notes = Annotations(columns, given, needs_labels=wanted is None)
-        stored = _store(session, given, source, columns, notes)
-    vouch_for(session, stored)
+        stored = _store(context, given, source, columns, notes)
+    vouch_for(context, stored)
     labels, groups = notes.finish()
     folds, names, census = None, list[str](), np.zeros((1, 2), np.int64)
     sizes = [counted(stored.n_rows, "row"), counted(len(columns.features), "feature")]
@@ -94,13 +95,13 @@ def load(
             if "fold" in columns.roles and groups is not None:
                 folds, names = _in_natural_order(groups, list(notes.group_names))
             else:
-                folds = _deal(given, labels, groups, session.options.seed)
+                folds = _deal(given, labels, groups, context.options.seed)
                 names = list(map(str, range(folds.max() + 1)))
             census = dealing.census(labels, folds)
-    sheet = FeatureTable(stored, columns.features, folds, census)
+    table = FeatureTable(stored, columns.features, folds, census)
     if wanted is None and labels is not None:
-        _warn_of_leaks(sheet, labels)
-    return Data(given.data, sheet, labels, columns.roles.get("id"), names)
+        _warn_of_leaks(table, labels)
+    return Data(given.data, table, labels, columns.roles.get("id"), names)
 
 
 def _open(given: ExampleInput, report: Report) -> Source:
@@ -115,7 +116,7 @@ def _open(given: ExampleInput, report: Report) -> Source:
 
 
 def _store(
-    session: Session, given: ExampleInput, source: Source, columns: Columns, notes: Annotations
+    context: RunContext, given: ExampleInput, source: Source, columns: Columns, notes: Annotations
 ) -> Examples:
     """Our own file is read in place if it has each column in the form that its role needs."""
     texts, features = columns.texts, columns.features
@@ -126,12 +127,12 @@ def _store(
     ):
         option = json.dumps([texts, features])
         files = [own for own in given.files if own != given.cytobands]
-        conversion = Conversion(session, "examples.h5", option, files, keep=True)
+        conversion = Conversion(context, "examples.h5", option, files, keep=True)
         if not conversion.is_done(examples.FORMAT):
             blocks = _not_empty(source.path, map(notes.add, source.blocks(texts, features)))
             examples.write(path := conversion.begin(), texts, features, blocks, conversion.origin)
             return Examples(path)
-        source = Examples(conversion.kept)
+        source = Examples(conversion.kept_path)
     needed = [name for role, name in columns.roles.items() if role != "id"]
     for block in source.blocks(needed, []):
         notes.add(block)
@@ -180,10 +181,10 @@ def _deal(
     return dealing.grouped(labels, groups, n_folds, seed)
 
 
-def _warn_of_leaks(sheet: FeatureTable, labels: np.ndarray) -> None:
+def _warn_of_leaks(table: FeatureTable, labels: np.ndarray) -> None:
     positives = np.flatnonzero(labels)
     anywhere = np.linspace(0, len(labels) - 1, _SAMPLED).astype(int)
     rows = np.union1d(positives[:: -(-len(positives) // _SAMPLED)], anywhere)
-    for name, values in zip(sheet.features, sheet.read(rows).T, strict=True):
-        if what := leaks.suspicion(name, values, labels[rows], sheet.folds_of(rows)):
+    for name, values in zip(table.features, table.read(rows).T, strict=True):
+        if what := leaks.suspicion(name, values, labels[rows], table.folds_of(rows)):
             log.warning(f"The feature {quoted(name)} looks like {what}. If so, --ignore it.")

@@ -15,7 +15,8 @@ from hpcgen.kernels.forests import Forest
 from hpcgen.kernels.trees import Tree
 from hpcgen.methods.smurf import ensemble, folds
 from hpcgen.methods.smurf.ensemble import Positives, Settings
-from hpcgen.runtime.arrays import Arrays, ArrayStore
+from hpcgen.jobs import Arrays, TaskContext
+from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.pool import TaskInputs
 
 _GAINS = "gains"
@@ -27,9 +28,9 @@ class Ensemble(NamedTuple):
     settings: Settings
 
     @classmethod
-    def on(cls, sheet: FeatureTable, held_out: tuple[int, ...], wanted: Settings) -> "Ensemble":
-        n_negatives, n_positives = sheet.training(held_out)
-        return cls(held_out, wanted.within(n_positives, n_negatives, len(sheet.features)))
+    def on(cls, table: FeatureTable, held_out: tuple[int, ...], wanted: Settings) -> "Ensemble":
+        n_negatives, n_positives = table.training(held_out)
+        return cls(held_out, wanted.within(n_positives, n_negatives, len(table.features)))
 
     @property
     def n_trees(self) -> int:
@@ -38,9 +39,9 @@ class Ensemble(NamedTuple):
     def key(self, seed: int) -> tuple[int, ...]:
         return seed, len(self.held_out), *self.held_out
 
-    def part_rows(self, sheet: FeatureTable) -> tuple[int, int]:
+    def part_rows(self, table: FeatureTable) -> tuple[int, int]:
         """The most negatives in a part, and its positives with the new ones."""
-        (n_negatives, n_positives), own = sheet.training(self.held_out), self.settings
+        (n_negatives, n_positives), own = table.training(self.held_out), self.settings
         return -(-own.n_kept(n_positives, n_negatives) // own.parts), (own.fp + 1) * n_positives
 
 
@@ -82,15 +83,16 @@ class Grower(TaskInputs):
     def __init__(
         self,
         growth: Growth,
-        sheet: FeatureTable,
+        table: FeatureTable,
         seed: int,
-        larder: "RowPrefetcher | None",
+        prefetcher: "RowPrefetcher | None",
         room: int,
     ) -> None:
         """room is the bytes of negatives that a rank may be sent at once."""
         self._ensembles, self._tasks = growth.ensembles, growth.tasks
-        self._seed, self._larder = seed, larder
-        largest = 4 * len(sheet.features) * max(own.part_rows(sheet)[0] for own in self._ensembles)
+        self.n_tasks = len(self._tasks)
+        self._seed, self._prefetcher = seed, prefetcher
+        largest = 4 * len(table.features) * max(own.part_rows(table)[0] for own in self._ensembles)
         self.longest = max(1, min(room, _MOST_CARGO) // largest)
         self._most_neighbours = max(
             own.settings.k * bool(own.settings.fp) for own in self._ensembles
@@ -100,16 +102,16 @@ class Grower(TaskInputs):
         self._arrived: dict[int, tuple[Positives, np.ndarray]] = {}
 
     def pack(self, rank: int, tasks: range) -> Cargo:
-        assert self._larder
+        assert self._prefetcher
         cargo = []
         for task in tasks:
             number, part = self._tasks[task]
             own, positives = self._ensembles[number], None
             if self._sent.get(rank) != own.held_out:
                 self._sent[rank] = own.held_out
-                positives = self._larder.positives(own.held_out, self._most_neighbours)
+                positives = self._prefetcher.positives(own.held_out, self._most_neighbours)
             following = next(iter(self._ensembles[number + 1 : number + 2]), None)
-            cargo.append((task, positives, self._larder.negatives(own, part, following)))
+            cargo.append((task, positives, self._prefetcher.negatives(own, part, following)))
         return cargo
 
     def unpack(self, cargo: Cargo) -> None:
@@ -118,11 +120,15 @@ class Grower(TaskInputs):
             assert self._last
             self._arrived[task] = self._last, negatives
 
-    def run(self, task: int, check: Callable[[], None]) -> Arrays:
+    def run(self, task: int, context: TaskContext) -> None:
         number, part = self._tasks[task]
         own, rows = self._ensembles[number], self._arrived.pop(task)
-        trees, gains = ensemble.grow_part(*rows, own.settings, own.key(self._seed), part, check)
-        return trees._asdict() | {_GAINS: gains}
+        trees, gains = ensemble.grow_part(
+            *rows, own.settings, own.key(self._seed), part, context.check
+        )
+        for name, array in trees._asdict().items():
+            context.save(name, array)
+        context.save(_GAINS, gains)
 
 
 _Stock = dict[tuple[Ensemble, int], np.ndarray]  # the negatives of some parts
@@ -132,9 +138,9 @@ class RowPrefetcher:
     """On the root: the rows of the next few parts, which one pass over the data fetches."""
 
     def __init__(
-        self, sheet: FeatureTable, labels: np.ndarray, slabs: Slabs, seed: int, room: int
+        self, table: FeatureTable, labels: np.ndarray, slabs: Slabs, seed: int, room: int
     ) -> None:
-        self._sheet, self._labels, self._slabs = sheet, labels, slabs
+        self._table, self._labels, self._slabs = table, labels, slabs
         self._seed, self._room = seed, room // 2
         self._positives: dict[tuple[tuple[int, ...], int], Positives] = {}
         self._negatives: _Stock = {}
@@ -145,7 +151,7 @@ class RowPrefetcher:
     def _all_positives(self) -> tuple[np.ndarray, np.ndarray]:
         """Their features and their folds."""
         numbers = np.flatnonzero(self._labels)
-        return self._sheet.read(numbers), self._sheet.folds_of(numbers)
+        return self._table.read(numbers), self._table.folds_of(numbers)
 
     def positives(self, held_out: tuple[int, ...], k: int) -> Positives:
         if (held_out, k) not in self._positives:
@@ -167,14 +173,14 @@ class RowPrefetcher:
         return self._negatives[own, part].copy()  # a view would keep all the others alive
 
     def _fetch(self, own: Ensemble, first: int) -> _Stock:
-        sheet = self._sheet
-        n_parts = max(1, self._room // (4 * len(sheet.features) * own.part_rows(sheet)[0]))
-        (n_negatives, n_positives), key = sheet.training(own.held_out), own.key(self._seed)
+        table = self._table
+        n_parts = max(1, self._room // (4 * len(table.features) * own.part_rows(table)[0]))
+        (n_negatives, n_positives), key = table.training(own.held_out), own.key(self._seed)
         every = ensemble.choose_negatives(n_negatives, n_positives, own.settings, key)
         places = np.concatenate(chosen := every[first : first + n_parts])
         order, numbers = np.argsort(places), np.empty_like(places)
         numbers[order] = folds.training_negatives(
-            self._labels, sheet.folds_of(slice(None)), own.held_out, places[order]
+            self._labels, table.folds_of(slice(None)), own.held_out, places[order]
         )
         ends = list(itertools.accumulate(map(len, chosen)))
         each = np.split(self._slabs.take(numbers), ends[:-1])

@@ -11,7 +11,8 @@ from hpcgen.analyses.smurf.slabs import Slabs
 from hpcgen.kernels.forests import Forest
 from hpcgen.methods.smurf.folds import is_in
 from hpcgen.methods.smurf.ranking import Ranking
-from hpcgen.runtime.arrays import Arrays, ArrayStore
+from hpcgen.jobs import TaskContext
+from hpcgen.runtime.arrays import ArrayStore
 
 TOGETHER = 5  # ensembles that score a slab before the next is read
 _VISITS_AT_ONCE = 2**26  # of a row to a tree, between two looks at whether to stop
@@ -21,7 +22,7 @@ Pooling = dict[int, int]  # for each of some folds, the ensemble whose scores co
 
 @dataclass(frozen=True)
 class Scoring:
-    sheet: FeatureTable
+    table: FeatureTable
     slabs: Slabs
     held_out: list[tuple[int, ...]]  # the folds that each ensemble scores
     store: ArrayStore
@@ -35,33 +36,16 @@ class Scoring:
 
     def sizes(self) -> list[int]:
         """Each task's rows."""
-        n_folds, slabs = len(self.sheet.census), map(self.slabs.rows, range(len(self.slabs)))
+        n_folds, slabs = len(self.table.census), map(self.slabs.rows, range(len(self.slabs)))
         counts = [
-            np.bincount(self.sheet.folds_of(own), minlength=n_folds).tolist() for own in slabs
+            np.bincount(self.table.folds_of(own), minlength=n_folds).tolist() for own in slabs
         ]
         return [sum(counts[slab][fold] for fold in self.held_out[own]) for own, slab in self.tasks]
-
-    def run(self, forests: Callable[[int], Forest], task: int, check: Callable[[], None]) -> Arrays:
-        number, slab = self.tasks[task]
-        wanted = is_in(self.sheet.folds_of(self.slabs.rows(slab)), self.held_out[number])
-        scores = np.empty(wanted.sum(), np.float32)
-        if len(scores):
-            forest, rows = forests(number), self.slabs.features(slab)
-            rows, length = (
-                rows if wanted.all() else rows[wanted],
-                2**11 * (1 + _VISITS_AT_ONCE // 2**11 // len(forest)),
-            )
-            for start in range(0, len(rows), length):
-                check()
-                scores[start : start + length] = forest.totals(rows[start : start + length]) / len(
-                    forest
-                )
-        return {"scores": scores}
 
     def in_order(self, pooling: Pooling) -> Iterator[tuple[slice, np.ndarray]]:
         """On the root: each slab's rows and their scores. All folds must have an ensemble."""
         for rows, found in self._by_slab([pooling]):
-            folds = self.sheet.folds_of(rows)
+            folds = self.table.folds_of(rows)
             scores = np.empty(len(folds), np.float32)
             for (fold, _), own in found.items():
                 scores[folds == fold] = own
@@ -72,9 +56,9 @@ class Scoring:
 
         def of_class(label: int) -> Iterator[Iterator[np.ndarray]]:
             for rows, found in self._by_slab(poolings):
-                folds = self.sheet.folds_of(rows)
+                folds = self.table.folds_of(rows)
                 is_it = [
-                    labels[rows][folds == fold] == label for fold in range(len(self.sheet.census))
+                    labels[rows][folds == fold] == label for fold in range(len(self.table.census))
                 ]
                 kept = {key: own[is_it[key[0]]] for key, own in found.items()}
                 yield (np.concatenate([kept[key] for key in own.items()]) for own in poolings)
@@ -97,9 +81,40 @@ class Scoring:
         numbers, slabs = sorted({number for _, number in keys}), range(len(self.slabs))
         stored = self.store.read_each(tasks[number, slab] for slab in slabs for number in numbers)
         for slab in slabs:
-            folds, found = self.sheet.folds_of(self.slabs.rows(slab)), {}
+            folds, found = self.table.folds_of(self.slabs.rows(slab)), {}
             for number in numbers:
                 scores, theirs = next(stored)["scores"], folds[is_in(folds, self.held_out[number])]
                 for fold in (own for own in self.held_out[number] if (own, number) in keys):
                     found[fold, number] = scores[theirs == fold]
             yield self.slabs.rows(slab), found
+
+
+@dataclass(frozen=True)
+class ScoringJob:
+    """The tasks of a Scoring. Each saves the scores of one slab's rows in the folds held out."""
+
+    scoring: Scoring
+    forests: Callable[[int], Forest]  # by the ensemble's number
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.scoring.tasks)
+
+    def run(self, task: int, context: TaskContext) -> None:
+        scoring = self.scoring
+        number, slab = scoring.tasks[task]
+        is_scored = is_in(
+            scoring.table.folds_of(scoring.slabs.rows(slab)), scoring.held_out[number]
+        )
+        scores = np.empty(is_scored.sum(), np.float32)
+        if len(scores):
+            forest = self.forests(number)
+            rows = scoring.slabs.features(slab)
+            if not is_scored.all():
+                rows = rows[is_scored]
+            length = 2**11 * (1 + _VISITS_AT_ONCE // 2**11 // len(forest))
+            for start in range(0, len(rows), length):
+                context.check()
+                batch = slice(start, start + length)
+                scores[batch] = forest.totals(rows[batch]) / len(forest)
+        context.save("scores", scores)

@@ -40,21 +40,21 @@ class Cache(Generic[T]):
 
 
 class Slabs:
-    def __init__(self, sheet: FeatureTable, n_bytes: int) -> None:
-        self.length = length = slab_length(sheet)
-        self._sheet, self._starts = sheet, range(0, sheet.n_rows, length)
+    def __init__(self, table: FeatureTable, n_bytes: int) -> None:
+        self.length = length = slab_length(table)
+        self._table, self._starts = table, range(0, table.n_rows, length)
         self.features = Cache(self._read, n_bytes)
 
     def __len__(self) -> int:
         return len(self._starts)
 
     def rows(self, slab: int) -> slice:
-        return slice(slab * self.length, min((slab + 1) * self.length, self._sheet.n_rows))
+        return slice(slab * self.length, min((slab + 1) * self.length, self._table.n_rows))
 
     def take(self, numbers: np.ndarray) -> np.ndarray:
         """The features of any rows, in one pass."""
         order = np.argsort(numbers)
-        taken = np.empty((len(numbers), len(self._sheet.features)), np.float32)
+        taken = np.empty((len(numbers), len(self._table.features)), np.float32)
         for slab, own in enumerate(
             np.split(order, np.searchsorted(numbers[order], self._starts[1:]))
         ):
@@ -63,9 +63,9 @@ class Slabs:
         return taken
 
     def _read(self, slab: int) -> np.ndarray:
-        return self._sheet.read(np.r_[self.rows(slab)])
+        return self._table.read(np.r_[self.rows(slab)])
 
 
-def slab_length(sheet: FeatureTable) -> int:
+def slab_length(table: FeatureTable) -> int:
     """From the data's shape alone."""
-    return min(2**16, max(2**9, _SLAB_VALUES // sheet.examples.n_columns))
+    return min(2**16, max(2**9, _SLAB_VALUES // table.examples.n_columns))

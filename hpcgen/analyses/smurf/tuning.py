@@ -18,7 +18,7 @@ from hpcgen.methods.smurf.ensemble import Settings
 from hpcgen.methods.smurf.search import Search
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.comm import Rooted
-from hpcgen.runtime.parts import Parts
+from hpcgen.runtime.parts import PartsFolder
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +34,11 @@ class Trial(NamedTuple):
     average_precision: float
 
 
-def inner_ensembles(sheet: FeatureTable, outer: int, settings: Settings) -> dict[int, Ensemble]:
+def inner_ensembles(table: FeatureTable, outer: int, settings: Settings) -> dict[int, Ensemble]:
     """By the fold that each scores."""
-    others = (fold for fold in range(len(sheet.census)) if fold != outer)
+    others = (fold for fold in range(len(table.census)) if fold != outer)
     return {
-        own: Ensemble.on(sheet, tuple(sorted({own, outer} - {ALL})), settings) for own in others
+        own: Ensemble.on(table, tuple(sorted({own, outer} - {ALL})), settings) for own in others
     }
 
 
@@ -51,12 +51,12 @@ def winners(trials: list[Trial]) -> dict[int, Trial]:
 class _Ledger:
     """The root's record of the trials, which outlives their forests and scores."""
 
-    def __init__(self, search: Search, parts: Parts, n_folds: int) -> None:
+    def __init__(self, search: Search, parts: PartsFolder, n_folds: int) -> None:
         self._search, self._parts, self._outers = search, parts, [*range(n_folds), ALL]
         stored = parts.read_notes() or []
         self.trials = [Trial(outer, Settings(*own), *values) for outer, own, *values in stored]
         if stored:
-            log.info("Resuming from %s: %s.", parts.folder, self._progress())
+            log.info("Resuming from %s: %s.", parts.path, self._progress())
 
     def propose(self) -> list[Proposal]:
         return [
@@ -84,11 +84,11 @@ class _Ledger:
 
 def tune(engine: Engine, search: Search, labels: np.ndarray | None) -> list[Trial]:
     """On every rank. Only the root has labels."""
-    comm, sheet = engine.comm, engine.sheet
-    ledger = Rooted(comm, lambda: _Ledger(search, engine.parts, len(sheet.census)))
+    comm, table = engine.checkpoint.comm, engine.table
+    ledger = Rooted(comm, lambda: _Ledger(search, engine.checkpoint.parts, len(table.census)))
 
     def evaluate(proposals: list[Proposal]) -> None:
-        wanted = [inner_ensembles(sheet, *own) for own in proposals]
+        wanted = [inner_ensembles(table, *own) for own in proposals]
         growth = engine.grow(own for each in wanted for own in each.values())
         scoring: Scoring = engine.score_held_out(growth)
         numbers = {own: number for number, own in enumerate(growth.ensembles)}

@@ -1,12 +1,13 @@
 """Pairs that are given as a list, rather than as two blocks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.kernels.packing import Block, count_listed
 from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest
 from hpcgen.methods.epistasis.scoring import Scorer
@@ -47,20 +48,18 @@ class ListScorer:
 
 
 class ListSearch:
-    """A job for runtime.search."""
+    """The search of a list of pairs, as a job."""
 
     def __init__(self, pairs: np.ndarray, scorer: PairScorer, least: float) -> None:
         self.n_tasks, self.n_tests = -(-len(pairs) // TASK_PAIRS), len(pairs)
         self.record_type = scorer.test.record_type
         self._pairs, self._scorer, self._least = pairs, scorer, least
 
-    def run(
-        self, task: int, cutoff: Callable[[], float], tally: Counter[str]
-    ) -> Iterator[np.ndarray]:
+    def run(self, task: int, context: TaskContext) -> None:
         pairs = self._pairs[task * TASK_PAIRS :][:TASK_PAIRS]
-        tally["tests"] += len(pairs)
-        records = self._scorer.records(pairs, self._least, tally)
-        yield records[records["score"] >= cutoff()]
+        context.add(TESTS, len(pairs))
+        records = self._scorer.records(pairs, self._least, context.counts)
+        context.emit(records[records["score"] >= context.cutoff()])
 
     def share_before(self, task: int) -> float:
         return task / self.n_tasks

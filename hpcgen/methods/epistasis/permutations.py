@@ -2,12 +2,12 @@
 
 import math
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.methods.epistasis.refit import AdjustedSearch
 from hpcgen.methods.epistasis.search import CombinationSearch
 
@@ -16,7 +16,7 @@ RECORD_TYPE = np.dtype([("score", "<f8"), ("index", "<i8", (2,))])  # the permut
 
 
 class PermutedSearches:
-    """A job for runtime.search. A task yields its best score, unless its thread knows a better."""
+    """All the searches as one job. A task emits its best score, unless its thread knows a better."""
 
     record_type = RECORD_TYPE
 
@@ -28,19 +28,27 @@ class PermutedSearches:
         self.n_tasks, self.n_tests = n_permutations * each.n_tasks, n_permutations * each.n_tests
         self._n_each, self._prepare, self._latest = each.n_tasks, prepare, threading.local()
 
-    def run(self, task: int, _: Callable[[], float], tally: Counter[str]) -> Iterator[np.ndarray]:
-        (permutation, inner), own = divmod(task, self._n_each), self._latest
-        if getattr(own, "permutation", None) != permutation:
-            own.permutation = own.search = None  # free before allocating
-            own.search, own.best = self._prepare(permutation), -math.inf
-            own.permutation = permutation
-        found, counts = -math.inf, Counter[str]()
-        for records in own.search.run(inner, lambda: own.best, counts):
-            found = records["score"].max(initial=found)
-            own.best = max(own.best, found)
-        tally["tests"] += counts["tests"]
-        if found > -math.inf:
-            yield np.array([(found, (permutation, inner))], RECORD_TYPE)
+    def run(self, task: int, context: TaskContext) -> None:
+        permutation, inner_task = divmod(task, self._n_each)
+        latest = self._latest  # this thread's search, and the best score that it has seen there
+        if getattr(latest, "permutation", None) != permutation:
+            latest.permutation = latest.search = None  # free before allocating
+            latest.search = self._prepare(permutation)
+            latest.best = -math.inf
+            latest.permutation = permutation
+
+        task_best = -math.inf
+
+        def note(records: np.ndarray) -> None:
+            nonlocal task_best
+            task_best = records["score"].max(initial=task_best)
+            latest.best = max(latest.best, task_best)
+
+        inner_context = TaskContext(emit=note, cutoff=lambda: latest.best)
+        latest.search.run(inner_task, inner_context)
+        context.add(TESTS, inner_context.counts[TESTS])
+        if task_best > -math.inf:
+            context.emit(np.array([(task_best, (permutation, inner_task))], RECORD_TYPE))
 
 
 @dataclass(frozen=True)

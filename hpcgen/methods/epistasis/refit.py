@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.epistasis.adjusted import Fitter
 from hpcgen.methods.epistasis.interaction import (
@@ -106,7 +107,7 @@ class Refitter:
 
 
 class AdjustedSearch:
-    """A job for runtime.search. The screen's cutoff stays, so a task's batches never vary."""
+    """The search as a job. The screen's cutoff stays, so a task's batches never vary."""
 
     def __init__(
         self,
@@ -123,23 +124,27 @@ class AdjustedSearch:
         self._plan, self._places, self._screen, self._passing = plan, places, screen, passing
         self._refitter, self._least = refitter, least
 
-    def run(
-        self, task: int, cutoff: Callable[[], float], tally: Counter[str]
-    ) -> Iterator[np.ndarray]:
+    def run(self, task: int, context: TaskContext) -> None:
         if self._screen:
-            own = Counter[str]()
-            found = [r["index"].copy() for r in self._screen.run(task, lambda: self._passing, own)]
-            pairs = np.concatenate([np.empty((0, 2), np.int32), *found])
-            tally.update(tests=own["tests"], rank_deficient=own["rank_deficient"])
+            passed = [np.empty((0, 2), np.int32)]
+            screening = TaskContext(
+                emit=lambda records: passed.append(records["index"].copy()),
+                cutoff=lambda: self._passing,
+            )
+            self._screen.run(task, screening)
+            pairs = np.concatenate(passed)
+            for name in (TESTS, "rank_deficient"):
+                context.add(name, screening.counts[name])
         else:
             rows, columns = map(np.array, self._plan.blocks(task))
             first, second = np.nonzero(rows[:, None] < columns)
             pairs = np.sort(self._places[np.column_stack([rows[first], columns[second]])])
-            tally["tests"] += len(pairs)
-        tally["refitted"] += len(pairs)
+            context.add(TESTS, len(pairs))
+        context.add("refitted", len(pairs))
         if len(pairs):
-            records = self._refitter.records(pairs[np.lexsort(pairs.T[::-1])], self._least, tally)
-            yield records[records["score"] >= cutoff()]
+            in_order = pairs[np.lexsort(pairs.T[::-1])]
+            records = self._refitter.records(in_order, self._least, context.counts)
+            context.emit(records[records["score"] >= context.cutoff()])
 
     def release(self) -> None:
         if self._screen:

@@ -1,11 +1,11 @@
-"""The search of all combinations, as a job for runtime.search."""
+"""The search of all combinations, of variants, as a job."""
 
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
+from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.kernels.packing import Block
 from hpcgen.methods.epistasis.plans import Plan
 from hpcgen.methods.epistasis.scoring import Scorer, Side
@@ -33,29 +33,21 @@ class CombinationSearch:
         self._cache_room = cache_bytes
         self._cache_lock = threading.Lock()
 
-    def run(
-        self, task: int, cutoff: Callable[[], float], tally: Counter[str]
-    ) -> Iterator[np.ndarray]:
+    def run(self, task: int, context: TaskContext) -> None:
         for prefixes, slabs in self._plan.pieces(task, self._slab):
             for slab in slabs:
-                firsts = np.clip(prefixes[:, -1] + 1, slab.start, slab.stop)
-                tally["tests"] += int((slab.stop - firsts).sum())
-                yield from self._records(
-                    self._rows(prefixes), self._columns(slab), slab.start, cutoff, tally
-                )
+                first_partners = np.clip(prefixes[:, -1] + 1, slab.start, slab.stop)
+                context.add(TESTS, int((slab.stop - first_partners).sum()))
+                self._score(self._rows(prefixes), self._columns(slab), slab.start, context)
 
     def release(self) -> None:
+        """Free the cached slabs."""
         self._cache.clear()
 
-    def _records(
-        self,
-        rows: Side,
-        columns: Side,
-        first: int,
-        cutoff: Callable[[], float],
-        tally: Counter[str],
-    ) -> Iterator[np.ndarray]:
-        return self.scorer.records(rows, columns, first, cutoff, tally)
+    def _score(self, rows: Side, columns: Side, first_column: int, context: TaskContext) -> None:
+        batches = self.scorer.records(rows, columns, first_column, context.cutoff, context.counts)
+        for records in batches:
+            context.emit(records)
 
     def _rows(self, prefixes: np.ndarray) -> Side:
         key = prefixes[0].tolist(), len(prefixes)

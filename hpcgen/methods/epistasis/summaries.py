@@ -11,12 +11,11 @@ two slabs there is one more record, which is that of its best pair but for these
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from hpcgen.jobs import TaskContext
 from hpcgen.methods.epistasis.scoring import Side
 from hpcgen.methods.epistasis.search import CombinationSearch
 
@@ -31,27 +30,22 @@ class SummarisedSearch(CombinationSearch):
         super().__init__(*arguments)
         self.significant = significant
 
-    def _records(
-        self,
-        rows: Side,
-        columns: Side,
-        first: int,
-        cutoff: Callable[[], float],
-        tally: Counter[str],
-    ) -> Iterator[np.ndarray]:
+    def _score(self, rows: Side, columns: Side, first_column: int, context: TaskContext) -> None:
         summaries = np.empty(0, self.record_type)
-        for records in super()._records(rows, columns, first, lambda: -math.inf, tally):
-            yield records[records["score"] >= cutoff()]
+        everything = self.scorer.records(
+            rows, columns, first_column, lambda: -math.inf, context.counts
+        )
+        for records in everything:
+            context.emit(records[records["score"] >= context.cutoff()])
+            # Each pair counts for both of its variants.
             both = np.concatenate([records, records])
             both["index"][len(records) :] = records["index"][:, ::-1]
-            both["se"], both["n"], both["min_cell"] = (
-                both["score"],
-                1,
-                both["score"] >= self.significant,
-            )
+            both["se"] = both["score"]
+            both["n"] = 1
+            both["min_cell"] = both["score"] >= self.significant
             summaries = merge(summaries, both)
         summaries["score"] = SUMMARY
-        yield summaries
+        context.emit(summaries)
 
 
 def merge(*summaries: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hpcgen.jobs import TaskContext
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.samples import MARKER_STEP
 from hpcgen.kernels.vectors import Multiplier
@@ -21,7 +22,7 @@ _BAND = 64  # rows of a tile that become values at once, in the cache
 
 
 class Stored(Protocol):
-    def read(self, task: int, wanted: Callable[[str], bool]) -> Sums: ...
+    def read(self, task: int, is_wanted: Callable[[str], bool]) -> Sums: ...
 
 
 @dataclass(frozen=True)
@@ -50,23 +51,39 @@ class KinshipJob:
         is_on_gpu = bool(self.multiplier.block_bytes(1).device)
         return Footprint(host + inputs * is_on_gpu, (inputs + 8 * side**2) * is_on_gpu)
 
-    def run(self, task: int, check: Callable[[], None] = lambda: None) -> Sums:
-        (rows, columns), recipe = self.plan.samples(task // self.plan.n_ranges), self.recipe
-        tile, span = (
-            Tile(self.markers, self.multiplier, rows, columns, check),
-            self.plan.markers(task),
-        )
-        sums = tile.counted(recipe.counted, span, self.at_once)
-        sums |= tile.weighted(recipe.weighted, span, recipe.codings, recipe.dtype)
-        small = {_DIAGONAL + name: own.diagonal() for name, own in sums.items() if rows == columns}
-        if recipe.own and rows == columns:
-            small[_DIAGONAL + "own"] = tile.own_sums(span, recipe.own)
+    @property
+    def n_tasks(self) -> int:
+        return self.plan.n_tasks
+
+    def run(self, task: int, context: TaskContext) -> None:
+        """Save a tile's sums over a range of markers, and the margins that estimators need."""
+        recipe = self.recipe
+        rows, columns = self.plan.samples(task // self.plan.n_ranges)
+        markers = self.plan.markers(task)
+        tile = Tile(self.markers, self.multiplier, rows, columns, context.check)
+        sums = tile.counted(recipe.counted, markers, self.at_once)
+        sums |= tile.weighted(recipe.weighted, markers, recipe.codings, recipe.dtype)
+        for name, array in sums.items():
+            context.save(name, array)
+
+        if rows == columns:
+            for name, array in sums.items():
+                context.save(_DIAGONAL + name, array.diagonal())
+            if recipe.own:
+                context.save(_DIAGONAL + "own", tile.own_sums(markers, recipe.own))
         if recipe.counted == {"A"}:  # which may be for centring
-            small |= {
-                _DOWN: sums["A"].sum(axis=0, dtype=np.int64),
-                _ACROSS: sums["A"].sum(axis=1, dtype=np.int64),
-            }
-        return sums | small
+            context.save(_DOWN, sums["A"].sum(axis=0, dtype=np.int64))
+            context.save(_ACROSS, sums["A"].sum(axis=1, dtype=np.int64))
+
+
+def _is_margin(name: str) -> bool:
+    """Return whether a task's array has a value for each sample."""
+    return name.startswith(_DIAGONAL) or name in (_DOWN, _ACROSS)
+
+
+def _is_tile(name: str) -> bool:
+    """Return whether a task's array has a value for each pair of samples."""
+    return not _is_margin(name)
 
 
 class Assembly:
@@ -78,7 +95,7 @@ class Assembly:
         for tile in range(plan.n_tiles):
             (rows, columns), diagonal = plan.samples(tile), Sums()
             for task in plan.tasks(tile):
-                small = stored.read(task, lambda name: len(name) > 1)
+                small = stored.read(task, _is_margin)
                 totals[rows] += small.pop(_ACROSS, 0)
                 totals[columns] += small.pop(_DOWN, 0) * (rows != columns)
                 join(diagonal, {name.removeprefix(_DIAGONAL): own for name, own in small.items()})
@@ -101,9 +118,9 @@ class Assembly:
         """Of the upper triangle, each joined in the order of its markers."""
         for tile in range(self._plan.n_tiles):
             first, *later = self._plan.tasks(tile)
-            sums = self._stored.read(first, lambda name: len(name) == 1)
+            sums = self._stored.read(first, _is_tile)
             for task in later:
-                join(sums, self._stored.read(task, lambda name: len(name) == 1))
+                join(sums, self._stored.read(task, _is_tile))
             yield *self._plan.samples(tile), sums
 
     def matrices(self, scales: dict[str, float]) -> dict[str, np.ndarray]:

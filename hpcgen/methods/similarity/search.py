@@ -1,13 +1,13 @@
 """The search of all tuples, as a job for runtime.ring."""
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
+from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.kernels.device import BATCH_BYTES, Footprint
 from hpcgen.kernels.vectors import Hits, Multiplier, scale_type
 from hpcgen.methods.similarity.block_product import BlockProduct, Fields
@@ -15,7 +15,7 @@ from hpcgen.methods.similarity.blocks import Block, Packing
 from hpcgen.methods.similarity.metrics import Kept, Metric, Rule
 from hpcgen.methods.similarity.plans import Plan
 
-HISTOGRAM = "histogram "  # in a tally, before a bin's place in the flat histogram
+HISTOGRAM = "histogram"  # the name of its counts, column after column
 
 _HITS_AT_ONCE = 2048
 _READ_BYTES = 2**19  # of the vectors that are read and packed together
@@ -95,51 +95,52 @@ class TupleSearch:
         facts, terms = self.packing.views(buffer, len(span))
         return Block(span, buffer, facts, self.multiplier.operand(terms))
 
-    def run(
-        self,
-        number: int,
-        blocks: Sequence[Block],
-        fields: Fields | None,
-        cutoff: Callable[[], float],
-        tally: Counter[str],
-    ) -> Iterator[np.ndarray]:
-        """Yield a task's records, given its blocks in any order."""
-        task, metric = self.plan.task(number), self.metric
-        tally["tests"] += self.plan.n_tests_of(task)
+    def run(self, task: int, context: TaskContext) -> None:
+        """Do a task with no ring, by reading its blocks."""
+        numbers = self.plan.task(task).blocks
+        blocks = {number: self.hold(number, self.load(number)) for number in set(numbers)}
+        self.run_on_blocks(task, [blocks[number] for number in numbers], None, context)
+
+    def run_on_blocks(
+        self, task: int, blocks: Sequence[Block], fields: Fields | None, context: TaskContext
+    ) -> None:
+        """Do a task, given its blocks in any order."""
+        metric = self.metric
+        tuples = self.plan.task(task)
+        context.add(TESTS, self.plan.n_tests_of(tuples))
         blocks = sorted(blocks, key=lambda block: block.vectors.start)
-        meeting = BlockProduct(blocks, task.chosen, metric, self.multiplier, fields)
-        scale, thresholds = scale_type(self.packing.term_type), metric.thresholds
-        floor = (lambda: -np.inf) if fields else cutoff  # field ranks must skip the same triples
+        product = BlockProduct(blocks, tuples.chosen, metric, self.multiplier, fields)
+        scale = scale_type(self.packing.term_type)
 
         @functools.lru_cache(1)
         def limits_at(cutoff: float) -> np.ndarray:
-            own = metric.limits(cutoff).astype(scale)
-            return np.full_like(own, -2) if self.has_histogram else own
+            """Return the screen's limits. A histogram needs every value, so all then pass."""
+            limits = metric.limits(cutoff).astype(scale)
+            return np.full_like(limits, -2) if self.has_histogram else limits
 
-        least = metric.least(floor()) if self.prunes and not self.has_histogram else -np.inf
-        shape = len(metric.histogram_columns), metric.n_bins * self.has_histogram
-        size = _HITS_AT_ONCE * metric.n_values
-        index = np.empty((size, metric.way + 1), np.int32)
-        kept = Kept(np.empty(size), index, np.zeros(shape, np.int64))
-        for pivot, hits in meeting.hits(least, lambda: limits_at(cutoff()), scale, tally):
+        # Triples that cannot reach this are skipped. Ranks along the fields must skip the same
+        # ones, so they ignore the cutoff, which differs among them.
+        least = -np.inf
+        if self.prunes and not self.has_histogram:
+            least = metric.least(-np.inf if fields else context.cutoff())
+
+        n_bins = metric.n_bins if self.has_histogram else 0
+        histogram = np.zeros((len(metric.histogram_columns), n_bins), np.int64)
+        n_values = _HITS_AT_ONCE * metric.n_values
+        index = np.empty((n_values, metric.way + 1), np.int32)
+        kept = Kept(np.empty(n_values), index, histogram)
+        thresholds = metric.thresholds
+
+        # Give what passes the screen its exact values, a batch at a time.
+        all_hits = product.hits(least, lambda: limits_at(context.cutoff()), scale, context.counts)
+        for pivot, hits in all_hits:
             for start in range(0, len(hits.places), _HITS_AT_ONCE):
-                some = Hits(*(array[start : start + _HITS_AT_ONCE] for array in hits))
-                rule = Rule(
-                    metric.way, meeting.starts, metric.multiplier, thresholds, float(cutoff())
-                )
-                if n := metric.settle(some, pivot, meeting.context, rule, kept):
-                    records = np.empty(n, self.record_type)
-                    records["score"], records["index"] = kept.scores[:n], index[:n]
-                    yield records
-        counts = kept.histogram.ravel()
-        tally.update(
-            {f"{HISTOGRAM}{at}": int(counts[at]) for at in np.flatnonzero(counts).tolist()}
-        )
-
-    def run_alone(
-        self, number: int, cutoff: Callable[[], float], tally: Counter[str]
-    ) -> Iterator[np.ndarray]:
-        """The same, with no ring: it reads the blocks."""
-        numbers = self.plan.task(number).blocks
-        blocks = {block: self.hold(block, self.load(block)) for block in set(numbers)}
-        return self.run(number, [blocks[block] for block in numbers], None, cutoff, tally)
+                batch = Hits(*(array[start : start + _HITS_AT_ONCE] for array in hits))
+                cutoff = float(context.cutoff())
+                rule = Rule(metric.way, product.starts, metric.multiplier, thresholds, cutoff)
+                if n_kept := metric.settle(batch, pivot, product.context, rule, kept):
+                    records = np.empty(n_kept, self.record_type)
+                    records["score"] = kept.scores[:n_kept]
+                    records["index"] = index[:n_kept]
+                    context.emit(records)
+        context.add(HISTOGRAM, histogram.ravel())

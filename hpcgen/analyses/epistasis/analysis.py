@@ -1,0 +1,254 @@
+"""hpcgen epistasis: a test of interaction for every combination of two to four variants."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcgen import storage
+from hpcgen.analyses.epistasis import defaults, messages, output, selection
+from hpcgen.analyses.epistasis.jobs import Searches
+from hpcgen.analyses.epistasis.options import EpistasisOptions
+from hpcgen.analyses.epistasis.table import row_bytes
+from hpcgen.analyses.epistasis.trait_models import MixedModel, choose_model
+from hpcgen.data.options import StudyInputs
+from hpcgen.data.sources import input_paths
+from hpcgen.data.study import load_study
+from hpcgen.io import tsv
+from hpcgen.kernels.cpu.term_device import fastest_cpu
+from hpcgen.kernels.device import Device
+from hpcgen.methods.epistasis import refit, self_test
+from hpcgen.methods.epistasis.interaction import ChiSquareTest
+from hpcgen.methods.epistasis.null_sample import NullSample
+from hpcgen.run.analysis import Analysis, Estimate
+from hpcgen.run.budget import Allocation, Budget
+from hpcgen.run.context import RunContext
+from hpcgen.run.devices import SelfTest
+from hpcgen.run.driver import LEAST_DISK
+from hpcgen.run.results import Results
+from hpcgen.runtime import score_ranges
+from hpcgen.runtime.checkpoint import Checkpoint, Phase
+from hpcgen.runtime.parts import Identity, Layout, PartsFolder
+from hpcgen.runtime.speed import measure_speed
+from hpcgen.units import counted, format_size
+
+
+class Epistasis(Analysis):
+    """The methods stand in the order in which the driver calls them."""
+
+    name = "epistasis"
+    options: EpistasisOptions
+
+    def __init__(self, context: RunContext, inputs: StudyInputs, options: EpistasisOptions) -> None:
+        defaults.check(options, inputs.adjustment)
+        super().__init__(context, options)
+        self._inputs = inputs
+        self._wants_default_screen = defaults.wants_default_screen(options)
+        self._null_sample: NullSample | None = None
+
+    def output_paths(self) -> Sequence[Path]:
+        return [self.context.path(suffix) for suffix in output.SUFFIXES]
+
+    def input_paths(self) -> Sequence[Path]:
+        return input_paths(self._inputs, self.options.set1, self.options.set2, self.options.pairs)
+
+    def load(self, budget: Budget) -> None:
+        as_classes = defaults.needs_classes(self.options, self._inputs.adjustment)
+        self._study = study = load_study(self.context, self._inputs, as_classes, budget)
+        self._model = choose_model(study, n_terms=self.options.df)
+        self.options = defaults.with_defaults(self.options, study.trait)
+        self._selection = self.comm.from_root(lambda: selection.select(study.labels, self.options))
+        self.comm.on_root(lambda: study.phenotypes.kinships.read())
+
+    def self_test(self) -> SelfTest:
+        scanned_test = "linear" if self._model else self.options.test or ""
+        return partial(self_test.outcome, test_name=scanned_test, order=self.options.order)
+
+    def cpu_device(self) -> Device:
+        scope = self._selection.scope
+        return fastest_cpu(scope.order, scope.n_variants, self._study.dataset.share_incomplete)
+
+    def plan(self, device: Device) -> Layout:
+        dataset, trait, n_matrices = self._study[:3]
+        searches = Searches(dataset, trait, self._model, self.options, self._selection, device)
+        if self._model:
+            screen_p = self.options.screen_p or 1.0
+            if self._wants_default_screen:
+                last_p = self.comm.from_root(searches.expected_last_p)
+                screen_p = refit.default_screen(last_p, n_matrices)
+            self.options = replace(self.options, screen_p=screen_p)
+            searches = replace(searches, options=self.options)
+        self._searches = searches
+        return {"block": self.comm.from_root(searches.choose_block)}
+
+    def allocate(self, layout: Layout, budget: Budget) -> Allocation:
+        self._plan = self._selection.scope.plan(layout["block"])
+        self._workspace = workspace = self.comm.everywhere(
+            lambda: self._searches.divide_memory(self._plan, budget, self._study.root_bytes)
+        )
+        return Allocation(workspace.n_threads, budget.wanted_threads, workspace.record_bytes)
+
+    def describe(self) -> None:
+        if self.options.plink_output:  # whose names depend on the trait
+            suffixes = output.plink_suffixes(self._searches.test)
+            self.context.outputs.add([self.context.path(suffix) for suffix in suffixes])
+        messages.describe_search(self._study, self._searches)
+
+    def prepare_forecast(self) -> None:
+        if not isinstance(self._model, MixedModel):  # which a dry run does not fit
+            n_threads = self._workspace.n_threads
+            self._null_sample = self._searches.take_null_sample(self.context, n_threads)
+
+    def measure_speed(self, n_threads: int) -> float:
+        """Return this rank's tests a second. A mixed model's refits are only guessed."""
+        searches = self._searches
+        if not isinstance(self._model, MixedModel):
+            job = searches.search(self._plan, self._workspace)
+            return measure_speed(job, n_threads, searches.least_score, self.options.top)
+
+        seconds = searches.share_refitted * searches.refit_costs.seconds / n_threads
+        if searches.share_refitted < 1:
+            screen = searches.table_search(self._plan, self._workspace)
+            screen_speed = measure_speed(screen, n_threads, -math.log10(searches.share_refitted))
+            seconds = 2 * seconds + 1 / screen_speed  # more pairs pass than by chance
+        return 1 / seconds
+
+    def estimate(self, speeds: list[float]) -> Estimate:
+        options, searches, workspace = self.options, self._searches, self._workspace
+        n_rows = self._n_expected_rows()
+        n_searches = 1 + (options.permutations or 0)
+        fit_seconds, fit_bytes = self._model.null_fit_costs() if self._model else (0, 0)
+
+        seconds = n_searches * self._n_tests / sum(speeds) + n_rows * tsv.SECONDS_A_ROW
+        seconds += searches.n_null_pairs * searches.refit_costs.seconds + fit_seconds
+
+        memory = workspace.n_threads * workspace.thread_bytes + searches.refit_costs.shared_bytes
+        memory += min(workspace.record_bytes, 4 * n_rows * searches.test.record_type.itemsize)
+        if not searches.device.memory:  # then the host caches the variants, at three bits a call
+            n_calls = len(self._selection.indices) * self._study.dataset.n_samples
+            memory += min(workspace.cache_bytes, n_calls * 3 // 8)
+        memory = max(memory, fit_bytes) + self._study.root_bytes
+
+        n_tasks = -(-searches.search(self._plan, workspace).n_tasks // options.n_phases)
+        tests = f"{self._n_tests:,} in {counted(n_tasks, 'task')}"
+        if options.n_phases > 1:
+            tests = f"about {tests}"
+        if n_searches > 1:
+            tests += f", {n_searches:,} times"
+        size = format_size(n_rows * row_bytes(self._study.labels, searches.test))
+        return Estimate(tests, memory, seconds, f"about {counted(n_rows, 'row')}, {size}")
+
+    def fingerprints(self) -> Identity:
+        options, test = self.options, self._searches.test
+        scope, indices, pairs, _ = self._selection
+        sets = indices.tobytes() + repr((scope.n_firsts, scope.seconds)).encode()
+        return self._study.fingerprints() | {
+            "the test": f"{test.name}, version {test.version}",
+            "the kind of task": "tiles of prefixes" if options.order > 2 else None,
+            "the sets": hashlib.sha256(sets).hexdigest() if options.set1 else None,
+            "--pairs": None if pairs is None else hashlib.sha256(pairs.tobytes()).hexdigest(),
+            "--df": options.df if self._model else None,
+            "--seed": str(self.context.options.seed) if options.permutations else None,
+        }
+
+    def compute(self, checkpoint: Checkpoint) -> None:
+        options, plan, workspace = self.options, self._plan, self._workspace
+
+        # Fit whatever part of the model is the same for all pairs.
+        model_facts: dict[str, Any] = {}
+        if self._model:
+            self._model, model_facts = self._model.fit_null(self._study, checkpoint)
+            self._searches = replace(self._searches, model=self._model)
+        searches = self._searches
+
+        # Test a random sample, which shows whether P values are inflated and how many will pass.
+        self._null_sample = self._null_sample_once(checkpoint.parts)
+        self.comm.on_root(
+            lambda: messages.describe_inflation(self._study, searches, self._null_sample)
+        )
+        if checkpoint.parts.is_new:
+            self.comm.on_root(lambda: self._require_space(checkpoint.parts))
+
+        # Search. Ranks can share the writing of a long table, unless the root needs every record.
+        job = searches.search(plan, workspace)
+        phase = Phase.of(job, job.share_before, *options.phase) if options.phase else None
+        root_needs_all = phase or options.plink_output or self.context.launch.returns_results
+        findings = checkpoint.search(
+            job,
+            least=searches.least_score,
+            top=options.top,
+            phase=phase,
+            may_split=not root_needs_all,
+        )
+        job.release()
+
+        # Repeat the search with the trait shuffled, and keep only the best scores.
+        permuted = None
+        if options.permutations:
+            permuted_job = searches.permuted_searches(plan, workspace, self.context.options.seed)
+            permuted = checkpoint.within("permutations").search(permuted_job)
+
+        self._output = output.Output(
+            self.context, self._study, searches, checkpoint.parts, findings
+        )
+        self._output.prepare(permuted, self._null_sample, model_facts)
+
+    def write(self, results: Results) -> dict[str, Any]:
+        return self._output.write(results)
+
+    @property
+    def _n_tests(self) -> int:
+        """The tests of this run, which for a phase is an estimate."""
+        return max(1, self._selection.n_tests // self.options.n_phases)
+
+    def _n_expected_rows(self) -> int:
+        p_max = self.options.p_max or 1
+        share_kept = self._null_sample.share_passing(p_max) if self._null_sample else p_max
+        n_rows = round(self._n_tests * share_kept)
+        return min(n_rows, self.options.top or n_rows)
+
+    def _null_sample_once(self, parts: PartsFolder) -> NullSample | None:
+        """All ranks: give the root a null sample. A model's is slow enough to be worth storing."""
+        seed = self.context.options.seed
+        test = self._searches.test
+
+        def recall() -> NullSample | None:
+            notes = parts.read_notes() if self._model else None
+            if notes and notes["seed"] == seed and isinstance(test, ChiSquareTest):
+                return NullSample(test, np.array(notes["scores"]), notes["n_tests"])
+            return None
+
+        def store() -> None:
+            if sample and self._model:
+                notes = {"scores": sample.scores.tolist(), "n_tests": sample.n_tests, "seed": seed}
+                parts.write_notes(notes)
+
+        sample = self.comm.on_root(recall)
+        if not self.comm.any(bool(sample)):
+            sample = self._searches.take_null_sample(self.context, self._workspace.n_threads)
+            self.comm.on_root(store)
+        return sample
+
+    def _require_space(self, parts: PartsFolder) -> None:
+        """Check the disk now, since the number of rows was not known before the null sample."""
+        test = self._searches.test
+        n_rows = self._n_expected_rows()
+        text_bytes = row_bytes(self._study.labels, test)
+        n_bytes = n_rows * (text_bytes + test.record_type.itemsize)
+        if self.options.plink_output:  # which has the pairs again, in another order
+            n_bytes *= 2
+        n_chunks = score_ranges.how_many(n_rows, self.comm.size)
+        if n_chunks > 1:  # a chunk of the table stays until it has been copied
+            n_bytes += n_rows * text_bytes / n_chunks
+
+        cure = "Keep fewer rows with --p-max or --top." if n_bytes > LEAST_DISK else ""
+        try:
+            self.context.require_space(LEAST_DISK + n_bytes, cure)
+        except storage.StorageError:
+            parts.remove()  # or it would stand in the way of that cure
+            raise

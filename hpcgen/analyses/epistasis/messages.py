@@ -1,0 +1,95 @@
+"""On the root: what hpcgen epistasis says in its log about the search and its P values."""
+
+import logging
+
+import numpy as np
+
+from hpcgen.analyses import mixed_model
+from hpcgen.analyses.epistasis.jobs import Searches
+from hpcgen.analyses.epistasis.options import EpistasisOptions
+from hpcgen.data.study import Study
+from hpcgen.methods.epistasis.null_sample import NullSample
+from hpcgen.methods.epistasis.permutations import FEWEST
+from hpcgen.methods.epistasis.refit import default_screen
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+
+def describe_search(study: Study, searches: Searches) -> None:
+    options = searches.options
+    rules = []
+    if options.top:
+        rules.append(f"the best {options.top:,}")
+    if options.p_max and options.p_max < 1:
+        rules.append(f"those with P <= {options.p_max:g}")
+    kept = " of ".join(rules) or "all"
+    tests = counted(searches.selection.n_tests, options.noun)
+    phase = "; phase {} of {}".format(*options.phase) if options.phase else ""
+    log.info("The %s test of %s, keeping %s%s.", options.test, tests, kept, phase)
+
+    if options.min_distance:
+        log.info("Variants less than %g kb apart are not combined.", options.min_distance)
+    if options.max_r2 is not None:
+        log.info("Variants with an r2 above %g are not combined.", options.max_r2)
+    if options.min_cell:
+        log.info("A table with a cell of under %d samples is not reported.", options.min_cell)
+    if study.n_matrices:
+        log.info(
+            "A mixed model with %s, fitted once.", ", ".join(study.phenotypes.kinships.sources)
+        )
+        mixed_model.warn_if_binary(study.phenotypes)
+    if searches.model:
+        _describe_screen(options, searches.share_refitted)
+    if options.permutations:
+        log.info("Then %s, each a whole search.", counted(options.permutations, "permutation"))
+        if options.permutations < FEWEST:
+            log.warning("A threshold at 5%% needs at least %d permutations.", FEWEST)
+
+
+def _describe_screen(options: EpistasisOptions, screen_p: float) -> None:
+    if screen_p == 1:
+        log.info("Every pair is fitted exactly.")
+        return
+    log.info(
+        "Pairs that a screen gives P <= %g are fitted exactly. This screen can miss pairs: a "
+        "higher --screen-p misses fewer, and 1 none.",
+        screen_p,
+    )
+    if options.df > 1:
+        log.warning("The screen has no dominance, so with --df 4 it misses many pairs.")
+    elif screen_p < (options.p_max or 1) < 1:
+        log.warning("--screen-p is below --p-max, so many pairs will be missed.")
+
+
+def describe_inflation(study: Study, searches: Searches, sample: NullSample | None) -> None:
+    if not sample or sample.inflation is None:
+        return
+    size = counted(len(sample.scores), f"random {searches.options.noun}")
+    finding = f"The inflation factor is {sample.inflation:.2f}, among {size}"
+    if not sample.is_inflated:
+        log.info("%s.", finding)
+    elif study.n_matrices:
+        cure = "Normalise the trait, or drop rare variants with --maf."
+        if study.n_matrices == 1:
+            cure += " The matrices of `hpcgen kinship --kinds a,d,aa` may also help."
+        log.warning("%s, so P values are still too small. %s", finding, cure)
+    else:
+        log.warning(
+            "%s, so P values are too small, as with relatives or populations. Adjust the "
+            "logistic or linear test of pairs with --kinship (see `hpcgen kinship`) or --covar.",
+            finding,
+        )
+
+
+def warn_if_screen_was_tight(study: Study, searches: Searches, records: np.ndarray) -> None:
+    """Judge the screen by all the result's records. With --top, the last P is known only now."""
+    options = searches.options
+    if not options.top or searches.share_refitted == 1 or options.phase:
+        return
+    last_p = 10 ** -records["score"][-1] if len(records) == options.top else options.p_max or 1
+    advised = default_screen(max(last_p, 1e-300), study.n_matrices)
+    if advised > 1.5 * searches.share_refitted:
+        log.warning(
+            f"For so many rows the screen is tight, and loses some. Add --screen-p {advised:g}."
+        )

@@ -1,0 +1,91 @@
+"""On the root: which combinations are tested, from --set1, --set2, --pairs and the limits."""
+
+import logging
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgen.analyses.epistasis.options import EpistasisOptions
+from hpcgen.data.dataset import VariantLabels
+from hpcgen.errors import InputError, UsageError
+from hpcgen.io import lists
+from hpcgen.io.text import TextSource, some_of
+from hpcgen.methods.epistasis.plans import Scope
+from hpcgen.methods.epistasis.scoring import Limits
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+_MOST_PREFIXES = 2**66  # so that task numbers fit 63 bits
+
+
+class Selection(NamedTuple):
+    scope: Scope
+    # The dataset's index of each variant in the scope: of set 1 alone, of both, of set 2 alone.
+    indices: np.ndarray
+    pairs: np.ndarray | None  # (pairs, 2) indices, if only those of --pairs are tested
+    limits: Limits
+
+    @property
+    def n_tests(self) -> int:
+        return self.scope.n_tests if self.pairs is None else len(self.pairs)
+
+
+def select(labels: VariantLabels, options: EpistasisOptions) -> Selection:
+    scope, indices = _find_scope(labels, options)
+    pairs = _find_pairs(labels, options.pairs) if options.pairs else None
+    limits = Limits(options.min_cell, options.max_r2, 1000 * (options.min_distance or 0))
+    if limits.min_distance:
+        limits = limits._replace(loci=labels.loci)
+    return Selection(scope, indices, pairs, limits)
+
+
+def _find_scope(labels: VariantLabels, options: EpistasisOptions) -> tuple[Scope, np.ndarray]:
+    order = options.order
+    scope = Scope.whole(order, len(labels))
+    indices = np.arange(len(labels), dtype=np.int32)
+    if options.set1:
+        in_first = _members(labels, "--set1", options.set1)
+        in_second = np.ones(len(labels), bool)
+        if options.set2:
+            in_second = _members(labels, "--set2", options.set2)
+        only_first = indices[in_first & ~in_second]
+        in_both = indices[in_first & in_second]
+        only_second = indices[in_second & ~in_first]
+        indices = np.concatenate([only_first, in_both, only_second])
+        scope = Scope(order, len(indices), len(only_first) + len(in_both), len(only_first))
+
+    if not scope.n_tests:
+        raise InputError(
+            f"With {counted(len(indices), 'variant')} left, there is no combination of {order}. "
+            "Check the genotypes, the filters and any sets."
+        )
+    if math.comb(len(indices), order - 1) > _MOST_PREFIXES:
+        raise UsageError(
+            f"{scope.n_tests:.1e} tests would never end. Use fewer variants, with --extract."
+        )
+    return scope, indices
+
+
+def _members(labels: VariantLabels, flag: str, listing: TextSource) -> np.ndarray:
+    """Return a bool for each analysed variant, which says whether a set has it."""
+    is_listed = lists.listed_variants(listing, labels.file_variants.id, is_one_set=True)
+    is_member = is_listed[labels.numbers]
+    if not is_member.any():
+        raise InputError(
+            f"No ID in {listing} is of an analysed variant. Check it, and the filters."
+        )
+    log.info("%s %s has %s.", flag, listing, counted(int(is_member.sum()), "analysed variant"))
+    return is_member
+
+
+def _find_pairs(labels: VariantLabels, listing: TextSource) -> np.ndarray:
+    pairs, unknown = lists.listed_pairs(listing, labels.ids)
+    which = f"variants that are not analysed, such as {some_of(unknown, 1)}"
+    if not len(pairs):
+        exception = f", but for those with {which}" if unknown else ""
+        raise InputError(f"{listing} has no pair{exception}. Check it, and the filters.")
+    if unknown:
+        log.warning("Left out: %s of %s with %s.", counted(len(unknown), "pair"), listing, which)
+    return pairs

@@ -1,0 +1,123 @@
+"""The models under which a pair can be tested with more than the two variants in it.
+
+Fitting such a model to every pair is slow. So the tuned scan first tests a stand-in for the trait,
+and only the pairs that look promising there get the full fit. A new model is a subclass of
+TraitModel, with a line in choose_model.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from hpcgen.analyses import mixed_model
+from hpcgen.data.kinships import fit_bytes
+from hpcgen.data.study import Study, Trait
+from hpcgen.methods.epistasis import adjusted
+from hpcgen.methods.epistasis.adjusted import Costs, Fitter
+from hpcgen.methods.epistasis.interaction import InteractionTest
+from hpcgen.methods.epistasis.refit import MixedScreen
+from hpcgen.methods.epistasis.scores import linear
+from hpcgen.methods.lmm.fixed import Whitened
+from hpcgen.runtime.checkpoint import Checkpoint
+
+
+@dataclass(frozen=True)
+class TraitModel(ABC):
+    """Every rank has one. A search with no model tests each pair's table as it is."""
+
+    trait: Trait
+    n_terms: int  # of the interaction: 1, or 4 with dominance
+
+    screen_test: ClassVar[type[InteractionTest]] = linear.Test  # of the fitter's screened_trait()
+
+    @property
+    @abstractmethod
+    def fitter(self) -> Fitter:
+        """What gives the stand-in trait, and fits the pairs that pass."""
+
+    @property
+    @abstractmethod
+    def costs(self) -> Costs:
+        """The fitter's time and memory, guessed from the data's shape alone."""
+
+    @property
+    def is_adjusting(self) -> bool:
+        """Whether P differs from that of the same test with no model, which is then P_RAW."""
+        return True
+
+    def null_fit_costs(self) -> tuple[float, int]:
+        """Return the seconds and the bytes that fit_null takes on the root."""
+        return 0, 0
+
+    def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple["TraitModel", dict[str, Any]]:
+        """All ranks: fit whatever is the same for all pairs. Return the model, and its facts."""
+        return self, {}
+
+
+@dataclass(frozen=True)
+class Regression(TraitModel):
+    """Linear or logistic regression, with any covariates."""
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        if self.trait.as_classes:
+            return adjusted.Logistic(self.trait.basis, self.trait.values)
+        return adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
+
+    @cached_property
+    def costs(self) -> Costs:
+        return Costs.of(*self.trait.basis.shape, self.n_terms, False, self.trait.as_classes)
+
+    @property
+    def is_adjusting(self) -> bool:
+        return self.trait.has_covariates
+
+
+@dataclass(frozen=True)
+class MixedModel(TraitModel):
+    """A linear mixed model with whole kinship matrices, whose variances are fitted once."""
+
+    n_matrices: int
+    whitened: Whitened | None = None  # after fit_null
+
+    screen_test = MixedScreen
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        if self.whitened is None:  # as in a dry run. The covariates alone then stand in.
+            return adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
+        return adjusted.Mixed(self.whitened, self.n_terms)
+
+    @cached_property
+    def costs(self) -> Costs:
+        return Costs.of(*self.trait.basis.shape, self.n_terms, True, False)
+
+    def null_fit_costs(self) -> tuple[float, int]:
+        shape = len(self.trait.values), self.n_matrices
+        return mixed_model.fit_seconds(*shape), fit_bytes(*shape)
+
+    def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple[TraitModel, dict[str, Any]]:
+        null_model = mixed_model.NullModel(checkpoint, study.trait)
+        is_stored = null_model.is_stored()
+
+        def fit() -> dict[str, Any]:
+            kinships = study.phenotypes.kinships
+            if not is_stored:
+                null_model.fit(kinships.matrices, kinships.sources, mixed_model.Use.WHITENED)
+            kinships.matrices.clear()
+            variances = null_model.variances(kinships.names)
+            variances.announce()
+            return variances.facts(study.phenotypes)
+
+        facts = checkpoint.comm.on_root(fit) or {}
+        return replace(self, whitened=null_model.whitened()), facts
+
+
+def choose_model(study: Study, n_terms: int) -> TraitModel | None:
+    """Return the model that a study's options ask for, if they ask for any."""
+    if study.n_matrices:
+        return MixedModel(study.trait, n_terms, study.n_matrices)
+    if study.trait.has_covariates or n_terms > 1:
+        return Regression(study.trait, n_terms)
+    return None

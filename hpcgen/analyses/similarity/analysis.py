@@ -1,0 +1,260 @@
+"""hpcgen similarity: PS, CCC or DUO of every pair or triple of vectors."""
+
+import logging
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcgen.analyses.similarity import defaults, output, ring_budget
+from hpcgen.analyses.similarity.input import Vectors, load_vectors
+from hpcgen.analyses.similarity.options import SimilarityOptions
+from hpcgen.data.options import StudyInputs
+from hpcgen.data.sources import input_paths
+from hpcgen.io import tsv
+from hpcgen.jobs import TESTS, TaskContext
+from hpcgen.kernels.device import Device
+from hpcgen.kernels.vectors import multiplier_of
+from hpcgen.methods.similarity import self_test
+from hpcgen.methods.similarity.blocks import Packing
+from hpcgen.methods.similarity.metrics import Allelic, Metric, Proportional
+from hpcgen.methods.similarity.plans import Plan
+from hpcgen.methods.similarity.sample import Sample
+from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
+from hpcgen.run.budget import Allocation, Budget
+from hpcgen.run.context import RunContext
+from hpcgen.run.devices import SelfTest
+from hpcgen.run.driver import LEAST_DISK
+from hpcgen.run.results import Results
+from hpcgen.runtime.checkpoint import Checkpoint, Phase
+from hpcgen.runtime.parts import Identity, Layout
+from hpcgen.runtime.ring import Ring
+from hpcgen.units import counted, format_size
+
+log = logging.getLogger(__name__)
+
+_NOUNS = {2: "pair", 3: "triple"}
+_TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}
+
+
+class Similarity(Analysis):
+    """The methods stand in the order in which the driver calls them."""
+
+    name = "similarity"
+    options: SimilarityOptions
+
+    def __init__(
+        self, context: RunContext, inputs: StudyInputs, options: SimilarityOptions
+    ) -> None:
+        defaults.check(options, context.comm.size)
+        super().__init__(context, defaults.with_defaults(options))
+        self._inputs = inputs
+
+    def output_paths(self) -> Sequence[Path]:
+        return [self.context.path(suffix) for suffix in output.SUFFIXES]
+
+    def input_paths(self) -> Sequence[Path]:
+        return input_paths(self._inputs)
+
+    def load(self, budget: Budget) -> None:
+        self._vectors, labels = load_vectors(
+            self.context, self._inputs, self.options, budget.n_cores
+        )
+        self._labels = labels.value
+        self._edge_list = output.EdgeList(self._labels, self.options)
+        self._metric = _metric(self.options, self._vectors)
+        self._packing = _packing(self.options, self._vectors)
+
+    def self_test(self) -> SelfTest:
+        return partial(self_test.outcome, metric=self._metric, packing=self._packing)
+
+    def plan(self, device: Device) -> Layout:
+        options = self.options
+        plan = Plan.for_shape(options.way, len(self._vectors.kept), self._packing.vector_bytes)
+        self._whole = TupleSearch(  # of all the fields
+            plan,
+            self._vectors,
+            self._packing,
+            self._metric,
+            multiplier_of(device),
+            has_histogram=options.histogram,
+            prunes=not options.no_prune,
+        )
+        return {"n_blocks": plan.n_blocks}
+
+    def allocate(self, layout: Layout, budget: Budget) -> Allocation:
+        self._whole = replace(self._whole, plan=replace(self._whole.plan, **layout))
+        reserved = 2 * self._vectors.kept.nbytes + (self._labels.nbytes if self.comm.is_root else 0)
+        self._shape = shape = ring_budget.choose_shape(
+            self.comm, replace(budget, reserved=reserved), self.options, self._whole
+        )
+        return Allocation(shape.n_threads, budget.wanted_threads, shape.record_bytes)
+
+    def describe(self) -> None:
+        options = self.options
+        rules = []
+        if options.top:
+            rules.append(f"the best {options.top:,}")
+        if options.threshold and min(options.threshold) >= 0:
+            rules.append(f"the values above {','.join(f'{t:g}' for t in options.threshold)}")
+        kept = " of ".join(rules) or "all"
+        tests = counted(self._whole.n_tests, _NOUNS[options.way])
+        phase = "; phase {} of {}".format(*options.phase) if options.phase else ""
+        log.info("%s of %s, keeping %s%s.", _TITLES[options.metric], tests, kept, phase)
+
+        grid = self._shape.grid
+        if self.comm.size > 1:
+            log.info("Ranks along vectors, fields and replicas: %d, %d and %d.", *grid)
+        if grid.fields > 1 and options.metric == "ps":
+            log.info("With the fields split, PS is rounded differently in its last digits.")
+        if n_idle := self.comm.size - self._n_rings_ranks * grid.fields:
+            log.info("This grid leaves %s idle.", counted(n_idle, "rank"))
+
+    def measure_speed(self, n_threads: int) -> float:
+        """Return this rank's tuples a second on its fields, with none skipped and none kept."""
+        job = replace(self._shape.job, prunes=False)
+        task = job.n_tasks // 2 // job.plan.n_blocks * job.plan.n_blocks  # of a middle step
+        blocks = [job.hold(block, job.load(block)) for block in job.plan.task(task).blocks]
+
+        def work(seconds: float) -> float:
+            context = TaskContext(cutoff=lambda: math.inf)
+            start = time.monotonic()
+            while not context.counts or time.monotonic() < start + seconds:
+                job.run_on_blocks(task, blocks, None, context)
+            return max(1, context.counts[TESTS]) / (time.monotonic() - start)
+
+        work(0)  # compiles the kernels
+        with ThreadPoolExecutor(n_threads) as threads:
+            return sum(threads.map(work, [0.5] * n_threads))
+
+    def estimate(self, speeds: list[float]) -> Estimate:
+        options, shape = self.options, self._shape
+        sample = self._sample()
+        n_rows = min(sample.n_rows, options.top or sample.n_rows)
+        # A ring moves at its slowest rank's pace.
+        seconds = self._n_tests / (min(speeds) * self._n_rings_ranks) + n_rows * tsv.SECONDS_A_ROW
+        record_bytes = min(shape.record_bytes, 4 * n_rows * self._whole.record_type.itemsize)
+        memory = shape.work_bytes + record_bytes + self._labels.nbytes
+
+        n_tasks = -(-self._whole.n_tasks // options.n_phases)
+        tests = f"{self._n_tests:,} in {counted(n_tasks, 'task')}"
+        if options.n_phases > 1:
+            tests = f"about {tests}"
+        size = format_size(n_rows * self._edge_list.row_bytes())
+        table = f"{'about' if sample.is_telling else 'under'} {counted(n_rows, 'row')}, {size}"
+        may_prune = options.way == 3 and not options.no_prune
+        time_note = ", or less if triples can be skipped" if may_prune else ""
+        return Estimate(tests, memory, seconds, table, time_note)
+
+    def fingerprints(self) -> Identity:
+        return super().fingerprints() | self._labels.fingerprints()
+
+    def disk_needs(self) -> DiskNeeds:
+        """Count every value as a row, and only if those would not fit, ask a sample how many pass."""
+        options = self.options
+        # A record is in the checkpoint, its row in the table, and its key in a phase's file.
+        n_copies = 2 if options.phase else 1
+        row_bytes = self._edge_list.row_bytes() + n_copies * self._whole.record_type.itemsize
+        n_rows = min(self._n_tests * self._metric.n_values, options.top or math.inf)
+        free = shutil.disk_usage(self.context.options.out.parent).free
+        n_fitting = (free - LEAST_DISK) / row_bytes
+        if not n_rows > n_fitting > 0:
+            return DiskNeeds(n_rows * row_bytes)
+
+        sample = self._sample()
+        if not sample.is_telling:
+            if sample.n_rows > n_fitting:
+                log.warning(
+                    f"The disk has room for {int(n_fitting):,} rows, and a sample is too small to "
+                    "show that no more will pass. --top would bound their number."
+                )
+            return DiskNeeds(0)
+        n_rows = min(n_rows, sample.n_rows)
+        if n_rows <= n_fitting:
+            return DiskNeeds(n_rows * row_bytes)
+        cure = f"--top {int(n_fitting / 2)} would fit"
+        threshold = sample.threshold_for(n_fitting / 2)
+        if threshold is not None:
+            cure += f", and so would --threshold {threshold:.6f}"
+        return DiskNeeds(n_rows * row_bytes, f"{cure}.")
+
+    def compute(self, checkpoint: Checkpoint) -> None:
+        options, shape = self.options, self._shape
+        ring = Ring(shape.job, shape.grid, shape.most_rows)
+        phase = (
+            Phase(shape.job.plan.phase(*options.phase), self._n_tests) if options.phase else None
+        )
+        self._findings = checkpoint.search(shape.job, top=options.top, phase=phase, schedule=ring)
+        self._waiting_shares = self.comm.gather(ring.waiting_share)
+        self._parts = checkpoint.parts
+
+    def write(self, results: Results) -> dict[str, Any]:
+        options, findings = self.options, self._findings
+        # Only PS has no value for a tuple of empty vectors. A phase counts the whole job's.
+        n_empty = self._labels.n_empty if options.metric == "ps" else 0
+        facts = {
+            "analysis": self.name,
+            "metric": options.metric,
+            "way": options.way,
+            "precision": options.precision,
+            **self._labels.facts(),
+            "n_undefined": math.comb(n_empty, options.way),
+        }
+        n_rows = self._edge_list.write(results, self._whole, findings, self._parts, facts)
+
+        n_tests = findings.counts[TESTS]
+        pruned_share = findings.counts["pruned"] / max(1, n_tests)
+        if not n_rows and not options.phase:
+            log.warning(
+                "No value passed the threshold. --top or --histogram shows what they reach."
+            )
+        if pruned_share:
+            log.info(f"Bounds from pairs ruled out {pruned_share:.1%} of the triples.")
+        results.announce(f"Wrote {counted(n_rows, 'row')} to {self.context.path('.tsv')}.")
+        return facts | {
+            "grid": list(self._shape.grid),
+            "phase": options.phase,
+            "n_tests": n_tests,
+            "n_results": n_rows,
+            "pruned_share": round(pruned_share, 4),
+            "waiting_share": round(sum(self._waiting_shares) / self.comm.size, 4),
+        }
+
+    @property
+    def _n_tests(self) -> int:
+        """The tests of this run, which for a phase is an estimate."""
+        return max(1, self._whole.n_tests // self.options.n_phases)
+
+    @property
+    def _n_rings_ranks(self) -> int:
+        """The ranks that work on each part of the fields."""
+        grid = self._shape.grid
+        return min(grid.vectors, self._whole.plan.n_blocks) * grid.replicas
+
+    def _sample(self) -> Sample:
+        return Sample.of(self._whole, self._n_tests, self.context.options.seed)
+
+
+def _metric(options: SimilarityOptions, vectors: Vectors) -> Metric:
+    if options.multiplier is None or options.parameter is None:
+        return Proportional(options.way, vectors.n_fields, options.threshold)
+    return Allelic(
+        options.way, vectors.n_fields, options.threshold, options.multiplier, options.parameter
+    )
+
+
+def _packing(options: SimilarityOptions, vectors: Vectors) -> Packing:
+    if options.metric != "ps":
+        n_planes = 2 if vectors.has_missing else 1
+        return Packing(np.dtype(np.uint32), vectors.n_fields, n_planes=n_planes)
+    dtype = np.dtype(np.float32 if options.precision == "single" else np.float64)
+    # A triple needs sums of maxima, which are the minima of negated values.
+    return Packing(dtype, vectors.n_fields, sign=1 if options.way == 2 else -1)

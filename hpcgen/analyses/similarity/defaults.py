@@ -1,0 +1,66 @@
+"""Refuses options of hpcgen similarity that do not go together, and fills in their defaults."""
+
+import math
+from dataclasses import replace
+
+from hpcgen.analyses.similarity.options import DEFAULT_TOP, SimilarityOptions
+from hpcgen.errors import UsageError
+from hpcgen.options import refuse_first
+
+_METRICS_OF = {"multiplier": ("ccc", "duo"), "parameter": ("ccc", "duo"), "quantile": ("duo",)}
+_MULTIPLIERS = {"ccc": 9 / 2, "duo": 4.0}
+_PARAMETER = 2 / 3
+
+
+def check(options: SimilarityOptions, n_ranks: int) -> None:
+    metric = options.metric
+    for name, metrics in _METRICS_OF.items():
+        if getattr(options, name) is not None and metric not in metrics:
+            raise UsageError(f"--{name} does not apply to --metric {metric}. Leave it out.")
+
+    thresholds = options.threshold
+    comets_list = "LL,LH,HH,LLHH" if options.way == 2 else "LLL,LLH,LHH,HHH,LLLHHH"
+    refuse_first(
+        (
+            len(thresholds) > 1 and metric == "ps",
+            "--metric ps has one value for a tuple, and so takes one --threshold.",
+        ),
+        (
+            len(thresholds) not in (0, 1, options.way + 2),
+            f"With --way {options.way}, --threshold is one number or a list {comets_list}.",
+        ),
+        (
+            thresholds and min(thresholds) < 0 <= max(thresholds),
+            "The thresholds must be all at least 0, or all negative to keep everything.",
+        ),
+        (
+            bool(options.comet) != bool(options.shape),
+            "--comet and --shape go together, as in --comet genes.bin --shape 5000,300.",
+        ),
+        (
+            options.shape and options.quantile is not None,
+            "CoMet's DUO input is already high and low. Leave out --quantile.",
+        ),
+        (
+            options.no_prune and options.way == 2,
+            "--no-prune applies to --way 3, since no pair is ever skipped.",
+        ),
+    )
+    if options.grid and math.prod(options.grid) != n_ranks:
+        raise UsageError(
+            f"--grid {','.join(map(str, options.grid))} is for {math.prod(options.grid):,} ranks, "
+            f"and {n_ranks:,} were started. Change either, or leave out --grid."
+        )
+
+
+def with_defaults(options: SimilarityOptions) -> SimilarityOptions:
+    if not options.top and not options.threshold:
+        options = replace(options, top=DEFAULT_TOP)
+    if options.metric == "ps":
+        return replace(options, precision=options.precision or "single")
+    return replace(
+        options,
+        precision=options.precision or "double",
+        multiplier=options.multiplier or _MULTIPLIERS[options.metric],
+        parameter=_PARAMETER if options.parameter is None else options.parameter,
+    )

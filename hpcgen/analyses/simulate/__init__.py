@@ -1,0 +1,1 @@
+"""hpcgen simulate: seeded genotypes, abundances or examples, with a planted effect."""

@@ -1,0 +1,253 @@
+"""Turns a Python caller's arrays, tables and lists into inputs that the readers take from memory."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from hpcgen.api.types import KinshipResult, Result
+from hpcgen.data.options import ARRAY, InputFormats
+from hpcgen.errors import InputError, UsageError
+from hpcgen.io import formats
+from hpcgen.io.genotypes import TEXT, Samples
+from hpcgen.io.in_memory import MatrixInMemory
+from hpcgen.io.relationships import KinshipInMemory
+from hpcgen.io.text import TextInMemory
+from hpcgen.options import options_of
+
+T = TypeVar("T")
+
+_FORMATS = tuple(options_of(InputFormats))
+_SAMPLE_LISTS = ("keep", "remove")
+_VARIANT_LISTS = ("extract", "exclude", "set1", "set2")
+_MISSING_CALLS = (-1, -9, -127)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+class Arguments:
+    """The arguments of one call, on the root."""
+
+    def __init__(self, command: str, given: Mapping[str, Any], scratch: Path) -> None:
+        """given has no value that is None. scratch is a folder that a reader of a file may use."""
+        self._command = command
+        self._given = dict(given)
+        self._scratch = scratch
+        named = [key for key in ("data", *_FORMATS, "comet") if key in given]
+        if len(named) != 1:
+            raise UsageError(
+                f"Give the input as the first argument, or as one of {', '.join(_FORMATS)}."
+            )
+        main = self._given.pop(named[0])
+        self._has_sample_names = _is_path(main) or isinstance(main, pd.DataFrame)
+        self._format, self._source = self._main_input(named[0], main)
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the keywords for api/commands.py."""
+        keywords = {key: self._convert(key, value) for key, value in self._given.items()}
+        if categories := _categorical_columns(self._given.get("covar")):
+            keywords.setdefault("categorical", categories)
+        return keywords | {self._format: self._source}
+
+    def _main_input(self, key: str, value: Any) -> tuple[str, Path | MatrixInMemory]:
+        if _is_path(value):
+            return formats.guess(Path(value)) if key == "data" else key, Path(value)
+        if key not in ("data", "matrix"):
+            raise InputError(f"{key} must be a path. Give an array as the first argument.")
+        is_kmcs_z = self._command == "kinship" and key == "matrix"
+        are_measurements = self._command == "similarity" and self._given.get("metric") != "ccc"
+        if is_kmcs_z or are_measurements:
+            return "matrix", _matrix(key, value)
+        return ARRAY, _matrix(key, value, _MISSING_CALLS)
+
+    def _convert(self, key: str, value: Any) -> Any:
+        if _is_path(value):
+            return value
+        if key == "dominance_matrix":
+            return _matrix(key, value)
+        if key == "kinship":
+            return self._kinship(value)
+        if key in ("pheno", "covar"):
+            return _as_text(key, self._table_by_sample(key, value))
+        if key == "pairs":
+            return _as_text(key, _pairs(value))
+        if key in _SAMPLE_LISTS + _VARIANT_LISTS:
+            return _id_list(key, value)
+        return value
+
+    @cached_property
+    def _samples(self) -> Samples:
+        """The genotypes' samples, which arrays are matched to by position."""
+        if isinstance(self._source, MatrixInMemory):
+            return Samples.named(self._source.column_names)
+        opened = formats.read(self._format, self._source, self._scratch, lambda _: None, True)
+        return opened.samples
+
+    def _table_by_sample(self, key: str, values: Any) -> pd.DataFrame:
+        """Return a trait or covariates as a table with the samples' IDs."""
+        if isinstance(values, Mapping) and not any(map(np.ndim, values.values())):
+            values = pd.Series(values)
+        table = _checked(key, "a row for each sample", lambda: pd.DataFrame(values))
+        table = table.rename(columns=str)
+        if "IID" in (name.lstrip("# ").upper() for name in table):
+            return table
+
+        samples = None
+        if isinstance(values, pd.Series | pd.DataFrame):
+            samples = self._named_by(table.index)
+        if samples is None:
+            samples = self._samples
+            if len(table) != len(samples):
+                raise InputError(
+                    f"{key} has {len(table):,} rows, and the genotypes {len(samples):,} samples. An "
+                    "array of genotypes has a row for each variant, and a column for each sample."
+                )
+        ids = pd.DataFrame({"FID": samples.fid.tolist(), "IID": samples.iid.tolist()})
+        return ids.join(table.reset_index(drop=True).drop(columns=["FID", "IID"], errors="ignore"))
+
+    def _named_by(self, index: pd.Index) -> Samples | None:
+        """Return the samples that an index names, or None if its rows go by position.
+
+        They do so if the genotypes have no names, or if the index only counts the rows.
+        """
+        if not self._has_sample_names:
+            return None
+        if index.nlevels == 2:
+            return _samples_with_families(index.get_level_values(0), index.get_level_values(1))
+        names = list(map(str, index))
+        only_counts = index.equals(pd.RangeIndex(len(index)))
+        if only_counts and set(names) != set(self._samples.iid.tolist()):
+            return None
+        return Samples.named(names)
+
+    def _kinship(self, given: Any) -> Any:
+        if isinstance(given, list | tuple) and all(map(_is_path, given)):
+            return given
+        named: dict[str, Any]
+        if isinstance(given, KinshipResult):
+            named = given.matrices
+            samples = _samples_with_families(given.samples["FID"], given.samples["IID"])
+        else:
+            named = dict(given) if isinstance(given, Mapping) else {"a": given}
+            samples = self._samples_of_squares(list(named.values()))
+        if not named:
+            raise UsageError("kinship has no matrix. Give one, or leave it out.")
+
+        matrices = {str(kind): _numbers("kinship", values) for kind, values in named.items()}
+        for matrix in matrices.values():
+            if matrix.shape != (len(samples), len(samples)):
+                raise InputError(
+                    f"kinship has the shape {matrix.shape}, for {len(samples):,} samples. "
+                    "Give a square."
+                )
+        return KinshipInMemory(matrices, samples)
+
+    def _samples_of_squares(self, squares: list[Any]) -> Samples:
+        frames = [square for square in squares if isinstance(square, pd.DataFrame)]
+        axes = [axis for frame in frames for axis in frame.axes]
+        labelled = [axis for axis in axes if not isinstance(axis, pd.RangeIndex)]
+        if any(list(map(str, axis)) != list(map(str, labelled[0])) for axis in labelled):
+            raise InputError("kinship has its samples in several orders. Give all one order.")
+        named = self._named_by((labelled or axes)[0]) if axes else None
+        return named or self._samples
+
+
+def _samples_with_families(fids: Any, iids: Any) -> Samples:
+    fid = np.array(list(map(str, fids)), TEXT)
+    blank = np.full(len(fid), "", TEXT)
+    return Samples(fid, np.array(list(map(str, iids)), TEXT), blank, blank)
+
+
+def _as_text(key: str, table: pd.DataFrame) -> TextInMemory:
+    """Return a table in the form of a file, so that the same rules read it. No digit is lost."""
+    return TextInMemory(key, table.to_csv(sep="\t", index=False, na_rep="NA").encode())
+
+
+def _categorical_columns(covariates: Any) -> list[str]:
+    if not isinstance(covariates, pd.Series | pd.DataFrame):
+        return []
+    return list(map(str, pd.DataFrame(covariates).select_dtypes("category")))
+
+
+def _pairs(value: Any) -> pd.DataFrame:
+    table = value.table if isinstance(value, Result) else value
+    if isinstance(table, pd.DataFrame) and "ID1" in table:
+        return table.filter(regex=r"^ID\d$")
+    rows = table.to_numpy().tolist() if isinstance(table, pd.DataFrame) else table
+    return _checked(
+        "pairs", "pairs of IDs", lambda: pd.DataFrame(list(rows), columns=["ID1", "ID2"])
+    )
+
+
+def _id_list(key: str, value: Any) -> TextInMemory | None:
+    """Return a list of samples or variants, or None for an empty list of those to drop."""
+    rows = _id_rows(key, value)
+    if not rows and key in ("remove", "exclude"):
+        return None
+    if key in _VARIANT_LISTS:
+        lines = (f"{_as_one_word(key, name)}\n" for (name,) in rows)
+        return TextInMemory(key, "".join(lines).encode())
+    columns = ["FID", "IID"] if rows and len(rows[0]) == 2 else ["IID"]
+    # With one more column, the table has tabs, and so a space in an ID does not separate.
+    return _as_text(key, pd.DataFrame(rows or None, columns=columns).assign(END=0))
+
+
+def _id_rows(key: str, value: Any) -> list[tuple[str, ...]]:
+    """Return each ID; or of a table of samples that has both, each FID and IID."""
+    if isinstance(value, Result):
+        value = value.table
+    if isinstance(value, pd.DataFrame):
+        id_columns = "^#?[FI]ID$" if key in _SAMPLE_LISTS else r"^ID\d?$"
+        table = value.filter(regex=id_columns) if value.shape[1] > 1 else value
+        if not table.shape[1]:
+            raise InputError(f"{key} is a table with no column of IDs. Give that column alone.")
+        width = table.shape[1] if key in _SAMPLE_LISTS else 1
+        return list(map(tuple, table.astype(str).to_numpy().reshape(-1, width).tolist()))
+
+    items = _checked(key, "some IDs", lambda: list(value))
+    if any(isinstance(item, bool | np.bool_) for item in items):
+        raise InputError(f"{key} takes IDs, and not a mask. Give those that the mask chooses.")
+    return [(str(item),) for item in items]
+
+
+def _as_one_word(key: str, name: str) -> str:
+    if "\t" in name or "\n" in name:
+        raise InputError(f"{key} cannot take an ID with a tab or line end, as {name!r}. Rename it.")
+    return '"' + name.replace('"', '""') + '"' if len(name.split()) > 1 else name
+
+
+def _checked(key: str, expected: str, convert: Callable[[], T]) -> T:
+    try:
+        return convert()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{key} must be a path, or {expected}: {error}") from error
+
+
+def _numbers(key: str, values: Any) -> np.ndarray:
+    """Return a two-dimensional array of numbers, with no copy if it already is one."""
+
+    def convert() -> np.ndarray:
+        if isinstance(values, pd.DataFrame):
+            return values.to_numpy(float, na_value=np.nan)
+        if np.ma.isMaskedArray(values):
+            return np.ma.filled(values.astype(float), np.nan)
+        array = np.asarray(values)
+        return array if array.dtype.kind in "biuf" else array.astype(float)
+
+    array = _checked(key, "an array of numbers", convert)
+    if array.ndim != 2 or not array.size:
+        raise InputError(f"{key} has the shape {array.shape}. Give a matrix with rows and columns.")
+    return array
+
+
+def _matrix(key: str, values: Any, missing_codes: tuple[int, ...] = ()) -> MatrixInMemory:
+    """Return a matrix whose rows and columns are named by a DataFrame, or else numbered from 0."""
+    array = _numbers(key, values)
+    rows, columns = values.axes if isinstance(values, pd.DataFrame) else map(range, array.shape)
+    return MatrixInMemory(key, array, list(map(str, rows)), list(map(str, columns)), missing_codes)

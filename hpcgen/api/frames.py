@@ -1,0 +1,30 @@
+"""Turns what a run gives into the results that Python callers get."""
+
+import numpy as np
+import pandas as pd
+
+from hpcgen.analyses.kinship.output import SAMPLES
+from hpcgen.api.types import KinshipResult, Result
+from hpcgen.run.results import Outcome
+
+
+def as_result(outcome: Outcome) -> Result:
+    frames = {suffix: _frame(columns) for suffix, columns in outcome.tables.items()}
+    return Result(
+        frames.get(".tsv", pd.DataFrame()),
+        outcome.summary,
+        clumps=frames.get(".clumps.tsv"),
+        variance=frames.get(".variance.tsv"),
+        histogram=frames.get(".histogram.tsv"),
+    )
+
+
+def as_kinship_result(outcome: Outcome) -> KinshipResult:
+    no_samples = {name: np.empty(0, object) for name in ("FID", "IID")}
+    samples = _frame(outcome.tables.get(SAMPLES, no_samples))
+    return KinshipResult(outcome.matrices, samples, outcome.summary)
+
+
+def _frame(columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    text_types = {name: str for name, column in columns.items() if column.dtype == object}
+    return pd.DataFrame(columns).astype(text_types)

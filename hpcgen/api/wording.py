@@ -1,0 +1,62 @@
+"""Rewords messages for a Python caller, who knows keywords and not the command line's flags."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from hpcgen.errors import HpcgenError
+
+# Text in backticks is another program's command, and text in quotes is the user's. Both stay. A
+# flag may be followed by a value: a number, a size, or one of the few words that messages give it.
+_QUOTED_OR_FLAG = re.compile(
+    r"`[^`]*`|(?<!\w)'[^']*'"
+    r"|(?<![^\s(])--(?P<flag>[a-z][a-z0-9-]*)"
+    r"(?: (?P<value>-?\d(?:[\w,/+-]|\.(?=\d))*|[a-z][a-z0-9-]*))?"
+)
+
+
+class Rewording(logging.Handler):
+    """Also rewrites each record for the handlers after it. A filter would miss a child logger's."""
+
+    def __init__(self, choices: dict[str, Collection[str]], scratch: Path | None) -> None:
+        """choices has every keyword, with the words that it takes. scratch stands for `out`."""
+        super().__init__()
+        self._choices = choices
+        self._scratch = scratch
+
+    def reword(self, message: str) -> str:
+        if self._scratch:
+            message = message.replace(f"{self._scratch}/", "python:")
+            message = message.replace(str(self._scratch), str(self._scratch.parent))
+        return _QUOTED_OR_FLAG.sub(self._as_keyword, message)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        record.msg = self.reword(record.getMessage())
+        record.args = ()
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        """Meanwhile, reword the log and any error."""
+        logger = logging.getLogger("hpcgen")
+        logger.handlers.insert(0, self)  # before any of the caller's
+        try:
+            yield
+        except HpcgenError as error:
+            raise type(error)(self.reword(str(error))) from None
+        finally:
+            logger.removeHandler(self)
+
+    def _as_keyword(self, found: re.Match[str]) -> str:
+        keyword = (found["flag"] or "").replace("-", "_")
+        value = found["value"]
+        if keyword not in self._choices:
+            return found[0]
+        if value is None:
+            return keyword
+        if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", value):
+            return f"{keyword}={value}"
+        if value in self._choices[keyword] or not value[0].isalpha():
+            return f"{keyword}={value!r}"
+        return f"{keyword} {value}"  # which was only the sentence's next word

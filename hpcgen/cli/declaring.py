@@ -1,0 +1,102 @@
+"""Makes click's options from the declarations of hpcgen/options.py, and lays out --help.
+
+click only splits the command line. The values stay text, which the API parses.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+from hpcgen.options import OneOf, Option, Section, flag_of, options_of
+from hpcgen.run.options import RunOptions
+
+from hpcgen.runtime.agreement import require_same_options
+
+_MAY_DIFFER_BY_RANK = ("quiet", "threads", "memory", "device", "time_limit", "restart")
+
+
+class _ClickOption(click.Option):
+    """A declared option. It gives None unless it was typed, so that the API applies the default."""
+
+    def __init__(self, keyword: str, details: Option) -> None:
+        self.details = details
+        settings: dict[str, Any] = {"help": details.help, "default": None}
+        if details.parse is None:
+            settings["is_flag"] = True
+        elif isinstance(details.parse, OneOf):
+            settings["metavar"] = f"[{'|'.join(map(str, details.parse.choices))}]"
+        else:
+            settings |= {"metavar": details.metavar, "nargs": details.n_words}
+            settings["multiple"] = details.may_repeat
+        if details.bare_value:
+            settings |= {"is_flag": False, "flag_value": details.bare_value}
+        super().__init__([flag_of(keyword), *details.aliases, keyword], **settings)
+
+
+def taking(*declarations: type | Mapping[str, Option]) -> Callable[[click.Command], click.Command]:
+    """Return a decorator that gives a command the options of some dataclasses or mappings."""
+
+    def add_options(command: click.Command) -> click.Command:
+        for declared in declarations:
+            options = declared if isinstance(declared, Mapping) else options_of(declared)
+            command.params += [_ClickOption(*item) for item in options.items()]
+        return command
+
+    return add_options
+
+
+def run_options(*keywords: str) -> dict[str, Option]:
+    """Return --out, --quiet and some others of RunOptions, for a command that runs no jobs."""
+    options = options_of(RunOptions)
+    return {keyword: options[keyword] for keyword in ("out", "quiet", *keywords)}
+
+
+def show_forecast(summary: Mapping[str, Any], keywords: Mapping[str, Any]) -> None:
+    """Print the summary of a dry run, which is its forecast."""
+    if keywords["dry_run"]:
+        for name, value in summary.items():
+            click.echo(f"{name + ':':8}{value}")
+
+
+class Command(click.Command):
+    """A command whose ranks must agree, and whose help has sections and ends with an example."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.params = {name: None if value == () else value for name, value in ctx.params.items()}
+        compared: dict[str, object] = {"the command": self.name}
+        for parameter in self.params:
+            if isinstance(parameter, _ClickOption) and parameter.name not in _MAY_DIFFER_BY_RANK:
+                value = ctx.params[parameter.name or ""]
+                # Only rank 0's paths are used, so it only matters that the others have one.
+                compared[parameter.opts[0]] = (
+                    bool(value) if parameter.details.names_a_file else value
+                )
+        require_same_options(ctx.obj.comm, compared)
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[Section, list[tuple[str, str]]] = {section: [] for section in Section}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                is_ours = isinstance(parameter, _ClickOption)
+                section = parameter.details.section if is_ours else Section.RUNNING  # type: ignore[attr-defined]
+                sections[section].append(record)
+        for section, records in sections.items():
+            if records:
+                with formatter.section(section.value):
+                    formatter.write_dl(records, col_max=26)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(f"\nExample:\n  {self.epilog}\n")
+
+
+class Group(click.Group):
+    command_class = Command
+    format_epilog = Command.format_epilog
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands in their own order, each with its whole first sentence."""
+        summaries = [(name, cmd.get_short_help_str(200)) for name, cmd in self.commands.items()]
+        with formatter.section("Commands"):
+            formatter.write_dl(summaries)

@@ -1,0 +1,58 @@
+"""The commands around an analysis: convert, gather, report and doctor."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hpcgen.api import commands
+from hpcgen.cli.declaring import Command, run_options, taking
+from hpcgen.data.options import Filters, InputFormats, TraitOptions
+from hpcgen.run.options import Launch
+
+_PATH = click.Path(path_type=Path, readable=False)
+_REPORT_OUT = replace(run_options()["out"], help="Names the outputs [default: the same].")
+
+
+@taking(InputFormats, TraitOptions, Filters, run_options())
+@click.command(cls=Command, epilog="hpcgen convert --bfile study --out study")
+@click.pass_obj
+def convert(launch: Launch, **keywords: Any) -> None:
+    """Write any input as PREFIX.h5: one checksummed file, which ranks read in any order."""
+    commands.convert(launch, keywords)
+
+
+@taking(run_options())
+@click.command(cls=Command, epilog="hpcgen gather run.*.phase.h5 --out run")
+@click.argument("prefixes", type=_PATH, nargs=-1, required=True, metavar="PREFIX...")
+@click.pass_obj
+def gather(launch: Launch, prefixes: tuple[Path, ...], **keywords: Any) -> None:
+    """Join the runs of --phase 1/N to N/N into the result of the whole job.
+
+    Name each by its --out, or by one of its files.
+    """
+    commands.gather(launch, prefixes, keywords)
+
+
+@taking(run_options() | {"out": _REPORT_OUT})
+@click.command(cls=Command, epilog="hpcgen report hits")
+@click.argument("prefix", type=_PATH)
+@click.pass_obj
+def report(launch: Launch, prefix: Path, **keywords: Any) -> None:
+    """Write PREFIX.html, and its figures as PNG files, from the results under PREFIX.
+
+    The page is one file, and uses no network.
+    """
+    commands.report(launch, prefix, keywords)
+
+
+@click.command(cls=Command, epilog="mpiexec -n 4 hpcgen doctor")
+@click.pass_obj
+def doctor(launch: Launch) -> None:
+    """Show the MPI library, cores, vector instructions and GPUs that a launch gets.
+
+    Start it exactly as you would start an analysis. Each GPU is tried on a small case.
+    """
+    for line in commands.doctor(launch):
+        click.echo(line)

@@ -1,0 +1,216 @@
+"""The options that name a study's inputs and filters.
+
+None of them enters a resume identity by its value. What they lead to does, as digests of the calls,
+the samples, the variants, the trait and the covariates.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpcgen.errors import UsageError
+from hpcgen.options import (
+    InMemory,
+    OneOf,
+    Section,
+    file,
+    files,
+    flag_of,
+    names,
+    number,
+    option,
+    options_of,
+    parse_options,
+    whole_number,
+)
+
+if TYPE_CHECKING:
+    from hpcgen.io.in_memory import MatrixInMemory
+    from hpcgen.io.relationships import KinshipInMemory
+    from hpcgen.io.text import TextSource
+
+KINDS = ("a", "d", "aa", "ad", "da", "dd")
+ARRAY = "array"  # the format of genotypes that a Python program holds, which has no option
+
+
+def parse_kinds(text: str) -> tuple[str, ...]:
+    chosen = set(text.lower().replace(",", " ").split())
+    if not chosen or not chosen <= set(KINDS):
+        raise ValueError(f"{text!r} is not a list of some of {','.join(KINDS)}")
+    return tuple(kind for kind in KINDS if kind in chosen)
+
+
+def _parse_chromosomes(text: str) -> tuple[str, ...]:
+    chromosomes = tuple(text.replace(",", " ").split())
+    if not chromosomes:
+        raise ValueError("give names or ranges, as in 1-22,X")
+    return chromosomes
+
+
+def _input(metavar: str, text: str) -> Any:
+    return option(file, metavar, text, section=Section.INPUT)
+
+
+def _list(text: str) -> Any:
+    return option(file, "FILE", text, section=Section.FILTERS)
+
+
+def _threshold(metavar: str, most: float, bare_value: str | None, text: str) -> Any:
+    """Return the field for a filter. As in PLINK, some may be given with no value."""
+    text += f" [alone: {bare_value}]." if bare_value else "."
+    return option(number(0, most), metavar, text, bare_value=bare_value, section=Section.FILTERS)
+
+
+@dataclass(frozen=True)
+class InputFormats:
+    """The options of which exactly one names the input."""
+
+    bfile: Path | None = _input("PREFIX", "PLINK's .bed, .bim and .fam.")
+    pfile: Path | None = _input("PREFIX", "PLINK 2's .pgen, .pvar and .psam.")
+    file: Path | None = _input("PREFIX", "PLINK's .ped and .map.")
+    tfile: Path | None = _input("PREFIX", "PLINK's .tped and .tfam.")
+    vcf: Path | None = _input("FILE", "VCF, plain or compressed, or BCF.")
+    h5: Path | None = _input("FILE", "What `hpcgen convert` wrote.")
+    matrix: Path | None = _input("FILE", "Numbers with a row per marker: text, .npy or HDF5.")
+
+
+@dataclass(frozen=True)
+class MainInput:
+    """The genotypes or the matrix that a command works on."""
+
+    format: str  # the name of its option, or ARRAY
+    source: Path | MatrixInMemory
+
+    @classmethod
+    def choose(cls, keywords: Mapping[str, Any], more_formats: Sequence[str] = ()) -> MainInput:
+        """Return the one that the keywords name. more_formats are those of one command alone."""
+        formats = [*options_of(InputFormats), *more_formats]
+        chosen = [name for name in (*formats, ARRAY) if keywords.get(name) is not None]
+        if len(chosen) != 1:
+            flags = ", ".join(map(flag_of, chosen or formats))
+            raise UsageError(f"Give the input with exactly one of {flags}.")
+        source = keywords[chosen[0]]
+        return cls(chosen[0], source if isinstance(source, InMemory) else Path(source))  # type: ignore[arg-type]
+
+    @property
+    def path(self) -> Path:
+        """Its path as it was typed. For an array, that is its keyword, which messages show."""
+        return Path(str(self.source))
+
+
+@dataclass(frozen=True)
+class TraitOptions:
+    pheno: TextSource | None = option(
+        file, "FILE", "A table of traits [default: .fam].", section=Section.MODEL
+    )
+    pheno_name: str | None = option(
+        str, "NAME", "Its column [default: first after the IDs].", section=Section.MODEL
+    )
+    missing_phenotype: str = option(
+        str, "VALUE", "[default: -9]", default="-9", section=Section.MODEL
+    )
+    trait: str | None = option(
+        OneOf(["binary", "quantitative"]),
+        None,
+        "How to take the values [default: told from them].",
+        section=Section.MODEL,
+    )
+
+    def __post_init__(self) -> None:
+        if self.pheno_name is not None and self.pheno is None:
+            raise UsageError(
+                "--pheno-name needs --pheno, the table that has that column. That may be a .psam."
+            )
+
+
+@dataclass(frozen=True)
+class Filters:
+    keep: TextSource | None = _list("Use only these samples.")
+    remove: TextSource | None = _list("Drop these samples.")
+    extract: TextSource | None = _list("Use only these variants.")
+    exclude: TextSource | None = _list("Drop these variants.")
+    chr: tuple[str, ...] = option(
+        _parse_chromosomes,
+        "LIST",
+        "Use only these chromosomes, as in 1-4,22.",
+        default=(),
+        may_repeat=True,
+        section=Section.FILTERS,
+    )
+    autosomes: int | None = option(
+        whole_number(1),
+        "N",
+        "The species' number of them; N+1 is then X, and N+2 Y.",
+        section=Section.FILTERS,
+    )
+    mind: float | None = _threshold(
+        "SHARE", 1, "0.1", "Drop samples with more of their calls missing"
+    )
+    geno: float | None = _threshold(
+        "SHARE", 1, "0.1", "Drop variants with more of their calls missing"
+    )
+    hwe: float | None = _threshold(
+        "P", 1, None, "Drop variants with a lower exact Hardy-Weinberg P"
+    )
+    maf: float | None = _threshold("FREQ", 0.5, "0.01", "Drop variants with a rarer minor allele")
+
+    @property
+    def look_at_calls(self) -> bool:
+        return any(limit is not None for limit in (self.mind, self.geno, self.hwe, self.maf))
+
+
+def _columns(text: str) -> Any:
+    return option(names, "A,B", text, default=(), may_repeat=True, section=Section.MODEL)
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What a model has beside the variants."""
+
+    covar: TextSource | None = option(
+        file, "FILE", "A table of covariates: numbers or words.", section=Section.MODEL
+    )
+    covar_name: tuple[str, ...] = _columns("Its columns [default: all].")
+    categorical: tuple[str, ...] = _columns("The columns whose numbers are categories.")
+    kinship: tuple[Path | KinshipInMemory, ...] = option(
+        files,
+        "FILE",
+        "A mixed model's matrices: ours, GCTA's or GEMMA's. May be repeated.",
+        default=(),
+        may_repeat=True,
+        section=Section.MODEL,
+    )
+    kinds: tuple[str, ...] = option(
+        parse_kinds,
+        "LIST",
+        f"The matrices, of {','.join(KINDS)} [default: all of --kinship; a if lmm computes it].",
+        default=(),
+        section=Section.MODEL,
+    )
+
+    def __post_init__(self) -> None:
+        if (self.covar_name or self.categorical) and self.covar is None:
+            given = "--covar-name" if self.covar_name else "--categorical"
+            raise UsageError(f"{given} needs --covar, the table that has those columns.")
+
+
+@dataclass(frozen=True)
+class StudyInputs:
+    """All that a command is told about its data."""
+
+    main: MainInput
+    trait: TraitOptions = field(default_factory=TraitOptions)
+    filters: Filters = field(default_factory=Filters)
+    adjustment: Adjustment = field(default_factory=Adjustment)
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any], more_formats: Sequence[str] = ()) -> StudyInputs:
+        return cls(
+            MainInput.choose(keywords, more_formats),
+            parse_options(TraitOptions, keywords),
+            parse_options(Filters, keywords),
+            parse_options(Adjustment, keywords),
+        )

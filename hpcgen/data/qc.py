@@ -1,0 +1,180 @@
+"""Quality control: the filters of samples and variants, in PLINK's order, with what each drops."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.data.options import Filters
+from hpcgen.data.scan import RowScanner
+from hpcgen.data.sources import GenotypeSource
+from hpcgen.errors import InputError
+from hpcgen.io import lists
+from hpcgen.io.chromosomes import Chromosomes
+from hpcgen.io.genotypes import Calls, Genotypes
+from hpcgen.io.text import TextSource
+from hpcgen.methods import frequencies
+from hpcgen.runtime.comm import Rooted
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+_LOOSEN = "Loosen that filter."
+
+
+class Remaining:
+    """The samples, variants or rows that no filter has dropped yet."""
+
+    def __init__(self, noun: str, total: int, path: Path) -> None:
+        self.numbers = np.arange(total, dtype=np.int32)  # in the file
+        self.dropped: dict[str, int] = {}  # by the summary's key for each filter
+        self.run_lengths: np.ndarray | None = None  # if each number stands for a run of variants
+        self._noun = noun
+        self._total = total
+        self._path = path
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def mask(self) -> np.ndarray:
+        """Return a bool for each of the file's, which says whether it remains."""
+        mask = np.zeros(self._total, bool)
+        mask[self.numbers] = True
+        return mask
+
+    def drop(self, key: str, why: str, is_dropped: np.ndarray, cure: str = _LOOSEN) -> None:
+        """Drop some, given a bool for each that remains. It is an error if none is left."""
+        if self.run_lengths is None:
+            n_dropped = int(is_dropped.sum())
+        else:
+            n_dropped = int(self.run_lengths[self.numbers[is_dropped]].sum())
+        if is_dropped.all():
+            raise InputError(
+                f"No {self._noun} of {self._path} is left: the last {n_dropped:,} were "
+                f"dropped {why}. {cure}"
+            )
+        log.info("%s dropped %s.", counted(n_dropped, self._noun), why)
+        self.dropped[key] = n_dropped
+        self.numbers = self.numbers[~is_dropped]
+
+    def apply_list(self, option: str, source: TextSource, is_listed: np.ndarray) -> None:
+        """Apply --keep, --remove, --extract or --exclude, given a bool for each of the file's."""
+        keeps_listed = option in ("keep", "extract")
+        if not is_listed.any():
+            problem = f"No ID in {source} matches one of {self._path}"
+            if keeps_listed:
+                raise InputError(f"{problem}. Use the same IDs as the input does.")
+            log.warning("%s, so --%s drops nothing.", problem, option)
+        self.drop(option, f"by --{option} {source}", is_listed[self.numbers] != keeps_listed)
+
+
+class QualityControl:
+    """The root's record of what remains of some genotypes.
+
+    The lists of samples apply at once. Then come choose_variants(), filter_samples_by_calls() and
+    filter_variants_by_calls(), between which a caller may drop more.
+    """
+
+    genotypes: Genotypes  # these three exist after choose_variants()
+    variants: Remaining
+    chromosomes: Chromosomes
+    counts: np.ndarray  # (remaining variants, 3) by copies of A1, after filter_variants_by_calls()
+    digest: str  # of the calls that were then counted
+
+    def __init__(self, source: GenotypeSource, filters: Filters) -> None:
+        self.source = source
+        self.filters = filters
+        self.samples = Remaining("sample", len(source.sample_info.samples), source.path)
+        for option, listing in ("keep", filters.keep), ("remove", filters.remove):
+            if listing:
+                must_match = option == "keep"
+                is_listed = lists.listed_samples(listing, source.sample_info, must_match)
+                self.samples.apply_list(option, listing, is_listed)
+
+    def choose_variants(self) -> None:
+        """Filter the variants by their IDs and chromosomes. This converts an input that needs it."""
+        filters = self.filters
+        self.genotypes = self.source.genotypes()
+        names = self.genotypes.variants
+        self.variants = Remaining("variant", len(names), self.source.path)
+        self.variants.run_lengths = self.genotypes.run_lengths
+        for option, listing in ("extract", filters.extract), ("exclude", filters.exclude):
+            if listing:
+                self.variants.apply_list(option, listing, lists.listed_variants(listing, names.id))
+
+        n_autosomes = filters.autosomes or self.source.sample_info.hints.autosomes
+        self.chromosomes = Chromosomes(names.chromosome, n_autosomes)
+        if filters.chr:
+            why = f"by --chr {','.join(filters.chr)}"
+            cure = f"Give names as in the file, whose first is {names.chromosome[0]}."
+            self.variants.drop("chr", why, ~self.is_on(*filters.chr), cure)
+
+    def vouch_for_variants(self) -> None:
+        """Let other ranks read the calls of the variants that remain."""
+        self.source.vouch_for(self.variants.numbers)
+
+    def is_on(self, *chromosomes: str) -> np.ndarray:
+        """Return a bool for each remaining variant, which says whether it is on any of these."""
+        return self.chromosomes.on(chromosomes)[self.variants.numbers]
+
+    def drop_counted(self, key: str, why: str, is_dropped: np.ndarray, cure: str = _LOOSEN) -> None:
+        """Drop some variants after their calls have been counted."""
+        self.variants.drop(key, why, is_dropped, cure)
+        self.counts = self.counts[~is_dropped]
+
+    def facts(self) -> dict[str, object]:
+        """Return what a summary says of the samples and variants."""
+        return {
+            "n_samples": len(self.samples),
+            "n_variants": len(self.variants),
+            "n_samples_dropped": self.samples.dropped,
+            "n_variants_dropped": self.variants.dropped,
+        }
+
+    def _calls_for_mind(self) -> tuple[Calls, np.ndarray] | None:
+        if self.filters.mind is None:
+            return None
+        return self.genotypes.calls, self.variants.numbers[~self.is_on("Y")]  # females have no Y
+
+    def _apply_mind(self, n_missing: np.ndarray, n_variants: int) -> None:
+        limit = self.filters.mind
+        assert limit is not None
+        missing_shares = n_missing[self.samples.numbers] / max(1, n_variants)
+        self.samples.drop("mind", f"by --mind {limit:g}", missing_shares > limit)
+
+    def _calls_to_count(self) -> tuple[Calls, np.ndarray, np.ndarray]:
+        return self.genotypes.calls, self.variants.numbers, self.samples.mask()
+
+    def _apply_counts(self, counts: np.ndarray, digest: str) -> None:
+        self.counts = counts
+        self.digest = digest
+        geno, hwe, maf = self.filters.geno, self.filters.hwe, self.filters.maf
+        if geno is not None:
+            is_sparse = frequencies.missing_share(self.counts, len(self.samples)) > geno
+            self.drop_counted("geno", f"by --geno {geno:g}", is_sparse & ~self.is_on("Y"))
+        if hwe is not None:
+            fails = frequencies.hardy_weinberg_p(self.counts) < hwe
+            self.drop_counted("hwe", f"by --hwe {hwe:g}", fails & ~self.is_on("X", "Y", "MT"))
+        if maf is not None:
+            is_rare = frequencies.minor_frequency(self.counts) < maf
+            self.drop_counted("maf", f"by --maf {maf:g}", is_rare)
+
+
+def filter_samples_by_calls(qc: Rooted[QualityControl], scanner: RowScanner) -> None:
+    """Apply --mind, if it was given. All ranks share the pass over the calls."""
+    if wanted := qc.share(QualityControl._calls_for_mind):
+        calls, variants = wanted
+        qc.do(QualityControl._apply_mind, scanner.missing_calls(calls, variants), len(variants))
+
+
+def filter_variants_by_calls(qc: Rooted[QualityControl], scanner: RowScanner) -> None:
+    """Count each variant's genotypes, and apply --geno, --hwe and --maf. All ranks share the pass."""
+    counts, digest = scanner.genotype_counts(*qc.share(QualityControl._calls_to_count))
+    qc.do(QualityControl._apply_counts, counts, digest)
+
+
+def filter_by_calls(qc: Rooted[QualityControl], filters: Filters, scanner: RowScanner) -> None:
+    """Apply all the filters that look at calls, and read none if there is no such filter."""
+    if filters.look_at_calls:
+        filter_samples_by_calls(qc, scanner)
+        filter_variants_by_calls(qc, scanner)

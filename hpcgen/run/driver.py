@@ -1,0 +1,142 @@
+"""The steps of a run, written once for all analyses."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.options import resume_identity
+from hpcgen.run import devices
+from hpcgen.run.analysis import Analysis
+from hpcgen.run.budget import Budget
+from hpcgen.run.context import Paths, RunContext
+from hpcgen.run.devices import RankResources
+from hpcgen.run.results import Outcome, Results
+from hpcgen.runtime import resources
+from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.runtime.parts import Layout, PartsFolder, has_plan
+from hpcgen.units import format_duration, format_size
+
+log = logging.getLogger(__name__)
+
+LEAST_DISK = 2**17  # bytes, for a plan, a first part, the log and the summary
+
+
+def run_analysis(analysis: Analysis) -> Outcome:
+    """Run an analysis from the lock to the summary. All ranks call this; the root gets results."""
+    context = analysis.context
+    comm = context.comm
+    options = context.options
+
+    # Refuse outputs that are not ours to replace, take the lock and begin the log. BLAS gets one
+    # thread, since our own threads use the cores and its results must not depend on their number.
+    with context.claim(analysis.output_paths, analysis.input_paths), threadpool_limits(1):
+        # Find this rank's share of its node.
+        node = comm.node()
+        default_threads = resources.default_threads(node)
+        memory = options.memory or resources.default_memory(node)
+        budget = Budget(memory, options.threads or default_threads, CpuDevice())
+        devices.check_wanted(comm, node, options.device)
+
+        # Read the input.
+        with context.stopwatch.timing("read"):
+            analysis.load(budget)
+
+        # Take a GPU if there is one that gives the CPU's answer.
+        device = analysis.cpu_device()
+        if self_test := analysis.self_test():
+            device = devices.choose(comm, node, options.device, self_test, device)
+        budget = replace(budget, device=device)
+
+        # Size the tasks, fit the threads into the memory, and say what will be done.
+        layout = analysis.plan(device)
+        allocation = analysis.allocate(layout, budget)
+        ranks = comm.gather(RankResources(device.name, device.model, allocation.n_threads))
+
+        def describe() -> None:
+            analysis.describe()
+            devices.announce(ranks, allocation.wanted_threads, memory)
+
+        comm.on_root(describe)
+
+        # A dry run ends here, with its forecast.
+        if options.dry_run:
+            analysis.prepare_forecast()
+            speeds = comm.gather(
+                comm.everywhere(lambda: analysis.measure_speed(allocation.n_threads))
+            )
+            return comm.on_root(lambda: _forecast(analysis, speeds, memory)) or Outcome()
+
+        # Open the checkpoint. Unfinished work keeps the layout that it began with.
+        parts = comm.broadcast(comm.on_root(lambda: _open_parts(analysis, layout)))
+        assert parts
+        if parts.layout != layout:
+            allocation = analysis.allocate(parts.layout, budget)
+        n_threads, _, record_bytes = allocation
+        checkpoint = Checkpoint(
+            comm, parts, context.stopper, n_threads, record_bytes, options.quiet
+        )
+
+        # Do whatever is not saved there yet.
+        with context.stopwatch.timing("compute"):
+            analysis.compute(checkpoint)
+        context.stopwatch.gather()
+
+        # Move the results into place, write the summary, and only then drop the checkpoint.
+        return comm.on_root(lambda: _publish(analysis, parts, ranks)) or Outcome()
+
+
+def run_on_root(
+    context: RunContext, outputs: Paths, inputs: Paths, work: Callable[[], dict[str, Any]]
+) -> Outcome:
+    """Run a command that has no jobs, such as convert. work() returns the summary's facts.
+
+    The disk or one parser bounds such a command, so the other ranks sleep.
+    """
+
+    def run() -> Outcome:
+        context.outputs.drop_earlier_logs()
+        return Outcome(context.write_summary(work()))
+
+    with context.claim(outputs, inputs):
+        return context.comm.on_root(run) or Outcome()
+
+
+def _forecast(analysis: Analysis, speeds: list[float], memory: int) -> Outcome:
+    estimate = analysis.estimate(speeds)
+    folder = analysis.context.parts_path
+    if has_plan(folder):
+        log.info("%s holds unfinished work. The forecast is for the whole job.", folder)
+    forecast = {
+        "Tests": estimate.tests,
+        "Memory": f"about {format_size(estimate.memory)} per rank, of {format_size(memory)} allowed",
+        "Time": f"about {format_duration(estimate.seconds)}, launched like this{estimate.time_note}",
+        "Output": estimate.output,
+    }
+    return Outcome(forecast)
+
+
+def _open_parts(analysis: Analysis, layout: Layout) -> PartsFolder:
+    context = analysis.context
+    # An estimate of the space must not stand between a user and work that is already done.
+    if not context.will_resume:
+        if needs := analysis.disk_needs():
+            context.require_space(LEAST_DISK + needs.n_bytes, needs.cure)
+        context.outputs.drop_earlier_logs()
+    if context.outputs.replaces(context.path(".tsv")):
+        log.info("%s is from an earlier run, until this one ends.", context.path(".tsv"))
+
+    identity = resume_identity(analysis.options) | analysis.fingerprints()
+    return PartsFolder.open(context.parts_path, identity, layout, context.options.restart)
+
+
+def _publish(analysis: Analysis, parts: PartsFolder, ranks: list[RankResources]) -> Outcome:
+    with Results.publishing(analysis.context) as results:
+        facts = analysis.write(results)
+    facts = devices.facts(ranks) | {"analysis": analysis.name} | facts
+    results.outcome.summary = analysis.context.write_summary(facts)
+    parts.remove()
+    return results.outcome

@@ -1,0 +1,77 @@
+"""The result of a finished search: a merge of its segments, in bounded memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from hpcgen.jobs import Counts
+from hpcgen.runtime import records, score_ranges
+from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.records import ExternalSorter, StoredRun
+from hpcgen.runtime.score_ranges import ScoreRange
+
+T = TypeVar("T")
+
+
+@dataclass
+class Findings:
+    """Every rank has one, but only the root's has the records and counts."""
+
+    comm: Communicator
+    folder: Path  # of the segments, and for temporary files
+    runs: list[StoredRun]
+    counts: Counts
+    top: int | None
+    sorter_rows: int  # that a merge may hold in memory
+    n_score_ranges: int = 1  # into which the ranks will cut the merge
+
+    @property
+    def n_records(self) -> int:
+        """The number of records in the result."""
+        total = sum(map(len, self.runs))
+        return min(total, self.top or total)
+
+    def records(self, most: int | None = None) -> Iterator[np.ndarray]:
+        """Yield the records in chunks, best first: all, or at most so many."""
+        n_wanted = self.n_records if most is None else min(most, self.n_records)
+        if n_wanted:
+            yield from ExternalSorter(self.folder, self.sorter_rows, n_wanted).merged(self.runs)
+
+    def prepare_merge(self, may_split: bool, check: Callable[[], None]) -> None:
+        """Let all ranks merge groups of files until so few are left that each is read only once.
+
+        If may_split, a long result is also planned as several ranges of scores, for
+        map_score_ranges.
+        """
+        comm = self.comm
+        if may_split:
+            self.n_score_ranges = comm.broadcast(score_ranges.how_many(self.n_records, comm.size))
+        most_runs = score_ranges.MOST_RUNS if self.n_score_ranges > 1 else records.MAX_FAN_IN
+
+        def merge(groups: Sequence[list[StoredRun]]) -> list[StoredRun]:
+            return [
+                ExternalSorter(self.folder, self.sorter_rows, self.top).joined(group, check)
+                for group in groups
+            ]
+
+        while comm.size > 1 and comm.broadcast(len(self.runs) > most_runs):
+            starts = range(0, len(self.runs), records.MAX_FAN_IN)
+            groups = [self.runs[start : start + records.MAX_FAN_IN] for start in starts]
+            merged = comm.gather(comm.share_out(groups, merge))
+            self.runs = [run for rank_runs in merged for run in rank_runs]
+
+    def map_score_ranges(self, use: Callable[[Iterator[np.ndarray]], T]) -> list[T]:
+        """Let each range's records be used on some rank. The root gets the values, in order."""
+
+        def use_each(chosen: Sequence[ScoreRange]) -> list[T]:
+            return [use(scores.records(self.folder, self.sorter_rows)) for scores in chosen]
+
+        all_ranges = [
+            ScoreRange(self.runs, self.top, number, self.n_score_ranges)
+            for number in range(self.n_score_ranges)
+        ]
+        values = self.comm.gather(self.comm.share_out(all_ranges, use_each))
+        return [value for rank_values in values for value in rank_values]
