@@ -1,7 +1,10 @@
-// As pairs.cu, for rows that are prefixes or whose samples carry weights. Their sums would not
-// fit in registers, so the tile takes three planes and one pass at a time, and adds its products
-// to the thread's local memory. The rows have all their planes.
+// Count and screen tables as pairs.cu does, for rows that are prefixes or whose samples carry
+// weights.
+//
+// Their sums would not fit in registers, so the tile takes three planes and one pass at a time, and
+// adds its products to the thread's local memory. The rows have all their planes.
 
+// A Strip of three planes that keeps only the samples in a mask.
 struct MaskedStrip : Strip<AndPopcount::Word, 3> {
     using Strip::Strip;
     const AndPopcount::Word* mask;
@@ -20,8 +23,10 @@ __global__ void __launch_bounds__(SIDE * SIDE, 1) screen_layers(SCREEN_PARAMETER
     constexpr int ROW_PLANES = N_CELLS / 3;
     const int first_row = row_start + blockIdx.y * TILE;
     const int first_column = column_start + blockIdx.x * TILE;
+    // Leave if even the tile's first row meets none of its columns.
     if (after[first_row] - first >= first_column + TILE - 1) return;
 
+    // Multiply three planes of the rows in each pass, and add the weighted products to its class.
     int sums[SPAN * SPAN][N_CLASSES][ROW_PLANES][COLUMN_PLANES] = {};
     Strip<AndPopcount::Word, COLUMN_PLANES> columns(column_planes, first_column, column_stop,
                                                     n_words);
@@ -42,6 +47,7 @@ __global__ void __launch_bounds__(SIDE * SIDE, 1) screen_layers(SCREEN_PARAMETER
                     weight * products[k / SPAN][k % SPAN][m % 3][m / 3];
     }
 
+    // Make the table of each of this thread's pairs, and screen it.
 #pragma unroll 1
     for (int k = 0; k < SPAN * SPAN; ++k) {
         const int row = first_row + threadIdx.y + k / SPAN * SIDE;

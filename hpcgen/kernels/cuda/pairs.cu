@@ -6,8 +6,10 @@ __global__ void __launch_bounds__(SIDE * SIDE, ROW_PLANES * COLUMN_PLANES == 4 ?
 screen_pairs(SCREEN_PARAMETERS) {
     const int first_row = row_start + blockIdx.y * TILE;
     const int first_column = column_start + blockIdx.x * TILE;
+    // Leave if even the tile's first row meets none of its columns.
     if (after[first_row] - first >= first_column + TILE - 1) return;
 
+    // Multiply every plane of the rows by every plane of the columns, one class at a time.
     Strip<AndPopcount::Word, ROW_PLANES> rows(row_planes, first_row, row_stop, n_words);
     Strip<AndPopcount::Word, COLUMN_PLANES> columns(column_planes, first_column, column_stop,
                                                     n_words);
@@ -15,6 +17,7 @@ screen_pairs(SCREEN_PARAMETERS) {
     multiply<AndPopcount>(rows, columns, 0, split, products[0]);
     multiply<AndPopcount>(rows, columns, split, n_words, products[1]);
 
+    // Make the table of each of this thread's pairs, and screen it.
 #pragma unroll
     for (int k = 0; k < SPAN * SPAN; ++k) {
         const int i = k / SPAN, row = first_row + threadIdx.y + i * SIDE;

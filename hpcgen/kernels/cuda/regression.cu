@@ -1,22 +1,26 @@
-// The screens of cpu/regression.py, step for step, with a pair to a thread.
+// The screens of the two regressions. They follow cpu/regression.py step for step, with one pair in
+// each thread.
 
+// The screen of the logistic test, which takes the exact fit's own Newton steps in float32.
 struct Logistic {
     // Coefficients of (1, a, b, ab), or a step in them.
     struct Beta {
         float c0, c1, c2, c3;
 
-        // The largest |log odds| over the table, which is at a corner.
+        // Return the largest |log odds| over the table, which is at a corner.
         __device__ __forceinline__ float largest() const {
             const float low = c0 + 2 * c1, high = c0 + 2 * c2, far = low + 2 * c2 + 4 * c3;
             return fmaxf(fmaxf(fabsf(c0), fabsf(low)), fmaxf(fabsf(high), fabsf(far)));
         }
     };
 
-    // Over the cells of one row: weights w = n p (1 - p) and residuals r = cases - n p.
+    // The sums of w, w b, w b^2, r and r b over the cells of one row of the table, where the weight
+    // w is n p (1 - p) and the residual r is cases - n p.
     struct RowSums {
         float w, wb, wbb, r, rb;
     };
 
+    // One Newton step, and what its Hessian says about the fit.
     struct Newton {
         Beta step;
         float precision;  // 1 / the variance of c3
@@ -24,6 +28,7 @@ struct Logistic {
         bool is_sound;    // whether the Hessian is well conditioned
     };
 
+    // Return the sums of row a, whose odds start at `odds` and grow by `ratio` with each b.
     static __device__ __forceinline__ RowSums sum_row(const Table<9>& table, int a, float odds,
                                                       float ratio) {
         float w[3], r[3];
@@ -37,17 +42,20 @@ struct Logistic {
         return add_up(w, r);
     }
 
+    // Return the sums of a row from the weights and residuals of its three cells.
     static __device__ __forceinline__ RowSums add_up(const float (&w)[3], const float (&r)[3]) {
         return {w[0] + w[1] + w[2], w[1] + 2 * w[2], w[1] + 4 * w[2], r[0] + r[1] + r[2],
                 r[1] + 2 * r[2]};
     }
 
+    // Return the Newton step from the coefficients beta.
     static __device__ __forceinline__ Newton solve(const Table<9>& table, const Beta& beta) {
         const float e0 = expf(beta.c0), e1 = expf(beta.c1), e2 = expf(beta.c2), e3 = expf(beta.c3);
         return solve(sum_row(table, 0, e0, e2), sum_row(table, 1, e0 * e1, e2 * e3),
                      sum_row(table, 2, e0 * e1 * e1, e2 * e3 * e3));
     }
 
+    // Solve H step = gradient, given the sums of the rows a = 0, 1 and 2.
     static __device__ __forceinline__ Newton solve(RowSums x, RowSums y, RowSums z) {
         const float h00 = x.w + y.w + z.w, h10 = y.w + 2 * z.w, h11 = y.w + 4 * z.w;
         const float h20 = x.wb + y.wb + z.wb, h30 = y.wb + 2 * z.wb, h31 = y.wb + 4 * z.wb;
@@ -65,6 +73,7 @@ struct Logistic {
         const float g2 = x.rb + y.rb + z.rb - l20 * g0 - l21 * g1;
         const float g3 = y.rb + 2 * z.rb - l30 * g0 - l31 * g1 - l32 * g2;
 
+        // Substitute backwards for the step.
         const float s3 = g3 / d3;
         const float s2 = g2 * i2 - l32 * s3;
         const float s1 = g1 * i1 - l31 * s3 - l21 * s2;
@@ -75,7 +84,7 @@ struct Logistic {
                 d1 > 0 && d2 > 0 && d1 * d2 * d3 > MIN_DETERMINANT * h11 * h22 * h33};
     }
 
-    // Whether the fit may fail, or may have a statistic of cutoff or more. NaN always passes.
+    // Return whether the fit may fail, or may have a statistic of cutoff or more. NaN passes.
     static __device__ __forceinline__ bool passes(const Table<9>& table, float cutoff, float) {
         const float z_cutoff = (sqrtf(fmaxf(cutoff, 0)) - MARGIN) / (1 + MARGIN);
         Beta beta = {0, 0, 0, 0};
@@ -90,6 +99,7 @@ struct Logistic {
             const float size = fabsf(step.c0) + fabsf(step.c1) + fabsf(step.c2) + fabsf(step.c3);
             if ((t >= 5 && !(size < 15)) || (t >= 8 && !(fabsf(size - 1) > 0.05f))) break;
 
+            // Bound the Wald ratio that the remaining steps could reach; see docs/architecture.md.
             const float moved = step.largest(), z = fabsf(beta.c3) * sqrtf(newton.precision);
             const float z_bound = (1 + moved) * (z + moved * sqrtf(newton.decrement));
             if (moved < SETTLED && z_bound < z_cutoff) return false;
@@ -99,6 +109,8 @@ struct Logistic {
     }
 };
 
+// The screen of the linear test. Class 1 of a table sums the trait rounded to whole numbers, whose
+// sum of squares is at least `squares`. Rounding moves any projection of it by at most sqrt(N) / 2.
 struct Linear {
     static __device__ __forceinline__ Logistic::RowSums sum_row(const Table<9>& table, int a) {
         const int *n = table.n[0] + 3 * a, *y = table.n[1] + 3 * a;

@@ -1,5 +1,9 @@
-// The screens of cpu/screens.py that a GPU has, with a table to a thread. NaN always passes.
+// The screens of cpu/screens.py that a GPU has, with one table in each thread.
+//
+// A screen is a struct whose passes(table, cutoff, extra) returns whether the table's score may
+// reach the cutoff. NaN always passes. program.py maps the enum Screen to these structs.
 
+// The screen of a test that has no bound on a GPU.
 struct Everything {
     template <int N_CELLS>
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>&, float, float) {
@@ -7,6 +11,7 @@ struct Everything {
     }
 };
 
+// The numbers of controls and cases in a table.
 struct Classes {
     float controls = 0, cases = 0;
 
@@ -20,7 +25,7 @@ struct Classes {
 
     __device__ __forceinline__ float n() const { return controls + cases; }
 
-    // N times the mutual information.
+    // Return N times the mutual information between cell and class.
     template <int N_CELLS>
     __device__ __forceinline__ float information(const Table<N_CELLS>& table) const {
         const float per_control = fmaxf(n(), 1) / fmaxf(controls, 1);
@@ -35,6 +40,7 @@ struct Classes {
     }
 };
 
+// The screen of the mutual information, which is the score itself with a margin for float32.
 struct Mi {
     template <int N_CELLS>
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
@@ -43,11 +49,14 @@ struct Mi {
     }
 };
 
+// The screen of K2, which is N times the information less Stirling's terms for each cell.
 struct K2 {
+    // Return (n! e^n / n^n)^2, to within 0.3%.
     static __device__ __forceinline__ float stirling(float n) {
         return fminf(6.2831853f * n + 1.09f, 100 * n + 1);
     }
 
+    // Return twice what a cell adds to K2 beyond its entropy.
     static __device__ __forceinline__ float penalty(float n0, float n1) {
         const float n = n0 + n1;
         return logf((n + 1) * (n + 1) * stirling(n) / (stirling(n0) * stirling(n1)));
@@ -64,6 +73,8 @@ struct K2 {
     }
 };
 
+// The screen of BOOST. The Kirkwood superposition has the form of the model, so its deviance bounds
+// that of the fit.
 struct Boost {
     static __device__ __forceinline__ bool passes(const Table<9>& table, float cutoff, float) {
         float shares[2][3][N_CLASSES];  // of each class in each genotype of the two variants
@@ -89,9 +100,11 @@ struct Boost {
             expected += mean;
             half_deviance += seen * logf(fmaxf(seen, 1) / fmaxf(mean, 1e-20f));
         }
+        // A variant with only one genotype has no score, and the host must count that failure.
         const int fewest = min(n_present[0], n_present[1]);
         if (fewest < 2) return true;
         const float x = fmaxf(half_deviance + n * (logf(expected / n) + 2 * SHARE_MARGIN), 0);
+        // This is -ln P with four degrees of freedom, and a bound on it with one or two.
         const float bound = fewest == 3 ? x - logf(1 + x) : x + logf(1 + 3.1415927f * x) / 2 + 0.4f;
         return !(bound < 0.999f * cutoff * 2.3025851f - 1e-4f);
     }

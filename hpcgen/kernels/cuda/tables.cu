@@ -1,16 +1,17 @@
-// What the kernels that screen tables share.
+// The tables, hit buffer and parameters that the kernels of pairs.cu and layers.cu share.
 //
 // A variant's state is its number of minor alleles, and a prefix's is a cell of its variants.
 // The last state is that of missing calls. Plane p holds state p + 1; a side with no missing call
 // may lack the last plane.
 
-// Samples by class and cell. Cell 3a + b has the row's state a and the column's state b.
+// The samples in each class and cell. Cell 3a + b has the row's state a and the column's state b.
 template <int N_CELLS>
 struct Table {
     int n[N_CLASSES][N_CELLS];
 };
 
-// A class's cells, from the products of the planes and each side's samples by state.
+// Fill one class's cells from the products of the planes and each side's samples in each state.
+// State 0 has no plane, so its cells follow by subtraction.
 template <int ROW_PLANES, int COLUMN_PLANES, int N_CELLS>
 __device__ __forceinline__ void fill_cells(const int (&products)[ROW_PLANES][COLUMN_PLANES],
                                            const int* row_totals, const int* column_totals,
@@ -32,7 +33,8 @@ __device__ __forceinline__ void fill_cells(const int (&products)[ROW_PLANES][COL
     }
 }
 
-// n_hits counts the hits beyond `capacity` too, which are not stored.
+// Append a pair and its table to the hit buffer. Hits beyond `capacity` are not stored, but n_hits
+// counts them too.
 template <int N_CELLS>
 __device__ __forceinline__ void append(int row, int column, const Table<N_CELLS>& table,
                                        int capacity, int* n_hits, int* pairs, int* tables) {
@@ -45,8 +47,8 @@ __device__ __forceinline__ void append(int row, int column, const Table<N_CELLS>
         tables[hit * N_CLASSES * N_CELLS + k] = table.n[k / N_CELLS][k % N_CELLS];
 }
 
-// The parameters of those kernels. Screen::passes(table, cutoff, extra) says what to keep, among
-// the rows and columns from start to stop for which first + column > after[row].
+// The parameters of screen_pairs and screen_layers. They look at the rows and columns from start to
+// stop for which first + column > after[row], and keep those that Screen::passes accepts.
 //
 // *_planes  (variants, planes, n_words)
 // *_totals  (variants, N_CLASSES, states)

@@ -8,8 +8,8 @@
 
 constexpr int SPAN = TILE / SIDE;  // variants of each side that a thread holds
 
-// Any bitwise function of three words, in one instruction. TABLE is that function of A, B and C.
-// Left to itself, the compiler needs five instructions for the adder below.
+// logic() computes any bitwise function of three words in one instruction. TABLE is that function
+// applied to A, B and C. Left to itself, the compiler needs five instructions for the adder below.
 constexpr int A = 0xF0, B = 0xCC, C = 0xAA;
 #ifdef __CUDA_ARCH__
 template <int TABLE>
@@ -20,7 +20,7 @@ __device__ __forceinline__ unsigned logic(unsigned a, unsigned b, unsigned c) {
 }
 #endif
 
-// The number of bits set in both words, with one popcount for two 32-bit halves.
+// A running count of the bits that are set in both words, with one popcount for two 32-bit halves.
 //
 // A GPU does logic four times as fast as popcounts. So both halves go into a carry-save adder,
 // at three logic instructions in all, and only its carries are counted.
@@ -50,7 +50,7 @@ struct Strip {
 
     const Word* planes;
     int n_words;
-    unsigned variants[SPAN];  // where those that this thread copies start; pointers would spill
+    unsigned variants[SPAN];  // offsets of the variants that this thread copies; pointers spill
     Word fetched[SPAN][PLANES];
 
     // From `stop` on the last variant repeats, so that every thread reaches every barrier.
@@ -64,6 +64,7 @@ struct Strip {
         }
     }
 
+    // Load this thread's share of the SIDE words that start at `step` into its registers.
     // x runs along the words, so that loads coalesce. Words from `stop` on are zero.
     __device__ __forceinline__ void fetch(int step, int stop) {
         const int word = step + threadIdx.x;
@@ -74,6 +75,7 @@ struct Strip {
                 fetched[i][p] = word < stop ? planes[variants[i] + p * n_words + word] : Word();
     }
 
+    // Copy the fetched words to shared memory, where the whole block can read them.
     __device__ __forceinline__ void share(Shared& shared) const {
 #pragma unroll
         for (int i = 0; i < SPAN; ++i)

@@ -1,12 +1,16 @@
 // Products of blocks of vectors, and their screens. kernels/vectors.py defines the terms, windows,
 // contexts and limits. A tile's planes hold more vectors here, so a block makes WIDE x WIDE tuples.
+//
+// Each Step of kernels/vectors.py is a struct. Its add() takes a word of a row and of a column, its
+// total() returns the sum, and its fold() joins a pivot's word to a row's. RUN is the number of
+// words that are summed before they join the rest.
 
 constexpr int DEPTH = WIDE / TILE;  // planes of a strip
 constexpr int HELD = SPAN * DEPTH;  // vectors of each side that a thread holds
 constexpr int MOST_TERMS = 8;
 
-// Products of -1, 0 and 1. One more than a product is a number of two bits, which goes into a
-// carry-save adder: so 32 fields take one popcount.
+// The sum of products of -1, 0 and 1. One more than a product is a number of two bits, which goes
+// into a carry-save adder, so that 32 fields take one popcount.
 struct Signs {
     using Word = unsigned long long;
     using Total = int;
@@ -34,6 +38,7 @@ struct alignas(8) TwoFloats {
     float x, y;
 };
 
+// The sum of minima in float32, two fields to a word.
 struct Minima {
     using Word = TwoFloats;
     using Total = float;
@@ -50,6 +55,7 @@ struct Minima {
     __device__ __forceinline__ Total total() const { return sum; }
 };
 
+// The sum of minima in float64.
 struct DoubleMinima {
     using Word = double;
     using Total = double;
@@ -63,7 +69,7 @@ struct DoubleMinima {
     __device__ __forceinline__ Total total() const { return sum; }
 };
 
-// The steps that have neither pivots nor screens. Their words are summed in one run.
+// The base of the steps that have neither pivots nor screens. Their words are summed in one run.
 template <class W, class T, class S>
 struct Plain {
     using Word = W;
@@ -74,6 +80,7 @@ struct Plain {
     static __device__ __forceinline__ Word fold(Word a, Word) { return a; }
 };
 
+// The number of bits that two vectors share.
 struct CommonBits : Plain<unsigned long long, int, float> {
     AndPopcount sum;
 
@@ -81,7 +88,8 @@ struct CommonBits : Plain<unsigned long long, int, float> {
     __device__ __forceinline__ Total total() const { return sum.total(); }
 };
 
-// kernels/samples.py has the layout: each 16 bits scan their own markers, eight to a word.
+// The sum of a[k] d[l] over markers k < l. Each 16 bits scan their own markers, eight to a word,
+// and `before` is their sum of a so far. kernels/samples.py describes the layout.
 struct InOrder : Plain<unsigned long long, int, float> {
     int before[2] = {}, sum = 0;
 
@@ -103,6 +111,7 @@ struct TwoDoubles {
     double a, d;
 };
 
+// The sum of a[k] d[l] over markers k < l in float64, one marker to a word.
 struct RealsInOrder : Plain<TwoDoubles, double, double> {
     double before = 0, sum = 0;
 
@@ -114,7 +123,7 @@ struct RealsInOrder : Plain<TwoDoubles, double, double> {
     __device__ __forceinline__ Total total() const { return sum; }
 };
 
-// As Strip, for the vectors that a list names in groups of STEP, with a pivot if there is one.
+// A Strip of the vectors that a list names in groups of STEP. Any pivot is folded into them.
 template <class Combine, int STEP>
 struct ListedStrip : Strip<typename Combine::Word, DEPTH> {
     using Word = typename Combine::Word;
@@ -127,8 +136,8 @@ struct ListedStrip : Strip<typename Combine::Word, DEPTH> {
         : Strip<Word, DEPTH>(nullptr, 0, 1, n_words) {
 #pragma unroll
         for (int k = 0; k < HELD; ++k) {
-            const int place = min(first + int(threadIdx.y) + k * SIDE, length * STEP - 1);
-            const int vector = min(list[place / STEP] * STEP + place % STEP, n_vectors - 1);
+            const int position = min(first + int(threadIdx.y) + k * SIDE, length * STEP - 1);
+            const int vector = min(list[position / STEP] * STEP + position % STEP, n_vectors - 1);
             listed[k % SPAN][k / SPAN] = vector * n_words;
         }
     }
@@ -137,14 +146,15 @@ struct ListedStrip : Strip<typename Combine::Word, DEPTH> {
         const int word = step + threadIdx.x;
 #pragma unroll
         for (int k = 0; k < HELD; ++k) {
-            Word& own = this->fetched[k % SPAN][k / SPAN];
-            own = word < stop ? this->planes[listed[k % SPAN][k / SPAN] + word] : Word();
-            if (pivot && word < stop) own = Combine::fold(own, pivot[word]);
+            Word& value = this->fetched[k % SPAN][k / SPAN];
+            value = word < stop ? this->planes[listed[k % SPAN][k / SPAN] + word] : Word();
+            if (pivot && word < stop) value = Combine::fold(value, pivot[word]);
         }
     }
 };
 
-// A sum of minima, whose terms are all in `sums`.
+// Return whether a sum of minima reaches its limit. All its terms are in `sums`, and `at` has the
+// indices of the row, the pivot and the column.
 template <class Real>
 __device__ __forceinline__ bool reaches(const Real* sums, int, int, const int (&at)[3],
                                         const Real* scales, int width, const int*, const int*,
@@ -153,7 +163,8 @@ __device__ __forceinline__ bool reaches(const Real* sums, int, int, const int (&
     return !(sums[0] < scale * limits[0]);
 }
 
-// The tallies of every choice of alleles.
+// Return whether the tally of any choice of alleles reaches its limit, or those of the first and
+// last choices reach theirs together.
 __device__ __forceinline__ bool reaches(const int* sums, int n_products, int way,
                                         const int (&at)[3], const float* scales, int width,
                                         const int* known, const int* strides, const float* limits) {
@@ -165,13 +176,15 @@ __device__ __forceinline__ bool reaches(const int* sums, int n_products, int way
                                           : known[s[0] + s[1] * at[0] + s[2] * at[1] + s[3] * at[2]];
     }
     const float n_called = tallies[n_terms - 1];
+    // Turn each vector's two terms into its alleles' weighted tallies. A pair skips the pivot's
+    // side.
     for (int side = 0, stride = n_terms / 2; stride; side += 4 - way, stride /= 2) {
         const float* weights = scales + 2 * side * width + at[side];
         for (int pair = 0; pair < n_terms / 2; ++pair) {
-            float* own = tallies + pair + (pair & -stride);
-            const float copies = own[0], called = own[stride];
-            own[0] = (called - copies) * weights[0];
-            own[stride] = (called + copies) * weights[width];
+            float* tally = tallies + pair + (pair & -stride);
+            const float copies = tally[0], called = tally[stride];
+            tally[0] = (called - copies) * weights[0];
+            tally[stride] = (called + copies) * weights[width];
         }
     }
     bool is_short = tallies[0] + tallies[n_terms - 1] < n_called * limits[n_terms];
@@ -180,6 +193,7 @@ __device__ __forceinline__ bool reaches(const int* sums, int n_products, int way
     return !is_short;
 }
 
+// Multiply a window of two blocks of vectors by the step Combine.
 // Launch (SIDE, SIDE) threads on a grid of (columns / WIDE, rows / WIDE), rounded up.
 //
 // Unless SCREENS, `out` gets the sums in the window's shape. Otherwise it gets those of each hit,
@@ -194,13 +208,14 @@ __global__ void __launch_bounds__(SIDE * SIDE, 1) multiply_vectors(
     const typename Combine::Scale* __restrict__ scales, const int* __restrict__ known,
     const int* __restrict__ strides, int n_row_vectors, int n_pivot_vectors, int n_columns,
     int n_words, int n_rows, int n_groups, int pivot, int n_planes, int width, int capacity,
-    int* n_hits, int* __restrict__ places, int* __restrict__ out) {
+    int* n_hits, int* __restrict__ indices, int* __restrict__ out) {
     using Word = typename Combine::Word;
     using Total = typename Combine::Total;
     const int first_row = blockIdx.y * WIDE, first_column = blockIdx.x * WIDE;
     const int last_group = groups[min((first_column + WIDE) / GROUP, n_groups) - 1];
     if (SCREENS && after[first_row] >= GROUP * last_group + GROUP - 1) return;
 
+    // Make one product for each choice of a plane from each vector of the tuple.
     const int way = pivot < 0 ? 2 : 3, n_products = n_planes == 1 ? 1 : 1 << way;
     ListedStrip<Combine, 1> down(rows, first_row, n_rows, n_row_vectors, n_words);
     ListedStrip<Combine, GROUP> across(groups, first_column, n_groups, n_columns, n_words);
@@ -220,12 +235,13 @@ __global__ void __launch_bounds__(SIDE * SIDE, 1) multiply_vectors(
 #pragma unroll
             for (int k = 0; k < HELD * HELD; ++k) {
                 const int i = k / HELD, j = k % HELD;
-                const Total own = totals[i % SPAN][j % SPAN][i / SPAN][j / SPAN];
-                sums[k][term] = start ? sums[k][term] + own : own;
+                const Total run_total = totals[i % SPAN][j % SPAN][i / SPAN][j / SPAN];
+                sums[k][term] = start ? sums[k][term] + run_total : run_total;
             }
         }
     }
 
+    // Store the sums of each of this thread's tuples, or with a screen only those of the hits.
 #pragma unroll 1
     for (int k = 0; k < HELD * HELD; ++k) {
         const int i = first_row + threadIdx.y + k / HELD * SIDE;
@@ -239,7 +255,7 @@ __global__ void __launch_bounds__(SIDE * SIDE, 1) multiply_vectors(
             if (!reaches(sums[k], n_products, way, at, scales, width, known, strides, limits)) continue;
             const int hit = atomicAdd(n_hits, 1);
             if (hit >= capacity) continue;
-            places[2 * hit] = at[0], places[2 * hit + 1] = at[2];
+            indices[2 * hit] = at[0], indices[2 * hit + 1] = at[2];
             target = reinterpret_cast<Total*>(out + hit * MOST_TERMS), step = 1;
         }
         for (int term = 0; term < n_products; ++term) target[term * step] = sums[k][term];

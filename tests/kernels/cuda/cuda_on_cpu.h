@@ -48,7 +48,7 @@ void enter() {
     running->has_returned = true;
 }
 
-// Returns false if some threads waited at a barrier that others never reached.
+// Run one block. Return false if some threads waited at a barrier that others never reached.
 bool run_block(dim3 shape, bool backwards) {
     const unsigned n = shape.x * shape.y;
     for (Thread* thread = threads; thread < threads + n; ++thread) {
@@ -71,7 +71,8 @@ bool run_block(dim3 shape, bool backwards) {
     }
 }
 
-// As cuLaunchKernel: `arguments` points to each argument's value. Shapes are two-dimensional.
+// Run a kernel. As for cuLaunchKernel, `arguments` points to each argument's value. `shapes` has
+// the x and y of the grid, and then those of a block.
 template <class... Parameters>
 bool launch(void (*kernel)(Parameters...), const unsigned* shapes, void** arguments) {
     body = [=] {
@@ -86,7 +87,7 @@ bool launch(void (*kernel)(Parameters...), const unsigned* shapes, void** argume
     return true;
 }
 
-// numpy's name for a type, such as u8, after a * if it is a pointer.
+// Return numpy's name for a type, such as u8, after a * if it is a pointer.
 template <class T>
 std::string type_name() {
     if constexpr (std::is_pointer_v<T>) return "*" + type_name<std::remove_pointer_t<T>>();
