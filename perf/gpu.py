@@ -17,6 +17,7 @@ from hpcgen.errors import HpcgenError
 from hpcgen.io import plink
 from hpcgen.kernels import packing
 from hpcgen.kernels.cuda import gpus
+from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.runtime.comm import Communicator
 from perf.harness import WORK, report, simulated, summary
@@ -45,7 +46,7 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
     sides = device.rows(left, np.arange(block)), device.columns(right)
 
     def multiply(_: int) -> None:
-        for _batch in device.screen_pairs(*sides, block, "logistic", lambda: cutoff):
+        for _batch in device.screen_pairs(*sides, block, Screen.LOGISTIC, lambda: cutoff):
             pass
 
     with ThreadPoolExecutor(N_STREAMS) as threads:

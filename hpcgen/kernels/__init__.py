@@ -1,1 +1,1 @@
-"""Packing, and the tuned products of each device."""
+"""The packing of genotypes into bits, and the tuned products of each device."""

@@ -1,4 +1,9 @@
-"""What a method asks of a device, whichever it is."""
+"""The interface through which a method counts and screens tables, on a CPU or a GPU.
+
+A method prepares one block of variants as the rows of a product and another as its columns. The
+device counts the genotype table of every row with every column, and yields those that pass a
+screen.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -6,19 +11,20 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hpcgen.kernels.packing import N_CLASSES, Block
+from hpcgen.kernels.screens import Screen
 
-BATCH_BYTES = 80 * 2**15  # of the candidates that a device yields at once
+BATCH_BYTES = 80 * 2**15  # the size of the largest batch of candidates that a device yields
 
 
 class Footprint(NamedTuple):
-    """Bytes of the host's memory, and of a device's own."""
+    """An amount of memory in bytes: on the host, and on a device that has memory of its own."""
 
     host: int
     device: int = 0
 
 
 class Shape(NamedTuple):
-    """The size of a product."""
+    """The size of a product, from which a device estimates the memory that it needs."""
 
     n_rows: int
     n_columns: int
@@ -29,29 +35,31 @@ class Shape(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The rows and columns that a screen let through, in no particular order."""
+    """The pairs of a row and a column that passed a screen, in no particular order."""
 
-    pairs: np.ndarray  # int32 (n, 2): places in the row block and the column block
+    pairs: np.ndarray  # int32 (n, 2): indices into the row block and the column block
     tables: np.ndarray  # int32 (n, N_CLASSES, cells): cell 3a + b has row state a, column state b
 
     @classmethod
     def empty(cls, n: int, n_cells: int) -> "Candidates":
+        """Return uninitialised space for n candidates whose tables have n_cells cells."""
         return cls(np.empty((n, 2), np.int32), np.empty((n, N_CLASSES, n_cells), np.int32))
 
     @staticmethod
     def capacity(n_bytes: int, n_cells: int) -> int:
+        """Return how many candidates fit in n_bytes, but at least one."""
         return max(1, n_bytes // (4 * (2 + N_CLASSES * n_cells)))
 
 
 class Operand(Protocol):
-    """A block in a device's own layout."""
+    """A block that has been put into a device's own layout."""
 
     @property
     def nbytes(self) -> int: ...
 
 
 class Device(Protocol):
-    """A place to multiply blocks. Several threads may use one at once."""
+    """A processor that multiplies blocks. Several threads may use one device at once."""
 
     name: str  # as in --device
     model: str  # for the log
@@ -59,25 +67,35 @@ class Device(Protocol):
     smallest_slab: int  # columns; fewer would waste it
 
     def n_threads(self, n_cores: int) -> int:
-        """How many threads should feed it, on a rank with so many cores."""
+        """Return how many threads should feed the device, on a rank that has n_cores cores."""
 
     def thread_bytes(self, shape: Shape) -> Footprint:
-        """The most that a thread needs for both sides of a product."""
+        """Return the most memory that one thread needs for both sides of a product."""
 
     def rows(self, block: Block, after: np.ndarray) -> Operand:
-        """Prepare the left side. Row i meets only columns past after[i], which never falls."""
+        """Prepare a block as the left side of a product.
+
+        Row i meets only the columns whose number is greater than after[i]. The values of `after`
+        must never fall from one row to the next.
+        """
 
     def prefixes(self, block: Block, members: np.ndarray, after: np.ndarray) -> Operand:
-        """Likewise, with a row for each prefix of members (rows, variants); see packing.combine."""
+        """Prepare the left side of a product, with one row for each prefix.
+
+        members has the shape (rows, variants of a prefix) and holds indices into the block; see
+        packing.combine. `after` has the same meaning as in rows().
+        """
 
     def columns(self, block: Block) -> Operand:
-        """Prepare the right side."""
+        """Prepare a block as the right side of a product."""
 
     def screen_pairs(
-        self, rows: Any, columns: Any, first: int, screen: str, cutoff: Callable[[], float]
+        self, rows: Any, columns: Any, first: int, screen: Screen, cutoff: Callable[[], float]
     ) -> Iterator[Candidates]:
-        """Yield, in batches, every row and column whose score may reach cutoff() or be undefined.
+        """Yield, in batches, every pair whose score may reach cutoff() or be undefined.
 
-        The columns count from `first`. A device that lacks the screen yields them all. The cutoff
-        may rise between batches, and a batch is valid until the next is asked for.
+        For the comparison with the rows' `after`, the columns are numbered from `first`. A device
+        that has no code for the screen yields every pair, but a value that is not a Screen is a
+        ValueError. The cutoff may rise between batches. A batch is valid only until the next is
+        asked for.
         """

@@ -39,12 +39,16 @@ _compiled_until = -math.inf  # on the clock of time.monotonic; infinite while a 
 class Kernel:
     """A jitted function, named rather than imported, and compiled for the types it is given.
 
-    Arguments are C-contiguous arrays, ints, floats and named tuples of these. The function
-    may neither allocate nor raise, and returns an int or nothing. It runs without the GIL.
+    Arguments are C-contiguous arrays, ints, floats and named tuples of these. The function may
+    neither allocate nor raise, and returns an int or nothing. It runs without the GIL.
+
+    A Kernel takes the place of an import, which would load numba. If the module has no such
+    function, the first call raises an AttributeError.
     """
 
     def __init__(self, module: str, name: str) -> None:
-        self.module, self.name = module, name
+        self.module = module
+        self.name = name
         self._loaded: dict[tuple, Callable[[bytes], int]] = {}
 
     def __call__(self, *arguments: Any) -> int:
@@ -57,6 +61,7 @@ class Kernel:
         return self._loaded[kinds](struct.pack(f"{len(words)}q", *words))
 
     def _object_code(self, kinds: tuple, arguments: tuple) -> bytes:
+        """Return the machine code for these kinds of argument, from the cache if it is there."""
         identity = repr(
             (_source_digest(), llvmlite.__version__, processor(), self.module, self.name, kinds)
         )
@@ -65,6 +70,7 @@ class Kernel:
         return _read_intact(path) or self._await_compiled(arguments, path)
 
     def _await_compiled(self, arguments: tuple, path: Path) -> bytes:
+        """Return newly compiled code, and record the delay for last_compiled()."""
         global _compiled_until
         _compiled_until = math.inf
         try:
@@ -81,10 +87,12 @@ class Kernel:
         with _locked(lock, fcntl.LOCK_SH):  # the others sleep, and then all read at once
             if code := _read_intact(path):
                 return code
+        # The other process stored nothing that we can use, so take a turn at compiling.
         with _locked(lock, fcntl.LOCK_EX):
             return _read_intact(path) or self._compile(arguments, path)
 
     def _compile(self, arguments: tuple, path: Path) -> bytes:
+        """Compile the kernel and return its code. Store it at path, after its SHA-256 digest."""
         from hpcgen.kernels.cpu.compiler import compile_object
 
         _announce_compiling()
@@ -103,14 +111,19 @@ def last_compiled() -> float:
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("HPCGEN_CACHE_DIR"):
+    """Return the folder in which compiled kernels are kept."""
+    chosen = os.environ.get("HPCGEN_CACHE_DIR")
+    if chosen:
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "hpcgen")
 
 
 @functools.cache
 def processor() -> tuple[str, str]:
-    """The LLVM name and features of the processor to compile for; numba's variables override."""
+    """Return LLVM's name and features of the processor to compile for.
+
+    The variables NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override what LLVM detects.
+    """
     if name := os.environ.get("NUMBA_CPU_NAME"):
         return name, os.environ.get("NUMBA_CPU_FEATURES", "")
     try:
@@ -121,10 +134,12 @@ def processor() -> tuple[str, str]:
 
 
 def has_feature(name: str) -> bool:
+    """Return whether the processor to compile for has an LLVM feature, such as avx512f."""
     return f"+{name}" in processor()[1].split(",")
 
 
 def target_machine() -> llvm.TargetMachine:
+    """Return LLVM's code generator for the processor to compile for."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -151,6 +166,7 @@ def _flatten(argument: Any, words: list[int]) -> Any:
 
 
 def _link(code: bytes) -> Callable[[bytes], int]:
+    """Load object code into this process, and return its entry, which takes the packed words."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -161,6 +177,7 @@ def _link(code: bytes) -> Callable[[bytes], int]:
 
 @functools.cache
 def _source_digest() -> str:
+    """Return a hash of every Python file that may hold a kernel or something that it calls."""
     package = Path(__file__).parents[1]
     digest = hashlib.sha256()
     for folder in _SOURCE_FOLDERS:
@@ -170,17 +187,22 @@ def _source_digest() -> str:
 
 
 def _read_intact(path: Path) -> bytes | None:
+    """Return the code that is stored at path, or None if it is unreadable or fails its digest."""
     try:
         stored = path.read_bytes()
     except OSError:
         return None
-    digest, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    digest = stored[:_DIGEST_BYTES]
+    code = stored[_DIGEST_BYTES:]
     return code if hashlib.sha256(code).digest() == digest else None
 
 
 @contextlib.contextmanager
 def _locked(lock: Path, how: int) -> Iterator[bool]:
-    """Yields whether it got the lock. Where there are none, each process compiles, harmlessly."""
+    """Try to hold a file lock with the flock flags `how`, and yield whether that succeeded.
+
+    On a file system without locks each process compiles for itself, which is harmless.
+    """
     with contextlib.ExitStack() as stack:
         has_lock = False
         with contextlib.suppress(OSError):
@@ -192,11 +214,13 @@ def _locked(lock: Path, how: int) -> Iterator[bool]:
 
 @functools.cache
 def _announce_compiling() -> None:
+    """Say, once in a process, why the run is slow to start."""
     log.info("Compiling kernels for this processor (%s); later runs reuse them.", processor()[0])
 
 
 @functools.cache
 def _warn_unwritable(folder: Path) -> None:
+    """Warn, once for each folder, that kernels cannot be stored in it."""
     log.warning(
         "%s cannot be written, so every run compiles again. "
         "Set HPCGEN_CACHE_DIR to a writable folder.",

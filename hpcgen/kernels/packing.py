@@ -1,4 +1,8 @@
-"""Genotypes as bit planes with the samples sorted by class: the form that every device takes."""
+"""Pack genotypes as bit planes with the samples sorted by class, the form that devices take.
+
+A plane has one bit for each sample, which is set if the sample is in the plane's state. Each class
+starts at a new 64-bit word, and its samples keep their order, from the lowest bit up.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,23 +34,26 @@ class Classes(NamedTuple):
 
     @classmethod
     def from_labels(cls, labels: np.ndarray) -> "Classes":
-        """labels: a sample's class, 0 or 1; any other value leaves it out."""
+        """Return the Classes for a label of each sample: 0, 1, or any other to leave it out."""
         n_words = -(-len(labels) // _SAMPLES_PER_BED_WORD)
         members = np.zeros((N_CLASSES, 64 * n_words), bool)
         members[:, : 2 * len(labels) : 2] = labels == np.arange(N_CLASSES)[:, None]
         masks = np.packbits(members, axis=1, bitorder="little").view(np.uint64)
-        starts = np.cumsum([0, *-(-members.sum(axis=1) // 64)], dtype=np.int64)
+        words_by_class = -(-members.sum(axis=1) // 64)
+        starts = np.cumsum([0, *words_by_class], dtype=np.int64)
         return cls(masks, _compression_moves(masks), starts)
 
     @property
     def n_words(self) -> int:
+        """The number of 64-bit words in a plane."""
         return int(self.starts[-1])
 
 
 class Layers(NamedTuple):
-    """Whole-number weights of the samples, as sets of samples that each add one weight.
+    """Whole-number weights of the samples, written as sets of samples that each add one weight.
 
-    With these, all samples are of class 0, and a table's class 1 holds their sum of weights.
+    When a block has layers, all its samples are of class 0. Class 0 of a table then counts the
+    samples in each cell, and class 1 holds the sum of their weights.
     """
 
     masks: np.ndarray  # uint64 (layers, words)
@@ -55,22 +62,29 @@ class Layers(NamedTuple):
 
     @classmethod
     def plain(cls, n_words: int) -> "Layers":
+        """Return the single layer that counts every sample once."""
         return cls(np.full((1, n_words), 2**64 - 1, np.uint64), np.array([1]), np.array([0]))
 
     @classmethod
     def from_weights(cls, weights: np.ndarray) -> "Layers":
-        """After the plain layer, one for each signed power of two, by sign and falling size.
+        """Return the plain layer, followed by a layer for each signed power of two that is used.
 
-        A weight takes as few as it can: 7 is 8 - 1. This is its non-adjacent form.
+        The positive powers come first, and those of one sign fall in size. A weight is written in
+        its non-adjacent form, which takes as few powers as possible: 7 is 8 - 1.
         """
         assert weights.any(), "class 1 needs a layer"
         padded: np.ndarray = np.pad(weights, (0, -len(weights) % 64))
         layers: dict[int, np.ndarray] = {}
         power = 1
         while padded.any():
+            # An odd weight takes the digit, 1 or -1, that leaves a multiple of four.
             digits = np.where(padded & 1, 2 - (padded & 3), 0)
-            layers |= {sign * power: digits == sign for sign in (1, -1) if (digits == sign).any()}
-            padded, power = (padded - digits) >> 1, 2 * power
+            for sign in (1, -1):
+                has_digit = digits == sign
+                if has_digit.any():
+                    layers[sign * power] = has_digit
+            padded = (padded - digits) >> 1
+            power = 2 * power
         order = sorted(layers, key=lambda weight: (weight < 0, -abs(weight)))
         masks = [np.ones(len(padded), bool), *(layers[weight] for weight in order)]
         bits = np.packbits(masks, axis=1, bitorder="little")
@@ -79,7 +93,7 @@ class Layers(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
-    """Variants or prefixes, packed. Padding bits are zero in every plane."""
+    """Variants or prefixes, packed as bit planes. Padding bits are zero in every plane."""
 
     planes: np.ndarray  # uint64 (variants, states - 1, words)
     totals: np.ndarray  # int32 (variants, N_CLASSES, states): samples in each state
@@ -92,12 +106,14 @@ class Block:
 
     @property
     def sizes(self) -> np.ndarray:
-        """totals, without any sums of weights."""
-        return self.totals if self.layers is None else self.totals * np.array([[1], [0]], np.int32)
+        """The totals, with zeros in place of any sums of weights."""
+        if self.layers is None:
+            return self.totals
+        return self.totals * np.array([[1], [0]], np.int32)
 
     @property
     def present(self) -> np.ndarray:
-        """A plane with a bit for every sample."""
+        """A plane in which the bit of every sample is set, and the padding is clear."""
         flags = np.zeros(64 * self.planes.shape[2], bool)
         for start, size in zip(self.starts, self.totals[0].sum(axis=1), strict=False):
             flags[64 * start : 64 * start + size] = True
@@ -105,11 +121,12 @@ class Block:
 
     @property
     def extras(self) -> np.ndarray:
+        """The array `extra`, or zeros if the block has none."""
         return np.zeros(len(self), np.float32) if self.extra is None else self.extra
 
 
 def count_calls(bed: np.ndarray, classes: Classes) -> np.ndarray:
-    """Samples with 0, 1 and 2 copies of A1, over both classes: int32 (variants, 3).
+    """Return how many samples of either class have 0, 1 and 2 copies of A1: int32 (variants, 3).
 
     bed is uint8 (variants, ceil(samples / 4)), coded as in a .bed file.
     """
@@ -119,11 +136,12 @@ def count_calls(bed: np.ndarray, classes: Classes) -> np.ndarray:
 
 
 def a1_is_major(counts: np.ndarray) -> np.ndarray:
-    """Which variants count A2 in their planes, given the result of count_calls."""
+    """Return which variants count A2 in their planes, given the result of count_calls."""
     return counts[:, 2] > counts[:, 0]
 
 
 def pack(bed: np.ndarray, classes: Classes) -> Block:
+    """Return the Block of some .bed rows, in which each variant counts its minor allele."""
     planes = np.empty((len(bed), N_PLANES, classes.n_words), np.uint64)
     totals = np.empty((len(bed), N_CLASSES, N_STATES), np.int32)
     flipped = a1_is_major(count_calls(bed, classes))
@@ -133,11 +151,13 @@ def pack(bed: np.ndarray, classes: Classes) -> Block:
 
 
 def combine(block: Block, members: np.ndarray) -> Block:
-    """A row for each prefix of members (rows, variants), whose states are its genotype cells.
+    """Return a Block with a row for each prefix, whose states are the prefix's genotype cells.
 
-    The first variant changes slowest from cell to cell. The last state is any missing call.
+    members has the shape (rows, variants of a prefix) and holds indices into the block. The first
+    variant changes slowest from cell to cell. The last state is that of any missing call.
     """
-    n_states, n_words = 3 ** members.shape[1] + 1, block.planes.shape[2]
+    n_states = 3 ** members.shape[1] + 1
+    n_words = block.planes.shape[2]
     planes = np.empty((len(members), n_states - 1, n_words), np.uint64)
     totals = np.empty((len(members), N_CLASSES, n_states), np.int32)
     cells = np.empty((n_states, n_words), np.uint64)
@@ -146,18 +166,22 @@ def combine(block: Block, members: np.ndarray) -> Block:
 
 
 def count_listed(block: Block, pairs: np.ndarray) -> np.ndarray:
-    """The tables of some pairs of a block's variants, as in device.Candidates."""
+    """Return the tables of some pairs of a block's variants, laid out as in device.Candidates."""
     tables = np.zeros((len(pairs), N_CLASSES, 9), np.int32)
     _count_listed(block.planes, block.starts, block.present, pairs, tables)
     return tables
 
 
 def _row_of_words(classes: Classes) -> np.ndarray:
+    """Return scratch space for one .bed row, padded to whole 64-bit words."""
     return np.zeros(classes.masks.shape[1], np.uint64)
 
 
 def _compression_moves(masks: np.ndarray) -> np.ndarray:
-    """Six masked shifts that gather a mask's bits at the low end (Hacker's Delight, 7-4)."""
+    """Return the six masked shifts that gather each mask's bits at the low end of its word.
+
+    This is the "compress" of Hacker's Delight, section 7-4. See Classes.moves for the layout.
+    """
     moves = []
     gaps = ~masks << np.uint64(1)
     for step in range(6):

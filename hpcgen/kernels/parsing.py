@@ -1,4 +1,4 @@
-"""The two kinds of text that are too large to read with Python or its libraries alone."""
+"""Parse tables of decimals and the calls of a VCF, which are too large for Python's libraries."""
 
 import enum
 from typing import NamedTuple
@@ -14,45 +14,67 @@ _read_calls = Kernel("hpcgen.kernels.cpu.parsing", "read_calls")
 
 
 class Marks(NamedTuple):
+    """The bytes that separate a table's cells and that serve as its decimal point."""
+
     separator: int  # a space stands for any run of spaces and tabs
     decimal: int
 
 
 class Cells(NamedTuple):
+    """The cells of some lines of a table: plain decimals as numbers, and the rest still as text."""
+
     values: np.ndarray  # float64; not set at other_places
     names: np.ndarray  # bytes: each cell of text, as a line
     others: np.ndarray  # bytes: each cell that is not a plain decimal of up to 15 digits, as a line
-    other_places: np.ndarray  # in the flat values
-    sizes: np.ndarray  # of the last three
+    other_places: np.ndarray  # int32: the index of each of the others in the flattened values
+    sizes: np.ndarray  # int64: the used lengths of names, others and other_places
 
 
 def split_cells(lines: bytes, marks: Marks, is_text: np.ndarray) -> Cells | None:
-    """None unless each line that is not blank has a cell for each column."""
-    text, most = np.frombuffer(lines, np.uint8), len(lines) + 1
+    """Return the cells of some lines, or None unless each has one cell for each column.
+
+    Blank lines are skipped, and the last line must be ended. is_text says which columns hold text;
+    the values have the shape (rows, the other columns).
+    """
+    text = np.frombuffer(lines, np.uint8)
+    most_bytes = len(lines) + 1
     n_cells = (int(np.count_nonzero(text == ord("\n"))) + 1) * len(is_text)
-    values, places = (np.empty(min(most, n_cells), kind) for kind in (np.float64, np.int32))
-    names, others = np.empty((2, most), np.uint8)
-    out = Cells(values, names, others, places, sizes := np.zeros(3, np.int64))
-    if (n_rows := _read_cells(text, marks, is_text.view(np.uint8), out)) < 0:
+    values = np.empty(min(most_bytes, n_cells), np.float64)
+    other_indices = np.empty(min(most_bytes, n_cells), np.int32)
+    names, others = np.empty((2, most_bytes), np.uint8)
+    sizes = np.zeros(3, np.int64)
+    out = Cells(values, names, others, other_indices, sizes)
+    n_rows = _read_cells(text, marks, is_text.view(np.uint8), out)
+    if n_rows < 0:
         return None
+
+    # Cut each array down to the part that the kernel filled.
     n_columns = len(is_text) - int(is_text.sum())
     matrix = values[: n_rows * n_columns].reshape(n_rows, n_columns)
-    return Cells(matrix, names[: sizes[0]], others[: sizes[1]], places[: sizes[2]], sizes)
+    return Cells(matrix, names[: sizes[0]], others[: sizes[1]], other_indices[: sizes[2]], sizes)
 
 
 class CallFault(enum.Enum):
-    NONE, WIDTH, MALFORMED, POLYPLOID, UNKNOWN_ALLELE = range(5)
+    """What is wrong with the calls of a VCF record, if anything."""
+
+    NONE = 0
+    WIDTH = 1  # the record has too few or too many samples
+    MALFORMED = 2
+    POLYPLOID = 3
+    UNKNOWN_ALLELE = 4
 
 
 def vcf_alleles(
     lines: bytes, gt_places: list[int], n_alleles: list[int], n_samples: int
 ) -> tuple[np.ndarray, CallFault, list[int]]:
-    """Read the samples' columns of some VCF records, given where each has GT (-1: nowhere).
+    """Return the allele numbers in the samples' columns of some VCF records.
 
-    Returns int16 (2, records, samples) allele numbers, and any fault with its record and sample.
-    A haploid call is doubled, and one with any allele missing is -1 and 0.
+    gt_places has the position of GT among each record's fields, or -1 if it has none. The result is
+    an int16 array (2, records, samples), the first fault if there is one, and that fault's record
+    and sample. A haploid call is doubled. A call with any allele missing is -1 and 0.
     """
-    out, where = np.empty((2, len(gt_places), n_samples), np.int16), np.zeros(2, np.int64)
+    out = np.empty((2, len(gt_places), n_samples), np.int16)
+    where = np.zeros(2, np.int64)
     limits = np.minimum(n_alleles, MAX_ALLELES)
     fault = _read_calls(np.frombuffer(lines, np.uint8), np.array(gt_places), limits, out, where)
     return out, CallFault(fault), where.tolist()

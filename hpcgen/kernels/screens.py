@@ -1,11 +1,36 @@
-"""The limits of the float32 screens, on every device. docs/architecture.md says why."""
+"""The screens that a test may choose, and the limits that they use on every device.
 
-MAX_STEPS = 10
+A screen is a cheap float32 bound on a score. It may pass too many tables but never too few, and the
+host scores exactly whatever passes. docs/architecture.md explains the limits.
+"""
+
+import enum
+
+
+class Screen(enum.Enum):
+    """The bound by which a device drops tables. Each but the first is named after its score."""
+
+    EVERYTHING = enum.auto()  # no bound: every table passes
+    LOGISTIC = enum.auto()
+    LINEAR = enum.auto()
+    BOOST = enum.auto()
+    K2 = enum.auto()
+    MI = enum.auto()
+    IG = enum.auto()
+    ALPHA = enum.auto()  # BitEpi's alpha
+    BETA = enum.auto()  # BitEpi's beta
+
+
+# cuda/program.py copies every upper-case name of this module into the CUDA source.
+
+# The limits of the two regressions.
+MAX_STEPS = 10  # Newton steps, after which an undecided pair passes
 SETTLED = 0.25  # a step that moves no cell's log odds by more is in Newton's quadratic range
 FINISHED = 0.01  # after a step this small the bound gets no tighter
 MIN_DETERMINANT = 1e-4  # of the Hessian scaled to a unit diagonal: float32 then holds 1%
-MAX_LOG_ODDS = 40.0
+MAX_LOG_ODDS = 40.0  # a pair passes once the log odds of a cell reach this size
 MARGIN = 0.02  # for rounding, on the scale of z, both relative and absolute
 
+# The limits of the scores that are sums over cells.
 SHARE_MARGIN = 3e-6  # float32's error in a mean over the samples of logarithms or shares
 FACTORIAL_MARGIN = 0.004  # the error of Stirling's formula, as we adjust it, in a cell of K2

@@ -1,4 +1,4 @@
-"""Growing exact Gini trees for two classes."""
+"""Grow decision trees for two classes, with exact splits by Gini impurity."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,19 @@ import numpy as np
 
 from hpcgen.kernels.native import Kernel
 
-LEAF = -1  # as a feature
+LEAF = -1  # stands in for the feature of a node that is a leaf
 MOST_IN_A_LEAF = 10  # a node of so many rows, repeats counted, is not split
-KINDS = ("i4", "f4", "i4", "u1")  # of a Tree's arrays
-MOST_ROWS = 2**29 - 1
+KINDS = ("i4", "f4", "i4", "u1")  # the types of a Tree's arrays
+MOST_ROWS = 2**29 - 1  # see Ranked.of
 
 _grow = Kernel("hpcgen.kernels.cpu.trees", "grow")
 
 
 class Tree(NamedTuple):
-    """Nodes in preorder, so that a left child follows its parent. Trees may lie end to end."""
+    """A tree's nodes in preorder, so that a left child follows its parent.
+
+    The arrays may also hold several trees, end to end.
+    """
 
     feature: np.ndarray  # int32
     value: np.ndarray  # float32: the most that goes left; of a leaf, its share of positives
@@ -24,16 +27,23 @@ class Tree(NamedTuple):
 
     @classmethod
     def join(cls, trees: list["Tree"]) -> "Tree":
+        """Return the trees laid end to end."""
         return cls(*map(np.concatenate, zip(*trees, strict=True)))
 
     def is_sound(self, n_features: int) -> bool:
-        """Whether these are whole trees, which the kernels take on trust."""
-        n, is_leaf = len(self.feature), self.feature == LEAF
-        if not n or any(own.shape != (n,) for own in self) or not np.isfinite(self.value).all():
+        """Return whether the arrays hold whole trees, which the kernels take on trust."""
+        n_nodes = len(self.feature)
+        is_leaf = self.feature == LEAF
+        if (
+            not n_nodes
+            or any(array.shape != (n_nodes,) for array in self)
+            or not np.isfinite(self.value).all()
+        ):
             return False
         # A right child is the next node to start with the surplus of leaves that its parent did.
         surplus = np.cumsum(np.append(0, np.where(is_leaf, 1, -1)))
-        order, following = np.argsort(surplus, kind="stable"), np.zeros(n + 1, np.int64)
+        order = np.argsort(surplus, kind="stable")
+        following = np.zeros(n_nodes + 1, np.int64)
         following[order[:-1]] = np.diff(order)
         return bool(
             surplus[-1] > surplus[:-1].max()
@@ -47,43 +57,53 @@ class Ranked(NamedTuple):
     """Training rows, sorted once for all the trees that are grown from them."""
 
     values: np.ndarray  # float32 (features, rows), each feature ascending
-    rows: np.ndarray  # uint32, likewise: whose each value is
-    places: np.ndarray  # uint32, likewise: where each row's value is
+    rows: np.ndarray  # uint32 (features, rows): the row that each of the values came from
+    positions: np.ndarray  # uint32 (features, rows): where each row's value is among the values
     labels: np.ndarray  # uint8 (rows,)
     stand_ins: np.ndarray  # float32 (features,): what a missing value is taken for
 
     @classmethod
     def of(cls, rows: np.ndarray, labels: np.ndarray, stand_ins: np.ndarray) -> "Ranked":
-        """rows is float32, with none missing.
+        """Sort each feature of the rows, which are float32 (rows, features) with none missing.
 
-        As float64, a value has 29 free bits for its row's number: that is quicker than argsort.
+        As a float64, a value has 29 free bits, which take its row's number. Sorting such keys is
+        quicker than argsort.
         """
-        keys, numbers = np.ascontiguousarray(rows.T, np.float64), np.arange(len(rows), dtype="u4")
+        keys = np.ascontiguousarray(rows.T, np.float64)
+        numbers = np.arange(len(rows), dtype="u4")
         bits = keys.view(np.uint64)
         bits |= numbers
         keys.sort()
-        order, places = bits.astype(np.uint32) & MOST_ROWS, np.empty(keys.shape, np.uint32)
+        # Take the rows' numbers out of the sorted keys again, and invert each feature's order.
+        order = bits.astype(np.uint32) & MOST_ROWS
+        positions = np.empty(keys.shape, np.uint32)
         bits ^= order
-        for own, whose in zip(places, order, strict=True):
-            own[whose] = numbers
-        return cls(keys.astype(np.float32), order, places, labels.astype(np.uint8), stand_ins)
+        for feature_positions, feature_order in zip(positions, order, strict=True):
+            feature_positions[feature_order] = numbers
+        return cls(keys.astype(np.float32), order, positions, labels.astype(np.uint8), stand_ins)
 
 
 class Scratch(NamedTuple):
+    """The working arrays for growing one tree."""
+
     members: np.ndarray  # uint32: the rows that were drawn; a node's are consecutive
-    counts: np.ndarray  # uint64 (rows,): how often each was drawn, and above that, if positive
-    bits: np.ndarray  # uint64: a bit for each place of a feature
-    words: np.ndarray  # uint64: a bit for each of those words
-    features: np.ndarray  # int64: all, in any order
-    stack: np.ndarray  # int64 (rows + 1, 3): a node's first and last member, and any left sibling
+    counts: np.ndarray  # uint64 (rows,): a row's draws, and from bit 32 on again if it is positive
+    bits: np.ndarray  # uint64: a bit for each position in a sorted feature
+    words: np.ndarray  # uint64: a bit for each word of `bits`, set if that word is not zero
+    features: np.ndarray  # int64: every feature, in any order
+    # int64 (rows + 1, 3): for each waiting node, the start and stop of its members, and its parent
+    # if it is a right child, or else -1.
+    stack: np.ndarray
 
 
 def grow(ranked: Ranked, draws: np.ndarray, mtry: int, seed: int, gains: np.ndarray) -> Tree:
-    """draws says how often each row is in the sample. Each node tries mtry random features.
+    """Grow and return one tree, each of whose nodes tries mtry random features.
 
-    To gains is added each feature's share of the tree's decrease in impurity.
+    draws says how often each row is in the sample. Each feature's share of the tree's decrease in
+    impurity is added to gains.
     """
-    members, draws = np.flatnonzero(draws).astype(np.uint32), draws.astype(np.uint64)
+    members = np.flatnonzero(draws).astype(np.uint32)
+    draws = draws.astype(np.uint64)
     scratch = Scratch(
         members,
         draws | (draws * ranked.labels) << np.uint64(32),
@@ -93,7 +113,7 @@ def grow(ranked: Ranked, draws: np.ndarray, mtry: int, seed: int, gains: np.ndar
         np.empty((len(members) + 1, 3), np.int64),
     )
     tree = Tree(*(np.zeros(2 * len(members), kind) for kind in KINDS))
-    own = np.zeros(len(gains))
-    n_nodes = _grow(ranked, mtry, seed, scratch, tree, own)
-    gains += own / (own.sum() or 1)
+    tree_gains = np.zeros(len(gains))
+    n_nodes = _grow(ranked, mtry, seed, scratch, tree, tree_gains)
+    gains += tree_gains / (tree_gains.sum() or 1)
     return Tree(*(array[:n_nodes].copy() for array in tree))

@@ -1,23 +1,27 @@
-"""Products of blocks of vectors, as similarity asks them of a device, whichever it is.
+"""The interface through which similarity and kinship multiply blocks of vectors on any device.
 
-A block's terms are an array (planes, vectors, words), whose type says how two are multiplied:
+A block's terms are an array (planes, vectors, words), and a Step says how two vectors are
+multiplied. By default the type of the terms chooses the step:
 
-    float32, float64   The sum of minima. There is one plane.
-    uint32             The sum of products of -1, 0 and 1. A word that says which of 32 fields are
-                       not 0 is followed by one that says which are negative. Plane 0 holds a call's
-                       copies less one, and plane 1, if any, holds 1 for each call.
+    MINIMA         For float32: the sum of minima. There is one plane.
+    DOUBLE_MINIMA  The same for float64.
+    SIGNS          For uint32: the sum of products of -1, 0 and 1. A word that says which of 32
+                   fields are not 0 is followed by one that says which are negative. Plane 0 holds
+                   a call's copies less one, and plane 1, if any, holds 1 for each call.
 
-Pairs may name another step instead, which has no screen:
+Pairs may choose one of these steps instead, which have no screen:
 
-    bits               The number of bits that two rows of uint32 share.
-    order              Over markers k < l, the sum of a[k] d[l], but for the pairs in one byte or
-                       in different halves; see kernels/samples.py. At most ORDERED_BYTES a row.
-    real_order         Likewise over all k < l, for float64 rows that alternate a's and d's factors.
+    BITS           The number of bits that two rows of uint32 share.
+    ORDER          The sum of a[k] d[l] over markers k < l, without the pairs that lie in one byte
+                   or in different halves; see kernels/samples.py. A row has at most ORDERED_BYTES.
+    REAL_ORDER     The same sum over all k < l, for float64 rows in which the factors of a and of d
+                   alternate.
 
-A triple's middle vector, the pivot, is folded into the rows by the same minimum or product. A
-tuple has a term for each choice of a plane from each vector; the first vector's changes slowest.
+A triple's middle vector, the pivot, is folded into the rows by the same minimum or product. A tuple
+has a term for each choice of a plane from each vector; the first vector's plane changes slowest.
 """
 
+import enum
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -30,8 +34,36 @@ NO_PIVOT = -1
 ORDERED_BYTES = 2**13
 
 
+class Step(enum.Enum):
+    """How the terms of two vectors are multiplied and summed. The module's text defines each."""
+
+    MINIMA = enum.auto()
+    DOUBLE_MINIMA = enum.auto()
+    SIGNS = enum.auto()
+    BITS = enum.auto()
+    ORDER = enum.auto()
+    REAL_ORDER = enum.auto()
+
+
+_DEFAULT_STEPS: dict[type, Step] = {
+    np.float32: Step.MINIMA,
+    np.float64: Step.DOUBLE_MINIMA,
+    np.uint32: Step.SIGNS,
+}
+
+
+def step_for(terms: np.ndarray, step: Step | None) -> Step:
+    """Return the given step, or else the default for the type of the terms.
+
+    A value that is not a Step is a ValueError.
+    """
+    if step is None:
+        return _DEFAULT_STEPS[terms.dtype.type]
+    return Step(step)
+
+
 class Sides(NamedTuple):
-    """Three of a Multiplier's operands."""
+    """The three operands of a product, each made by Multiplier.operand."""
 
     rows: Any
     pivots: Any
@@ -41,16 +73,16 @@ class Sides(NamedTuple):
 class Window(NamedTuple):
     """The part of a product that is wanted."""
 
-    rows: np.ndarray  # int32
-    groups: np.ndarray  # int32, ascending
+    rows: np.ndarray  # int32: indices into the block of rows
+    groups: np.ndarray  # int32, ascending: which GROUPs of the block of columns
     after: np.ndarray  # int32, for each of rows and never falling: it meets only later columns
     n_columns: int  # of the block; its last group may have fewer than GROUP
-    pivot: int
+    pivot: int  # an index into the block of pivots, or NO_PIVOT for pairs
     n_planes: int  # to take from each side
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Of the sums: products, rows and columns."""
+        """The shape of the sums: (products, rows, columns)."""
         way = 2 + (self.pivot != NO_PIVOT)
         return self.n_planes**way, len(self.rows), GROUP * len(self.groups)
 
@@ -64,35 +96,45 @@ class Context(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """What a screen let through, in no particular order."""
+    """The tuples that passed a screen, in no particular order."""
 
     places: np.ndarray  # int32 (n, 2): a row and a column of the blocks
     sums: np.ndarray  # (n, products)
 
 
 def sum_type(terms: np.dtype) -> np.dtype:
+    """Return the type of the sums that terms of this type give."""
     return np.dtype(np.int32) if terms.kind == "u" else terms
 
 
 def scale_type(terms: np.dtype) -> np.dtype:
+    """Return the type of the scales and limits that go with terms of this type."""
     return np.dtype(np.float32) if terms.kind == "u" else terms
 
 
 class Multiplier(Protocol):
-    """Several threads may use one at once. A thread's results last until it asks for more."""
+    """A device's products of blocks of vectors.
 
-    def operand(self, terms: np.ndarray, step: str = "") -> Any: ...
+    Several threads may use one at once. A thread's results last until it asks for more.
+    """
+
+    def operand(self, terms: np.ndarray, step: Step | None = None) -> Any:
+        """Prepare a block's terms as a side of a product. By default their type picks the step."""
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """rows.T @ columns, by the device's BLAS."""
+        """Return rows.T @ columns, computed by the device's BLAS."""
 
-    def context(self, context: Context) -> Any: ...
+    def context(self, context: Context) -> Any:
+        """Return the context in the form that screen() takes."""
 
     def block_bytes(self, n_bytes: int) -> Footprint:
-        """What an operand takes, beyond its terms of n_bytes."""
+        """Return the memory that an operand takes in addition to its terms of n_bytes."""
 
     def multiply(self, sides: Sides, window: Window) -> np.ndarray:
-        """The sums, in the window's shape or with more rows. Unwanted ones are anything."""
+        """Return the sums, in the window's shape or with more rows.
+
+        The sums that the window does not want may hold anything.
+        """
 
     def screen(
         self, sides: Sides, window: Window, context: Any, limits: Callable[[], np.ndarray]
@@ -106,6 +148,7 @@ class Multiplier(Protocol):
 
 
 def multiplier_of(device: Device) -> Multiplier:
+    """Return a Multiplier that works on the device."""
     if device.name == "cuda":
         from hpcgen.kernels.cuda.multiplier import CudaMultiplier
 
@@ -116,19 +159,25 @@ def multiplier_of(device: Device) -> Multiplier:
 
 
 def pack_calls(bed: np.ndarray, n_fields: int, terms: np.ndarray) -> np.ndarray:
-    """Fill terms from .bed rows, and return the calls with none, one and two copies of A1.
+    """Fill terms for Step.SIGNS from .bed rows, and return the counts of each row's genotypes.
 
-    Sums do not depend on the order of the fields, so two words of calls are merely interleaved.
+    The counts are int32 (3, vectors): the calls with none, one and two copies of A1. Sums do not
+    depend on the order of the fields, so two words of calls are merely interleaved.
     """
-    low_bits, n_bytes = np.uint32(0x55555555), 4 * terms.shape[2]
+    low_bits = np.uint32(0x55555555)
+    n_bytes = 4 * terms.shape[2]
     padded = np.full((len(bed), n_bytes), 0x55, np.uint8)  # missing calls
     padded[:, : bed.shape[1]] = bed
+    # The unused calls of the last byte become missing too.
     if n_fields % 4:
         kept = (1 << 2 * (n_fields % 4)) - 1
         padded[:, n_fields // 4] = padded[:, n_fields // 4] & kept | 0x55 & ~kept
+
+    # Gather the low bits of 32 calls in one word, and their high bits in another.
     first, second = padded.view(np.uint32)[:, 0::2], padded.view(np.uint32)[:, 1::2]
     low = (first & low_bits) | (second & low_bits) << 1
     high = (first >> 1 & low_bits) | (second & ~low_bits)
+    # A homozygous call is not 0, and one with no copy of A1 is negative.
     terms[0, :, 0::2], terms[0, :, 1::2] = ~(low ^ high), low
     if len(terms) > 1:
         terms[1, :, 0::2], terms[1, :, 1::2] = ~low | high, 0

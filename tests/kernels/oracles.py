@@ -1,17 +1,21 @@
-"""What every device is held to."""
+"""The checks and the tables that the tests of every device share."""
 
 import itertools
 import math
 
 import numpy as np
+import pytest
 
 from hpcgen.kernels import packing
+from hpcgen.kernels.cpu.arrays import aligned
 from hpcgen.kernels.device import Shape
+from hpcgen.kernels.screens import Screen
+from hpcgen.kernels.vectors import GROUP, NO_PIVOT, Sides, Step, Window, multiplier_of
 from hpcgen.methods.epistasis import scores
 from hpcgen.methods.epistasis.interaction import CandidateTables, Setup
-from tests.support import bed_rows, count_tables, hostile_tables, minor_states
+from tests.support import bed_rows, count_tables, hostile_tables, minor_states, random_study
 
-# Each screen's test, and the orders at which a CPU has it.
+# The tests of cases and controls that have a screen on the CPU, and the orders at which they do.
 SCREENED = {
     "logistic": [2],
     "boost": [2],
@@ -24,23 +28,61 @@ SCREENED = {
 
 
 def check_all_tables(device, left, right, labels):
-    """With a cutoff of zero every pair is a candidate, once."""
+    """Check a device's table of every pair of left and right, and the memory that it promised.
+
+    With a cutoff of zero, every pair must be a candidate exactly once.
+    """
     classes = packing.Classes.from_labels(labels)
     rows = device.rows(packing.pack(bed_rows(left), classes), np.arange(len(left)))
     columns = device.columns(packing.pack(bed_rows(right), classes))
     expected = count_tables(minor_states(left, labels), minor_states(right, labels), labels)
-    seen, first = np.zeros(expected.shape[:2], int), 0 if left is right else len(left)
-    for pairs, tables in device.screen_pairs(rows, columns, first, "logistic", lambda: 0):
+    seen = np.zeros(expected.shape[:2], int)
+    first = 0 if left is right else len(left)
+    for pairs, tables in device.screen_pairs(rows, columns, first, Screen.LOGISTIC, lambda: 0):
         np.testing.assert_array_equal(tables.reshape(-1, 2, 3, 3), expected[tuple(pairs.T)])
         np.add.at(seen, tuple(pairs.T), 1)
+
+    # A block with itself gives only the pairs above the diagonal.
     np.testing.assert_array_equal(seen, np.triu(np.ones_like(seen), 1) if left is right else 1)
+
     promised = device.thread_bytes(Shape(*seen.shape, len(labels)))
     assert rows.nbytes + columns.nbytes <= (promised.device or promised.host)
 
 
+def check_screens_are_typed(device):
+    """Check that a device takes a Screen, and refuses a string however it is spelt."""
+    copies, status = random_study(4, 50, seed=0)
+    block = packing.pack(bed_rows(copies), packing.Classes.from_labels(status - 1))
+    sides = device.rows(block, np.arange(4)), device.columns(block)
+
+    batches = device.screen_pairs(*sides, 0, Screen.LOGISTIC, lambda: 0)
+    assert sum(len(batch.pairs) for batch in batches) == 6
+    for name in "logistc", "logistic":
+        with pytest.raises(ValueError, match=f"'{name}' is not a valid Screen"):
+            list(device.screen_pairs(*sides, 0, name, lambda: 0))
+
+
+def check_steps_are_typed(device):
+    """Check that a device multiplies by the Step that it is given, and refuses a string."""
+    multiplier = multiplier_of(device)
+    words = aligned((1, GROUP, GROUP))
+    words[...] = np.random.default_rng(0).integers(0, 2**32, words.shape, np.uint32)
+    rows = np.arange(GROUP, dtype=np.int32)
+    window = Window(rows, np.zeros(1, np.int32), np.full_like(rows, -1), GROUP, NO_PIVOT, 1)
+
+    operand = multiplier.operand(words, Step.BITS)
+    sums = multiplier.multiply(Sides(operand, operand, operand), window)
+    np.testing.assert_array_equal(sums[0], np.bitwise_count(words[0, :, None] & words[0]).sum(2))
+    for name in "bist", "bits":
+        with pytest.raises(ValueError, match=f"'{name}' is not a valid Step"):
+            multiplier.operand(words, name)
+
+
 def scored_hostile_tables(name, order, n, seed):
-    """The test, tables (n, 2, cells), and for each the highest cutoff that it must pass."""
-    tables, random = hostile_tables(n, seed).reshape(n, 2, 9), np.random.default_rng(seed)
+    """Return the test, n awkward tables (n, 2, cells), and the highest cutoff each must pass."""
+    tables = hostile_tables(n, seed).reshape(n, 2, 9)
+    random = np.random.default_rng(seed)
+    # Each further variant splits every cell into three at random.
     for _ in range(order - 2):
         shares = random.dirichlet([3, 1, 0.2], (n, 1, 1)) + random.random((n, 2, 1, 3)) ** 20
         tables = random.multinomial(tables, shares / shares.sum(-1, keepdims=True))
@@ -52,11 +94,10 @@ def scored_hostile_tables(name, order, n, seed):
 
 
 def null_tables(name, order, n):
-    """Tables of no effect, and a cutoff that few of them reach."""
+    """Return n tables with no effect, and a cutoff that one in a thousand of them reaches."""
     margin = np.array([0.49, 0.42, 0.09])
     cells = np.array([math.prod(c) for c in itertools.product(margin, repeat=order)])
     tables = np.random.default_rng(0).poisson(np.outer([9000, 7000], cells), (n, 2, len(cells)))
     test = scores.find(name)(Setup(order, 20_000))
-    return np.int32(tables), np.quantile(
-        test.evaluate(CandidateTables(np.int32(tables))).score, 0.999
-    )
+    null_scores = test.evaluate(CandidateTables(np.int32(tables))).score
+    return np.int32(tables), np.quantile(null_scores, 0.999)

@@ -1,3 +1,5 @@
+"""Test the cache of compiled kernels, and that the processor does not change a result."""
+
 import os
 import platform
 import subprocess
@@ -19,6 +21,7 @@ print("compiled" if "numba" in sys.modules else "loaded")
 
 
 def use_kernel(cache, **env):
+    """Call a kernel in a new process, which prints whether it compiled or loaded it."""
     return run(program=("-c", SCRIPT), env={"HPCGEN_CACHE_DIR": str(cache)} | env)
 
 
@@ -30,6 +33,7 @@ def test_one_of_several_processes_compiles_and_a_damaged_file_is_replaced(tmp_pa
     ]
     assert sorted(p.communicate()[0].strip() for p in together) == ["compiled", "loaded", "loaded"]
 
+    # A truncated file is compiled again once, and another processor gets a file of its own.
     (stored,) = tmp_path.glob("*.o")
     stored.write_bytes(stored.read_bytes()[:-100])
     assert [use_kernel(tmp_path).stdout.strip() for _ in range(2)] == ["compiled", "loaded"]

@@ -1,3 +1,5 @@
+"""Test the packed planes, totals and counts against the genotypes that they came from."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,11 +9,11 @@ from tests.support import bed_rows, minor_states, random_study
 
 
 @given(st.integers(1, 400), st.integers(0, 999), st.sampled_from([0, 0.1, 0.5, 1]), st.booleans())
-def test_planes_hold_each_class_in_order(n_samples, seed, share, leaves_some_out):
+def test_planes_hold_each_class_in_order(n_samples, seed, share, leaves_samples_out):
     copies, _ = random_study(4, n_samples, seed, missing=0.2)
     random = np.random.default_rng(seed + 1)
     labels = (random.random(n_samples) < share).astype(int)
-    labels[random.random(n_samples) < 0.3 * leaves_some_out] = -1
+    labels[random.random(n_samples) < 0.3 * leaves_samples_out] = -1
     classes = packing.Classes.from_labels(labels)
 
     block = packing.pack(bed_rows(copies), classes)

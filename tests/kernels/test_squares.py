@@ -1,3 +1,5 @@
+"""Test our Fletcher-32 checksum against the one that HDF5 stores."""
+
 import h5py
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""Test the number printer against Python's own formatting."""
+
 import numpy as np
 import pytest
 from hypothesis import given

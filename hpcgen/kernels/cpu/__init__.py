@@ -1,1 +1,1 @@
-"""The CPU device. Modules that import numba are only ever loaded to be compiled."""
+"""The CPU device. The modules here that import numba are loaded only to be compiled."""

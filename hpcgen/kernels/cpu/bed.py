@@ -1,4 +1,7 @@
-"""Kernels on .bed rows, whose two-bit calls are 00: two A1, 01: missing, 10: one, 11: none."""
+"""The kernels that count and pack .bed rows, for kernels/packing.py.
+
+A call has two bits: 00 is two copies of A1, 01 is missing, 10 is one copy and 11 is none.
+"""
 
 import numpy as np
 
@@ -6,12 +9,16 @@ from hpcgen.kernels.cpu.compiler import jit
 from hpcgen.kernels.cpu.vector import copy_bytes, popcount
 from hpcgen.kernels.packing import N_CLASSES, N_PLANES, Classes
 
-ZERO, ONE = np.uint64(0), np.uint64(1)
+ZERO = np.uint64(0)
+ONE = np.uint64(1)
 
 
 @jit
 def count_calls(bed: np.ndarray, mask: np.ndarray, row: np.ndarray, counts: np.ndarray) -> None:
-    """See packing.count_calls. row is scratch space, as long as mask."""
+    """Set counts as packing.count_calls describes, for the samples whose low bit is in mask.
+
+    row is scratch space, as long as mask.
+    """
     for variant in range(len(bed)):
         copy_bytes(row, bed[variant])
         none = one = two = 0
@@ -25,6 +32,7 @@ def count_calls(bed: np.ndarray, mask: np.ndarray, row: np.ndarray, counts: np.n
 
 @jit
 def _compress(word: np.uint64, moves: np.ndarray, w: int) -> np.uint64:
+    """Return the word with its bits gathered at the low end, by the moves of .bed word w."""
     for step in range(6):
         moving = word & moves[step, w]
         word = (word ^ moving) | (moving >> np.uint64(1 << step))
@@ -33,8 +41,10 @@ def _compress(word: np.uint64, moves: np.ndarray, w: int) -> np.uint64:
 
 @jit
 def _concatenate(pieces: np.ndarray, masks: np.ndarray, out: np.ndarray) -> None:
-    """Join the low popcount(masks[w]) bits of each pieces[w], end to end."""
-    word, filled, at = ZERO, 0, 0
+    """Join the low popcount(masks[w]) bits of each pieces[w] end to end, and put them in out."""
+    word = ZERO
+    filled = 0
+    at = 0
     for w in range(len(pieces)):
         word |= pieces[w] << np.uint64(filled)
         length = popcount(masks[w])
@@ -58,12 +68,16 @@ def pack(
     planes: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """See packing.Block. row and the two rows of halves are scratch space."""
+    """Fill the planes and totals of a packing.Block from .bed rows.
+
+    flipped says which variants count A2. row and the two rows of halves are scratch space.
+    """
     for variant in range(len(bed)):
         copy_bytes(row, bed[variant])
         flip = ~ZERO if flipped[variant] else ZERO
         for label in range(N_CLASSES):
-            masks, moves = classes.masks[label], classes.moves[label]
+            masks = classes.masks[label]
+            moves = classes.moves[label]
             start, stop = classes.starts[label], classes.starts[label + 1]
             out = planes[variant, :, start:stop]
 
@@ -78,10 +92,13 @@ def pack(
                 members += popcount(masks[w])
             for half in range(2):
                 _concatenate(halves[half], masks, out[half])
+
+            # Turn those two bits into the planes of the states 1, 2 and 3.
             for w in range(stop - start):
                 odd, upper = out[0, w], out[1, w]
                 out[0, w], out[1, w], out[2, w] = odd & ~upper, upper & ~odd, odd & upper
 
+            # Count each plane. The members that are in none have state 0.
             for plane in range(N_PLANES):
                 total = 0
                 for w in range(stop - start):

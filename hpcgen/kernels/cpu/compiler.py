@@ -16,11 +16,12 @@ from numba.np.arrayobj import populate_array
 
 from hpcgen.kernels import native
 
+# The only functions outside itself that a kernel may call, apart from LLVM's intrinsics.
 _C_LIBRARY = {"exp", "log", "log1p", "log10", "sqrt", "erfc", "memset", "memcpy", "memmove"}
 
 
 def jit(function: Callable) -> Any:
-    """Mark kernel code: always inlined, with no heap, no exceptions and no Python entry."""
+    """Mark a function as kernel code: always inlined, with no heap, exceptions or Python entry."""
     return numba.njit(
         function,
         _nrt=False,
@@ -32,7 +33,7 @@ def jit(function: Callable) -> Any:
 
 
 def stack_array(dtype: type, *shape: int) -> Any:
-    """Make a kernel function that gives an uninitialised array, alive until its caller returns.
+    """Return a kernel function that gives an uninitialised array, alive until its caller returns.
 
     LLVM keeps such an array in registers once the loops over it are unrolled.
     """
@@ -54,12 +55,15 @@ def stack_array(dtype: type, *shape: int) -> Any:
 
 
 def compile_object(module: str, name: str, arguments: tuple) -> bytes:
-    """Compile module.name for arguments like these, behind an entry that takes one pointer."""
+    """Return the object code of module.name for arguments like these.
+
+    Its entry takes one pointer, to the arguments as 64-bit words.
+    """
     return native.target_machine().emit_object(lower(module, name, arguments))
 
 
 def lower(module: str, name: str, arguments: tuple) -> llvm.ModuleRef:
-    """The optimised LLVM module of a kernel."""
+    """Return the optimised LLVM module of a kernel, for arguments like these."""
     function = getattr(importlib.import_module(module), name)
     argument_types = [_type_of(argument) for argument in arguments]
 
@@ -78,6 +82,7 @@ def lower(module: str, name: str, arguments: tuple) -> llvm.ModuleRef:
 
         return types.int64(words), generate
 
+    # Compile an entry that unpacks the words and calls the kernel, and give it the agreed name.
     entry = numba.cfunc(types.int64(types.CPointer(types.int64)), _nrt=False)(lambda w: call(w))
     code = llvm.parse_assembly(entry.inspect_llvm())
     code.get_function(entry.native_name).name = native.ENTRY
@@ -86,6 +91,7 @@ def lower(module: str, name: str, arguments: tuple) -> llvm.ModuleRef:
 
 
 def _keep_only_entry(code: llvm.ModuleRef) -> None:
+    """Remove all that the entry does not use, and refuse code that needs numba's runtime."""
     for value in (*code.functions, *code.global_variables):
         if not value.is_declaration and value.name != native.ENTRY:
             value.linkage = "internal"
@@ -95,11 +101,13 @@ def _keep_only_entry(code: llvm.ModuleRef) -> None:
     passes.run(code, llvm.create_pass_builder(native.target_machine(), tuning))
 
     needed = {value.name for value in code.functions if value.is_declaration} - _C_LIBRARY
-    if foreign := sorted(name for name in needed if not name.startswith("llvm.")):
+    foreign = sorted(name for name in needed if not name.startswith("llvm."))
+    if foreign:
         raise TypeError(f"a kernel may neither allocate nor raise, but this needs {foreign}")
 
 
 def _type_of(argument: Any) -> Any:
+    """Return the numba type that a kernel sees for an argument."""
     if isinstance(argument, np.ndarray):
         return types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C")
     if isinstance(argument, tuple):
@@ -108,6 +116,7 @@ def _type_of(argument: Any) -> Any:
 
 
 def _unpack(context: Any, builder: Any, kind: Any, words: Iterator) -> Any:
+    """Emit code that rebuilds an argument of a numba type from the words of native._flatten."""
     if isinstance(kind, types.Array):
         address = builder.inttoptr(next(words), cgutils.voidptr_t)
         return _array_at(context, builder, kind, address, [next(words) for _ in range(kind.ndim)])
@@ -118,6 +127,7 @@ def _unpack(context: Any, builder: Any, kind: Any, words: Iterator) -> Any:
 
 
 def _array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list) -> Any:
+    """Emit code that makes a C-contiguous array over memory that it does not own."""
     array = context.make_array(kind)(context, builder)
     strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for size in reversed(shape[1:]):

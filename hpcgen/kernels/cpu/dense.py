@@ -15,7 +15,7 @@ from hpcgen.kernels.cpu import halves
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.cpu.vector import (
-    RingWorkers,
+    Lanes,
     bitwise,
     byte_popcounts,
     choose,
@@ -32,21 +32,25 @@ from hpcgen.kernels.cpu.vector import (
 
 
 class Sum(NamedTuple):
-    """Two zero words must leave its total as it is."""
+    """A kind of multiply-add for the tile, with its state of two vectors, low and high.
+
+    A step on two zero words must leave the total as it is.
+    """
 
     dtype: type
     spread: Callable  # (a scalar) -> a vector
     step: Callable  # (low, high, the row's words, the columns' words) -> low, high
     total: Callable  # (low, high, the number of steps) -> a vector
-    narrow_rows: int  # those whose state fits the registers at once, without AVX-512
+    narrow_rows: int  # how many rows' state fits the registers at once, without AVX-512
     most_words: int = 0  # if the state can overflow: a multiple of four that it holds
 
 
 # With no instruction for the popcount of a lane, carries are counted in bytes, at up to 8 a step.
 _IN_BYTES = not native.has_feature("avx512vpopcntdq")
-_MOST_WORDS = 60 * _IN_BYTES
+_MOST_WORDS = 60 if _IN_BYTES else 0
 _count_carries = byte_popcounts if _IN_BYTES else popcounts
 
+# The parts of a carry-save adder, each of which is one instruction with AVX-512.
 _toggle = bitwise(lambda ones, a, b: ones ^ (a & b))
 _carries = bitwise(lambda before, between, after: (before & ~between) | (between & ~after))
 _toggle_unless = bitwise(lambda ones, a, b: ones ^ ~(a & b))
@@ -54,30 +58,28 @@ _signed_carries = bitwise(lambda sign, before, after: (before & ~after) | ~(befo
 
 
 @jit
-def _add_popcounts(
-    low: RingWorkers, high: RingWorkers, row: tuple, column: tuple
-) -> tuple[RingWorkers, RingWorkers]:
+def _add_popcounts(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """Add the common bits of the first words to low, and those of the second words to high."""
     return low + popcounts(row[0] & column[0]), high + popcounts(row[1] & column[1])
 
 
 @jit
-def _add_common_bits(
-    ones: RingWorkers, twos: RingWorkers, row: tuple, column: tuple
-) -> tuple[RingWorkers, RingWorkers]:
-    """Both words go into a carry-save adder, so that only its carries need a popcount."""
+def _add_common_bits(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """Add the common bits of both words by a carry-save adder, whose carries alone are counted."""
     between = _toggle(ones, row[0], column[0])
     after = _toggle(between, row[1], column[1])
     return after, twos + _count_carries(_carries(ones, between, after))
 
 
 def signs(sign: Callable) -> Sum:
-    """The words are as in kernels/vectors.py. sign(row's, column's) says which products are -1."""
+    """Return the Sum of products of -1, 0 and 1, whose words are laid out as in kernels/vectors.py.
+
+    sign(the row's sign word, the column's) says which products are -1.
+    """
 
     @jit
-    def step(
-        ones: RingWorkers, twos: RingWorkers, row: tuple, column: tuple
-    ) -> tuple[RingWorkers, RingWorkers]:
-        """One more than a product is 0, 1 or 2: two bits, for a carry-save adder."""
+    def step(ones: Lanes, twos: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+        """Add one more than each product. That is 0, 1 or 2: two bits for a carry-save adder."""
         after = _toggle_unless(ones, row[0], column[0])
         return after, twos + _count_carries(_signed_carries(sign(row[1], column[1]), ones, after))
 
@@ -85,23 +87,22 @@ def signs(sign: Callable) -> Sum:
 
 
 @jit
-def _add_minima(
-    low: RingWorkers, high: RingWorkers, row: tuple, column: tuple
-) -> tuple[RingWorkers, RingWorkers]:
+def _add_minima(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """Add the minima of both words to low."""
     return low + (minimum(column[0], row[0]) + minimum(column[1], row[1])), high
 
 
 @jit
-def _add_in_order(
-    before: RingWorkers, total: RingWorkers, row: tuple, column: tuple
-) -> tuple[RingWorkers, RingWorkers]:
-    """Each half of a lane scans its own markers, eight to a step; see kernels/samples.py.
+def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """Advance the sum of a[k] d[l] over k < l by eight markers in each half of a lane.
 
-    The row's bits choose among the column's so that each marker sets one bit more than its a.
-    The second word fills only the low byte of each half.
+    before holds each half's sum of a so far. kernels/samples.py describes the words. The row's bits
+    choose among the column's so that each marker sets one bit more than its a. The second word
+    fills only the low byte of each half.
     """
     plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
-    if_set, if_clear = minus | (minus >> 8 ^ 0x00FF00FF), plus << 8 | (plus ^ 0x00FF00FF)
+    if_set = minus | (minus >> 8 ^ 0x00FF00FF)
+    if_clear = plus << 8 | (plus ^ 0x00FF00FF)
     total = total + halves.dot(before, byte_popcounts(row[1] & column[1]))
     step = halves.add(half_popcounts(choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
     return halves.add(before, step), total
@@ -109,18 +110,21 @@ def _add_in_order(
 
 @jit
 def _add_reals_in_order(
-    before: RingWorkers, total: RingWorkers, row: tuple, column: tuple
-) -> tuple[RingWorkers, RingWorkers]:
+    before: Lanes, total: Lanes, row: tuple, column: tuple
+) -> tuple[Lanes, Lanes]:
+    """Advance the sum of a[k] d[l] over k < l by one marker. before is the sum of a so far."""
     return before + row[0] * column[0], total + before * (row[1] * column[1])
 
 
 @jit
-def _count(ones: RingWorkers, twos: RingWorkers, n_steps: int) -> RingWorkers:
+def _count(ones: Lanes, twos: Lanes, n_steps: int) -> Lanes:
+    """Return the number of bits that have gone into a carry-save adder."""
     if _IN_BYTES:
         twos = halves.dot((twos & 0x00FF00FF) + (twos >> 8 & 0x00FF00FF), words(0x00010001))
     return popcounts(ones) + twos + twos
 
 
+# The signs' step adds one more than each product, which makes 32 too many in each step.
 _signed_count = jit(lambda ones, twos, n_steps: _count(ones, twos, n_steps) - 32 * n_steps)
 _low = jit(lambda low, high, n_steps: low)
 _high = jit(lambda low, high, n_steps: high)
@@ -141,9 +145,10 @@ REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high, narrow_rows=1)
 
 
 def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
-    """Make the product of DENSE_TILE rows with LANES columns. It sets out, or adds to it.
+    """Return a kernel that multiplies DENSE_TILE rows with LANES columns.
 
-    If it looks_ahead, it meanwhile brings the rows that follow into the cache.
+    The kernel adds to its output if `adds` is set, and otherwise overwrites it. If looks_ahead is
+    set, it meanwhile brings the rows that follow into the cache.
     """
     dtype, spread, step, total, narrow_rows, most_words = kind
     height = DENSE_TILE if native.has_feature("avx512f") else narrow_rows
@@ -151,6 +156,7 @@ def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
 
     @jit
     def advance(rows: np.ndarray, columns: np.ndarray, w: int, state: np.ndarray) -> None:
+        """Take one step, on the words w and w + 1 of each of `height` rows."""
         first, second = np.uint64(w), np.uint64(w + 1)  # unsigned: no test for negatives
         # Through row 0, since LLVM does not know that a row has LANES words.
         column = load(columns, (0, w * LANES)), load(columns, (0, (w + 1) * LANES))
@@ -164,6 +170,7 @@ def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
     def sweep(
         rows: np.ndarray, columns: np.ndarray, start: int, stop: int, out: np.ndarray, at: int
     ) -> None:
+        """Multiply `height` rows over the words start .. stop, and put the sums in out[:, at]."""
         state = new_state()
         for i in range(height):
             store(state, (0, i, 0), spread(0))
@@ -182,10 +189,12 @@ def tile(kind: Sum, adds: bool = False, looks_ahead: bool = False) -> Any:
 
     @jit
     def multiply(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, at: int) -> None:
-        """out[i, at] = rows[i] times the columns, which have an even number of words.
+        """Put the products of rows[i] with the columns in out[i, at].
 
-        rows is (rows, words), columns (words, LANES) and out (rows, any, LANES).
+        rows is (rows, words), columns is (words, LANES) and out is (rows, any, LANES). The columns
+        must have an even number of words.
         """
+        # If the state can overflow, sweep the words in spans that it can hold.
         n_words = len(columns)
         for span in range(max(1, -(-n_words // most_words)) if most_words else 1):
             start = span * most_words

@@ -1,4 +1,4 @@
-"""The CPU as a device: allocates each layout and drives the compiled kernels."""
+"""The CPU as a device, which allocates the layouts of the sparse product and calls its kernels."""
 
 import functools
 import threading
@@ -23,6 +23,7 @@ from hpcgen.kernels.cpu.layout import (
 from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES, Block, Layers, combine
+from hpcgen.kernels.screens import Screen
 
 _list_rows = Kernel("hpcgen.kernels.cpu.product", "list_rows")
 _transpose_columns = Kernel("hpcgen.kernels.cpu.product", "transpose_columns")
@@ -32,7 +33,7 @@ Side = TypeVar("Side", bound=tuple)
 
 @dataclass(frozen=True)
 class PackedOperand(Generic[Side]):
-    """A block in one of the layouts."""
+    """A block in one of the layouts of layout.py."""
 
     side: Side
 
@@ -42,6 +43,8 @@ class PackedOperand(Generic[Side]):
 
 
 class _Workspace(threading.local):
+    """Each thread's buffers for the counts of one tile and for a batch of candidates."""
+
     def __init__(self, n_cells: int) -> None:
         self.counts = aligned((TILE_ROWS[n_cells], N_CLASSES, n_cells // 3 + 1, N_PLANES, PANEL))
         self.candidates = Candidates.empty(Candidates.capacity(BATCH_BYTES, n_cells), n_cells)
@@ -49,12 +52,16 @@ class _Workspace(threading.local):
 
 
 @functools.cache
-def _scan(screen: str, n_cells: int) -> Kernel:
-    return Kernel("hpcgen.kernels.cpu.scan", f"{screen}_{n_cells}")
+def scan_kernel(module: str, screen: Screen, n_cells: int) -> Kernel:
+    """Return the kernel of scan.py or terms.py that applies a screen to tables of n_cells.
+
+    A value that is not a Screen is a ValueError. scan.screen_and_cells reads the name back.
+    """
+    return Kernel(module, f"{Screen(screen).name}_{n_cells}")
 
 
 class CpuDevice:
-    """See kernels.device.Device."""
+    """The Device that counts tables by the sparse product; see kernels/device.py and product.py."""
 
     name = "cpu"
     model = "the CPU"
@@ -68,19 +75,26 @@ class CpuDevice:
         return n_cores
 
     def thread_bytes(self, shape: Shape) -> Footprint:
-        n_states, n_samples = shape.n_cells // 3 + 1, shape.n_samples
+        n_states = shape.n_cells // 3 + 1
+        n_samples = shape.n_samples
         n_chunks = n_samples // (64 * CHUNK_WORDS) + N_CLASSES
         # At worst all but one of equally common states are listed, at two bytes a sample.
         listed = 2 * n_samples * (shape.depth - 1 / n_states)
-        row = int(listed) + (n_chunks * shape.n_layers + 1) * n_states * (8 + 2 * GROUP)
-        column = (n_samples + 65 * n_chunks) * N_PLANES // 8 + 40
+        row_bytes = int(listed) + (n_chunks * shape.n_layers + 1) * n_states * (8 + 2 * GROUP)
+        column_bytes = (n_samples + 65 * n_chunks) * N_PLANES // 8 + 40
         workspace = self._workspace(shape.n_cells).counts.nbytes + BATCH_BYTES
-        return Footprint(shape.n_rows * row + max(shape.n_columns, PANEL) * column + workspace)
+        return Footprint(
+            shape.n_rows * row_bytes + max(shape.n_columns, PANEL) * column_bytes + workspace
+        )
 
     def rows(self, block: Block, after: np.ndarray) -> PackedOperand[Rows]:
-        chunks, layers = _chunks(block), block.layers or Layers.plain(block.planes.shape[2])
+        chunks = _chunks(block)
+        layers = block.layers or Layers.plain(block.planes.shape[2])
         by_state = block.sizes.sum(axis=1, dtype=np.int64)
+        # With layers, class 1 sums the weights of the samples of class 0, and a sum may be zero.
         occurs = (block.totals if block.layers is None else block.totals[:, [0, 0]]) > 0
+
+        # Find room for the samples of all states but each row's commonest, and for the padding.
         n_listed = by_state.sum() - by_state.max(axis=1).sum()
         if block.layers:  # a sample is listed again for each digit of its weight
             n_digits = int(np.bitwise_count(layers.masks[1:]).sum())
@@ -109,6 +123,7 @@ class CpuDevice:
         padded = np.zeros((n_panels * PANEL, N_CLASSES, N_STATES), np.uint32)
         padded[: len(block)] = block.totals
         totals = padded.reshape(n_panels, PANEL, N_CLASSES, N_STATES).transpose(0, 2, 3, 1)
+        # A panel with no missing call goes without the last plane.
         n_planes = np.where(totals[:, :, MISSING].any(axis=(1, 2)), N_PLANES, N_PLANES - 1)
         n_lines = len(chunks.labels) + 64 * block.planes.shape[2]
         columns = Columns(
@@ -127,26 +142,33 @@ class CpuDevice:
         rows: PackedOperand[Rows],
         columns: PackedOperand[Columns],
         first: int,
-        screen: str,
+        screen: Screen,
         cutoff: Callable[[], float],
     ) -> Iterator[Candidates]:
         n_cells = 3 * (rows.side.totals.shape[2] - 1)
-        scan, workspace = _scan(screen, n_cells), self._workspace(n_cells)
-        counts, out, cursor = workspace.counts, workspace.candidates, np.zeros(1, np.int64)
+        scan = scan_kernel("hpcgen.kernels.cpu.scan", screen, n_cells)
+        workspace = self._workspace(n_cells)
+        counts = workspace.counts
+        out = workspace.candidates
+        cursor = np.zeros(1, np.int64)
         n_tiles = -(-len(rows.side.commonest) // len(counts)) * len(columns.side.lines)
         while cursor[0] < n_tiles:
-            if n := scan(rows.side, columns.side, first, float(cutoff()), cursor, counts, out):
-                yield Candidates(out.pairs[:n], out.tables[:n])
+            n_passed = scan(rows.side, columns.side, first, float(cutoff()), cursor, counts, out)
+            if n_passed:
+                yield Candidates(out.pairs[:n_passed], out.tables[:n_passed])
 
 
 def _chunks(block: Block) -> Chunks:
-    """Split each class into equal runs of words."""
-    starts, labels, sizes = [], [], []
+    """Return the Chunks that split each class of a block into runs of about equally many words."""
+    starts = []
+    labels = []
+    sizes = []
     for label, n_samples in enumerate(block.sizes[0].sum(axis=1).tolist()):
         if not n_samples:
             continue
         n_words = -(-n_samples // 64)
-        length = -(-n_words // -(-n_words // CHUNK_WORDS))
+        n_chunks = -(-n_words // CHUNK_WORDS)
+        length = -(-n_words // n_chunks)
         for w in range(0, n_words, length):
             starts.append(block.starts[label] + w)
             labels.append(label)

@@ -1,6 +1,5 @@
-"""The CPU's products of blocks of vectors: allocates each layout and drives the kernels."""
+"""The CPU's products of blocks of vectors: this allocates each layout and calls the kernels."""
 
-import functools
 import itertools
 import math
 import threading
@@ -12,19 +11,39 @@ from hpcgen.kernels.cpu.arrays import aligned, in_groups
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.native import Kernel
-from hpcgen.kernels.vectors import NO_PIVOT, Context, Hits, Sides, Window, sum_type
+from hpcgen.kernels.vectors import NO_PIVOT, Context, Hits, Sides, Step, Window, step_for, sum_type
 
 HITS_AT_ONCE = 2**13
 
-_kernel = functools.cache(functools.partial(Kernel, "hpcgen.kernels.cpu.tuples"))
+_KERNELS = "hpcgen.kernels.cpu.tuples"
+_PRODUCTS = {
+    Step.MINIMA: Kernel(_KERNELS, "product_float32"),
+    Step.DOUBLE_MINIMA: Kernel(_KERNELS, "product_float64"),
+    Step.SIGNS: Kernel(_KERNELS, "product_uint32"),
+    Step.BITS: Kernel(_KERNELS, "product_bits"),
+    Step.ORDER: Kernel(_KERNELS, "product_order"),
+    Step.REAL_ORDER: Kernel(_KERNELS, "product_real_order"),
+}
+_product_signed_rows = Kernel(_KERNELS, "product_signed_rows")
+_product_signed_columns = Kernel(_KERNELS, "product_signed_columns")
+_screen_minima = Kernel(_KERNELS, "screen_minima")
+_ALLELE_SCREENS = {  # by the number of vectors in a tuple
+    2: Kernel(_KERNELS, "screen_alleles_2"),
+    3: Kernel(_KERNELS, "screen_alleles_3"),
+}
 
 
 class _Operand:
-    def __init__(self, terms: np.ndarray, step: str) -> None:
-        self.step = step or terms.dtype.name
-        self.terms, self._columns, self._lock = terms, list[np.ndarray](), threading.Lock()
+    """A block's terms. They are rearranged as columns only when a product first needs that."""
+
+    def __init__(self, terms: np.ndarray, step: Step | None) -> None:
+        self.step = step_for(terms, step)
+        self.terms = terms
+        self._columns = list[np.ndarray]()
+        self._lock = threading.Lock()
 
     def columns(self, plane: int) -> np.ndarray:
+        """Return a plane of the terms in the shape (groups, words, LANES)."""
         with self._lock:
             while len(self._columns) <= plane:
                 self._columns.append(in_groups(self.terms[len(self._columns)]))
@@ -32,12 +51,12 @@ class _Operand:
 
 
 class CpuMultiplier:
-    """See kernels.vectors.Multiplier."""
+    """The Multiplier of the CPU; see kernels/vectors.py."""
 
     def __init__(self) -> None:
         self._local = threading.local()
 
-    def operand(self, terms: np.ndarray, step: str = "") -> _Operand:
+    def operand(self, terms: np.ndarray, step: Step | None = None) -> _Operand:
         return _Operand(terms, step)
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -51,17 +70,24 @@ class CpuMultiplier:
         return Footprint(n_bytes)
 
     def multiply(self, sides: Sides, window: Window) -> np.ndarray:
-        rows, (n_products, n_rows, n_columns) = sides.rows.terms, window.shape
+        rows = sides.rows.terms
+        (n_products, n_rows, n_columns) = window.shape
         n_padded = -(-n_rows // DENSE_TILE) * DENSE_TILE
         sums = self._space((n_products, n_padded, len(window.groups), LANES), rows.dtype)
         sums.fill(0)
-        planes, has_pivot = range(window.n_planes), window.pivot != NO_PIVOT
+        planes = range(window.n_planes)
+        has_pivot = window.pivot != NO_PIVOT
         choices = itertools.product(planes, planes if has_pivot else [0], planes)
-        for out, (a, j, b) in zip(sums, choices, strict=True):
-            step = sides.rows.step  # but plane 1 has no sign, which spares an instruction
-            step = "signed_rows" if b else "signed_columns" if a and j == has_pivot else step
-            pivot = sides.pivots.terms[j, max(window.pivot, 0)]
-            _kernel(f"product_{step}")(rows[a], pivot, sides.columns.columns(b), window, out)
+        for out, (row_plane, pivot_plane, column_plane) in zip(sums, choices, strict=True):
+            # Plane 1 is never negative. A side that takes only that plane spares an instruction.
+            if column_plane:
+                product = _product_signed_rows
+            elif row_plane and (pivot_plane or not has_pivot):
+                product = _product_signed_columns
+            else:
+                product = _PRODUCTS[sides.rows.step]
+            pivot = sides.pivots.terms[pivot_plane, max(window.pivot, 0)]
+            product(rows[row_plane], pivot, sides.columns.columns(column_plane), window, out)
         return sums.view(sum_type(rows.dtype)).reshape(n_products, n_padded, n_columns)
 
     def screen(
@@ -70,7 +96,7 @@ class CpuMultiplier:
         return screen_sums(self.multiply(sides, window), window, context, limits)
 
     def _space(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """This thread's own, since fresh pages cost more than clearing them."""
+        """Return an array in this thread's buffer. Reusing it costs less than fresh pages do."""
         n_bytes = math.prod(shape) * dtype.itemsize
         if len(getattr(self._local, "space", ())) < n_bytes:
             self._local.space = None  # free before allocating
@@ -81,12 +107,14 @@ class CpuMultiplier:
 def screen_sums(
     sums: np.ndarray, window: Window, context: Context, limits: Callable[[], np.ndarray]
 ) -> Iterator[Hits]:
-    """Multiplier.screen, on sums that any device made."""
-    way, cursor = 2 + (window.pivot != NO_PIVOT), np.zeros(1, np.int64)
-    screen = _kernel(f"screen_alleles_{way}" if sums.dtype.kind == "i" else "screen_minima")
+    """Yield the hits as Multiplier.screen does, but from sums that any device has made."""
+    way = 2 + (window.pivot != NO_PIVOT)
+    cursor = np.zeros(1, np.int64)
+    screen = _ALLELE_SCREENS[way] if sums.dtype.kind == "i" else _screen_minima
     length = max(HITS_AT_ONCE, sums.shape[2])
     out = Hits(np.empty((length, 2), np.int32), np.empty((length, len(sums)), sums.dtype))
     lanes = sums.reshape(*sums.shape[:2], -1, LANES)
     while cursor[0] < len(window.rows):
-        if n := screen(lanes, window, context, limits(), cursor, out):
-            yield Hits(out.places[:n], out.sums[:n])
+        n_hits = screen(lanes, window, context, limits(), cursor, out)
+        if n_hits:
+            yield Hits(out.places[:n_hits], out.sums[:n_hits])

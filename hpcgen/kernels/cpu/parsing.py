@@ -1,4 +1,7 @@
-"""Kernels that read text. It is UTF-8 bytes, and its last line is ended, which stops every loop."""
+"""The kernels that read text, for kernels/parsing.py.
+
+The text is UTF-8 bytes. Its last line is ended, which is what stops every loop.
+"""
 
 import numpy as np
 
@@ -8,7 +11,8 @@ from hpcgen.kernels.parsing import CallFault, Cells, Marks
 _TAB, _NEWLINE, _SPACE, _QUOTE, _ZERO, _MINUS, _DOT, _COLON, _SLASH, _BAR = b'\t\n "0-.:/|'
 _MOST_DIGITS = 15  # such an integer and its power of ten are exact, so their quotient is right
 _POWERS = np.array([float(10**k) for k in range(_MOST_DIGITS + 1)])
-_MISSING, _ABSENT = -1, -2  # alleles
+_MISSING = -1  # an allele that is written as a dot
+_ABSENT = -2  # text that is not an allele
 
 
 @jit
@@ -18,21 +22,24 @@ def _byte(text: np.ndarray, at: int) -> int:
 
 @jit
 def _digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
-    """Append the digits from `at` to number. Returns where they end, and the number."""
+    """Append the digits that start at `at` to a number. Return where they end, and the number."""
     digit = _byte(text, at) - _ZERO
     while np.uint64(digit) < np.uint64(10):
-        at, number = at + 1, 10 * number + digit
+        at = at + 1
+        number = 10 * number + digit
         digit = _byte(text, at) - _ZERO
     return at, number
 
 
 @jit
 def _ends_cell(byte: int, separator: int) -> bool:
+    """Return whether a byte ends a cell. If the separator is a space, a tab does too."""
     return (byte == separator) | (byte == _NEWLINE) | ((byte == _TAB) & (separator == _SPACE))
 
 
 @jit
 def _skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
+    """Return the position after any spaces, and after any tabs unless they are the separator."""
     while _byte(text, at) == _SPACE or (_byte(text, at) == _TAB and separator != _TAB):
         at += 1
     return at
@@ -40,7 +47,7 @@ def _skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
 
 @jit
 def _name_end(text: np.ndarray, at: int, separator: int) -> int:
-    """-1 if it has a quote other than a pair around it."""
+    """Return where a cell of text ends, or -1 if it has a quote other than a pair around it."""
     is_quoted = _byte(text, at) == _QUOTE
     at += is_quoted
     while _byte(text, at) != _QUOTE and not _ends_cell(
@@ -54,6 +61,7 @@ def _name_end(text: np.ndarray, at: int, separator: int) -> int:
 
 @jit
 def _copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
+    """Copy text[start:stop] and a newline to out[at:], and return the position after them."""
     for i in range(stop - start):
         out[np.uint64(at + i)] = _byte(text, start + i)
     out[at + stop - start] = _NEWLINE
@@ -61,8 +69,8 @@ def _copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int
 
 
 @jit
-def _read_number(text: np.ndarray, at: int, marks: Marks, place: int, out: Cells) -> int:
-    """Returns where the cell ends, or -1 if there is none."""
+def _read_number(text: np.ndarray, at: int, marks: Marks, index: int, out: Cells) -> int:
+    """Read a cell into out.values[index] or out.others. Return its end, or -1 if there is none."""
     separator = marks.separator
     start = _skip_blanks(text, at, separator) if _byte(text, at) <= _SPACE else at
     is_negative = (_byte(text, start) ^ _MINUS) - 1 >> 63 & 1  # a branch would be a coin toss
@@ -72,21 +80,23 @@ def _read_number(text: np.ndarray, at: int, marks: Marks, place: int, out: Cells
     n_digits = at - start - is_negative - has_point
     if 0 < n_digits <= _MOST_DIGITS and _ends_cell(_byte(text, at), separator):
         power = _POWERS[np.uint64(at - point - has_point)]
-        out.values[np.uint64(place)] = number / power * (1 - 2 * is_negative)
+        out.values[np.uint64(index)] = number / power * (1 - 2 * is_negative)
         return at
+
+    # The cell is not a plain decimal, so leave its text to the caller.
     while not _ends_cell(_byte(text, at), separator):
         at += 1
     if at == start and separator == _SPACE:
         return -1
     out.sizes[1] = _copy_line(text, start, at, out.others, out.sizes[1])
-    out.other_places[out.sizes[2]] = place
+    out.other_places[out.sizes[2]] = index
     out.sizes[2] += 1
     return at
 
 
 @jit
 def _read_name(text: np.ndarray, at: int, separator: int, out: Cells) -> int:
-    """Likewise."""
+    """Append a cell, without its quotes, to out.names. Return its end, or -1 if there is none."""
     at = _skip_blanks(text, at, separator)
     stop = _name_end(text, at, separator)
     if stop < 0 or (stop == at and separator == _SPACE):
@@ -98,7 +108,7 @@ def _read_name(text: np.ndarray, at: int, separator: int, out: Cells) -> int:
 
 @jit
 def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) -> int:
-    """See kernels.parsing.split_cells. Returns the number of rows, or -1."""
+    """Fill out as kernels.parsing.split_cells describes, and return the number of rows, or -1."""
     at = n_values = n_rows = 0
     while at < len(text):
         at = _skip_blanks(text, at, marks.separator)
@@ -109,7 +119,8 @@ def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) 
             if is_text[np.uint64(column)]:
                 at = _read_name(text, at, marks.separator, out)
             else:
-                at, n_values = _read_number(text, at, marks, n_values, out), n_values + 1
+                at = _read_number(text, at, marks, n_values, out)
+                n_values = n_values + 1
             if at < 0:
                 return -1
             if _byte(text, at) != _NEWLINE:
@@ -119,12 +130,14 @@ def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) 
         at = _skip_blanks(text, at, marks.separator)
         if _byte(text, at) != _NEWLINE:
             return -1
-        at, n_rows = at + 1, n_rows + 1
+        at = at + 1
+        n_rows = n_rows + 1
     return n_rows
 
 
 @jit
 def _allele(text: np.ndarray, at: int) -> tuple[int, int]:
+    """Return where an allele ends, and its number, _MISSING or _ABSENT."""
     if _byte(text, at) == _DOT:
         return at + 1, _MISSING
     stop, number = _digits(text, at, 0)
@@ -138,6 +151,7 @@ def _is_phase(byte: int) -> bool:
 
 @jit
 def _field_end(text: np.ndarray, at: int, also: int) -> int:
+    """Return the position of the next tab, newline or byte `also`."""
     while not (
         (_byte(text, at) == _TAB) | (_byte(text, at) == _NEWLINE) | (_byte(text, at) == also)
     ):
@@ -148,22 +162,28 @@ def _field_end(text: np.ndarray, at: int, also: int) -> int:
 @jit
 def read_calls(
     text: np.ndarray,
-    gt_places: np.ndarray,
+    gt_positions: np.ndarray,
     n_alleles: np.ndarray,
     out: np.ndarray,
     where: np.ndarray,
 ) -> int:
-    """See kernels.parsing.vcf_alleles. Returns a CallFault, with its line and sample in where."""
-    at, n_samples = 0, out.shape[2]
-    for line in range(len(gt_places)):
+    """Fill out as kernels.parsing.vcf_alleles describes, and return the value of a CallFault.
+
+    The line and the sample of a fault are left in `where`.
+    """
+    at = 0
+    n_samples = out.shape[2]
+    for line in range(len(gt_positions)):
         for sample in range(n_samples):
             where[0], where[1] = line, sample
             first = second = _MISSING
-            has_gt = gt_places[line] >= 0
-            for _ in range(gt_places[line]):
+            # Skip the fields that come before GT.
+            has_gt = gt_positions[line] >= 0
+            for _ in range(gt_positions[line]):
                 at = _field_end(text, at, _COLON)
                 has_gt = _byte(text, at) == _COLON  # trailing fields may be dropped
                 at += has_gt
+            # Read one or two alleles. The first may have a sign of phase before it.
             if has_gt:
                 at, first = _allele(text, at + _is_phase(_byte(text, at)))
                 second = first
@@ -175,6 +195,7 @@ def read_calls(
                     return CallFault.MALFORMED.value
                 if max(first, second) >= n_alleles[line]:
                     return CallFault.UNKNOWN_ALLELE.value
+            # Skip the remaining fields. The line must end after the last sample, and only there.
             at = _field_end(text, at, _TAB)
             if (_byte(text, at) == _NEWLINE) != (sample == n_samples - 1):
                 return CallFault.WIDTH.value

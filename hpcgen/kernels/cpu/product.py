@@ -24,7 +24,7 @@ from hpcgen.kernels.cpu.layout import (
     Rows,
 )
 from hpcgen.kernels.cpu.vector import (
-    RingWorkers,
+    Lanes,
     full_adder,
     load,
     lowest_bit,
@@ -41,6 +41,10 @@ _sixteen_vectors = stack_array(np.uint32, 16, LANES)
 
 @jit
 def _swap_bits(vectors: np.ndarray, n_vectors: int, distance: int, mask: int) -> None:
+    """Exchange blocks of bits between vectors that lie `distance` apart: one step of a transpose.
+
+    mask selects the low `distance` bits of every block of twice as many.
+    """
     for pair in range(n_vectors // 2):
         i = pair + (pair & -distance)
         low, high = load(vectors, (i, 0)), load(vectors, (i + distance, 0))
@@ -51,7 +55,10 @@ def _swap_bits(vectors: np.ndarray, n_vectors: int, distance: int, mask: int) ->
 
 @jit
 def _transpose_halves(vectors: np.ndarray) -> None:
-    """In each 16-bit half of each lane, bit b of vector i becomes bit i of vector b."""
+    """Transpose a 16 by 16 matrix of bits in each 16-bit half of each lane.
+
+    Bit b of vector i becomes bit i of vector b.
+    """
     _swap_bits(vectors, 16, 8, 0x00FF00FF)
     _swap_bits(vectors, 16, 4, 0x0F0F0F0F)
     _swap_bits(vectors, 16, 2, 0x33333333)
@@ -60,7 +67,7 @@ def _transpose_halves(vectors: np.ndarray) -> None:
 
 @jit
 def transpose_bits(vectors: np.ndarray) -> None:
-    """Likewise, in whole lanes of 32 vectors."""
+    """Transpose a 32 by 32 bit matrix in each lane: bit b of vector i becomes bit i of vector b."""
     _swap_bits(vectors, 32, 16, 0x0000FFFF)
     for half in range(2):
         _transpose_halves(vectors[16 * half :])
@@ -76,6 +83,7 @@ def transpose_columns(planes: np.ndarray, columns: Columns) -> None:
             for chunk in range(len(starts) - 1):
                 lines = columns.lines[panel, plane, 64 * starts[chunk] + chunk :]
                 store(lines, (0, 0), words(0))
+                # Gather one word of every variant, which covers 32 samples, and transpose them.
                 for w in range(2 * (starts[chunk + 1] - starts[chunk])):
                     square = lines[1 + 32 * w :]
                     for v in range(PANEL):
@@ -86,7 +94,7 @@ def transpose_columns(planes: np.ndarray, columns: Columns) -> None:
 
 @jit
 def _state_word(planes: np.ndarray, state: int, w: int, n_samples: int) -> np.uint64:
-    """The samples of word w that are in a state; n_samples is how many remain from there."""
+    """Return the samples of word w that are in a state. n_samples remain from that word on."""
     if state:
         return planes[state - 1, w]
     present = (ONE << np.uint64(n_samples)) - ONE if n_samples < 64 else ~np.uint64(0)
@@ -97,6 +105,10 @@ def _state_word(planes: np.ndarray, state: int, w: int, n_samples: int) -> np.ui
 
 @jit
 def _list_samples(word: np.uint64, w: int, samples: np.ndarray, at: int) -> int:
+    """Append the samples of word w of a chunk to the list at `at`, and return its new end.
+
+    Up to seven entries beyond that end are overwritten.
+    """
     stop = at + popcount(word)
     while at < stop:  # eight at a time, since a loop's end is mispredicted
         for k in range(8):
@@ -108,20 +120,24 @@ def _list_samples(word: np.uint64, w: int, samples: np.ndarray, at: int) -> int:
 
 @jit
 def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
-    """Fill rows.samples, which has LOOKAHEAD places to spare, and rows.offsets."""
-    at, n_states = 0, planes.shape[1] + 1
+    """Fill rows.samples, which has LOOKAHEAD entries to spare, and rows.offsets."""
+    at = 0
+    n_states = planes.shape[1] + 1
     for chunk in range(len(chunks.labels)):
         start, stop = chunks.starts[chunk], chunks.starts[chunk + 1]
         for row in range(len(planes)):
             for state in range(n_states):
-                offsets, occurs = rows.offsets[chunk, row, state], rows.occurs[row]
+                offsets = rows.offsets[chunk, row, state]
+                occurs = rows.occurs[row]
                 is_listed = state != rows.commonest[row] and occurs[chunks.labels[chunk], state]
                 for layer in range(len(rows.layers.masks)):
-                    offsets[layer], mask = at, rows.layers.masks[layer, start:stop]
+                    offsets[layer] = at
+                    mask = rows.layers.masks[layer, start:stop]
                     for w in range(len(mask) if is_listed else 0):
-                        left = chunks.sizes[chunk] - 64 * w
-                        word = _state_word(planes[row], state, start + w, left) & mask[w]
+                        n_remaining = chunks.sizes[chunk] - 64 * w
+                        word = _state_word(planes[row], state, start + w, n_remaining) & mask[w]
                         at = _list_samples(word, w, rows.samples, at)
+                    # Pad the list to whole GROUPs with the index of the line of zeros.
                     while at % GROUP:
                         rows.samples[at] = 0
                         at += 1
@@ -129,7 +145,7 @@ def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
 
 
 @jit
-def _add(counters: np.ndarray, bit: int, left: RingWorkers, right: RingWorkers) -> RingWorkers:
+def _add(counters: np.ndarray, bit: int, left: Lanes, right: Lanes) -> Lanes:
     """Add two vectors of bits to one bit of the counters, and return the carry."""
     total, carry = full_adder(load(counters, (bit, 0)), left, right)
     store(counters, (bit, 0), total)
@@ -138,20 +154,20 @@ def _add(counters: np.ndarray, bit: int, left: RingWorkers, right: RingWorkers) 
 
 @jit
 def _line(samples: np.ndarray, at: int) -> tuple[int, int]:
-    """Where a listed sample's line starts. An unsigned index spares a test for negatives."""
+    """Return where a listed sample's line starts. An unsigned index spares a test for negatives."""
     return 0, samples[np.uint64(at)] * (LANES // LINE_STEP)
 
 
 @jit
-def _add_two(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> RingWorkers:
+def _add_two(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> Lanes:
+    """Add the lines of two listed samples to the counters, and return the carry out of bit 0."""
     first, second = load(lines, _line(samples, at)), load(lines, _line(samples, at + 1))
     return _add(counters, 0, first, second)
 
 
 @jit
-def _add_eight(
-    counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int
-) -> RingWorkers:
+def _add_eight(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray, at: int) -> Lanes:
+    """Add the lines of eight listed samples to the counters, and return the carry out of bit 2."""
     twos = _add_two(counters, lines, samples, at)
     fours = _add(counters, 1, twos, _add_two(counters, lines, samples, at + 2))
     twos = _add_two(counters, lines, samples, at + 4)
@@ -160,7 +176,8 @@ def _add_eight(
 
 
 @jit
-def _ripple(counters: np.ndarray, start: int, stop: int, carry: RingWorkers) -> RingWorkers:
+def _ripple(counters: np.ndarray, start: int, stop: int, carry: Lanes) -> Lanes:
+    """Add a carry to the bits start .. stop of the counters, and return the carry out of them."""
     for bit in range(start, stop):
         old = load(counters, (bit, 0))
         store(counters, (bit, 0), old ^ carry)
@@ -170,7 +187,7 @@ def _ripple(counters: np.ndarray, start: int, stop: int, carry: RingWorkers) -> 
 
 @jit
 def _sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
-    """Add each variant's number of set bits in the listed lines."""
+    """Add to each variant's counter the number of listed lines in which its bit is set."""
     for start in range(0, len(samples), 2**LOW_BITS):
         overflow = words(0)  # which so few samples can cause only once
         for at in range(start, min(start + 2**LOW_BITS, len(samples)), GROUP):
@@ -186,6 +203,7 @@ def _sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> 
 
 @jit
 def _double(counters: np.ndarray) -> None:
+    """Multiply every counter by two."""
     for bit in range(COUNTER_BITS - 1, 0, -1):
         store(counters, (bit, 0), load(counters, (bit - 1, 0)))
     store(counters, (0, 0), words(0))
@@ -199,11 +217,16 @@ def _clear(counters: np.ndarray) -> None:
 
 @jit
 def _read_out(counters: np.ndarray, weight: int, out: np.ndarray, is_first: bool) -> None:
-    """Add weight times the counters to out, (PANEL,), or set it if is_first."""
+    """Add weight times the counters to out, (PANEL,), or overwrite out if is_first.
+
+    The counters are transposed in place, so they cannot be added to afterwards.
+    """
     _transpose_halves(counters)
     kept = 0 if is_first else 0xFFFFFFFF
     for i in range(16):
-        both, low, high = load(counters, (i, 0)), (i * LANES,), ((i + 16) * LANES,)
+        both = load(counters, (i, 0))
+        low = (i * LANES,)
+        high = ((i + 16) * LANES,)
         first, second = both & 0xFFFF, both >> 16
         if weight != 1:
             first, second = first * weight, second * weight
@@ -220,19 +243,22 @@ def _sum_layers(
     Reading the counters out costs as much as a short list, so a run goes on while they have room.
     It keeps to one class, since the plain layer's weight of 1 has no half.
     """
-    counters, weights, most = _sixteen_vectors(), rows.layers.weights, 0
+    counters = _sixteen_vectors()
+    weights = rows.layers.weights
+    largest_count = 0
     _clear(counters)
     while True:
         _sum_lines(counters, lines, rows.samples[offsets[layer] : offsets[layer + 1]])
-        most += offsets[layer + 1] - offsets[layer]
+        largest_count += offsets[layer + 1] - offsets[layer]
         layer += 1
+        # The run ends if the next weight is not half of this one, or if a counter might overflow.
         if layer == len(weights) or weights[layer - 1] != 2 * weights[layer]:
             break
-        if 2 * most + offsets[layer + 1] - offsets[layer] >= 2**COUNTER_BITS:
+        if 2 * largest_count + offsets[layer + 1] - offsets[layer] >= 2**COUNTER_BITS:
             break
         _double(counters)
-        most *= 2
-    if most or is_first:
+        largest_count *= 2
+    if largest_count or is_first:
         _read_out(counters, weights[layer - 1], out, is_first)
     return layer
 
@@ -247,23 +273,25 @@ def count_tile(
     counts: np.ndarray,
     n_states: int,
 ) -> None:
-    """Multiply rows first .. first + n_rows by a panel.
+    """Multiply the rows first .. first + n_rows by one panel of the columns.
 
-    counts is uint32 (rows, N_CLASSES, n_states, N_PLANES, PANEL). It is set only for the states
-    that occur in a row's class, less its commonest, and for the panel's planes.
+    counts is uint32 (rows, N_CLASSES, n_states, N_PLANES, PANEL). It is set only for the panel's
+    planes, and only for the states that occur in a row's class, other than the row's commonest.
     """
-    chunks, labels = columns.chunks, rows.layers.labels
+    chunks = columns.chunks
+    labels = rows.layers.labels
     for chunk in range(len(chunks.labels)):
-        own_class = chunks.labels[chunk]
-        opens_class = chunk == 0 or chunks.labels[chunk - 1] != own_class
+        chunk_class = chunks.labels[chunk]
+        opens_class = chunk == 0 or chunks.labels[chunk - 1] != chunk_class
         for plane in range(columns.n_planes[panel]):
             lines = columns.lines[panel, plane, 64 * chunks.starts[chunk] + chunk :]
             for row in range(first, first + n_rows):
                 for state in range(n_states):
-                    if state == rows.commonest[row] or not rows.occurs[row, own_class, state]:
+                    if state == rows.commonest[row] or not rows.occurs[row, chunk_class, state]:
                         continue
-                    offsets, layer = rows.offsets[chunk, row, state], 0
+                    offsets = rows.offsets[chunk, row, state]
+                    layer = 0
                     while layer < len(labels):
-                        out = counts[row - first, own_class + labels[layer], state, plane]
+                        out = counts[row - first, chunk_class + labels[layer], state, plane]
                         is_first = opens_class and (not layer or labels[layer - 1] != labels[layer])
                         layer = _sum_layers(lines, rows, offsets, layer, out, is_first)

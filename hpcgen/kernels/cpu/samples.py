@@ -1,4 +1,4 @@
-"""The kernels of kernels/samples.py."""
+"""The kernels that turn rows of markers into rows of samples, for kernels/samples.py."""
 
 import numpy as np
 
@@ -14,10 +14,16 @@ _SHIFTS = np.arange(0, 32, 2, dtype=np.uint32)
 
 @jit
 def transpose_calls(bed: np.ndarray, planes: np.ndarray) -> None:
-    """bed is uint32 (markers, words >= LANES), and planes (4, 16 * words, markers / 32)."""
-    squares, lines, zipped = _new_squares(), _new_lines(), _new_lines()
+    """Fill the planes of a Strip from .bed rows, 512 markers by 256 samples at a time.
+
+    bed is uint32 (markers, words >= LANES), and planes is (4, 16 * words, markers / 32).
+    """
+    squares = _new_squares()
+    lines = _new_lines()
+    zipped = _new_lines()
     for start in range(0, planes.shape[2], LANES):
         for at in range(0, bed.shape[1], LANES):
+            # The last run of words overlaps the one before, so that no load passes a row's end.
             first = min(at, bed.shape[1] - LANES)
             for bit in range(32):
                 for lane in range(LANES):
@@ -33,6 +39,7 @@ def transpose_calls(bed: np.ndarray, planes: np.ndarray) -> None:
 
 @jit
 def _shuffle(lines: np.ndarray, out: np.ndarray) -> None:
+    """Interleave the lanes of each line in the first half with its partner's in the second."""
     for i in range(LANES // 2):
         low, high = zip_lanes(load(lines, (i, 0)), load(lines, (i + LANES // 2, 0)))
         store(out, (2 * i, 0), low)
@@ -41,6 +48,7 @@ def _shuffle(lines: np.ndarray, out: np.ndarray) -> None:
 
 @jit
 def _split_square(square: np.ndarray, planes: np.ndarray, sample: int, start: int) -> None:
+    """Transpose a word of 16 samples' calls at 512 markers, and store their four planes."""
     transpose_bits(square)
     for k in range(16):
         low, high = load(square, (2 * k, 0)), load(square, (2 * k + 1, 0))
@@ -52,58 +60,70 @@ def _split_square(square: np.ndarray, planes: np.ndarray, sample: int, start: in
 
 @jit
 def interleave(low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
+    """Join each pair of 32-bit words into one word of 64 bits."""
     for at in range(len(out)):
         out[at] = np.uint64(low[at]) | np.uint64(high[at]) << np.uint64(32)
 
 
 @jit
 def _bytes(planes: np.ndarray, sample: int) -> tuple:
+    """Return a sample's homozygous, negative and heterozygous planes."""
     return planes[0, sample], planes[1, sample], planes[2, sample]
 
 
 @jit
 def close_pairs(planes: np.ndarray, spread: np.ndarray, out: np.ndarray) -> None:
-    """planes is uint8, and out uint64 (samples, bytes); see Strip.close_pairs."""
+    """Fill out, uint64 (samples, bytes), from planes seen as uint8; see Strip.close_pairs."""
     for sample in range(len(out)):
         homozygous, negative, heterozygous = _bytes(planes, sample)
         for at in range(out.shape[1]):
             present = spread[0, homozygous[at]] & spread[1, heterozygous[at]]
-            out[sample, at] = np.uint64(present) | np.uint64(spread[0, negative[at]]) << np.uint64(
-                32
-            )
+            signs = np.uint64(spread[0, negative[at]])
+            out[sample, at] = np.uint64(present) | signs << np.uint64(32)
 
 
 @jit
 def interleave_halves(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
-    """Two strips' planes as uint8, and out as int64 (samples, bytes); see Strip.in_order."""
+    """Fill out, int64 (samples, bytes), from two strips' planes as uint8; see Strip.in_order."""
     for sample in range(len(out)):
-        a, b, own = _bytes(first, sample), _bytes(second, sample), out[sample]
-        for at in range(len(own)):
+        a = _bytes(first, sample)
+        b = _bytes(second, sample)
+        row = out[sample]
+        for at in range(len(row)):
             low = (a[0][at] ^ a[1][at]) | a[1][at] << 8 | np.int64(a[2][at]) << 32
-            own[at] = low | ((b[0][at] ^ b[1][at]) | b[1][at] << 8 | np.int64(b[2][at]) << 32) << 16
+            high = (b[0][at] ^ b[1][at]) | b[1][at] << 8 | np.int64(b[2][at]) << 32
+            row[at] = low | high << 16
 
 
 @jit
 def decode(bed: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """bed is uint8 (markers, bytes), values (markers, 4) and out (markers, 4 * bytes)."""
+    """Fill out with the value of each call, looked up by its two-bit code.
+
+    bed is uint8 (markers, bytes), values is (markers, 4) and out is (markers, 4 * bytes).
+    """
     for marker in range(len(out)):
-        own, calls, row = values[marker], bed[marker], out[marker]
+        by_code = values[marker]
+        calls = bed[marker]
+        row = out[marker]
         for at in range(len(calls)):
             for k in range(4):
-                row[4 * at + k] = own[calls[at] >> 2 * k & 3]
+                row[4 * at + k] = by_code[calls[at] >> 2 * k & 3]
 
 
 @jit
 def decode_words(bed: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Likewise, and four times as fast, with all three seen as uint32."""
+    """Do the work of decode four times as fast, with all three arrays seen as uint32.
+
+    A missing call gets 0, whatever values holds for it.
+    """
     for marker in range(len(out)):
-        two, one, none = (
-            words(values[marker, 0]),
-            words(values[marker, 2]),
-            words(values[marker, 3]),
-        )
-        calls, row = bed[marker], out[marker]
+        two = words(values[marker, 0])
+        one = words(values[marker, 2])
+        none = words(values[marker, 3])
+        calls = bed[marker]
+        row = out[marker]
         for at in range(len(calls)):
+            # Give each lane one of the word's 16 calls, and spread its two bits into masks.
             codes = words(calls[at]) >> load(_SHIFTS, (0,))
             low, high = 0 - (codes & 1), 0 - (codes >> 1 & 1)
             store(row, (LANES * at,), choose(high, choose(low, none, one), two & ~low))

@@ -1,6 +1,5 @@
 """Count tiles of rows and columns, screen their tables in lanes, and keep the few that pass."""
 
-import importlib
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,11 @@ import numpy as np
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES, PANEL, Columns, Rows
 from hpcgen.kernels.cpu.product import count_tile
+from hpcgen.kernels.cpu.screens import FUNCTIONS
 from hpcgen.kernels.cpu.vector import load, lowest_bit, store, to_float, words
 from hpcgen.kernels.device import Candidates
 from hpcgen.kernels.packing import N_CLASSES, N_PLANES
+from hpcgen.kernels.screens import Screen
 
 
 @jit
@@ -23,7 +24,11 @@ def _complete_counts(
     counts: np.ndarray,
     n_states: int,
 ) -> None:
-    """Fill in the states that count_tile left out of one row's counts."""
+    """Fill in the states that count_tile left out of one row's counts.
+
+    A state that does not occur gets zeros, and the commonest gets what the others leave of each
+    column's total.
+    """
     commonest = rows.commonest[row]
     for label in range(N_CLASSES):
         for plane in range(columns.n_planes[panel]):
@@ -31,7 +36,7 @@ def _complete_counts(
                 rest = load(columns.totals, (panel, label, plane, at))
                 for state in range(n_states):
                     if not rows.occurs[row, label, state]:
-                        if state != n_states - 1:  # that of missing calls is in no cell
+                        if state != n_states - 1:  # the state of missing calls is in no cell
                             store(counts, (label, state, plane, at), words(0))
                     elif state != commonest:
                         rest -= load(counts, (label, state, plane, at))
@@ -42,7 +47,10 @@ def _complete_counts(
 def _fill_tables(
     counts: np.ndarray, totals: np.ndarray, has_missing: bool, at: int, tables: np.ndarray
 ) -> None:
-    """The tables of one row with LANES columns. float32 is exact up to 2**24 samples."""
+    """Fill the tables of one row with the LANES columns that start at `at`.
+
+    The tables are float32, which is exact up to 2**24 samples.
+    """
     for label in range(N_CLASSES):
         for a in range(tables.shape[1] // 3):
             one, two = load(counts, (label, a, 0, at)), load(counts, (label, a, 1, at))
@@ -54,7 +62,7 @@ def _fill_tables(
 
 @jit
 def keep(tables: np.ndarray, lanes: int, row: int, column: int, out: Candidates, n: int) -> int:
-    """Append the pairs whose bit is set in lanes, and return the new length."""
+    """Append the pairs whose bit is set in lanes to the n in out, and return the new number."""
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
@@ -68,16 +76,15 @@ def keep(tables: np.ndarray, lanes: int, row: int, column: int, out: Candidates,
 
 @jit
 def lanes_between(start: int, stop: int) -> int:
+    """Return a mask of the lanes start .. stop. Either bound may lie outside the vector."""
     below_stop = (1 << min(max(stop, 0), LANES)) - 1
     return below_stop & -(1 << min(max(start, 0), LANES))
 
 
 def _scan(screen: Any, n_cells: int) -> Any:
-    """screen(tables, cutoff, extra, lanes) returns those of lanes to keep.
-
-    Its tables are float32 (N_CLASSES, n_cells, LANES), and extra is the row's plus the columns'.
-    """
-    new_tables, n_states = stack_array(np.float32, N_CLASSES, n_cells, LANES), n_cells // 3 + 1
+    """Return the kernel that applies a function of screens.py to tables of n_cells."""
+    new_tables = stack_array(np.float32, N_CLASSES, n_cells, LANES)
+    n_states = n_cells // 3 + 1
 
     @jit
     def scan(
@@ -89,27 +96,30 @@ def _scan(screen: Any, n_cells: int) -> Any:
         counts: np.ndarray,
         out: Candidates,
     ) -> int:
-        """Go on from tile cursor[0] until the last, or until another might not fit in out.
+        """Screen tiles from number cursor[0] until the last, or until another might not fit in out.
 
-        Returns the number of candidates, and moves the cursor past the finished tiles.
+        Return the number of candidates, and move the cursor past the finished tiles.
         """
-        tables, n_rows, height = new_tables(), len(rows.commonest), len(counts)
+        tables = new_tables()
+        n_rows = len(rows.commonest)
+        height = len(counts)
         tiles_per_panel = (n_rows + height - 1) // height
         n = 0
         while cursor[0] < tiles_per_panel * len(columns.lines):
             if n + height * PANEL > len(out.pairs):
                 break
-            panel, first = cursor[0] // tiles_per_panel, cursor[0] % tiles_per_panel * height
+            panel = cursor[0] // tiles_per_panel
+            first = cursor[0] % tiles_per_panel * height
             cursor[0] += 1
-            origin, width = (
-                first_column + panel * PANEL,
-                min(PANEL, columns.n_variants - panel * PANEL),
-            )
+            origin = first_column + panel * PANEL
+            width = min(PANEL, columns.n_variants - panel * PANEL)
+            # Skip the tile if even its first row meets none of the panel's columns.
             if rows.after[first] + 1 >= origin + width:
                 continue
             stop = min(first + height, n_rows)
             count_tile(rows, first, stop - first, columns, panel, counts, n_states)
             has_missing = columns.n_planes[panel] == N_PLANES
+            # Screen each row's tables, LANES columns at a time, while the counts are in cache.
             for row in range(first, stop):
                 start = max(0, rows.after[row] + 1 - origin)
                 span = range(start - start % LANES, width, LANES)
@@ -125,13 +135,16 @@ def _scan(screen: Any, n_cells: int) -> Any:
 
 
 def screen_and_cells(kernel: str) -> tuple[Any, int]:
-    """The kernel k2_27 is the scan for screens.k2 on tables of 27 cells."""
-    screen, _, n_cells = kernel.rpartition("_")
-    if not n_cells.isdecimal():
+    """Return the screen's function and the number of cells for a kernel's name, such as K2_27.
+
+    device.scan_kernel makes these names. Any other name is an AttributeError.
+    """
+    screen_name, _, n_cells = kernel.rpartition("_")
+    if screen_name not in Screen.__members__ or not n_cells.isdecimal():
         raise AttributeError(kernel)
-    screens = importlib.import_module("hpcgen.kernels.cpu.screens")
-    return getattr(screens, screen, screens.everything), int(n_cells)
+    return FUNCTIONS[Screen[screen_name]], int(n_cells)
 
 
 def __getattr__(name: str) -> Any:
+    """Build a kernel when the compiler asks this module for it by name."""
     return _scan(*screen_and_cells(name))

@@ -1,4 +1,4 @@
-"""The kernels of CpuMultiplier: blocked products, and screens. See kernels/vectors.py."""
+"""The kernels of CpuMultiplier: its blocked products and its screens. See kernels/vectors.py."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import DENSE_CHUNK, DENSE_GROUPS, DENSE_TILE, LANES
 from hpcgen.kernels.cpu.scan import lanes_between
 from hpcgen.kernels.cpu.vector import (
-    RingWorkers,
+    Lanes,
     floats,
     load,
     lowest_bit,
@@ -23,7 +23,8 @@ _EVEN_LANES = np.tile(np.array([2**32 - 1, 0], np.uint32), LANES // 2)
 
 
 @jit
-def _fold_signs(a: RingWorkers, b: RingWorkers) -> RingWorkers:
+def _fold_signs(a: Lanes, b: Lanes) -> Lanes:
+    """Return the product of two vectors of -1, 0 and 1, in the layout of Step.SIGNS."""
     even = load(_EVEN_LANES, (0,))
     return (a & b & even) | ((a ^ b) & ~even)
 
@@ -32,7 +33,11 @@ _unfolded = jit(lambda row, pivot: row)
 
 
 def _product(kind: dense.Sum, fold: Any = _unfolded, chunk: int = DENSE_CHUNK) -> Any:
-    """A sum that depends on the order of its words has one chunk."""
+    """Return a kernel that multiplies a window by a kind of Sum, `chunk` words at a time.
+
+    fold(row, pivot) joins a pivot to the rows. A sum that depends on the order of its words must
+    fit in one chunk.
+    """
     multiply = dense.tile(kind, adds=True)
     new_rows = stack_array(kind.dtype, DENSE_TILE, chunk + LANES)  # an odd number of lines
     n_held = max(2, DENSE_GROUPS * DENSE_CHUNK // chunk // (np.dtype(kind.dtype).itemsize // 4))
@@ -41,11 +46,13 @@ def _product(kind: dense.Sum, fold: Any = _unfolded, chunk: int = DENSE_CHUNK) -
     def product(
         rows: np.ndarray, pivot: np.ndarray, columns: np.ndarray, window: Window, sums: np.ndarray
     ) -> None:
-        """Add to sums (rows, groups, LANES), whose rows are padded to a DENSE_TILE.
+        """Add the window's products to sums, (rows, groups, LANES), padded to DENSE_TILE rows.
 
-        A chunk of the tile's rows stays in L1, and that of some groups of columns in L2.
+        A chunk of the tile's rows stays in L1, and the same chunk of some groups of columns in L2.
         """
-        tile, n_rows, n_groups = new_rows(), len(window.rows), len(window.groups)
+        tile = new_rows()
+        n_rows = len(window.rows)
+        n_groups = len(window.groups)
         for first_group in range(0, n_groups, n_held):
             last_group = min(first_group + n_held, n_groups) - 1
             for start in range(0, rows.shape[1], chunk):
@@ -54,13 +61,14 @@ def _product(kind: dense.Sum, fold: Any = _unfolded, chunk: int = DENSE_CHUNK) -
                     least_group = (window.after[first] + 1) // LANES
                     if window.groups[last_group] < least_group:
                         break
+                    # Copy a chunk of the tile's rows, and fold any pivot into them.
                     for i in range(DENSE_TILE):
                         row = rows[window.rows[min(first + i, n_rows - 1)]]
                         for w in range(start, stop, LANES):
-                            own = load(row, (w,))
+                            row_words = load(row, (w,))
                             if window.pivot != NO_PIVOT:
-                                own = fold(own, load(pivot, (w,)))
-                            store(tile, (i, w - start), own)
+                                row_words = fold(row_words, load(pivot, (w,)))
+                            store(tile, (i, w - start), row_words)
                     for g in range(first_group, last_group + 1):
                         if window.groups[g] >= least_group:
                             multiply(tile, columns[window.groups[g], start:stop], sums[first:], g)
@@ -82,6 +90,7 @@ product_real_order = _product(dense.REAL_ORDER, chunk=ORDERED_BYTES // 8)
 def _short_of_minima(
     sums: np.ndarray, i: int, g: int, window: Window, context: Context, limits: np.ndarray
 ) -> int:
+    """Return the lanes in which the sum of minima of row i and group g is below its limit."""
     scales = context.scales
     scale = scales[0, 0, window.rows[i]] + scales[1, 0, max(window.pivot, 0)]
     least = (load(scales, (2, 0, window.groups[g] * LANES)) + scale) * limits[0]
@@ -89,15 +98,20 @@ def _short_of_minima(
 
 
 def _short_of_alleles(way: int) -> Any:
+    """Return a function that finds the lanes in which no tally of alleles reaches its limit.
+
+    way is the number of vectors in a tuple. The arguments are those of _short_of_minima.
+    """
     n_terms = 2**way
     new_tallies = stack_array(np.float32, n_terms, LANES)
 
     @jit
-    def to_alleles(tallies: np.ndarray, stride: int, zero: RingWorkers, one: RingWorkers) -> None:
-        """One vector's two terms become its alleles' tallies, times their weights."""
+    def to_alleles(tallies: np.ndarray, stride: int, zero: Lanes, one: Lanes) -> None:
+        """Turn one vector's two terms into the tallies of its alleles, times their weights."""
         for pair in range(n_terms // 2):
             at = pair + (pair & -stride)
-            signed, called = load(tallies, (at, 0)), load(tallies, (at + stride, 0))
+            signed = load(tallies, (at, 0))
+            called = load(tallies, (at + stride, 0))
             store(tallies, (at, 0), (called - signed) * zero)
             store(tallies, (at + stride, 0), (called + signed) * one)
 
@@ -105,8 +119,13 @@ def _short_of_alleles(way: int) -> Any:
     def short(
         sums: np.ndarray, i: int, g: int, window: Window, context: Context, limits: np.ndarray
     ) -> int:
-        tallies, scales, strides = new_tallies(), context.scales, context.strides
-        row, pivot, column = window.rows[i], max(window.pivot, 0), window.groups[g] * LANES
+        tallies = new_tallies()
+        scales = context.scales
+        strides = context.strides
+        row = window.rows[i]
+        pivot = max(window.pivot, 0)
+        column = window.groups[g] * LANES
+        # Each term is either one of the products or known in advance.
         for term in range(n_terms):
             if term < len(sums):
                 value = to_float(load(sums, (term, i, g, 0)))
@@ -117,11 +136,13 @@ def _short_of_alleles(way: int) -> Any:
                 else:
                     value = floats(context.known[at])
             store(tallies, (term, 0), value)
+        # Turn the terms into tallies, one vector of the tuple at a time.
         n_called = load(tallies, (n_terms - 1, 0))
         to_alleles(tallies, n_terms // 2, floats(scales[0, 0, row]), floats(scales[0, 1, row]))
         if way == 3:
             to_alleles(tallies, 2, floats(scales[1, 0, pivot]), floats(scales[1, 1, pivot]))
         to_alleles(tallies, 1, load(scales, (2, 0, column)), load(scales, (2, 1, column)))
+        # A tuple falls short only if it does so for every limit.
         both = load(tallies, (0, 0)) + load(tallies, (n_terms - 1, 0))
         lanes = both < n_called * limits[n_terms]
         for alleles in range(n_terms):
@@ -132,6 +153,8 @@ def _short_of_alleles(way: int) -> Any:
 
 
 def _screen(falls_short: Any) -> Any:
+    """Return a kernel that keeps the tuples of a window, except those that falls_short finds."""
+
     @jit
     def screen(
         sums: np.ndarray,
@@ -141,8 +164,9 @@ def _screen(falls_short: Any) -> Any:
         cursor: np.ndarray,
         out: Hits,
     ) -> int:
-        """Go on from row cursor[0] while another fits in out, and return the number of hits."""
-        n, groups = 0, window.groups
+        """Screen rows from cursor[0] on while another fits in out; return the number of hits."""
+        n = 0
+        groups = window.groups
         while cursor[0] < len(window.rows) and n + LANES * len(groups) <= len(out.places):
             i = cursor[0]
             cursor[0] += 1

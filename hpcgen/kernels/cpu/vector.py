@@ -24,7 +24,7 @@ from hpcgen.kernels import native
 from hpcgen.kernels.cpu.compiler import jit
 from hpcgen.kernels.cpu.layout import LANES
 
-RingWorkers = Any  # annotates a value of the Vector type
+Lanes = Any  # annotates a value of the Vector type
 
 
 class Vector(types.Type):
@@ -37,12 +37,15 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """Tells numba to represent a Vector as one of LLVM's vectors."""
+
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.scalar).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit a pointer to the vector at array[index], which are the first two arguments."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
     values = cgutils.unpack_tuple(builder, arguments[1])
@@ -56,7 +59,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @intrinsic
 def load(typing_context: Any, array: Any, index: Any) -> Any:
-    """The LANES elements that start at array[index], where index is a tuple."""
+    """Return the LANES elements that start at array[index], where index is a tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -66,6 +69,8 @@ def load(typing_context: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector to the LANES elements that start at array[index], where index is a tuple."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
         builder.store(arguments[2], address, align=min(4, array.dtype.bitwidth // 8))
@@ -88,6 +93,7 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    """Emit a value as a vector: a scalar is converted and copied into every lane."""
     if isinstance(kind, Vector):
         return value
     lanes = context.get_value_type(vector)
@@ -97,7 +103,11 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, vector: Vector)
 
 
 def _unary(result: Callable[[Any], Any], emit: Callable) -> Any:
-    """An intrinsic of one argument; emit(context, builder, value, its type, the result's)."""
+    """Return an intrinsic of one argument.
+
+    result maps the argument's type to the result's. The code comes from emit(context, builder,
+    value, the value's type, the result's type).
+    """
 
     @intrinsic
     def function(typing_context: Any, value: Any) -> Any:
@@ -110,6 +120,8 @@ def _unary(result: Callable[[Any], Any], emit: Callable) -> Any:
 
 
 def _conversion(instruction: str, scalar: Any) -> Any:
+    """Return an intrinsic that converts each lane to a scalar type by an LLVM instruction."""
+
     def emit(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
         return getattr(builder, instruction)(value, context.get_value_type(result))
 
@@ -126,7 +138,11 @@ _bits_float = _conversion("bitcast", types.float32)
 
 
 def _define(function: Callable, on_floats: Any, on_words: Any, mask: bool = False) -> None:
-    """Give a binary function its meaning on vectors: emit(builder, left, right) for each kind."""
+    """Give a binary function its meaning on vectors.
+
+    on_floats and on_words are each called as emit(builder, left, right). If mask is set, the result
+    is an integer with a bit for each lane.
+    """
 
     def infer(left: Any, right: Any) -> Any:
         vectors = {kind for kind in (left, right) if isinstance(kind, Vector)}
@@ -149,10 +165,12 @@ def _define(function: Callable, on_floats: Any, on_words: Any, mask: bool = Fals
 
 
 def _fusable(instruction: str) -> Callable:
+    """Return an emitter of an instruction that LLVM may fuse into a multiply-add."""
     return lambda builder, *operands: getattr(builder, instruction)(*operands, flags=["contract"])
 
 
 def _less(builder: Any, left: Any, right: Any) -> Any:
+    """Emit a mask of the lanes in which left is less than right."""
     bits = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
     return builder.zext(bits, ir.IntType(64))
 
@@ -161,18 +179,19 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-def maximum(left: RingWorkers, right: RingWorkers) -> RingWorkers:
-    """In kernels, the larger of each lane; right where either is NaN."""
+def maximum(left: Lanes, right: Lanes) -> Lanes:
+    """Return the larger value in each lane, or right where either is NaN. For kernels only."""
 
 
 def _smaller(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
-def minimum(left: RingWorkers, right: RingWorkers) -> RingWorkers:
-    """Likewise, the smaller."""
+def minimum(left: Lanes, right: Lanes) -> Lanes:
+    """Return the smaller value in each lane, or right where either is NaN. For kernels only."""
 
 
+# Each operator, with its instruction for vectors of floats and for vectors of words.
 _B = ir.IRBuilder
 for _functions, _on_floats, _on_words in (
     ((operator.add, operator.iadd), _fusable("fadd"), _B.add),
@@ -194,10 +213,15 @@ _define(operator.gt, lambda builder, left, right: _less(builder, right, left), N
 
 
 def _llvm_function(name: str, n_bits: int = 0) -> Any:
-    """Of floats, or of a vector of words as integers of n_bits."""
+    """Return an intrinsic that applies llvm.<name> to a vector.
+
+    The vector holds floats, or if n_bits is given, words that are seen as integers of n_bits.
+    """
 
     def emit(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
-        parts = ir.VectorType(ir.IntType(n_bits), 32 * LANES // n_bits) if n_bits else value.type
+        parts = value.type
+        if n_bits:
+            parts = ir.VectorType(ir.IntType(n_bits), 32 * LANES // n_bits)
         full_name = f"llvm.{name}.v{parts.count}{parts.element.intrinsic_name}"
         function_type = ir.FunctionType(parts, [parts])
         function = cgutils.get_or_insert_function(builder.module, function_type, full_name)
@@ -218,9 +242,8 @@ reciprocal = _unary(  # to 3e-7, by an estimate and a Newton step where that is 
 def _add_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
     function_type = ir.FunctionType(cgutils.int32_t, [value.type])
     name = f"llvm.vector.reduce.add.v{LANES}i32"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, function_type, name), [value]
-    )
+    function = cgutils.get_or_insert_function(builder.module, function_type, name)
+    return builder.call(function, [value])
 
 
 sum_of_lanes = _unary(lambda _: types.uint32, _add_lanes)
@@ -228,12 +251,13 @@ sum_of_lanes = _unary(lambda _: types.uint32, _add_lanes)
 
 @overload(operator.invert, strict=False)
 def _invert(value: Any) -> Any:
+    """Give the operator ~ its meaning on vectors of words."""
     return (lambda value: value ^ 0xFFFFFFFF) if isinstance(value, Vector) else None
 
 
 @jit
-def exp(x: RingWorkers) -> RingWorkers:
-    """e**x to 3e-7 of itself, for |x| < 87; meaningless beyond."""
+def exp(x: Lanes) -> Lanes:
+    """Return e**x with a relative error of 3e-7, for |x| < 87. Beyond that it is meaningless."""
     # Adding 1.5 * 2**23 rounds to an integer, and leaves it in the low bits.
     shifted = x * 1.442695041 + 12582912.0
     power = shifted - 12582912.0
@@ -244,8 +268,8 @@ def exp(x: RingWorkers) -> RingWorkers:
 
 
 @jit
-def log(x: RingWorkers) -> RingWorkers:
-    """ln x to 2e-7 of itself or of 1, for a positive normal number."""
+def log(x: Lanes) -> Lanes:
+    """Return ln x for a positive normal number, to within 2e-7 of the result or of 1."""
     bits = _float_bits(x)
     exponent = (bits + 0x004AFB0D) >> 23  # biased, and such that the rest is within √2 of 1
     rest = _bits_float(bits - (exponent << 23) + 0x3F800000)
@@ -256,15 +280,16 @@ def log(x: RingWorkers) -> RingWorkers:
 
 
 @jit
-def rough_log(x: RingWorkers) -> RingWorkers:
-    """Up to 0.06 less than ln x, for a positive number: a float's bits are nearly its logarithm."""
+def rough_log(x: Lanes) -> Lanes:
+    """Return up to 0.06 less than ln x, for x > 0. A float's bits are nearly its logarithm."""
     return to_float(_float_bits(x) - 0x3F800000) * (0.693147181 / 2**23)
 
 
 def bitwise(function: Callable[[Any, Any, Any], Any]) -> Any:
-    """A bitwise function of three vectors: with AVX-512 one instruction, its truth table.
+    """Compile a bitwise function of three vectors. With AVX-512 it is one truth-table instruction.
 
-    Left to itself, LLVM shares parts among such functions, and needs up to twice as many.
+    Left to itself, LLVM shares parts among such functions, and needs up to twice as many
+    instructions.
     """
     if not native.has_feature("avx512f"):
         return jit(function)
@@ -289,22 +314,20 @@ _carry = bitwise(lambda b, c, odd: (b & c) | ((b ^ c) & ~odd))
 
 
 @jit
-def full_adder(
-    total: RingWorkers, left: RingWorkers, right: RingWorkers
-) -> tuple[RingWorkers, RingWorkers]:
-    """The sum and the carry of three vectors, bit by bit."""
+def full_adder(total: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the sum and the carry of three vectors, bit by bit."""
     odd = _odd(total, left, right)
     return odd, _carry(left, right, odd)
 
 
 @intrinsic
 def zip_lanes(typing_context: Any, left: Any, right: Any) -> Any:
-    """The lanes of two vectors in turn, as two vectors."""
+    """Return the lanes of left and right in alternation, as two vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = ir.VectorType(cgutils.int32_t, LANES)
+        index_type = ir.VectorType(cgutils.int32_t, LANES)
         picks = ([half + k // 2 + k % 2 * LANES for k in range(LANES)] for half in (0, LANES // 2))
-        halves = [builder.shuffle_vector(*values, places(own)) for own in picks]
+        halves = [builder.shuffle_vector(*values, index_type(pick)) for pick in picks]
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(left, 2)(left, right), generate
@@ -323,10 +346,10 @@ def copy_bytes(typing_context: Any, target: Any, source: Any) -> Any:
     """Copy a contiguous array of bytes to the start of a contiguous array of any type."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to, of = (
+        target_array, source_array = (
             context.make_array(kind)(context, builder, array)
             for kind, array in zip(signature.args, arguments, strict=True)
         )
-        cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, 1)
+        cgutils.raw_memcpy(builder, target_array.data, source_array.data, source_array.nitems, 1)
 
     return types.void(target, source), generate

@@ -1,1 +1,4 @@
-"""NVIDIA GPUs. lane.py and device.py need CuPy; the other modules can always be imported."""
+"""The device for NVIDIA GPUs.
+
+stream.py, device.py and multiplier.py need CuPy. The other modules can always be imported.
+"""

@@ -1,4 +1,4 @@
-"""Which GPUs this process can see, or why it sees none."""
+"""Find the GPUs that this process can see, or explain why it sees none."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,9 @@ from pathlib import Path
 from hpcgen.errors import HpcgenError
 from hpcgen.kernels import native
 
-_INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # of cudaError_t
+# Two values of cudaError_t.
+_INSUFFICIENT_DRIVER = 35
+_NO_DEVICE = 100
 
 
 class GpuError(HpcgenError):
@@ -24,13 +26,15 @@ class NoGpuVisible(GpuError):
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU that this process can see."""
+
     number: int  # among those that this process sees
     identity: tuple  # the same in every process of the node that sees it
     name: str
 
 
 def may_have_gpu() -> bool:
-    """False if the machine has no NVIDIA driver, which is known without importing CuPy."""
+    """Return False if the machine has no NVIDIA driver, which is known without importing CuPy."""
     try:
         return "cupy" in sys.modules or bool(ctypes.CDLL("libcuda.so.1"))
     except OSError:
@@ -38,7 +42,7 @@ def may_have_gpu() -> bool:
 
 
 def visible_gpus() -> list[Gpu]:
-    """At least one, or a GpuError."""
+    """Return the GPUs that this process can see, or raise a GpuError that says why it has none."""
     _place_cupys_cache()
     try:
         with warnings.catch_warnings(action="ignore"):  # about what our own message says better
@@ -64,20 +68,24 @@ def visible_gpus() -> list[Gpu]:
         hidden = "" if shown is None else f" (CUDA_VISIBLE_DEVICES is {shown!r})"
         raise NoGpuVisible(f"No GPU is visible{hidden}. Ask the scheduler for one.")
     partition = shown if "MIG" in (shown or "") else None  # partitions share their card's address
-    return [
-        Gpu(i, (p["pciDomainID"], p["pciBusID"], p["pciDeviceID"], partition), p["name"].decode())
-        for i, p in enumerate(found)
-    ]
+    gpus = []
+    for number, properties in enumerate(found):
+        address = properties["pciDomainID"], properties["pciBusID"], properties["pciDeviceID"]
+        gpus.append(Gpu(number, (*address, partition), properties["name"].decode()))
+    return gpus
 
 
 def brief(error: BaseException) -> str:
-    """Another library's message, on one line."""
+    """Return another library's message as one line of at most 300 characters."""
     text = " ".join(word for word in str(error).split() if word.strip("=")) or repr(error)
     return text if len(text) <= 300 else text[:297] + "..."
 
 
 def _place_cupys_cache() -> None:
-    """Beside ours, since importing CuPy fails if it cannot make its folder."""
+    """Put CuPy's cache beside ours, or in memory if that folder cannot be written.
+
+    Importing CuPy fails if it cannot make its folder.
+    """
     folder = native.cache_folder() / "cupy"
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
@@ -88,6 +96,7 @@ def _place_cupys_cache() -> None:
 
 
 def _driver_problem(version: int) -> str:
+    """Return the message for a driver whose CUDA version is too old, or is 0 if it is absent."""
     if not version:
         return "There is no NVIDIA driver on this machine. Run on a node that has a GPU."
     return (

@@ -1,8 +1,8 @@
 """One thread's way to the GPU: a stream, and pinned buffers for what travels on it.
 
-Each method ends with a wait, so its buffers are free again and other streams may use its
-result. The overlap comes from having several lanes: while one waits for its kernel, the others
-read, pack, upload and rescore.
+Each method ends with a wait, so its buffers are free again and other streams may use its result.
+The overlap comes from having several threads, each with a stream: while one waits for its kernel,
+the others read, pack, upload and rescore.
 """
 
 import math
@@ -16,33 +16,42 @@ from hpcgen.kernels.device import Candidates
 
 
 class CudaStream:
+    """A CUDA stream with its buffers, which only the thread that made it may use."""
+
     def __init__(self, gpu: int, capacity: int, n_cells: int) -> None:
-        """capacity is the number of hits that one launch can store."""
+        """Open a stream whose launches can each store `capacity` hits, with tables of n_cells."""
         cupy.cuda.Device(gpu).use()  # holds for this thread
-        self.capacity, self.n_cells = capacity, n_cells
+        self.capacity = capacity
+        self.n_cells = n_cells
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and does not spin
-        self._staging, self._result = np.empty(0, np.uint8), np.empty(0, np.uint8)
+        self._staging = np.empty(0, np.uint8)
+        self._result = np.empty(0, np.uint8)
+
+        # The hit buffer is a count, the pairs and their tables, on the host and on the GPU.
         shapes = [(1,), *(array.shape for array in Candidates.empty(capacity, n_cells))]
         self._host_count, *self._host_hits = (cupyx.empty_pinned(s, np.int32) for s in shapes)
         with self._stream:
             self._count, *self._hits = (cupy.empty(shape, np.int32) for shape in shapes)
 
     def upload(self, *arrays: np.ndarray) -> list[Any]:
-        """Flat copies on the GPU, in one allocation so as not to fragment its memory."""
-        bounds = np.cumsum([0, *(a.nbytes + -a.nbytes % 8 for a in arrays)]).tolist()  # aligned
-        places = [
-            (slice(at, at + a.nbytes), a.dtype) for at, a in zip(bounds, arrays, strict=False)
-        ]
-        if len(self._staging) < bounds[-1]:
-            self._staging = cupyx.empty_pinned(bounds[-1], np.uint8)
-        for array, (place, kind) in zip(arrays, places, strict=True):
-            self._staging[place].view(kind).reshape(array.shape)[...] = array
+        """Return flat copies of the arrays on the GPU, in one allocation to avoid fragments."""
+        # Lay the arrays end to end in pinned memory, each at a multiple of 8 bytes.
+        regions = []
+        n_bytes = 0
+        for array in arrays:
+            regions.append((slice(n_bytes, n_bytes + array.nbytes), array.dtype))
+            n_bytes += array.nbytes + -array.nbytes % 8
+        if len(self._staging) < n_bytes:
+            self._staging = cupyx.empty_pinned(n_bytes, np.uint8)
+        for array, (region, kind) in zip(arrays, regions, strict=True):
+            self._staging[region].view(kind).reshape(array.shape)[...] = array
+
         with self._stream:
-            joined = cupy.empty(bounds[-1], np.uint8)
-            joined.set(self._staging[: bounds[-1]], self._stream)
+            joined = cupy.empty(n_bytes, np.uint8)
+            joined.set(self._staging[:n_bytes], self._stream)
         self._wait()
-        return [joined[place].view(kind) for place, kind in places]
+        return [joined[region].view(kind) for region, kind in regions]
 
     def launch(self, kernel: Any, grid: tuple, block: tuple, arguments: tuple) -> int:
         """Run a kernel whose last parameters are the hit buffer, and return its number of hits."""
@@ -56,20 +65,24 @@ class CudaStream:
     def compute(
         self, kernel: Any, grid: tuple, block: tuple, arguments: tuple, shape: tuple, kind: np.dtype
     ) -> np.ndarray:
-        """Run such a kernel with an array for its last parameter, and fetch that until the next."""
+        """Run a kernel with an output array in place of the hits' tables, and return that array.
+
+        The result is valid until the next call of compute or gemm.
+        """
         with self._stream:
             out = cupy.empty(math.prod(shape) * kind.itemsize // 4, np.int32)
             kernel(grid, block, (*arguments, np.int32(0), self._count, self._hits[0], out))
         return self._fetch(out.view(kind), shape, kind)
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """rows.T @ columns, until the next result."""
+        """Return rows.T @ columns, which is valid until the next call of compute or gemm."""
         left, right = (flat.reshape(len(rows), -1) for flat in self.upload(rows, columns))
         with self._stream:
             out = cupy.matmul(left.T, right).reshape(-1)
         return self._fetch(out, (rows.shape[1], columns.shape[1]), rows.dtype)
 
     def _fetch(self, flat: Any, shape: tuple, kind: np.dtype) -> np.ndarray:
+        """Copy a flat array from the GPU into the pinned buffer for results, and return it."""
         if len(self._result) < flat.nbytes:
             self._result = cupyx.empty_pinned(flat.nbytes, np.uint8)
         result = self._result[: flat.nbytes].view(kind)
@@ -78,12 +91,13 @@ class CudaStream:
         return result.reshape(shape)
 
     def download(self, n_hits: int) -> Candidates:
-        """The last launch's hits, which stay valid until the next download."""
+        """Return the hits of the last launch, which are valid until the next download."""
         for hits, host_hits in zip(self._hits, self._host_hits, strict=True):
             hits[:n_hits].get(self._stream, out=host_hits[:n_hits], blocking=False)
         self._wait()
         return Candidates(*(hits[:n_hits] for hits in self._host_hits))
 
     def _wait(self) -> None:
+        """Sleep until all the work that was put on the stream is done."""
         self._done.record(self._stream)
         self._done.synchronize()

@@ -1,4 +1,7 @@
-"""What a test of interaction is. A new one is a subclass, in a file of its own in scores/."""
+"""The base classes of the tests of interaction.
+
+A new test is a subclass, in a file of its own in scores/.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,84 +10,102 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from hpcgen.kernels.packing import Block, Layers
+from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis import chi_square
 
 
 class Setup(NamedTuple):
-    order: int
-    n_samples: int  # that are analysed
+    """What a test is told about a search before it scores anything."""
+
+    order: int  # the number of variants in a combination
+    n_samples: int  # the number that are analysed
     measured: np.ndarray | None = None  # their trait, if it is not taken as two classes
-    je_cellmin: int | None = None
+    je_cellmin: int | None = None  # the fewest samples in a cell, for the joint-effects test
 
 
 class CandidateTables(NamedTuple):
-    """Combinations to score."""
+    """A batch of combinations to score."""
 
     tables: np.ndarray  # int32 (n, 2, 3**order): controls and cases, by minor-allele counts
     pairs: np.ndarray | None = None  # (n, 2): each one's row and column of the blocks
-    blocks: tuple | None = None  # for a test that keeps_blocks
+    blocks: tuple | None = None  # the blocks of the rows and columns, if the test keeps_blocks
 
 
 @dataclass
 class Scores:
-    """Arrays with a value for each table, or one for all. score is NaN where there is no result."""
+    """The results of a batch. Each field has a value for each table, or one value for all.
+
+    score is NaN where a table has no result.
+    """
 
     score: np.ndarray  # higher is better
     stat: np.ndarray | None = None  # None: the score
     beta: np.ndarray | float = math.nan  # for the minor alleles
     se: np.ndarray | float = math.nan
     df: np.ndarray | int = 1
-    failures: np.ndarray | int = 0  # where there is no result, the place of why in skip_reasons
+    failures: np.ndarray | int = 0  # where there is no result, an index into skip_reasons
 
 
 def record_type(order: int) -> np.dtype:
-    """index has the variants' places among those searched, in file order."""
+    """Return the type of the record that is stored for a combination of `order` variants.
+
+    Its field `index` has the variants' indices among those searched, in file order.
+    """
     counts = [("index", "<i4", (order,)), ("n", "<i4"), ("min_cell", "<i4"), ("df", "<i4")]
-    return np.dtype(
-        [("score", "<f8"), *counts, *((n, "<f8") for n in ("stat", "beta", "se", "r2"))]
-    )
+    statistics = [(name, "<f8") for name in ("stat", "beta", "se", "r2")]
+    return np.dtype([("score", "<f8"), *counts, *statistics])
 
 
 class InteractionTest:
-    """By default, a score of a table of cases and controls, with no P value and no screen."""
+    """A way to score a combination of variants.
+
+    By default it scores a table of cases and controls, and has no P value and no screen.
+    """
 
     version = 1  # rises when the records change, so that unfinished work is not mixed with new
-    orders: ClassVar[tuple[int, ...]] = (2, 3, 4)
-    column_names: tuple[str, ...] = ("STAT",)  # between MIN_CELL and R2
-    last_columns: tuple[str, ...] = ()
-    skip_reasons: tuple[str, ...] = ()
-    needs_classes = True
-    keeps_blocks = False
-    screen = "everything"  # its name in kernels/cpu/screens.py and kernels/cuda/program.py
-    default_distance = 0.0  # for --min-distance
-    exact_seconds = 2e-6  # roughly, to score a table. With the next, it sets the size of tasks
-    layers: Layers | None = None
-    plink_suffix: str | None = None
+    orders: ClassVar[tuple[int, ...]] = (2, 3, 4)  # the sizes of combination that it can score
+    column_names: tuple[str, ...] = ("STAT",)  # the result's columns between MIN_CELL and R2
+    last_columns: tuple[str, ...] = ()  # further columns, after the usual ones
+    skip_reasons: tuple[str, ...] = ()  # the ways in which a table can have no result
+    needs_classes = True  # whether the trait must be cases and controls
+    keeps_blocks = False  # whether evaluate() needs the packed genotypes besides the tables
+    screen = Screen.EVERYTHING  # the bound by which a device drops tables
+    default_distance = 0.0  # for --min-distance, in kb
+    exact_seconds = 2e-6  # roughly the time to score a table. With layers, it sizes the tasks
+    layers: Layers | None = None  # the weights of the samples, if the device is to sum any
+    plink_suffix: str | None = None  # in the names of PLINK's files, if they can be written
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.order = setup, setup.order
+        self.setup = setup
+        self.order = setup.order
         self.record_type = record_type(setup.order)
 
     @property
     def name(self) -> str:
+        """The test's name in --test, which is that of its module with hyphens for underscores."""
         return type(self).__module__.rpartition(".")[2].replace("_", "-")
 
     def prepare(self, block: Block) -> Block:
+        """Return the block with whatever the test adds to it before a device takes it."""
         return block
 
     def evaluate(self, found: CandidateTables) -> Scores:
-        """Exactly, and such that each table's result does not depend on the others."""
+        """Return the exact scores of a batch. No table's result may depend on the other tables."""
         raise TypeError("each test has its own")
 
     def samples_used(self, tables: np.ndarray) -> np.ndarray:
-        """(n, cells), for N, MIN_CELL and R2."""
+        """Return the samples in each cell, (n, cells), from which N, MIN_CELL and R2 are taken."""
         return tables[:, 0] + tables[:, 1]
 
     def screen_cutoff(self, score: float) -> float:
+        """Return the cutoff at which the screen passes every table of at least this score."""
         return score
 
     def columns(self, records: np.ndarray) -> dict[str, np.ndarray]:
-        """At least those of column_names. The records' beta is for A1."""
+        """Return the result's columns for some records, including all of column_names.
+
+        The beta of these records is for A1.
+        """
         return {"STAT": records["stat"]}
 
 
@@ -97,14 +118,15 @@ class ChiSquareTest(InteractionTest):
     plink_suffix: str | None = "cc"
 
     def cutoff(self, p: float) -> float:
-        """The score of a P value."""
+        """Return the score that has this P value."""
         return chi_square.threshold(p)
 
     def chi_square(self, score: float) -> float:
+        """Return the chi-square with one degree of freedom that has the P value of this score."""
         return score
 
     def tail(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """P and -log10 P."""
+        """Return P and -log10 P for each score."""
         return chi_square.tail(scores)
 
     def columns(self, records: np.ndarray) -> dict[str, np.ndarray]:
@@ -115,7 +137,7 @@ class ChiSquareTest(InteractionTest):
 
 
 class LogPTest(ChiSquareTest):
-    """One whose distribution varies from table to table, so that its score is -log10 P."""
+    """A test whose distribution varies from table to table, so that its score is -log10 P."""
 
     def cutoff(self, p: float) -> float:
         return -math.log10(p)

@@ -1,4 +1,8 @@
-"""From two sides on a device to exact records: screen there, score here, and apply the limits."""
+"""Turn two sides of a product into exact records.
+
+The device screens the combinations, the host scores those that pass, and the limits are applied
+last.
+"""
 
 import itertools
 from collections import Counter
@@ -11,29 +15,32 @@ import numpy as np
 from hpcgen.kernels.device import Device, Footprint, Operand, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import Block
+from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores
 from hpcgen.methods.epistasis.tables import margins
 
 _RESCORING_BYTES = 8 * 2**20  # for a thread's candidates, their records and numpy's temporaries
 _CELLS_AT_ONCE = 9 * 4096
-_TRANSPOSED = np.arange(9).reshape(3, 3).T.ravel()
+_TRANSPOSED = np.arange(9).reshape(3, 3).T.ravel()  # a pair's cells with its variants swapped
 
 _haplotype_r2 = Kernel("hpcgen.methods.epistasis.linkage", "haplotype_r2")
 
 
 class Limits(NamedTuple):
-    """What a combination must satisfy to have a row, whatever its score."""
+    """What a combination must satisfy to have a row in the result, whatever its score."""
 
     min_cell: int = 0
     max_r2: float | None = None  # between any two of its variants
-    min_distance: float = 0.0  # likewise, in bases
+    min_distance: float = 0.0  # between any two of its variants, in bases
     loci: np.ndarray | None = None  # int64 (variants, 2): a chromosome's number, and a position
 
 
 @dataclass(frozen=True)
 class Side:
+    """The rows or the columns of a product, ready on a device."""
+
     operand: Operand
-    places: np.ndarray  # (n, variants): those of each row or column, among the searched
+    indices: np.ndarray  # (n, variants): the variants of each row or column, among those searched
     block: Block | None  # if the test keeps_blocks
 
     @property
@@ -42,46 +49,63 @@ class Side:
 
 
 class Scorer:
+    """Scores combinations by one test, with one device to count and screen them."""
+
     def __init__(self, test: InteractionTest, device: Device, limits: Limits | None = None) -> None:
-        self.test, self.device, self._limits = test, device, limits or Limits()
+        self.test = test
+        self.device = device
+        self._limits = limits or Limits()
         self.record_type = test.record_type
 
     def seconds_each(self, is_screened: bool = True) -> float:
-        """A guess at a CPU core's time for a combination. It must not depend on the device."""
+        """Return a guess at a CPU core's time for one combination, in seconds.
+
+        The guess must not depend on the device.
+        """
         test = self.test
         counting = 4e-12 * test.setup.n_samples * self._depth() * (test.order - 1)
-        return counting + (
-            2e-9 * 3**test.order
-            if is_screened and test.screen != "everything"
-            else test.exact_seconds
-        )
+        if is_screened and test.screen is not Screen.EVERYTHING:
+            return counting + 2e-9 * 3**test.order
+        return counting + test.exact_seconds
 
     def thread_bytes(self, n_rows: int, n_columns: int, n_samples: int) -> Footprint:
-        """The most that a thread needs for slabs of these sizes, of a file with n_samples."""
-        order, n_layers = self.test.order, len(self.test.layers.masks) if self.test.layers else 1
+        """Return the most memory that a thread needs for slabs of these sizes.
+
+        n_samples is the number of samples in the file.
+        """
+        order = self.test.order
+        n_layers = len(self.test.layers.masks) if self.test.layers else 1
         shape = Shape(n_rows, n_columns, n_samples, 3**order, n_layers, self._depth())
-        host, own = self.device.thread_bytes(shape)
+        host_bytes, device_bytes = self.device.thread_bytes(shape)
         n_planes = 5 * max(n_columns, n_rows * (order - 1))  # .bed rows, and three planes
-        n_planes += n_rows * (3 ** (order - 1) if order > 2 else 6 * self.test.keeps_blocks)
-        return Footprint(host + n_planes * (n_samples // 8 + 20) + _RESCORING_BYTES, own)
+        if order > 2:
+            n_planes += n_rows * 3 ** (order - 1)  # the planes of the prefixes
+        elif self.test.keeps_blocks:
+            n_planes += n_rows * 6
+        plane_bytes = n_planes * (n_samples // 8 + 20)
+        return Footprint(host_bytes + plane_bytes + _RESCORING_BYTES, device_bytes)
 
     def rows(
         self, load: Callable[[np.ndarray], Block], places: np.ndarray, after: np.ndarray
     ) -> Side:
+        """Load some variants or prefixes, and prepare them as the left side.
+
+        The second argument has the indices of each row's variants, in the shape (rows, order - 1).
+        load(indices) returns the Block of those variants. Device.rows explains `after`.
+        """
         if self.test.order > 2:
             variants = np.array(sorted(set(places.ravel().tolist())))
             members = np.searchsorted(variants, places)
             return Side(self.device.prefixes(load(variants), members, after), places, None)
         block = self.test.prepare(load(places[:, 0]))
-        return Side(
-            self.device.rows(block, after), places, block if self.test.keeps_blocks else None
-        )
+        kept_block = block if self.test.keeps_blocks else None
+        return Side(self.device.rows(block, after), places, kept_block)
 
     def columns(self, load: Callable[[np.ndarray], Block], places: np.ndarray) -> Side:
+        """Load the variants of the given indices, and prepare them as the right side."""
         block = self.test.prepare(load(places))
-        return Side(
-            self.device.columns(block), places[:, None], block if self.test.keeps_blocks else None
-        )
+        kept_block = block if self.test.keeps_blocks else None
+        return Side(self.device.columns(block), places[:, None], kept_block)
 
     def records(
         self,
@@ -91,59 +115,90 @@ class Scorer:
         cutoff: Callable[[], float],
         tally: Counter[str],
     ) -> Iterator[np.ndarray]:
-        """Those that reach cutoff(), in batches. Failures are counted in tally."""
-        test, length = self.test, _CELLS_AT_ONCE // 3**self.test.order
-        for batch in self.device.screen_pairs(
+        """Yield, in batches, the records that reach cutoff() and are within the limits.
+
+        The columns are numbered from `first`. Failures are counted in tally, by their reason.
+        """
+        test = self.test
+        length = _CELLS_AT_ONCE // 3**self.test.order
+        batches = self.device.screen_pairs(
             rows.operand, columns.operand, first, test.screen, lambda: test.screen_cutoff(cutoff())
-        ):
+        )
+        for batch in batches:
+            # Score a batch in pieces, which bounds the size of numpy's temporaries.
             for start in range(0, len(batch.pairs), length):
-                pairs, tables = (array[start : start + length] for array in batch)
-                index = np.hstack([rows.places[pairs[:, 0]], columns.places[pairs[:, 1]]])
-                if (is_swapped := index[:, 0] > index[:, 1]).any():  # as sets can make them
+                pairs = batch.pairs[start : start + length]
+                tables = batch.tables[start : start + length]
+                index = np.hstack([rows.indices[pairs[:, 0]], columns.indices[pairs[:, 1]]])
+
+                # A search of sets can put the later variant first. Restore the file's order.
+                is_swapped = index[:, 0] > index[:, 1]
+                if is_swapped.any():
                     index[is_swapped] = index[is_swapped, ::-1]
                     tables[is_swapped] = tables[is_swapped][:, :, _TRANSPOSED]
+
                 found = CandidateTables(tables, pairs, (rows.block, columns.block))
-                if len(records := self.score(index, found, cutoff(), tally)):
+                records = self.score(index, found, cutoff(), tally)
+                if len(records):
                     yield records
 
     def score(
         self, index: np.ndarray, found: CandidateTables, cutoff: float, tally: Counter[str]
     ) -> np.ndarray:
+        """Return the records of the tables that reach the cutoff and are within the limits.
+
+        index has the variants of each table. Failures are counted in tally, by their reason.
+        """
         scores = self.test.evaluate(found)
         reasons = np.broadcast_to(scores.failures, len(index))[np.isnan(scores.score)]
         tally.update(dict(zip(self.test.skip_reasons, np.bincount(reasons).tolist(), strict=False)))
-        if not len(kept := np.flatnonzero(scores.score >= cutoff)):
+        kept = np.flatnonzero(scores.score >= cutoff)
+        if not len(kept):
             return np.empty(0, self.record_type)
         return self.within_limits(self.describe(kept, index, found, scores))
 
     def describe(
         self, kept: np.ndarray, index: np.ndarray, found: CandidateTables, scores: Scores
     ) -> np.ndarray:
+        """Return a record for each of the scored tables whose index is in kept."""
         records = np.zeros(len(kept), self.record_type)
         cells = self.test.samples_used(found.tables[kept])
         for name in ("score", "stat", "beta", "se", "df"):
-            values = scores.score if (own := getattr(scores, name)) is None else own
+            values = getattr(scores, name)
+            if values is None:
+                values = scores.score
             records[name] = values[kept] if np.ndim(values) else values
         records["index"], records["n"] = index[kept], cells.sum(axis=1)
+        # This is the smallest cell that is not empty.
         records["min_cell"] = np.where(cells > 0, cells, records["n"][:, None]).min(axis=1)
         if self.test.order == 2 or self._limits.max_r2 is not None:
-            r2 = np.empty((len(pooled := margins(cells, self.test.order, 2)), len(kept)))
+            # Take the largest r² between any two of the variants.
+            pooled = margins(cells, self.test.order, 2)
+            r2 = np.empty((len(pooled), len(kept)))
             for pair_cells, out in zip(pooled, r2, strict=True):
                 _haplotype_r2(np.ascontiguousarray(pair_cells).reshape(-1, 3, 3), out)
             records["r2"] = np.fmax.reduce(r2)
         return records
 
     def within_limits(self, records: np.ndarray) -> np.ndarray:
+        """Return the records that satisfy the Limits."""
         limits = self._limits
         fails = records["min_cell"] < limits.min_cell
         if limits.max_r2 is not None:
             fails |= records["r2"] > limits.max_r2
         if limits.loci is not None:
-            for a, b in itertools.combinations(limits.loci[records["index"].T], 2):
-                is_placed = (a[:, 0] == b[:, 0]) & (np.minimum(a[:, 1], b[:, 1]) > 0)
-                fails |= is_placed & (abs(a[:, 1] - b[:, 1]) < limits.min_distance)
+            for first, second in itertools.combinations(limits.loci[records["index"].T], 2):
+                # A distance is known only on one chromosome, and if both positions are given.
+                is_placed = (first[:, 0] == second[:, 0]) & (
+                    np.minimum(first[:, 1], second[:, 1]) > 0
+                )
+                fails |= is_placed & (abs(first[:, 1] - second[:, 1]) < limits.min_distance)
         return records[~fails] if fails.any() else records
 
     def _depth(self) -> float:
-        layers, n_samples = self.test.layers, self.test.setup.n_samples
-        return 1 + (int(np.bitwise_count(layers.masks[1:]).sum()) / n_samples if layers else 0)
+        """Return the mean number of layers that a sample is in."""
+        layers = self.test.layers
+        n_samples = self.test.setup.n_samples
+        if not layers:
+            return 1
+        return 1 + int(np.bitwise_count(layers.masks[1:]).sum()) / n_samples

@@ -18,7 +18,7 @@ import numpy as np
 
 from hpcgen.kernels import squares
 from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, MARKER_STEP, Strip
-from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Window
+from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Step, Window
 
 Sums = dict[str, np.ndarray]
 Coding = Callable[[np.ndarray], np.ndarray]  # from markers' genotype counts, each genotype's value
@@ -82,7 +82,7 @@ class Tile:
             sides = self.markers.coded(piece, self._sides, codings, dtype)
             if "T" in names:
                 terms = list(map(self._alternating, sides))
-                _add(total, "T", self._product(terms[0], terms[-1], "real_order"), np.float64)
+                _add(total, "T", self._product(terms[0], terms[-1], Step.REAL_ORDER), np.float64)
             for name in _a_last(names):
                 factors = [
                     functools.reduce(np.multiply, map(side.__getitem__, _FACTORS[name]))
@@ -119,7 +119,7 @@ class Tile:
                 sums = self._product(terms[0], terms[-1])
             else:
                 down, across = _PLANES[name]
-                sums = self._product(strips[0].bits(down), strips[-1].bits(across), "bits")
+                sums = self._product(strips[0].bits(down), strips[-1].bits(across), Step.BITS)
             _add(total, name, sums, np.int32)
 
     def _scan(self, total: Sums, span: range, names: set[str]) -> None:
@@ -127,7 +127,7 @@ class Tile:
         length = -(-len(span) // 2)
         halves = [self._strips(half, length) for half in (span[:length], span[length:])]
         terms = [first.in_order(second) for first, second in zip(*halves, strict=True)]
-        _add(total, "T", self._product(terms[0], terms[-1], "order"), np.int64)
+        _add(total, "T", self._product(terms[0], terms[-1], Step.ORDER), np.int64)
         for strips in halves:
             del terms  # free before allocating
             terms = [strip.close_pairs() for strip in strips]
@@ -143,7 +143,9 @@ class Tile:
         )
         return terms
 
-    def _product(self, rows: np.ndarray, columns: np.ndarray, step: str = "") -> np.ndarray:
+    def _product(
+        self, rows: np.ndarray, columns: np.ndarray, step: Step | None = None
+    ) -> np.ndarray:
         """On the diagonal, only the upper triangle is right."""
         down, n_columns = np.arange(rows.shape[1], dtype=np.int32), columns.shape[1]
         after = down - 1 if self.rows == self.columns else np.full_like(down, -1)

@@ -1,3 +1,5 @@
+"""Test the tables of the CPU's products against numpy, at the sizes where their layouts break."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cpu.term_device import TermDevice
+from hpcgen.kernels.screens import Screen
 from tests.kernels.oracles import check_all_tables
 from tests.support import bed_rows, minor_states, random_study
 
@@ -24,6 +27,7 @@ DEVICE = CpuDevice()  # shared, so that what one product leaves behind meets the
 def test_tables_match_a_matrix_product(n_rows, n_columns, n_samples, missing, seed):
     left, status = random_study(n_rows, n_samples, seed, missing, maf=(0.001, 0.5))
     right, _ = random_study(n_columns, n_samples, seed + 1, missing * (seed % 2), maf=(0.001, 0.5))
+    # Leave some samples out, but keep one of each class.
     status[2:][seed % 5 :: 7] = 0
     status[:2] = 1, 2
     check_all_tables(DEVICE, left, right, status - 1)
@@ -48,16 +52,21 @@ def test_full_chunks_do_not_overflow_the_counters(n_cases):
 @pytest.mark.parametrize("n_samples", [1, 700, 20_000])
 @pytest.mark.parametrize("values", [range(-3000, 3000), [0, 1, 64], [-1], [5461, -5461, 2730]])
 def test_sums_of_weights_are_exact_when_the_counters_fill(n_samples, values):
-    random, labels = np.random.default_rng(n_samples), np.zeros(n_samples, int)
+    random = np.random.default_rng(n_samples)
+    labels = np.zeros(n_samples, int)
     copies, _ = random_study(20, n_samples, seed=0, missing=0.02, maf=(0.3, 0.5))
     copies[:2] = np.arange(n_samples) % 5 < 2  # every listed sample has its bit set
-    weights, states = random.choice(values, n_samples), minor_states(copies, labels)
+    weights = random.choice(values, n_samples)
+    states = minor_states(copies, labels)
     marks = (states[:, None] == np.arange(3)[:, None]).astype(float)
     block = packing.pack(bed_rows(copies), packing.Classes.from_labels(labels))
+    # With layers, class 1 of the totals holds each state's sum of weights.
     block.totals[:, 1, :3], block.totals[:, 1, 3] = marks @ weights, (states == 3) @ weights
     block = replace(block, layers=packing.Layers.from_weights(weights))
+
     sides = DEVICE.rows(block, np.full(len(block), -1)), DEVICE.columns(block)
-    ((pairs, tables),) = DEVICE.screen_pairs(*sides, 0, "everything", lambda: 0)
+    ((pairs, tables),) = DEVICE.screen_pairs(*sides, 0, Screen.EVERYTHING, lambda: 0)
+
     expected = np.einsum("ias,jbs,cs->ijcab", marks, marks, [labels + 1, weights])
     assert len(pairs) == len(block) ** 2
     np.testing.assert_array_equal(tables.reshape(-1, 2, 3, 3), np.float32(expected[tuple(pairs.T)]))

@@ -1,3 +1,5 @@
+"""Test that the CPU's screens lose no table, and that their exp and log are accurate."""
+
 import functools
 
 import numba
@@ -14,6 +16,8 @@ CASES = [(name, order) for name, orders in SCREENED.items() for order in orders]
 
 @functools.cache
 def compiled(screen):
+    """Return a compiled function that says which tables pass a screen's function."""
+
     @numba.njit
     def passes(tables, cutoffs):
         passed = np.empty(len(cutoffs), np.bool_)
@@ -26,9 +30,9 @@ def compiled(screen):
 
 
 def passes(screen, tables, cutoffs):
-    """Screen each table at a cutoff of its own, among the others of its vector."""
+    """Return whether each table passes a Screen at its own cutoff, in a vector of other tables."""
     lanes = tables.reshape(-1, LANES, *tables.shape[1:]).transpose(0, 2, 3, 1)
-    return compiled(getattr(screens, screen))(np.ascontiguousarray(lanes, np.float32), cutoffs)
+    return compiled(screens.FUNCTIONS[screen])(np.ascontiguousarray(lanes, np.float32), cutoffs)
 
 
 @pytest.mark.parametrize(("name", "order"), CASES)

@@ -1,3 +1,5 @@
+"""The fixture that gives a test a CUDA device, on the double or on a real GPU."""
+
 import importlib
 import sys
 
@@ -9,16 +11,16 @@ from tests.kernels.cuda import double
 
 @pytest.fixture
 def new_device(gpu_kind, monkeypatch):
-    """Makes CudaDevices in this process, on a fresh import of the modules that hold CuPy."""
-    names = "hpcgen.kernels.cuda.stream", "hpcgen.kernels.cuda.device"
-    names += ("hpcgen.kernels.cuda.multiplier",)
+    """Yield a function that makes CudaDevices, on a fresh import of the modules that hold CuPy."""
+    names = [f"hpcgen.kernels.cuda.{module}" for module in ("stream", "device", "multiplier")]
     if gpu_kind == "double":
         monkeypatch.setitem(sys.modules, "cupy", None)  # so that it is put back afterwards
         monkeypatch.setitem(sys.modules, "cupyx", None)
         double.install()
 
     def make(**options):
-        return importlib.import_module(names[1]).CudaDevice(gpus.visible_gpus()[0], **options)
+        module = importlib.import_module("hpcgen.kernels.cuda.device")
+        return module.CudaDevice(gpus.visible_gpus()[0], **options)
 
     yield make
     for name in names:

@@ -22,21 +22,26 @@ import numpy as np
 
 HEADER = Path(__file__).with_name("cuda_on_cpu.h")
 BUILD = Path(__file__).parents[3] / "build" / "cuda_on_cpu"
-RUBBISH, FENCE = 0x5A, 256
+RUBBISH = 0x5A  # the byte that fills new and freed memory
+FENCE = 256  # bytes of rubbish on either side of an allocation, to catch stray writes
 _running = threading.RLock()  # kernels share static memory
 
 
 class Machine:
-    """What a test may set before the first call, and look at afterwards."""
+    """The simulated machine, which a test may set up before the first call and inspect later."""
 
     def __init__(self, n_gpus=1, memory=2**30, driver=13000):
-        self.n_gpus, self.memory, self.driver = n_gpus, memory, driver
+        self.n_gpus = n_gpus
+        self.memory = memory
+        self.driver = driver
         self.used = self.peak = self.n_launches = self.n_uploads = 0
         self.current = _Current()
         self.pinned = weakref.WeakValueDictionary()
 
 
 class _Current(threading.local):
+    """The GPU and the stream that each thread is using."""
+
     gpu = 0
     stream = None
 
@@ -45,13 +50,15 @@ machine = Machine()
 
 
 class CUDARuntimeError(RuntimeError):
+    """An error of the CUDA runtime, whose status is a cudaError_t."""
+
     def __init__(self, status):
         super().__init__(f"cudaError {status}")
         self.status = status
 
 
 class OutOfMemoryError(MemoryError):
-    pass
+    """An allocation does not fit in the Machine's memory."""
 
 
 def getDeviceCount():
@@ -73,6 +80,8 @@ def memGetInfo():
 
 
 class MemoryPool:
+    """CuPy's pool of memory, which here has no limit."""
+
     def get_limit(self):
         return 0
 
@@ -82,6 +91,8 @@ def get_default_memory_pool():
 
 
 class Device:
+    """One of the Machine's GPUs."""
+
     def __init__(self, device=None):
         assert 0 <= device < machine.n_gpus
         self._number = device
@@ -95,9 +106,13 @@ class Device:
 
 
 class Stream:
+    """A queue of work, none of which runs until an Event waits for it."""
+
     def __init__(self, null=False, non_blocking=False):
         assert non_blocking and not null, "it would wait for the default stream"
-        self._gpu, self._queue, self._n_done = machine.current.gpu, deque(), 0
+        self._gpu = machine.current.gpu
+        self._queue = deque()
+        self._n_done = 0
 
     def __enter__(self):
         machine.current.stream = self
@@ -106,22 +121,27 @@ class Stream:
         machine.current.stream = None
 
     def _defer(self, work, *arrays):
+        """Queue some work. Its arrays and this thread must be on the stream's GPU."""
         assert {machine.current.gpu, *(array._gpu for array in arrays)} == {self._gpu}
         self._queue.append(work)
 
     def _run_to(self, position):
+        """Run queued work until so many pieces have been done since the stream was made."""
         while self._n_done < position:
             self._n_done += 1
             self._queue.popleft()()
 
 
 class Event:
+    """A position in a Stream. Waiting for it runs the work that was queued before it."""
+
     def __init__(self, block=False, disable_timing=False):
         assert block, "waiting for it would spin a core"
         self._stream = None
 
     def record(self, stream=None):
-        self._stream, self._position = stream, stream._n_done + len(stream._queue)
+        self._stream = stream
+        self._position = stream._n_done + len(stream._queue)
 
     def synchronize(self):
         if self._stream:
@@ -129,7 +149,10 @@ class Event:
 
 
 class _Allocation:
-    """Fenced bytes. They turn to rubbish when their last array goes, whatever is still queued."""
+    """Bytes of GPU memory between two fences.
+
+    They turn to rubbish when their last array goes, whatever work is still queued.
+    """
 
     def __init__(self, size):
         with _running:
@@ -148,6 +171,8 @@ class _Allocation:
 
 
 class MemoryPointer:
+    """The address of an array on the GPU."""
+
     def __init__(self, array):
         self._array = array
 
@@ -158,8 +183,12 @@ class MemoryPointer:
 
 
 class ndarray:
+    """An array on the GPU, whose values the host can reach only by a queued copy."""
+
     def __init__(self, values, allocation, gpu):
-        self._values, self._allocation, self._gpu = values, allocation, gpu
+        self._values = values
+        self._allocation = allocation
+        self._gpu = gpu
 
     @property
     def nbytes(self):
@@ -220,6 +249,8 @@ def empty_pinned(shape, dtype=float):
 
 
 class RawModule:
+    """CUDA source compiled by g++, with entries for each kernel's signature and launch."""
+
     def __init__(self, code=None, *, options=(), name_expressions=None):
         self._names = list(name_expressions)
         entries = (
@@ -238,8 +269,11 @@ class RawModule:
 
 
 class RawKernel:
+    """A compiled kernel. A call checks the arguments, and queues a launch on the current stream."""
+
     def __init__(self, launch, signature):
-        self._launch, self._signature = launch, signature
+        self._launch = launch
+        self._signature = signature
 
     def __call__(self, grid, block, args):
         assert list(map(_type_name, args)) == self._signature
@@ -264,13 +298,17 @@ class RawKernel:
 
 
 def _type_name(argument):
-    """A Python number has none: CuPy would pass it as 64 bits, whatever the kernel expects."""
+    """Return the name of an argument's type, as type_name in cuda_on_cpu.h spells it.
+
+    A Python number has no such name: CuPy would pass it as 64 bits, whatever the kernel expects.
+    """
     if isinstance(argument, ndarray):
         return "*" + argument._values.dtype.str[1:]
     return argument.dtype.str[1:] if isinstance(argument, np.generic) else repr(argument)
 
 
 def _build(source):
+    """Return the shared library of some C++ source, compiling it unless it was built before."""
     library = BUILD / f"{hashlib.sha256(source.encode()).hexdigest()[:20]}.so"
     if not library.exists():
         BUILD.mkdir(parents=True, exist_ok=True)
@@ -305,7 +343,7 @@ cupy = SimpleNamespace(
 
 
 def install(**settings):
-    """Stand in for CuPy in this process, on a new Machine."""
+    """Stand in for CuPy in this process, and return the new Machine that has these settings."""
     global machine
     machine = Machine(**settings)
     sys.modules.update(cupy=cupy, cupyx=cupyx)

@@ -1,4 +1,4 @@
-"""The installed CuPy and NVRTC, which need no GPU for this."""
+"""Test the kernels and the double against the installed NVRTC and CuPy. This needs no GPU."""
 
 import inspect
 import re
@@ -8,27 +8,34 @@ from types import SimpleNamespace
 import pytest
 
 from hpcgen.kernels.cuda import program
+from hpcgen.kernels.screens import Screen
 from tests.kernels.cuda import double
 
 cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra")
 cupyx = pytest.importorskip("cupyx")
 
 REGISTERS_PER_MULTIPROCESSOR = 2**16
-ALL_KERNELS = [
-    name
-    for screen, (_, sizes) in program.SCREENS.items()
-    for n_cells in sizes
-    for name in program.kernel_names(screen, n_cells, is_plain=n_cells == 9 and screen != "linear")
-] + [
-    name
-    for kind in program.SCREENED_STEPS | program.PLAIN_STEPS
-    for name in program.vector_kernel_names(kind)
-]
+
+
+def all_kernels():
+    """Return the name of every kernel that a command can ask for."""
+    names = []
+    for screen, (_, sizes) in program.SCREENS.items():
+        for n_cells in sizes:
+            is_plain = n_cells == 9 and screen is not Screen.LINEAR
+            names += program.kernel_names(screen, n_cells, is_plain)
+    for step in program.SCREENED_STEPS | program.PLAIN_STEPS:
+        names += program.vector_kernel_names(step)
+    return names
 
 
 def compile_for(architecture):
-    """NVRTC's report, and each kernel's name in it. RawModule itself would ask for a GPU."""
-    nvrtc, names = cupy.cuda.nvrtc, ALL_KERNELS
+    """Compile every kernel, and return NVRTC's report and each kernel's name in that report.
+
+    This calls NVRTC directly, since RawModule would ask for a GPU.
+    """
+    nvrtc = cupy.cuda.nvrtc
+    names = all_kernels()
     handle = nvrtc.createProgram(program.source(), "hpcgen.cu", (), ())
     try:
         for name in names:
@@ -50,16 +57,15 @@ def test_every_kernel_compiles_without_spills(architecture):
     assert "warning" not in report
     for name in names:
         about = report.partition(f"Function properties for {name}")[2].lstrip()
-        stack = (
-            "0" if "screen_pairs" in name else r"\d+"
-        )  # the others keep their sums in local memory
+        # The kernels other than screen_pairs keep their sums in local memory.
+        stack = "0" if "screen_pairs" in name else r"\d+"
         assert re.match(rf".*\b{stack} bytes stack frame, 0 bytes spill stores", about), name
         n_registers = int(re.findall(r"Used (\d+) registers", about)[0])
         assert n_registers * program.SIDE**2 <= REGISTERS_PER_MULTIPROCESSOR
 
 
 def calls_of(stand_in, path):
-    """The name in CuPy of everything public in the double, and the thing itself."""
+    """Yield everything public in a part of the double, as its name in CuPy and the thing itself."""
     for name, member in vars(stand_in).items():
         if not name.startswith("_") or name == "__call__":
             if not isinstance(member, SimpleNamespace):
@@ -79,14 +85,19 @@ CALLS = {
 
 
 def parameters(function):
-    """Names and defaults. A compiled function has its signature only in its docstring."""
+    """Return the names of a function's parameters, with their defaults as text.
+
+    A compiled function has its signature only in its docstring.
+    """
     try:
         text = str(inspect.signature(function))
     except ValueError:
         text = None
     if text is None or "*args" in text:
         text = function.__doc__.splitlines()[0]
-    items = re.search(r"\((.*)\)", re.sub(r"=\(\)|\) ->.*", lambda m: ")" * (m[0][0] == ")"), text))
+    # Drop the type of the result, and any default of (), before looking for the brackets.
+    text = re.sub(r"\) ->.*", ")", text.replace("=()", ""))
+    items = re.search(r"\((.*)\)", text)
     found = {}
     for item in filter(None, items[1].split(", ")):
         name, _, default = item.partition("=")
@@ -96,13 +107,15 @@ def parameters(function):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_the_double_has_cupys_own_signatures(name):
-    real, ours = attrgetter(name)(SimpleNamespace(cupy=cupy, cupyx=cupyx)), CALLS[name]
+    real = attrgetter(name)(SimpleNamespace(cupy=cupy, cupyx=cupyx))
+    ours = CALLS[name]
     if isinstance(ours, property):
         assert inspect.isdatadescriptor(real)
     elif isinstance(ours, type) and issubclass(ours, Exception):
         assert issubclass(real, ours.__base__)
     else:
-        expected, found = parameters(real), parameters(ours)
+        expected = parameters(real)
+        found = parameters(ours)
         positional = list(found)[: [*found, "*"].index("*")]
         assert list(expected)[: len(positional)] == positional
         assert found.items() <= expected.items()

@@ -1,4 +1,4 @@
-"""The real kernels and launcher against numpy, and proof that these tests notice a lost wait."""
+"""Test the CUDA kernels and launcher against numpy, and that the tests notice a lost wait."""
 
 import importlib
 import inspect
@@ -13,9 +13,19 @@ from hypothesis import strategies as st
 from hpcgen.kernels import packing
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import GpuError
+from hpcgen.kernels.screens import Screen
+from hpcgen.methods.epistasis import scores
+from hpcgen.methods.epistasis.interaction import Setup
 from tests.kernels.cuda import double
 from tests.kernels.cuda.launching import needs_compiler
-from tests.kernels.oracles import SCREENED, check_all_tables, null_tables, scored_hostile_tables
+from tests.kernels.oracles import (
+    SCREENED,
+    check_all_tables,
+    check_screens_are_typed,
+    check_steps_are_typed,
+    null_tables,
+    scored_hostile_tables,
+)
 from tests.methods.brute_force import check_linear_screen, check_search
 from tests.methods.kinships import check_calls
 from tests.support import ROOT, bed_rows, random_study
@@ -26,6 +36,7 @@ only_the_double = pytest.mark.parametrize(
 
 
 def check_shape(device, n_rows, n_columns, n_samples, missing=(0.1, 0.1)):
+    """Check every table of two random blocks, and of the second block with itself."""
     left, status = random_study(n_rows, n_samples, n_rows, missing[0], maf=(0.001, 0.5))
     right, _ = random_study(n_columns, n_samples, n_samples, missing[1], maf=(0.001, 0.5))
     status[2::7] = 0
@@ -47,6 +58,11 @@ def test_a_full_hit_buffer_is_retried(new_device, capacity):
     check_shape(new_device(hit_bytes=80 * capacity), 9 if capacity < 10 else 130, 35, 100)
 
 
+def test_a_misspelt_screen_or_step_is_an_error(new_device):
+    check_screens_are_typed(new_device())
+    check_steps_are_typed(new_device())
+
+
 def test_threads_share_a_device_and_its_operands(new_device):
     device = new_device()
     copies, status = random_study(64, 500, seed=0)
@@ -55,9 +71,12 @@ def test_threads_share_a_device_and_its_operands(new_device):
 
     def search(_):
         batches = device.screen_pairs(
-            device.rows(block, np.arange(64)), columns, 0, "logistic", lambda: 2.0
+            device.rows(block, np.arange(64)), columns, 0, Screen.LOGISTIC, lambda: 2.0
         )
-        return {(*p, t.tobytes()) for batch in batches for p, t in zip(*batch, strict=True)}
+        hits = set()
+        for batch in batches:
+            hits |= {(*pair, table.tobytes()) for pair, table in zip(*batch, strict=True)}
+        return hits
 
     with ThreadPoolExecutor(4) as threads:
         first, *others = threads.map(search, range(12))
@@ -66,13 +85,17 @@ def test_threads_share_a_device_and_its_operands(new_device):
 
 
 def run_test_kernel(code, name, grid, arrays, n_out):
-    """Run a kernel that is built on the package's source and ends with the hit buffer."""
-    cupy, lanes = map(importlib.import_module, ("cupy", "hpcgen.kernels.cuda.stream"))
+    """Run a kernel that is built on the package's source, and return its n_out results.
+
+    Its last parameters are the hit buffer, and it writes result i to the row of hit i.
+    """
+    cupy = importlib.import_module("cupy")
+    stream_module = importlib.import_module("hpcgen.kernels.cuda.stream")
     source = program.source() + code
     module = cupy.RawModule(code=source, options=program.OPTIONS, name_expressions=[name])
-    lane = lanes.CudaStream(0, n_out, 9)
-    lane.launch(module.get_function(name), grid, (16, 16), tuple(lane.upload(*arrays)))
-    return lane.download(n_out).pairs[:, 0]
+    stream = stream_module.CudaStream(0, n_out, 9)
+    stream.launch(module.get_function(name), grid, (16, 16), tuple(stream.upload(*arrays)))
+    return stream.download(n_out).pairs[:, 0]
 
 
 SCREEN_EACH = """
@@ -82,24 +105,30 @@ __global__ void screen_each(const int* tables, const float* cutoffs, int, int*, 
     out[2 * i] = Screen::passes(reinterpret_cast<const Table<N_CELLS>*>(tables)[i], cutoffs[i], 0);
 }
 """
+# The cases of oracles.SCREENED whose screen a GPU has.
 ON_THE_DEVICE = [
-    (name, order) for name in SCREENED if name in program.SCREENS for order in SCREENED[name]
+    (name, order)
+    for name, orders in SCREENED.items()
+    for order in orders
+    if scores.find(name)(Setup(order, 1)).screen in program.SCREENS
 ]
 
 
 def passes(screen, tables, cutoffs):
+    """Return 1 for each table that passes a Screen at a cutoff of its own, and 0 for the others."""
     name = f"screen_each<{program.SCREENS[screen][0]}, {tables.shape[2]}>"
-    arrays, grid = (tables, np.float32(cutoffs)), (len(tables) // 256, 1)
+    arrays = (tables, np.float32(cutoffs))
+    grid = (len(tables) // 256, 1)
     return run_test_kernel(SCREEN_EACH, name, grid, arrays, len(tables))
 
 
 @pytest.mark.parametrize(("name", "order"), ON_THE_DEVICE)
 def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(new_device, name, order):
     n_tables = 480_000 if name == "logistic" else 12_800
-    _, tables, cutoffs = scored_hostile_tables(name, order, n_tables, seed=order)
-    assert (passes(name, tables, cutoffs) == 1).all()
+    test, tables, cutoffs = scored_hostile_tables(name, order, n_tables, seed=order)
+    assert (passes(test.screen, tables, cutoffs) == 1).all()
     tables, cutoff = null_tables(name, order, 12_800)
-    assert passes(name, tables, np.full(len(tables), cutoff)).mean() < 0.005
+    assert passes(test.screen, tables, np.full(len(tables), cutoff)).mean() < 0.005
 
 
 @pytest.mark.parametrize(("name", "order"), [("k2", 2), ("k2", 3), ("mi", 4), ("ig", 3)])
@@ -151,12 +180,13 @@ def test_the_tile_takes_another_combine_step(new_device):
 
 
 def without(text, match):
+    """Return the text with the match of a regular expression cut out."""
     return text[: match.start()] + text[match.end() :]
 
 
 BARRIERS = list(re.finditer(r"__syncthreads\(\);", program.source()))
-LANE_SOURCE = (ROOT / "hpcgen/kernels/cuda/stream.py").read_text()
-WAITS = list(re.finditer(r"self\._wait\(\)|self\._done\.\w+\(.*\)", LANE_SOURCE))
+STREAM_SOURCE = (ROOT / "hpcgen/kernels/cuda/stream.py").read_text()
+WAITS = list(re.finditer(r"self\._wait\(\)|self\._done\.\w+\(.*\)", STREAM_SOURCE))
 
 
 def test_there_are_barriers_and_waits_to_remove():
@@ -170,7 +200,7 @@ def test_every_barrier_is_missed(new_device, monkeypatch, barrier):
     broken = without(program.source(), barrier)
     monkeypatch.setattr(program, "source", lambda: broken)
     monkeypatch.setattr(
-        program, "kernel_names", lambda *_: [program.kernel_name("logistic", 9, 3, 3)]
+        program, "kernel_names", lambda *_: [program.kernel_name(Screen.LOGISTIC, 9, 3, 3)]
     )
     with pytest.raises(AssertionError, match="Arrays are not equal"):
         check_shape(new_device(), 33, 17, 2500)
@@ -180,7 +210,7 @@ def test_every_barrier_is_missed(new_device, monkeypatch, barrier):
 @pytest.mark.parametrize("wait", WAITS, ids=lambda match: match.start())
 def test_every_wait_is_missed(new_device, monkeypatch, wait):
     broken = {}
-    exec(without(LANE_SOURCE, wait), broken)
+    exec(without(STREAM_SOURCE, wait), broken)
     device = new_device()
     monkeypatch.setattr(inspect.getmodule(device), "CudaStream", broken["CudaStream"])
     with pytest.raises((AssertionError, IndexError, GpuError)):

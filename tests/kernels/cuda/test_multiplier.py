@@ -1,3 +1,5 @@
+"""Test a GPU's products of vectors through similarity and kinship."""
+
 import importlib
 import sys
 
@@ -42,7 +44,8 @@ def test_reduced_precision_and_a_failure_of_cublas_are_explained(new_device, mon
     def fail(*_):
         raise RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
 
-    device, square = new_device(), np.eye(4, dtype=np.float32)
+    device = new_device()
+    square = np.eye(4, dtype=np.float32)
     multiplier = importlib.import_module("hpcgen.kernels.cuda.multiplier").CudaMultiplier(device)
     monkeypatch.setattr(sys.modules["cupy"], "matmul", fail)
     with pytest.raises(GpuError, match="failed: CUBLAS_STATUS_ALLOC_FAILED"):

@@ -1,4 +1,7 @@
-"""A file for each --test, which holds its class Test. Importing this package is instant."""
+"""The tests that --test can name. Each has a file here, which holds its class Test.
+
+Importing this package is instant, since it imports none of them.
+"""
 
 import importlib
 import pkgutil
@@ -8,5 +11,5 @@ NAMES = sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(
 
 
 def find(name: str) -> Any:
-    """A subclass of interaction.InteractionTest."""
+    """Return the subclass of interaction.InteractionTest for one of NAMES."""
     return importlib.import_module(f"{__name__}.{name.replace('-', '_')}").Test

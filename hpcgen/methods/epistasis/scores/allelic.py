@@ -7,7 +7,11 @@ from hpcgen.methods.epistasis.tables import allelic_effect
 
 
 class Test(ChiSquareTest):
+    """The chi-square of the difference between the classes' log odds ratios of alleles."""
+
     def evaluate(self, found: CandidateTables) -> Scores:
-        (controls, v0), (cases, v1) = map(allelic_effect, found.tables.swapaxes(0, 1))
+        control_effect, control_variance = allelic_effect(found.tables[:, 0])
+        case_effect, case_variance = allelic_effect(found.tables[:, 1])
         has_both = found.tables.sum(axis=2).min(axis=1) > 0
-        return Scores(np.where(has_both, (cases - controls) ** 2 / (v0 + v1), np.nan))
+        statistic = (case_effect - control_effect) ** 2 / (control_variance + case_variance)
+        return Scores(np.where(has_both, statistic, np.nan))

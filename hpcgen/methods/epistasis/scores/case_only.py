@@ -1,4 +1,7 @@
-"""Do two variants' alleles associate among the cases? Near ones would, and are left out."""
+"""The case-only test: do two variants' alleles associate among the cases?
+
+Variants that lie near each other would do so anyway, and are left out by default.
+"""
 
 import numpy as np
 
@@ -7,6 +10,8 @@ from hpcgen.methods.epistasis.tables import allelic_effect, margins
 
 
 class Test(ChiSquareTest):
+    """The chi-square of the log odds ratio of two variants' alleles among the cases."""
+
     default_distance = 1000.0
     plink_suffix = "co"
 
@@ -14,8 +19,14 @@ class Test(ChiSquareTest):
         effect, variance = allelic_effect(found.tables[:, 1])
         # With one allele among the cases, the halves added to empty cells would make a hit.
         genotypes = margins(found.tables[:, 1], 2, 1)
-        varies = [(g[:, 0] + g[:, 1] > 0) & (g[:, 1] + g[:, 2] > 0) for g in genotypes]
-        return Scores(np.where(varies[0] & varies[1], effect**2 / variance, np.nan))
+        both_vary = _has_both_alleles(genotypes[0]) & _has_both_alleles(genotypes[1])
+        return Scores(np.where(both_vary, effect**2 / variance, np.nan))
 
     def samples_used(self, tables: np.ndarray) -> np.ndarray:
         return tables[:, 1]
+
+
+def _has_both_alleles(genotypes: np.ndarray) -> np.ndarray:
+    """Return whether both alleles occur in each row of genotype counts, (n, 3)."""
+    none, one, two = genotypes.T
+    return (none + one > 0) & (one + two > 0)

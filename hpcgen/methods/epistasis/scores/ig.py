@@ -1,13 +1,16 @@
 """Information gain: the mutual information that no smaller set of the variants accounts for."""
 
+from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores, Setup
 from hpcgen.methods.epistasis.tables import Information, margins
 
 
 class Test(InteractionTest):
+    """The sum, with alternating signs, of the information in every subset of the variants."""
+
     orders = (2, 3)
     skip_reasons = ("no_samples",)
-    screen = "ig"
+    screen = Screen.IG
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
