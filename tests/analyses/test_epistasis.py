@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import platform
-import shutil
 import signal
 import subprocess
 import time
@@ -12,9 +11,8 @@ import time
 import numpy as np
 import pytest
 
-from hpcgen.io import matrices
 from hpcgen.runtime.score_ranges import LEAST_ROWS
-from tests.support import DATA, command, ending, result, run, same_bytes, summary
+from tests.support import command, ending, result, run, same_bytes, summary
 
 COLUMNS = (
     "CHR1 POS1 ID1 A1_1 A2_1 FREQ_1 CHR2 POS2 ID2 A1_2 A2_2 FREQ_2 "
@@ -159,22 +157,6 @@ def test_a_dry_run_forecasts_and_writes_nothing(awkward, awkward_result, tmp_pat
     assert int(forecast["Tests"][1]) == summary(awkward_result)["n_tests"]
     assert 0.5 < int(forecast["Output"][2]) / summary(awkward_result)["n_results"] < 2
     assert not list(tmp_path.iterdir())
-
-
-def test_files_of_format_version_1_still_open(tmp_path):
-    """tests/data/v1 holds genotypes and a half-done search of them. It must never change."""
-    shutil.copytree(DATA / "v1", tmp_path, dirs_exist_ok=True)
-    arguments = "epistasis", "--h5", tmp_path / "study.h5", "--top", 20, "--out"
-    resumed = run(*arguments, tmp_path / "unfinished")
-    assert "Resuming" in resumed.stdout
-    assert not resumed.stderr
-    run(*arguments, tmp_path / "fresh")
-    assert same_bytes(tmp_path / "unfinished", tmp_path / "fresh")
-    best = result(tmp_path / "fresh").loc[0]
-    assert (best["ID1"], best["ID2"], best["STAT"]) == ("snp141", "snp377", 15.278534)
-    matrix = matrices.read(tmp_path / "matrix.h5", lambda share: None)
-    assert matrix.column_names == ["a", "b"]
-    np.testing.assert_equal(list(matrix.blocks), [(["r", "s"], [[1.5, np.nan], [3, 4]])])
 
 
 @pytest.mark.mpi

@@ -114,7 +114,7 @@ def test_exports_stay_ours_if_the_log_is_overwritten(log):
 
 
 def test_plinks_matrix_in_the_place_of_an_export_of_version_0_1_0():
-    for path in (DATA / "v1" / "results").glob("gcta.*"):
+    for path in (DATA / "0.1.0" / "results").glob("gcta.*"):
         shutil.copy(path, f"x{path.name.removeprefix('gcta')}")
     Path("x.log").write_bytes(PLINK_LOG)
     later = Path("x.json").stat().st_mtime + 0.5
@@ -241,7 +241,7 @@ def test_the_python_functions_refuse_too():
     ],
 )
 def test_the_results_of_version_0_1_0_are_replaced(prefix, line):
-    released = list((DATA / "v1" / "results").glob(f"{prefix}.*"))
+    released = list((DATA / "0.1.0" / "results").glob(f"{prefix}.*"))
     for path in released:
         shutil.copy(path, f"x{path.name.removeprefix(prefix)}")
     if prefix == "csv":

@@ -1,0 +1,19 @@
+"""Today's code finishes the runs that version 0.1.0 left unfinished, with the same results."""
+
+import pytest
+
+from tests.released.record import resuming_lines
+from tests.released.recording import RECORDING, assert_as_recorded, copy_files, run_recorded
+
+
+@pytest.mark.usefixtures("recorded_inputs")
+@pytest.mark.parametrize("name", RECORDING["resumed"])
+def test_a_released_checkpoint_is_resumed(name):
+    copy_files("unfinished", name)
+
+    done = run_recorded("resumed", name)
+
+    # Starting afresh would give the same result, so the log must show that all saved work was used.
+    assert resuming_lines(done.stdout) == RECORDING["resumed"][name]["resuming"]
+    assert "redone" not in done.stderr
+    assert_as_recorded("resumed", name)
