@@ -1,224 +1,321 @@
-"""The report of hpcgen epistasis."""
+"""The report of `hpcgen epistasis`.
 
+A hit is a kept combination of `order` variants. The figures use these arrays of the plots file,
+any of which may be absent:
+
+- `sample` holds -log10 P for a random sample of the tests.
+- `scores` holds the best hits' scores, best first. They are -log10 P if the test gives P values.
+- `loci` has shape (n_hits, order, 2), and holds the chromosome and position of each hit's variants.
+- `cells` holds three tables for the best hit of each of the first clumps: the number of samples,
+  the trait's mean and its standard deviation in each of the 3**order genotype cells.
+- `cell_id`, `cell_a1` and `cell_a2` hold the IDs and alleles of those hits' variants.
+"""
+
+import itertools
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from hpcgen.reports import drawing
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.reports.drawing import BLUE, GREY, LOG_P, ORANGE, PALE, canvas, short
+from hpcgen.reports.drawing import (
+    BLUE,
+    GREY,
+    LOG_P,
+    ORANGE,
+    PALE,
+    Genome,
+    new_figure,
+    new_panels,
+    plot_qq,
+    shorten,
+)
 from hpcgen.units import counted
 
-_NOUNS = {2: "pairs", 3: "triples", 4: "quadruples"}
-_STATISTICS = "N", "MIN_CELL", "BETA", "STAT", "LOGBF", "P", "P_RAW", "P_FWER", "R2"
-_INFLATED = 1.15
+_NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
+_STATISTIC_COLUMNS = "N", "MIN_CELL", "BETA", "STAT", "LOGBF", "P", "P_RAW", "P_FWER", "R2"
+_MAX_INFLATION = 1.15  # a higher inflation factor gets a warning
+_BONFERRONI_LEVEL = 0.05  # the summary's threshold is this, divided by a whole search's tests
+
+# How the panels of the trait by genotype are laid out. A higher order needs wider panels.
+_MAX_PANELS_BY_ORDER = {2: 6, 3: 6, 4: 3}
+_MAX_COLUMNS_BY_ORDER = {2: 3, 3: 2, 4: 1}
+_GENOTYPE_STYLES = (GREY, "o"), (BLUE, "s"), (ORANGE, "^")  # for 0, 1 and 2 copies of A1
 
 
 def report(results: Results) -> Report:
-    facts, noun = results.summary, _NOUNS[results.summary["order"]]
+    """Return the report of a search for interactions."""
+    summary = results.summary
+    noun = _NOUN_BY_ORDER[summary["order"]]
     headlines = {
-        "Samples": facts.get("n_samples"),
-        "Variants": facts.get("n_variants"),
-        f"{noun.title()} tested": facts["n_tests"],
-        "Rows kept": facts["n_results"],
-        "Clumps": facts.get("n_clumps"),
-        "Inflation factor": facts.get("lambda_gc"),
-        "Bonferroni threshold": facts.get("bonferroni"),
-        "Permutation threshold": facts.get("fwer_threshold"),
+        "Samples": summary.get("n_samples"),
+        "Variants": summary.get("n_variants"),
+        f"{noun.title()} tested": summary["n_tests"],
+        "Rows kept": summary["n_results"],
+        "Clumps": summary.get("n_clumps"),
+        "Inflation factor": summary.get("lambda_gc"),
+        "Bonferroni threshold": summary.get("bonferroni"),
+        "Permutation threshold": summary.get("fwer_threshold"),
     }
-    model = " in a mixed model" * ("pve" in facts) + ", with covariates" * ("covariates" in facts)
-    return Report(
-        f"Epistasis: the {facts['test']} test of {noun}{model}", headlines, list(_sections(results))
-    )
+    title = f"Epistasis: the {summary['test']} test of {noun}"
+    if _has_mixed_model(summary):
+        title += " in a mixed model"
+    if "covariates" in summary:
+        title += ", with covariates"
+    return Report(title, headlines, list(_sections(results)))
+
+
+def _has_mixed_model(summary: dict[str, Any]) -> bool:
+    return "pve" in summary  # the proportion of variance that the kinship explains
+
+
+def _n_tests_of_whole_search(summary: dict[str, Any]) -> int:
+    """Return the number of tests that Bonferroni's threshold is for. A run may do only some."""
+    return round(_BONFERRONI_LEVEL / summary["bonferroni"])
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    facts, plots = results.summary, results.plots
-    if (facts.get("lambda_gc") or 0) > _INFLATED:
-        text = f"The inflation factor is {facts['lambda_gc']:.2f}, where it should be near 1. "
-        text += "Relatives or populations can cause that, and most hits may then be false. "
-        text += (
-            "Check the trait for outliers."
-            if "pve" in facts
-            else "Adjust with --kinship or --covar."
-        )
-        yield Section("P values are too small", text, is_warning=True)
-    if "approximation" in facts.get("model", ""):
+    """Yield the warnings, and then each section for which the results have something to show."""
+    summary = results.summary
+    plots = results.plots
+    if (summary.get("lambda_gc") or 0) > _MAX_INFLATION:
+        yield _inflation_warning(summary)
+    if "approximation" in summary.get("model", ""):
         text = "The mixed model is a linear approximation for a binary trait."
         yield Section("An approximation", text, is_warning=True)
     if len(plots.get("sample", ())):
-        yield _qq(results)
-    if not facts["n_results"]:
-        yield Section(
-            "No hits", "Nothing passed the threshold. --top keeps the best, whatever their P."
-        )
+        yield _qq_plots(results)
+    if not summary["n_results"]:
+        text = "Nothing passed the threshold. --top keeps the best, whatever their P."
+        yield Section("No hits", text)
         return
     if "loci" in plots:
-        yield from [_map(results)] if drawing.Genome(plots).is_placed else ()
+        if Genome(plots).is_placed:
+            yield _hit_map(results)
         yield _clumps(results)
     if len(plots.get("cells", ())):
-        yield _cells(results)
-    best = results.table(".tsv", SHOWN_ROWS)
-    columns = [name for name in best if name.startswith("ID") or name in _STATISTICS]
-    text = "Distrust a hit that rests on a small genotype cell (MIN_CELL), or whose variants "
-    text += "are linked."
-    if facts["bonferroni"] and round(0.05 / facts["bonferroni"]) > facts["n_tests"]:
-        text += " Bonferroni's threshold is for a whole search, of which these are a part."
-    if facts.get("screen_p", 1) < 1:
-        text += f" Only pairs that a screen gave P ≤ {facts['screen_p']:g} were fitted, so a "
-        text += "few may be missing."
-    yield Section("The best rows", text, table=best[columns])
+        yield _trait_by_genotype(results)
+    yield _best_rows(results)
 
 
-def _qq(results: Results) -> Section:
-    sample, hits = np.sort(results.plots["sample"])[::-1], results.plots["scores"]
-    n_all = round(0.05 / results.summary["bonferroni"])
-    has_tail = bool(len(hits)) and results.summary["n_tests"] == n_all > len(sample)
-    figure, axes = canvas(4.6 * (1 + has_tail), 4.2, 1, 1 + has_tail)
-    drawing.qq(axes[0], sample, np.arange(len(sample)), len(sample))
-    axes[0].set_title(f"A random sample of {len(sample):,}")
-    text = "If the test suits the data, a random sample lies on the line. The band is for "
-    text += "independent tests, and linkage widens it."
-    if has_tail:
-        drawing.qq(axes[1], hits, np.arange(len(hits)), n_all)
-        axes[1].set_title(f"The best {len(hits):,} of {n_all:,}")
-        axes[1].axhline(
-            np.log10(n_all / 0.05), color=ORANGE, linestyle="--", linewidth=1, label="Bonferroni"
-        )
-        axes[1].legend(loc="upper left", frameon=True, edgecolor="none", framealpha=1)
+def _inflation_warning(summary: dict[str, Any]) -> Section:
+    text = (
+        f"The inflation factor is {summary['lambda_gc']:.2f}, where it should be near 1. "
+        "Relatives or populations can cause that, and most hits may then be false. "
+    )
+    if _has_mixed_model(summary):
+        text += "Check the trait for outliers."
+    else:
+        text += "Adjust with --kinship or --covar."
+    return Section("P values are too small", text, is_warning=True)
+
+
+def _qq_plots(results: Results) -> Section:
+    """Return a section with a QQ plot of the random sample, and perhaps one of the best hits."""
+    sample = np.sort(results.plots["sample"])[::-1]
+    hit_scores = results.plots["scores"]
+    n_tests = _n_tests_of_whole_search(results.summary)
+
+    # The hits' ranks are known only after a whole search. They add nothing to the first plot if
+    # the sample has every test.
+    is_whole_search = results.summary["n_tests"] == n_tests
+    shows_hits = len(hit_scores) > 0 and is_whole_search and n_tests > len(sample)
+    n_panels = 2 if shows_hits else 1
+    figure, panels = new_panels(4.6 * n_panels, 4.2, 1, n_panels)
+
+    plot_qq(panels[0], sample, np.arange(len(sample)), len(sample))
+    panels[0].set_title(f"A random sample of {len(sample):,}")
+    text = (
+        "If the test suits the data, a random sample lies on the line. The band is for "
+        "independent tests, and linkage widens it."
+    )
+    if shows_hits:
+        axes = panels[1]
+        plot_qq(axes, hit_scores, np.arange(len(hit_scores)), n_tests)
+        axes.set_title(f"The best {len(hit_scores):,} of {n_tests:,}")
+        threshold = np.log10(n_tests / _BONFERRONI_LEVEL)
+        axes.axhline(threshold, color=ORANGE, linestyle="--", linewidth=1, label="Bonferroni")
+        axes.legend(loc="upper left", frameon=True, edgecolor="none", framealpha=1)
         text += " Findings rise above the line among the best."
     return Section("Observed and expected P values", text, ("qq", figure))
 
 
-def _map(results: Results) -> Section:
-    genome, scores, order = (
-        drawing.Genome(results.plots),
-        results.plots["scores"][::-1],
-        results.summary["order"],
-    )
-    ends, (figure, axes) = genome.places(results.plots["loci"][::-1]), canvas(7.2, 6.2)
-    first, second = (ends[:, side].ravel() for side in np.triu_indices(order, 1))
-    scores = np.repeat(scores, len(first) // len(scores))
-    for edge in genome.edges[: 100 * (len(genome.edges) < 100)]:
-        axes.axhline(edge, color=PALE, linewidth=0.6, zorder=0)
-        axes.axvline(edge, color=PALE, linewidth=0.6, zorder=0)
+def _hit_map(results: Results) -> Section:
+    """Return a section that plots the genome against itself, with dots for the pairs in hits."""
+    genome = Genome(results.plots)
+    order = results.summary["order"]
+
+    # The worst hits come first, so that the best are drawn on top.
+    hit_scores = results.plots["scores"][::-1]
+    coordinates = genome.coordinates(results.plots["loci"][::-1])  # of shape (n_hits, order)
+
+    # A hit is drawn as every pair of its variants.
+    first, second = np.triu_indices(order, 1)
+    pairs = np.column_stack([coordinates[:, first].ravel(), coordinates[:, second].ravel()])
+    scores = np.repeat(hit_scores, len(pairs) // len(hit_scores))
     sizes = 8 + 40 * (scores - scores[0]) / (np.ptp(scores) or 1)
-    both = np.column_stack([first, second])
-    dots = axes.scatter(
-        both.ravel(),
-        both[:, ::-1].ravel(),
-        sizes.repeat(2),
-        scores.repeat(2),
-        cmap="viridis_r",
-        linewidths=0,
-    )
-    name = (
-        LOG_P
-        if results.summary["bonferroni"]
-        else "LOGBF"
-        if results.summary["test"] == "k2"
-        else "STAT"
-    )
-    figure.colorbar(dots, label=name, shrink=0.6)
+
+    figure, axes = new_figure(7.2, 6.2)
+    if len(genome.edges) < 100:  # more lines between chromosomes would fill the plot
+        for edge in genome.edges:
+            axes.axhline(edge, color=PALE, linewidth=0.6, zorder=0)
+            axes.axvline(edge, color=PALE, linewidth=0.6, zorder=0)
+
+    # Each pair has a dot on either side of the diagonal.
+    x = pairs.ravel()
+    y = pairs[:, ::-1].ravel()
+    dots = axes.scatter(x, y, s=sizes.repeat(2), c=scores.repeat(2), cmap="viridis_r", linewidths=0)
+    figure.colorbar(dots, label=_score_name(results.summary), shrink=0.6)
     axes.set_box_aspect(1)
-    genome.label(axes.xaxis, 80)
-    genome.label(axes.yaxis, 90)
-    text = f"{counted(len(ends), 'row')}, from the best, mirrored. Near the diagonal, linkage can "
-    text += "mimic an interaction."
-    text += " Each is drawn as all its pairs." * (order > 2)
-    text += " Unplaced variants are at the start of their chromosome." * bool(
-        (results.plots["loci"][..., 1] <= 0).any()
+    genome.label(axes.xaxis, n_letters=80)
+    genome.label(axes.yaxis, n_letters=90)
+
+    text = (
+        f"{counted(len(coordinates), 'row')}, from the best, mirrored. "
+        "Near the diagonal, linkage can mimic an interaction."
     )
+    if order > 2:
+        text += " Each is drawn as all its pairs."
+    positions = results.plots["loci"][..., 1]
+    if (positions <= 0).any():
+        text += " Unplaced variants are at the start of their chromosome."
     return Section("Where the hits are", text, ("map", figure))
 
 
+def _score_name(summary: dict[str, Any]) -> str:
+    if summary["bonferroni"]:  # only a test with P values has this threshold
+        return LOG_P
+    return "LOGBF" if summary["test"] == "k2" else "STAT"
+
+
 def _clumps(results: Results) -> Section:
-    facts, clumps = results.summary, results.table(".clumps.tsv", SHOWN_ROWS)
-    shown = {"Clump": clumps["CLUMP"], "Hits": clumps["N_HITS"]}
-    for k in range(1, facts["order"] + 1):
-        ends = clumps[[f"CHR{k}", f"START{k}", f"END{k}"]].itertuples(index=False)
-        shown[f"Locus {k}"] = [_locus(*own) for own in ends]
-        shown[f"Best ID{k}"] = clumps[f"ID{k}"]
-    table = pd.DataFrame(shown).join(clumps.filter(_STATISTICS))
-    text = "Hits whose ends are near and linked to a better hit's. The best "
-    text += f"{counted(facts['n_clumped'], 'row')} "
-    text += (
-        f"form {counted(facts['n_clumps'], 'clump')}"
-        + f", of which these are the first {len(table)}" * (len(table) < facts["n_clumps"])
-        + "."
+    """Return a section with a table of the first clumps: their loci and their best hits."""
+    summary = results.summary
+    clumps = results.table(".clumps.tsv", SHOWN_ROWS)
+    columns = {"Clump": clumps["CLUMP"], "Hits": clumps["N_HITS"]}
+    for k in range(1, summary["order"] + 1):
+        loci = clumps[[f"CHR{k}", f"START{k}", f"END{k}"]].itertuples(index=False)
+        columns[f"Locus {k}"] = [_format_locus(*locus) for locus in loci]
+        columns[f"Best ID{k}"] = clumps[f"ID{k}"]
+    table = pd.DataFrame(columns).join(clumps.filter(_STATISTIC_COLUMNS))
+
+    text = (
+        "Hits whose ends are near and linked to a better hit's. The best "
+        f"{counted(summary['n_clumped'], 'row')} form {counted(summary['n_clumps'], 'clump')}"
     )
-    text += " An unplaced variant is near no other." * bool(
-        (clumps.filter(like="POS") <= 0).any(axis=None)
-    )
+    if len(table) < summary["n_clumps"]:
+        text += f", of which these are the first {len(table)}"
+    text += "."
+    positions = clumps.filter(like="POS")
+    if (positions <= 0).any(axis=None):
+        text += " An unplaced variant is near no other."
     return Section("Clumps", text, table=table)
 
 
-def _locus(chromosome: str, start: int, end: int) -> str:
+def _format_locus(chromosome: str, start: int, end: int) -> str:
+    """Return a stretch of base pairs as text in Mb, with one number if its ends round alike."""
     if end <= 0:
         return f"{chromosome}: unplaced"
-    first, last = (f"{own / 1e6:.2f}" for own in (start, end))
-    return f"{chromosome}: {first}" + f"\N{EN DASH}{last}" * (last != first) + " Mb"
+    start_mb = f"{start / 1e6:.2f}"
+    end_mb = f"{end / 1e6:.2f}"
+    if start_mb == end_mb:
+        return f"{chromosome}: {start_mb} Mb"
+    return f"{chromosome}: {start_mb}\N{EN DASH}{end_mb} Mb"
 
 
-def _cells(results: Results) -> Section:
-    plots, is_binary = results.plots, "n_cases" in results.summary
-    cells, order = plots["cells"], results.summary["order"]
-    n_columns = min(len(cells), {2: 3, 3: 2, 4: 1}[order])
-    n_shown = min(len(cells), 3 if order == 4 else 6)
-    n_rows = -(-n_shown // n_columns)
-    figure, grid = canvas(
-        10 if order > 2 else 3.6 * n_columns + 0.4, (2.4 + order / 3) * n_rows, n_rows, n_columns
-    )
-    for axes in grid[n_shown:]:
+def _trait_by_genotype(results: Results) -> Section:
+    """Return a section with a panel for each hit in `cells`, as far as there is room."""
+    order = results.summary["order"]
+    n_hits = len(results.plots["cells"])
+    n_panels = min(n_hits, _MAX_PANELS_BY_ORDER[order])
+    n_columns = min(n_hits, _MAX_COLUMNS_BY_ORDER[order])
+    n_rows = math.ceil(n_panels / n_columns)
+    width = 10 if order > 2 else 3.6 * n_columns + 0.4
+    height = (2.4 + order / 3) * n_rows
+    figure, panels = new_panels(width, height, n_rows, n_columns)
+    for axes in panels[n_panels:]:
         axes.remove()
-    for at, axes in enumerate(grid[:n_shown]):
-        n, means, spreads = cells[at].reshape(3, -1, 3)
-        ids, alleles = (
-            plots["cell_id"][at],
-            zip(plots["cell_a1"][at], plots["cell_a2"][at], strict=True),
-        )
-        names = [
-            [f"{short(a, 3)}/{short(b, 3)}" for a, b in ((a2, a2), (a1, a2), (a1, a1))]
-            for a1, a2 in alleles
-        ]
-        for copies, (colour, marker) in enumerate(zip((GREY, BLUE, ORANGE), "os^", strict=True)):
-            errors = spreads[:, copies] / np.sqrt(n[:, copies].clip(1))
-            x, line = np.arange(len(n)) + (copies - 1) / 10, "-" if order == 2 else "none"
-            axes.errorbar(
-                x,
-                means[:, copies],
-                errors,
-                color=colour,
-                marker=marker,
-                markersize=4,
-                linestyle=line,
-                label=names[-1][copies],
-            )
-        ticks = [
-            "\n".join(own[k] for own, k in zip(names, cell, strict=False))
-            for cell in np.ndindex(*[3] * (order - 1))
-        ]
-        axes.set_xticks(range(len(n)), ticks, fontsize=8)
-        axes.set(
-            xlabel=", ".join(map(short, ids[:-1])),
-            ylabel="Share of cases" if is_binary else "Mean trait",
-        )
-        axes.yaxis.set_major_locator(MaxNLocator(5))
-        axes.legend(
-            title=short(ids[-1]),
-            ncols=3,
-            loc="lower center",
-            bbox_to_anchor=(0.5, 1),
-            fontsize=8,
-            columnspacing=0.8,
-        )
-    text = "For the best hit of the first clumps: the unadjusted trait in each genotype "
-    text += "cell, with its standard error. "
-    text += "A point with no bar has one sample, or no variation."
-    return Section(
-        "The trait by genotype",
-        text + " Lines that are not parallel show an interaction." * (order == 2),
-        ("cells", figure),
+    for hit, axes in enumerate(panels[:n_panels]):
+        _plot_cells(axes, results, hit)
+
+    text = (
+        "For the best hit of the first clumps: the unadjusted trait in each genotype cell, with "
+        "its standard error. A point with no bar has one sample, or no variation."
     )
+    if order == 2:
+        text += " Lines that are not parallel show an interaction."
+    return Section("The trait by genotype", text, ("cells", figure))
+
+
+def _plot_cells(axes: Any, results: Results, hit: int) -> None:
+    """Plot the trait's mean and standard error in each genotype cell of one hit in `cells`.
+
+    Each genotype of the last variant is a series. The other variants' genotypes are along x.
+    """
+    plots = results.plots
+    order = results.summary["order"]
+    is_binary = "n_cases" in results.summary
+    counts, means, deviations = plots["cells"][hit].reshape(3, -1, 3)  # each (3**(order - 1), 3)
+    variant_ids = plots["cell_id"][hit]
+    alleles = zip(plots["cell_a1"][hit], plots["cell_a2"][hit], strict=True)
+    *x_genotypes, series_genotypes = [_genotype_names(a1, a2) for a1, a2 in alleles]
+
+    for copies, (colour, marker) in enumerate(_GENOTYPE_STYLES):
+        standard_errors = deviations[:, copies] / np.sqrt(counts[:, copies].clip(1))
+        x = np.arange(len(counts)) + (copies - 1) / 10  # side by side, so that the bars show
+        axes.errorbar(
+            x,
+            means[:, copies],
+            standard_errors,
+            color=colour,
+            marker=marker,
+            markersize=4,
+            linestyle="-" if order == 2 else "none",
+            label=series_genotypes[copies],
+        )
+
+    # As in the tables, the first variant's genotype changes slowest.
+    tick_labels = ["\n".join(genotypes) for genotypes in itertools.product(*x_genotypes)]
+    axes.set_xticks(range(len(counts)), tick_labels, fontsize=8)
+    axes.set(
+        xlabel=", ".join(map(shorten, variant_ids[:-1])),
+        ylabel="Share of cases" if is_binary else "Mean trait",
+    )
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.legend(
+        title=shorten(variant_ids[-1]),
+        ncols=3,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        fontsize=8,
+        columnspacing=0.8,
+    )
+
+
+def _genotype_names(a1: str, a2: str) -> list[str]:
+    """Return the labels of the genotypes with 0, 1 and 2 copies of A1, such as G/G, A/G and A/A."""
+    a1 = shorten(a1, 3)
+    a2 = shorten(a2, 3)
+    return [f"{a2}/{a2}", f"{a1}/{a2}", f"{a1}/{a1}"]
+
+
+def _best_rows(results: Results) -> Section:
+    """Return a section with the IDs and statistics of the main table's first rows."""
+    summary = results.summary
+    rows = results.table(".tsv", SHOWN_ROWS)
+    columns = [name for name in rows if name.startswith("ID") or name in _STATISTIC_COLUMNS]
+    text = (
+        "Distrust a hit that rests on a small genotype cell (MIN_CELL), or whose variants "
+        "are linked."
+    )
+    if summary["bonferroni"] and _n_tests_of_whole_search(summary) > summary["n_tests"]:
+        text += " Bonferroni's threshold is for a whole search, of which these are a part."
+    if summary.get("screen_p", 1) < 1:
+        text += (
+            f" Only pairs that a screen gave P ≤ {summary['screen_p']:g} were fitted, so a "
+            "few may be missing."
+        )
+    return Section("The best rows", text, table=rows[columns])

@@ -1,112 +1,128 @@
-"""The report of hpcgen lmm."""
+"""The report of `hpcgen lmm`.
+
+The plots file holds the best variants of the scan and a thinned selection of the others. For each
+it has `log10p`, which is -log10 P; `ranks`, its position among all results from 0 for the best; and
+`loci`, its chromosome and position.
+"""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from hpcgen.reports import drawing
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.reports.drawing import BLUE, GREY, LOG_P, ORANGE, canvas, short
+from hpcgen.reports.drawing import BLUE, GREY, LOG_P, ORANGE, Genome, new_figure, plot_qq, shorten
 
-_TESTS = {"wald": "Wald", "lrt": "likelihood ratio", "score": "score"}
+_TEST_NAMES = {"wald": "Wald", "lrt": "likelihood ratio", "score": "score"}
 
 
 def report(results: Results) -> Report:
-    facts = results.summary
+    """Return the report of a mixed model, and of its scan of the variants if there was one."""
+    summary = results.summary
     headlines = {
-        "Samples": facts["n_samples"],
-        "Variants tested": facts["n_tests"] or None,
-        "Variance explained": f"{facts['pve']:.1%}{_margin(facts)}",
-        "Inflation factor": facts["lambda_gc"],
-        "Bonferroni threshold": facts.get("bonferroni"),
+        "Samples": summary["n_samples"],
+        "Variants tested": summary["n_tests"] or None,
+        "Variance explained": _format_variance_explained(summary),
+        "Inflation factor": summary["lambda_gc"],
+        "Bonferroni threshold": summary.get("bonferroni"),
     }
-    scan = (
-        f": the {_TESTS[facts['test']]} test" * bool(facts["n_tests"])
-        + ", leaving out each chromosome" * facts["loco"]
-    )
-    return Report(f"Mixed model{scan}", headlines, list(_sections(results)))
+    title = "Mixed model"
+    if summary["n_tests"]:
+        title += f": the {_TEST_NAMES[summary['test']]} test"
+    if summary["loco"]:
+        title += ", leaving out each chromosome"
+    return Report(title, headlines, list(_sections(results)))
 
 
-def _margin(facts: dict) -> str:
-    """Roughly, for one matrix: its standard error on the scale of its share."""
-    (se, _, *others), variance = (
-        facts["variance_se"].values(),
-        next(iter(facts["variance_components"].values())),
-    )
-    return "" if others or not se else f" ± {facts['pve'] * se / variance:.1%}"
+def _format_variance_explained(summary: dict[str, Any]) -> str:
+    """Return the percentage of variance explained, with a rough margin if there is one matrix.
+
+    The margin is the standard error of that matrix's component, put on the scale of its share.
+    """
+    # There is a component for each matrix, and last one for the residual.
+    standard_errors = list(summary["variance_se"].values())
+    variances = list(summary["variance_components"].values())
+    text = f"{summary['pve']:.1%}"
+    if len(standard_errors) == 2 and standard_errors[0]:
+        margin = summary["pve"] * standard_errors[0] / variances[0]
+        text += f" ± {margin:.1%}"
+    return text
 
 
 def _sections(results: Results) -> Iterator[Section]:
+    """Yield the sections on the model, and then those on the scan."""
     if "approximation" in results.summary["model"]:
         text = "The mixed model is a linear approximation for a binary trait."
         yield Section("An approximation", text, is_warning=True)
-    yield _shares(results)
+    yield _variance_components(results)
     if len(results.plots.get("ranks", ())):
-        yield from [_manhattan(results)] if drawing.Genome(results.plots).is_placed else ()
-        figure, axes = canvas(4.8, 4.4)
-        drawing.qq(
-            axes, results.plots["log10p"], results.plots["ranks"], results.summary["n_results"]
-        )
-        text = "If the model suits the data, all but the best lie on the line. The band is "
-        text += "for independent tests, and linkage widens it."
-        text += (
-            " With a chromosome left out, its many small effects lift the points too."
-            * results.summary["loco"]
-        )
-        yield Section("Observed and expected P values", text, ("qq", figure))
+        if Genome(results.plots).is_placed:
+            yield _manhattan_plot(results)
+        yield _qq_plot(results)
     if results.summary["n_results"]:
         table = results.table(".tsv", SHOWN_ROWS).drop(columns="LOG10P")
-        yield Section(
-            "The best variants",
-            "BETA is for each copy of A1, whose frequency is FREQ.",
-            table=table,
-        )
+        text = "BETA is for each copy of A1, whose frequency is FREQ."
+        yield Section("The best variants", text, table=table)
 
 
-def _shares(results: Results) -> Section:
+def _variance_components(results: Results) -> Section:
+    """Return a section with a bar and a row of a table for each component of the variance."""
+    # The whole model's rows come first. Any others are of fits that leave a chromosome out.
     names = list(results.summary["variance_shares"])
     table = results.table(".variance.tsv", len(names)).drop(columns="LEFT_OUT", errors="ignore")
     table["AT_BOUNDARY"] = np.where(table["AT_BOUNDARY"], "yes", "no")
-    figure, axes = canvas(7, 0.9 + 0.4 * len(names))
-    errors = (100 * table["SHARE"] * table["SE"] / table["VARIANCE"]).fillna(0)
-    colours = [BLUE] * (len(names) - 1) + [GREY]
+
+    figure, axes = new_figure(7, 0.9 + 0.4 * len(names))
+    percent_errors = (100 * table["SHARE"] * table["SE"] / table["VARIANCE"]).fillna(0)
+    colours = [BLUE] * (len(names) - 1) + [GREY]  # the last is the residual
     axes.barh(
         range(len(names)),
         100 * table["SHARE"],
-        xerr=errors,
+        xerr=percent_errors,
         color=colours,
-        tick_label=list(map(short, names)),
+        tick_label=[shorten(name) for name in names],
     )
     axes.set(xlabel="Share of the variance, %", xlim=(0, 100))
     axes.invert_yaxis()
-    text = "Of what any covariates leave. A line is the component's standard error, and one "
-    text += "at its boundary has none."
+    text = (
+        "Of what any covariates leave. A line is the component's standard error, and one "
+        "at its boundary has none."
+    )
     return Section("Variance components", text, ("variance", figure), table)
 
 
-def _manhattan(results: Results) -> Section:
-    genome, loci, scores = (
-        drawing.Genome(results.plots),
-        results.plots["loci"],
-        results.plots["log10p"],
-    )
-    figure, axes = canvas(10, 3.6)
-    axes.scatter(genome.places(loci), scores, 7, np.where(loci[:, 0] % 2, GREY, BLUE), linewidths=0)
-    axes.axhline(
-        -np.log10(results.summary["bonferroni"]),
-        color=ORANGE,
-        linestyle="--",
-        linewidth=1,
-        label="Bonferroni",
-    )
+def _manhattan_plot(results: Results) -> Section:
+    """Return a section that plots each variant's -log10 P along the genome."""
+    genome = Genome(results.plots)
+    loci = results.plots["loci"]
+    chromosomes, positions = loci.T
+    scores = results.plots["log10p"]
+
+    figure, axes = new_figure(10, 3.6)
+    colours = np.where(chromosomes % 2, GREY, BLUE)
+    axes.scatter(genome.coordinates(loci), scores, s=7, c=colours, linewidths=0)
+    threshold = -np.log10(results.summary["bonferroni"])
+    axes.axhline(threshold, color=ORANGE, linestyle="--", linewidth=1, label="Bonferroni")
     axes.set(ylabel=LOG_P, ylim=(0, None))
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
-    genome.label(axes.xaxis, 150)
+    genome.label(axes.xaxis, n_letters=150)
+
     text = "Each variant's test."
-    text += " Of points that would cover each other, only some are drawn." * (
-        len(scores) < results.summary["n_results"]
-    )
-    text += " Unplaced variants are at the start of their chromosome." * bool(
-        (loci[:, 1] <= 0).any()
-    )
+    if len(scores) < results.summary["n_results"]:
+        text += " Of points that would cover each other, only some are drawn."
+    if (positions <= 0).any():
+        text += " Unplaced variants are at the start of their chromosome."
     return Section("Along the genome", text, ("manhattan", figure))
+
+
+def _qq_plot(results: Results) -> Section:
+    """Return a section that plots the scan's P values against those that chance would give."""
+    figure, axes = new_figure(4.8, 4.4)
+    plot_qq(axes, results.plots["log10p"], results.plots["ranks"], results.summary["n_results"])
+    text = (
+        "If the model suits the data, all but the best lie on the line. The band is "
+        "for independent tests, and linkage widens it."
+    )
+    if results.summary["loco"]:
+        text += " With a chromosome left out, its many small effects lift the points too."
+    return Section("Observed and expected P values", text, ("qq", figure))

@@ -1,7 +1,11 @@
-"""The HTML page: one file, with no script and no link. All text passes through escape()."""
+"""Renders a report as one HTML file, which embeds its figures and has no script and no link.
+
+Names come from the user's data and may hold markup, so all text passes through escape().
+"""
 
 import base64
 import math
+from collections.abc import Iterable
 from html import escape
 from typing import Any
 
@@ -10,7 +14,18 @@ import pandas as pd
 from hpcgen.reports.content import Report, Section
 from hpcgen.units import counted, format_duration
 
-DPI = 200
+DPI = 200  # the resolution of the PNG files
+_CSS_PIXELS_PER_INCH = 96
+
+# The summary's counts of what was left out, each by its reason, and their labels on the page.
+_OMISSIONS = {
+    "n_samples_dropped": "Samples dropped",
+    "n_variants_dropped": "Variants dropped",
+    "n_skipped": "With no result",
+}
+
+# is_ours() knows a page by this text up to the first " color:". If that part changes, the pages
+# that were written before are taken for someone else's.
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
@@ -43,28 +58,40 @@ section { break-inside: avoid }
 
 def is_ours(start: bytes) -> bool:
     """Return whether a file that starts with these bytes is a page that render() made."""
-    return start.startswith(_HEAD[: _HEAD.index(" color:")].encode())
+    signature = _HEAD[: _HEAD.index(" color:")]
+    return start.startswith(signature.encode())
 
 
 def render(report: Report, name: str, summary: dict[str, Any], images: dict[str, bytes]) -> str:
-    """name is the results' prefix, and images are the figures as PNG, by their names."""
-    facts = ((label, own) for label, own in report.headlines.items() if own is not None)
-    cards = (f"<div><dt>{escape(label)}</dt><dd>{_cell(own)}</dd></div>" for label, own in facts)
+    """Return the page of a report.
+
+    `name` is the prefix of the result files, and `summary` is the content of their .json file.
+    `images` holds each of the report's figures as PNG, under the figure's name.
+    """
+    cards = [
+        f"<div><dt>{escape(label)}</dt><dd>{_format_value(value)}</dd></div>"
+        for label, value in report.headlines.items()
+        if value is not None
+    ]
     lines = [
         f"{_HEAD}<title>{escape(name)}: {escape(report.title)}</title></head><body>",
         f'<h1>{escape(report.title)}</h1><p class="source">From the files {escape(name)}.*</p>',
         f"<dl>{''.join(cards)}</dl>",
-        *(_section(own, images) for own in report.sections),
-        _provenance(summary),
+        *(_render_section(section, images) for section in report.sections),
+        _render_provenance(summary),
+        "</body></html>\n",
     ]
-    return "\n".join([*lines, "</body></html>\n"])
+    return "\n".join(lines)
 
 
-def _section(section: Section, images: dict[str, bytes]) -> str:
-    pieces = [f"<h2>{escape(section.title)}</h2><p>{escape(section.text)}</p>"]
+def _render_section(section: Section, images: dict[str, bytes]) -> str:
+    pieces = [
+        '<section class="warning">' if section.is_warning else "<section>",
+        f"<h2>{escape(section.title)}</h2><p>{escape(section.text)}</p>",
+    ]
     if section.figure:
         name, figure = section.figure
-        width, height = (round(96 * inches) for inches in figure.get_size_inches())
+        width, height = (round(_CSS_PIXELS_PER_INCH * side) for side in figure.get_size_inches())
         source = f"data:image/png;base64,{base64.b64encode(images[name]).decode()}"
         pieces.append(
             f'<figure><img alt="{escape(section.title)}" width="{width}" height="{height}" '
@@ -72,71 +99,82 @@ def _section(section: Section, images: dict[str, bytes]) -> str:
             f"<figcaption>Also in the file that ends in .{name}.png</figcaption></figure>"
         )
     if section.table is not None:
-        pieces.append(_table(section.table))
-    return (
-        ('<section class="warning">' if section.is_warning else "<section>")
-        + "".join(pieces)
-        + "</section>"
-    )
+        pieces.append(_render_table(section.table))
+    pieces.append("</section>")
+    return "".join(pieces)
 
 
-def _table(table: pd.DataFrame) -> str:
-    def style(column: pd.Series) -> str:
-        if pd.api.types.is_numeric_dtype(column):
-            return "number"
-        return "brief" if max(len(str(own)) for own in column) < 30 else "text"
-
-    styles = [style(column) for _, column in table.items()]
-
-    def row(tag: str, cells: Any) -> str:
-        each = zip(styles, cells, strict=True)
-        return (
-            f"<tr>{''.join(f'<{tag} class={own}>{_cell(cell)}</{tag}>' for own, cell in each)}</tr>"
-        )
-
-    rows = [row("th", table.columns), *(row("td", own) for own in table.itertuples(index=False))]
+def _render_table(table: pd.DataFrame) -> str:
+    css_classes = [_css_class(column) for _, column in table.items()]
+    rows = [_render_row("th", table.columns, css_classes)]
+    for values in table.itertuples(index=False):
+        rows.append(_render_row("td", values, css_classes))
     return f'<div class="table"><table>{"".join(rows)}</table></div>'
 
 
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+def _render_row(tag: str, values: Iterable[object], css_classes: list[str]) -> str:
+    cells = [
+        f"<{tag} class={css_class}>{_format_value(value)}</{tag}>"
+        for css_class, value in zip(css_classes, values, strict=True)
+    ]
+    return f"<tr>{''.join(cells)}</tr>"
+
+
+def _css_class(column: pd.Series) -> str:
+    """Return the class of a column's cells. Numbers align right, and only long text may wrap."""
+    if pd.api.types.is_numeric_dtype(column):
+        return "number"
+    longest = max(len(str(value)) for value in column)
+    return "brief" if longest < 30 else "text"
+
+
+def _format_value(value: object) -> str:
+    """Return a value as HTML: NA if it is missing, a number rounded for reading, or its text."""
+    if value is None:
         return "NA"
     if isinstance(value, float):
-        return (
-            f"{value:.2e}"
-            if 0 < abs(value) < 1e-3
-            else f"{value:,.0f}"
-            if abs(value) >= 1e4
-            else f"{value:.4g}"
-        )
-    return f"{value:,}" if isinstance(value, int) else escape(str(value))
+        if math.isnan(value):
+            return "NA"
+        if 0 < abs(value) < 1e-3:
+            return f"{value:.2e}"
+        if abs(value) >= 1e4:
+            return f"{value:,.0f}"
+        return f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return escape(str(value))
 
 
-def _provenance(summary: dict[str, Any]) -> str:
+def _render_provenance(summary: dict[str, Any]) -> str:
+    """Return the last section, which gives the command, where it ran and what it left out."""
     device = ", ".join(sorted(set(summary.get("gpus", ())))) or "the CPU"
-    threads = f" and {counted(summary['threads'], 'thread')} in all" if "threads" in summary else ""
+    resources = counted(summary["ranks"], "rank")
+    if "threads" in summary:
+        resources += f" and {counted(summary['threads'], 'thread')} in all"
+    duration = format_duration(summary["seconds"]["total"])
     notes = [
-        f"hpcgen {summary['version']} on {device}, with "
-        f"{counted(summary['ranks'], 'rank')}{threads}. "
-        f"It took {format_duration(summary['seconds']['total'])}, since it was last started."
+        f"hpcgen {summary['version']} on {device}, with {resources}. "
+        f"It took {duration}, since it was last started."
     ]
     if "n_phases" in summary:
-        notes.append(
-            f"It gathered {counted(summary['n_phases'], 'phase')}, whose logs have their commands."
-        )
+        phases = counted(summary["n_phases"], "phase")
+        notes.append(f"It gathered {phases}, whose logs have their commands.")
     if "covariates" in summary:
         notes.append(f"Covariates: {', '.join(summary['covariates'])}.")
-    for key, what in (
-        ("n_samples_dropped", "Samples dropped"),
-        ("n_variants_dropped", "Variants dropped"),
-        ("n_skipped", "With no result"),
-    ):
-        if counts := [
-            f"{n:,} ({why.replace('_', ' ').replace('x or y', 'X or Y')})"
-            for why, n in summary.get(key, {}).items()
-            if n
-        ]:
-            notes.append(f"{what}: {', '.join(counts)}.")
-    text = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    for key, label in _OMISSIONS.items():
+        counts = [
+            f"{count:,} ({_reason_in_words(reason)})"
+            for reason, count in summary.get(key, {}).items()
+            if count
+        ]
+        if counts:
+            notes.append(f"{label}: {', '.join(counts)}.")
+
+    paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
     command = f"<pre>{escape(summary['command'])}</pre>"
-    return f"<section><h2>How this was made</h2>{command}{text}</section>"
+    return f"<section><h2>How this was made</h2>{command}{paragraphs}</section>"
+
+
+def _reason_in_words(key: str) -> str:
+    """Return a summary's key as words, with the chromosomes X and Y in capitals."""
+    return key.replace("_", " ").replace("x or y", "X or Y")

@@ -1,4 +1,8 @@
-"""The report of hpcgen similarity."""
+"""The report of `hpcgen similarity`.
+
+This analysis has no plots file. The figures come from its main table, an edge list with a row for
+each kept pair or triple of vectors, best first, and from its histogram if it has one.
+"""
 
 from collections.abc import Iterator
 
@@ -8,103 +12,136 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from scipy import sparse
 
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.reports.drawing import BLUE, canvas
+from hpcgen.reports.drawing import BLUE, new_figure
 from hpcgen.units import counted
 
 TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}
 
-_MOST_EDGES, _NAMED, _BINS = 2_000_000, 6, 60
+_MAX_EDGES = 2_000_000  # the most rows that are read into memory to find the connected groups
+_MAX_NAMED_MEMBERS = 6  # in a group's row of the table
+_N_KEPT_BINS = 60  # in the histogram of the kept values
 
 
 def report(results: Results) -> Report:
-    facts = results.summary
-    noun = "pairs" if facts["way"] == 2 else "triples"
-    headlines = {"Vectors": facts["n_vectors"], "Fields": facts["n_fields"]}
-    headlines |= {f"{noun.title()} compared": facts["n_tests"], "Rows kept": facts["n_results"]}
-    return Report(
-        f"Similarity: {TITLES[facts['metric']]} of {noun}", headlines, list(_sections(results))
-    )
+    """Return the report of a comparison of all pairs or triples of vectors."""
+    summary = results.summary
+    noun = "pairs" if summary["way"] == 2 else "triples"
+    headlines = {
+        "Vectors": summary["n_vectors"],
+        "Fields": summary["n_fields"],
+        f"{noun.title()} compared": summary["n_tests"],
+        "Rows kept": summary["n_results"],
+    }
+    title = f"Similarity: {TITLES[summary['metric']]} of {noun}"
+    return Report(title, headlines, list(_sections(results)))
 
 
 def _sections(results: Results) -> Iterator[Section]:
+    """Yield the section on all values if they were counted, and then those on the kept rows."""
     if results.has(".histogram.tsv"):
         yield _all_values(results)
-    edges = results.table(".tsv", _MOST_EDGES).dropna(subset="VALUE")
+    edges = results.table(".tsv", _MAX_EDGES).dropna(subset="VALUE")
     if edges.empty:
-        yield Section(
-            "No rows", "No value passed the threshold. --top or --histogram shows what they reach."
-        )
+        text = "No value passed the threshold. --top or --histogram shows what they reach."
+        yield Section("No rows", text)
         return
     yield _kept_values(results)
-    yield _groups(edges, results.summary["n_results"] > _MOST_EDGES)
+    yield _connected_groups(edges, is_truncated=results.summary["n_results"] > _MAX_EDGES)
     yield Section("The best rows", "The highest values of the edge list.", table=edges[:SHOWN_ROWS])
 
 
 def _all_values(results: Results) -> Section:
-    counts, (figure, axes) = results.table(".histogram.tsv").set_index("min"), canvas(7, 3.6)
-    used = np.flatnonzero(counts.to_numpy().any(axis=1))
-    counts = counts.iloc[used[0] : used[-1] + 1] if len(used) else counts
-    for name, own in counts.items():
-        axes.stairs(own.to_numpy(), np.append(counts.index, counts.index[-1] + 0.001), label=name)
+    """Return a section that plots the run's histogram, which counts every value, kept or not."""
+    # A row is a bin of width 0.001, indexed by its lower edge. Empty bins at either end are cut.
+    counts = results.table(".histogram.tsv").set_index("min")
+    used_bins = np.flatnonzero(counts.to_numpy().any(axis=1))
+    if len(used_bins):
+        counts = counts.iloc[used_bins[0] : used_bins[-1] + 1]
+
+    # If there are several columns, each is for one combination of alleles.
+    figure, axes = new_figure(7, 3.6)
+    for name, column in counts.items():
+        bin_edges = np.append(counts.index, counts.index[-1] + 0.001)
+        axes.stairs(column.to_numpy(), bin_edges, label=name)
     axes.set(xlabel=TITLES[results.summary["metric"]], ylabel="Values in a bin of 0.001")
-    axes.set_yscale("symlog", linthresh=1)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    axes.set_yscale("symlog", linthresh=1)  # logarithmic, but with room for a count of 0
+    axes.yaxis.set_major_formatter(_count_formatter())
     axes.yaxis.set_minor_formatter(NullFormatter())
-    if counts.shape[1] > 1:
+    if len(counts.columns) > 1:
         axes.legend(title="Alleles, low and high")
-    return Section(
-        "All values",
-        "On a logarithmic scale. A threshold belongs where the bulk ends.",
-        ("histogram", figure),
-    )
+    text = "On a logarithmic scale. A threshold belongs where the bulk ends."
+    return Section("All values", text, ("histogram", figure))
 
 
 def _kept_values(results: Results) -> Section:
-    ends = [(np.fmin.reduce(own), np.fmax.reduce(own)) for own in results.column("VALUE")]
-    low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
-    edges = np.linspace(low, max(high, low + 0.001), _BINS + 1)
-    figure, axes = canvas(7, 3.4)
-    axes.stairs(
-        sum(np.histogram(own, edges)[0] for own in results.column("VALUE")),
-        edges,
-        fill=True,
-        color=BLUE,
-    )
+    """Return a section with a histogram of all the values in the main table."""
+    # The table may not fit in memory, so it is read in pieces: once for its range, once to count.
+    extremes = [(np.fmin.reduce(piece), np.fmax.reduce(piece)) for piece in results.column("VALUE")]
+    low = float(np.nanmin(extremes))
+    high = float(np.nanmax(extremes))
+    bin_edges = np.linspace(low, max(high, low + 0.001), _N_KEPT_BINS + 1)
+    counts = sum(np.histogram(piece, bin_edges)[0] for piece in results.column("VALUE"))
+
+    figure, axes = new_figure(7, 3.4)
+    axes.stairs(counts, bin_edges, fill=True, color=BLUE)
     axes.set(xlabel=TITLES[results.summary["metric"]], ylabel="Rows")
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5], integer=True))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    axes.yaxis.set_major_locator(_count_locator())
+    axes.yaxis.set_major_formatter(_count_formatter())
     text = f"They run from {low:.4g} to {high:.4g}."
-    text += " A run with --histogram also shows those that were not kept." * (
-        not results.has(".histogram.tsv")
-    )
+    if not results.has(".histogram.tsv"):
+        text += " A run with --histogram also shows those that were not kept."
     return Section("The values that were kept", text, ("kept", figure))
 
 
-def _groups(edges: pd.DataFrame, is_cut: bool) -> Section:
-    members = edges.filter(regex="^ID").to_numpy()
-    numbers, names = pd.factorize(members.ravel())
-    numbers = numbers.reshape(members.shape)
-    links = numbers[:, :-1].ravel(), numbers[:, 1:].ravel()
-    graph = sparse.coo_matrix((np.ones(len(links[0])), links), (len(names),) * 2)
-    n_groups, group_of = sparse.csgraph.connected_components(graph, directed=False)
-    sizes, degrees = np.bincount(group_of), np.bincount(numbers.ravel())
+def _connected_groups(edges: pd.DataFrame, is_truncated: bool) -> Section:
+    """Return a section on the largest connected components of the graph that the edges form.
+
+    is_truncated says that `edges` is only the beginning of the main table.
+    """
+    # Number the vectors. edge_vectors has shape (n_edges, 2) for pairs, and (n_edges, 3) otherwise.
+    edge_ids = edges.filter(regex="^ID").to_numpy()
+    numbers, names = pd.factorize(edge_ids.ravel())
+    edge_vectors = numbers.reshape(edge_ids.shape)
+
+    # Linking each vector of a row to the next is enough to connect a triple too.
+    sources = edge_vectors[:, :-1].ravel()
+    targets = edge_vectors[:, 1:].ravel()
+    shape = len(names), len(names)
+    graph = sparse.coo_matrix((np.ones(len(sources)), (sources, targets)), shape)
+    n_groups, group_of_vector = sparse.csgraph.connected_components(graph, directed=False)
+
+    # Describe each of the largest groups, and name its members that are in the most rows.
+    group_of_edge = group_of_vector[edge_vectors[:, 0]]
+    degrees = np.bincount(edge_vectors.ravel())
+    largest_groups = np.argsort(-np.bincount(group_of_vector), kind="stable")[:SHOWN_ROWS]
     rows = []
-    for rank, group in enumerate(np.argsort(-sizes, kind="stable")[:SHOWN_ROWS], 1):
-        own, values = (
-            np.flatnonzero(group_of == group),
-            edges["VALUE"][group_of[numbers[:, 0]] == group],
-        )
-        hubs = ", ".join(names[own[np.argsort(-degrees[own], kind="stable")[:_NAMED]]])
-        rows.append((rank, len(own), len(values), values.max(), hubs + ", …" * (len(own) > _NAMED)))
+    for number, group in enumerate(largest_groups, start=1):
+        members = np.flatnonzero(group_of_vector == group)
+        values = edges["VALUE"][group_of_edge == group]
+        by_degree = members[np.argsort(-degrees[members], kind="stable")]
+        best_connected = ", ".join(names[by_degree[:_MAX_NAMED_MEMBERS]])
+        if len(members) > _MAX_NAMED_MEMBERS:
+            best_connected += ", …"
+        rows.append((number, len(members), len(values), values.max(), best_connected))
     table = pd.DataFrame(
         rows, columns=["Group", "Vectors", "Rows", "Highest value", "Best connected members"]
     )
-    figure, axes = canvas(7, 2.8)
-    axes.bar_label(
-        axes.bar(table["Group"], table["Vectors"], color=BLUE), fmt="{:,.0f}", fontsize=8
-    )
+
+    figure, axes = new_figure(7, 2.8)
+    bars = axes.bar(table["Group"], table["Vectors"], color=BLUE)
+    axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
     axes.set(xlabel="Group", ylabel="Vectors", xticks=table["Group"], xlim=(0.3, SHOWN_ROWS + 0.7))
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5], integer=True))
-    which = f"The best {len(edges):,} rows" if is_cut else "The rows"
-    text = f"{which} join {counted(len(names), 'vector')} into {counted(n_groups, 'group')}."
+    axes.yaxis.set_major_locator(_count_locator())
+    subject = f"The best {len(edges):,} rows" if is_truncated else "The rows"
+    text = f"{subject} join {counted(len(names), 'vector')} into {counted(n_groups, 'group')}."
     return Section("The largest connected groups", text, ("groups", figure), table)
+
+
+def _count_locator() -> MaxNLocator:
+    """Return a locator that puts a few ticks at round whole numbers."""
+    return MaxNLocator(6, steps=[1, 2, 5], integer=True)
+
+
+def _count_formatter() -> FuncFormatter:
+    """Return a formatter that writes ticks as whole numbers, with commas between thousands."""
+    return FuncFormatter(lambda value, _: f"{value:,.0f}")

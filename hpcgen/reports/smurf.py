@@ -1,120 +1,153 @@
-"""The report of hpcgen smurf."""
+"""The report of `hpcgen smurf`, in any of its modes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from hpcgen.reports.content import Report, Results, Section
-from hpcgen.reports.drawing import BLUE, GREY, ORANGE, canvas, short
+from hpcgen.reports.drawing import BLUE, GREY, ORANGE, new_figure, new_panels, shorten
 
-_TITLES = {"cv": "cross-validation", "train": "training", "predict": "prediction", "tune": "tuning"}
-_COLUMNS = {"fold": "Fold", "n_rows": "Rows", "n_positives": "Positives", "auroc": "AUROC"}
-_COLUMNS["average_precision"] = "Average precision"
-_FEATURES = 25
+_MODE_NAMES = {
+    "cv": "cross-validation",
+    "train": "training",
+    "predict": "prediction",
+    "tune": "tuning",
+}
+_FOLD_HEADINGS = {
+    "fold": "Fold",
+    "n_rows": "Rows",
+    "n_positives": "Positives",
+    "auroc": "AUROC",
+    "average_precision": "Average precision",
+}
+_MAX_SHOWN_FEATURES = 25
 
 
 def report(results: Results) -> Report:
-    facts = results.summary
+    """Return the report of a cross-validation, a training, a prediction or a tuning."""
+    summary = results.summary
     headlines = {
-        "Rows": facts["n_rows"],
-        "Features": facts["n_features"],
-        "Positives": facts["n_positives"],
+        "Rows": summary["n_rows"],
+        "Features": summary["n_features"],
+        "Positives": summary["n_positives"],
+        "AUROC": summary.get("auroc"),
+        "Average precision": summary.get("average_precision"),
     }
-    headlines |= {"AUROC": facts.get("auroc"), "Average precision": facts.get("average_precision")}
-    return Report(
-        f"Forests for a rare class: {_TITLES[facts['mode']]}", headlines, list(_sections(results))
-    )
+    title = f"Forests for a rare class: {_MODE_NAMES[summary['mode']]}"
+    return Report(title, headlines, list(_sections(results)))
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    facts, plots = results.summary, results.plots
-    if facts.get("auroc") is not None and "ranking" in plots:
-        yield _curves(plots["ranking"], facts["mode"])
-    elif facts["n_results"]:
-        yield _scores(results)
-    if "folds" in facts:
-        table = pd.DataFrame([own | own.get("settings", {}) for own in facts["folds"]])
-        text = "Each fold, scored by forests that did not see it."
-        text += " Its settings were chosen on the other folds." * ("settings" in table)
-        yield Section(
-            "Folds",
-            text,
-            table=table.drop(columns="settings", errors="ignore").rename(columns=_COLUMNS),
-        )
+    """Yield each section for which the run's mode has left something to show."""
+    summary = results.summary
+    plots = results.plots
+    if summary.get("auroc") is not None and "ranking" in plots:
+        yield _curves(plots["ranking"], summary["mode"])
+    elif summary["n_results"]:
+        yield _score_histogram(results)
+    if "folds" in summary:
+        yield _folds(summary["folds"])
     if "importances" in plots:
         yield _importances(plots["features"], plots["importances"])
     if "trials" in plots:
-        yield _trace(plots["trials"])
-    text = "Those of the final model." if facts["mode"] == "tune" else "Of the forests."
-    yield Section("Settings", text, table=pd.DataFrame([facts["settings"]]))
+        yield _tuning_trace(plots["trials"])
+    text = "Those of the final model." if summary["mode"] == "tune" else "Of the forests."
+    yield Section("Settings", text, table=pd.DataFrame([summary["settings"]]))
 
 
 def _curves(counts: np.ndarray, mode: str) -> Section:
-    """counts are by class, from the lowest scores to the highest."""
-    false, true = np.cumsum(counts[:, counts.any(axis=0)][:, ::-1], axis=1)
-    figure, (left, right) = canvas(9, 4.2, 1, 2)
-    precision = true / (true + false)
-    left.step(np.append(0, true / true[-1]), np.append(precision[0], precision), color=BLUE)
-    left.axhline(precision[-1], color=GREY, linestyle="--", linewidth=1, label="Chance")
-    left.set(
+    """Return a section with the precision-recall curve and the ROC curve.
+
+    `counts` has shape (2, n_scores). It holds the numbers of negative and of positive rows at each
+    score, from the lowest to the highest.
+    """
+    # Lower the threshold through each score that some row has, from the highest.
+    counts_best_first = counts[:, counts.any(axis=0)][:, ::-1]
+    false_positives, true_positives = np.cumsum(counts_best_first, axis=1)
+    precision = true_positives / (true_positives + false_positives)
+    # Both curves start from a threshold that no row reaches.
+    recall = np.append(0, true_positives / true_positives[-1])
+    false_positive_rate = np.append(0, false_positives / false_positives[-1])
+
+    figure, (precision_panel, roc_panel) = new_panels(9, 4.2, 1, 2)
+    precision_panel.step(recall, np.append(precision[0], precision), color=BLUE)
+    share_of_positives = precision[-1]  # at the lowest threshold, every row is called positive
+    precision_panel.axhline(
+        share_of_positives, color=GREY, linestyle="--", linewidth=1, label="Chance"
+    )
+    precision_panel.set(
         xlabel="Recall",
         ylabel="Precision",
         title="Precision and recall",
         xlim=(0, 1),
         ylim=(-0.01, 1.02),
     )
-    right.plot(np.append(0, false / false[-1]), np.append(0, true / true[-1]), color=BLUE)
-    right.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="Chance")
-    right.set(
+
+    roc_panel.plot(false_positive_rate, recall, color=BLUE)
+    roc_panel.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="Chance")
+    roc_panel.set(
         xlabel="False positive rate", ylabel="Recall", title="ROC", xlim=(-0.01, 1), ylim=(0, 1.02)
     )
-    right.legend(loc="lower right")
+    roc_panel.legend(loc="lower right")
+
     text = "Of the labelled rows." if mode == "predict" else "Of the held-out scores of all folds."
-    return Section(
-        "How well the scores rank",
-        f"{text} For a rare class, precision is the telling one.",
-        ("curves", figure),
-    )
+    text += " For a rare class, precision is the telling one."
+    return Section("How well the scores rank", text, ("curves", figure))
 
 
-def _scores(results: Results) -> Section:
-    edges, (figure, axes) = np.linspace(0, 1, 51), canvas(7, 3.4)
-    axes.stairs(
-        sum(np.histogram(own, edges)[0] for own in results.column("SCORE")),
-        edges,
-        fill=True,
-        color=BLUE,
-    )
+def _score_histogram(results: Results) -> Section:
+    """Return a section with a histogram of the scores, for a run that has no curves to show."""
+    bin_edges = np.linspace(0, 1, 51)
+    counts = sum(np.histogram(piece, bin_edges)[0] for piece in results.column("SCORE"))
+    figure, axes = new_figure(7, 3.4)
+    axes.stairs(counts, bin_edges, fill=True, color=BLUE)
     axes.set(xlabel="Score", ylabel="Rows")
-    return Section(
-        "Scores", "They rank the rows, and are not calibrated probabilities.", ("scores", figure)
-    )
+    text = "They rank the rows, and are not calibrated probabilities."
+    return Section("Scores", text, ("scores", figure))
+
+
+def _folds(folds: list[dict[str, Any]]) -> Section:
+    """Return a section with a table of each fold's metrics, and its settings if they were tuned."""
+    table = pd.DataFrame([fold | fold.get("settings", {}) for fold in folds])
+    text = "Each fold, scored by forests that did not see it."
+    if "settings" in table:
+        text += " Its settings were chosen on the other folds."
+        table = table.drop(columns="settings")  # each setting has a column of its own
+    return Section("Folds", text, table=table.rename(columns=_FOLD_HEADINGS))
 
 
 def _importances(names: np.ndarray, shares: np.ndarray) -> Section:
-    n_shown = min(len(names), _FEATURES)
-    figure, axes = canvas(7, 0.9 + 0.2 * n_shown)
-    labels = [short(name, 32) for name in names[:n_shown]]
+    """Return a section with a bar for each of the first features, which are the most important."""
+    n_shown = min(len(names), _MAX_SHOWN_FEATURES)
+    figure, axes = new_figure(7, 0.9 + 0.2 * n_shown)
+    labels = [shorten(name, 32) for name in names[:n_shown]]
     axes.barh(range(n_shown), 100 * shares[:n_shown], color=BLUE, tick_label=labels)
+    # The limits are reversed, which puts the first bar on top.
     axes.set(xlabel="Share of the decrease in impurity, %", ylim=(n_shown - 0.4, -0.6))
-    text = f"The first {n_shown} of {len(names):,}. " * (n_shown < len(names))
-    return Section(
-        "Importance of the features",
-        f"{text}This measure favours features with many values.",
-        ("importances", figure),
-    )
+    text = "This measure favours features with many values."
+    if n_shown < len(names):
+        text = f"The first {n_shown} of {len(names):,}. {text}"
+    return Section("Importance of the features", text, ("importances", figure))
 
 
-def _trace(trials: np.ndarray) -> Section:
-    """The last row is the search on all folds."""
-    numbers, (figure, axes) = 1 + np.arange(trials.shape[1]), canvas(7.5, 3.6)
-    best = np.fmax.accumulate(trials, axis=1)
-    axes.step(numbers, best[:-1].T, where="post", color=GREY, linewidth=0.7)[0].set_label(
-        "Best so far, without one fold"
+def _tuning_trace(trials: np.ndarray) -> Section:
+    """Return a section that plots how the searches for the best settings improved.
+
+    `trials` has shape (n_folds + 1, n_trials), and holds the inner average precision of each trial.
+    Row f is the search that leaves fold f out, and the last row is the search on all folds.
+    """
+    numbers = 1 + np.arange(trials.shape[1])
+    best_so_far = np.fmax.accumulate(trials, axis=1)
+
+    figure, axes = new_figure(7.5, 3.6)
+    fold_lines = axes.step(numbers, best_so_far[:-1].T, where="post", color=GREY, linewidth=0.7)
+    fold_lines[0].set_label("Best so far, without one fold")  # one entry of the legend for all
+    axes.step(
+        numbers, best_so_far[-1], where="post", color=ORANGE, label="Best so far, on all rows"
     )
-    axes.step(numbers, best[-1], where="post", color=ORANGE, label="Best so far, on all rows")
     axes.plot(numbers, trials[-1], "o", color=BLUE, markersize=4, label="Each setting, on all rows")
     axes.set(xlabel="Settings tried", ylabel="Inner average precision")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
