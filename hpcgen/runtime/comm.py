@@ -1,4 +1,15 @@
-"""The communicator: the only module that knows MPI. One rank needs no MPI library."""
+"""The communicator, through which ranks talk to each other. No other module knows MPI.
+
+`Communicator` defines the interface, and implements it for a single rank, which needs no MPI
+library. `MpiCommunicator` implements it with mpi4py, which is imported only when it is needed.
+
+Three rules keep the ranks from deadlock:
+
+- Only the main thread calls a communicator. The one exception is abort().
+- All ranks of a communicator make its collective calls, in the same order.
+- No rank leaves that order because of an error. Work that may fail goes through everywhere() or
+  on_root(), which raise an expected failure on all ranks together. Any other must abort the job.
+"""
 
 import contextlib
 import itertools
@@ -7,7 +18,7 @@ import os
 import socket
 import sys
 import time
-from array import array as buffer
+from array import array as c_array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
@@ -26,13 +37,22 @@ _SIZE_VARIABLES = (
     "MV2_COMM_WORLD_SIZE",
     "SLURM_STEP_NUM_TASKS",
 )
-_CRAY_RANK_VARIABLES = ("PALS_RANKID", "ALPS_APP_PE")  # whose launchers may set none of those
+# Cray's launchers set one of these to the process's rank, and may set none of the sizes above.
+_CRAY_RANK_VARIABLES = ("PALS_RANKID", "ALPS_APP_PE")
 _RANK_VARIABLES = (
-    *("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK"),
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "PMIX_RANK",
     *_CRAY_RANK_VARIABLES,
 )
-_LONGEST_NAP = 0.004  # a collective may take one for each doubling of the ranks
-_CHUNK_BYTES = 2**22  # of a message; MPI counts in 32 bits
+
+# A waiting rank sleeps between its tests, a little longer each time. The longest sleep is still
+# short, since a collective call may take one for each doubling of the number of ranks.
+_FIRST_SLEEP_SECONDS = 2e-5
+_LONGEST_SLEEP_SECONDS = 0.004
+
+_CHUNK_BYTES = 2**22  # arrays travel in chunks of this size, since MPI counts in 32 bits
 
 
 class WrongLauncherError(HpcgenError):
@@ -40,10 +60,13 @@ class WrongLauncherError(HpcgenError):
 
 
 class Supervisor:
-    """Has a say in a rank's steps and waits. This one does nothing; see runtime/watch.py."""
+    """The hooks through which a rank's steps and waits are supervised.
+
+    This base class supervises nothing. The real supervisor is in runtime/watch.py.
+    """
 
     def tick(self) -> None:
-        """The main thread calls this often whenever it waits."""
+        """Do any periodic work. The main thread calls this often whenever it waits."""
 
     def run(self, step: Callable[[], T]) -> T:
         """Run a step that sends no messages, and return its value."""
@@ -51,21 +74,28 @@ class Supervisor:
 
     @contextlib.contextmanager
     def saving_before_abort(self, save: Callable[[], None]) -> Iterator[None]:
-        """Meanwhile, call save from another thread if the job is about to be aborted."""
+        """Within this context, call save() from another thread before the job is aborted."""
         yield
 
 
 class Transfer:
-    """Messages under way, and the array that they need until then."""
+    """A nonblocking send, receive or reduction. One with no requests is done from the start.
+
+    It keeps the array that MPI reads or writes alive until MPI has finished with it. Once a
+    receive is done, `is_empty` says whether the sender sent an empty message.
+    """
 
     def __init__(self, requests: Sequence[Any] = (), array: Any = None) -> None:
-        self._requests, self._array = list(requests), array
-        self.is_empty = False  # once a receive is done: whether the sender had nothing
+        self._requests = list(requests)
+        self._array = array
+        self.is_empty = False
 
     def is_done(self) -> bool:
+        """Let MPI move the transfer along, and return whether it is complete. This never blocks."""
         while self._requests:
             from mpi4py import MPI
 
+            # A test may only move the message along, so it takes several to see that it is done.
             status = MPI.Status()
             if not any(self._requests[-1].Test(status) for _ in range(4)):
                 return False
@@ -76,13 +106,13 @@ class Transfer:
 
 
 class Communicator:
-    """The ranks of a run. This base class is the communicator of one."""
+    """The ranks of a run. This base class is the communicator of a single rank."""
 
     rank = 0
     size = 1
 
     def __init__(self) -> None:
-        # Seconds of this rank that went to `wait` for others, and to `write` its parts.
+        # The seconds that this rank has spent waiting for others, and writing its parts.
         self.spent: dict[str, float] = {"wait": 0.0, "write": 0.0}
         self.supervisor = Supervisor()
 
@@ -90,68 +120,87 @@ class Communicator:
     def is_root(self) -> bool:
         return self.rank == 0
 
+    # Collective calls that wait for the other ranks.
+
     def allgather(self, value: T) -> list[T]:
+        """Return every rank's value, in the order of the ranks."""
         return [value]
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value on the root; an empty list elsewhere."""
+        """Return every rank's value on the root, and an empty list on the other ranks."""
         return [value]
 
     def broadcast(self, value: T) -> T:
+        """Return the root's value on every rank."""
         return value
 
     def scatter(self, values: Sequence[T]) -> T:
-        """The root has one for each rank."""
+        """Return this rank's element of the root's values, which has one for each rank."""
         return values[0]
 
     def reduce(self, value: T, join: Callable[[T, T], T]) -> T:
-        """Along a tree, neighbours first. Only the root's result is that of all."""
+        """Return the join of all ranks' values on the root, and a partial join on the others.
+
+        The values are joined along a binary tree, neighbours first and the lower rank on the left.
+        """
         return value
 
     def any(self, flag: bool) -> bool:
+        """Return whether the flag is true on any rank."""
         return flag
 
     def greet(self, timeout: float | None) -> bool:
-        """Return whether every rank answers in time with this same call."""
+        """Return whether every rank makes this same call within `timeout` seconds, if given."""
         return True
 
     def node(self) -> "Communicator":
-        """The ranks that share this one's memory."""
+        """Return a communicator of the ranks that share this rank's memory."""
         return self
 
     def split(self, group: int) -> "Communicator":
-        """The ranks that give the same number, in their order."""
+        """Return a communicator of the ranks that pass the same `group`, in their present order."""
         return self
 
+    # Nonblocking transfers of arrays. An array must not be changed until its transfer is done.
+
     def start_send(self, data: Any, rank: int, as_empty: bool = False) -> Transfer:
-        """Of an array of bytes, to a receive of as many."""
+        """Start sending an array of bytes to a rank, which must receive into one of the same size.
+
+        With `as_empty` no bytes are sent, and the receiver's transfer ends with `is_empty` set.
+        """
         raise ValueError(f"there is no rank {rank}")
 
     def start_receive(self, data: Any, rank: int) -> Transfer:
+        """Start receiving into an array of bytes what a rank sends with start_send()."""
         raise ValueError(f"there is no rank {rank}")
 
     def start_sum(self, array: Any) -> Transfer:
-        """In place, on every rank."""
+        """Start replacing an array with its elementwise sum over all ranks. This is collective."""
         return Transfer()
 
     def start_max(self, array: Any) -> Transfer:
+        """Start replacing an array with its elementwise maximum over all ranks, collectively."""
         return Transfer()
 
+    # Nonblocking messages of any Python object.
+
     def send(self, message: Any, rank: int) -> None:
-        """Start sending a message to another rank."""
+        """Start sending a message to another rank, which gets it from poll()."""
         raise ValueError(f"there is no rank {rank}")
 
     @property
     def is_sending(self) -> bool:
-        """A large message moves only while its sender polls."""
+        """Whether a send() is still under way. A large one moves only while its sender polls."""
         return False
 
     def poll(self) -> tuple[int, Any] | None:
-        """A message and its sender's rank, if one has arrived."""
+        """Return the sender's rank and the message if one has arrived, and otherwise None."""
         return None
 
+    # The end of a run.
+
     def abort(self, status: int = 1) -> NoReturn:
-        """End every rank at once."""
+        """End every rank at once. Any thread may call this, since the main thread may be stuck."""
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
@@ -159,60 +208,94 @@ class Communicator:
     def finalize(self) -> None:
         """End this process's use of MPI, together with the other ranks."""
 
-    def everywhere(self, step: Callable[[], T]) -> T:
-        """Run step on every rank. If any fails with an HpcgenError, all raise the first.
+    # Collective calls that run a step and share its failure.
 
-        The step must send no messages, since it may run in another thread.
+    def everywhere(self, step: Callable[[], T]) -> T:
+        """Run a step on every rank, and return this rank's value.
+
+        If it raises an HpcgenError or runs out of memory on any rank, all raise the failure of the
+        lowest such rank. The step must send no messages, since it may run in another thread.
         """
+        failure = None
         try:
-            value, failure = self.supervisor.run(step), None
+            value = self.supervisor.run(step)
         except Exception as error:
             failure = expected_failure(error)
         self._raise_first(failure)
         return value
 
     def share_out(self, items: Sequence[T], step: Callable[[Sequence[T]], U]) -> U:
-        """Run step on each rank's even share of the root's items, as everywhere() does."""
-        edges = [len(items) * rank // self.size for rank in range(self.size + 1)] * self.is_root
-        mine = self.scatter([items[start:stop] for start, stop in itertools.pairwise(edges)])
-        return self.everywhere(lambda: step(mine))
+        """Divide the root's items evenly among the ranks, and run a step on this rank's slice.
+
+        The step's value and failures are treated as in everywhere().
+        """
+        slices = []
+        if self.is_root:
+            edges = [len(items) * rank // self.size for rank in range(self.size + 1)]
+            slices = [items[start:stop] for start, stop in itertools.pairwise(edges)]
+        local_items = self.scatter(slices)
+        return self.everywhere(lambda: step(local_items))
 
     def on_root(self, step: Callable[[], T]) -> T | None:
-        """Run step on the root, which alone gets its value. A failure is raised on all."""
+        """Run a step on the root, and return its value there and None on the other ranks.
+
+        All ranks call this, and all raise the step's failure, as in everywhere().
+        """
         if self.is_root:
             return self.everywhere(step)
         self._raise_first(None)
         return None
 
     def _raise_first(self, failure: HpcgenError | None) -> None:
-        """Raise on every rank the failure of the lowest rank that has one."""
+        """Raise on every rank the failure of the lowest rank that has one, if any has."""
         if failure and not self.is_root and not isinstance(failure, StoppedEarly):
             failure._origin = place(self.rank)
         if self.any(bool(failure)):
-            raise self.broadcast(next(filter(None, self.gather(failure)), HpcgenError()))
+            # Only the root gets the failures. The broadcast replaces the others' placeholder.
+            failures = self.gather(failure)
+            first = next(filter(None, failures), HpcgenError())
+            raise self.broadcast(first)
 
 
 class Rooted(Generic[Held]):
-    """An object that only the root has. All ranks make the same calls, and meet its failures."""
+    """A handle to an object that exists only on the root, where make() creates it.
+
+    All ranks create the handle and make the same calls on it. The work is done on the root, and
+    its failures are raised on all ranks.
+    """
 
     def __init__(self, comm: Communicator, make: Callable[[], Held]) -> None:
         self._comm = comm
         self._held: Any = comm.on_root(make)
 
-    def do(self, step: Callable[Concatenate[Held, P], T], /, *a: P.args, **k: P.kwargs) -> T | None:
-        """The root alone gets the value."""
-        return self._comm.on_root(lambda: step(self._held, *a, **k))
+    def do(
+        self, step: Callable[Concatenate[Held, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T | None:
+        """Return step(object, ...) on the root, and None on the other ranks."""
+        return self._comm.on_root(lambda: step(self._held, *args, **kwargs))
 
-    def share(self, step: Callable[Concatenate[Held, P], T], /, *a: P.args, **k: P.kwargs) -> T:
-        value: Any = self.do(step, *a, **k)
+    def share(
+        self, step: Callable[Concatenate[Held, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run step(object, ...) on the root, and return its value on every rank."""
+        value: Any = self.do(step, *args, **kwargs)
         return self._comm.broadcast(value)
 
     def derive(self, make: Callable[[Held], T]) -> "Rooted[T]":
+        """Return a handle to make(object), which also exists only on the root."""
         return Rooted(self._comm, lambda: make(self._held))
 
 
 class MpiCommunicator(Communicator):
-    """Only the main thread may call it."""
+    """The communicator of the ranks in an mpi4py communicator. Only the main thread may call it.
+
+    The collective calls that pass objects or split the communicator block inside MPI. So each is
+    preceded by a nonblocking barrier, and begins only when all ranks have arrived. Until then a
+    rank sleeps in _await(), and its supervisor keeps ticking.
+
+    A communicator that is split from a `parent` shares the parent's `spent` and its supervisor of
+    that moment, and is freed with it.
+    """
 
     def __init__(self, comm: Any, parent: "MpiCommunicator | None" = None) -> None:
         from mpi4py.util import pkl5
@@ -220,14 +303,17 @@ class MpiCommunicator(Communicator):
         super().__init__()
         self._children: list[MpiCommunicator] = []
         if parent:
-            self.spent, self.supervisor = parent.spent, parent.supervisor
+            self.spent = parent.spent
+            self.supervisor = parent.supervisor
             parent._children.append(self)
-        self._comm = pkl5.Intracomm(comm)  # whose pickles may pass MPI's limit of 2 GiB
-        self._sending: list[Any] = []
-        self.rank, self.size = comm.rank, comm.size
+        self._comm = pkl5.Intracomm(comm)  # which lets a pickle exceed MPI's limit of 2 GiB
+        self._pending_sends: list[Any] = []
+        self.rank = comm.rank
+        self.size = comm.size
 
     def allgather(self, value: T) -> list[T]:
-        return self.broadcast(self.gather(value))  # pkl5's own sends from every rank to every rank
+        # The allgather of pkl5 would send a message from every rank to every other.
+        return self.broadcast(self.gather(value))
 
     def gather(self, value: T) -> list[T]:
         self._await_all_ranks()
@@ -243,6 +329,9 @@ class MpiCommunicator(Communicator):
 
     def reduce(self, value: T, join: Callable[[T, T], T]) -> T:
         self._await_all_ranks()
+        # A rank receives from those 1, 2, 4, ... above it, until that distance is the lowest set
+        # bit of its number. It then sends to the rank that far below. Values only ever move down a
+        # tree, so no ranks can wait for each other in a cycle.
         distance = 1
         while distance < self.size and not self.rank & distance:
             if self.rank + distance < self.size:
@@ -255,16 +344,17 @@ class MpiCommunicator(Communicator):
     def any(self, flag: bool) -> bool:
         from mpi4py import MPI
 
-        flags = buffer("i", [flag])
+        flags = c_array("i", [flag])
         self._await(self._comm.Iallreduce(MPI.IN_PLACE, flags, MPI.MAX))
         return bool(flags[0])
 
     def greet(self, timeout: float | None) -> bool:
-        """MPI may match this with whatever another version begins with, but then the sum is off."""
         from mpi4py import MPI
 
+        # MPI may match this call with whatever another version of hpcgen begins with. Each rank
+        # therefore adds a known number, and such a mismatch shows as a wrong sum.
         greetings = [2 + rank % 100 for rank in range(self.size)]
-        total = buffer("i", [greetings[self.rank]])
+        total = c_array("i", [greetings[self.rank]])
         request = self._comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM)
         try:
             return self._await(request, timeout or math.inf) and total[0] == sum(greetings)
@@ -282,7 +372,10 @@ class MpiCommunicator(Communicator):
         return MpiCommunicator(self._comm.Split(group), self)
 
     def start_send(self, data: Any, rank: int, as_empty: bool = False) -> Transfer:
-        chunks = (chunk[:0] if as_empty else chunk for chunk in _chunks(data))
+        chunks = _chunks(data)
+        if as_empty:
+            # The receiver has posted a receive for each chunk, and each needs its message.
+            chunks = [chunk[:0] for chunk in chunks]
         return Transfer([self._comm.Isend(chunk, rank) for chunk in chunks], data)
 
     def start_receive(self, data: Any, rank: int) -> Transfer:
@@ -300,24 +393,23 @@ class MpiCommunicator(Communicator):
         return Transfer([self._comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX)], array)
 
     def send(self, message: Any, rank: int) -> None:
-        self._sending.append(self._comm.isend(message, rank))
+        self._pending_sends.append(self._comm.isend(message, rank))
 
     @property
     def is_sending(self) -> bool:
-        self._reap_sends()
-        return bool(self._sending)
+        self._advance_sends()
+        return bool(self._pending_sends)
 
     def poll(self) -> tuple[int, Any] | None:
         from mpi4py import MPI
 
-        self._reap_sends()
+        self._advance_sends()
         status = MPI.Status()
         # A probe may only move a message along, for the next probe to find.
         message = self._comm.improbe(status=status) or self._comm.improbe(status=status)
         return (status.source, message.recv()) if message else None
 
     def abort(self, status: int = 1) -> NoReturn:
-        """Any thread may call this one, since the main thread may be stuck."""
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
@@ -331,60 +423,66 @@ class MpiCommunicator(Communicator):
         MPI.Finalize()
 
     def free(self) -> None:
-        """With all that were split from it. MPI has only a few thousand to give."""
+        """Free this communicator and all that were split from it. MPI has only a few thousand."""
         while self._children:
             self._children.pop().free()
         self._comm.Free()
 
-    def _reap_sends(self) -> None:
-        self._sending = [request for request in self._sending if not request.test()[0]]
+    def _advance_sends(self) -> None:
+        """Let MPI move the pending sends along, and forget those that are complete."""
+        self._pending_sends = [request for request in self._pending_sends if not request.test()[0]]
 
     def _await_all_ranks(self) -> None:
         self._await(self._comm.Ibarrier())
 
     def _await(self, request: Any, timeout: float = math.inf) -> bool:
-        """Sleep until a request is done, and return whether it was in time.
+        """Sleep until a request is done, and return whether that was within `timeout` seconds.
 
         MPI's own waits spin, which takes a core from the ranks that are at work.
         """
-        start, nap = time.monotonic(), 2e-5
+        start = time.monotonic()
+        sleep_seconds = _FIRST_SLEEP_SECONDS
         while not any(request.Test() for _ in range(8)):
             if time.monotonic() > start + timeout:
                 return False
             self.supervisor.tick()
-            time.sleep(nap)
-            nap = min(1.2 * nap, _LONGEST_NAP)
+            time.sleep(sleep_seconds)
+            sleep_seconds = min(1.2 * sleep_seconds, _LONGEST_SLEEP_SECONDS)
         self.spent["wait"] += time.monotonic() - start
-        self._reap_sends()
+        self._advance_sends()
         return True
 
 
 def _chunks(array: Any) -> list[Any]:
+    """Return consecutive views of a one-dimensional array, of at most _CHUNK_BYTES each."""
     length = _CHUNK_BYTES // array.itemsize
     return [array[start : start + length] for start in range(0, len(array), length)]
 
 
 def connect() -> Communicator:
-    """Start MPI if a launcher started several processes, and check that the two suit each other."""
-    launched = max(_number(name) for name in _SIZE_VARIABLES)  # 0 if the launcher does not say
-    if not _wants_mpi(launched):
+    """Return the communicator of all ranks, starting MPI if a launcher started several processes.
+
+    Raise an HpcgenError if there is then no MPI library, or if it does not suit the launcher.
+    """
+    n_launched = max(_environment_number(name) for name in _SIZE_VARIABLES)
+    if not _wants_mpi(n_launched):
         return Communicator()
     try:
         import mpi4py
 
-        mpi4py.rc.thread_level = "funneled"
+        mpi4py.rc.thread_level = "funneled"  # there are threads, but only the main one calls MPI
         from mpi4py import MPI
     except (ImportError, OSError, RuntimeError) as error:
-        if launched == 1:
+        if n_launched == 1:
             return Communicator()
         raise HpcgenError(
             "This process was started by an MPI launcher, but mpi4py finds no MPI library. "
             "Load the cluster's MPI module, or on a single machine install hpcgen with its "
             "`mpich` extra."
         ) from error
-    if MPI.COMM_WORLD.size == 1 and launched > 1:
+    if MPI.COMM_WORLD.size == 1 and n_launched > 1:
         raise WrongLauncherError(
-            f"The launcher started {launched} processes, but each is rank 0 of 1: it does not "
+            f"The launcher started {n_launched} processes, but each is rank 0 of 1: it does not "
             f"match the MPI library ({describe_library()}). "
             "Use that library's own mpiexec, or `srun --mpi=pmi2` for MPICH and "
             "`srun --mpi=pmix` for Open MPI. To run one process inside such a step, set "
@@ -393,17 +491,30 @@ def connect() -> Communicator:
     return MpiCommunicator(MPI.COMM_WORLD)
 
 
-def _wants_mpi(launched: int) -> bool:
-    """A launch of one needs no MPI, and only the first command under it could start MPI."""
+def _wants_mpi(n_launched: int) -> bool:
+    """Return whether to start MPI. n_launched is 0 if no launcher gave a number of processes.
+
+    A launch of one process does without. It has no use for MPI, and if it is a script, only the
+    first command in it would be able to start MPI.
+    """
     if "HPCGEN_MPI" in os.environ:
         return os.environ["HPCGEN_MPI"] != "0"
-    if launched == 1 and "PMI_SIZE" not in os.environ:  # which may be that of an outer SLURM step
-        return any(name in os.environ for name in _CRAY_RANK_VARIABLES)
-    return launched > 1 or (not launched and any(name in os.environ for name in _RANK_VARIABLES))
+    if n_launched > 1:
+        return True
+    if n_launched == 0:
+        return any(name in os.environ for name in _RANK_VARIABLES)
+    if "PMI_SIZE" in os.environ:
+        return False
+    # The count of 1 may be that of an outer SLURM step, within which Cray's launcher started more.
+    return any(name in os.environ for name in _CRAY_RANK_VARIABLES)
 
 
 def expected_failure(failure: BaseException | None) -> HpcgenError | None:
-    """Return a failure that lets all ranks end in good order, and raise any other."""
+    """Return a failure that lets all ranks end in good order, and raise any other.
+
+    The expected failures are an HpcgenError and a lack of memory, which is turned into one. None
+    is returned as it is.
+    """
     if memory.has_run_out(failure):
         return memory.shortage()
     if failure is None or isinstance(failure, HpcgenError):
@@ -412,12 +523,12 @@ def expected_failure(failure: BaseException | None) -> HpcgenError | None:
 
 
 def place(rank: int) -> str:
-    """Name this process for a message, as in `rank 2 on node07`."""
+    """Return the name of this process for a message, as in `rank 2 on node07`."""
     return f"rank {rank} on {socket.gethostname()}"
 
 
 def describe_library() -> str:
-    """The MPI library that mpi4py loads, which this does not start."""
+    """Return the name and version of the MPI library that mpi4py loads, without starting it."""
     try:
         import mpi4py
 
@@ -432,11 +543,14 @@ def describe_library() -> str:
 
 
 def launcher_rank() -> int:
-    """This process's number according to the launcher, for use where MPI has failed."""
-    names = (*_RANK_VARIABLES, "SLURM_PROCID")
-    return next((_number(name) for name in names if name in os.environ), 0)
+    """Return this process's rank according to the launcher, or 0, for use where MPI has failed."""
+    for name in (*_RANK_VARIABLES, "SLURM_PROCID"):
+        if name in os.environ:
+            return _environment_number(name)
+    return 0
 
 
-def _number(variable: str) -> int:
+def _environment_number(variable: str) -> int:
+    """Return the whole number in an environment variable, or 0 if it holds none."""
     text = os.environ.get(variable, "")
     return int(text) if text.isdigit() else 0

@@ -1,68 +1,104 @@
-"""The master's policy: which tasks go to a rank that asks. No clock and no messages."""
+"""The pool's policy: which tasks the root grants to a rank that asks for more.
+
+This module reads no clock and sends no messages, so a whole run can be simulated with it. The
+messages are in runtime/pool.py.
+"""
 
 from collections import deque
 
 from hpcgen.runtime import ranges
 
 NO_TASKS = range(0)
-# Consecutive tasks share data, so long ranges save packing. They wait until every rank's
-# speed is known, lest a slow rank take work that a fast one would have ended long before.
-_LONGER_WHEN_SURE = 10
+
+# Consecutive tasks share data, so long ranges save packing. But ranges grow by this factor only
+# once every rank's speed is known. Otherwise a slow rank might take work that a fast one would
+# have finished long before.
+_LONG_RANGE_FACTOR = 10
 
 
 class Dispatcher:
-    """Hands out tasks in proportion to each rank's speed, in ranges that shrink at the end."""
+    """Hands out tasks in proportion to each rank's speed, in ranges that shrink towards the end.
+
+    `todo` is the set of tasks, which go out in ascending order, and threads[r] is the number of
+    threads of rank r. A range should at first occupy its rank for about `seconds`, and never has
+    more than `longest` tasks. Only the root's main thread calls a dispatcher.
+    """
 
     def __init__(
         self, todo: list[range], threads: list[int], seconds: float, longest: int = 2**62
     ) -> None:
-        """threads is per rank; a range should at first occupy its rank for about `seconds`."""
-        self._longest = longest
         self._todo = deque(todo)
-        self._left = ranges.size(todo)
+        self._n_left = ranges.size(todo)
         self._threads = threads
         self._seconds = seconds
-        self._n_threads = sum(threads)  # of the ranks that still take tasks
-        self._rates: dict[int, float] = {}  # of those whose speed is known
+        self._longest = longest
+        # The threads of all ranks, less those of the ranks that were dismissed as too slow.
+        self._active_threads = sum(threads)
+        # The tasks a second of each active rank whose speed is known, and totals over those ranks.
+        self._rates: dict[int, float] = {}
         self._known_rate = 0.0
         self._known_threads = 0
 
     def grant(self, rank: int, rate: float, held: int) -> range:
-        """Tasks for a rank that does `rate` a second (0: unknown) and has `held` unfinished.
+        """Return the next tasks for a rank. An empty range is final: the rank must not ask again.
 
-        An empty range is final: the rank must not ask again.
+        `rate` is the rank's tasks a second, or 0 if that is not yet known. `held` is the number of
+        tasks that it was granted before and has not finished.
         """
-        threads = self._threads[rank]
-        self._forget(rank)
-        if not rate:
-            return self._take(min(threads, -(-self._left * threads // self._n_threads)))
+        n_threads = self._threads[rank]
+        self._forget_rate(rank)
 
-        if self._known_threads:
-            # Would the others be through with everything before this rank did one more task?
-            theirs = (self._left + 2 * self._known_threads) / self._known_rate
-            if max(held + 1, threads) / rate > theirs:
-                self._n_threads -= threads
-                return NO_TASKS
+        # A rank of unknown speed gets a task for each thread, but no more than its threads' share.
+        if not rate:
+            fair_share = -(-self._n_left * n_threads // self._active_threads)  # rounded up
+            return self._take(min(n_threads, fair_share))
+
+        if self._would_finish_last(n_threads, rate, held):
+            self._active_threads -= n_threads
+            return NO_TASKS
 
         self._rates[rank] = rate
         self._known_rate += rate
-        self._known_threads += threads
-        total_rate = self._known_rate * self._n_threads / self._known_threads
-        half_share = self._left * rate / total_rate / 2
-        is_sure = self._known_threads == self._n_threads
-        seconds = self._seconds * (_LONGER_WHEN_SURE if is_sure else 1)
-        return self._take(max(1, int(min(half_share, max(rate * seconds, threads)))))
+        self._known_threads += n_threads
 
-    def _forget(self, rank: int) -> None:
+        # A rank gets at most half its share of what is left, so ranges shrink and all ranks end
+        # together. Threads of unknown speed are taken to be as fast as the others' average.
+        total_rate = self._known_rate * self._active_threads / self._known_threads
+        half_share = self._n_left * rate / total_rate / 2
+
+        seconds = self._seconds
+        if self._known_threads == self._active_threads:
+            seconds *= _LONG_RANGE_FACTOR
+        n_wanted = max(rate * seconds, n_threads)
+        return self._take(max(1, int(min(half_share, n_wanted))))
+
+    def _would_finish_last(self, n_threads: int, rate: float, held: int) -> bool:
+        """Return whether the other ranks could finish the job before this one did one more task.
+
+        That is never so if no other rank's speed is known, so some rank always remains.
+        """
+        if not self._known_threads:
+            return False
+        # The others are taken to hold two tasks for each thread, which is when they ask for more.
+        others_seconds = (self._n_left + 2 * self._known_threads) / self._known_rate
+        # A task runs in one thread, so even a lone task takes n_threads / rate seconds.
+        rank_seconds = max(held + 1, n_threads) / rate
+        return rank_seconds > others_seconds
+
+    def _forget_rate(self, rank: int) -> None:
+        """Remove a rank from the totals of known speeds, which then describe the other ranks."""
         if rank in self._rates:
             self._known_rate -= self._rates.pop(rank)
             self._known_threads -= self._threads[rank]
 
     def _take(self, n_tasks: int) -> range:
+        """Remove and return up to n_tasks consecutive tasks from the front of those that remain."""
         if not self._todo:
             return NO_TASKS
-        span, n_tasks = self._todo.popleft(), min(n_tasks, self._longest)
-        if rest := span[n_tasks:]:
+        span = self._todo.popleft()
+        n_tasks = min(n_tasks, self._longest)
+        taken, rest = span[:n_tasks], span[n_tasks:]
+        if rest:
             self._todo.appendleft(rest)
-        self._left -= len(span[:n_tasks])
-        return span[:n_tasks]
+        self._n_left -= len(taken)
+        return taken

@@ -1,4 +1,9 @@
-"""The threads of one rank, working through the tasks that it has been given."""
+"""The threads of one rank of the pool, which work through the tasks that the rank is given.
+
+The main thread gives the tasks, and in the end joins or abandons the workers. The workers never
+call MPI. This cannot deadlock: there is one lock, which nobody holds while a task runs, and a
+worker waits only for more tasks or for the pool to close. give() wakes it in either case.
+"""
 
 import threading
 import time
@@ -7,63 +12,76 @@ from collections.abc import Callable
 
 
 class WorkerPool:
-    """Each thread keeps to consecutive tasks, which share data, and steals when it has none."""
+    """Threads that call work(task), which returns the task's units of progress.
+
+    Consecutive tasks share data, so a thread claims a whole range and keeps to it. A thread that
+    finds no range left to claim steals half of another's. A task that raises halts the pool.
+
+    The main thread sleeps on the event `changed`. It must clear the event before it looks at the
+    pool's state, so that a change made after the look wakes it.
+    """
 
     def __init__(self, work: Callable[[int], int], n_threads: int) -> None:
-        """work(task) returns how many units of progress the task made."""
         self.n_threads = n_threads
-        self.units = 0
-        self.busy_seconds = 0.0  # of all threads
-        self.held = 0  # tasks given and not finished
-        self.failure: BaseException | None = None
-        self.changed = threading.Event()  # set when is_hungry or is_done may have become true
+        self.units = 0  # the progress made by finished tasks
+        self.busy_seconds = 0.0  # the time spent in finished tasks, summed over the threads
+        self.held = 0  # the number of tasks that are waiting or running
+        self.failure: BaseException | None = None  # the first exception of a task
+        self.changed = threading.Event()  # set when needs_tasks, is_done or failure may be true
 
         self._work = work
-        self._lock = threading.Condition()
+        self._lock = threading.Condition()  # reentrant, which halt() relies on
         self._unclaimed: deque[range] = deque()
-        self._claimed = [range(0)] * n_threads
-        self._n_waiting = 0
-        self._closed = self._is_abandoned = False
-        self._recent_tasks = self._recent_seconds = 0.0
+        self._claimed = [range(0)] * n_threads  # for each thread, the tasks that it will do next
+        self._n_waiting = 0  # the number of tasks, claimed or not, that have yet to start
+        self._is_closed = False  # whether no more tasks will be accepted
+        self._is_abandoned = False
+        # The number of finished tasks and their seconds, in which older tasks count for less.
+        self._recent_tasks = 0.0
+        self._recent_seconds = 0.0
+
+        # These are daemons, so that an abandoned task does not delay the end of the process.
         self._threads = [
-            threading.Thread(target=self._serve, args=(i,), daemon=True) for i in range(n_threads)
+            threading.Thread(target=self._run_worker, args=(worker,), daemon=True)
+            for worker in range(n_threads)
         ]
         for thread in self._threads:
             thread.start()
 
     @property
     def rate(self) -> float:
-        """Tasks a second, lately, when all threads are busy; 0 before the first has finished."""
+        """The recent tasks a second with all threads busy, or 0 before any task has finished."""
         with self._lock:
             return self.n_threads * self._recent_tasks / max(self._recent_seconds, 1e-9)
 
     @property
-    def is_hungry(self) -> bool:
-        """Whether to ask for more now, so that it arrives before a thread runs out."""
-        if not self._recent_tasks:
-            return not self._closed and self.held < self.n_threads
-        return not self._closed and self.held < 2 * self.n_threads
+    def needs_tasks(self) -> bool:
+        """Whether to ask for more tasks now, so that they arrive before a thread runs out."""
+        # Until a task has finished, the rank's speed is unknown, so it takes none in reserve.
+        tasks_per_thread = 2 if self._recent_tasks else 1
+        return not self._is_closed and self.held < tasks_per_thread * self.n_threads
 
     @property
     def is_done(self) -> bool:
-        return self._is_abandoned or (self._closed and not self.held)
+        """Whether no more tasks will come, and none is left to wait for."""
+        return self._is_abandoned or (self._is_closed and not self.held)
 
     def give(self, tasks: range) -> None:
-        """Add tasks. An empty range says that no more will come."""
+        """Add tasks. An empty range closes the pool, which ignores any tasks given after that."""
         with self._lock:
             if not tasks:
-                self._closed = True
-            elif not self._closed:
+                self._is_closed = True
+            elif not self._is_closed:
                 self._unclaimed.append(tasks)
                 self._n_waiting += len(tasks)
                 self.held += len(tasks)
             self._lock.notify_all()
 
     def halt(self) -> None:
-        """Drop the tasks that have not started."""
+        """Drop the tasks that have not started, and close the pool. Any thread may call this."""
         with self._lock:
             self.held -= self._n_waiting
-            self._n_waiting = 0
+            self._n_waiting = 0  # the ranges may stay, since no worker looks at them any more
             self.give(range(0))
 
     def abandon(self) -> None:
@@ -72,14 +90,17 @@ class WorkerPool:
         self._is_abandoned = True
 
     def join(self) -> None:
+        """Halt, and wait for the running tasks to finish unless they were abandoned."""
         self.halt()
         if not self._is_abandoned:
             for thread in self._threads:
                 thread.join()
 
-    def _serve(self, me: int) -> None:
-        while (task := self._next_task(me)) is not None:
-            start, units = time.perf_counter(), 0
+    def _run_worker(self, worker: int) -> None:
+        """Run tasks in the thread with this index, until the pool is closed and none is waiting."""
+        while (task := self._next_task(worker)) is not None:
+            start = time.perf_counter()
+            units = 0
             try:
                 units = self._work(task)
             except BaseException as error:
@@ -88,27 +109,33 @@ class WorkerPool:
             with self._lock:
                 self.units += units
                 self.held -= 1
-                decay = 1 - 0.05 / self.n_threads
+                decay = 1 - 0.05 / self.n_threads  # the rate reflects about 20 tasks a thread
                 self._recent_tasks = decay * self._recent_tasks + 1
                 self._recent_seconds = decay * self._recent_seconds + time.perf_counter() - start
                 self.busy_seconds += time.perf_counter() - start
-            if self.is_hungry or self.is_done or self.failure:
+            if self.needs_tasks or self.is_done or self.failure:
                 self.changed.set()
 
-    def _next_task(self, me: int) -> int | None:
+    def _next_task(self, worker: int) -> int | None:
+        """Wait for a worker's next task and return it, or return None if there will be no more."""
         with self._lock:
-            self._lock.wait_for(lambda: self._n_waiting or self._closed)
+            self._lock.wait_for(lambda: self._n_waiting or self._is_closed)
             if not self._n_waiting:
                 return None
-            mine = self._claimed[me] or self._claim()
-            self._claimed[me] = mine[1:]
+            tasks = self._claimed[worker] or self._claim_tasks()
+            self._claimed[worker] = tasks[1:]
             self._n_waiting -= 1
-            return mine[0]
+            return tasks[0]
 
-    def _claim(self) -> range:
+    def _claim_tasks(self) -> range:
+        """Remove and return an unclaimed range, or else the later half of the longest claimed one.
+
+        The caller holds the lock and knows that some task is waiting, so the result is not empty.
+        """
         if self._unclaimed:
             return self._unclaimed.popleft()
-        victim = max(range(self.n_threads), key=lambda i: len(self._claimed[i]))
-        theirs = self._claimed[victim]
-        self._claimed[victim] = theirs[: len(theirs) // 2]
-        return theirs[len(theirs) // 2 :]
+        victim = max(range(self.n_threads), key=lambda worker: len(self._claimed[worker]))
+        tasks = self._claimed[victim]
+        middle = len(tasks) // 2
+        self._claimed[victim] = tasks[:middle]
+        return tasks[middle:]
