@@ -1,6 +1,8 @@
 """Tests under a covariance that is fitted once, without markers (EMMAX, P3D).
 
-Columns are whitened, and then fitted by ordinary least squares with a scale of their own.
+If the covariance is L L', then multiplying a column by the inverse of L whitens it: its errors
+become independent and equal in variance. Whitened columns are fitted by ordinary least squares, and
+each fit estimates the scale of the errors for itself.
 """
 
 import itertools
@@ -14,76 +16,98 @@ from hpcgen.methods.lmm import lapack
 from hpcgen.methods.lmm.least_squares import Factors, Tests, f_tail, imputed
 from hpcgen.methods.lmm.reml import cholesky
 
-_BANDS = 8  # of the triangle, so that multiplying by it skips most of its zeros
+_BANDS = 8  # the triangle is multiplied in this many bands of rows, to skip most of its zeros
 
 
 class Columns(NamedTuple):
-    """Whitened, with the covariates taken out."""
+    """Columns of a model that have been whitened, and have had the covariates taken out."""
 
-    rows: np.ndarray
-    lengths: np.ndarray  # squared, before the covariates were
+    rows: np.ndarray  # (columns, samples): each column of the model is stored as a row
+    lengths: np.ndarray  # (columns,): their squared lengths before the covariates were taken out
 
     def take(self, which: np.ndarray) -> "Columns":
+        """Return the columns that have the given indices."""
         return Columns(self.rows[which], self.lengths[which])
 
 
 @dataclass(frozen=True)
 class Whitened:
-    triangle: np.ndarray  # the inverse of the covariance's lower factor
-    basis: np.ndarray  # of the whitened covariates
-    trait: np.ndarray  # as in Columns
+    """A fitted null model, in the form in which columns are tested against it."""
+
+    triangle: np.ndarray  # (samples, samples): the inverse of the covariance's lower factor
+    basis: np.ndarray  # (samples, covariates): an orthonormal basis of the whitened covariates
+    trait: np.ndarray  # (samples,): whitened, with the covariates taken out
 
     @classmethod
     def of(
         cls, matrices: list[np.ndarray], theta: np.ndarray, x: np.ndarray, y: np.ndarray
     ) -> "Whitened":
+        """Whiten the covariates x (samples, covariates) and the trait y (samples,).
+
+        The covariance is that of the matrices and their variance components theta, as in reml.py.
+        """
         triangle = cholesky(matrices, theta)
         lapack.invert_triangle(triangle)
-        basis, trait = np.linalg.qr(triangle @ x)[0], triangle @ y
+        basis = np.linalg.qr(triangle @ x)[0]
+        trait = triangle @ y
         return cls(np.ascontiguousarray(triangle), basis, trait - basis @ (basis.T @ trait))
 
     @property
     def n_free(self) -> int:
+        """The residual degrees of freedom of the null model: samples less covariates."""
         return len(self.trait) - self.basis.shape[1]
 
     def adjusted_trait(self) -> np.ndarray:
-        """P y, whose product with any column is the numerator of that column's test."""
+        """Return P y, whose product with any column is the numerator of that column's test."""
         return self.trait @ self.triangle
 
     def whiten(self, rows: np.ndarray) -> Columns:
-        out, n = np.empty_like(rows), len(self.trait)
-        for start, stop in itertools.pairwise(n * band // _BANDS for band in range(_BANDS + 1)):
+        """Whiten each row of an array (columns, samples), and take the covariates out of it."""
+        out = np.empty_like(rows)
+        band_edges = [len(self.trait) * band // _BANDS for band in range(_BANDS + 1)]
+        for start, stop in itertools.pairwise(band_edges):
             np.matmul(rows[:, :stop], self.triangle[start:stop, :stop].T, out=out[:, start:stop])
         lengths = np.vecdot(out, out)
         out -= (out @ self.basis) @ self.basis.T
         return Columns(out, lengths)
 
     def factors(self, columns: list[Columns]) -> Factors:
-        every = [
-            *columns,
-            Columns(self.trait, np.full(len(columns[0].rows), self.trait @ self.trait)),
-        ]
-        gram = np.zeros((len(columns[0].rows), len(every), len(every)))
-        for i, j in itertools.combinations_with_replacement(range(len(every)), 2):
-            gram[:, i, j] = np.vecdot(every[i].rows, every[j].rows)
-        return Factors.of(gram, np.column_stack([own.lengths for own in every]))
+        """Make many fits of the trait at once. Fit i has row i of each of the given Columns."""
+        n_fits = len(columns[0].rows)
+        trait = Columns(self.trait, np.full(n_fits, self.trait @ self.trait))
+        terms = [*columns, trait]
+        gram = np.zeros((n_fits, len(terms), len(terms)))
+        for i, j in itertools.combinations_with_replacement(range(len(terms)), 2):
+            gram[:, i, j] = np.vecdot(terms[i].rows, terms[j].rows)
+        return Factors.of(gram, np.column_stack([term.lengths for term in terms]))
 
     def scan(self, copies: np.ndarray, test: str, df: int) -> Tests:
-        """Single markers, from calls (variants, samples)."""
-        factors = self.factors([self.whiten(imputed(copies, bool(k))) for k in range(df)])
+        """Test each marker of the calls (variants, samples), by "wald", "score" or "lrt".
+
+        If df is 1 the test is of a marker's copies, and if it is 2, also of its heterozygosity.
+        """
+        columns = [self.whiten(imputed(copies))]
+        if df == 2:
+            columns.append(self.whiten(imputed(copies, heterozygosity=True)))
+        factors = self.factors(columns)
         wald = factors.f_test(df, self.n_free)
-        gain, n = factors.explained(df) / factors.residual, len(self.trait)
+
+        n_samples = len(self.trait)
+        gain = factors.explained(df) / factors.residual
         if test == "lrt":
-            return with_chi_square(wald, n * np.log1p(gain))
-        return with_f(wald, n * gain / (1 + gain), self.n_free - 1) if test == "score" else wald
+            return with_chi_square(wald, n_samples * np.log1p(gain))
+        if test == "score":
+            return with_f(wald, n_samples * gain / (1 + gain), self.n_free - 1)
+        return wald
 
 
 def with_f(wald: Tests, stat: np.ndarray, residual_df: int) -> Tests:
-    """The same effects, with another statistic."""
+    """Return the Wald tests' effects with another statistic, which is F(1, residual_df)."""
     stat = np.where(np.isnan(wald.score), np.nan, stat)
     return wald._replace(score=f_tail(stat, 1, residual_df), stat=stat)
 
 
 def with_chi_square(wald: Tests, stat: np.ndarray) -> Tests:
+    """Return the Wald tests' effects with another statistic, which is chi-square with 1 df."""
     stat = np.where(np.isnan(wald.score), np.nan, np.maximum(stat, 0))
     return wald._replace(score=chi_square.tail(stat)[1], stat=stat)

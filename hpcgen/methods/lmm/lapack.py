@@ -35,13 +35,15 @@ def _call(name: str, flags: list[bytes], matrix: np.ndarray) -> int:
     """Call a routine whose arguments are some flags, N, A, LDA and INFO, and return INFO."""
     assert matrix.flags.f_contiguous
     assert matrix.dtype == np.float64
-    side, info = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
+    side = ctypes.byref(ctypes.c_int(len(matrix)))  # both N and LDA
+    info = ctypes.c_int()
     _routine(name)(*flags, side, ctypes.c_void_p(matrix.ctypes.data), side, ctypes.byref(info))
     return info.value
 
 
 @functools.cache
 def _routine(name: str) -> Callable[..., None]:
+    """Return the LAPACK routine that scipy exports to Cython under a name, as a ctypes function."""
     from scipy import LowLevelCallable
     from scipy.linalg import cython_lapack
 

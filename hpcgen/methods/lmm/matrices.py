@@ -1,25 +1,34 @@
-"""Relationship matrices, made ready for a fit."""
+"""Checks and repairs that make a relationship matrix (samples, samples) ready for a fit."""
 
 import numpy as np
 
 from hpcgen.methods.lmm.reml import cholesky
 
-_ROUNDING = 1e-6  # of an entry, as files hold them, against the mean diagonal
+_ROUNDING = 1e-6  # how far files may round an entry, as a fraction of the mean diagonal
 
 
 def normalise(matrix: np.ndarray) -> float:
-    """Centre it in place and divide it by its mean diagonal, which is returned; or return 0."""
-    size, means = abs(matrix.diagonal()).mean(), matrix.mean(axis=0)
+    """Centre a matrix's rows and columns in place, and divide it by its new mean diagonal.
+
+    Return that mean. If centring leaves no positive diagonal beyond rounding, return 0 without
+    dividing.
+    """
+    original_size = abs(matrix.diagonal()).mean()
+    means = matrix.mean(axis=0)
     matrix -= means
     matrix -= means[:, None] - means.mean()
-    if (scale := float(matrix.diagonal().mean())) <= 1e-9 * size:
+    scale = float(matrix.diagonal().mean())
+    if scale <= 1e-9 * original_size:
         return 0.0
     matrix /= scale
     return scale
 
 
 def is_semidefinite(matrix: np.ndarray) -> bool:
-    """So nearly that any covariance with some residual has a Cholesky factor."""
+    """Return whether a normalised matrix is positive semidefinite, or nearly enough for a fit.
+
+    It is near enough if any covariance made from it with some residual has a Cholesky factor.
+    """
     try:
         cholesky([matrix], np.array([1, _ROUNDING / 10]))
     except np.linalg.LinAlgError:
@@ -28,12 +37,17 @@ def is_semidefinite(matrix: np.ndarray) -> bool:
 
 
 def negative_share(eigenvalues: np.ndarray) -> float:
-    """Of the trace of a normalised matrix; 0 if rounding explains it."""
+    """Return the size of a matrix's negative eigenvalues, as a fraction of its trace.
+
+    The eigenvalues ascend, and are those of a normalised matrix, whose trace is their number. The
+    result is 0 if the rounding of the entries explains the negative ones.
+    """
     if eigenvalues[0] > -10 * _ROUNDING * np.sqrt(len(eigenvalues)):
         return 0.0
     return float(-eigenvalues[eigenvalues < 0].sum() / len(eigenvalues))
 
 
 def without_negatives(eigenvalues: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Return the matrix with its negative eigenvalues set to 0. The vectors are overwritten."""
     vectors *= np.sqrt(np.maximum(eigenvalues, 0))
     return vectors @ vectors.T

@@ -2,6 +2,14 @@
 
 The model is y = X b + e, where e has the covariance sum(theta[r] K[r]) and the last K is I.
 X has orthonormal columns. Each K is centred and has a mean diagonal of 1.
+
+With V for that covariance, and P = V^-1 - V^-1 X (X'V^-1 X)^-1 X'V^-1, a fit needs these:
+
+    log likelihood       -((samples - covariates) ln 2 pi + ln |V| + ln |X'V^-1 X| + y'P y) / 2
+    score[r]             (y'P K[r] P y - trace(P K[r])) / 2
+    information[r, s]    y'P K[r] P K[s] P y / 2
+
+y is (samples,), X is (samples, covariates), and each K is (samples, samples).
 """
 
 import math
@@ -14,90 +22,130 @@ import numpy as np
 from hpcgen.methods.lmm import lapack
 
 MOST_STEPS = 100
-_LEAST_RESIDUAL = 1e-6  # of the trait's variance
-_CONVERGED = 1e-12  # twice the rise in likelihood that a step promises
-_NOISE = 1e-7  # a promise that rounding may keep from being met
+_LEAST_RESIDUAL = 1e-6  # the lower bound of the last component, as a share of the trait's variance
+
+# A step's promise is twice the rise in log likelihood that the quadratic model expects of it.
+_CONVERGED = 1e-12  # a fit ends at a promise below this
+_NOISE = 1e-7  # rounding may keep a promise below this from being met
 
 
 class Point(NamedTuple):
+    """The restricted likelihood and its derivatives at one theta."""
+
     likelihood: float  # its logarithm
-    score: np.ndarray
-    information: np.ndarray
+    score: np.ndarray  # (components,): the gradient
+    information: np.ndarray  # (components, components)
 
 
-Surface = Callable[[np.ndarray], Point]
+Surface = Callable[[np.ndarray], Point]  # evaluates the likelihood at a theta
 
 
 @dataclass(frozen=True)
 class Components:
+    """The result of a fit. Each array has a value for each component, with the residual last."""
+
     theta: np.ndarray
     se: np.ndarray  # NaN at a bound, or where the matrices cannot be told apart
     is_at_bound: np.ndarray
     likelihood: float
-    is_moving: np.ndarray  # all false if the fit converged
+    is_moving: np.ndarray  # which components had not settled; all false if the fit converged
 
 
 def _point(
-    log_det: float, n_free: int, y: np.ndarray, project: Callable, products: Callable, traces: list
+    log_det: float,
+    n_free: int,
+    y: np.ndarray,
+    project: Callable[[np.ndarray], np.ndarray],
+    times_matrices: Callable[[np.ndarray], np.ndarray],
+    traces: list,
 ) -> Point:
-    """project applies P; products(v) is each K v; traces are those of each P K."""
+    """Return the likelihood and its derivatives, by the formulas at the top of this module.
+
+    log_det is ln |V| + ln |X'V^-1 X|, and n_free is the number of samples less the covariates.
+    project(v) is P v, for a vector or for columns. times_matrices(v) has a row K[r] v for each
+    component, and traces has each trace(P K[r]).
+    """
     projected = project(y)
-    each = products(projected)
+    products = times_matrices(projected)  # K[r] P y: (components, samples)
     likelihood = -(n_free * math.log(2 * math.pi) + log_det + y @ projected) / 2
-    return Point(likelihood, (each @ projected - traces) / 2, each @ project(each.T) / 2)
+    score = (products @ projected - traces) / 2
+    information = products @ project(products.T) / 2
+    return Point(likelihood, score, information)
 
 
 def dense(matrices: list[np.ndarray], x: np.ndarray, y: np.ndarray) -> Surface:
+    """Return the likelihood surface for any number of matrices. Each point inverts V."""
     from scipy.linalg import blas
 
     def at(theta: np.ndarray) -> Point:
+        # One array holds in turn the lower triangles of V's factor, of V^-1 and of P. It stays
+        # zero above the diagonal.
         lower = cholesky(matrices, theta)
         log_det = 2 * np.log(lower.diagonal()).sum()
-        lapack.invert_from_factor(lower)  # still zero above the diagonal
+        lapack.invert_from_factor(lower)
+
+        # Factor X'V^-1 X = L L'. Then P = V^-1 - S S', where S = V^-1 X L'^-1.
         solved = blas.dsymm(1.0, lower, x, lower=True)
         inner = np.linalg.cholesky(x.T @ solved)
+        log_det += 2 * np.log(inner.diagonal()).sum()
         spanned = np.linalg.solve(inner, solved.T).T
-        lower = blas.dsyrk(-1.0, spanned, 1.0, lower, lower=True, overwrite_c=True)  # of P
-        traces = [2 * np.vdot(lower.T, own) - lower.diagonal() @ own.diagonal() for own in matrices]
-        return _point(
-            log_det + 2 * np.log(inner.diagonal()).sum(),
-            len(y) - x.shape[1],
-            y,
-            lambda v: blas.dsymm(1.0, lower, v.reshape(len(y), -1), lower=True).reshape(v.shape),
-            lambda v: np.array([*(own @ v for own in matrices), v]),
-            [*traces, lower.trace()],
-        )
+        lower = blas.dsyrk(-1.0, spanned, 1.0, lower, lower=True, overwrite_c=True)
+
+        # trace(P K) is the sum of P * K. Twice the sum over a triangle counts the diagonal twice.
+        traces = [
+            2 * np.vdot(lower.T, matrix) - lower.diagonal() @ matrix.diagonal()
+            for matrix in matrices
+        ]
+        traces.append(lower.trace())
+
+        def project(v: np.ndarray) -> np.ndarray:
+            return blas.dsymm(1.0, lower, v.reshape(len(y), -1), lower=True).reshape(v.shape)
+
+        def times_matrices(v: np.ndarray) -> np.ndarray:
+            return np.array([matrix @ v for matrix in matrices] + [v])
+
+        return _point(log_det, len(y) - x.shape[1], y, project, times_matrices, traces)
 
     return at
 
 
 def cholesky(matrices: list[np.ndarray], theta: np.ndarray) -> np.ndarray:
-    """The lower factor of the covariance, in Fortran's order."""
+    """Return the lower Cholesky factor of the covariance, in Fortran's order.
+
+    theta has a component for each matrix, and then one for the identity. LinAlgError is raised if
+    the covariance is not positive definite.
+    """
     from scipy.linalg import blas
 
     covariance = np.diag(np.full(len(matrices[0]), theta[-1]))
-    for own, weight in zip(matrices, theta, strict=False):
-        blas.daxpy(own.reshape(-1), covariance.reshape(-1), a=weight)
+    for matrix, weight in zip(matrices, theta, strict=False):
+        blas.daxpy(matrix.reshape(-1), covariance.reshape(-1), a=weight)
     lapack.factorise(covariance.T)
     return covariance.T
 
 
 def diagonal(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> Surface:
-    """For one matrix, with x and y in its eigenvectors' basis."""
-    both = np.array([eigenvalues, np.ones(len(y))])
+    """Return the likelihood surface for one matrix, given by its eigenvalues.
+
+    x and y are in the basis of the eigenvectors, in which V is diagonal.
+    """
+    diagonals = np.array([eigenvalues, np.ones(len(y))])  # of K and of I
 
     def at(theta: np.ndarray) -> Point:
-        weights = 1 / (theta @ both)
+        # V^-1 is the diagonal matrix of the weights, and P = V^-1 - S S' as in dense().
+        weights = 1 / (theta @ diagonals)
         inner = np.linalg.cholesky((x.T * weights) @ x)
         spanned = np.linalg.solve(inner, x.T * weights).T
-        return _point(
-            2 * np.log(inner.diagonal()).sum() - np.log(weights).sum(),
-            len(y) - x.shape[1],
-            y,
-            lambda v: (weights * v.T).T - spanned @ (spanned.T @ v),
-            lambda v: both * v,
-            list(both @ (weights - (spanned**2).sum(axis=1))),
-        )
+        log_det = 2 * np.log(inner.diagonal()).sum() - np.log(weights).sum()
+        traces = list(diagonals @ (weights - (spanned**2).sum(axis=1)))
+
+        def project(v: np.ndarray) -> np.ndarray:
+            return (weights * v.T).T - spanned @ (spanned.T @ v)
+
+        def times_matrices(v: np.ndarray) -> np.ndarray:
+            return diagonals * v
+
+        return _point(log_det, len(y) - x.shape[1], y, project, times_matrices, traces)
 
     return at
 
@@ -105,35 +153,59 @@ def diagonal(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> Surface:
 def maximise(
     surface: Surface, starts: np.ndarray, variance: float, check: Callable[[], None]
 ) -> Components:
-    """From the best of some starts, which are shares of the trait's variance."""
+    """Return the components with the highest likelihood, by Newton's method within their bounds.
+
+    starts is (starts, components), in shares of the trait's variance, and the climb begins at the
+    best of them. check() is called before each step, and may raise to give up.
+    """
     bounds = np.append(np.zeros(starts.shape[1] - 1), _LEAST_RESIDUAL * variance)
-    tried = ((own, surface(own)) for own in starts * variance)
-    theta, point = max(tried, key=lambda both: both[1].likelihood)
+    candidates = ((start, surface(start)) for start in starts * variance)
+    theta, point = max(candidates, key=lambda candidate: candidate[1].likelihood)
+
     for _ in range(MOST_STEPS):
         check()
         step = _step(point, theta <= bounds)
-        if (promise := point.score @ step) < _CONVERGED:
+        promise = point.score @ step
+        if promise < _CONVERGED:
             break
-        if not (better := _search_line(surface, theta, step, bounds, point.likelihood)):
-            promise *= promise > _NOISE
+        better = _search_line(surface, theta, step, bounds, point.likelihood)
+        if better is None:
             break
         theta, point = better
-    is_free, se = theta > bounds, np.full(len(theta), np.nan)
+
+    # If the last step promised more than noise, its largest parts show what has not settled.
+    is_moving = (abs(step) >= abs(step).max() / 10) & (promise > _NOISE)
+    is_free = theta > bounds
+    return Components(
+        theta, _standard_errors(point, is_free), ~is_free, point.likelihood, is_moving
+    )
+
+
+def _standard_errors(point: Point, is_free: np.ndarray) -> np.ndarray:
+    """Return the standard errors of the free components, and NaN for the others.
+
+    A free component also has NaN if the information matrix is singular in its direction.
+    """
     information = point.information[np.ix_(is_free, is_free)]
     inverse = np.linalg.pinv(information, 1e-10, hermitian=True)
-    is_known = abs((inverse @ information).diagonal() - 1) < 1e-4
-    se[is_free] = np.sqrt(np.where(is_known, inverse.diagonal(), np.nan))
-    is_moving = (abs(step) >= abs(step).max() / 10) & (promise > _NOISE)
-    return Components(theta, se, ~is_free, point.likelihood, is_moving)
+    is_identified = abs((inverse @ information).diagonal() - 1) < 1e-4
+    se = np.full(len(is_free), np.nan)
+    se[is_free] = np.sqrt(np.where(is_identified, inverse.diagonal(), np.nan))
+    return se
 
 
 def _step(point: Point, is_at_bound: np.ndarray) -> np.ndarray:
-    """Newton's, for the components that are free to take it."""
+    """Return Newton's step for the components that are free to take it, with 0 for the others.
+
+    A component at its bound is free only if both its score and its step lead away from the bound.
+    """
     is_free = ~is_at_bound | (point.score > 0)
     while True:
-        step, information = np.zeros(len(is_free)), point.information[np.ix_(is_free, is_free)]
+        step = np.zeros(len(is_free))
+        information = point.information[np.ix_(is_free, is_free)]
         step[is_free] = np.linalg.pinv(information, 1e-10, hermitian=True) @ point.score[is_free]
-        if not (is_blocked := is_at_bound & (step < 0)).any():
+        is_blocked = is_at_bound & (step < 0)
+        if not is_blocked.any():
             return step
         is_free &= ~is_blocked
 
@@ -141,14 +213,21 @@ def _step(point: Point, is_at_bound: np.ndarray) -> np.ndarray:
 def _search_line(
     surface: Surface, theta: np.ndarray, step: np.ndarray, bounds: np.ndarray, least: float
 ) -> tuple[np.ndarray, Point] | None:
-    """The whole step is clipped to the bounds. Shorter ones start where it first meets one."""
+    """Return a theta along the step whose log likelihood is at least `least`, and its Point.
+
+    The whole step is tried first, clipped to the bounds. The next try is half of it, or ends where
+    it first meets a bound if that is sooner, and each later try is half the last. None means that
+    all of them failed.
+    """
     room = np.divide(bounds - theta, step, out=np.full(len(step), np.inf), where=step < 0)
-    longest = min(0.5, room.min() * (1 + 1e-12))
-    for length in (1, *longest / 2 ** np.arange(12)):
+    first_shorter = min(0.5, room.min() * (1 + 1e-12))
+    shorter_lengths = first_shorter / 2 ** np.arange(12)
+    for length in (1, *shorter_lengths):
         moved = np.maximum(theta + length * step, bounds)
         try:
-            if (point := surface(moved)).likelihood >= least:
-                return moved, point
-        except np.linalg.LinAlgError:
+            point = surface(moved)
+        except np.linalg.LinAlgError:  # the covariance is not positive definite there
             continue
+        if point.likelihood >= least:
+            return moved, point
     return None
