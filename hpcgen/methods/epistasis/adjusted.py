@@ -1,169 +1,231 @@
 """Exact tests of pairs with covariates, or under a mixed model, on the samples themselves.
 
-A fitter takes the calls of some variants, and pairs of places among them. Its results depend on
-which pairs come together in their last bits, so callers batch them by the plan alone.
+A model has the covariates, the main effects of both variants, and then the products of those, which
+are what is tested. The last bits of a result depend on which pairs are fitted together, so callers
+batch the pairs by the plan alone.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from hpcgen.methods.lmm.fixed import Columns, Whitened, with_chi_square
+from hpcgen.methods.lmm.fixed import Whitened, with_chi_square
 from hpcgen.methods.lmm.least_squares import Factors, Tests, Weighted, imputed
 
-_AT_ONCE = 2**16  # values of an array of a batch, which then stays in the cache
-_WHITENED_AT_ONCE = 256  # columns
-_MOST_STEPS, _CONVERGED = 20, 1e-7
-_WIDEST_ODDS = 30.0
+_AT_ONCE = 2**16  # values in each array of a batch, so that the arrays stay in the cache
+_WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model
+_MOST_STEPS = 20
+_CONVERGED = 1e-7  # a logistic fit ends when a step moves every sample's log odds by less
+_WIDEST_LOG_ODDS = 30.0  # log odds are clipped to this, so that no sample's variance is 0
 
 
 class Fitter(Protocol):
-    n_terms: int  # 1, or 4 with dominance
+    """A model of the trait, in which the interaction of pairs of variants can be tested."""
+
+    n_terms: int  # the interaction terms that are tested: 1, or 4 with dominance
 
     def screened_trait(self) -> np.ndarray:
-        """One whose plain linear test is close to this."""
+        """Return a trait (samples,) whose plain linear test is close to this model's test."""
 
-    def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests: ...
+    def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
+        """Test pairs (n, 2) of indices into the calls (variants, samples)."""
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Guesses at what a fitter needs, from the shape alone."""
+    """Guesses at the time and memory that a fitter needs, from the shape of the data alone."""
 
-    seconds: float  # of a core, for a pair
-    shared_bytes: int
-    batch_bytes: int  # a thread's, however few the variants
-    variant_bytes: int
+    seconds: float  # that a core takes for a pair
+    shared_bytes: int  # that all threads share
+    batch_bytes: int  # that a thread needs, however few the variants
+    variant_bytes: int  # that it needs besides for each variant
 
     @classmethod
     def of(
         cls, n: int, n_covariates: int, n_terms: int, is_mixed: bool, is_logistic: bool
     ) -> "Costs":
+        """Return the costs of a model of n samples."""
         if is_mixed:
-            batch = 8 * n * _WHITENED_AT_ONCE * (6 + 2 * n_terms)
-            return cls(n_terms * n * (3e-11 * n + 1e-8), 8 * n * n, batch, n * (20 + 8 * n_terms))
-        seconds = (1 + 4 * is_logistic) * n_terms * n * (1e-8 + 5e-11 * n_covariates**2)
-        batch = 8 * max(_AT_ONCE, 4 * n) * (20 + 3 * (n_covariates + 9) ** 2 // n)
-        return cls(seconds, 8 * n * n_covariates**2, batch, 3 * n)
+            return cls(
+                seconds=n_terms * n * (3e-11 * n + 1e-8),
+                shared_bytes=8 * n * n,
+                batch_bytes=8 * n * _WHITENED_AT_ONCE * (6 + 2 * n_terms),
+                variant_bytes=n * (20 + 8 * n_terms),
+            )
+        n_steps = 5 if is_logistic else 1
+        return cls(
+            seconds=n_steps * n_terms * n * (1e-8 + 5e-11 * n_covariates**2),
+            shared_bytes=8 * n * n_covariates**2,
+            batch_bytes=8 * max(_AT_ONCE, 4 * n) * (20 + 3 * (n_covariates + 9) ** 2 // n),
+            variant_bytes=3 * n,
+        )
 
 
-def _batches(n: int, length: int) -> Iterator[slice]:
-    return (slice(start, start + length) for start in range(0, n, length))
-
-
-def _each_batch(fit: Callable[[np.ndarray], Tests], pairs: np.ndarray, length: int) -> Tests:
-    found = [fit(pairs[own]) for own in _batches(len(pairs), length)]
-    return Tests(*map(np.concatenate, zip(*found, strict=True)))
+def _fit_in_batches(fit: Callable[[np.ndarray], Tests], pairs: np.ndarray, length: int) -> Tests:
+    """Call fit on `length` pairs at a time, and join the results."""
+    results = [fit(pairs[start : start + length]) for start in range(0, len(pairs), length)]
+    return Tests(*(np.concatenate(arrays) for arrays in zip(*results, strict=True)))
 
 
 def _codings(copies: np.ndarray, n_terms: int) -> list[np.ndarray]:
-    return [imputed(copies, bool(k)) for k in range(1 + (n_terms > 1))]
+    """Return the variants' centred copies and, for a test with dominance, their heterozygosity."""
+    codings = [imputed(copies)]
+    if n_terms > 1:
+        codings.append(imputed(copies, heterozygosity=True))
+    return codings
+
+
+def _probability(log_odds: np.ndarray) -> np.ndarray:
+    """Return the probabilities that have these log odds, kept away from 0 and 1."""
+    return 1 / (1 + np.exp(-log_odds.clip(-_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)))
 
 
 class Mixed:
-    """A missing call takes its variant's mean. A dependent main effect is left out."""
+    """The F test under a mixed model whose covariance is fixed.
+
+    A missing call takes its variant's mean. A dependent main effect is left out of the model.
+    """
 
     def __init__(self, whitened: Whitened, n_terms: int) -> None:
-        self._whitened, self.n_terms = whitened, n_terms
+        self._whitened = whitened
+        self.n_terms = n_terms
 
     def screened_trait(self) -> np.ndarray:
         return self._whitened.adjusted_trait()
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
-        model, coded = self._whitened, _codings(copies, self.n_terms)
-        mains = [model.whiten(own) for own in coded]
+        model = self._whitened
+        codings = _codings(copies, self.n_terms)
+        main_effects = [model.whiten(coding) for coding in codings]  # once for all the pairs
 
-        def fit(some: np.ndarray) -> Tests:
-            first, second = some.T
-            columns: list[Columns] = [own.take(side) for side in some.T for own in mains]
-            columns += [model.whiten(a[first] * b[second]) for a in coded for b in coded]
+        def fit_batch(batch: np.ndarray) -> Tests:
+            first, second = batch.T
+            columns = [effect.take(first) for effect in main_effects]
+            columns += [effect.take(second) for effect in main_effects]
+            columns += [model.whiten(a[first] * b[second]) for a in codings for b in codings]
             return model.factors(columns).f_test(self.n_terms, model.n_free)
 
-        return _each_batch(fit, pairs, _WHITENED_AT_ONCE)
+        return _fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE)
 
 
 class Linear:
-    """On the samples that have both calls. Both main effects must be estimable."""
+    """The F test in a linear model with covariates, on the samples that have both calls.
+
+    basis (samples, covariates) has orthonormal columns. Both main effects must be estimable.
+    """
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray, n_terms: int) -> None:
-        self._shared, self.n_terms = Weighted(basis), n_terms
+        self._covariates = Weighted(basis)
+        self.n_terms = n_terms
         self._residual = trait - basis @ (basis.T @ trait)
 
     def screened_trait(self) -> np.ndarray:
         return self._residual
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
-        def fit(some: np.ndarray) -> Tests:
-            first, second = copies[some[:, 0]], copies[some[:, 1]]
-            ours, theirs = _codings(first, self.n_terms), _codings(second, self.n_terms)
-            columns = [*ours, *theirs, *(a * b for a in ours for b in theirs)]
-            factors, tests = self._fit(((first <= 2) & (second <= 2)).astype(float), columns)
-            mains = factors.pivots[:, -len(columns) :][:, [0, len(ours)]]
-            is_sound = (mains > 0).all(axis=1)
+        def fit_batch(batch: np.ndarray) -> Tests:
+            first, second = copies[batch[:, 0]], copies[batch[:, 1]]
+            first_codings = _codings(first, self.n_terms)
+            second_codings = _codings(second, self.n_terms)
+            interactions = [a * b for a in first_codings for b in second_codings]
+            columns = [*first_codings, *second_codings, *interactions]
+            is_called = ((first <= 2) & (second <= 2)).astype(float)
+            factors, tests = self._fit(is_called, columns)
+
+            # A pair has no result if the column of either variant's copies was dependent.
+            added_pivots = factors.pivots[:, -len(columns) :]
+            is_estimable = (added_pivots[:, [0, len(first_codings)]] > 0).all(axis=1)
             return tests._replace(
-                score=np.where(is_sound, tests.score, np.nan), df=tests.df * is_sound
+                score=np.where(is_estimable, tests.score, np.nan),
+                df=np.where(is_estimable, tests.df, 0),
             )
 
-        return _each_batch(fit, pairs, max(4, _AT_ONCE // copies.shape[1]))
+        return _fit_in_batches(fit_batch, pairs, max(4, _AT_ONCE // copies.shape[1]))
 
     def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
-        factors = self._shared.factors(is_called, [*columns, self._residual])
+        """Fit the covariates and columns, and test the last n_terms of the columns.
+
+        All the arrays are (pairs, samples). is_called is 1 for a sample with both calls, or else 0.
+        """
+        factors = self._covariates.factors(is_called, [*columns, self._residual])
         return factors, factors.f_test(self.n_terms, is_called.sum(axis=1))
 
 
 class Logistic(Linear):
-    """Likewise, the Wald test, by Newton's method from the fit of the covariates alone."""
+    """The Wald test in a logistic model with covariates, on the samples that have both calls.
+
+    Both main effects must be estimable. Newton's method starts from the fit of the covariates
+    alone: `log_odds` (samples,) is that fit, and `has_converged` says whether it was found.
+    """
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray) -> None:
         super().__init__(basis, trait, 1)
-        self._trait, self.log_odds = trait, np.zeros(len(trait))
+        self._trait = trait
+        self.log_odds = np.zeros(len(trait))  # where the fit of the covariates alone starts
         _, beta, has_converged = self._newton(np.ones((1, len(trait))), [])
-        self.log_odds, self.has_converged = basis @ beta[0], bool(has_converged[0])
-        self._residual = trait - 1 / (1 + np.exp(-self.log_odds.clip(-_WIDEST_ODDS, _WIDEST_ODDS)))
+        self.log_odds = basis @ beta[0]
+        self.has_converged = bool(has_converged[0])
+        self._residual = trait - _probability(self.log_odds)
 
     def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
         factors, beta, has_converged = self._newton(is_called, columns)
-        df = (factors.pivots[:, -1] > 0).astype(int)
-        se = np.where(
-            has_converged & (df > 0), 1 / np.maximum(factors.pivots[:, -1], 1e-300), np.nan
-        )
+        pivot = factors.pivots[:, -1]  # the interaction's, which is 1 / its standard error
+        df = (pivot > 0).astype(int)
+        se = np.where(has_converged & (df > 0), 1 / np.maximum(pivot, 1e-300), np.nan)
         stat = (beta[:, -1] / se) ** 2
         return factors, with_chi_square(Tests(stat, stat, beta[:, -1], se, df), stat)
 
     def _newton(
         self, is_called: np.ndarray, columns: list[np.ndarray]
     ) -> tuple[Factors, np.ndarray, np.ndarray]:
-        """Each fit's factors, coefficients and whether it converged; if not, its first factors."""
-        basis, going = self._shared.shared, np.arange(len(is_called))
-        log_odds, c = np.tile(self.log_odds, (len(going), 1)), basis.shape[1]
-        beta, has_converged = np.zeros((len(going), c + len(columns))), np.zeros(len(going), bool)
-        for turn in range(_MOST_STEPS):
-            p = 1 / (1 + np.exp(-log_odds.clip(-_WIDEST_ODDS, _WIDEST_ODDS)))
+        """Return each fit's factors, its coefficients, and whether it converged.
+
+        The coefficients are (fits, covariates + columns), and those of the covariates are changes
+        from the start. A fit that did not converge keeps the factors of its first step.
+        """
+        basis = self._covariates.shared
+        n_fits = len(is_called)
+        n_covariates = basis.shape[1]
+        beta = np.zeros((n_fits, n_covariates + len(columns)))
+        has_converged = np.zeros(n_fits, bool)
+
+        # log_odds, is_called and the columns have a row for each fit that is still active.
+        active = np.arange(n_fits)
+        log_odds = np.tile(self.log_odds, (n_fits, 1))
+        for iteration in range(_MOST_STEPS):
+            # Newton's step is a weighted least-squares fit of the working residual.
+            p = _probability(log_odds)
             variance = p * (1 - p)
-            factors = self._shared.factors(
+            factors = self._covariates.factors(
                 is_called * variance, [*columns, (self._trait - p) / variance]
             )
-            if not turn:
+            if iteration == 0:
                 final = factors
-            beta[going] += (step := factors.solve())
-            move = step[:, :c] @ basis.T
-            for own, column in zip(step.T[c:], columns, strict=True):
-                move += own[:, None] * column
+            step = factors.solve()
+            beta[active] += step
+
+            # Move each sample's log odds by the step.
+            move = step[:, :n_covariates] @ basis.T
+            for coefficients, column in zip(step.T[n_covariates:], columns, strict=True):
+                move += coefficients[:, None] * column
             log_odds += move
+
             # A column that vanishes on the way has lost its samples to separation.
-            is_whole = ((factors.pivots > 0) == (final.pivots[going] > 0)).all(axis=1)
-            is_done = is_whole & (abs(move * is_called).max(axis=1) < _CONVERGED)
-            has_converged[going[is_done]], final.upper[going[is_done]] = (
-                True,
-                factors.upper[is_done],
-            )
-            if (stays := is_whole & ~is_done).all():
+            keeps_columns = ((factors.pivots > 0) == (final.pivots[active] > 0)).all(axis=1)
+            is_done = keeps_columns & (abs(move * is_called).max(axis=1) < _CONVERGED)
+            has_converged[active[is_done]] = True
+            final.upper[active[is_done]] = factors.upper[is_done]
+
+            # Drop the fits that have converged or failed.
+            stays = keeps_columns & ~is_done
+            if stays.all():
                 continue
-            going, log_odds, is_called, *columns = (
-                a[stays] for a in (going, log_odds, is_called, *columns)
-            )
-            if not len(going):
+            active = active[stays]
+            log_odds = log_odds[stays]
+            is_called = is_called[stays]
+            columns = [column[stays] for column in columns]
+            if not len(active):
                 break
         return final, beta, has_converged

@@ -1,4 +1,4 @@
-"""The kernel of clumps.py."""
+"""The kernel that assigns hits to clumps, by the rule that clumps.py describes."""
 
 import numpy as np
 
@@ -10,73 +10,102 @@ ONE = np.uint64(1)
 
 
 @jit
-def _are_linked(ends: HitVariants, first: int, second: int, least: float) -> bool:
-    """By the squared correlation of their copies, among the samples that have both calls."""
+def _are_linked(variants: HitVariants, first: int, second: int, least_r2: float) -> bool:
+    """Return whether the squared correlation of two variants' copies is at least least_r2.
+
+    Only the samples that have both calls count. The copies here are those of A2, so the two bits
+    of a .bed call are 00 for none, 10 for one, 11 for two and 01 for missing.
+    """
     n = sum_a = sum_b = twos_a = twos_b = product = 0
-    for w in range(len(ends.mask)):
-        a, b = ends.words[first, w], ends.words[second, w]
-        called = ends.mask[w] & ~(a & ~(a >> ONE)) & ~(b & ~(b >> ONE))
-        some_a, both_a, some_b, both_b = (
-            a >> ONE & called,
-            a & called,
-            b >> ONE & called,
-            b & called,
-        )
+    for w in range(len(variants.mask)):
+        a = variants.words[first, w]
+        b = variants.words[second, w]
+
+        # Each of these sets uses the low bit of a call. Its copies are `any` plus `two`.
+        called = variants.mask[w] & ~(a & ~(a >> ONE)) & ~(b & ~(b >> ONE))
+        any_a = a >> ONE & called
+        two_a = a & called
+        any_b = b >> ONE & called
+        two_b = b & called
+
+        # Shifting one set into the unused high bits lets one popcount count two sets.
         n += popcount(called)
-        sum_a, twos_a = sum_a + popcount(some_a | both_a << ONE), twos_a + popcount(both_a)
-        sum_b, twos_b = sum_b + popcount(some_b | both_b << ONE), twos_b + popcount(both_b)
-        for own in (some_a, both_a):
-            product += popcount(own & some_b | (own & both_b) << ONE)
+        sum_a += popcount(any_a | two_a << ONE)
+        twos_a += popcount(two_a)
+        sum_b += popcount(any_b | two_b << ONE)
+        twos_b += popcount(two_b)
+        for bits_a in (any_a, two_a):
+            product += popcount(bits_a & any_b | (bits_a & two_b) << ONE)
+
+    # The sum of the squares of the copies is their sum, and 2 more for each call with two.
     spreads = float(n * (sum_a + 2 * twos_a) - sum_a**2) * (n * (sum_b + 2 * twos_b) - sum_b**2)
-    return float(n * product - sum_a * sum_b) ** 2 >= least * max(spreads, 1.0)
+    return float(n * product - sum_a * sum_b) ** 2 >= least_r2 * max(spreads, 1.0)
 
 
 @jit
-def _way(
+def _matching_order(
     hit: np.ndarray,
     leader: np.ndarray,
-    ends: HitVariants,
+    variants: HitVariants,
     distance: int,
     r2: float,
     orders: np.ndarray,
 ) -> int:
-    """The order in which the hit's ends match the leader's, or -1."""
-    for way in range(len(orders)):
+    """Return the first row of orders in which a hit's variants match a leader's, or -1."""
+    axis = variants.axis
+    for order in range(len(orders)):
+        # Distances are cheap, so they are all checked before any linkage is.
         matches = True
         for k in range(len(hit)):
-            matches &= abs(ends.axis[hit[orders[way, k]]] - ends.axis[leader[k]]) <= distance
+            matches &= abs(axis[hit[orders[order, k]]] - axis[leader[k]]) <= distance
         for k in range(len(hit)):
-            own = hit[orders[way, k]]
-            matches = matches and (own == leader[k] or _are_linked(ends, own, leader[k], r2))
+            variant = hit[orders[order, k]]
+            matches = matches and (
+                variant == leader[k] or _are_linked(variants, variant, leader[k], r2)
+            )
         if matches:
-            return way
+            return order
     return -1
 
 
 @jit
 def assign(
     hits: np.ndarray,
-    ends: HitVariants,
+    variants: HitVariants,
     distance: int,
     r2: float,
     orders: np.ndarray,
     heads: np.ndarray,
-    lowest: np.ndarray,
+    head_starts: np.ndarray,
     leaders: np.ndarray,
-    ways: np.ndarray,
+    hit_orders: np.ndarray,
 ) -> None:
-    """heads and lowest are scratch: the leaders so far, and where the first end of each is."""
+    """Fill in the leader of each hit, and the row of orders in which the hit matches it.
+
+    hits is (hits, order), best first, and orders has every permutation of a hit's variants. The
+    last four arrays are int64 (hits,). Two of them are scratch: heads lists the leaders so far,
+    and head_starts has the lowest position on the axis of each one's variants.
+    """
     n_heads = 0
     for hit in range(len(hits)):
-        leaders[hit], ways[hit], own = hit, 0, ends.axis[hits[hit, 0]]
-        for end in hits[hit]:
-            own = min(own, ends.axis[end])
-        for at in range(n_heads):
-            if np.uint64(lowest[np.uint64(at)] - own + distance) <= np.uint64(2 * distance):
-                way = _way(hits[hit], hits[heads[at]], ends, distance, r2, orders)
-                if way >= 0:
-                    leaders[hit], ways[hit] = heads[at], way
+        leaders[hit] = hit
+        hit_orders[hit] = 0
+        start = variants.axis[hits[hit, 0]]
+        for variant in hits[hit]:
+            start = min(start, variants.axis[variant])
+        for head in range(n_heads):
+            # Hits can match only if their starts are within the distance. One unsigned
+            # comparison tests both sides of that.
+            if np.uint64(head_starts[np.uint64(head)] - start + distance) <= np.uint64(
+                2 * distance
+            ):
+                leader = hits[heads[head]]
+                order = _matching_order(hits[hit], leader, variants, distance, r2, orders)
+                if order >= 0:
+                    leaders[hit] = heads[head]
+                    hit_orders[hit] = order
                     break
         if leaders[hit] == hit:
-            heads[n_heads], lowest[n_heads] = hit, own
+            heads[n_heads] = hit
+            head_starts[n_heads] = start
             n_heads += 1

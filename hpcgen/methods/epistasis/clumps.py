@@ -1,4 +1,9 @@
-"""Clumps: best first, a hit joins the first leader whose every end it matches, or else leads."""
+"""Grouping hits into clumps, each of which is probably one signal.
+
+The hits are taken best first. A hit joins the first leader that it matches, or else becomes a
+leader. It matches if its variants, in some order, are each near one of the leader's and either the
+same as it or in linkage disequilibrium with it.
+"""
 
 import itertools
 from typing import NamedTuple
@@ -7,13 +12,13 @@ import numpy as np
 
 from hpcgen.kernels.native import Kernel
 
-MOST_SAMPLES = 1024  # about; linkage is measured in so many
+MOST_SAMPLES = 1024  # linkage is measured in about this many samples
 
 _assign = Kernel("hpcgen.methods.epistasis.clumping", "assign")
 
 
 class HitVariants(NamedTuple):
-    """The variants of the hits."""
+    """The positions and calls of the variants that occur in the hits."""
 
     axis: np.ndarray  # int64: positions, with chromosomes and unplaced variants far apart
     words: np.ndarray  # uint64 (variants, words): some of each one's calls, as in a .bed row
@@ -21,29 +26,38 @@ class HitVariants(NamedTuple):
 
 
 def axis_of(chromosomes: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """chromosomes are numbers."""
-    own = np.where(
-        positions > 0,
-        np.unique(chromosomes, return_inverse=True)[1],
-        -1 - np.arange(len(positions)),
-    )
-    return own * 2**42 + positions.clip(0, 2**40)
+    """Return the variants' positions on one axis, on which the chromosomes are far apart.
+
+    The chromosomes are given as numbers. A variant whose position is not positive is unplaced, and
+    is put far from all others.
+    """
+    # Each chromosome has a stretch of the axis to itself, and so has each unplaced variant.
+    chromosome_ranks = np.unique(chromosomes, return_inverse=True)[1]
+    stretches = np.where(positions > 0, chromosome_ranks, -1 - np.arange(len(positions)))
+    return stretches * 2**42 + positions.clip(0, 2**40)
 
 
 def chosen_words(mask: np.ndarray) -> np.ndarray:
-    """The places of evenly spread words of a row, which hold enough of the analysed samples."""
+    """Return the indices of evenly spread words of a .bed row that hold enough analysed samples.
+
+    mask is uint64 (words,), with one bit set for each analysed sample.
+    """
     used = np.flatnonzero(mask)
-    return used[:: max(1, int(np.bitwise_count(mask).sum()) // MOST_SAMPLES)]
+    n_samples = int(np.bitwise_count(mask).sum())
+    return used[:: max(1, n_samples // MOST_SAMPLES)]
 
 
 def clump(
     hits: np.ndarray, ends: HitVariants, distance: float, r2: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each hit's leader, and its variants in that leader's order. hits has places in ends."""
+    """Return the index of each hit's leader, and each hit's variants in its leader's order.
+
+    hits is (hits, order), best first, and holds indices into `ends`. Variants match if they are at
+    most `distance` bases apart, and the squared correlation of their copies is at least r2.
+    """
     orders = np.array(list(itertools.permutations(range(hits.shape[1]))))
-    leaders, ways, scratch = np.empty((3, len(hits)), np.int64)
-    hits, lowest = np.ascontiguousarray(hits, np.int64), np.empty(len(hits), np.int64)
-    _assign(
-        hits, ends, int(min(distance, 2**40)), float(r2), orders, scratch, lowest, leaders, ways
-    )
-    return leaders, np.take_along_axis(hits, orders[ways], axis=1)
+    hits = np.ascontiguousarray(hits, np.int64)
+    leaders, hit_orders, heads, head_starts = np.empty((4, len(hits)), np.int64)
+    bases = int(min(distance, 2**40))
+    _assign(hits, ends, bases, float(r2), orders, heads, head_starts, leaders, hit_orders)
+    return leaders, np.take_along_axis(hits, orders[hit_orders], axis=1)

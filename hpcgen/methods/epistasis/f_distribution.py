@@ -1,4 +1,4 @@
-"""The upper tail of F as a logarithm, for kernels. scipy's would underflow."""
+"""The upper tail of the F distribution as a logarithm, for kernels. scipy's would underflow."""
 
 import math
 
@@ -9,7 +9,7 @@ from hpcgen.kernels.cpu.compiler import jit
 
 @jit
 def _log_beta_with_half(a: float) -> float:
-    """ln B(a, 1/2), by Stirling's series once a has been stepped up."""
+    """Return ln B(a, 1/2), by Stirling's series after a recurrence has raised a to 30 or more."""
     ratio = 1.0
     while a < 30:
         ratio *= (a + 0.5) / a
@@ -20,14 +20,19 @@ def _log_beta_with_half(a: float) -> float:
 
 @jit
 def _continued_fraction(a: float, b: float, x: float) -> float:
-    """That of the incomplete beta function (DLMF 8.17.22), by Lentz's method."""
-    c, d = 1.0, 1 / (1 - (a + b) * x / (a + 1))
+    """Return the continued fraction of the incomplete beta function (DLMF 8.17.22).
+
+    It is evaluated by Lentz's method.
+    """
+    c = 1.0
+    d = 1 / (1 - (a + b) * x / (a + 1))
     value = d
     for m in range(1, 10_000):
         even = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m))
         odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
         for term in (even, odd):
-            c, d = 1 + term / c, 1 / (1 + term * d)
+            c = 1 + term / c
+            d = 1 / (1 + term * d)
             value *= c * d
         if abs(c * d - 1) < 1e-14:
             break
@@ -36,13 +41,30 @@ def _continued_fraction(a: float, b: float, x: float) -> float:
 
 @jit
 def log10_p(statistic: float, n_terms: int, df: float) -> float:
-    """-log10 P of statistic / n_terms in F(n_terms, df)."""
+    """Return -log10 P of statistic / n_terms in the distribution F(n_terms, df).
+
+    P is the regularised incomplete beta function I(x; a, b), with x = df / (df + statistic), a = df
+    / 2 and b = n_terms / 2.
+    """
     if statistic <= 0:
         return 0.0
-    a, x, rest = df / 2, df / (df + statistic), statistic / (df + statistic)
-    b, log_beta = (0.5, _log_beta_with_half(a)) if n_terms % 2 else (1.0, -math.log(a))
+    a = df / 2
+    x = df / (df + statistic)
+    rest = statistic / (df + statistic)  # 1 - x, without cancellation
+
+    # Find ln B(a, b) at b = 1/2 or 1, and step b up to n_terms / 2.
+    if n_terms % 2:
+        b = 0.5
+        log_beta = _log_beta_with_half(a)
+    else:
+        b = 1.0
+        log_beta = -math.log(a)
     while 2 * b < n_terms:
-        b, log_beta = b + 1, log_beta + math.log(b / (a + b))
+        log_beta += math.log(b / (a + b))
+        b += 1
+
+    # front is the logarithm of x^a (1 - x)^b / B(a, b). The fraction converges quickly only for a
+    # small x, so otherwise P is taken as 1 - I(1 - x; b, a).
     front = -a * math.log1p(statistic / df) + b * math.log(rest) - log_beta
     if x < (a + 1) / (a + b + 2):
         return -(front + math.log(_continued_fraction(a, b, x) / a)) / math.log(10)
@@ -51,7 +73,10 @@ def log10_p(statistic: float, n_terms: int, df: float) -> float:
 
 @jit
 def tails(arguments: np.ndarray, out: np.ndarray) -> None:
-    """Of the three rows of arguments. NaN stays."""
+    """Fill out (n,) with log10_p of arguments (3, n), whose rows are its three parameters.
+
+    A statistic that is NaN gives NaN.
+    """
     for i in range(len(out)):
         out[i] = statistic = arguments[0, i]
         if not math.isnan(statistic):

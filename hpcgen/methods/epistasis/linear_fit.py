@@ -1,6 +1,11 @@
 """The exact linear fit of y = x . beta with x = (1, a, b, ab), from sums over a pair's nine cells.
 
 Each sum runs over the samples in their order, so it does not depend on how the work is divided.
+
+a and b are the two variants' copies of their minor alleles. A variant's planes are uint64
+(N_PLANES, words), with a bit for each sample, and plane p holds state p + 1 (kernels/packing.py).
+The array `cells` is (N_STATES, N_STATES, 3). For each pair of states, it has the number of samples
+and their sums of y and of y².
 """
 
 import math
@@ -14,8 +19,9 @@ from hpcgen.methods.epistasis.f_distribution import log10_p
 from hpcgen.methods.epistasis.scores.linear import Side
 from hpcgen.methods.epistasis.tables import full_rank
 
-# Of a sum of squares: a residual that is lost in rounding, and one that loses too many digits.
-NO_RESIDUAL, SMALL_RESIDUAL = 1e-11, 1e-5
+# These are fractions of the sum of y² that a residual was computed from.
+NO_RESIDUAL = 1e-11  # a smaller residual is lost in rounding
+SMALL_RESIDUAL = 1e-5  # a smaller one has lost too many digits, and is computed again
 
 _FULL_RANK = full_rank()
 _cells = stack_array(np.float64, N_STATES, N_STATES, 3)
@@ -24,42 +30,51 @@ _equations = stack_array(np.float64, 5, 5)
 
 @jit
 def _moments(first: np.ndarray, second: np.ndarray, y: np.ndarray) -> tuple[int, float, float]:
-    """The number of samples that are in both planes, and their sums of y and y²."""
-    n, total, squares = 0, 0.0, 0.0
+    """Return the number of samples that are in both planes, and their sums of y and of y²."""
+    n = 0
+    total = squares = 0.0
     for w in range(len(first)):
         word = first[w] & second[w]
         while word:
             value = y[np.uint64(64 * w + lowest_bit(word))]
-            n, total, squares = n + 1, total + value, squares + value * value
-            word &= word - np.uint64(1)
+            n += 1
+            total += value
+            squares += value * value
+            word &= word - np.uint64(1)  # clear the lowest bit
     return n, total, squares
 
 
 @jit
 def sum_by_state(side: Side, y: np.ndarray) -> None:
+    """Fill side.sums (variants, N_STATES, 2) with the sums of y and of y² in each state."""
     all_total = all_squares = 0.0
     for value in y:
-        all_total, all_squares = all_total + value, all_squares + value * value
+        all_total += value
+        all_squares += value * value
     for variant in range(len(side.planes)):
+        # State 0 has no plane, so its sums are what the other states leave of the whole.
         sums = side.sums[variant]
         sums[0, 0], sums[0, 1] = all_total, all_squares
         for p in range(N_PLANES):
             _, total, squares = _moments(side.planes[variant, p], side.planes[variant, p], y)
             sums[p + 1, 0], sums[p + 1, 1] = total, squares
-            sums[0, 0], sums[0, 1] = sums[0, 0] - total, sums[0, 1] - squares
+            sums[0, 0] -= total
+            sums[0, 1] -= squares
 
 
 @jit
 def _fill_cells(
     rows: Side, i: int, columns: Side, j: int, y: np.ndarray, cells: np.ndarray
 ) -> None:
-    """cells[a, b] has the _moments of a pair of states. Those with a 0 follow from the margins."""
+    """Fill cells for the pair of variant i of the rows and variant j of the columns."""
     for a in range(1, N_STATES):
         for b in range(1, N_STATES):
             moments = 0, 0.0, 0.0
             if rows.totals[i, 0, a] and columns.totals[j, 0, b]:
                 moments = _moments(rows.planes[i, a - 1], columns.planes[j, b - 1], y)
             cells[a, b, 0], cells[a, b, 1], cells[a, b, 2] = moments
+
+    # State 0 has no plane, so its cells follow from each variant's margins.
     for k in range(3):
         for b in range(1, N_STATES):
             margin = columns.sums[j, b, k - 1] if k else columns.totals[j, 0, b]
@@ -71,7 +86,9 @@ def _fill_cells(
 
 @jit
 def _state(planes: np.ndarray, sample: int) -> int:
-    w, bit = sample // 64, np.uint64(1) << np.uint64(sample % 64)
+    """Return a sample's state at a variant: its copies of the minor allele, or MISSING."""
+    w = sample // 64
+    bit = np.uint64(1) << np.uint64(sample % 64)
     return (
         ((planes[0, w] & bit) > 0) + 2 * ((planes[1, w] & bit) > 0) + 3 * ((planes[2, w] & bit) > 0)
     )
@@ -79,16 +96,19 @@ def _state(planes: np.ndarray, sample: int) -> int:
 
 @jit
 def _refill_cells(first: np.ndarray, second: np.ndarray, y: np.ndarray, cells: np.ndarray) -> float:
-    """Sum the pair's own samples, about one of them, and return their sum of squares.
+    """Sum the called cells again, sample by sample, and return their total sum of squares.
 
-    Margins would also hold those that it lacks, of which one may dwarf all the rest.
+    y is taken relative to the first sample that has both calls. No margins are used, since those
+    also hold the samples that the pair lacks, of which one may dwarf all the rest.
     """
     for a in range(MISSING):
         for b in range(MISSING):
             cells[a, b, 1] = cells[a, b, 2] = 0.0
-    origin, squares = math.nan, 0.0
+    origin = math.nan
+    squares = 0.0
     for sample in range(len(y)):
-        a, b = _state(first, sample), _state(second, sample)
+        a = _state(first, sample)
+        b = _state(second, sample)
         if a != MISSING and b != MISSING:
             origin = y[sample] if math.isnan(origin) else origin
             value = y[sample] - origin
@@ -100,12 +120,17 @@ def _refill_cells(first: np.ndarray, second: np.ndarray, y: np.ndarray, cells: n
 
 @jit
 def _fit(cells: np.ndarray) -> tuple[float, float, float, float]:
-    """N, the interaction's coefficient, its pivot of X'X (0 if there is none), and the RSS."""
-    equations = _equations()  # the products of (x, y), with y last
+    """Return a fit's number of samples, interaction coefficient, last pivot and residual.
+
+    The pivot is that of X'X, and the residual is a sum of squares. If the samples cannot determine
+    all four terms, everything but their number is 0.
+    """
+    # Sum the upper triangle of the normal equations, [X y]'[X y], over the cells.
+    equations = _equations()
     for i in range(5):
         for j in range(5):
             equations[i, j] = 0.0
-    occupied = 0
+    occupied = 0  # a bit for each cell that has samples
     for a in range(MISSING):
         for b in range(MISSING):
             if cells[a, b, 0]:
@@ -119,6 +144,8 @@ def _fit(cells: np.ndarray) -> tuple[float, float, float, float]:
     n = equations[0, 0]
     if n <= 4 or not _FULL_RANK[occupied]:
         return n, 0.0, 0.0, 0.0
+
+    # Eliminate the four terms. The interaction is the last, so it needs no back substitution.
     for k in range(4):
         for i in range(k + 1, 5):
             for j in range(i, 5):
@@ -135,9 +162,11 @@ def fit_pairs(
     fits: np.ndarray,
     failures: np.ndarray,
 ) -> None:
-    """The three rows of fits get -log10 P, the coefficient and 1 / its variance.
+    """Fit pairs (n, 2), each an index into the rows and one into the columns.
 
-    They are NaN for a pair that is rank-deficient (failure 0) or has no residual (1).
+    The rows of fits (3, n) get -log10 P, the interaction's coefficient and 1 / its variance. They
+    are NaN for a pair with no result, and failures (n,) then says why: 0 if the pair is
+    rank-deficient, and 1 if it has no residual.
     """
     cells = _cells()
     for k in range(len(pairs)):
@@ -145,15 +174,16 @@ def fit_pairs(
         squares = rows.sums[i, 0, 1] + rows.sums[i, 1, 1] + rows.sums[i, 2, 1] + rows.sums[i, 3, 1]
         _fill_cells(rows, i, columns, j, y, cells)
         n, beta, pivot, residual = _fit(cells)
+
+        # A residual that is small beside the squares has cancelled, so sum the cells with care.
         if pivot > 0 and residual < SMALL_RESIDUAL * squares:
             squares = _refill_cells(rows.planes[i], columns.planes[j], y, cells)
             n, beta, pivot, residual = _fit(cells)
+
         fits[0, k] = fits[1, k] = fits[2, k] = math.nan
         failures[k] = pivot > 0
         if pivot > 0 and residual > NO_RESIDUAL * squares:
             precision = pivot * (n - 4) / residual
-            fits[0, k], fits[1, k], fits[2, k] = (
-                log10_p(beta * beta * precision, 1, n - 4),
-                beta,
-                precision,
-            )
+            fits[0, k] = log10_p(beta * beta * precision, 1, n - 4)
+            fits[1, k] = beta
+            fits[2, k] = precision

@@ -1,4 +1,8 @@
-"""A pilot: exact scores of a seeded sample of the combinations, which foretell the whole search."""
+"""The exact scores of a seeded random sample of the combinations.
+
+Few combinations truly interact, so the sample shows whether the test is inflated, and foretells how
+many rows the whole search will give.
+"""
 
 import math
 from collections import Counter
@@ -14,9 +18,11 @@ from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
 
-FEWEST_PAIRS, MOST_PAIRS, _N_GROUPS = 2000, 20_000, 8
-_TRIPLE_VARIANTS = 40
-_FEWEST_TO_TRUST = 20  # hits among the pilot's combinations
+FEWEST_PAIRS = 2000
+MOST_PAIRS = 20_000
+_N_GROUPS = 8  # into which a sample of pairs is divided
+_TRIPLE_VARIANTS = 40  # a sample of triples has all those of this many variants
+_FEWEST_TO_TRUST = 20  # if fewer of the sample's combinations pass, they say too little
 
 
 def all_records(
@@ -26,7 +32,10 @@ def all_records(
     cutoff: float,
     tally: Counter[str],
 ) -> Iterator[np.ndarray]:
-    """Of a few variants, on one thread."""
+    """Yield, in batches, the records of all combinations of a few variants that reach the cutoff.
+
+    `places` holds the indices of those variants. The search runs on the calling thread.
+    """
     scope = Scope.whole(scorer.test.order, len(places))
     plan = scope.plan(scope.block(scorer.seconds_each()))
     search = CombinationSearch(plan, load, places, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
@@ -37,46 +46,58 @@ def all_records(
 def sample_pairs(
     scope: Scope, places: np.ndarray, seed: int, n_pairs: int = MOST_PAIRS
 ) -> list[np.ndarray]:
-    """All of a small scope. Otherwise, random groups that each need few variants read."""
-    random, sides = (
-        np.random.default_rng(seed),
-        (range(scope.n_firsts), range(scope.seconds, len(places))),
-    )
-    n_each = n_pairs // _N_GROUPS
+    """Return about n_pairs of a scope's pairs, in groups that are each int32 (pairs, 2).
+
+    The scope's variant i is places[i], and the pairs hold those indices. A small scope is returned
+    whole. Otherwise each group is drawn from a few random variants, so that few must be read for
+    it.
+    """
+    firsts = range(scope.n_firsts)
+    seconds = range(scope.seconds, len(places))
+    group_size = n_pairs // _N_GROUPS
     if scope.n_tests <= n_pairs:
-        pairs = _pairs_of(places, *map(np.array, sides))
-        return np.split(pairs, range(n_each, len(pairs), n_each))
+        pairs = _pairs_of(places, np.array(firsts), np.array(seconds))
+        return np.split(pairs, range(group_size, len(pairs), group_size))
+
+    random = np.random.default_rng(seed)
+
+    def choose(side: range, other_side: range) -> np.ndarray:
+        """Draw enough variants of one side for a group, and more if the other side is short."""
+        n_wanted = max(math.isqrt(6 * group_size), group_size // len(other_side))
+        return side.start + random.choice(len(side), min(len(side), n_wanted), replace=False)
+
     groups = []
     for _ in range(_N_GROUPS):
-        lengths = [
-            min(len(own), max(math.isqrt(6 * n_each), n_each // len(other)))
-            for own, other in (sides, sides[::-1])
-        ]
-        chosen = (
-            own.start + random.choice(len(own), n, False)
-            for own, n in zip(sides, lengths, strict=True)
-        )
-        pairs = _pairs_of(places, *chosen)
-        groups.append(pairs[np.sort(random.permutation(len(pairs))[:n_each])])
+        pairs = _pairs_of(places, choose(firsts, seconds), choose(seconds, firsts))
+        kept = np.sort(random.permutation(len(pairs))[:group_size])
+        groups.append(pairs[kept])
     return groups
 
 
-def _pairs_of(places: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    a, b = places[firsts].astype(np.int64)[:, None], places[seconds]
+def _pairs_of(variants: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Return the distinct pairs of one of variants[firsts] and another of variants[seconds].
+
+    The result is int32 (pairs, 2). It is sorted, and each pair has its lower variant first.
+    """
+    a = variants[firsts].astype(np.int64)[:, None]
+    b = variants[seconds]
+    # A key has the lower variant in its high 32 bits, so sorting brings repeated pairs together.
     keys = np.sort((np.minimum(a, b) << 32 | np.maximum(a, b))[a != b])
     keys = keys[np.diff(keys, prepend=-1) > 0]
-    return np.column_stack([keys >> 32, keys & 2**32 - 1]).astype(np.int32)
+    return np.column_stack([keys >> 32, keys & (2**32 - 1)]).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class NullSample:
+    """The scores of a random sample of a search's combinations."""
+
     test: ChiSquareTest
     scores: np.ndarray  # ascending, of the combinations that have a result
-    n_tests: int
+    n_tests: int  # the size of the sample, with the combinations that have no result
 
     @property
     def inflation(self) -> float | None:
-        """The median statistic over that of the null distribution."""
+        """The median statistic over the null distribution's median, or None if there is none."""
         if not len(self.scores):
             return None
         median = (self.scores[len(self.scores) // 2] + self.scores[(len(self.scores) - 1) // 2]) / 2
@@ -84,11 +105,15 @@ class NullSample:
 
     @property
     def is_inflated(self) -> bool:
-        """By a tenth, beyond thrice the standard error of independent tests."""
+        """Whether the inflation exceeds 1.1 by three standard errors of independent tests."""
         return (self.inflation or 0) > 1.1 + 7 / math.sqrt(max(1, len(self.scores)))
 
     def share_passing(self, p_max: float) -> float:
-        """As seen in the pilot, if enough pass there; otherwise as expected by chance."""
+        """Return the fraction of all combinations that is expected to have P <= p_max.
+
+        It is the fraction seen in the sample if enough pass there, and otherwise what chance alone
+        would give.
+        """
         n_passing = int(np.count_nonzero(self.scores >= self.test.cutoff(p_max)))
         if n_passing >= _FEWEST_TO_TRUST:
             return n_passing / self.n_tests
@@ -98,8 +123,12 @@ class NullSample:
 def of_triples(
     scorer: Scorer, load: Callable[[np.ndarray], Block], n_variants: int, seed: int
 ) -> NullSample:
-    """All those of a few variants."""
+    """Return the sample that holds all the triples of a few random variants."""
     assert isinstance(scorer.test, ChiSquareTest)
-    places = np.sort(np.random.default_rng(seed).permutation(n_variants)[:_TRIPLE_VARIANTS])
-    found = [own["score"].copy() for own in all_records(scorer, load, places, -math.inf, Counter())]
-    return NullSample(scorer.test, np.sort(np.concatenate([[], *found])), math.comb(len(places), 3))
+    variants = np.sort(np.random.default_rng(seed).permutation(n_variants)[:_TRIPLE_VARIANTS])
+    found = [
+        records["score"].copy()
+        for records in all_records(scorer, load, variants, -math.inf, Counter())
+    ]
+    scores = np.sort(np.concatenate([[], *found]))
+    return NullSample(scorer.test, scores, math.comb(len(variants), 3))

@@ -1,6 +1,8 @@
 """How a search is cut into tasks, from its shape alone.
 
 A combination is a prefix, which is a row of the product, and a later variant, which is a column.
+A task is computed in slabs, which are runs of rows or of columns that are short enough for the
+memory. The tasks themselves do not depend on the memory.
 """
 
 import bisect
@@ -14,9 +16,11 @@ import numpy as np
 from hpcgen.kernels.cpu.layout import LANES, PANEL
 from hpcgen.methods.epistasis import combinations
 
-LARGEST_BLOCK, _USUAL_BLOCK, _SMALLEST_BLOCK = 4096, 512, 128
-_LARGEST_SIDE = {3: 32, 4: 10}  # by order: of a tile of prefixes
-_TASK_SECONDS = 4.0
+LARGEST_BLOCK = 4096  # variants
+_USUAL_BLOCK = 512
+_SMALLEST_BLOCK = 128
+_LARGEST_SIDE = {3: 32, 4: 10}  # variants along a side of a tile of prefixes, by order
+_TASK_SECONDS = 4.0  # what a task should take a core
 _COLUMNS_PER_PREFIX_ROW = 4  # in a slab, since a prefix takes more room than a variant
 
 TableChunk = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
@@ -24,7 +28,10 @@ TableChunk = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the 
 
 @dataclass(frozen=True)
 class Scope:
-    """The combinations whose first variant is before n_firsts, and whose last is from `seconds`."""
+    """The combinations of `order` variants that a search tests.
+
+    They are those whose first variant is before n_firsts, and whose last is at `seconds` or later.
+    """
 
     order: int
     n_variants: int
@@ -33,31 +40,45 @@ class Scope:
 
     @classmethod
     def whole(cls, order: int, n_variants: int) -> "Scope":
+        """Return the scope that has every combination."""
         return cls(order, n_variants, n_variants)
 
     @property
     def n_tests(self) -> int:
-        left_out = self.seconds, self.n_variants - self.n_firsts
-        return math.comb(self.n_variants, self.order) - sum(
-            math.comb(n, self.order) for n in left_out
-        )
+        """The number of combinations."""
+        n_ending_too_early = math.comb(self.seconds, self.order)
+        n_starting_too_late = math.comb(self.n_variants - self.n_firsts, self.order)
+        return math.comb(self.n_variants, self.order) - n_ending_too_early - n_starting_too_late
 
     def block(self, seconds_each: float) -> int:
-        """Large blocks are packed less often, and small ones share out better."""
-        n_tests, n_variants = int(_TASK_SECONDS / seconds_each), self.n_variants
+        """Return how many variants a block should have, given the time that a combination takes.
+
+        Large blocks are packed less often, and small ones are shared out more evenly.
+        """
+        tests_per_task = int(_TASK_SECONDS / seconds_each)
         if self.order > 2:
-            ideal = int((n_tests / n_variants) ** (1 / (self.order - 1)))
+            # A task has block ** (order - 1) prefixes, which each meet up to all the variants.
+            ideal = int((tests_per_task / self.n_variants) ** (1 / (self.order - 1)))
             return max(2, min(ideal, _LARGEST_SIDE[self.order]))
-        ideal = min(max(8 * math.isqrt(n_variants), _USUAL_BLOCK), math.isqrt(n_tests))
-        return 1 << (min(max(ideal, _SMALLEST_BLOCK), LARGEST_BLOCK).bit_length() - 1)
+
+        # A task has block ** 2 pairs.
+        ideal = min(max(8 * math.isqrt(self.n_variants), _USUAL_BLOCK), math.isqrt(tests_per_task))
+        allowed = min(max(ideal, _SMALLEST_BLOCK), LARGEST_BLOCK)
+        return 1 << (allowed.bit_length() - 1)  # round down to a power of two
 
     def plan(self, block: int) -> "Plan":
-        return (PairPlan if self.order == 2 else PrefixPlan)(self, block)
+        """Return the tasks for blocks of this many variants."""
+        if self.order == 2:
+            return PairPlan(self, block)
+        return PrefixPlan(self, block)
 
 
 @dataclass(frozen=True)
 class PairPlan:
-    """A task is two blocks. Tasks run along the rows of the upper triangle, with its diagonal."""
+    """The tasks of a search of pairs, each of which joins two blocks of variants.
+
+    The tasks run along the rows of the upper triangle of blocks, which includes the diagonal.
+    """
 
     scope: Scope
     block: int
@@ -71,44 +92,51 @@ class PairPlan:
         return self._tasks_above(-(-self.scope.n_firsts // self.block))
 
     def n_rows(self, slab: int) -> int:
+        """Return the most rows that are computed at once, with slabs of this many columns."""
         return slab
 
     def share_before(self, task: int) -> float:
-        """Of the tests, roughly."""
+        """Return roughly what fraction of the combinations lies in the tasks before this one."""
         return task / self.n_tasks
 
     def blocks(self, task: int) -> tuple[range, range]:
-        """The variants of a task's rows and of its columns."""
-        scope, block = self.scope, self.block
-        row = (
-            bisect.bisect_right(range(-(-scope.n_firsts // block)), task, key=self._tasks_above) - 1
-        )
-        column = max(row, scope.seconds // block) + task - self._tasks_above(row)
+        """Return the variants of a task's rows, and those of its columns."""
+        scope = self.scope
+        block = self.block
+        n_block_rows = -(-scope.n_firsts // block)
+        row = bisect.bisect_right(range(n_block_rows), task, key=self._tasks_above) - 1
+        first_column = max(row, scope.seconds // block)
+        column = first_column + task - self._tasks_above(row)
+
+        rows = range(row * block, min((row + 1) * block, scope.n_firsts))
         columns = range(
             max(column * block, scope.seconds), min((column + 1) * block, scope.n_variants)
         )
-        return range(row * block, min((row + 1) * block, scope.n_firsts)), columns
+        return rows, columns
 
     def pieces(self, task: int, slab: int) -> Iterator[TableChunk]:
-        rows, columns = (
-            [block[start : start + slab] for start in range(0, len(block), slab)]
-            for block in self.blocks(task)
-        )
-        for some in rows:
-            yield np.arange(some.start, some.stop)[:, None], [c for c in columns if c[-1] > some[0]]
+        """Yield each slab of a task's rows, with the slabs of columns that have a later variant."""
+        rows, columns = self.blocks(task)
+        column_slabs = [columns[start : start + slab] for start in range(0, len(columns), slab)]
+        for start in range(0, len(rows), slab):
+            row_slab = rows[start : start + slab]
+            prefixes = np.arange(row_slab.start, row_slab.stop)[:, None]
+            yield prefixes, [span for span in column_slabs if span[-1] > row_slab[0]]
 
     def _tasks_above(self, row: int) -> int:
-        first = self.scope.seconds // self.block
-        width = -(-self.scope.n_variants // self.block) - first
-        return row * width - math.comb(max(0, row - first), 2)
+        """Return the number of tasks in the rows of blocks before this one."""
+        first_column = self.scope.seconds // self.block
+        n_columns = -(-self.scope.n_variants // self.block) - first_column
+        n_below_diagonal = math.comb(max(0, row - first_column), 2)
+        return row * n_columns - n_below_diagonal
 
 
 @dataclass(frozen=True)
 class PrefixPlan:
-    """A task is a tile of prefixes, with every variant after each.
+    """The tasks of a search of order 3 or 4: each is a tile of prefixes, with all later variants.
 
-    The tile takes each member from a block of variants, so its prefixes have much in common.
-    A task's number is the rank of those blocks, as a combination with repeats.
+    The tile takes each member from a block of variants, so its prefixes have much in common. A
+    task's number is the rank of those blocks, as a combination with repeats.
     """
 
     scope: Scope
@@ -118,37 +146,62 @@ class PrefixPlan:
     @property
     def n_tasks(self) -> int:
         size = self.scope.order - 1
-        return math.comb(-(-(self.scope.n_variants - 1) // self.block) + size - 1, size)
+        n_blocks = -(-(self.scope.n_variants - 1) // self.block)  # no prefix has the last variant
+        return math.comb(n_blocks + size - 1, size)
 
     def n_rows(self, slab: int) -> int:
+        """Return the most rows that are computed at once, with slabs of this many columns."""
         return min(slab // _COLUMNS_PER_PREFIX_ROW, self.block ** (self.scope.order - 1))
 
     def share_before(self, task: int) -> float:
-        """Of the tests, roughly. The tasks whose tiles end in the same block are alike."""
+        """Return roughly what fraction of the combinations lies in the tasks before this one."""
         if task >= self.n_tasks:
             return 1.0
-        n, size = self.scope.n_variants, self.scope.order - 1
-        last = combinations.unrank(task, size)[-1] - (size - 1)
-        first_task, next_task = (math.comb(own + size - 1, size) for own in (last, last + 1))
-        edges = (min(own * self.block, n) for own in (last, last + 1))
-        before, after = (math.comb(x, size + 1) + math.comb(x, size) * (n - x) for x in edges)
-        return (
-            before + (after - before) * (task - first_task) // (next_task - first_task)
-        ) / self.scope.n_tests
+        size = self.scope.order - 1
+        last_block = combinations.unrank(task, size)[-1] - (size - 1)
+
+        # Interpolate among the tasks whose tiles end in that block, which are alike.
+        first_task = math.comb(last_block + size - 1, size)
+        n_alike = math.comb(last_block + size, size) - first_task
+        before = self._tests_before(last_block)
+        after = self._tests_before(last_block + 1)
+        return (before + (after - before) * (task - first_task) // n_alike) / self.scope.n_tests
 
     def pieces(self, task: int, slab: int) -> Iterator[TableChunk]:
-        n_variants, size = self.scope.n_variants, self.scope.order - 1
-        corner = self.block * (np.array(combinations.unrank(task, size)) - np.arange(size))
-        members = corner[:, None] + np.indices([self.block] * size)[::-1].reshape(size, -1)
-        is_prefix = (members[1:] > members[:-1]).all(axis=0) & (members[-1] < n_variants - 1)
-        prefixes = np.ascontiguousarray(members.T[is_prefix])
-        # Every prefix meets the last variants, so any part of a CPU's panel or vector comes first.
-        odd_ends = (n_variants % min(slab, whole) for whole in (PANEL, LANES))
-        cuts = sorted({0, *odd_ends, *range(n_variants, 0, -slab)})
-        for start in range(0, len(prefixes), self.n_rows(slab)):
-            some = prefixes[start : start + self.n_rows(slab)]
-            spans = itertools.pairwise(cuts[bisect.bisect_right(cuts, some[0, -1] + 1) - 1 :])
-            yield some, list(itertools.starmap(range, spans))
+        """Yield each slab of a task's prefixes, with the slabs of columns that it meets."""
+        prefixes = self._prefixes(task)
+
+        # Every prefix meets the last variants, so the slabs are counted from the end, and any
+        # incomplete panel or vector of the CPU's product comes first.
+        n_variants = self.scope.n_variants
+        remainders = [n_variants % min(slab, whole) for whole in (PANEL, LANES)]
+        cuts = sorted({0, *remainders, *range(n_variants, 0, -slab)})
+
+        n_rows = self.n_rows(slab)
+        for first_row in range(0, len(prefixes), n_rows):
+            row_slab = prefixes[first_row : first_row + n_rows]
+            first_column = row_slab[0, -1] + 1
+            first_cut = bisect.bisect_right(cuts, first_column) - 1
+            spans = itertools.pairwise(cuts[first_cut:])
+            yield row_slab, [range(start, stop) for start, stop in spans]
+
+    def _prefixes(self, task: int) -> np.ndarray:
+        """Return the prefixes (n, order - 1) of a task's tile, in colexicographic order."""
+        size = self.scope.order - 1
+        # Taking i from member i turns a combination into one with repeats.
+        blocks = np.array(combinations.unrank(task, size)) - np.arange(size)
+        offsets = np.indices([self.block] * size)[::-1].reshape(size, -1)
+        members = self.block * blocks[:, None] + offsets
+        is_ascending = (members[1:] > members[:-1]).all(axis=0)
+        has_later_variant = members[-1] < self.scope.n_variants - 1
+        return np.ascontiguousarray(members.T[is_ascending & has_later_variant])
+
+    def _tests_before(self, block: int) -> int:
+        """Return the number of combinations whose whole prefix lies before a block."""
+        order = self.scope.order
+        n_before = min(block * self.block, self.scope.n_variants)
+        n_after = self.scope.n_variants - n_before
+        return math.comb(n_before, order) + math.comb(n_before, order - 1) * n_after
 
 
 Plan = PairPlan | PrefixPlan
