@@ -7,6 +7,9 @@ dominance codes. The sums have these names:
     Q, R, C  of a², of d², and of a d       N     markers called in both samples
     H, G     of those, the ones that are heterozygous in the row's sample, and in the column's
     U        of a weight of each marker called in both
+
+Each sum is an array (rows, columns), for the pairs of a tile's samples. A sample's additive code
+is z, its dominance code is w, and u is the square root of a marker's weight.
 """
 
 import functools
@@ -21,42 +24,48 @@ from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, MARKER_STEP
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Window
 
 Sums = dict[str, np.ndarray]
-Coding = Callable[[np.ndarray], np.ndarray]  # from markers' genotype counts, each genotype's value
+# A coding takes markers' genotype counts, and gives each genotype's value. Both are (markers, 3).
+Coding = Callable[[np.ndarray], np.ndarray]
 
 MOST_MARKERS = 2 * ORDERED_BYTES  # that are counted at once
-REAL_MARKERS: dict[Any, int] = {
-    np.float32: 3072,
-    np.float64: ORDERED_BYTES // 16,
-}  # likewise; these fix the rounding
+# How many markers of real values are multiplied at once, by type. These numbers fix the rounding.
+REAL_MARKERS: dict[Any, int] = {np.float32: 3072, np.float64: ORDERED_BYTES // 16}
 
-_PLANES = {  # of the row's and the column's sample
+# The sums that count the markers set in one plane of the row's sample and one of the column's.
+_PLANES = {
     "D": (HETEROZYGOUS, HETEROZYGOUS),
     "Q": (HOMOZYGOUS, HOMOZYGOUS),
     "N": (CALLED, CALLED),
     "H": (HETEROZYGOUS, CALLED),
     "G": (CALLED, HETEROZYGOUS),
 }
+# For a sum of real values, the codings whose product is each sample's factor.
 _FACTORS = {"A": "z", "D": "w", "Q": "zz", "R": "ww", "C": "zw", "U": "u"}
+_TRANSPOSES = {"H": "G", "G": "H"}  # every other sum is symmetric
 
 
 class Markers(Protocol):
+    """The source of the calls. A span is a range of markers, and a strip a range of samples."""
+
     def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
-        """Each strip's .bed rows, with missing calls up to n_rows and to a GROUP of samples."""
+        """Return each strip's .bed rows, padded with missing calls to n_rows and whole GROUPs."""
 
     def coded(
         self, span: range, strips: list[range], codings: dict[str, Coding], dtype: type
     ) -> list[Sums]:
-        """Each strip's values (markers, samples up to a GROUP) in each coding."""
+        """Return each strip's values in each coding, as (markers, samples padded to GROUPs)."""
 
 
 def join(total: Sums, later: Sums) -> None:
-    """Add the sums of the markers that follow. With T, this is not commutative."""
-    for name in sorted(later, reverse=True):
+    """Add to total the sums of the markers that follow. If T is among them, the order matters."""
+    for name in sorted(later, reverse=True):  # T comes before D, and A last, as _add needs
         _add(total, name, later[name], later[name].dtype.type)
 
 
 @dataclass(frozen=True)
 class Tile:
+    """The pairs of two strips of samples. On the matrix's diagonal, both are the same strip."""
+
     markers: Markers
     multiplier: Multiplier
     rows: range
@@ -64,9 +73,15 @@ class Tile:
     check: Callable[[], None]  # is called now and then, and may raise to give up
 
     def counted(self, names: Iterable[str], span: range, most: int) -> Sums:
-        """Exactly, with z and w of kernels/samples.py as the codes, and at most so many at once."""
-        names, total = set(names), Sums()
-        for piece in self._pieces(span, most) if names else ():
+        """Return the named sums over a span of markers, exactly, as integers.
+
+        The codes are the z and w of kernels/samples.py. At most `most` markers are held at once.
+        """
+        names = set(names)
+        if not names:
+            return {}
+        total = Sums()
+        for piece in self._pieces(span, most):
             if "T" in names:
                 self._scan(total, piece, names)
             else:
@@ -76,43 +91,50 @@ class Tile:
     def weighted(
         self, names: Iterable[str], span: range, codings: dict[str, Coding], dtype: type
     ) -> Sums:
-        """By BLAS, with the codings z, w and u."""
-        names, total = set(names), Sums()
-        for piece in self._pieces(span, REAL_MARKERS[dtype]) if names else ():
+        """Return the named sums over a span of markers, as float64, for any codings z, w and u.
+
+        BLAS multiplies each piece of the span in dtype. T has a kernel to itself.
+        """
+        names = set(names)
+        if not names:
+            return {}
+        total = Sums()
+        for piece in self._pieces(span, REAL_MARKERS[dtype]):
             sides = self.markers.coded(piece, self._sides, codings, dtype)
             if "T" in names:
-                terms = list(map(self._alternating, sides))
+                terms = [self._alternating(side) for side in sides]
                 _add(total, "T", self._product(terms[0], terms[-1], "real_order"), np.float64)
             for name in _a_last(names):
-                factors = [
-                    functools.reduce(np.multiply, map(side.__getitem__, _FACTORS[name]))
-                    for side in sides
-                ]
+                factors = [_factor(side, name) for side in sides]
                 _add(total, name, self.multiplier.gemm(factors[0], factors[-1]), np.float64)
         return self._finished(total)
 
     def own_sums(self, span: range, coding: Coding) -> np.ndarray:
-        """Of each row's values."""
-        pieces = self._pieces(span, REAL_MARKERS[np.float64])
-        coded = (
-            self.markers.coded(own, [self.rows], {"": coding}, np.float64)[0] for own in pieces
-        )
-        return sum((side[""].sum(axis=0) for side in coded), np.zeros(1))[: len(self.rows)]
+        """Return, for each row's sample, the sum of its values in a coding over a span."""
+        total = np.zeros(1)
+        for piece in self._pieces(span, REAL_MARKERS[np.float64]):
+            side = self.markers.coded(piece, [self.rows], {"": coding}, np.float64)[0]
+            total = total + side[""].sum(axis=0)
+        return total[: len(self.rows)]
 
     @property
     def _sides(self) -> list[range]:
+        """The strips that must be read: the rows first and the columns last, or one for both."""
         return [self.rows] if self.rows == self.columns else [self.rows, self.columns]
 
     def _pieces(self, span: range, length: int) -> Iterator[range]:
+        """Yield a span in pieces of at most `length` markers, and call check() before each."""
         for start in range(0, len(span), length):
             self.check()
             yield span[start : start + length]
 
     def _strips(self, span: range, length: int) -> list[Strip]:
+        """Return each side's calls of a span, padded to `length` markers and to a whole step."""
         beds = self.markers.calls(span, self._sides, length + -length % MARKER_STEP)
-        return list(map(Strip.from_bed, beds))
+        return [Strip.from_bed(bed) for bed in beds]
 
     def _count(self, total: Sums, strips: list[Strip], names: set[str]) -> None:
+        """Add the strips' markers to each of the named sums but T."""
         for name in _a_last(names):
             if name == "A":
                 terms = [strip.signs() for strip in strips]
@@ -123,49 +145,71 @@ class Tile:
             _add(total, name, sums, np.int32)
 
     def _scan(self, total: Sums, span: range, names: set[str]) -> None:
-        """T has three parts: pairs in one byte, in one half of the span, and with all before."""
+        """Add a span's markers to the named sums, of which T is one.
+
+        The pairs of markers k < l come in three parts: those within one byte, the others within one
+        half of the span, and those whose k is before the half that holds l.
+        """
         length = -(-len(span) // 2)
         halves = [self._strips(half, length) for half in (span[:length], span[length:])]
+
+        # The pairs k < l that lie in one half, but in different bytes.
         terms = [first.in_order(second) for first, second in zip(*halves, strict=True)]
         _add(total, "T", self._product(terms[0], terms[-1], "order"), np.int64)
+
         for strips in halves:
             del terms  # free before allocating
+            # The pairs that lie in one byte.
             terms = [strip.close_pairs() for strip in strips]
             _add(total, "T", self._product(terms[0], terms[-1]), np.int64)
+            # Adding this half's D also adds the pairs whose k is anywhere before this half.
             self._count(total, strips, names)
 
     def _alternating(self, side: Sums) -> np.ndarray:
+        """Return the terms (1, samples, words) of the step real_order: z[0], w[0], z[1], w[1]..."""
         n_markers, n_samples = side["z"].shape
         terms = np.zeros((1, n_samples, 2 * n_markers + -2 * n_markers % GROUP))
-        terms[0, :, 0 : 2 * n_markers : 2], terms[0, :, 1 : 2 * n_markers : 2] = (
-            side["z"].T,
-            side["w"].T,
-        )
+        terms[0, :, 0 : 2 * n_markers : 2] = side["z"].T
+        terms[0, :, 1 : 2 * n_markers : 2] = side["w"].T
         return terms
 
     def _product(self, rows: np.ndarray, columns: np.ndarray, step: str = "") -> np.ndarray:
-        """On the diagonal, only the upper triangle is right."""
-        down, n_columns = np.arange(rows.shape[1], dtype=np.int32), columns.shape[1]
+        """Return the product of two arrays of terms (1, samples, words), by a step of vectors.py.
+
+        For a tile on the diagonal, only the upper triangle of the result is right.
+        """
+        down = np.arange(rows.shape[1], dtype=np.int32)
+        n_columns = columns.shape[1]
+        groups = np.arange(n_columns // GROUP, dtype=np.int32)
         after = down - 1 if self.rows == self.columns else np.full_like(down, -1)
-        window = Window(
-            down, np.arange(n_columns // GROUP, dtype=np.int32), after, n_columns, NO_PIVOT, 1
-        )
+        window = Window(down, groups, after, n_columns, NO_PIVOT, n_planes=1)
         left = self.multiplier.operand(rows, step)
         right = left if columns is rows else self.multiplier.operand(columns, step)
         return self.multiplier.multiply(Sides(left, left, right), window)[0]
 
     def _finished(self, total: Sums) -> Sums:
-        for name, sums in total.items() if self.rows == self.columns else ():
-            squares.mirror(total[{"H": "G", "G": "H"}.get(name, name)], sums)
+        """Return the sums without their padding, and with a diagonal tile's lower triangle."""
+        if self.rows == self.columns:
+            for name, sums in total.items():
+                squares.mirror(total[_TRANSPOSES.get(name, name)], sums)
         return {name: sums[: len(self.rows), : len(self.columns)] for name, sums in total.items()}
 
 
+def _factor(side: Sums, name: str) -> np.ndarray:
+    """Return the values (markers, samples) whose products between two samples make a sum."""
+    return functools.reduce(np.multiply, [side[coding] for coding in _FACTORS[name]])
+
+
 def _a_last(names: set[str]) -> list[str]:
-    """The products to add after T, in an order in which D still meets the A of earlier markers."""
+    """Return the names but T, with A last, so that D is added while A has earlier markers only."""
     return sorted(names - {"T"}, reverse=True)
 
 
 def _add(total: Sums, name: str, sums: np.ndarray, dtype: type) -> None:
+    """Add the sum of some later markers to total[name], which is created as dtype if it is new.
+
+    Each later d pairs with each earlier a, so adding a D also adds the A so far times that D to T.
+    """
     if name == "D" and "T" in total and "A" in total:
         total["T"] += np.multiply(total["A"], sums, dtype=total["T"].dtype)
     if name in total:

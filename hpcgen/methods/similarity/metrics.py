@@ -9,7 +9,7 @@ import numpy as np
 from hpcgen.kernels.native import Kernel
 from hpcgen.methods.similarity.blocks import Block
 
-BINS_PER_UNIT = 1000  # of a histogram
+BINS_PER_UNIT = 1000  # a histogram has this many bins between 0 and 1
 UNDEFINED = -1.0  # the score of a tuple of vectors that are all zero
 MARGIN = 2e-5  # for float32's rounding in screens and bounds, on a scale of 1
 
@@ -21,76 +21,102 @@ _close_coefficients = Kernel(_KERNELS, "close_coefficients")
 class Rule(NamedTuple):
     """What the kernels of the exact values need to know."""
 
-    way: int
+    way: int  # 2 for pairs, or 3 for triples
     starts: np.ndarray  # the first vector of each side's block
     multiplier: float
     thresholds: np.ndarray  # see Metric.thresholds
-    cutoff: float
+    cutoff: float  # a lower value is dropped, even if it passes its threshold
 
 
 class Kept(NamedTuple):
-    scores: np.ndarray
+    """The arrays into which those kernels write the values that pass, and count all values."""
+
+    scores: np.ndarray  # float64 (n,)
     tuples: np.ndarray  # int32 (n, way + 1): the vectors, and a bit for each one's allele
     histogram: np.ndarray  # int64 (columns, bins); no bins if none is wanted
 
 
 @dataclass(frozen=True)
 class Metric(ABC):
-    way: int
+    """A measure of the similarity of a tuple of vectors, with the thresholds for keeping it.
+
+    `multiplier` and `parameter` are the constants of CCC and DUO; see Allelic.
+    """
+
+    way: int  # 2 for pairs, or 3 for triples
     n_fields: int
     given: tuple[float, ...]  # the thresholds: none, one, or CoMet's list
     multiplier: float = 1.0
     parameter: float = 0.0
 
-    settle: ClassVar[Kernel]  # from hits to what is kept
+    settle: ClassVar[Kernel]  # the kernel of values.py that turns hits into what is kept
 
     @property
     @abstractmethod
     def n_values(self) -> int:
-        """Of a tuple."""
+        """The number of values that a tuple has."""
 
     @property
     @abstractmethod
-    def histogram_columns(self) -> list[str]: ...
+    def histogram_columns(self) -> list[str]:
+        """The names of the histogram's columns."""
 
     @property
     def n_bins(self) -> int:
+        """The number of bins in each column of the histogram, which spans 0 to the multiplier."""
         return max(1, int(BINS_PER_UNIT * self.multiplier))
 
     @property
     def thresholds(self) -> np.ndarray:
-        """One for each value of a tuple, and one for the sum of its first and last."""
+        """A threshold for each value of a tuple, and then one for its first plus its last."""
         if len(self.given) > 1:
-            return np.array(
-                [*(self.given[a.bit_count()] for a in range(self.n_values)), self.given[-1]]
-            )
-        return np.array([*(self.given or (-1.0,)) * self.n_values, np.inf])
+            # CoMet's list has one for each number of high alleles, and then one for the sum.
+            of_values = [self.given[alleles.bit_count()] for alleles in range(self.n_values)]
+            return np.array([*of_values, self.given[-1]])
+        threshold = self.given[0] if self.given else -1.0
+        return np.array([threshold] * self.n_values + [np.inf])
 
     def least(self, cutoff: float) -> float:
-        """A tuple that is kept has a value of at least this."""
-        *own, both = self.thresholds
-        return max(cutoff, min(*own, both / 2))
+        """Return a number that the highest value of every kept tuple must reach."""
+        *of_values, of_sum = self.thresholds
+        return max(cutoff, min(*of_values, of_sum / 2))
 
     @abstractmethod
     def scales(self, block: Block) -> np.ndarray:
-        """See vectors.Context."""
+        """Return the scales of a block's vectors, as float64 (2, width). See vectors.Context."""
 
     @abstractmethod
     def limits(self, cutoff: float) -> np.ndarray:
-        """See vectors.Multiplier.screen."""
+        """Return the limits of a screen that passes every tuple that may be kept at this cutoff.
+
+        vectors.Multiplier.screen says what they are compared with.
+        """
 
     @abstractmethod
-    def can_prune(self, least: float) -> bool: ...
+    def can_prune(self, least: float) -> bool:
+        """Return whether close_pairs() can rule out any triple that must reach `least`."""
 
     @abstractmethod
     def close_pairs(
         self, terms: np.ndarray, scales: tuple[np.ndarray, np.ndarray], third: Block, least: float
     ) -> np.ndarray:
-        """Which pairs may, with a vector of a third block, have a value of `least`."""
+        """Return which pairs may, with a vector of a third block, have a value of `least`.
+
+        terms is (terms, rows, columns), and scales has the rows' (2, rows) and the columns' (2,
+        columns). The result is bool (rows, columns).
+        """
 
 
 class Proportional(Metric):
-    """Czekanowski's Proportional Similarity."""
+    """Czekanowski's Proportional Similarity (PS), of vectors with no negative value.
+
+    With `total` for the sum of all the values of a tuple's vectors, and sums over the fields:
+
+        PS2 = 2 sum(min(a, b)) / total
+        PS3 = 1.5 (1 - sum(max(a, b, c)) / total)
+
+    A vector's scale is its sum.
+    """
 
     settle = Kernel(_KERNELS, "proportions")
 
@@ -108,10 +134,14 @@ class Proportional(Metric):
     def limits(self, cutoff: float) -> np.ndarray:
         least = np.clip(max(cutoff, self.thresholds[0]), -1, 2) - MARGIN
         # Rounding can carry a value past either end, where it is then cut off.
-        least = -1 if least <= 0 else least
-        return np.array([least / 2 if self.way == 2 else least / 1.5 - 1])
+        if least <= 0:
+            least = -1
+        # Solve the formula of PS for the product's sum, as a share of the vectors' total.
+        share = least / 2 if self.way == 2 else least / 1.5 - 1
+        return np.array([share])
 
     def can_prune(self, least: float) -> bool:
+        # A triple's bound, 3 / (4 - PS2), is never below 0.75.
         return least > 0.76
 
     def close_pairs(
@@ -124,7 +154,16 @@ class Proportional(Metric):
 
 
 class Allelic(Metric):
-    """CCC; and DUO, which is CCC of calls that are high (two copies), low (none) or missing."""
+    """CCC; and DUO, which is CCC of calls that are high (two copies), low (none) or missing.
+
+    A tuple has a value for each choice of one allele from each vector:
+
+        multiplier * f * the product over the vectors of (1 - parameter * F)
+
+    Here f is the frequency of those alleles together, in the fields where all the vectors are
+    called, and F is an allele's frequency in its vector's calls. A vector's two scales are its
+    weights 1 - parameter * F, for the low allele and for the high one.
+    """
 
     settle = Kernel(_KERNELS, "coefficients")
 
@@ -134,11 +173,12 @@ class Allelic(Metric):
 
     @property
     def histogram_columns(self) -> list[str]:
+        """A column for each number of high alleles, and one for the all-low plus the all-high."""
         pooled = ["L" * (self.way - n_high) + "H" * n_high for n_high in range(self.way + 1)]
         return [*pooled, f"{pooled[0]}+{pooled[-1]}"]
 
     def scales(self, block: Block) -> np.ndarray:
-        signed, n_missing = block.facts
+        signed, n_missing = block.facts  # signed is the sum of the calls' copies less one
         n_called = self.n_fields - n_missing
         copies = np.stack([n_called - signed, n_called + signed])
         return 1 - self.parameter * (copies / np.maximum(2 * n_called, 1))
@@ -153,7 +193,15 @@ class Allelic(Metric):
     def close_pairs(
         self, terms: np.ndarray, scales: tuple[np.ndarray, np.ndarray], third: Block, least: float
     ) -> np.ndarray:
-        out, sizes = np.empty(terms.shape[1:], np.uint8), (self.n_fields, third.facts[1].max())
-        numbers = map(float, (*sizes, self.parameter, least / self.multiplier))
-        _close_coefficients(terms, *scales, *numbers, out)
+        out = np.empty(terms.shape[1:], np.uint8)
+        most_missing = third.facts[1].max()
+        _close_coefficients(
+            terms,
+            *scales,
+            float(self.n_fields),
+            float(most_missing),
+            float(self.parameter),
+            float(least / self.multiplier),
+            out,
+        )
         return out.view(bool)

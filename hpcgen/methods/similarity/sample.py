@@ -1,4 +1,4 @@
-"""The values of all tuples of a few random vectors, which foretell the size of the output."""
+"""A forecast of the size of a search's output, from all the tuples of a few random vectors."""
 
 import math
 from collections import Counter
@@ -9,38 +9,49 @@ import numpy as np
 from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.search import TupleSearch
 
-_N_VECTORS = {2: 400, 3: 64}  # by way
-_FEWEST_TO_TRUST = 5  # values that pass, among the sample's
+_N_VECTORS = {2: 400, 3: 64}  # in the sample, for pairs and for triples
+_FEWEST_TO_TRUST = 5  # if fewer of the sample's values pass, they say too little
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The values that a search keeps when it is run on a few random vectors."""
+
     values: np.ndarray  # those that pass the thresholds, highest first
-    weight: float  # tuples of the search for each of the sample's
+    weight: float  # how many tuples of the search each tuple of the sample stands for
 
     @classmethod
     def of(cls, search: TupleSearch, n_tests: float, seed: int) -> "Sample":
-        way, n_vectors = search.plan.way, search.plan.n_vectors
+        """Run the search on a few of its vectors. The whole search has n_tests tuples."""
+        way = search.plan.way
+        n_vectors = search.plan.n_vectors
         size = min(n_vectors, _N_VECTORS[way])
-        places = np.sort(np.random.default_rng(seed).choice(n_vectors, size, replace=False))
+        indices = np.sort(np.random.default_rng(seed).choice(n_vectors, size, replace=False))
         plan = Plan(way, size, n_blocks=-(-size // min(search.plan.width, 208)))
-        few = replace(search, plan=plan, places=places, has_histogram=False)
+        few = replace(search, plan=plan, places=indices, has_histogram=False)
         tasks = (few.run_alone(task, lambda: -math.inf, Counter()) for task in range(plan.n_tasks))
         scores = [records["score"].copy() for task in tasks for records in task]
         return cls(np.sort(np.concatenate([[], *scores]))[::-1], n_tests / plan.n_tests)
 
     @property
     def is_telling(self) -> bool:
+        """Whether enough values passed for a forecast, or the sample is as large as the search."""
         return len(self.values) >= _FEWEST_TO_TRUST or self.weight <= 1
 
     @property
     def n_rows(self) -> int:
-        """Too few to tell count as that many."""
-        return round(self.weight * (len(self.values) if self.is_telling else _FEWEST_TO_TRUST))
+        """The number of rows that the whole search is expected to give.
+
+        If too few values passed to tell, it is as if the fewest that can be trusted had passed.
+        """
+        n_passing = len(self.values) if self.is_telling else _FEWEST_TO_TRUST
+        return round(self.weight * n_passing)
 
     def threshold_for(self, n_rows: float) -> float | None:
-        """One that about so many values pass; None if that is beyond what the sample shows."""
-        place = int(n_rows / self.weight)
-        if place < _FEWEST_TO_TRUST and self.weight > 1:
+        """Return a threshold that about n_rows values pass, or None if the sample cannot tell."""
+        n_in_sample = int(n_rows / self.weight)
+        if n_in_sample < _FEWEST_TO_TRUST and self.weight > 1:
             return None
-        return math.ceil(1e6 * self.values[min(place, len(self.values) - 1)] + 0.1) / 1e6
+        # Round up to six decimals, and stay clear of the first value that is not to pass.
+        first_excluded = self.values[min(n_in_sample, len(self.values) - 1)]
+        return math.ceil(1e6 * first_excluded + 0.1) / 1e6

@@ -12,25 +12,33 @@ from hpcgen.methods.similarity.metrics import Metric
 from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.search import TupleSearch
 
-_N_VECTORS, _N_FIELDS = 21, 700
+_N_VECTORS = 21  # two blocks: a whole group of 16 vectors, and part of another
+_ROW_BYTES = 700  # a byte is one value, or four calls
 
 
 @dataclass(frozen=True)
 class _Vectors:
+    """Vectors that are held in memory, as uint8 (vectors, bytes)."""
+
     rows: np.ndarray
-    row_bytes: int = _N_FIELDS
+    row_bytes: int = _ROW_BYTES
 
     def read(self, places: np.ndarray) -> np.ndarray:
         return self.rows[places]
 
 
 def outcome(device: Device, metric: Metric, packing: Packing) -> list:
-    """The best tenth of the values. Those of whole numbers are the same in any order of sums."""
-    rows = np.random.default_rng(0).integers(0, 256, (_N_VECTORS, _N_FIELDS), np.uint8)
-    if packing.has_calls:  # the first block has no missing call, which is 01
+    """Return the best tenth of the records of two small tasks, as sorted lists of their bytes.
+
+    The input is whole numbers, so the values are the same in whatever order a device sums them.
+    """
+    rows = np.random.default_rng(0).integers(0, 256, (_N_VECTORS, _ROW_BYTES), np.uint8)
+    if packing.has_calls:
+        # Turn the missing calls (01) into 11: those of the first block, or all of them if the
+        # packing has no plane for them.
         n_complete = 16 if packing.n_planes > 1 else _N_VECTORS
         rows[:n_complete] |= (rows[:n_complete] & 0x55) << 1
-    n_fields = _N_FIELDS * (4 if packing.has_calls else 1)
+    n_fields = 4 * _ROW_BYTES if packing.has_calls else _ROW_BYTES
     metric = replace(metric, n_fields=n_fields, given=())
     packing = replace(packing, n_fields=n_fields, part=0, n_parts=1)
     plan = Plan(metric.way, _N_VECTORS, n_blocks=2)
@@ -39,6 +47,8 @@ def outcome(device: Device, metric: Metric, packing: Packing) -> list:
     def found(task: int, cutoff: float) -> np.ndarray:
         return np.concatenate([*search.run_alone(task, lambda: cutoff, Counter())])
 
-    tasks = (0, plan.n_blocks)
-    cutoffs = (float(np.quantile(found(task, -np.inf)["score"], 0.9)) for task in tasks)
-    return [sorted(map(np.void.tobytes, found(*case))) for case in zip(tasks, cutoffs, strict=True)]
+    results = []
+    for task in (0, plan.n_blocks):  # a block with itself, and the two blocks together
+        cutoff = float(np.quantile(found(task, -np.inf)["score"], 0.9))
+        results.append(sorted(record.tobytes() for record in found(task, cutoff)))
+    return results
