@@ -1,4 +1,7 @@
-"""Simulated data with a planted effect: a case-control study, and a matrix of abundances."""
+"""Simulated data with a planted effect.
+
+There are three kinds: a case-control study, a matrix of abundances, and examples for a classifier.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,10 +10,14 @@ import numpy as np
 
 _CALLS_PER_BLOCK = 2**21
 _LEVELS = 2**16  # chances are drawn as 16-bit integers
+_GENOTYPE_STREAM = 1  # the numbers of a study's independent streams of random draws
+_MISSING_STREAM = 2
 
 
 @dataclass(frozen=True)
 class StudyDesign:
+    """The size of a simulated case-control study, and the effect that is planted in it."""
+
     n_samples: int
     n_variants: int
     maf: tuple[float, float]  # frequencies of A1 are uniform between these
@@ -23,7 +30,11 @@ class StudyDesign:
 
 
 class SimulatedStudy:
-    """Unlinked variants in Hardy-Weinberg equilibrium. The planted ones have the highest MAF."""
+    """A case-control study of unlinked variants in Hardy-Weinberg equilibrium.
+
+    `planted` holds the ascending indices of the variants that interact, which have the design's
+    highest allele frequency. `is_case` holds a boolean for each sample.
+    """
 
     def __init__(self, design: StudyDesign) -> None:
         self._design = design
@@ -33,74 +44,90 @@ class SimulatedStudy:
         self._frequencies[self.planted] = design.maf[1]
         self._planted_copies = random.binomial(2, design.maf[1], (design.order, design.n_samples))
 
+        # A sample is a case with the chance that a logistic model gives to its planted variants.
         centred = self._planted_copies - 2 * design.maf[1]
         log_odds = np.log(design.prevalence / (1 - design.prevalence))
         log_odds += design.effect * centred.prod(axis=0) + design.main_effect * centred.sum(axis=0)
         self.is_case = random.logistic(size=design.n_samples) < log_odds
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """Copies of A1, or -1 if missing, as int8 (variants, samples)."""
+        """Yield blocks of calls, as int8 (variants, samples): copies of A1, or -1 if missing."""
         design = self._design
-        length = max(1, _CALLS_PER_BLOCK // design.n_samples)
-        for start in range(0, design.n_variants, length):
-            p = self._frequencies[start : start + length, None]
-            draws = self._draw(1, start, len(p))
-            limits = (np.minimum(_LEVELS * q, _LEVELS - 1) for q in (p * p, p * (2 - p)))
-            two, some = (draws < limit.astype(np.uint16) for limit in limits)
-            copies = two.view(np.int8) + some.view(np.int8)
+        block_length = max(1, _CALLS_PER_BLOCK // design.n_samples)
+        for start in range(0, design.n_variants, block_length):
+            p = self._frequencies[start : start + block_length, None]
+            n_variants = len(p)
+
+            # One draw decides a call. It has two copies with the chance p², and one or more
+            # with the chance 1 - (1 - p)² = p (2 - p).
+            draws = self._draw(_GENOTYPE_STREAM, start, n_variants)
+            has_two = draws < _to_level(p * p)
+            has_any = draws < _to_level(p * (2 - p))
+            copies = has_two.view(np.int8) + has_any.view(np.int8)
+
             for variant, planted in zip(self.planted, self._planted_copies, strict=True):
-                if start <= variant < start + len(p):
+                if start <= variant < start + n_variants:
                     copies[variant - start] = planted
             if design.missing:
-                copies[self._draw(2, start, len(p)) < round(_LEVELS * design.missing)] = -1
+                missing_level = round(_LEVELS * design.missing)
+                copies[self._draw(_MISSING_STREAM, start, n_variants) < missing_level] = -1
             yield copies
 
     def _draw(self, stream: int, start: int, n_variants: int) -> np.ndarray:
+        """Return uniform uint16 draws (variants, samples) for the block that begins at `start`."""
         random = np.random.default_rng([self._design.seed, stream, start])
         size = n_variants * self._design.n_samples
-        raw = random.bit_generator.random_raw(-(-size // 4))
+        raw = random.bit_generator.random_raw(-(-size // 4))  # 64 bits make four draws
         return raw.view(np.uint16)[:size].reshape(n_variants, -1)
+
+
+def _to_level(chances: np.ndarray) -> np.ndarray:
+    """Return the uint16 values that a uniform 16-bit draw falls below with these chances."""
+    return np.minimum(_LEVELS * chances, _LEVELS - 1).astype(np.uint16)
 
 
 @dataclass(frozen=True)
 class SimulatedMatrix:
-    """Independent log-normal values, but for some vectors that share a profile."""
+    """A matrix of independent log-normal values, except that a few vectors share a profile."""
 
     n_vectors: int
     n_fields: int
     n_planted: int
-    noise: float
+    noise: float  # the standard deviation of a planted vector's logarithms about the profile
     seed: int
 
     @property
     def planted(self) -> np.ndarray:
+        """The ascending indices of the vectors that share the profile."""
         random = np.random.default_rng([self.seed, 0])
         return np.sort(random.choice(self.n_vectors, self.n_planted, replace=False))
 
     def blocks(self) -> Iterator[np.ndarray]:
-        random, planted = np.random.default_rng([self.seed, 1]), self.planted
+        """Yield the matrix in blocks, as float64 (vectors, fields)."""
+        random = np.random.default_rng([self.seed, 1])
+        planted = self.planted
         profile = random.normal(size=self.n_fields)
-        length = max(1, _CALLS_PER_BLOCK // 4 // self.n_fields)
-        for start in range(0, self.n_vectors, length):
-            logs = random.normal(size=(min(length, self.n_vectors - start), self.n_fields))
-            own = planted[(planted >= start) & (planted < start + length)] - start
-            logs[own] = profile + self.noise * logs[own]
+        block_length = max(1, _CALLS_PER_BLOCK // 4 // self.n_fields)
+        for start in range(0, self.n_vectors, block_length):
+            logs = random.normal(size=(min(block_length, self.n_vectors - start), self.n_fields))
+            planted_rows = planted[(planted >= start) & (planted < start + block_length)] - start
+            logs[planted_rows] = profile + self.noise * logs[planted_rows]
             yield np.exp(logs)
 
 
 @dataclass(frozen=True)
 class SimulatedExamples:
-    """Standard normal features, of which the first few have a higher mean in the positives."""
+    """Rows of standard normal features, of which the first few are higher in the positives."""
 
     n_rows: int
     n_features: int
     n_positives: int
-    n_informative: int
-    shift: float
+    n_informative: int  # how many features differ between the classes
+    shift: float  # by how much their mean is higher in the positives
     seed: int
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Labels and features."""
+        """Yield blocks of rows, as boolean labels (rows,) and float32 features (rows, features)."""
         random = np.random.default_rng([self.seed, 0])
         positives = random.choice(self.n_rows, self.n_positives, replace=False)
         length = max(1, _CALLS_PER_BLOCK // self.n_features)

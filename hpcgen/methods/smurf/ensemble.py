@@ -17,7 +17,7 @@ _DISTANCES_AT_ONCE = 2**20
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are those of Petrini et al. 2020."""
+    """The settings of a hyper-ensemble. The defaults are those of Petrini et al. 2020."""
 
     parts: int = 100
     fp: int = 2  # new positives for each real one
@@ -27,50 +27,62 @@ class Settings:
     mtry: int = 5  # features that a node tries
 
     def n_kept(self, n_positives: int, n_negatives: int) -> int:
-        """Negatives, in all parts together."""
-        most = self.parts * self.ratio * (self.fp + 1) * n_positives
-        return min(most or n_negatives, n_negatives)
+        """Return how many of the negatives are used, in all the parts together."""
+        n_wanted = self.parts * self.ratio * (self.fp + 1) * n_positives
+        return min(n_wanted or n_negatives, n_negatives)
 
     def within(self, n_positives: int, n_negatives: int, n_features: int) -> "Settings":
-        """As far as the data allow."""
-        parts, k = min(self.parts, n_negatives), min(self.k, n_positives - 1)
-        return replace(self, parts=parts, k=k, mtry=min(self.mtry, n_features))
+        """Return these settings, lowered where data of this size cannot meet them."""
+        return replace(
+            self,
+            parts=min(self.parts, n_negatives),
+            k=min(self.k, n_positives - 1),
+            mtry=min(self.mtry, n_features),
+        )
 
 
 @dataclass(frozen=True)
 class Positives:
-    """What all parts share."""
+    """The positive rows and their nearest neighbours, which all parts share."""
 
-    rows: np.ndarray  # float32, with NaN for missing
+    rows: np.ndarray  # float32 (rows, features), with NaN for missing
     neighbours: np.ndarray  # (rows, any number): the nearest others, nearest first
 
     @classmethod
     def of(cls, rows: np.ndarray, k: int) -> "Positives":
-        """Distances are of features with unit variance, where a missing value is the mean."""
+        """Find the k nearest neighbours of each of the rows.
+
+        The distance is Euclidean, over features that are scaled to unit variance. A missing value
+        counts as its feature's mean.
+        """
+        # Standardise the features.
         is_known = ~np.isnan(rows)
         n_known = np.maximum(1, is_known.sum(axis=0))
         centred = np.where(is_known, rows - np.nansum(rows, axis=0, dtype=np.float64) / n_known, 0)
         spread = np.sqrt((centred**2).sum(axis=0) / n_known)
         points = centred / np.where(spread > 0, spread, 1)
-        half_squares, nearest = (points**2).sum(axis=1) / 2, np.empty((len(rows), k), np.int32)
+
+        half_squares = (points**2).sum(axis=1) / 2
+        nearest = np.empty((len(rows), k), np.int32)
         length = max(1, _DISTANCES_AT_ONCE // len(rows))
         for start in range(0, len(rows), length):
             # Half the squared distances, but for a constant in each row.
             distances = half_squares - points[start : start + length] @ points.T
-            np.fill_diagonal(distances[:, start:], np.inf)
-            for rank in range(k):
-                nearest[start : start + length, rank] = others = distances.argmin(axis=1)
-                distances[np.arange(len(others)), others] = np.inf
+            np.fill_diagonal(distances[:, start:], np.inf)  # no row is a neighbour of itself
+            for neighbour in range(k):
+                closest = distances.argmin(axis=1)
+                nearest[start : start + length, neighbour] = closest
+                distances[np.arange(len(closest)), closest] = np.inf
         return cls(rows, nearest)
 
 
 def choose_negatives(
     n_negatives: int, n_positives: int, settings: Settings, key: tuple[int, ...]
 ) -> list[np.ndarray]:
-    """For each part, the ascending places of its negatives. No two parts share one."""
+    """Return the ascending indices of each part's negatives. No two parts share a negative."""
     n_kept = settings.n_kept(n_positives, n_negatives)
     chosen = np.random.default_rng([*key, 0]).choice(n_negatives, n_kept, replace=False)
-    return list(map(np.sort, np.array_split(chosen, settings.parts)))
+    return [np.sort(indices) for indices in np.array_split(chosen, settings.parts)]
 
 
 def grow_part(
@@ -81,36 +93,57 @@ def grow_part(
     part: int,
     check: Callable[[], None] = lambda: None,
 ) -> tuple[Tree, np.ndarray]:
-    """Its trees, end to end, and the sum of their importances of each feature.
+    """Return a part's trees, joined end to end, and the sum of their importances (features,).
 
-    check() is called before each tree.
+    negatives holds the part's negative rows, as (rows, features). check() is called before each
+    tree, and may raise to give up.
     """
-    random, real = np.random.default_rng([*key, 1 + part]), np.vstack([positives.rows, negatives])
-    stand_ins, n_positives = _medians(real), len(positives.rows)
-    real = np.where(np.isnan(real), stand_ins, real)
+    random = np.random.default_rng([*key, 1 + part])
+    n_positives = len(positives.rows)
+
+    # A missing value takes the median of its feature in this part's real rows.
+    real = np.vstack([positives.rows, negatives])
+    medians = _medians(real)
+    real = np.where(np.isnan(real), medians, real)
+
+    # The part's rows are the new positives, the real positives and then the negatives.
     new = oversample(real[:n_positives], positives.neighbours[:, : settings.k], settings.fp, random)
     rows = np.vstack([new, real])
-    ranked, n = Ranked.of(rows, np.arange(len(rows)) < len(new) + n_positives, stand_ins), len(rows)
-    grown, gains = [], np.zeros(rows.shape[1])
+    n_rows, n_features = rows.shape
+    is_positive = np.arange(n_rows) < len(new) + n_positives
+    ranked = Ranked.of(rows, is_positive, medians)
+
+    # Each tree grows on a bootstrap sample, which is given as how often each row was drawn.
+    grown = []
+    gains = np.zeros(n_features)
     for _ in range(settings.trees):
         check()
-        draws = np.bincount(random.integers(n, size=n), minlength=n)
-        grown.append(trees.grow(ranked, draws, settings.mtry, int(random.integers(2**63)), gains))
+        draws = np.bincount(random.integers(n_rows, size=n_rows), minlength=n_rows)
+        tree_seed = int(random.integers(2**63))
+        grown.append(trees.grow(ranked, draws, settings.mtry, tree_seed, gains))
     return Tree.join(grown), gains
 
 
 def oversample(
     rows: np.ndarray, neighbours: np.ndarray, fp: int, random: np.random.Generator
 ) -> np.ndarray:
-    """SMOTE: each new row lies in the box between a row and a neighbour, if it has any."""
-    own, k = np.repeat(np.arange(len(rows)), fp), neighbours.shape[1]
-    others = neighbours[own, random.integers(k, size=len(own))] if k else own
-    start = rows[own].astype(np.float64)
-    return (start + random.random(start.shape) * (rows[others] - start)).astype(np.float32)
+    """Return fp new rows for each of the rows, as float32 (rows * fp, features), by SMOTE.
+
+    A new row lies at random in the box between its row and one of that row's neighbours (rows, k).
+    If k is 0, it is a copy of its row.
+    """
+    sources = np.repeat(np.arange(len(rows)), fp)
+    k = neighbours.shape[1]
+    targets = neighbours[sources, random.integers(k, size=len(sources))] if k else sources
+    start = rows[sources].astype(np.float64)
+    return (start + random.random(start.shape) * (rows[targets] - start)).astype(np.float32)
 
 
 def _medians(rows: np.ndarray) -> np.ndarray:
-    """The lower of two middle values; 0 for a feature with none."""
+    """Return the median of each feature's known values, or 0 for a feature that has none.
+
+    Of two middle values, the lower is taken.
+    """
     n_known = len(rows) - np.isnan(rows).sum(axis=0)
     ordered = np.sort(np.ascontiguousarray(rows.T), axis=1)
     return np.nan_to_num(ordered[np.arange(len(ordered)), (n_known - 1) // 2])

@@ -1,33 +1,44 @@
-"""Features that are probably not meant to be features."""
+"""Noticing the columns of a table that are probably not meant to be features."""
 
 import re
 
 import numpy as np
 
-_PLACE_WORDS = {"chr", "chrom", "chromosome", "pos", "position"}
-_PLACE_NAME = re.compile(r"#?((chrom_?)?(start|end|stop)|bp)", re.I)
-_LEAST_ROWS = 30  # to judge by
+_FOLD_NAMES = {"fold", "folds", "partition"}
+_POSITION_WORDS = {"chr", "chrom", "chromosome", "pos", "position"}
+_POSITION_NAME = re.compile(r"#?((chrom_?)?(start|end|stop)|bp)", re.I)
+_LEAST_ROWS = 30  # a pattern in fewer values may be chance
 
 
 def suspicion(name: str, values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> str | None:
-    """What a feature seems to be, given some rows in their order."""
-    is_known, words = ~np.isnan(values), set(re.split(r"[^a-z]+", name.lower()))
+    """Return what a feature seems to be: "the fold", "a position", "the label" or None.
+
+    The three arrays describe some rows of the table, in the table's order.
+    """
+    is_known = ~np.isnan(values)
     values, labels, folds = values[is_known], labels[is_known], folds[is_known]
-    if name.lower() in ("fold", "folds", "partition") or _stands_for(values, folds):
+    if name.lower() in _FOLD_NAMES or _stands_for(values, folds):
         return "the fold"
-    is_whole = bool((values == np.round(values)).all())
-    if (
-        _PLACE_NAME.fullmatch(name)
-        or name.lower() in _PLACE_WORDS
-        or (is_whole and words & _PLACE_WORDS)
-    ):
+    if _is_position(name, values, labels):
         return "a position"
-    if is_whole and _mostly_rises(values[labels == 0]):
-        return "a position"
-    return "the label" if _separates(values, labels) else None
+    if _separates(values, labels):
+        return "the label"
+    return None
+
+
+def _is_position(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
+    """Return whether a feature looks like a genomic position, by its name or by its values."""
+    if _POSITION_NAME.fullmatch(name) or name.lower() in _POSITION_WORDS:
+        return True
+    # Weaker signs count only if all the values are whole numbers.
+    if not (values == np.round(values)).all():
+        return False
+    words = set(re.split(r"[^a-z]+", name.lower()))
+    return bool(words & _POSITION_WORDS) or _mostly_rises(values[labels == 0])
 
 
 def _separates(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Return whether every value of one class is below every value of the other."""
     negatives, positives = values[labels == 0], values[labels == 1]
     if len(values) < _LEAST_ROWS or min(len(negatives), len(positives)) < 3:
         return False
@@ -35,11 +46,14 @@ def _separates(values: np.ndarray, labels: np.ndarray) -> bool:
 
 
 def _stands_for(values: np.ndarray, classes: np.ndarray) -> bool:
-    kinds, first = np.unique(classes, return_index=True)
-    theirs = values[first]
-    is_constant = (values == theirs[np.searchsorted(kinds, classes)]).all()
-    return bool(is_constant) and len(values) >= _LEAST_ROWS and len(set(theirs)) == len(kinds) > 1
+    """Return whether each of several classes has a single value, which no other class has."""
+    distinct_classes, first_rows = np.unique(classes, return_index=True)
+    class_values = values[first_rows]
+    is_constant = (values == class_values[np.searchsorted(distinct_classes, classes)]).all()
+    are_distinct = len(set(class_values)) == len(distinct_classes) > 1
+    return bool(is_constant) and are_distinct and len(values) >= _LEAST_ROWS
 
 
 def _mostly_rises(values: np.ndarray) -> bool:
+    """Return whether the values nearly always rise from row to row, as sorted positions do."""
     return len(values) >= _LEAST_ROWS and bool(np.mean(np.diff(values) > 0) > 0.85)
