@@ -1,4 +1,11 @@
-"""Files that are whole or absent, and HDF5 files that say what they are."""
+"""Files that are whole or absent, and HDF5 files that say what they are.
+
+A file is written under a hidden name, as a draft, and gets its real name only once it is on disk.
+
+Our HDF5 datasets have checksums, but those miss one kind of damage. A chunk of zeros has the
+checksum zero, so HDF5 takes a chunk that was wiped for a sound one. The writer therefore lists the
+chunks that it wrote as zeros, and the reader refuses any other chunk of zeros.
+"""
 
 import contextlib
 import errno
@@ -23,11 +30,9 @@ import numpy as np
 from hpcgen.errors import HpcgenError, InputError
 
 DRAFT_SUFFIX = ".tmp"
-_WRITE_BEHIND = 2**25  # bytes
-# A chunk of zeros has the checksum zero, so HDF5 takes one that was wiped for sound. This attribute
-# of a dataset has the first index of each chunk that was written so.
-_ZERO_CHUNKS = "zero_chunks"
-_ZERO_CHECKSUM = bytes(4)  # a chunk ends in its checksum, and no other chunk has this one
+_SYNC_INTERVAL_BYTES = 2**25
+_ZERO_CHUNKS = "zero_chunks"  # a dataset's attribute, with the first index of each chunk of zeros
+_ZERO_CHECKSUM = bytes(4)  # a chunk ends in its checksum, and only a chunk of zeros has this one
 _FORMAT_IN_HEADER = re.compile(rb"\x89HDF.*?format\0.{0,32}?(hpcgen [a-z ]+)", re.DOTALL)
 _H5PY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, ValueError)
 
@@ -46,7 +51,7 @@ class FileInUseError(InputError):
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Explain any failure to write path."""
+    """Turn any failure to write path into a StorageError that says what to do."""
     try:
         yield
     except OSError as error:
@@ -60,16 +65,19 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def draft_path(folder: Path, name: str) -> Path:
-    """A hidden name that no other process uses."""
+    """Return a hidden path for a draft of the file `name`, which no other process uses."""
     return folder / f".{name}.{secrets.token_hex(6)}{DRAFT_SUFFIX}"
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that a killed run left, and the drafts of those drafts."""
-    name = f"{glob.escape(path.name)}.{'?' * 12}{DRAFT_SUFFIX}"
+    """Remove the drafts of path that a killed run left, and the drafts of those drafts."""
+    pattern = f"{glob.escape(path.name)}.{'?' * 12}{DRAFT_SUFFIX}"
     with writing(path):
-        for draft in [*path.parent.glob(f".{name}"), *path.parent.glob(f"..{name}.*")]:
-            (shutil.rmtree if draft.is_dir() else os.unlink)(draft)
+        for draft in [*path.parent.glob(f".{pattern}"), *path.parent.glob(f"..{pattern}.*")]:
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            else:
+                os.unlink(draft)
 
 
 @contextlib.contextmanager
@@ -89,6 +97,7 @@ def publishing(path: Path) -> Iterator[Path]:
 
 
 def _sync(path: Path) -> None:
+    """Wait until a file or a folder is on disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -105,23 +114,32 @@ class _Sink(io.FileIO):
     def __init__(self, path: Path) -> None:
         super().__init__(path, "w+")
         self.failure: OSError | None = None
-        self.zero_ends: set[int] = set()  # where writes ended in a zero checksum; a chunk is one
-        self._unsynced = 0
+        # The offsets at which a write ended in a zero checksum. HDF5 writes a chunk in one call.
+        self.zero_ends: set[int] = set()
+        self._n_unsynced = 0  # bytes
         self._syncer: threading.Thread | None = None
 
     def write(self, data: Any) -> int:
-        rest = memoryview(data).cast("B")
-        size = len(rest)
-        note = self.zero_ends.add if rest[-4:] == _ZERO_CHECKSUM else self.zero_ends.discard
-        note(self.tell() + size)
+        unwritten = memoryview(data).cast("B")
+        size = len(unwritten)
+        end = self.tell() + size
+        if unwritten[-len(_ZERO_CHECKSUM) :] == _ZERO_CHECKSUM:
+            self.zero_ends.add(end)
+        else:
+            self.zero_ends.discard(end)  # a chunk of zeros may be written again with values
+
         try:
-            while rest and not self.failure:
-                rest = rest[super().write(rest) :]
+            while unwritten and not self.failure:
+                n_written = super().write(unwritten)
+                unwritten = unwritten[n_written:]
         except OSError as error:
             self.failure = error
-        self._unsynced += size
-        if self._unsynced > _WRITE_BEHIND and not (self._syncer and self._syncer.is_alive()):
-            self._unsynced, self._syncer = 0, threading.Thread(target=self._sync)
+
+        self._n_unsynced += size
+        is_syncing = self._syncer and self._syncer.is_alive()
+        if self._n_unsynced > _SYNC_INTERVAL_BYTES and not is_syncing:
+            self._n_unsynced = 0
+            self._syncer = threading.Thread(target=self._sync)
             self._syncer.start()
         return size
 
@@ -131,7 +149,7 @@ class _Sink(io.FileIO):
         super().close()
 
     def _sync(self) -> None:
-        """Keeps the disk busy while the writer computes, so that the last fsync is short."""
+        """Flush to disk while the writer computes, so that the last fsync is short."""
         try:
             os.fsync(self.fileno())
         except OSError as error:
@@ -149,15 +167,19 @@ class Hdf5Writer(h5py.File):
     """A new HDF5 file. A long write calls check() now and then, to end soon on a full disk."""
 
     def __init__(self, sink: _Sink) -> None:
-        super().__init__(sink, "w", libver=("v110", "v110"), rdcc_nbytes=0)  # checksums its indexes
+        # The file format of HDF5 1.10 has checksums for its indexes too.
+        super().__init__(sink, "w", libver=("v110", "v110"), rdcc_nbytes=0)
         self._sink = sink
 
     def check(self) -> None:
+        """Raise the error of any write that has failed."""
         if self._sink.failure:
             raise self._sink.failure
 
     def list_zero_chunks(self, name: str, item: Any) -> None:
-        """Zeros are no valid compressed chunk. HDF5 before 1.10.10 and 1.12.3 has no chunk_iter."""
+        """Give a dataset the attribute that lists its chunks of zeros. This is for visititems()."""
+        # A group has no chunk_iter, and nor has anything in HDF5 before 1.10.10 and 1.12.3.
+        # A compressed dataset needs no list, since zeros are no valid compressed chunk.
         if not hasattr(item.id, "chunk_iter") or not item.fletcher32 or item.compression:
             return
         corners = []
@@ -171,12 +193,15 @@ class Hdf5Writer(h5py.File):
 
 
 class _Dataset(h5py.Dataset):
-    """Is read by slices or one index. Raises ValueError for a chunk overwritten with zeros."""
+    """A dataset that raises ValueError if a read meets a chunk that was overwritten with zeros.
+
+    It can be read only by slices, or by a single index.
+    """
 
     def __getitem__(self, where: Any) -> Any:
         if isinstance(where, Integral):
-            at = range(len(self))[int(where)]
-            return self[at : at + 1][0]
+            index = range(len(self))[int(where)]  # which may be negative, and counts from the end
+            return self[index : index + 1][0]
         values = super().__getitem__(where)
         self._check(where, values)
         return values
@@ -186,45 +211,65 @@ class _Dataset(h5py.Dataset):
         self._check(where, values)
 
     def _check(self, where: Any, values: np.ndarray) -> None:
-        spans = (*np.index_exp[where], *[slice(None)] * self.ndim)
-        axes = [
+        """Raise if some of the values that were read from `where` come from a wiped chunk."""
+        if not values.size:
+            return
+        # The axes that `where` does not mention were read whole.
+        spans = itertools.chain(np.index_exp[where], itertools.repeat(slice(None)))
+        chunks_by_axis = [
             _chunks_along(range(length)[span], side)
             for span, length, side in zip(spans, self.shape, self.chunks, strict=False)
         ]
-        for chunk in itertools.product(*axes) if values.size else ():
-            corner, piece = zip(*chunk, strict=True)
-            raw = values[piece].view(np.uint8)
+        for chunk in itertools.product(*chunks_by_axis):
+            corner, part = zip(*chunk, strict=True)
+            raw = values[part].view(np.uint8)
+            # The first few bytes nearly always show that the chunk is not zeros.
             if any(raw.flat[:64].data) or raw.any() or corner in self._zero_chunks:
-                continue  # nearly always by the first, quick test
-            if self.id.read_direct_chunk(corner)[1].endswith(_ZERO_CHECKSUM):
+                continue
+            # The part that was read is zeros. The checksum tells whether the whole chunk is.
+            _, stored = self.id.read_direct_chunk(corner)
+            if stored.endswith(_ZERO_CHECKSUM):
                 raise ValueError("a chunk was overwritten with zeros")
 
     @cached_property
     def _zero_chunks(self) -> set[tuple[int, ...]]:
+        """The first index of each chunk that was written as zeros."""
         return set(map(tuple, self.attrs.get(_ZERO_CHUNKS, ())))
 
 
 def _chunks_along(span: range, side: int) -> list[tuple[int, slice]]:
-    """Where each chunk that a span meets starts, and its part of the span."""
-    starts = range(span.start - span.start % side, span.stop, side)
-    return [(at, slice(max(0, at - span.start), at + side - span.start)) for at in starts]
+    """Return the start of each chunk that a span of one axis meets, and its slice of the span.
+
+    side is the length of a chunk along that axis.
+    """
+    chunks = []
+    for start in range(span.start - span.start % side, span.stop, side):
+        offset = start - span.start  # negative if the span begins within this chunk
+        chunks.append((start, slice(max(0, offset), offset + side)))
+    return chunks
 
 
 class _Group(h5py.Group):
+    """A group whose datasets are checked for wiped chunks, if they list their chunks of zeros."""
+
     def __getitem__(self, name: str) -> Any:
         item = super().__getitem__(name)
         if isinstance(item, h5py.Group):
             return _Group(item.id)
-        is_listed = _ZERO_CHUNKS in item.attrs or item.attrs.get("has_zero_rows") == 0
-        return _Dataset(item.id, readonly=True) if is_listed and item.fletcher32 else item
+        if _ZERO_CHUNKS in item.attrs and item.fletcher32:
+            return _Dataset(item.id, readonly=True)
+        return item
 
 
 class _Hdf5Reader(_Group, h5py.File):
-    pass
+    """An HDF5 file whose root is a _Group."""
 
 
 def open_hdf5(path: Path, kind: type[h5py.File] = h5py.File, **options: Any) -> h5py.File:
-    """To read. Finished files never change, and locks fail on some shared file systems."""
+    """Open an HDF5 file for reading, as an instance of kind, with these options of h5py.File.
+
+    No lock is taken: finished files never change, and locks fail on some shared file systems.
+    """
     try:
         return kind(path, "r", locking=False, **options)
     except OSError as error:
@@ -236,7 +281,8 @@ def open_hdf5(path: Path, kind: type[h5py.File] = h5py.File, **options: Any) -> 
             ) from error
         if "file locking" not in str(error):
             raise
-    return kind(path, "r", **options)  # as a Python caller already has it open
+    # A Python caller has the file open with a lock, and HDF5 wants one setting within a process.
+    return kind(path, "r", **options)
 
 
 @dataclass(frozen=True)
@@ -249,6 +295,7 @@ class Hdf5Format:
 
     @contextlib.contextmanager
     def create(self, path: Path) -> Iterator[Hdf5Writer]:
+        """Create a file of this format. Any write that failed is raised when the file is closed."""
         sink = _Sink(path)
         try:
             with sink, Hdf5Writer(sink) as file:
@@ -262,11 +309,13 @@ class Hdf5Format:
                 raise sink.failure
 
     def open(self, path: Path) -> h5py.File:
+        """Open a file for reading, or raise if it is of another format or a newer version."""
         with self.reading(path):
             file = open_hdf5(path, _Hdf5Reader, rdcc_nbytes=0)
             if _format_name(file) != self.name:
                 raise InputError(f"{path} is HDF5, but does not hold {self.name}. {self.cure}")
-            if (version := int(file.attrs["format_version"])) > self.version:
+            version = int(file.attrs["format_version"])
+            if version > self.version:
                 raise NewerFormatError(
                     f"{path} has format version {version}, and this hpcgen reads up to "
                     f"{self.version}. Upgrade hpcgen."
@@ -275,7 +324,7 @@ class Hdf5Format:
 
     @contextlib.contextmanager
     def reading(self, path: Path) -> Iterator[None]:
-        """Explain the many ways in which h5py reports a damaged file."""
+        """Turn the many errors by which h5py reports a damaged file into an InputError."""
         try:
             yield
         except _H5PY_ERRORS as error:
@@ -300,6 +349,7 @@ def format_name(path: Path, even_if_damaged: bool = False) -> str | None:
 
 
 def _format_name(file: h5py.File) -> str | None:
+    """Return the format of an open HDF5 file, or None if it is not one of ours."""
     if "format" not in file.attrs:  # get() would take a damaged attribute for an absent one
         return None
     name = file.attrs["format"]

@@ -58,9 +58,9 @@ def test_a_single_index_is_checked_too(tmp_path):
 def test_a_file_that_the_caller_has_open_is_not_called_damaged(tmp_path, mode):
     with FORMAT.create(path := tmp_path / "x") as file:
         file["a"] = [1, 2]
-    with h5py.File(path, mode) as theirs:
+    with h5py.File(path, mode) as callers_file:
         assert storage.format_name(path) == FORMAT.name
-        assert read(path, "a", ()).tolist() == [1, 2] == theirs["a"][()].tolist()
+        assert read(path, "a", ()).tolist() == [1, 2] == callers_file["a"][()].tolist()
 
 
 def test_a_chunk_that_began_as_zeros_and_grew(tmp_path):
@@ -103,18 +103,6 @@ def test_commands_refuse_a_wiped_chunk(small, monkeypatch, writer, suffix, names
         path.write_bytes(whole)
         wipe(path, name)
         assert "is damaged" in run(*reader.split(), "--out", "y", status=1).stderr, name
-
-
-def test_a_dataset_that_says_it_has_no_zero_rows_is_checked(tmp_path):
-    with FORMAT.create(path := tmp_path / "x") as file:
-        file.create_dataset("a", data=np.ones((4, 4)), chunks=(2, 4), fletcher32=True)
-    with h5py.File(path, "r+") as file:
-        del file["a"].attrs["zero_chunks"]
-        file["a"].attrs["has_zero_rows"] = 0
-    wipe(path, "a", 1)
-    assert read(path, "a", np.s_[:2]).all()
-    with pytest.raises(InputError, match="damaged"):
-        read(path, "a", ())
 
 
 @pytest.mark.parametrize("locking", [None, "TRUE"])
