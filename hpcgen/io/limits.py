@@ -25,20 +25,20 @@ MAX_LIST_LINES = 2**27  # of variants or pairs
 
 SPACES = b" \t"
 _WHITESPACE = SPACES + b"\v\f\x1c\x1d\x1e\x1f"
-_NO_CONTENT = _WHITESPACE + b',;"' + "\N{NO-BREAK SPACE}".encode()
-_EXCESS_LINES = 2**20
-_GLANCE = 2**16  # bytes
+_NO_CONTENT = _WHITESPACE + b',;"' + "\N{NO-BREAK SPACE}".encode()  # a line of these is blank
+_EXCESS_LINES = 2**20  # by which a list of variants may be too long and still be read
+_GLANCE_BYTES = 2**16  # of a chunk, that are searched for a first blank line
 _CHECK_THE_FILE = "Check that this is the right file."
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Those of one kind of file."""
+    """The limits of one kind of text file."""
 
-    n_lines: float = math.inf  # that are not blank
-    excess: str = "lines, which is the limit"  # follows that number in a message
-    is_counted_first: bool = True  # in a pass of its own, many times quicker than parsing
-    n_fields: float = MAX_FIELDS
+    n_lines: float = math.inf  # the most lines that are not blank
+    excess: str = "lines, which is the limit"  # the words that follow that number in a message
+    is_counted_first: bool = True  # whether lines are counted in a quick pass before parsing
+    n_fields: float = MAX_FIELDS  # the most in a line, by any of the separators
     separators: tuple[bytes, ...] = (SPACES, b"\t", b",", b";")  # a run of SPACES counts as one
 
 
@@ -61,12 +61,15 @@ def variants_beside(calls: Path, room: int) -> Limits:
 
 
 class Checker:
-    """Holds one file to its limits, as its lines go by."""
+    """A checker that holds one file to its limits as its lines go by. name is for messages."""
 
-    def __init__(self, path: Path, limits: Limits) -> None:
-        self._path, self._limits = path, limits
-        self.n_lines = self._n_blank = 0
-        self._longest_line, self._cure = MAX_LINE, _CHECK_THE_FILE
+    def __init__(self, name: str, limits: Limits) -> None:
+        self._name = name
+        self._limits = limits
+        self.n_lines = 0  # that have ended so far, blank or not
+        self._n_blank = 0
+        self._longest_line = MAX_LINE  # bytes
+        self._cure = _CHECK_THE_FILE  # for a line that is too long
 
     def expect_vcf_records(self, n_samples: int) -> None:
         """Allow longer lines from here on if they have many calls, with fields such as PL."""
@@ -77,30 +80,32 @@ class Checker:
         """Check the length so far of the line that has not ended yet."""
         if n_bytes > self._longest_line:
             raise InputError(
-                f"{self._path}, line {self.n_lines + 1} is longer than the limit of "
+                f"{self._name}, line {self.n_lines + 1} is longer than the limit of "
                 f"{self._longest_line:,} bytes. {self._cure}"
             )
 
     def check_lines(self, data: bytes) -> None:
         """Check and count the next whole lines. Only the first may be longer than a block."""
         first_length = data.find(b"\n") if b"\n" in data else len(data)
-        if first_length >= self._limits.n_fields:
+        if first_length >= self._limits.n_fields:  # a shorter line has no room for too many
             self._check_fields(data[:first_length])
-        n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        self.n_lines += n_lines
+        self.n_lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+        # Counting blank lines is slow, so it is done only if the first few lines include one.
         # Where blank lines are many enough to matter, some are among any few that are looked at.
-        if not all(line.strip(_NO_CONTENT) for line in data[:_GLANCE].split(b"\n", 8)[:-1]):
+        first_lines = data[:_GLANCE_BYTES].split(b"\n", 8)[:-1]
+        if not all(line.strip(_NO_CONTENT) for line in first_lines):
             self._n_blank += _count_blank(data)
 
         n_filled = self.n_lines - self._n_blank
         if self._n_blank > MAX_BLANK_LINES + 2 * n_filled:
             raise InputError(
-                f"{self._path} has over {MAX_BLANK_LINES:,} blank lines by line {self.n_lines:,}, "
+                f"{self._name} has over {MAX_BLANK_LINES:,} blank lines by line {self.n_lines:,}, "
                 "which is the limit. Remove them, or check that this is the right file."
             )
         if n_filled > self._limits.n_lines:
             raise InputError(
-                f"{self._path} has over {self._limits.n_lines:,} {self._limits.excess}. "
+                f"{self._name} has over {self._limits.n_lines:,} {self._limits.excess}. "
                 + _CHECK_THE_FILE
             )
 
@@ -109,7 +114,7 @@ class Checker:
             n_fields = count_words(line) if separator == SPACES else 1 + line.count(separator)
             if n_fields > self._limits.n_fields:
                 raise InputError(
-                    f"{self._path}, line {self.n_lines + 1} has {n_fields:,} fields, and the limit "
+                    f"{self._name}, line {self.n_lines + 1} has {n_fields:,} fields, and the limit "
                     f"is {self._limits.n_fields:,}. {_CHECK_THE_FILE}"
                 )
 

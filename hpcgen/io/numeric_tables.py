@@ -1,7 +1,9 @@
-"""A large table of numbers, in blocks.
+"""Large tables of numbers, read in blocks.
 
-Where it is regular, a kernel splits it and converts the short decimals, and Arrow converts the
-other cells. Anything else goes to the plain reader, which has the last word.
+A chunk of lines is parsed in one of two ways. The plain reader of io/tables.py defines what a table
+means, and words every complaint. A kernel is many times quicker, and is tried first: it splits
+regular lines, and converts decimals of up to 15 digits. It leaves any other cell, such as NA or
+1e-8, to the plain reader's rule for a cell, and an irregular chunk to the plain reader altogether.
 """
 
 import re
@@ -13,122 +15,125 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import tables
-from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, parse_number
+from hpcgen.io.numbers import has_decimal_commas, parse_number
 from hpcgen.io.text import Chunk, Report, quoted
 from hpcgen.kernels import parsing
 
 # Over a column of names, these show a header even if the other columns are named by numbers.
 _CORNER = re.compile(r"#?(|(.*id|.*name|snp|rs|marker|variant|gene|probe|feature|sample)s?)", re.I)
 _FEWEST_NUMBERED = 6  # columns called 0, 1, 2... or 1, 2, 3... that cannot be mistaken for data
-_MISSING_SPELLINGS = [f(word) for word in MISSING_WORDS for f in (str.lower, str.upper)] + ["NaN"]
+_SAMPLED_CELLS = 1000  # of a row or a column, that are looked at to tell what it holds
 
-Block = tuple[list[str] | None, np.ndarray]  # the rows' names, and float64 with NaN for missing
-Cells = tuple[list[str], np.ndarray]  # those of the columns of text, row by row; and the numbers
+# Some rows' names, if they have any, and their values: float64 (rows, columns), NaN if missing.
+Block = tuple[list[str] | None, np.ndarray]
+# The cells of the columns of text in one list, row by row, and the other columns' values as above.
+Cells = tuple[list[str], np.ndarray]
 
 
 class MixedTable:
-    """Columns of text among columns of numbers."""
+    """A table of numbers that may also have columns of text. is_text has a bool for each column."""
 
     def __init__(self, table: tables.Table, is_text: np.ndarray) -> None:
-        self.table, self._is_text = table, is_text
-        self._texts, self._numbers = (np.flatnonzero(own).tolist() for own in (is_text, ~is_text))
-        cells = (row[i] for row in table.head for i in self._numbers[:1000] if i < len(row))
-        self._commas = table.separator != "," and has_decimal_commas(cells, table.separator)
+        self.table = table
+        self._is_text = is_text
+        self._text_columns = np.flatnonzero(is_text).tolist()
+        self._number_columns = np.flatnonzero(~is_text).tolist()
+
+        sampled_columns = self._number_columns[:_SAMPLED_CELLS]
+        cells = (row[i] for row in table.head for i in sampled_columns if i < len(row))
+        self._has_commas = table.separator != "," and has_decimal_commas(cells, table.separator)
 
     def cells(self, chunk: Chunk) -> Cells:
+        """Return the texts and the numbers of one of the table's chunks."""
         return self.quickly(chunk) or self.plainly(chunk)
 
     def rows(self, chunk: Chunk) -> Iterator[tables.Row]:
+        """Yield the rows of one of the table's chunks, as the plain reader splits them."""
         return replace(self.table, chunks=iter([chunk])).rows()
 
     def plainly(self, chunk: Chunk) -> Cells:
-        names, values = list[str](), []
-        for number, cells in self.rows(chunk):
-            names += map(cells.__getitem__, self._texts)
-            texts = list(map(cells.__getitem__, self._numbers))
-            meanings = {text: self._number(text) for text in set(texts)}
-            if None in meanings.values():
-                column = next(i for i in self._numbers if meanings[cells[i]] is None)
+        """Return a chunk's cells by the plain reader, or raise at the first fault."""
+        texts: list[str] = []
+        rows = []
+        for line, cells in self.rows(chunk):
+            texts += [cells[i] for i in self._text_columns]
+            values = self._numbers([cells[i] for i in self._number_columns])
+            if values is None:
+                column = next(i for i in self._number_columns if self._number(cells[i]) is None)
                 fault = self._describe_fault(column, quoted(cells[column]))
-                raise InputError(f"{self.table.path}, line {number}, {fault}")
-            values.append(np.array(list(map(meanings.__getitem__, texts)), np.float64))
-        return names, np.reshape(values, (len(values), len(self._numbers)))
+                raise InputError(f"{self.table.path}, line {line}, {fault}")
+            rows.append(values)
+        return texts, np.reshape(rows, (len(rows), len(self._number_columns)))
 
     def quickly(self, chunk: Chunk) -> Cells | None:
-        lines = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
-        decimal = "," if self._commas else "."
-        marks = parsing.Marks(ord(self.table.separator), ord(decimal))
-        if not (cells := parsing.split_cells(lines, marks, self._is_text)):
+        """Return a chunk's cells by the kernel, or None if the chunk needs the plain reader."""
+        data = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
+        decimal_mark = "," if self._has_commas else "."
+        marks = parsing.Marks(ord(self.table.separator), ord(decimal_mark))
+        cells = parsing.split_cells(data, marks, self._is_text)
+        if cells is None:
             return None
+
+        # Fill in the cells that the kernel did not convert.
         if len(cells.other_places):
-            others = _convert(cells.others, decimal)
-            if others is None or len(others) != len(cells.other_places):
+            others = self._numbers([cell.strip(" \t") for cell in _lines_of(cells.others)])
+            if others is None:
                 return None
             cells.values.reshape(-1)[cells.other_places] = others
             if np.isnan(cells.values).all(axis=1).any():  # separators alone make no row
                 return None
-        return list(map(str.strip, str(cells.names.data, "utf-8").split("\n")[:-1])), cells.values
+        return list(map(str.strip, _lines_of(cells.names))), cells.values
 
-    def _describe_fault(self, column: int, cell: str) -> str:
-        return f"column {1 + column}: {cell} is not a finite number. Correct it, or write NA."
+    def _numbers(self, cells: list[str]) -> np.ndarray | None:
+        """Return cells as float64, or None if one is neither a number nor a missing value."""
+        meanings = {cell: self._number(cell) for cell in set(cells)}
+        if None in meanings.values():
+            return None
+        return np.array(list(map(meanings.__getitem__, cells)), np.float64)
 
     def _number(self, text: str) -> float | None:
+        """Return a cell's number, NaN if it is a missing value, or None if it is neither."""
         # Decimal commas may first show below the rows that were looked at.
-        return parse_number(text, self._commas or (self.table.separator == ";" and "," in text))
+        return parse_number(text, self._has_commas or (self.table.separator == ";" and "," in text))
+
+    def _describe_fault(self, column: int, cell: str) -> str:
+        """Return the end of the message for a cell that is not a number."""
+        return f"column {1 + column}: {cell} is not a finite number. Correct it, or write NA."
 
 
 class NumericTable(MixedTable):
-    """A first row and a first column are names if they are mostly words."""
+    """A matrix in text. Its first row and its first column are names if they are mostly words."""
 
     def __init__(self, path: Path, report: Report | None = None) -> None:
         table = tables.open_table(path, _is_header, has_titles=False, report=report)
         has_corner = bool(table.header and _CORNER.fullmatch(table.header[0]))
-        self.has_names = has_corner or mostly_words([cells[0] for cells in table.head])
-        self.column_names = table.header and table.header[self.has_names :]
-        self.n_columns = table.width - self.has_names
-        super().__init__(table, np.arange(table.width) < self.has_names)
+        self.has_names = has_corner or mostly_words([cells[0] for cells in table.head])  # of rows
+        n_text_columns = 1 if self.has_names else 0
+        self.column_names = table.header[n_text_columns:] if table.header else table.header
+        self.n_columns = table.width - n_text_columns
+        super().__init__(table, np.arange(table.width) < n_text_columns)
 
     def blocks(self) -> Iterator[Block]:
+        """Yield the rows in blocks that are never empty."""
         for names, values in map(self.cells, self.table.chunks):
             if len(values):
                 yield names if self.has_names else None, values
 
 
-def _convert(cells: np.ndarray, decimal_point: str) -> np.ndarray | None:
-    """cells has the bytes of a line for each."""
-    import pyarrow
-    from pyarrow import csv
-
-    try:
-        column = csv.read_csv(
-            pyarrow.BufferReader(pyarrow.py_buffer(cells)),
-            csv.ReadOptions(use_threads=False, block_size=len(cells) + 1, column_names=["cell"]),
-            csv.ParseOptions(delimiter="|", quote_char=False, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types={"cell": pyarrow.float64()},
-                null_values=_MISSING_SPELLINGS,
-                decimal_point=decimal_point,
-            ),
-        )["cell"].combine_chunks()
-    except pyarrow.ArrowInvalid:
-        return None
-    # Arrow's own to_numpy would import pandas.
-    present, data = column.buffers()
-    values = np.frombuffer(data, np.float64, len(column))
-    if not np.isfinite(values).all():
-        return None
-    if column.null_count:
-        bits = np.unpackbits(np.frombuffer(present, np.uint8), count=len(column), bitorder="little")
-        values = np.where(bits, values, np.nan)
-    return values
+def _lines_of(data: np.ndarray) -> list[str]:
+    """Return the lines in an array of UTF-8 bytes, each of which ends in LF."""
+    return str(data.data, "utf-8").split("\n")[:-1]
 
 
 def mostly_words(cells: list[str]) -> bool:
-    sample = cells[:1000]
-    return 2 * sum(parse_number(cell.replace(",", ".")) is None for cell in sample) > len(sample)
+    """Return whether over half of the first cells are neither numbers nor missing values."""
+    sampled = cells[:_SAMPLED_CELLS]
+    n_words = sum(parse_number(cell.replace(",", ".")) is None for cell in sampled)
+    return 2 * n_words > len(sampled)
 
 
 def _is_header(cells: list[str]) -> bool:
+    """Return whether a matrix's first line has a corner cell, counts up, or is mostly words."""
     if len(cells) > 1 and _CORNER.fullmatch(cells[0]) and all(cells[1:]):
         return True
     if len(cells) >= _FEWEST_NUMBERED and cells[0] in ("0", "1"):

@@ -1,8 +1,16 @@
-"""Lines of text from a file, however it was saved."""
+"""Lines of text from a file, however it was compressed and encoded.
+
+Every reader of text takes its lines from here. A file passes through three steps:
+
+1. open_bytes() decompresses it.
+2. _utf8_blocks() turns its bytes into UTF-8 with LF for line ends.
+3. split_chunks() cuts those into chunks of whole lines, and holds them to io/limits.py.
+
+No step seeks or holds more than a chunk, so pipes work, and so do files of any size.
+"""
 
 import codecs
 import contextlib
-import gzip
 import io
 import math
 import os
@@ -15,28 +23,29 @@ from typing import Any, NamedTuple
 from hpcgen.errors import InputError
 from hpcgen.io.limits import TABLE, Checker, Limits
 
-Report = Callable[[float], None]  # is told the share of an input that has been read
-Lines = tuple[Sequence[int], list[str]]  # their numbers from 1, and their text
+Report = Callable[[float], None]  # is told the fraction of an input that has been read
+Lines = tuple[Sequence[int], list[str]]  # some lines' numbers, counted from 1, and their text
 
 _BLOCK_BYTES = 2**20
-_AS_WINDOWS = "hpcgen-windows-1252"
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_WINDOWS_FALLBACK = "hpcgen-windows-1252"  # the name of an error handler for Python's codecs
+_GZIP_MAGIC = b"\x1f\x8b"
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+# The first bytes of files that are given for text by mistake, and what to say about each.
 _NOT_TEXT = {
     b"PK\x03\x04": "an Excel workbook or a zip archive. Export the sheet as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Export the sheet as CSV",
-    b"\xfd7zXZ": "compressed with xz. Unpack it with `xz -d`",
-    b"BZh91AY": "compressed with bzip2. Unpack it with `bunzip2`",
-    _GZIP: "compressed twice. Unpack it once with `gunzip`",
+    _GZIP_MAGIC: "compressed twice. Unpack it once with `gunzip`",
     b"\x89HDF": "HDF5, not text. If `hpcgen convert` wrote it, give it to --h5",
 }
 
 
 def _decode_as_windows(error: Any) -> tuple[str, int]:
+    """Return the bytes that are not valid UTF-8 as Windows-1252, and where decoding goes on."""
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-codecs.register_error(_AS_WINDOWS, _decode_as_windows)
+codecs.register_error(_WINDOWS_FALLBACK, _decode_as_windows)
 
 
 @dataclass(frozen=True)
@@ -54,13 +63,13 @@ TextSource = Path | TextInMemory
 
 
 class Chunk(NamedTuple):
-    """Whole lines, each ended by LF unless it is the file's last."""
+    """Consecutive whole lines. Each ends in LF, except that the file's last line may not."""
 
-    first: int  # its number, from 1
+    first: int  # the number of the first line, counted from 1
     data: bytes  # UTF-8
 
     def lines(self) -> Lines:
-        """Those that are not blank, without their ends."""
+        """Return the lines that are not blank, without their line ends."""
         lines = self.data.decode().split("\n")
         if not lines[-1]:
             lines.pop()
@@ -71,15 +80,15 @@ class Chunk(NamedTuple):
         return [numbers[i] for i in kept], [lines[i] for i in kept]
 
     def after(self, number: int) -> "Chunk":
-        """Without the lines up to that one."""
+        """Return the part of the chunk that comes after the line with this number."""
         n_dropped = max(0, number + 1 - self.first)
         rest = self.data.split(b"\n", n_dropped)[n_dropped:]
         return Chunk(self.first + n_dropped, b"".join(rest))
 
 
 @contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Explain any failure to read path."""
+def reading(path: TextSource) -> Iterator[None]:
+    """Turn any failure to read path into an InputError that says what to do."""
     try:
         yield
     except FileNotFoundError as error:
@@ -93,16 +102,75 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def maybe_compressed(path: Path) -> Path:
-    """A fileset's text file, which may have been compressed and renamed."""
-    names = (Path(f"{path}{ending}") for ending in ("", ".gz", ".zst"))
-    return next(filter(os.path.exists, names), path)
+    """Return the first of path, path.gz and path.zst that exists, or path if none does."""
+    candidates = (Path(f"{path}{ending}") for ending in ("", ".gz", ".zst"))
+    return next(filter(os.path.exists, candidates), path)
 
 
-class _Source(io.RawIOBase):
-    """Whole reads from a file, a pipe or a decompressor, with a report after each."""
+@contextlib.contextmanager
+def open_bytes(path: TextSource, report: Report | None = None) -> Iterator[io.BufferedReader]:
+    """Open a file or a pipe, and decompress it if its content shows that it is compressed."""
+    if isinstance(path, TextInMemory):
+        content: Any = io.BytesIO(path.content)
+        with reading(path):
+            yield io.BufferedReader(content)
+        return
+
+    from xopen import xopen  # only a rank that reads text should pay for this import
+
+    with reading(path), path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        size = status.st_size if stat.S_ISREG(status.st_mode) else 0  # a pipe has no size
+
+        def report_progress() -> None:
+            if report:
+                report(file.tell() / size if size else 0)
+
+        # With no threads, xopen decompresses in this process and starts no other program.
+        with xopen(io.BufferedReader(_RawInput(file, size)), "rb", threads=0) as stream:
+            yield io.BufferedReader(_Decompressed(stream, report_progress), 2**16)
+
+
+class _RawInput(io.RawIOBase):
+    """A file's bytes as they are stored. Raises EOFError if it is bgzip and lacks its end mark.
+
+    A bgzip file that is cut between two blocks is still valid gzip, so no decompressor notices.
+    This object also hides the file's name, which xopen would trust more than the content.
+    """
+
+    def __init__(self, file: io.BufferedReader, size: int) -> None:
+        self._file = file
+        self._tail = b""  # the last bytes that were read
+        head = file.peek(16)
+        self._is_bgzip = head.startswith(_GZIP_MAGIC) and head[12:14] == b"BC"
+        if self._is_bgzip and size:
+            # Unlike a pipe, a file can be refused at once, rather than after hours of reading.
+            start = max(0, size - len(_BGZIP_END))
+            _check_bgzip_end(os.pread(file.fileno(), len(_BGZIP_END), start))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        n_bytes = self._file.readinto(buffer)
+        if self._is_bgzip:
+            self._tail = (self._tail + buffer[:n_bytes])[-len(_BGZIP_END) :]
+            if not n_bytes:
+                _check_bgzip_end(self._tail)
+        return n_bytes
+
+
+def _check_bgzip_end(tail: bytes) -> None:
+    if tail != _BGZIP_END:
+        raise EOFError("bgzip's end-of-file mark is absent")
+
+
+class _Decompressed(io.RawIOBase):
+    """A decompressor's output, with a call after each read. Damage is raised as an OSError."""
 
     def __init__(self, stream: Any, after_read: Callable[[], None]) -> None:
-        self._stream, self._after_read = stream, after_read
+        self._stream = stream
+        self._after_read = after_read
 
     def readable(self) -> bool:
         return True
@@ -112,134 +180,99 @@ class _Source(io.RawIOBase):
             n_bytes = self._stream.readinto(buffer)
         except (OSError, MemoryError):
             raise
-        except Exception as error:  # each decompressor has a kind of its own
+        except Exception as error:  # each decompressor has its own class of error
             raise OSError(str(error)) from error
         self._after_read()
         return n_bytes
 
 
-@contextlib.contextmanager
-def open_bytes(path: Path, report: Report | None = None) -> Iterator[io.BufferedReader]:
-    """The content of a plain, gzip, bgzip or zstd file. Pipes work too."""
-    with reading(path), contextlib.ExitStack() as stack:
-        raw = stack.enter_context(path.open("rb"))
-        status = os.fstat(raw.fileno())
-        size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        head, stream = raw.peek(16), raw
-        if head.startswith(_GZIP):
-            is_bgzip = head[12:14] == b"BC"
-            if is_bgzip and size:  # at once, rather than after hours of reading
-                _check_bgzip_end(
-                    os.pread(raw.fileno(), len(_BGZIP_END), max(0, size - len(_BGZIP_END)))
-                )
-            packed: Any = _BgzipPipe(raw) if is_bgzip and not size else raw
-            stream = stack.enter_context(gzip.open(packed))  # type: ignore[arg-type]
-        elif head.startswith(_ZSTD):
-            import pyarrow
+def _utf8_blocks(path: TextSource, stream: io.BufferedReader) -> Iterator[bytes]:
+    """Yield a stream's text in blocks, as UTF-8 with LF for every line end.
 
-            stream = pyarrow.CompressedInputStream(raw, "zstd")
-
-        def after_read() -> None:
-            if report:
-                report(raw.tell() / size if size else 0)
-
-        yield io.BufferedReader(_Source(stream, after_read), 2**16)
-
-
-class _BgzipPipe:
-    def __init__(self, pipe: io.BufferedReader) -> None:
-        self._pipe, self._tail = pipe, b""
-
-    def read(self, size: int) -> bytes:
-        data = self._pipe.read(size)
-        self._tail = (self._tail + data)[-len(_BGZIP_END) :]
-        if size and not data:
-            _check_bgzip_end(self._tail)
-        return data
-
-
-def _check_bgzip_end(tail: bytes) -> None:
-    """Cut between two of its blocks, a bgzip file is still valid gzip."""
-    if tail != _BGZIP_END:
-        raise EOFError("bgzip's end-of-file mark is absent")
-
-
-def _blocks(path: Path, stream: io.BufferedReader) -> Iterator[bytes]:
-    """From UTF-8, UTF-16 or else Windows-1252, with any line ends, to UTF-8 with LF."""
+    The encoding is a rule, not a guess. A byte order mark of UTF-16 means UTF-16. Anything else is
+    UTF-8, in which a byte that is not valid is taken as Windows-1252, however late it comes.
+    """
     head = stream.peek(1024)[:1024]
-    for signature, what in _NOT_TEXT.items():
+    for signature, description in _NOT_TEXT.items():
         if head.startswith(signature):
-            raise InputError(f"{path} is {what}.")
+            raise InputError(f"{path} is {description}.")
     is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if b"\0" in head and not is_utf16:
         raise InputError(f"{path} is a binary file, not text. Save it as UTF-8 text or CSV.")
+
+    encoding, errors = ("utf-16", "strict") if is_utf16 else ("utf-8", _WINDOWS_FALLBACK)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
     if head.startswith(codecs.BOM_UTF8):
         stream.read(len(codecs.BOM_UTF8))
-    decoder = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8")
-    translator = io.IncrementalNewlineDecoder(decoder("strict" if is_utf16 else _AS_WINDOWS), True)
-    is_plain = not is_utf16  # so far, which spares most files all decoding
+
+    # Most files are ASCII with LF throughout, and decoding them would only cost time.
+    is_plain_so_far = not is_utf16
     while block := stream.read(_BLOCK_BYTES):
-        is_plain = is_plain and block.isascii() and b"\r" not in block
-        yield block if is_plain else translator.decode(block).encode()
-    yield translator.decode(b"", True).encode()
+        is_plain_so_far = is_plain_so_far and block.isascii() and b"\r" not in block
+        yield block if is_plain_so_far else decoder.decode(block).encode()
+    yield decoder.decode(b"", final=True).encode()
 
 
-def split_chunks(path: Path, stream: io.BufferedReader, checker: Checker) -> Iterator[Chunk]:
+def split_chunks(path: TextSource, stream: io.BufferedReader, checker: Checker) -> Iterator[Chunk]:
     """Yield a stream's text in whole lines, each of which the checker has held to its limits."""
-    unended: list[bytes] = []
-    length = 0
+    unended: list[bytes] = []  # the pieces of the line whose end has not come yet
+    line_length = 0  # of that line so far, in bytes
 
     def checked(data: bytes) -> Chunk:
         first = checker.n_lines + 1
         checker.check_lines(data)
         return Chunk(first, data)
 
-    for block in _blocks(path, stream):
-        end = block.rfind(b"\n") + 1
-        length += block.find(b"\n") if end else len(block)
-        checker.check_length(length)
+    for block in _utf8_blocks(path, stream):
+        end = block.rfind(b"\n") + 1  # of the block's last whole line, or 0 if no line ends in it
+        line_length += block.find(b"\n") if end else len(block)
+        checker.check_length(line_length)
         if end:
             data = b"".join([*unended, memoryview(block)[:end]])
-            unended, length = [], len(block) - end
+            unended = []
+            line_length = len(block) - end
             yield checked(data)
         unended.append(block[end:])
-    if length:
+    if line_length:
         yield checked(b"".join(unended))
 
 
 def chunks(
     path: TextSource, report: Report | None = None, limits: Limits = TABLE
 ) -> Iterator[Chunk]:
-    """Yield a file's text in whole lines."""
-    if isinstance(path, TextInMemory):
-        content: Any = io.BytesIO(path.content)
-        name = Path(path.name)
-        yield from split_chunks(name, io.BufferedReader(content), Checker(name, limits))
-        return
-    if math.isfinite(limits.n_lines) and limits.is_counted_first and os.path.isfile(path):
+    """Yield the text of a file, or of its stand-in in memory, in chunks of whole lines."""
+    is_file = not isinstance(path, TextInMemory) and os.path.isfile(path)
+    if is_file and limits.is_counted_first and math.isfinite(limits.n_lines):
+        # Counting is many times quicker than parsing, so a giant is refused sooner this way.
         with open_bytes(path) as stream:
-            for _ in split_chunks(path, stream, Checker(path, limits)):
+            for _ in split_chunks(path, stream, Checker(str(path), limits)):
                 pass
     with open_bytes(path, report) as stream:
-        yield from split_chunks(path, stream, Checker(path, limits))
+        yield from split_chunks(path, stream, Checker(str(path), limits))
 
 
 def line_batches(
-    path: Path, report: Report | None = None, limits: Limits = TABLE
+    path: TextSource, report: Report | None = None, limits: Limits = TABLE
 ) -> Iterator[Lines]:
-    return (batch for batch in map(Chunk.lines, chunks(path, report, limits)) if batch[1])
+    """Yield the lines that are not blank, in batches that are never empty."""
+    for chunk in chunks(path, report, limits):
+        numbers, lines = chunk.lines()
+        if lines:
+            yield numbers, lines
 
 
 def each_line(batches: Iterable[Lines]) -> Iterator[tuple[int, str]]:
+    """Yield the number and the text of each line of some batches."""
     for numbers, lines in batches:
         yield from zip(numbers, lines, strict=True)
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:
-    """For a message, as in: 'a', 'b', ..."""
-    return ", ".join(map(quoted, names[:most])) + ", ..." * (len(names) > most)
+    """Return the first few names for a message, as in: 'a', 'b', ..."""
+    listed = ", ".join(map(quoted, names[:most]))
+    return listed + ", ..." if len(names) > most else listed
 
 
 def quoted(text: str) -> str:
-    """A user's text, short enough for a message."""
+    """Return a user's text in quotes, cut short enough for a message."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
