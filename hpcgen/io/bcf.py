@@ -1,4 +1,4 @@
-"""BCF, through cyvcf2."""
+"""BCF, which cyvcf2 reads in a process of its own, from the decompressed bytes that it is fed."""
 
 import itertools
 from collections import Counter
@@ -20,10 +20,15 @@ _NO_ALLELE = -2  # cyvcf2's padding of a call with fewer alleles than the others
 
 
 def read(path: Path, unpacked: Iterator[bytes]) -> tuple[list[str], int | None, Iterator[Batch]]:
-    """The samples' names, the number of autosomes if it is stated, and the records."""
-    head = _read_header(path, unpacked)  # htslib drops the line that has that number
+    """Return the samples' names, the number of autosomes if it is stated, and the records.
+
+    unpacked yields the decompressed file in pieces.
+    """
+    head = _read_header(path, unpacked)
     items = isolated.run(_parse, path, feed=itertools.chain([head], unpacked))
-    return next(items), autosomes_in(head.decode("latin-1")), items
+    names = next(items)
+    # htslib drops the line with the number of autosomes, so it is looked for in the raw header.
+    return names, autosomes_in(head.decode("latin-1")), items
 
 
 def _read_header(path: Path, unpacked: Iterator[bytes]) -> bytes:
@@ -35,7 +40,10 @@ def _read_header(path: Path, unpacked: Iterator[bytes]) -> bytes:
             f"{path} has a header of {end:,} bytes, and the limit is {limits.MAX_LINE:,}. "
             "Check that it is the right file, and not damaged."
         )
-    while sum(map(len, pieces)) < end and (piece := next(unpacked, b"")):
+    while sum(map(len, pieces)) < end:
+        piece = next(unpacked, b"")
+        if not piece:
+            break
         pieces.append(piece)
     head = b"".join(pieces)
     if head.count(b"\t", 0, end) >= limits.VCF.n_fields:
@@ -46,10 +54,14 @@ def _read_header(path: Path, unpacked: Iterator[bytes]) -> bytes:
 
 
 def _parse(path: Path) -> Iterator[list[str] | Batch]:
+    """Yield the samples' names, and then batches of records, of the BCF on standard input."""
     import cyvcf2
 
+    # With these options, gt_types is the copies of ALT, and 3 if any allele of a call is missing.
     reader = cyvcf2.VCF(0, gts012=True, strict_gt=True)
-    yield (names := reader.samples)
+    names = reader.samples
+    yield names
+
     copies = np.empty((genotypes.batch_rows(len(names)), len(names)), np.int8)
     for start in itertools.count(0, len(copies)):
         sites: list[tuple] = []
@@ -58,8 +70,10 @@ def _parse(path: Path) -> Iterator[list[str] | Batch]:
             for row, record in zip(copies, reader, strict=False):
                 sites.append(_read_record(record, row, notes))
         except Exception as error:  # cyvcf2 raises bare Exceptions
-            problem = "is damaged or cut short. Copy the file again."
-            problem = str(error) if isinstance(error, InputError) else problem
+            if isinstance(error, InputError):
+                problem = str(error)
+            else:
+                problem = "is damaged or cut short. Copy the file again."
             raise InputError(f"{path}, record {start + len(sites) + 1} {problem}") from None
         if not sites:
             return
@@ -68,19 +82,22 @@ def _parse(path: Path) -> Iterator[list[str] | Batch]:
 
 
 def _read_record(record: Any, copies: np.ndarray, notes: Counter[str]) -> tuple:
-    """Fill copies, and return the arguments of Variants.named."""
-    alts, chosen = record.ALT or ["."], 1
+    """Return a record's chromosome, position, ID, A1 and A2, and fill copies with its calls."""
+    alts = record.ALT or ["."]
+    counted_allele = 1  # 0 is REF
     if "GT" not in record.FORMAT:
         copies[:] = codes.MISSING
         notes[NO_GT] += 1
     elif len(alts) == 1 and record.ploidy <= 2:
         copies[:] = record.gt_types
     else:
-        alleles = record.genotype.array(_NO_ALLELE)[:, :-1]
+        alleles = record.genotype.array(_NO_ALLELE)[:, :-1]  # the last column is the phasing
         if (alleles[:, 2:] != _NO_ALLELE).any():
             raise InputError("has a call with over two alleles. Polyploids are not supported.")
-        first, second = alleles[:, 0], alleles[:, :2][:, -1]
+        # A haploid call counts as homozygous. If all calls are haploid, there is a single column.
+        first = alleles[:, 0]
+        second = alleles[:, 1] if alleles.shape[1] > 1 else first
         pairs = np.column_stack([first, np.where(second == _NO_ALLELE, first, second)])
-        chosen, copies[:] = codes.count_commonest(pairs, 1 + len(alts))
-        notes[SEVERAL_ALTS] += len(alts) > 1
-    return record.CHROM, record.POS, record.ID or ".", alts[chosen - 1], record.REF
+        counted_allele, copies[:] = codes.count_commonest(pairs, 1 + len(alts))
+        notes[SEVERAL_ALTS] += int(len(alts) > 1)
+    return record.CHROM, record.POS, record.ID or ".", alts[counted_allele - 1], record.REF

@@ -1,4 +1,9 @@
-"""Between copies of A1, one int8 to a call, and the two-bit codes of a .bed row."""
+"""Conversions between the two forms of a call.
+
+Unpacked, a call is an int8: its number of copies of the allele A1, or MISSING. Packed as in a row
+of a .bed file, a byte holds four calls, with the first in its lowest two bits. The code 00 is two
+copies, 10 is one, 11 is none, and 01 is missing.
+"""
 
 import numpy as np
 
@@ -6,40 +11,55 @@ MISSING = 3  # as a number of copies. Any value whose two low bits are set will 
 
 _BYTES = np.arange(256, dtype=np.uint8)[:, None]
 _SHIFTS = np.arange(0, 8, 2, dtype=np.uint8)
-_COPIES = np.array([2, MISSING, 1, 0], np.int8)[_BYTES >> _SHIFTS & 3]  # of each .bed byte
+# The four calls in each possible byte of a .bed row: int8 (256, 4).
+_COPIES = np.array([2, MISSING, 1, 0], np.int8)[(_BYTES >> _SHIFTS) & 3]
 
 
 def row_bytes(n_samples: int) -> int:
+    """Return the length of a .bed row with so many calls."""
     return -(-n_samples // 4)
 
 
 def encode(copies: np.ndarray) -> np.ndarray:
-    """uint8 (variants, row_bytes) from (variants, samples). Unused bits are zero."""
+    """Return .bed rows, uint8 (variants, row_bytes), for copies of shape (variants, samples).
+
+    The unused bits at the end of a row are zero.
+    """
+    # Pad with two copies, whose code is 00.
     padded = np.full((len(copies), 4 * row_bytes(copies.shape[1])), 2, np.int8)
     padded[:, : copies.shape[1]] = copies
+
+    # Take four calls as one word. The product gathers their low two bits in its top byte.
     quads = padded.view("<u4")
     quads &= np.uint32(0x03030303)
-    quads *= np.uint32(0x01041040)  # gathers the four values in the top byte
+    quads *= np.uint32(0x01041040)
     quads >>= np.uint32(24)
     packed = quads.astype(np.uint8)
+
     # 0, 1, 2 and 3 become 11, 10, 00 and 01.
     return (~packed & 0xAA) | (~(packed ^ packed >> 1) & 0x55)
 
 
 def decode(rows: np.ndarray, n_samples: int) -> np.ndarray:
-    return _COPIES.view("<u4")[:, 0].take(rows).view(np.int8)[:, :n_samples]
+    """Return the copies in .bed rows, as int8 (variants, n_samples)."""
+    quads_by_byte = _COPIES.view("<u4")[:, 0]  # so that one look-up gives four calls
+    return quads_by_byte.take(rows).view(np.int8)[:, :n_samples]
 
 
 def swap_alleles(copies: np.ndarray) -> np.ndarray:
-    return 2 - copies  # MISSING becomes -1
+    """Return the copies of the other allele. MISSING becomes -1, which is missing too."""
+    return 2 - copies
 
 
 def count_commonest(alleles: np.ndarray, n_alleles: int) -> tuple[int, np.ndarray]:
-    """The commonest ALT's number, and its copies, from (samples, 2) numbers where 0 is REF.
+    """Return the number of a variant's commonest ALT allele, and each sample's copies of it.
 
-    A call is missing if it has a negative number or another ALT.
+    alleles has the shape (samples, 2), and holds numbers below n_alleles, of which 0 is REF. A call
+    with a negative number or with another ALT is missing, and gets -1.
     """
-    counts = np.bincount(alleles[(alleles >= 0).all(axis=1)].ravel(), minlength=n_alleles + 1)
-    chosen = 1 + int(counts[1:n_alleles].argmax()) if n_alleles > 1 else 1
-    is_counted = alleles == chosen
-    return chosen, np.where((is_counted | (alleles == 0)).all(axis=1), is_counted.sum(axis=1), -1)
+    complete_calls = alleles[(alleles >= 0).all(axis=1)]
+    counts = np.bincount(complete_calls.ravel(), minlength=n_alleles + 1)
+    commonest = 1 + int(counts[1:n_alleles].argmax()) if n_alleles > 1 else 1
+    is_counted = alleles == commonest
+    is_called = (is_counted | (alleles == 0)).all(axis=1)
+    return commonest, np.where(is_called, is_counted.sum(axis=1), -1)

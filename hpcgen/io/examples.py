@@ -26,9 +26,11 @@ BLOCK_VALUES = 2**19
 
 
 class Block(NamedTuple):
-    texts: dict[str, list[str]]
+    """Consecutive rows of a Source."""
+
+    texts: dict[str, list[str]]  # the cells of each column that was wanted as text
     features: np.ndarray  # (rows, features), with NaN for missing
-    place: Callable[[str, int], str]  # names the file and line of a column's cell in some row
+    place: Callable[[str, int], str]  # place(column, row) names a cell's file and line, or its row
 
 
 class Source(Protocol):
@@ -38,14 +40,18 @@ class Source(Protocol):
     names: list[str]  # of all its columns
     numeric: list[str]  # those that are features unless they have another role
 
-    def blocks(self, texts: list[str], features: list[str]) -> Iterator[Block]: ...
+    def blocks(self, texts: list[str], features: list[str]) -> Iterator[Block]:
+        """Yield the rows in blocks, with the named columns as text and as features."""
+        ...
 
 
 def by_row(path: Path, start: int) -> Callable[[str, int], str]:
+    """Return Block.place for a file that has no lines, and a block that begins at row `start`."""
     return lambda column, row: f"{path}, row {start + row + 1}"
 
 
 def as_text(numbers: np.ndarray) -> list[str]:
+    """Return numbers as text of up to 15 digits, in which a whole number has no decimal point."""
     return [f"{number:.15g}" for number in numbers.tolist()]
 
 
@@ -55,7 +61,9 @@ class Examples(Values):
     def __init__(self, path: Path) -> None:
         with FORMAT.open(path) as file, FORMAT.reading(path):
             about = json.loads(hdf5.read_text(file["about"])[0])
-            self.numeric, self.texts, self.digest = about["features"], about["texts"], about["crc"]
+            self.numeric = about["features"]
+            self.texts = about["texts"]  # the names of the columns of text
+            self.digest = about["crc"]  # of the features' bytes
             n_rows, n_columns = file["features"].shape
             if n_columns != len(self.numeric) or file["features"].dtype != np.float32:
                 raise ValueError("the names do not fit the features")
@@ -63,24 +71,34 @@ class Examples(Values):
         super().__init__(path, n_rows, n_columns, np.dtype(np.float32))
 
     def features(self, numbers: np.ndarray, names: list[str]) -> np.ndarray:
-        """Of the rows with these ascending numbers."""
+        """Return the named features of the rows with these ascending numbers, as float32."""
         rows = self.read(numbers).view(np.float32)
         return rows if names == self.numeric else rows.take(places(self.numeric, names), axis=1)
 
     def column(self, name: str) -> Iterator[str]:
+        """Yield the cells of a column of text."""
         return itertools.chain.from_iterable(self._pieces(name))
 
     def blocks(self, texts: list[str], features: list[str]) -> Iterator[Block]:
-        if words := [name for name in features if name in self.texts]:
-            raise InputError(f"{self.path} has {words[0]!r} as text, so it cannot be a feature.")
-        columns = {name: self.column(name) for name in texts if name in self.texts}
-        numeric = features + [name for name in texts if name not in columns]
-        length = max(1, BLOCK_VALUES // max(8, len(numeric)))
-        for start in range(0, self.n_rows, length):
-            numbers = np.arange(start, min(start + length, self.n_rows))
+        """Yield the rows in blocks, with the named columns as text and as features."""
+        for name in features:
+            if name in self.texts:
+                raise InputError(f"{self.path} has {name!r} as text, so it cannot be a feature.")
+
+        # A column that is wanted as text may be stored as a feature. It is read with the features.
+        text_columns = {name: self.column(name) for name in texts if name in self.texts}
+        stored_as_numbers = [name for name in texts if name not in text_columns]
+        numeric = features + stored_as_numbers
+
+        block_rows = max(1, BLOCK_VALUES // max(8, len(numeric)))
+        for start in range(0, self.n_rows, block_rows):
+            numbers = np.arange(start, min(start + block_rows, self.n_rows))
             rows = self.features(numbers, numeric) if numeric else np.empty((len(numbers), 0))
-            cells = {name: [*itertools.islice(own, len(rows))] for name, own in columns.items()}
-            cells |= {name: as_text(rows[:, numeric.index(name)]) for name in {*texts} - {*cells}}
+            cells = {}
+            for name, column in text_columns.items():
+                cells[name] = list(itertools.islice(column, len(rows)))
+            for name in stored_as_numbers:
+                cells[name] = as_text(rows[:, numeric.index(name)])
             yield Block(cells, rows[:, : len(features)], by_row(self.path, start))
 
     def _pieces(self, name: str) -> Iterator[list[str]]:
@@ -97,20 +115,29 @@ class Examples(Values):
 
 
 def places(names: list[str], wanted: list[str]) -> list[int]:
-    return list(map({name: i for i, name in enumerate(names)}.__getitem__, wanted))
+    """Return the index in names of each wanted name."""
+    index_of = {name: i for i, name in enumerate(names)}
+    return [index_of[name] for name in wanted]
 
 
 def write(
     path: Path, texts: list[str], features: list[str], blocks: Iterable[Block], origin: str
 ) -> None:
-    """There must be some rows. origin is as in hdf5.write."""
-    n_lost = np.zeros(len(features), int)
+    """Store examples in our own format. The blocks must hold at least one row.
+
+    texts and features are the names of the columns. origin is a note by which a later run can tell
+    what the file was made from.
+    """
+    n_lost = np.zeros(len(features), int)  # each feature's values that are too small for float32
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
         hdf5.append_text(file, "origin", [origin])
-        values, crc = hdf5.Appender(file, "features", np.float32, len(features)), 0
+        values = hdf5.Appender(file, "features", np.float32, len(features))
+        crc = 0
         for block in blocks:
-            values.append(rows := _single(block, features))
-            if np.count_nonzero(is_zero := rows == 0):
+            rows = _as_float32(block, features)
+            values.append(rows)
+            is_zero = rows == 0
+            if is_zero.any():
                 n_lost += (is_zero & (block.features != 0)).sum(axis=0)
             crc = zlib.crc32(rows.data, crc)
             for number, name in enumerate(texts):
@@ -126,7 +153,8 @@ def write(
         )
 
 
-def _single(block: Block, names: list[str]) -> np.ndarray:
+def _as_float32(block: Block, names: list[str]) -> np.ndarray:
+    """Return a block's features as float32, or raise if one is too large for that."""
     with np.errstate(over="ignore"):
         rows = np.ascontiguousarray(block.features, np.float32)
     if np.isinf(rows).any():

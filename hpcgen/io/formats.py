@@ -1,4 +1,4 @@
-"""Each input option's files and reader."""
+"""The files and the reader that belong to each input option, such as "bfile" or "vcf"."""
 
 from pathlib import Path
 
@@ -16,18 +16,23 @@ _FILESETS = {
 
 
 def files(option: str, path: Path) -> list[Path]:
-    """The one with the calls comes first."""
+    """Return the files that an option's value stands for. The one with the calls comes first."""
     return plink.fileset(path, _FILESETS[option]) if option in _FILESETS else [path]
 
 
 def is_matrix(option: str, path: Path) -> bool:
+    """Return whether an input is a matrix of numbers, rather than calls."""
     return option == "matrix" or (option == "h5" and matrices.is_stored_matrix(path))
 
 
 def read(
     option: str, path: Path, folder: Path, report: Report, in_outline: bool = False
 ) -> Genotypes | Stream:
-    """A Stream, which may use folder for scratch, unless the calls can be read in any order."""
+    """Open an input as Genotypes if its calls can be read in any order, and otherwise as a Stream.
+
+    A Stream may use folder for scratch. With in_outline, Genotypes have only the variants'
+    chromosomes, as genotypes.outline() gives them.
+    """
     if is_matrix(option, path):
         return matrices.as_genotypes(matrices.read(path, report))
     match option:
@@ -45,7 +50,7 @@ def read(
 
 
 def guess(path: Path) -> str:
-    """The option for a file, or for the prefix of a fileset."""
+    """Return the option that would read a file, or the prefix of a fileset."""
     name = path.name.removesuffix(".gz").removesuffix(".bgz").removesuffix(".zst")
     for option, suffixes in _FILESETS.items():
         if name.endswith(suffixes) or (not path.is_file() and files(option, path)[0].exists()):

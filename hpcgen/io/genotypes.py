@@ -18,26 +18,34 @@ MAX_COLUMNS = 2**24  # samples or fields of a binary file; counts are exact in f
 MAX_VARIANTS = 2**31 - 1
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
 BATCH_CALLS = 2**20  # are unpacked at a time
+_INLINE_TEXT_BYTES = 15  # numpy keeps a longer text outside its array
+
+# The keys of Batch.notes, which are worded to follow a number of variants in the log.
 NO_GT = "with no GT field, so all their calls are missing"
 SEVERAL_ALTS = "with several ALT alleles: the commonest is counted, and calls with another missing"
 
 
 @dataclass(frozen=True)
 class _Columns:
-    """Equally long arrays, of TEXT unless said otherwise."""
+    """A table whose fields are equally long arrays, of TEXT unless said otherwise."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns().values())))
 
     def columns(self) -> dict[str, np.ndarray]:
+        """Return the arrays by name, in the order of the fields."""
         return {column.name: getattr(self, column.name) for column in fields(self)}
 
     def take(self, which: np.ndarray | slice) -> Self:
+        """Return the rows that some indices, a mask or a slice select."""
         return type(self)(*(column[which] for column in self.columns().values()))
 
     @classmethod
     def join(cls, pieces: list[Any]) -> Any:
-        """Concatenate a column at a time, and empty the list, so as never to hold all twice."""
+        """Return the pieces as one table, and empty their list.
+
+        Each column's pieces are freed once they are joined, so the table is never held twice.
+        """
         parts = [piece.columns() for piece in pieces]
         pieces.clear()
         names = list(parts[0])
@@ -46,6 +54,8 @@ class _Columns:
 
 @dataclass(frozen=True)
 class Samples(_Columns):
+    """The samples of a genotype file, in its order."""
+
     fid: np.ndarray  # empty where the format has no families
     iid: np.ndarray
     sex: np.ndarray
@@ -53,12 +63,15 @@ class Samples(_Columns):
 
     @classmethod
     def named(cls, iids: list[str]) -> "Samples":
+        """Return samples of which nothing is known but their IIDs."""
         blank = np.full(len(iids), "", TEXT)
         return cls(blank, np.array(iids, TEXT), blank, blank)
 
 
 @dataclass(frozen=True)
 class Variants(_Columns):
+    """The variants of a genotype file, in its order."""
+
     chromosome: np.ndarray
     position: np.ndarray  # int64; 0 or less is unplaced
     id: np.ndarray
@@ -67,7 +80,7 @@ class Variants(_Columns):
 
     @classmethod
     def named(cls, chromosome: Any, position: Any, ids: Any, a1: Any, a2: Any) -> "Variants":
-        """From sequences, calling a variant that has no ID CHROM:POS:A2:A1."""
+        """Return variants from a sequence for each column. The ID "." becomes CHROM:POS:A2:A1."""
         names = np.array(ids, TEXT)
         for i in np.flatnonzero(names == ".").tolist():
             names[i] = f"{chromosome[i]}:{position[i]}:{a2[i]}:{a1[i]}"
@@ -76,25 +89,37 @@ class Variants(_Columns):
 
     @property
     def nbytes(self) -> int:
-        """Short texts lie in the arrays, and long ones on a heap beside them."""
-        lengths = (np.strings.str_len(texts) for texts in (self.id, self.a1, self.a2))
-        heap = sum(int(length[length > 15].sum()) for length in lengths)
-        return 2 * heap + sum(column.nbytes for column in self.columns().values())
+        """An estimate of the variants' memory, with the long texts that lie outside the arrays."""
+        heap_bytes = 0
+        for texts in (self.id, self.a1, self.a2):
+            lengths = np.strings.str_len(texts)
+            heap_bytes += int(lengths[lengths > _INLINE_TEXT_BYTES].sum())
+        return 2 * heap_bytes + sum(column.nbytes for column in self.columns().values())
 
     def digest(self) -> str:
+        """Return a hash of all the columns."""
         return digest(list(self.columns().values()))
 
 
+def python_strings(texts: np.ndarray) -> Iterator[str]:
+    """Yield the items of an array of TEXT, which are converted in batches to save memory."""
+    starts = range(0, len(texts), BATCH_LINES)
+    batches = (texts[start : start + BATCH_LINES].tolist() for start in starts)
+    return itertools.chain.from_iterable(batches)
+
+
 def repeated(names: np.ndarray, which: np.ndarray) -> list[str]:
-    """Among some of the names. Their hashes take far less memory than a set would."""
-    batches = (names[at : at + BATCH_LINES].tolist() for at in range(0, len(names), BATCH_LINES))
-    hashes = np.fromiter(map(hash, itertools.chain.from_iterable(batches)), np.int64)[which]
+    """Return the names that occur more than once at the indices `which`, sorted."""
+    # The names' hashes take far less memory than a set of the names would.
+    hashes = np.fromiter(map(hash, python_strings(names)), np.int64)[which]
     order = np.argsort(hashes)
     is_repeat = np.diff(hashes[order]) == 0
-    return sorted(set(names[which[order[1:][is_repeat]]].tolist()))
+    repeats = which[order[1:][is_repeat]]
+    return sorted(set(names[repeats].tolist()))
 
 
 def digest(columns: list[np.ndarray]) -> str:
+    """Return the SHA-256 of the text of some columns, in hexadecimal."""
     hashed = hashlib.sha256()
     for column in columns:
         for start in range(0, len(column), BATCH_LINES):
@@ -104,22 +129,25 @@ def digest(columns: list[np.ndarray]) -> str:
 
 
 class Calls(Rows):
-    """A variant is a row of ceil(n_samples / 4) bytes, coded as in a .bed file."""
+    """The calls of a file. A variant is a row of ceil(n_samples / 4) bytes, as in a .bed file."""
 
     def __init__(self, path: Path, n_variants: int, n_samples: int) -> None:
         super().__init__(path, n_variants, row_bytes(n_samples))
-        self.n_variants, self.n_samples = n_variants, n_samples
+        self.n_variants = n_variants
+        self.n_samples = n_samples
 
 
 class Hints(NamedTuple):
     """What a file says about how to read it."""
 
     trait: str | None = None  # binary or quantitative; then only NA is missing
-    autosomes: int | None = None
+    autosomes: int | None = None  # their number
 
 
 @dataclass(frozen=True)
 class SampleInfo:
+    """The genotyped samples, and where they were read."""
+
     samples: Samples
     sample_file: Path  # the file that names them, for messages
     sample_lines: np.ndarray | None = None  # each sample's line in it, if it is text
@@ -133,16 +161,16 @@ class Genotypes(SampleInfo):
     _: KW_ONLY
     variants: Variants
     calls: Calls
-    run_lengths: np.ndarray | None = None  # if it was read in outline; see that function
+    run_lengths: np.ndarray | None = None  # given if variants is only an outline; see outline()
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive variants, with their calls as in Calls."""
+    """Consecutive variants and their calls."""
 
     variants: Variants
-    rows: np.ndarray
-    notes: Mapping[str, int] = field(default_factory=dict)  # variants with something to mention
+    rows: np.ndarray  # uint8 (variants, ceil(n_samples / 4)), coded as in a .bed file
+    notes: Mapping[str, int] = field(default_factory=dict)  # how many variants each remark is about
 
 
 @dataclass(frozen=True)
@@ -154,7 +182,10 @@ class Stream(SampleInfo):
 
 
 def outline(chromosomes: Iterable[np.ndarray]) -> tuple[Variants, np.ndarray]:
-    """A nameless variant for each run of one chromosome, and the runs' lengths."""
+    """Return a nameless variant for each run of one chromosome, and the runs' lengths.
+
+    chromosomes yields the variants' chromosomes in batches, and a run also ends with its batch.
+    """
     names: list[np.ndarray] = [np.empty(0, TEXT)]
     lengths = [np.empty(0, np.int64)]
     for batch in chromosomes:
@@ -163,21 +194,22 @@ def outline(chromosomes: Iterable[np.ndarray]) -> tuple[Variants, np.ndarray]:
         lengths.append(np.diff(starts, append=len(batch)))
     runs = np.concatenate(names)
     blank = np.full(len(runs), "", TEXT)
-    return Variants(runs, np.zeros(len(runs), np.int64), blank, blank, blank), np.concatenate(
-        lengths
-    )
+    variants = Variants(runs, np.zeros(len(runs), np.int64), blank, blank, blank)
+    return variants, np.concatenate(lengths)
 
 
 def batch_rows(n_samples: int) -> int:
-    return min(max(1, BATCH_CALLS // max(1, n_samples)), BATCH_LINES)
+    """Return how many variants of so many samples to unpack at a time."""
+    n_fitting = BATCH_CALLS // max(1, n_samples)
+    return min(max(1, n_fitting), BATCH_LINES)
 
 
 def check_size(
     path: Path, n_variants: int, n_samples: int, nouns: tuple[str, str] = ("variant", "sample")
 ) -> None:
-    for count, limit, noun in zip(
-        (n_variants, n_samples), (MAX_VARIANTS, MAX_COLUMNS), nouns, strict=True
-    ):
+    """Raise if a file has no variants or no samples, or too many. nouns are what to call them."""
+    counts = n_variants, n_samples
+    for count, limit, noun in zip(counts, (MAX_VARIANTS, MAX_COLUMNS), nouns, strict=True):
         if count == 0:
             raise InputError(f"{path} holds no {noun}s. Check that it was written in full.")
         if count > limit:

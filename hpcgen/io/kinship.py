@@ -1,4 +1,7 @@
-"""Kinship matrices: our HDF5 file, written by tiles, and other programs' files from that."""
+"""Writing kinship matrices: our own HDF5 file, tile by tile, and other programs' files from that.
+
+io/relationships.py reads them all back.
+"""
 
 import contextlib
 import re
@@ -21,55 +24,77 @@ N_CALLED = "n_called"  # the dataset of markers called in both samples, if a mat
 
 _CHUNK_ROWS = 32  # so that a band of whole rows is small
 _TEXT_DIGITS = 10
+_KING_HEADER = "#FID\tIID"
 
 
-class Layout(NamedTuple):
-    """A file of one matrix, row by row."""
-
-    suffix: str
-    row: Callable[[int], slice] = lambda i: slice(None)  # what it holds of row i
-    separator: bytes | None = b"\t"  # None: float32
-    dataset: str | None = None  # unless it is the matrix
-
-    def n_bytes(self, n_samples: int) -> int:
-        n_values = n_samples * len(range(n_samples)[self.row(n_samples // 2)])
-        return n_values * (_TEXT_DIGITS + 4 if self.separator else 4)
+def _whole_row(i: int) -> slice:
+    return slice(None)
 
 
-def _triangle(i: int) -> slice:
+def _up_to_diagonal(i: int) -> slice:
     return slice(i + 1)
 
 
+def _before_diagonal(i: int) -> slice:
+    return slice(i)
+
+
+class Layout(NamedTuple):
+    """The layout of another program's file, which holds one matrix row by row."""
+
+    suffix: str
+    row: Callable[[int], slice] = _whole_row  # returns the columns that the file holds of row i
+    separator: bytes | None = b"\t"  # None if the file is binary, of float32
+    dataset: str | None = None  # what to export from our own file, if it is not the matrix
+
+    def n_bytes(self, n_samples: int) -> int:
+        """Return about how large the file will be."""
+        n_values = n_samples * _row_length(self, n_samples // 2, n_samples)
+        return n_values * (_TEXT_DIGITS + 4 if self.separator else 4)
+
+
+def _row_length(layout: Layout, i: int, n_samples: int) -> int:
+    return len(range(n_samples)[layout.row(i)])
+
+
 def _layouts(name: str, estimator: str) -> tuple[list[Layout], str]:
-    """The files of a --format, and the ending of its list of samples."""
+    """Return the files that a --format has for one matrix, and the suffix of its sample list."""
     if name == "gcta":
-        both = Layout(".grm.bin", _triangle, None), Layout(".grm.N.bin", _triangle, None, N_CALLED)
-        return list(both), ".grm.id"
+        matrix = Layout(".grm.bin", _up_to_diagonal, separator=None)
+        counts = Layout(".grm.N.bin", _up_to_diagonal, separator=None, dataset=N_CALLED)
+        return [matrix, counts], ".grm.id"
     if name == "gemma":
         ending = ".sXX" if estimator == "gemma-standardized" else ".cXX"
         return [Layout(f"{ending}.txt")], f"{ending}.id"
     if name == "csv":
         return [Layout(".csv", separator=b",")], ".csv.id"
+
+    # The format is PLINK's, whose files depend on the estimator.
     if estimator == "king":
-        return [Layout(".king", slice), Layout(".king.bin", slice, None)], ".king.id"
+        text = Layout(".king", _before_diagonal)
+        binary = Layout(".king.bin", _before_diagonal, separator=None)
+        return [text, binary], ".king.id"
     ending = ".mibs" if estimator.startswith("ibs") else ".rel"
-    return [Layout(ending, _triangle)], f"{ending}.id"
+    return [Layout(ending, _up_to_diagonal)], f"{ending}.id"
 
 
 def exports(
     name: str, estimator: str, kinds: Sequence[str]
 ) -> tuple[dict[str, tuple[str, Layout]], list[str]]:
-    """Return a --format's files by suffix: matrices, with their kinds, and lists of samples."""
+    """Return the files that the --format of this name writes beside our own.
+
+    The first result has the kind and the layout of each file of a matrix, by its suffix. The second
+    has the suffixes of the lists of samples. With several kinds, a suffix begins with its kind.
+    """
     if name == "h5":
         return {}, []
-    each_kind, listing = _layouts(name, estimator)
+    layouts, listing_suffix = _layouts(name, estimator)
     infixes = {kind: f".{kind}" if len(kinds) > 1 else "" for kind in kinds}
-    matrices = {
-        infix + layout.suffix: (kind, layout)
-        for kind, infix in infixes.items()
-        for layout in each_kind
-    }
-    return matrices, [infix + listing for infix in infixes.values()]
+    matrices = {}
+    for kind, infix in infixes.items():
+        for layout in layouts:
+            matrices[infix + layout.suffix] = kind, layout
+    return matrices, [infix + listing_suffix for infix in infixes.values()]
 
 
 def is_export(path: Path, suffix: str, summary: dict[str, Any]) -> bool:
@@ -81,25 +106,35 @@ def is_export(path: Path, suffix: str, summary: dict[str, Any]) -> bool:
         return path.stat().st_size < 2**30 and bool(re.fullmatch(listing, path.read_bytes()))
     if suffix not in matrices:
         return False
-    layout = matrices[suffix][1]
-    lengths = [len(range(n_samples)[layout.row(i)]) for i in range(n_samples)]
+
+    _, layout = matrices[suffix]
+    lengths = [_row_length(layout, i, n_samples) for i in range(n_samples)]
     if layout.separator is None:
         return path.stat().st_size == 4 * sum(lengths)
-    number, width = rb"[-+\d.e]+", next(filter(None, lengths), 1)
+    # Text is told by its first line, which is the first row that is not empty.
+    width = next(filter(None, lengths), 1)
+    number = rb"[-+\d.e]+"
     first_line = rb"%s(%s%s){%d}\n" % (number, layout.separator, number, width - 1)
     with path.open("rb") as file:
         return bool(re.fullmatch(first_line, file.readline(32 * width)))
 
 
 class Writer:
+    """A writer of symmetric matrices into our own file, by tiles of `side` rows and columns."""
+
     def __init__(self, file: storage.Hdf5Writer, n_samples: int, side: int) -> None:
-        self._file, self._n_samples, self._side = file, n_samples, side
+        self._file = file
+        self._n_samples = n_samples
+        self._side = side
 
     def put(self, name: str, rows: range, columns: range, values: np.ndarray, **about: Any) -> None:
-        """A tile of the upper triangle, and its mirror image."""
+        """Write a tile of the upper triangle, and its mirror image, into the dataset `name`.
+
+        The first tile creates the dataset, with `about` for its attributes.
+        """
         if name not in self._file:
-            shape = (self._n_samples,) * 2
-            chunks = min(_CHUNK_ROWS, shape[0]), min(self._side, shape[0])
+            shape = self._n_samples, self._n_samples
+            chunks = min(_CHUNK_ROWS, self._n_samples), min(self._side, self._n_samples)
             self._file.create_dataset(
                 name, shape, values.dtype, chunks=chunks, fletcher32=True, fill_time="never"
             )
@@ -114,6 +149,7 @@ class Writer:
 def create(
     path: Path, samples: Samples, side: int, estimator: str, n_markers: int
 ) -> Iterator[Writer]:
+    """Create our own file with its samples, and give a writer for its matrices."""
     with FORMAT.create(path) as file:
         file.attrs.update(estimator=np.bytes_(estimator), n_markers=n_markers)
         for name in ("fid", "iid"):  # of a fixed length, which HDF5 can checksum
@@ -124,35 +160,50 @@ def create(
 
 
 def export(source: Path, kind: str, layout: Layout, path: Path, check: Callable[[], None]) -> None:
+    """Write the matrix of one kind from our own file, source, to path in another layout.
+
+    check() is called between bands of rows, and may raise to end the work.
+    """
     with FORMAT.open(source) as stored, path.open("wb") as file:
-        name, n_samples = layout.dataset or f"kinship/{kind}", len(stored["samples/iid"])
+        name = layout.dataset or f"kinship/{kind}"
+        n_samples = len(stored["samples/iid"])
         for start in range(0, n_samples, _CHUNK_ROWS):
             check()
             stop = min(start + _CHUNK_ROWS, n_samples)
             with FORMAT.reading(source):
                 if name in stored:
                     band = stored[name][start:stop, layout.row(stop)]
-                else:
+                else:  # N_CALLED is not stored if every pair of samples counts all markers
                     band = np.full((stop - start, stop), stored.attrs["n_markers"])
-            for i, whole in enumerate(band, start):
-                if len(row := whole[layout.row(i)]):
-                    file.write(
-                        _text(row, layout.separator) if layout.separator else row.astype("<f4").data
-                    )
+            for i, band_row in enumerate(band, start):
+                row = band_row[layout.row(i)]
+                if not len(row):
+                    continue
+                if layout.separator:
+                    file.write(_as_line(row, layout.separator))
+                else:
+                    file.write(row.astype("<f4").data)
 
 
-def _text(row: np.ndarray, separator: bytes) -> bytes:
-    return number_bytes(
-        row[:, None], np.full(len(row), row.dtype.kind == "i"), _TEXT_DIGITS
-    ).replace(b"\t", separator)
+def _as_line(row: np.ndarray, separator: bytes) -> bytes:
+    """Return a row of numbers as a line of text."""
+    is_integer = np.full(len(row), row.dtype.kind == "i")
+    return number_bytes(row[:, None], is_integer, _TEXT_DIGITS).replace(b"\t", separator)
 
 
 def write_samples(path: Path, samples: Samples, suffix: str) -> None:
-    """A sample with no family is its own, as PLINK 1.9 and GCTA need. PLINK 2 gives it 0."""
+    """Write the list of samples that has this suffix, with a FID and an IID on each line.
+
+    A sample with no family gets its IID for a FID, as PLINK 1.9 and GCTA need. In a .king.id it
+    gets 0, as PLINK 2 writes it.
+    """
     is_king = suffix == ".king.id"
     families = np.where(samples.fid == "", "0" if is_king else samples.iid, samples.fid)
-    cells = [_spelled(ids.tolist(), suffix) for ids in (families, samples.iid)]
-    lines = ["#FID\tIID"] * is_king + list(map("\t".join, zip(*cells, strict=True)))
+    fids = _spelled(families.tolist(), suffix)
+    iids = _spelled(samples.iid.tolist(), suffix)
+    lines = [f"{fid}\t{iid}" for fid, iid in zip(fids, iids, strict=True)]
+    if is_king:
+        lines.insert(0, _KING_HEADER)
     path.write_text("\n".join([*lines, ""]), encoding="utf-8")
 
 
@@ -165,15 +216,23 @@ def read_samples(path: Path, known: Samples) -> tuple[list[str], list[str]] | No
     if not (path.name.endswith(".id") and path.is_file()):
         return None
     lines = [line for _, line in each_line(line_batches(path, limits=limits.SAMPLES))]
-    rows = [line.split("\t") for line in lines[lines[:1] == ["#FID\tIID"] :]]
+    if lines and lines[0] == _KING_HEADER:
+        del lines[0]
+    rows = [line.split("\t") for line in lines]
     if not rows or any(len(row) != 2 for row in rows):
         return None
+
+    # Where one ID is spelled as another is written, the text stands for the other.
     ids = [*known.fid.tolist(), *known.iid.tolist()]
-    meanings = dict(zip(_spelled(ids, path.name), ids, strict=True)) | {name: name for name in ids}
-    is_header = rows[0][1].upper() == "IID" and rows[0][1] not in meanings
+    meanings = dict(zip(_spelled(ids, path.name), ids, strict=True))
+    meanings.update({name: name for name in ids})
+
+    first_iid = rows[0][1]
+    is_header = first_iid.upper() == "IID" and first_iid not in meanings
     if is_header or not any(iid in meanings for _, iid in rows):
         return None  # the reader of tables knows headers, and the quotes that R adds
-    fids, iids = ([meanings.get(row[k], row[k]) for row in rows] for k in range(2))
+    fids = [meanings.get(fid, fid) for fid, _ in rows]
+    iids = [meanings.get(iid, iid) for _, iid in rows]
     return fids, iids
 
 

@@ -8,22 +8,24 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import kinship, limits, tables
-from hpcgen.io.genotypes import BATCH_LINES, SampleInfo
+from hpcgen.io.genotypes import SampleInfo, python_strings
 from hpcgen.io.sample_tables import SampleTable, match
-from hpcgen.io.text import quoted
+from hpcgen.io.text import TextSource, quoted
 
 log = logging.getLogger(__name__)
 
 _PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
-_REPEATED = -1
+_REPEATED = -1  # stands for the index of an ID that several variants have
 
 
 def sample_ids(
-    path: Path, sample_info: SampleInfo, may_be_empty: bool = False
+    path: TextSource, sample_info: SampleInfo, may_be_empty: bool = False
 ) -> tuple[list[str], list[str]]:
     """Return the FIDs and IIDs of a list that has both and any further columns, or IIDs alone."""
-    if isinstance(path, Path) and (ids := kinship.read_samples(path, sample_info.samples)):
-        return ids
+    if isinstance(path, Path):
+        kinship_ids = kinship.read_samples(path, sample_info.samples)
+        if kinship_ids:
+            return kinship_ids
     table = SampleTable.open(path, n_values=0, may_be_empty=may_be_empty)
     n_needed = 1 + max(table.iid, table.fid or 0)
     rows = [cells[:n_needed] for _, cells in table.table.rows(n_needed)]
@@ -31,109 +33,137 @@ def sample_ids(
     return fids, [cells[table.iid] for cells in rows]
 
 
-def listed_samples(path: Path, sample_info: SampleInfo, must_match: bool) -> np.ndarray:
+def listed_samples(path: TextSource, sample_info: SampleInfo, must_match: bool) -> np.ndarray:
     """Return a bool for each genotyped sample, which says whether the list has it."""
-    listed = np.zeros(len(sample_info.samples), bool)
     fids, iids = sample_ids(path, sample_info, may_be_empty=not must_match)
-    places = match(path, fids, iids, sample_info, must_match)
-    listed[[place for place in places if place is not None]] = True
-    return listed
+    indices = match(path, fids, iids, sample_info, must_match)
+    is_listed = np.zeros(len(sample_info.samples), bool)
+    is_listed[[index for index in indices if index is not None]] = True
+    return is_listed
 
 
-def listed_variants(path: Path, ids: np.ndarray, is_one_set: bool = False) -> np.ndarray:
-    """A bool for each of ids. As in PLINK, every word of the list may be an ID.
+def listed_variants(path: TextSource, ids: np.ndarray, is_one_set: bool = False) -> np.ndarray:
+    """Return a bool for each of ids, which says whether the list has it.
 
-    But a line that is an ID with a space, or has one as a cell, is not cut at its spaces.
+    As in PLINK, every word of the list may be an ID. But a line that is an ID with a space, or has
+    one as a cell, is not cut at its spaces. If is_one_set, a file of several of PLINK's sets is
+    refused.
     """
-    spaced = set(ids[np.strings.find(ids, " ") >= 0].tolist())
+    spaced_ids = set(ids[np.strings.find(ids, " ") >= 0].tolist())
     table = tables.open_table(
         path, lambda cells: False, may_be_empty=True, limits=limits.VARIANT_LIST
     )
-    words: set[str] = set()
-    n_sets, known = 0, set(ids.tolist() if spaced else ())  # emptied after one warning
-    cells: dict[str, list[str]] = {}  # of lines with a separator, which may be part of one ID
+    # Where IDs have spaces, a word of an unknown ID may be taken for another ID. Warn of that once.
+    may_warn = bool(spaced_ids)
+    known_ids = set(ids.tolist()) if may_warn else set()
+
+    listed: set[str] = set()
+    cells_by_line: dict[str, list[str]] = {}  # of the lines that hold the table's separator
+    n_sets = 0
     for number, line in table.lines():
-        if spaced and (own := _cells_with(spaced, line)):
-            words.update(own)
-            continue
-        words.update(own := tables.split(line, tables.SPACES))
-        if known and '"' not in line and (word := _word_of_unknown(known, line, table.separator)):
-            log.warning(
-                f"{path}, line {number} is no known ID as a whole, so its word {quoted(word)} is "
-                "taken for one. Put quotes around IDs that hold a space, here and on later lines."
-            )
-            known.clear()
-        n_sets += own.count("END")
+        if spaced_ids:
+            cells = _cells_with(spaced_ids, line)
+            if cells:
+                listed.update(cells)
+                continue
+
+        words = tables.split(line, tables.SPACES)
+        listed.update(words)
+        if may_warn and '"' not in line:
+            word = _word_of_unknown_id(known_ids, line, table.separator)
+            if word:
+                log.warning(
+                    f"{path}, line {number} is no known ID as a whole, so its word {quoted(word)} "
+                    "is taken for one. Put quotes around IDs that hold a space, here and on later "
+                    "lines."
+                )
+                may_warn = False
+        n_sets += words.count("END")
         if is_one_set and n_sets > 1:
             raise InputError(f"{path} holds several of PLINK's sets. Give each a file of its own.")
         if table.separator != tables.SPACES and table.separator in line:
-            cells[line.strip()] = tables.split(line, table.separator)
-    if cells:
-        for whole in ids[_among(ids, set(cells))].tolist():
-            cells.pop(whole, None)
-        words.update(*cells.values())
-    return _among(ids, words)
+            cells_by_line[line.strip()] = tables.split(line, table.separator)
+
+    # A line's cells may be IDs too, unless the separator is part of an ID, as in rs1;rs2.
+    if cells_by_line:
+        for whole_line in ids[_is_among(ids, set(cells_by_line))].tolist():
+            cells_by_line.pop(whole_line, None)
+        listed.update(*cells_by_line.values())
+    return _is_among(ids, listed)
 
 
-def listed_pairs(path: Path, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Each pair once, as ascending places among ids; and an unknown ID of each of the other rows.
+def listed_pairs(path: TextSource, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Return the pairs of a list, and an unknown ID from each row that has one.
 
-    The list has the columns ID1 and ID2, or PLINK's SNP1 and SNP2, or is two IDs to a line.
+    The list has the columns ID1 and ID2, or PLINK's SNP1 and SNP2, or is two IDs to a line. The
+    pairs are int32 (pairs, 2): indices into ids, the lower first, sorted and without repeats.
     """
+    index_of: dict[str, int] = {}
+    for index, name in enumerate(ids.tolist()):
+        index_of[name] = _REPEATED if name in index_of else index
 
-    places = dict[str, int]()
-    for place, name in enumerate(ids.tolist()):
-        places[name] = _REPEATED if name in places else place
+    def is_header(cells: list[str]) -> bool:
+        return bool(_pair_columns(cells, index_of))
 
-    def columns(cells: list[str]) -> list[int]:
-        names = [] if len(cells) == 2 and cells[0] in places else [cell.upper() for cell in cells]
-        known = (own for own in _PAIR_COLUMNS if set(own) <= set(names))
-        return list(map(names.index, next(known, ())))
-
-    table = tables.open_table(
-        path, lambda cells: bool(columns(cells)), usual_width=2, limits=limits.VARIANT_LIST
-    )
-    if "ID3" in (table.header or ()) or (not table.header and table.width != 2):
+    table = tables.open_table(path, is_header, usual_width=2, limits=limits.VARIANT_LIST)
+    has_pairs = "ID3" not in table.header if table.header else table.width == 2
+    if not has_pairs:
         raise InputError(
             f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2. "
             "Separate IDs that hold spaces by a tab."
         )
-    wanted = columns(table.header) if table.header else [0, 1]
-    found, unknown = array.array("q"), list[str]()
+    columns = _pair_columns(table.header, index_of) if table.header else [0, 1]
+
+    keys = array.array("q")  # a pair's lower index is in the high 32 bits, and the other in the low
+    unknown_ids = []
     for line, cells in table.rows():
-        names = [cells[i] if cells[i] in places else cells[i].removeprefix("'") for i in wanted]
-        if absent := [name for name in names if name not in places]:
-            unknown.append(absent[0])
+        # Our result tables put ' before an ID that a spreadsheet would take for a formula.
+        names = [cells[i] if cells[i] in index_of else cells[i].removeprefix("'") for i in columns]
+        absent = [name for name in names if name not in index_of]
+        if absent:
+            unknown_ids.append(absent[0])
             continue
-        first, second = sorted(map(places.__getitem__, names))
+        first, second = sorted(map(index_of.__getitem__, names))
         if first in (_REPEATED, second):
-            why = "with itself" if first >= 0 else "whose ID several have"
-            name = quoted(min(names, key=places.__getitem__))
+            why = "whose ID several have" if first == _REPEATED else "with itself"
+            name = quoted(min(names, key=index_of.__getitem__))
             raise InputError(
                 f"{path}, line {line} pairs a variant {why}: {name}. Remove that line."
             )
-        found.append(first << 32 | second)
-    keys = np.unique(np.frombuffer(found, np.int64))
-    return np.column_stack([keys >> 32, keys & 2**32 - 1]).astype(np.int32), unknown
+        keys.append(first << 32 | second)
+
+    distinct = np.unique(np.frombuffer(keys, np.int64))
+    return np.column_stack([distinct >> 32, distinct & 0xFFFFFFFF]).astype(np.int32), unknown_ids
 
 
-def _cells_with(names: set[str], line: str) -> list[str]:
-    """The cells of the line, however it must be split for one of them to be among names."""
-    ways = [[line.strip()], *(tables.split(line, own) for own in tables.SEPARATORS)]
-    return next((cells for cells in ways if not names.isdisjoint(cells)), [])
+def _pair_columns(cells: list[str], index_of: dict[str, int]) -> list[int]:
+    """Return the indices of the two columns of IDs if these cells are a header, or else none."""
+    if len(cells) == 2 and cells[0] in index_of:
+        return []  # a pair, whose variants may well be called SNP1 and SNP2
+    names = [cell.upper() for cell in cells]
+    for first, second in _PAIR_COLUMNS:
+        if first in names and second in names:
+            return [names.index(first), names.index(second)]
+    return []
 
 
-def _word_of_unknown(known: set[str], line: str, separator: str) -> str | None:
-    """A known ID that may be a mere part of an unknown one with spaces."""
-    for cell in [line] if separator == tables.SPACES else tables.split(line, separator):
+def _cells_with(ids: set[str], line: str) -> list[str]:
+    """Return a line's cells, split so that one of them is among ids, or none if no way does so."""
+    splits = [[line.strip()], *(tables.split(line, separator) for separator in tables.SEPARATORS)]
+    return next((cells for cells in splits if not ids.isdisjoint(cells)), [])
+
+
+def _word_of_unknown_id(known_ids: set[str], line: str, separator: str) -> str | None:
+    """Return a known ID that shares a cell with unknown words, and so may be part of another ID."""
+    cells = [line] if separator == tables.SPACES else tables.split(line, separator)
+    for cell in cells:
         words = tables.split(cell, tables.SPACES)
-        if not known.issuperset(words) and not known.isdisjoint(words):
-            return next(filter(known.__contains__, words))
+        known_words = [word for word in words if word in known_ids]
+        if 0 < len(known_words) < len(words):
+            return known_words[0]
     return None
 
 
-def _among(ids: np.ndarray, words: set[str]) -> np.ndarray:
-    batches = (
-        ids[start : start + BATCH_LINES].tolist() for start in range(0, len(ids), BATCH_LINES)
-    )
-    return np.fromiter((name in words for batch in batches for name in batch), bool, len(ids))
+def _is_among(ids: np.ndarray, names: set[str]) -> np.ndarray:
+    """Return a bool for each of ids, which says whether it is one of names."""
+    return np.fromiter(map(names.__contains__, python_strings(ids)), bool, len(ids))

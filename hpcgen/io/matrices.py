@@ -1,4 +1,7 @@
-"""--matrix: numbers with a row per vector or marker, from text, .npy or HDF5; and our own file."""
+"""The input of --matrix, which is numbers with a row for each vector or marker.
+
+It is read from text, .npy or HDF5, and stored in our own HDF5 file, as docs/formats.md describes.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -20,56 +23,72 @@ log = logging.getLogger(__name__)
 
 FORMAT = storage.Hdf5Format("hpcgen matrix", 1, "Write it again with `hpcgen convert`.")
 
-_NPY, _HDF5 = b"\x93NUMPY", b"\x89HDF"
+_NPY_MAGIC = b"\x93NUMPY"
+_HDF5_MAGIC = b"\x89HDF"
 _BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True)
 class Matrix:
+    """An open matrix, whose blocks of rows can be read once."""
+
     path: Path
     n_columns: int
     column_names: list[str] | None
-    blocks: Iterator[Block]  # to be read once
+    blocks: Iterator[Block]
 
 
-def _head(path: Path) -> bytes:
+def _first_bytes(path: Path) -> bytes:
+    """Return enough of a file to tell its format, or nothing if it is a pipe."""
     with reading(path):
         if not path.is_file():  # a pipe can be read only once
             return b""
         with path.open("rb") as file:
-            return file.read(len(_NPY))
+            return file.read(len(_NPY_MAGIC))
 
 
 def is_binary(path: Path) -> bool:
-    return _head(path).startswith((_NPY, _HDF5))
+    """Return whether a file is .npy or HDF5, by its content."""
+    return _first_bytes(path).startswith((_NPY_MAGIC, _HDF5_MAGIC))
 
 
 def read(path: Path, report: Report) -> Matrix:
+    """Open a matrix in any of its formats."""
     if is_binary(path):
-        items = _read_npy(path) if _head(path) == _NPY else isolated.run(_read_hdf5, path)
+        is_npy = _first_bytes(path) == _NPY_MAGIC
+        items = _read_npy(path) if is_npy else isolated.run(_read_hdf5, path)
         (n_rows, n_columns), names = next(items)
         genotypes.check_size(path, n_rows, n_columns, ("row", "column"))
-        return Matrix(path, n_columns, names, _finite(path, items, n_rows, report))
+        return Matrix(path, n_columns, names, _checked_blocks(path, items, n_rows, report))
+
     table = NumericTable(path, report)
     genotypes.check_size(path, len(table.table.head), table.n_columns, ("row", "column"))
-    found = ("names" if has else "numbers" for has in (table.column_names, table.has_names))
-    log.info("%s: taking the first row as %s, and the first column as %s.", path, *found)
+    log.info(
+        "%s: taking the first row as %s, and the first column as %s.",
+        path,
+        "names" if table.column_names else "numbers",
+        "names" if table.has_names else "numbers",
+    )
     return Matrix(path, table.n_columns, table.column_names, table.blocks())
 
 
 def is_stored_matrix(path: Path) -> bool:
+    """Return whether a file is a matrix in our own HDF5 format."""
     return storage.format_name(path) == FORMAT.name
 
 
 def write(path: Path, matrix: Matrix, origin: str = "") -> int:
-    """Returns the number of rows. origin is as in hdf5.write."""
+    """Store a matrix in our own format, and return its number of rows.
+
+    origin is a note by which a later run can tell what the file was made from.
+    """
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
         if origin:
             hdf5.append_text(file, "origin", [origin])
         if matrix.column_names:
             hdf5.append_text(file, "column_names", matrix.column_names)
         values = hdf5.Appender(file, "values", np.float64, matrix.n_columns)
-        names: list[str] = []
+        names: list[str] = []  # of the rows, waiting to be written in one batch
         for row_names, block in matrix.blocks:
             values.append(block)
             names += row_names or ()
@@ -84,36 +103,53 @@ def write(path: Path, matrix: Matrix, origin: str = "") -> int:
 
 
 def as_genotypes(matrix: Matrix) -> Stream:
-    """Rows are variants, columns samples, and values copies of an allele that is called 1."""
+    """Return a matrix as genotypes, with its rows for variants and its columns for samples.
+
+    A value is the number of copies of an allele that is called 1. The other allele is called 0.
+    """
     if not matrix.column_names:
         raise InputError(
             f"{matrix.path} does not name its columns, and samples are matched by ID, never by "
             "position. Give a text table whose first line has the samples' IDs."
         )
 
-    def batches() -> Iterator[Batch]:
-        start = 0
-        for names, values in matrix.blocks:
-            names = names or list(map(str, range(start, start + len(values))))
-            start += len(values)
-            copies = np.where(np.isnan(values), codes.MISSING, 0).astype(np.int8)
-            copies += (values == 1) + 2 * (values == 2).view(np.int8)
-            if (is_other := (copies == 0) & (values != 0)).any():
-                row, column = np.argwhere(is_other)[0]
-                raise InputError(
-                    f"{matrix.path}, row {quoted(names[row])}, column {quoted(samples.iid[column])}"
-                    f": {values[row, column]:g} is not a genotype. Write 0, 1 or 2, or NA."
-                )
-            zero, one = ([text] * len(names) for text in "01")
-            yield Batch(
-                Variants.named(zero, [0] * len(names), names, one, zero), codes.encode(copies)
+    samples = Samples.named(matrix.column_names)
+    return Stream(samples, matrix.path, batches=_genotype_batches(matrix, samples))
+
+
+def _genotype_batches(matrix: Matrix, samples: Samples) -> Iterator[Batch]:
+    """Yield a matrix's rows as unplaced variants. Rows with no names are numbered from 0."""
+    start = 0
+    for names, values in matrix.blocks:
+        n_rows = len(values)
+        names = names or list(map(str, range(start, start + n_rows)))
+        start += n_rows
+
+        # Any value other than 1, 2 or NaN gets zero copies, which is right only if it is zero.
+        copies = np.where(np.isnan(values), codes.MISSING, 0).astype(np.int8)
+        copies += (values == 1) + 2 * (values == 2).view(np.int8)
+        is_invalid = (copies == 0) & (values != 0)
+        if is_invalid.any():
+            row, column = np.argwhere(is_invalid)[0]
+            raise InputError(
+                f"{matrix.path}, row {quoted(names[row])}, column {quoted(samples.iid[column])}"
+                f": {values[row, column]:g} is not a genotype. Write 0, 1 or 2, or NA."
             )
 
-    samples = Samples.named(matrix.column_names)
-    return Stream(samples, matrix.path, batches=batches())
+        variants = Variants.named(
+            chromosome=["0"] * n_rows,
+            position=[0] * n_rows,
+            ids=names,
+            a1=["1"] * n_rows,
+            a2=["0"] * n_rows,
+        )
+        yield Batch(variants, codes.encode(copies))
 
 
-def _finite(path: Path, blocks: Iterator[Block], n_rows: int, report: Report) -> Iterator[Block]:
+def _checked_blocks(
+    path: Path, blocks: Iterator[Block], n_rows: int, report: Report
+) -> Iterator[Block]:
+    """Yield the blocks of a binary file and report progress, or raise at an infinite value."""
     start = 0
     for names, values in blocks:
         if np.isinf(values).any():
@@ -128,18 +164,26 @@ def _finite(path: Path, blocks: Iterator[Block], n_rows: int, report: Report) ->
 
 
 def is_matrix(array: Any) -> bool:
+    """Return whether an array or an HDF5 dataset has two dimensions, and holds real numbers."""
     return len(array.shape or ()) == 2 and array.dtype.kind in "biuf"
 
 
-def _slabs(array: Any, names: np.ndarray | None = None) -> Iterator[Block]:
-    length = max(1, _BLOCK_VALUES // array.shape[1])
-    for start in range(0, len(array), length):
-        rows = slice(start, start + length)
-        yield None if names is None else names[rows].tolist(), np.array(array[rows], np.float64)
+def _blocks_of(array: Any, row_names: np.ndarray | None = None) -> Iterator[Block]:
+    """Yield an array or an HDF5 dataset in blocks of float64."""
+    block_rows = max(1, _BLOCK_VALUES // array.shape[1])
+    for start in range(0, len(array), block_rows):
+        rows = slice(start, start + block_rows)
+        names = None if row_names is None else row_names[rows].tolist()
+        yield names, np.array(array[rows], np.float64)
+
+
+def read_names(file: Any, key: str) -> np.ndarray | None:
+    """Return the row_names or the column_names of our own open file, or None if it has none."""
+    return hdf5.read_text(file[key]) if key in file else None
 
 
 def _read_npy(path: Path) -> Iterator[Any]:
-    """The shape and the columns' names, and then blocks."""
+    """Yield (shape, None), since a .npy file has no names for its columns, and then its blocks."""
     try:
         array = np.load(path, mmap_mode="r")
     except Exception as error:  # the header is Python text, which can fail in any way
@@ -151,23 +195,25 @@ def _read_npy(path: Path) -> Iterator[Any]:
             f"{path} holds {array.dtype} of shape {array.shape}. Save a matrix of numbers."
         )
     yield array.shape, None
-    yield from _slabs(array)
+    yield from _blocks_of(array)
 
 
 def _read_hdf5(path: Path) -> Iterator[Any]:
-    """As _read_npy, for our own file or any with one matrix. This runs isolated."""
-    name = storage.format_name(path)
-    if name == FORMAT.name:
+    """Yield (shape, the columns' names or None), and then the blocks, of an HDF5 file's matrix.
+
+    The file is our own, or any that holds exactly one matrix. This runs in a process of its own.
+    """
+    format_name = storage.format_name(path)
+    if format_name == FORMAT.name:
         with FORMAT.open(path) as file, FORMAT.reading(path):
-            rows, columns = (
-                hdf5.read_text(file[key]) if key in file else None
-                for key in ("row_names", "column_names")
-            )
-            yield file["values"].shape, None if columns is None else columns.tolist()
-            yield from _slabs(file["values"], rows)
+            row_names = read_names(file, "row_names")
+            column_names = read_names(file, "column_names")
+            yield file["values"].shape, None if column_names is None else column_names.tolist()
+            yield from _blocks_of(file["values"], row_names)
         return
-    if name:
-        raise InputError(f"{path} holds {name}, not a matrix. Give genotypes to --h5.")
+    if format_name:
+        raise InputError(f"{path} holds {format_name}, not a matrix. Give genotypes to --h5.")
+
     with storage.open_hdf5(path) as file:
         keys: list[str] = []
         file.visit(keys.append)
@@ -175,9 +221,11 @@ def _read_hdf5(path: Path) -> Iterator[Any]:
             key for key in keys if isinstance(file[key], h5py.Dataset) and is_matrix(file[key])
         ]
         if len(found) != 1:
+            listed = ": " + ", ".join(found[:10]) if found else ""
             raise InputError(
-                f"{path} has {len(found)} two-dimensional datasets of numbers"
-                f"{': ' * bool(found)}{', '.join(found[:10])}. Give a file with exactly one."
+                f"{path} has {len(found)} two-dimensional datasets of numbers{listed}. "
+                "Give a file with exactly one."
             )
-        yield file[found[0]].shape, None
-        yield from _slabs(file[found[0]])
+        dataset = file[found[0]]
+        yield dataset.shape, None
+        yield from _blocks_of(dataset)

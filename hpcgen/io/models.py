@@ -20,6 +20,8 @@ FORMAT = storage.Hdf5Format("hpcgen forests", 1, "Give a file that `hpcgen smurf
 
 @dataclass(frozen=True)
 class Model:
+    """A stored model without its trees, so that it is small enough to send to every rank."""
+
     path: Path
     feature_names: list[str]
     about: dict[str, Any]  # the settings, the seed and the sizes of the classes
@@ -28,12 +30,18 @@ class Model:
 
     @classmethod
     def open(cls, path: Path) -> "Model":
+        """Read what a file says about its model, and take the checksums of its nodes."""
         with FORMAT.open(path) as file, FORMAT.reading(path):
-            names, about = (hdf5.read_text(file[key]) for key in ("feature_names", "about"))
-            facts = names.tolist(), json.loads(about[0]), len(file["nodes/feature"])
-            return cls(path, *facts, [zlib.crc32(array.data) for array in _read_nodes(file)])
+            return cls(
+                path,
+                feature_names=hdf5.read_text(file["feature_names"]).tolist(),
+                about=json.loads(hdf5.read_text(file["about"])[0]),
+                n_nodes=len(file["nodes/feature"]),
+                checksums=[zlib.crc32(array.data) for array in _read_nodes(file)],
+            )
 
     def trees(self) -> Tree:
+        """Return the nodes of all trees, or raise if the file is not the one that was opened."""
         with FORMAT.open(self.path) as file, FORMAT.reading(self.path):
             nodes = Tree(*_read_nodes(file))
             if [zlib.crc32(array.data) for array in nodes] != self.checksums:
@@ -44,11 +52,13 @@ class Model:
 
 
 def _read_nodes(file: Any) -> Iterator[np.ndarray]:
+    """Yield the array of each field of Tree."""
     for name, kind in zip(Tree._fields, trees.KINDS, strict=True):
         yield file[f"nodes/{name}"][:].astype(kind, copy=False)
 
 
 def write(path: Path, feature_names: list[str], about: dict, parts: Iterable[Tree]) -> None:
+    """Write a model, whose trees are those of all the parts in order."""
     with FORMAT.create(path) as file:
         hdf5.append_text(file, "feature_names", feature_names)
         hdf5.append_text(file, "about", [json.dumps(about)])

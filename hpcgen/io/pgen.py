@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from hpcgen.io.text import Lines, Report, line_batches, reading
 SUFFIXES = (".pgen", ".pvar", ".psam")
 
 _HEADER_STARTS = ("#", "FID\t", "FID ", "IID\t", "IID ")
-_PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")
+_PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")  # in the order that Variants.named takes
 
 
 def read(prefix: Path, report: Report) -> Stream:
+    """Open a PLINK 2 fileset. Its calls are read in a process of their own."""
     pgen, pvar, psam = plink.fileset(prefix, SUFFIXES)
     with reading(pgen), pgen.open("rb") as file:
         if file.read(len(plink.MAGIC)) != plink.MAGIC:
@@ -31,107 +33,141 @@ def read(prefix: Path, report: Report) -> Stream:
     samples, lines = _read_psam(psam)
 
     def batches() -> Iterator[Batch]:
-        for batch, share in isolated.run(_read_calls, pgen, pvar, psam, len(samples)):
-            report(share)
+        for batch, fraction in isolated.run(_read_calls, pgen, pvar, psam, len(samples)):
+            report(fraction)
             yield batch
 
-    _, header = next(line_batches(pvar), ((), []))
-    hints = Hints(autosomes=autosomes_in("\n".join(header)))
+    _, first_lines = next(line_batches(pvar), ((), []))
+    hints = Hints(autosomes=autosomes_in("\n".join(first_lines)))
     return Stream(samples, psam, lines, hints, batches=batches())
 
 
-def _after_header(path: Path, most: limits.Limits) -> tuple[list[str] | None, Iterator[Lines]]:
-    """The names in the last of the lines that open with #, and the lines below."""
-    header, batches = None, line_batches(path, limits=most)
+def _split_header(
+    path: Path, file_limits: limits.Limits
+) -> tuple[list[str] | None, Iterator[Lines]]:
+    """Return the names of the columns of a .psam or a .pvar, and the lines below its header.
+
+    The header is the first lines that open with #, FID or IID. The last of them has the names,
+    unless it opens with ##. The names are None if there is no such line.
+    """
+    names = None
+    batches = line_batches(path, limits=file_limits)
     for numbers, lines in batches:
-        n_above = sum(
-            1 for _ in itertools.takewhile(lambda line: line.startswith(_HEADER_STARTS), lines)
-        )
-        if n_above and not lines[n_above - 1].startswith("##"):
-            header = lines[n_above - 1].lstrip("#").split()
-        if n_above < len(lines):
-            return header, itertools.chain([(numbers[n_above:], lines[n_above:])], batches)
-    return header, iter(())
+        header = list(itertools.takewhile(lambda line: line.startswith(_HEADER_STARTS), lines))
+        if header and not header[-1].startswith("##"):
+            names = header[-1].lstrip("#").split()
+        if len(header) < len(lines):
+            below = numbers[len(header) :], lines[len(header) :]
+            return names, itertools.chain([below], batches)
+    return names, iter(())
 
 
 def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
-    header, batches = _after_header(path, limits.SAMPLES)
+    """Return the samples of a .psam, and each one's line. With no header, it is a .fam."""
+    header, batches = _split_header(path, limits.SAMPLES)
     if header is None:
         return plink.read_fam(path, batches)
     if "IID" not in header:
         raise InputError(f"The header of {path} has no IID column. Restore the file.")
-    trait = next((name for name in header if name.upper() not in PEDIGREE_COLUMNS), None)
-    pieces, lines = [], []
+
+    trait = next((name for name in header if name.upper() not in PEDIGREE_COLUMNS), "")
+    pieces = []
+    lines = []
     for numbers, columns in plink.column_batches(path, " ".join(header), batches):
         by_name = dict(zip(header, columns, strict=False))
-        texts = (
-            by_name.get(name or "", [""] * len(numbers)) for name in ("FID", "IID", "SEX", trait)
-        )
-        pieces.append(Samples(*(np.array(text, TEXT) for text in texts)))
-        pieces[-1].phenotype[pieces[-1].phenotype == "NONE"] = "NA"  # a missing category
+        blank = [""] * len(numbers)
+        texts = [by_name.get(name, blank) for name in ("FID", "IID", "SEX", trait)]
+        samples = Samples(*(np.array(column, TEXT) for column in texts))
+        samples.phenotype[samples.phenotype == "NONE"] = "NA"  # PLINK 2's missing category
+        pieces.append(samples)
         lines.append(np.array(numbers))
     genotypes.check_size(path, 1, sum(map(len, lines)))
     return Samples.join(pieces), np.concatenate(lines)
 
 
-def _pvar_batches(path: Path, most: limits.Limits = limits.TABLE) -> Iterator[list]:
-    """The columns of _PVAR_COLUMNS."""
-    header, batches = _after_header(path, most)
+def _pvar_batches(path: Path, file_limits: limits.Limits = limits.TABLE) -> Iterator[list]:
+    """Yield the _PVAR_COLUMNS of a .pvar, in batches. With no header, it is a .bim."""
+    header, batches = _split_header(path, file_limits)
     if header is None:
         yield from plink.bim_batches(path, batches)
         return
-    if absent := [name for name in _PVAR_COLUMNS if name not in header]:
+    absent = [name for name in _PVAR_COLUMNS if name not in header]
+    if absent:
         raise InputError(f"The header of {path} has no {absent[0]} column. Restore the file.")
-    used = header[: 1 + max(map(header.index, _PVAR_COLUMNS))]
-    starts = (  # INFO may hold spaces
-        (numbers, [" ".join(line.split(None, len(used))[: len(used)]) for line in lines])
-        for numbers, lines in batches
-    )
-    for numbers, columns in plink.column_batches(path, " ".join(used), starts):
-        chromosome, positions, *names = (columns[header.index(name)] for name in _PVAR_COLUMNS)
-        yield [chromosome, plink.parse_positions(positions, path, numbers), *names]
+
+    # Drop the columns after the last that is needed, since INFO may hold spaces.
+    indices = [header.index(name) for name in _PVAR_COLUMNS]
+    used = header[: 1 + max(indices)]
+    batches = plink.leading_fields(batches, len(used))
+    for numbers, columns in plink.column_batches(path, " ".join(used), batches):
+        chromosomes, positions, ids, alts, refs = (columns[i] for i in indices)
+        yield [chromosomes, plink.parse_positions(positions, path, numbers), ids, alts, refs]
 
 
 def _read_calls(
     pgen: Path, pvar: Path, psam: Path, n_samples: int
 ) -> Iterator[tuple[Batch, float]]:
-    """Runs isolated. Each batch comes with the share of the variants that it completes."""
+    """Yield each batch of a fileset, with the fraction of the variants that it completes.
+
+    This runs in a process of its own.
+    """
     import pgenlib
 
-    most = limits.variants_beside(pgen, pgen.stat().st_size + limits.MAX_HEADER_LINES)
-    counts = (2 + alt.count(",") for columns in _pvar_batches(pvar, most) for alt in columns[3])
-    offsets = np.fromiter(itertools.accumulate(counts, initial=0), np.uintp)
+    # pgenlib must be told how many alleles each variant has, which takes a pass over the .pvar.
+    pvar_limits = limits.variants_beside(pgen, pgen.stat().st_size + limits.MAX_HEADER_LINES)
+    allele_counts = _allele_counts(pvar, pvar_limits)
+    offsets = np.fromiter(itertools.accumulate(allele_counts, initial=0), np.uintp)
     n_variants = len(offsets) - 1
     genotypes.check_size(pvar, n_variants, n_samples)
-    several = {"allele_idx_offsets": offsets} if offsets[-1] > 2 * n_variants else {}
+    has_several_alts = offsets[-1] > 2 * n_variants
+    options = {"allele_idx_offsets": offsets} if has_several_alts else {}
     try:
-        reader = pgenlib.PgenReader(os.fsencode(pgen), n_samples, n_variants, **several)
+        reader = pgenlib.PgenReader(os.fsencode(pgen), n_samples, n_variants, **options)
     except RuntimeError as error:
         raise InputError(
             f"{pgen} is damaged, or does not fit the {n_variants:,} variants of {pvar} and the "
             f"{n_samples:,} samples of {psam} ({_reason(error)}). Copy all three again."
         ) from None
 
-    start, length = 0, genotypes.batch_rows(n_samples)
+    n_read = 0
+    batch_rows = genotypes.batch_rows(n_samples)
     for columns in _pvar_batches(pvar):
-        for at in range(0, len(columns[0]), length):
-            chromosome, position, ids, alts, refs = (column[at : at + length] for column in columns)
-            copies, alts = np.empty((len(ids), n_samples), np.int8), list(alts)
-            reader.read_range(start, start + len(ids), copies)
-            multiallelic = [i for i, alt in enumerate(alts) if "," in alt]
-            for i in multiallelic:
-                names, alleles = [refs[i], *alts[i].split(",")], np.empty(2 * n_samples, np.int32)
-                reader.read_alleles(start + i, alleles)
-                chosen, copies[i] = codes.count_commonest(alleles.reshape(-1, 2), len(names))
-                alts[i] = names[chosen]
-            start += len(ids)
-            variants = Variants.named(chromosome, position, ids, alts, refs)
-            notes = {genotypes.SEVERAL_ALTS: len(multiallelic)}
-            yield Batch(variants, codes.encode(copies), notes), start / n_variants
+        for start in range(0, len(columns[0]), batch_rows):
+            batch_columns = [column[start : start + batch_rows] for column in columns]
+            batch = _read_batch(reader, n_read, batch_columns, n_samples)
+            n_read += len(batch.rows)
+            yield batch, n_read / n_variants
+
+
+def _allele_counts(pvar: Path, file_limits: limits.Limits) -> Iterator[int]:
+    """Yield each variant's number of alleles, with its REF."""
+    for _, _, _, alts, _ in _pvar_batches(pvar, file_limits):
+        for alt in alts:
+            yield 2 + alt.count(",")
+
+
+def _read_batch(reader: Any, first: int, columns: list, n_samples: int) -> Batch:
+    """Return the variants from the index `first` on, given their _PVAR_COLUMNS."""
+    chromosomes, positions, ids, alts, refs = columns
+    copies = np.empty((len(ids), n_samples), np.int8)
+    reader.read_range(first, first + len(ids), copies)
+
+    # Read each variant with several ALTs again, allele by allele, to count only the commonest.
+    counted = list(alts)
+    multiallelic = [i for i, alt in enumerate(alts) if "," in alt]
+    for i in multiallelic:
+        names = [refs[i], *alts[i].split(",")]
+        alleles = np.empty(2 * n_samples, np.int32)
+        reader.read_alleles(first + i, alleles)
+        commonest, copies[i] = codes.count_commonest(alleles.reshape(-1, 2), len(names))
+        counted[i] = names[commonest]
+
+    variants = Variants.named(chromosomes, positions, ids, counted, refs)
+    return Batch(variants, codes.encode(copies), {genotypes.SEVERAL_ALTS: len(multiallelic)})
 
 
 def _reason(error: RuntimeError) -> str:
-    text = (
-        error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-    )
+    """Return pgenlib's message as a phrase of one line."""
+    message = error.args[0]
+    text = message.decode(errors="replace") if isinstance(message, bytes) else str(error)
     return " ".join(text.split()).removeprefix("Error: ").rstrip(".")

@@ -1,4 +1,4 @@
-"""PREFIX.plots.h5: what a report needs beyond the result and the summary."""
+"""The file PREFIX.plots.h5, which holds what a report needs beyond the result and the summary."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,17 +14,24 @@ Plots = Mapping[str, np.ndarray | list[str]]
 
 
 def encoded(texts: list[str]) -> np.ndarray:
+    """Return texts as an array of UTF-8 strings of a fixed length, which HDF5 can checksum."""
     return np.array([text.encode() for text in texts], "S")
 
 
 def write(path: Path, contents: Plots) -> None:
+    """Write each array or list of texts as a dataset of that name."""
     with FORMAT.create(path) as file:
-        for name, own in contents.items():
-            array = encoded(own) if isinstance(own, list) else own
+        for name, content in contents.items():
+            array = encoded(content) if isinstance(content, list) else content
+            # A checksum needs chunks, which a scalar or an empty dataset cannot have.
             file.create_dataset(name, data=array, fletcher32=bool(array.size and array.ndim))
 
 
 def read(path: Path) -> dict[str, np.ndarray]:
+    """Return the file's datasets by name, with texts decoded."""
     with FORMAT.open(path) as file, FORMAT.reading(path):
         arrays = {name: file[name][()] for name in file}
-    return {n: np.char.decode(own) if own.dtype.kind == "S" else own for n, own in arrays.items()}
+    return {
+        name: np.char.decode(array) if array.dtype.kind == "S" else array
+        for name, array in arrays.items()
+    }

@@ -12,33 +12,37 @@ from hpcgen.errors import InputError
 from hpcgen.io import tsv
 from hpcgen.io.text import reading
 
-_NAMES = re.compile(r"(CHR|ID|ALLELE)\d?|A[12](_\d)?|COMPONENT|LEFT_OUT|FOLD|FEATURE")
+_TEXT_COLUMN = re.compile(r"(CHR|ID|ALLELE)\d?|A[12](_\d)?|COMPONENT|LEFT_OUT|FOLD|FEATURE")
 _ROWS_AT_ONCE = 2**20
 
 
 def read(path: Path, n_rows: int | None = None) -> pd.DataFrame:
+    """Return a result table, or its first n_rows. NA is a missing value only among numbers."""
     with _reading(path):
         header = pd.read_csv(path, sep="\t", nrows=0).columns
-        names = list(filter(_NAMES.fullmatch, header))
-        numbers = {name: "NA" for name in header if name not in names}
+        text_columns = list(filter(_TEXT_COLUMN.fullmatch, header))
+        number_columns = [name for name in header if name not in text_columns]
         table = pd.read_csv(
             path,
             sep="\t",
             nrows=n_rows,
-            dtype=dict.fromkeys(names, str),
+            dtype=dict.fromkeys(text_columns, str),
             keep_default_na=False,
-            na_values=numbers,
+            na_values=dict.fromkeys(number_columns, "NA"),
         )
-        for name in numbers:
+        for name in number_columns:
             table[name] = pd.to_numeric(table[name])
-    for name in names:
-        if (may_be_inert := table[name].str.startswith("'")).any():
+
+    # Take off the ' that keeps a spreadsheet from running a name as a formula.
+    for name in text_columns:
+        may_be_inert = table[name].str.startswith("'")
+        if may_be_inert.any():
             table.loc[may_be_inert, name] = table.loc[may_be_inert, name].map(tsv.original)
     return table
 
 
 def column(path: Path, name: str) -> Iterator[np.ndarray]:
-    """One of numbers, in pieces."""
+    """Yield a result table's column of numbers in pieces, as float64."""
     with (
         _reading(path),
         pd.read_csv(path, sep="\t", usecols=[name], dtype=float, chunksize=_ROWS_AT_ONCE) as pieces,
@@ -48,6 +52,7 @@ def column(path: Path, name: str) -> Iterator[np.ndarray]:
 
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn any failure to read or to parse a result table into an InputError."""
     with reading(path):
         try:
             yield

@@ -9,7 +9,7 @@ import itertools
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,16 +21,17 @@ from hpcgen.io.text import reading
 
 PAGE_BYTES = 2**18  # rows are read, checked and chunked in HDF5 in pages of about this size
 
-_UNKNOWN = -1  # a checksum
-_PAGES_AT_ONCE, _CHECKSUM_THREADS = 16, 4
+_UNKNOWN = -1  # stands for a checksum that has not been taken
+_PAGES_AT_ONCE = 16
+_CHECKSUM_THREADS = 4
 
 
 class Stamp(NamedTuple):
     """What the file system says of a file. Two hosts may disagree on all but its size."""
 
-    size: int
-    modified: int
-    changed: int  # which, unlike the other time, no program can set back
+    size: int  # bytes
+    modified: int  # mtime, in nanoseconds
+    changed: int  # ctime, in nanoseconds. Unlike mtime, no program can set it back.
     inode: int
 
 
@@ -41,63 +42,81 @@ class Rows(ABC):
     """
 
     def __init__(self, path: Path, n_rows: int, row_bytes: int) -> None:
-        self.path, self.n_rows, self.row_bytes = path, n_rows, row_bytes
+        self.path = path
+        self.n_rows = n_rows
+        self.row_bytes = row_bytes
         self.page_rows = max(1, PAGE_BYTES // row_bytes)
-        self._checksums = np.full(-(-n_rows // self.page_rows), _UNKNOWN, np.int64)
+        n_pages = -(-n_rows // self.page_rows)
+        self._checksums = np.full(n_pages, _UNKNOWN, np.int64)
         self._is_copy = False  # one that was sent to a rank may add no checksum of its own
-        first = self._stamp()
-        self._size = first.size
-        self._modified: int | None = first.modified  # as this rank first saw it
+        stamp = self._stamp()
+        self._size = stamp.size
+        self._modified: int | None = stamp.modified  # as this rank first saw it
         self._checked: dict[Stamp, np.ndarray] = {}  # for the latest stamp, a bool for each page
 
     def read(self, numbers: np.ndarray) -> np.ndarray:
-        """Return the rows of these ascending numbers: uint8 (len(numbers), row_bytes)."""
-        rows, stamp = np.empty((len(numbers), self.row_bytes), np.uint8), self._unchanged_stamp()
+        """Return the rows with these ascending numbers, as uint8 (len(numbers), row_bytes)."""
+        rows = np.empty((len(numbers), self.row_bytes), np.uint8)
+        stamp = self._unchanged_stamp()
         while True:
             is_checked = self._checked_pages(stamp)
             with self._open() as file:
-                for places in self._spans(numbers):
-                    self._read_span(file, numbers[places], rows[places], is_checked)
-            before, stamp = stamp, self._unchanged_stamp()
-            if stamp == before:
+                for span in self._spans(numbers):
+                    self._read_span(file, numbers[span], rows[span], is_checked)
+            # If the file was touched during the read, read it again and check its pages anew.
+            stamp_after = self._unchanged_stamp()
+            if stamp_after == stamp:
                 return rows
+            stamp = stamp_after
 
     def take_checksums(
         self, starts: np.ndarray, stops: np.ndarray, check: Callable[[], None]
     ) -> None:
-        """Read the pages that some ranges of rows lie in, for other ranks to be held to."""
+        """Take the checksums of the pages that hold the rows from each start up to its stop.
+
+        check() is called between reads, and may raise to end the work.
+        """
+        # Mark where each range of pages begins and ends. The running sum is positive within one.
         edges = np.zeros(len(self._checksums) + 1, np.int64)
         np.add.at(edges, starts // self.page_rows, 1)
         np.add.at(edges, (stops - 1) // self.page_rows + 1, -1)
         is_wanted = np.cumsum(edges[:-1]) > 0
-        firsts = np.flatnonzero(is_wanted & (self._checksums == _UNKNOWN)) * self.page_rows
+        first_rows = np.flatnonzero(is_wanted & (self._checksums == _UNKNOWN)) * self.page_rows
 
         def read_pages(start: int) -> None:
             check()
-            # The check of one row takes its whole page.
-            self.read(firsts[start : start + _PAGES_AT_ONCE])
+            # Reading one row of a page takes the checksum of the whole page.
+            self.read(first_rows[start : start + _PAGES_AT_ONCE])
 
         with ThreadPoolExecutor(_CHECKSUM_THREADS) as threads:
-            list(threads.map(read_pages, range(0, len(firsts), _PAGES_AT_ONCE)))
+            list(threads.map(read_pages, range(0, len(first_rows), _PAGES_AT_ONCE)))
 
-    def _spans(self, numbers: np.ndarray) -> Iterator[slice]:
-        """Yield places among the numbers: all at once if there is no gap, else page by page."""
-        cuts = [0, len(numbers)] if len(numbers) else []
-        if cuts and numbers[-1] - numbers[0] >= len(numbers):
-            cuts[1:1] = (np.flatnonzero(np.diff(numbers // self.page_rows)) + 1).tolist()
-        return itertools.starmap(slice, itertools.pairwise(cuts))
+    def _spans(self, numbers: np.ndarray) -> list[slice]:
+        """Return slices of numbers: a single one if they have no gap, or else one for each page."""
+        if not len(numbers):
+            return []
+        if numbers[-1] - numbers[0] < len(numbers):
+            return [slice(0, len(numbers))]
+        page_changes = (np.flatnonzero(np.diff(numbers // self.page_rows)) + 1).tolist()
+        cuts = [0, *page_changes, len(numbers)]
+        return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
 
     def _read_span(
         self, file: Any, numbers: np.ndarray, rows: np.ndarray, is_checked: np.ndarray
     ) -> None:
-        """Fill rows, and check each page that they lie in unless that has been done."""
+        """Fill rows with the rows of one span, and check each of their pages that is unchecked."""
         first, stop = int(numbers[0]), int(numbers[-1]) + 1
         pages = range(first // self.page_rows, (stop - 1) // self.page_rows + 1)
         unchecked = [page for page in pages if not is_checked[page]]
+
+        # Read the stretch of consecutive rows from first up to stop.
         if stop - first == len(numbers):
-            self._read_into(file, first, stretch := rows)
-        else:  # within one page, which is worth reading whole if it is to be checked
-            first, stop = self._bounds(pages[0]) if unchecked else (first, stop)
+            stretch = rows
+            self._read_into(file, first, stretch)
+        else:
+            # The rows have gaps, so they lie in one page. Read it whole if it is to be checked.
+            if unchecked:
+                first, stop = self._bounds(pages[0])
             stretch = self._read_stretch(file, first, stop)
             rows[:] = stretch[numbers - first]
 
@@ -119,9 +138,11 @@ class Rows(ABC):
         return rows
 
     def _bounds(self, page: int) -> tuple[int, int]:
+        """Return the number of a page's first row, and that of the row after its last."""
         return page * self.page_rows, min((page + 1) * self.page_rows, self.n_rows)
 
     def _compare(self, page: int, checksum: int) -> None:
+        """Raise if a page's checksum is not the known one. If none is known, remember this one."""
         if self._checksums[page] == _UNKNOWN:
             assert not self._is_copy, "rank 0 took no checksum of this page"
             self._checksums[page] = checksum
@@ -129,6 +150,7 @@ class Rows(ABC):
             raise self._mismatch()
 
     def _checked_pages(self, stamp: Stamp) -> np.ndarray:
+        """Return a bool for each page, which says whether it was checked under this stamp."""
         is_checked = self._checked.get(stamp)
         if is_checked is None:
             is_checked = np.zeros(len(self._checksums), bool)
@@ -141,6 +163,7 @@ class Rows(ABC):
         return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
     def _unchanged_stamp(self) -> Stamp:
+        """Return the file's stamp, or raise if its size or its mtime has changed."""
         stamp = self._stamp()
         if self._modified is None:
             self._modified = stamp.modified
@@ -156,15 +179,16 @@ class Rows(ABC):
         )
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the state for another rank, which keeps the checksums but sees other times."""
         return self.__dict__ | {"_is_copy": True, "_modified": None, "_checked": {}}
 
     @abstractmethod
     def _open(self) -> Any:
-        """A context manager for whatever _read_into needs."""
+        """Return a context manager that gives the open file, in the form that _read_into takes."""
 
     @abstractmethod
     def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
-        """Fill rows with consecutive ones."""
+        """Fill rows, which is uint8 (n, row_bytes), with the n rows from the number first on."""
 
 
 def differing_copy(path: Path) -> InputError:

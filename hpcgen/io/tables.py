@@ -2,58 +2,71 @@
 
 import csv
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from hpcgen.errors import InputError
 from hpcgen.io.limits import TABLE, Limits
-from hpcgen.io.text import Chunk, Report, chunks, each_line
+from hpcgen.io.text import Chunk, Report, TextSource, chunks, each_line
 
 SPACES = " "  # stands for any run of spaces and tabs
-SEPARATORS = ("\t", ";", ",", SPACES)
-_SNIFFED_LINES = 60
-_SNIFFED_CHARACTERS = 2**20  # but two lines at least
+SEPARATORS = ("\t", ";", ",", SPACES)  # in order of preference
 
-Line = tuple[int, str]
-Row = tuple[int, list[str]]
+# The separator and the header are told from the head of a table: its first lines, up to these
+# limits, but two lines at least.
+_HEAD_LINES = 60
+_HEAD_CHARACTERS = 2**20
+
+Line = tuple[int, str]  # its number, counted from 1, and its text
+Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    """An open table, whose rows can be read once."""
+
+    path: TextSource
     separator: str
     header: list[str] | None  # an unnamed column is called ""
-    width: int
+    width: int  # the number of columns
     head: list[list[str]]  # the cells of the first few rows
-    chunks: Iterator[Chunk]  # all below the header, to be read once
+    chunks: Iterator[Chunk]  # all the text below the header
 
     def lines(self) -> Iterator[Line]:
+        """Yield the lines below the header that are not blank."""
         return each_line(map(Chunk.lines, self.chunks))
 
     def rows(self, n_needed: int = 0) -> Iterator[Row]:
-        """Each line's number and cells: `width` of them, or with n_needed, at least so many."""
+        """Yield each row that is not empty, or raise at one with the wrong number of cells.
+
+        A row must have `width` cells, and any further ones must be empty. If n_needed is given, it
+        must only have at least so many.
+        """
         for number, cells in _rows(self.path, self.lines(), self.separator):
             if not any(cells):
                 continue
-            if len(cells) < (n_needed or self.width) or (not n_needed and any(cells[self.width :])):
-                cure = (
-                    "Write NA for a missing value."
-                    if len(cells) < self.width
-                    else "Put quotes around any value that holds the separator."
-                )
-                if number == 1 and len(cells) < self.width:
-                    cure = "Remove any lines above the table, or write NA for a missing value."
-                raise InputError(
-                    f"{self.path}, line {number} has {len(cells)} fields where {self.width} "
-                    f"are expected. {cure}"
-                )
+            is_too_short = len(cells) < (n_needed or self.width)
+            if is_too_short or (not n_needed and any(cells[self.width :])):
+                raise self._wrong_width(number, len(cells))
             yield number, cells
+
+    def _wrong_width(self, number: int, n_cells: int) -> InputError:
+        if n_cells >= self.width:
+            cure = "Put quotes around any value that holds the separator."
+        elif number == 1:
+            cure = "Remove any lines above the table, or write NA for a missing value."
+        else:
+            cure = "Write NA for a missing value."
+        return InputError(
+            f"{self.path}, line {number} has {n_cells} fields where {self.width} "
+            f"are expected. {cure}"
+        )
 
 
 def open_table(
-    path: Path,
+    path: TextSource,
     is_header: Callable[[list[str]], bool],
     has_titles: bool = True,
     may_be_empty: bool = False,
@@ -61,58 +74,89 @@ def open_table(
     usual_width: int | None = None,
     limits: Limits = TABLE,
 ) -> Table:
-    """If it has_titles, lines above the one that is_header are skipped. With none, all are rows.
+    """Open a table, and find its separator and its header from its first lines.
 
-    If tabs give every row the usual_width, then spaces are text.
+    is_header(cells) says whether a line could be the header. If has_titles, any of the first lines
+    may be, and those above it are skipped; otherwise only the very first may. With no header, all
+    lines are rows. If tabs give each of the first lines usual_width cells, tabs are taken for the
+    separator, and spaces are then text.
     """
-    head, everything = _peek(chunks(path, report, limits))
+    head, all_chunks = _peek(chunks(path, report, limits))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
+
+    # Split the head in every way, and choose the separator that holds if no header is found.
     splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
-
-    def table(separator: str, header: list[str] | None, width: int, first: int) -> Table:
-        header_line = head[first - 1][0] if first else 0
-        below = (c.after(header_line) if c.first <= header_line else c for c in everything)
-        rows = [cells for cells in splits[separator][first:] if any(cells)]
-        return Table(path, separator, header, width, rows, below)
-
-    # A title may pass for a header too, but the rows below it do not have its width.
     is_tabbed = {len(_trimmed(cells)) for cells in splits["\t"]} == {usual_width}
     separator = "\t" if is_tabbed else _likeliest_separator(splits)
-    headers = [
-        (_misfit(rows[i], rows[i + 1 :]), i, candidate)
-        for i in range(len(head) if has_titles else 1)
-        for candidate, rows in (splits if has_titles else {separator: splits[separator]}).items()
-        if is_header(rows[i]) and (len(rows[i]) > 1 or candidate == SPACES)
-    ]
-    if not headers:
-        return table(separator, None, _width(splits[separator]), 0)
 
-    _, i, separator = min(headers, key=lambda header: header[0])
-    header, below = _trimmed(splits[separator][i]), splits[separator][i + 1 :]
-    if _has_row_names(header, below):
-        header = ["", *header]
-    return table(separator, header, len(header), i + 1)
+    if has_titles:
+        found = _find_header(splits, len(head), is_header)
+    else:
+        found = _find_header({separator: splits[separator]}, 1, is_header)
+
+    if found:
+        index, separator = found
+        header_line = head[index][0]
+        below = splits[separator][index + 1 :]
+        header = _trimmed(splits[separator][index])
+        if _has_row_names(header, below):
+            header = ["", *header]
+        width = len(header)
+    else:
+        header_line = 0
+        below = splits[separator]
+        header = None
+        width = _width(below)
+
+    first_rows = [cells for cells in below if any(cells)]
+    body = (
+        chunk.after(header_line) if chunk.first <= header_line else chunk for chunk in all_chunks
+    )
+    return Table(path, separator, header, width, first_rows, body)
+
+
+def _find_header(
+    splits: dict[str, list[list[str]]], n_lines: int, is_header: Callable[[list[str]], bool]
+) -> tuple[int, str] | None:
+    """Return the index and the separator of the best header in the first n_lines, if there is one.
+
+    splits has the cells of each line of the head, by separator. A title may pass for a header too,
+    but the rows below it do not have its width. So the header that they fit best wins.
+    """
+    best = None
+    least_misfit = math.inf
+    for index in range(n_lines):
+        for separator, rows in splits.items():
+            cells = rows[index]
+            if is_header(cells) and (len(cells) > 1 or separator == SPACES):
+                misfit = _misfit(cells, rows[index + 1 :])
+                if misfit < least_misfit:
+                    best = index, separator
+                    least_misfit = misfit
+    return best
 
 
 def _peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
-    """The first few lines, and all the chunks still."""
+    """Return the head of a table, and an iterator that still has all its lines."""
     head: list[Line] = []
-    seen, size = [], 0
+    seen = []
+    n_characters = 0
     for chunk in unread:
         numbers, lines = chunk.lines()
         if lines:
             seen.append(chunk)
         for number, line in zip(numbers, lines, strict=True):
-            if len(head) >= (2 if size > _SNIFFED_CHARACTERS else _SNIFFED_LINES):
+            n_wanted = 2 if n_characters > _HEAD_CHARACTERS else _HEAD_LINES
+            if len(head) >= n_wanted:
                 return head, itertools.chain(seen, unread)
             head.append((number, line))
-            size += len(line)
+            n_characters += len(line)
     return head, iter(seen)
 
 
 def split(line: str, separator: str) -> list[str]:
-    """The cells of one line, without quotes or the spaces around them."""
+    """Return the cells of one line, without their quotes or the spaces around them."""
     if '"' not in line:
         if separator == SPACES:
             return line.split()
@@ -126,9 +170,9 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _rows(path: Path, lines: Iterator[Line], separator: str) -> Iterator[Row]:
+def _rows(path: TextSource, lines: Iterator[Line], separator: str) -> Iterator[Row]:
+    """Yield the rows of some lines. A quoted cell may go on over line ends, which become spaces."""
     for number, line in lines:
-        # A quoted cell may go on over line ends; a quote inside a cell (5" tall) is text.
         is_open = _ends_inside_quotes(line, separator)
         while is_open:
             following = next(lines, None)
@@ -136,18 +180,22 @@ def _rows(path: Path, lines: Iterator[Line], separator: str) -> Iterator[Row]:
                 raise InputError(
                     f"{path}, line {number} opens a quote that is never closed. Close it."
                 )
-            line = f"{line.rstrip()} {following[1]}"
-            is_open = '"' not in following[1] or _ends_inside_quotes(line, separator)
+            _, next_line = following
+            line = f"{line.rstrip()} {next_line}"
+            is_open = '"' not in next_line or _ends_inside_quotes(line, separator)
         yield number, split(line, separator)
 
 
 def _ends_inside_quotes(line: str, separator: str) -> bool:
-    if not line.count('"') % 2:
+    """Return whether a line ends within a quoted cell. A quote inside a cell (5" tall) is text."""
+    if line.count('"') % 2 == 0:
         return False
+    # Add a cell, and see whether an open quote swallows it.
     return split(f"{line.rstrip()}{separator}end", separator)[-1] != "end"
 
 
 def _trimmed(cells: list[str]) -> list[str]:
+    """Return the cells without the empty ones at their end."""
     width = len(cells)
     while width and not cells[width - 1]:
         width -= 1
@@ -155,36 +203,43 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _width(rows: list[list[str]]) -> int:
-    """The commonest number of cells, less the last columns if they are empty throughout."""
-    widths = Counter(len(cells) for cells in rows if any(cells))
-    if not widths:
+    """Return the commonest number of cells, less the last columns if they are empty throughout."""
+    counts = Counter(len(cells) for cells in rows if any(cells))
+    if not counts:
         return 0
-    usual = max(widths, key=lambda width: (widths[width], width))
-    return min(usual, max(len(_trimmed(cells)) for cells in rows))
+    commonest = max(counts, key=lambda width: (counts[width], width))
+    return min(commonest, max(len(_trimmed(cells)) for cells in rows))
 
 
 def _has_row_names(header: list[str], below: list[list[str]]) -> bool:
-    """R's write.table gives the column of row names no cell in the header."""
-    return _width(below) == len(header) + 1 and all(len(c) != len(header) for c in below)
+    """Return whether the header lacks a cell for a first column of row names, as R writes it."""
+    return _width(below) == len(header) + 1 and all(len(cells) != len(header) for cells in below)
 
 
 def _misfit(header: list[str], below: list[list[str]]) -> float:
-    """The share of the rows below that could not belong to this header."""
-    width = len(_trimmed(header))
-    width += _has_row_names(_trimmed(header), below)
+    """Return about the fraction of the rows below that could not belong to this header."""
+    names = _trimmed(header)
+    width = len(names) + 1 if _has_row_names(names, below) else len(names)
     rows = [cells for cells in below if any(cells)]
-    misfits = sum(len(cells) < width or any(cells[width:]) for cells in rows)
-    return (misfits + 0.5) / (len(rows) + 1)
+    n_misfits = sum(len(cells) < width or any(cells[width:]) for cells in rows)
+    # Half a misfit is added, so that of two headers that fit, the one with more rows wins.
+    return (n_misfits + 0.5) / (len(rows) + 1)
 
 
 def _likeliest_separator(splits: dict[str, list[list[str]]]) -> str:
-    by_spaces = splits[SPACES]
+    """Return the first of SEPARATORS that gives the head several columns, or else SPACES."""
     for separator in SEPARATORS:
         if _width(splits[separator]) > 1:
-            # PLINK takes a mixture of tabs and spaces, in which every row is equally wide.
-            widths = {len(cells) for cells in splits[separator]}
-            is_even = len({len(cells) for cells in by_spaces}) == 1
-            if separator == "\t" and is_even and len(by_spaces[0]) > min(widths):
+            if separator == "\t" and _mixes_tabs_and_spaces(splits):
                 return SPACES
             return separator
     return SPACES
+
+
+def _mixes_tabs_and_spaces(splits: dict[str, list[list[str]]]) -> bool:
+    """Return whether spaces separate cells as well as tabs, which PLINK allows.
+
+    The sign is that they make every row equally wide, and some row wider than tabs alone do.
+    """
+    widths = {len(cells) for cells in splits[SPACES]}
+    return len(widths) == 1 and min(widths) > min(map(len, splits["\t"]))

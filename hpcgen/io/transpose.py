@@ -1,5 +1,6 @@
-"""Turn a file with a row per sample into rows per variant, in bounded memory."""
+"""Turning calls with a row for each sample into rows for each variant, in bounded memory."""
 
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,21 +16,29 @@ CALLS_AT_ONCE = 2**25
 def by_variant(
     samples: Iterable[np.ndarray], n_variants: int, folder: Path
 ) -> Iterator[np.ndarray]:
-    """.bed rows in blocks, from each sample's copies. All samples are drawn for the first block.
+    """Yield blocks of .bed rows, given each sample's copies as an array of n_variants.
 
-    Groups of samples are transposed one after another into a nameless file in folder. A block
-    of variants is then one read from each group.
+    Groups of samples are transposed one after another into a nameless file in folder. A block of
+    variants is then one read from each group. So all samples are read before the first block comes.
     """
-    group = np.empty((4 * max(1, CALLS_AT_ONCE // 4 // n_variants), n_variants), np.int8)
-    widths, samples = [], iter(samples)
+    # A group has a multiple of four samples, so that the groups' rows join at whole bytes.
+    group_size = 4 * max(1, CALLS_AT_ONCE // 4 // n_variants)
+    group = np.empty((group_size, n_variants), np.int8)
+    samples = iter(samples)
+    widths = []  # of each group's rows, in bytes
     with storage.writing(folder), tempfile.TemporaryFile(dir=folder) as file:
         while n_samples := _fill(group, samples):
             file.write(codes.encode(group[:n_samples].T).data)
             widths.append(codes.row_bytes(n_samples))
         del group
-        length = max(1, CALLS_AT_ONCE // 4 // max(1, sum(widths)))
-        for start in range(0, n_variants if widths else 0, length):
-            rows, left = np.empty((min(length, n_variants - start), sum(widths)), np.uint8), 0
+        if not widths:
+            return
+
+        row_bytes = sum(widths)
+        block_rows = max(1, CALLS_AT_ONCE // 4 // row_bytes)
+        for start in range(0, n_variants, block_rows):
+            rows = np.empty((min(block_rows, n_variants - start), row_bytes), np.uint8)
+            left = 0  # the width of the earlier groups together
             for width in widths:
                 file.seek(left * n_variants + start * width)
                 piece = np.frombuffer(file.read(len(rows) * width), np.uint8)
@@ -39,7 +48,9 @@ def by_variant(
 
 
 def _fill(group: np.ndarray, samples: Iterator[np.ndarray]) -> int:
+    """Copy the next samples into the rows of group, and return how many there were."""
     n_samples = 0
-    for n_samples, copies in zip(range(1, len(group) + 1), samples, strict=False):
-        group[n_samples - 1] = copies
+    for copies in itertools.islice(samples, len(group)):
+        group[n_samples] = copies
+        n_samples += 1
     return n_samples

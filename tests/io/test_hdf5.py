@@ -30,8 +30,8 @@ def stored(small, monkeypatch):
 def test_everything_comes_back(small, stored):
     source, found = plink.read(small), hdf5.read(stored)
     assert contents(found) == contents(source)
-    some = np.array([0, 2, 7, 11])
-    np.testing.assert_array_equal(found.calls.read(some), source.calls.read(some))
+    subset = np.array([0, 2, 7, 11])
+    np.testing.assert_array_equal(found.calls.read(subset), source.calls.read(subset))
 
 
 @pytest.mark.parametrize("is_zeroed", [False, True])
@@ -67,8 +67,8 @@ def test_a_long_dataset_passes_hdf5s_own_checksums(tmp_path, kind, width):
     )
     with hdf5.FORMAT.create(tmp_path / "x") as file:
         dataset = hdf5.Appender(file, "rows", kind, width)
-        for some in np.array_split(rows, 13):
-            dataset.append(some)
+        for subset in np.array_split(rows, 13):
+            dataset.append(subset)
         dataset.flush()
     with hdf5.FORMAT.open(tmp_path / "x") as file:
         np.testing.assert_array_equal(file["rows"], rows)

@@ -17,7 +17,7 @@ NAN = np.nan
 def read(path):
     matrix = matrices.read(path, lambda share: None)
     names, blocks = zip(*matrix.blocks, strict=True)
-    rows = None if names[0] is None else [name for some in names for name in some]
+    rows = None if names[0] is None else [name for block in names for name in block]
     return rows, matrix.column_names, np.concatenate(blocks)
 
 
@@ -65,7 +65,7 @@ ODD_CELLS = st.one_of(
     st.booleans(),
 )
 def test_the_quick_path_agrees_with_the_plain_one(tmp_path, cells, separator, has_names):
-    names = ["a"] * has_names
+    names = ["a"] if has_names else []
     (tmp_path / "x").write_text(separator.join([*names, "1", "2", "3"]))
     table, line = NumericTable(tmp_path / "x"), separator.join(cells)
     assert table.quickly(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"]).encode()))

@@ -87,8 +87,8 @@ def ped(study, prefix, random):
     rows = [[*start, *calls.flat] for start, calls in zip(study.fam(), symbols, strict=True)]
     write_text(ending(prefix, ".ped"), rows, random)
     has_cm = random is None or random.integers(2)
-    places = [[c, name, *[0] * has_cm, position] for c, position, name, *_ in study.sites]
-    write_text(ending(prefix, ".map"), places, random)
+    map_rows = [[c, name, *[0] * has_cm, position] for c, position, name, *_ in study.sites]
+    write_text(ending(prefix, ".map"), map_rows, random)
     return "file", prefix
 
 
