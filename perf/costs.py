@@ -14,6 +14,7 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.analyses.epistasis.table import TableChunk
+from hpcgen.jobs import collect_records
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.methods.epistasis import scores
@@ -108,15 +109,15 @@ def _files() -> tuple[float, ...]:
                 for rank in range(n_files):
                     own["score"], own["index"] = np.sort(np.random.random(n_records))[::-1], rank
                     tasks = [range(rank, rank + 1)]
-                    Segment.write(parts.folder, rank, parts.digest, [own], tasks, Counter(), 0)
+                    Segment.write(parts, rank, [own], tasks, Counter(), 0)
 
             take, spool = (
-                partial(CompletedTasks.take, Communicator(), parts, False),
-                records.ExternalSorter(parts.folder, 2**20, None),
+                partial(CompletedTasks.find, Communicator(), parts, False),
+                records.ExternalSorter(parts.path, 2**20, None),
             )
             times = [_timed(write), _timed(take), _timed(partial(spool.joined, take().runs, bool))]
             portion = ScoreRange(take().runs, None, 1, 1000)
-            times.append(_timed(partial(list, portion.records(parts.folder, 2**20))))
+            times.append(_timed(partial(list, portion.records(parts.path, 2**20))))
             times.insert(1, _timed(parts.remove))
             return [total / n_files for total in times]
 
@@ -168,7 +169,7 @@ def _epistasis() -> tuple[float, ...]:
         scorer.columns(load, places[LARGEST_BLOCK:])
 
     def search() -> None:
-        list(job.run(1, lambda: test.cutoff(P_MAX), Counter()))
+        collect_records(job, 1, test.cutoff(P_MAX))
 
     plan, places = Scope.whole(2, n_variants).plan(LARGEST_BLOCK), np.arange(n_variants)
     scorer = Scorer(test, CpuDevice())

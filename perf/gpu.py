@@ -8,17 +8,18 @@ It first simulates two filesets of 1.6 GB in perf/work, which takes some minutes
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
-from hpcgen.analyses.epistasis.analysis import epistasis
-from hpcgen.analyses.options import GenotypeInput, Launch, Request, RunOptions, StudyInput
+from hpcgen.api import commands
 from hpcgen.errors import HpcgenError
 from hpcgen.io import plink
 from hpcgen.kernels import packing
 from hpcgen.kernels.cuda import gpus
 from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis import chi_square
+from hpcgen.run.options import Launch
 from hpcgen.runtime.comm import Communicator
 from perf.harness import WORK, report, simulated, summary
 
@@ -34,12 +35,12 @@ def bits_per_second(gpu: gpus.Gpu) -> float:
     return about["MultiProcessorCount"] * about["ClockRate"] * 1e3 * POPCOUNTS_PER_CYCLE * 32
 
 
-def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) -> float:
+def resident_pairs_per_second(gpu: gpus.Gpu, bfile: Path, block: int) -> float:
     """The kernel and its launcher, on two blocks that are already on the card."""
     from hpcgen.kernels.cuda.device import CudaDevice
 
     device, cutoff = CudaDevice(gpu), chi_square.threshold(P_MAX)
-    study = plink.read(source.path)
+    study = plink.read(bfile)
     classes = packing.Classes.from_labels(study.samples.phenotype == "2")
     last = np.arange(len(study.variants))[-block:]
     left, right = (packing.pack(study.calls.read(v), classes) for v in (np.arange(block), last))
@@ -56,11 +57,11 @@ def resident_pairs_per_second(gpu: gpus.Gpu, source: GenotypeInput, block: int) 
     return N_PRODUCTS * block**2 / (time.perf_counter() - start)
 
 
-def search_pairs_per_second(source: GenotypeInput) -> float:
+def search_pairs_per_second(bfile: Path) -> float:
     """A whole search, from opening the input to writing the result."""
-    options, start = RunOptions(WORK / "gpu", True, device="cuda", restart=True), time.monotonic()
-    launch = Launch(Communicator(), "hpcgen epistasis", start)
-    epistasis(launch, StudyInput(source), Request(p_max=P_MAX), options)
+    launch = Launch(Communicator(), "hpcgen epistasis", time.monotonic())
+    keywords = {"bfile": bfile, "p_max": P_MAX, "device": "cuda", "out": WORK / "gpu"}
+    commands.epistasis(launch, keywords | {"quiet": True, "restart": True})
     return summary("gpu")["n_tests"] / summary("gpu")["seconds"]["total"]
 
 
@@ -69,7 +70,7 @@ def main(n_variants: int = 400_000, block: int = 4096, n_samples: int = 16_003) 
     limit = bits_per_second(gpu)
     report(gpu.name, f"limit: {limit:.2e} bits/s")
     for missing, n_products in (0.0, 4), (0.01, 9):
-        source = GenotypeInput("bfile", WORK / simulated(n_variants, n_samples, missing))
+        source = WORK / simulated(n_variants, n_samples, missing)
         rates = resident_pairs_per_second(gpu, source, block), search_pairs_per_second(source)
         for what, rate in zip(("kernel", "whole search"), rates, strict=True):
             share = rate * n_samples * n_products / limit

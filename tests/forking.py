@@ -38,7 +38,7 @@ def run(arguments, cwd, env, timeout):
 
 def _serve():
     for name in _IMPORTED:
-        importlib.import_module(f"hpcgen.analyses.{name}.command")
+        importlib.import_module(f"hpcgen.analyses.{name}.analysis")
     for name in ("scipy.linalg", "sklearn", "hpcgen.analyses.report", "hpcgen.cli.main"):
         importlib.import_module(name)
     for line in sys.stdin:

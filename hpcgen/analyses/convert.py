@@ -97,7 +97,7 @@ def _convert_genotypes(context: RunContext, inputs: StudyInputs) -> dict[str, An
 
 
 def _with_trait(sample_info: SampleInfo, wanted: TraitOptions) -> SampleInfo:
-    """Return the samples with the trait that the options choose. With none, theirs stays as it is."""
+    """Return the samples with the trait that the options choose. With none, the input's stays."""
     if wanted == TraitOptions():
         return sample_info
     trait = traits.read(

@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hpcgen import __version__
-from hpcgen.run import devices
 from hpcgen.kernels import native
 from hpcgen.methods.epistasis import self_test
+from hpcgen.run import devices
 from hpcgen.runtime import ranges, resources
 from hpcgen.runtime.comm import Communicator, describe_library
 from hpcgen.units import counted, format_size

@@ -93,7 +93,7 @@ def _gather(context: RunContext, prefixes: list[str]) -> dict[str, Any]:
 
 
 def _read_phases(prefixes: list[str]) -> dict[int, _Phase]:
-    """Return the phases by their numbers, if they are of one job and none is missing or repeated."""
+    """Return the phases by number, if they are of one job and none is missing or repeated."""
     by_number: dict[int, _Phase] = {}
     for prefix in prefixes:
         phase = _Phase(prefix, _read_phase(prefix))

@@ -204,7 +204,7 @@ def _fit(
                 "If it holds distances, give similarities."
             )
 
-    # In the eigenvectors of a single matrix, the covariance is diagonal. Several have no such basis.
+    # A single matrix's eigenvectors make the covariance diagonal. Several have no such basis.
     for_tests: Arrays = {}
     if len(matrices) == 1:
         eigenvalues, vectors = _eigen(matrices[0], sources[0])

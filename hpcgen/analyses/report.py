@@ -13,12 +13,12 @@ from typing import Any
 import matplotlib
 
 from hpcgen import storage
-from hpcgen.run import ownership
 from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading
 from hpcgen.reports import drawing, epistasis, kinship, lmm, page, similarity, smurf
 from hpcgen.reports.content import Results, Section
+from hpcgen.run import ownership
 from hpcgen.runtime.parts import has_plan
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Turns a Python caller's arrays, tables and lists into inputs that the readers take from memory."""
+"""Turns a Python caller's arrays, tables and lists into inputs that are read from memory."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -105,8 +105,8 @@ class Arguments:
             samples = self._samples
             if len(table) != len(samples):
                 raise InputError(
-                    f"{key} has {len(table):,} rows, and the genotypes {len(samples):,} samples. An "
-                    "array of genotypes has a row for each variant, and a column for each sample."
+                    f"{key} has {len(table):,} rows, and the genotypes {len(samples):,} samples. "
+                    "An array of genotypes has a row for each variant, and a column for each sample."
                 )
         ids = pd.DataFrame({"FID": samples.fid.tolist(), "IID": samples.iid.tolist()})
         return ids.join(table.reset_index(drop=True).drop(columns=["FID", "IID"], errors="ignore"))

@@ -178,7 +178,7 @@ def _parse_study(
 
 
 def _parse_run(launch: Launch, keywords: Keywords, runs_jobs: bool) -> RunOptions:
-    """A command that runs no jobs lacks options such as --time-limit, and so ignores their variables."""
+    """Parse RunOptions. A command that runs no jobs ignores $HPCGEN_TIME_LIMIT and the like."""
     return _on_all_ranks(launch, lambda: parse_options(RunOptions, keywords, runs_jobs))
 
 

@@ -10,7 +10,6 @@ import click
 
 from hpcgen.options import OneOf, Option, Section, flag_of, options_of
 from hpcgen.run.options import RunOptions
-
 from hpcgen.runtime.agreement import require_same_options
 
 _MAY_DIFFER_BY_RANK = ("quiet", "threads", "memory", "device", "time_limit", "restart")

@@ -19,8 +19,8 @@ from hpcgen.cli.declaring import Group
 from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
 from hpcgen.cli.tools import convert, doctor, gather, report
-from hpcgen.run.options import Launch
 from hpcgen.errors import HpcgenError, StoppedEarly
+from hpcgen.run.options import Launch
 from hpcgen.runtime import comm as communicators
 from hpcgen.runtime import stopping
 from hpcgen.runtime.agreement import require_same_version

@@ -42,7 +42,7 @@ class ReadProgress:
 class Conversion:
     """Says where an input is converted to, and whether an earlier attempt has done that.
 
-    A conversion that is kept lies in PREFIX.parts/ until the run has finished. Any other is scratch.
+    A conversion that is kept lies in PREFIX.parts/ until the run ends. Any other is scratch.
     """
 
     def __init__(

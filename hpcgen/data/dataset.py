@@ -39,7 +39,7 @@ class Dataset:
         return len(self.samples)
 
     def rows(self, indices: np.ndarray) -> np.ndarray:
-        """Return some variants' .bed rows, which have all the file's samples, in the order asked."""
+        """Return some variants' .bed rows, with all the file's samples, in the order asked."""
         numbers = self.variants[indices]
         if (np.diff(numbers) > 0).all():
             return self.calls.read(numbers)

@@ -72,7 +72,7 @@ def _describe(matrix: Relationship) -> str:
 
 
 def _open(wanted: Adjustment, sample_info: SampleInfo) -> dict[str, Relationship]:
-    """Return the matrices that --kinship and --kinds choose, by the names that results give them."""
+    """Return the matrices that --kinship and --kinds choose, by their names in the results."""
     found: list[Relationship] = []
     for source in wanted.kinship:
         if isinstance(source, Path):

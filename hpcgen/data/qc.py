@@ -92,7 +92,7 @@ class QualityControl:
                 self.samples.apply_list(option, listing, is_listed)
 
     def choose_variants(self) -> None:
-        """Filter the variants by their IDs and chromosomes. This converts an input that needs it."""
+        """Filter the variants by their IDs and chromosomes. This may convert the input."""
         filters = self.filters
         self.genotypes = self.source.genotypes()
         names = self.genotypes.variants
@@ -168,7 +168,7 @@ def filter_samples_by_calls(qc: Rooted[QualityControl], scanner: RowScanner) -> 
 
 
 def filter_variants_by_calls(qc: Rooted[QualityControl], scanner: RowScanner) -> None:
-    """Count each variant's genotypes, and apply --geno, --hwe and --maf. All ranks share the pass."""
+    """Count each variant's genotypes, on all ranks, and apply --geno, --hwe and --maf."""
     counts, digest = scanner.genotype_counts(*qc.share(QualityControl._calls_to_count))
     qc.do(QualityControl._apply_counts, counts, digest)
 

@@ -52,7 +52,7 @@ class Trait:
 
 
 class Phenotypes:
-    """The root's record of the trait, the covariates and the kinship, for all the file's samples."""
+    """The root's record of the trait, covariates and kinship, for all the file's samples."""
 
     def __init__(
         self, source: GenotypeSource, inputs: StudyInputs, as_classes: bool | None

@@ -3,7 +3,7 @@
 A chunk of lines is parsed in one of two ways. The plain reader of io/tables.py defines what a table
 means, and words every complaint. A kernel is many times quicker, and is tried first: it splits
 regular lines, and converts decimals of up to 15 digits. It leaves any other cell, such as NA or
-1e-8, to the plain reader's rule for a cell, and an irregular chunk to the plain reader altogether.
+the 17 digits that pandas writes, to Arrow. If either balks, the chunk goes to the plain reader.
 """
 
 import re
@@ -15,7 +15,7 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import tables
-from hpcgen.io.numbers import has_decimal_commas, parse_number
+from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, parse_number
 from hpcgen.io.text import Chunk, Report, quoted
 from hpcgen.kernels import parsing
 
@@ -76,8 +76,8 @@ class MixedTable:
 
         # Fill in the cells that the kernel did not convert.
         if len(cells.other_places):
-            others = self._numbers([cell.strip(" \t") for cell in _lines_of(cells.others)])
-            if others is None:
+            others = _convert_by_arrow(cells.others, decimal_mark)
+            if others is None or len(others) != len(cells.other_places):
                 return None
             cells.values.reshape(-1)[cells.other_places] = others
             if np.isnan(cells.values).all(axis=1).any():  # separators alone make no row
@@ -123,6 +123,38 @@ class NumericTable(MixedTable):
 def _lines_of(data: np.ndarray) -> list[str]:
     """Return the lines in an array of UTF-8 bytes, each of which ends in LF."""
     return str(data.data, "utf-8").split("\n")[:-1]
+
+
+def _convert_by_arrow(lines: np.ndarray, decimal_mark: str) -> np.ndarray | None:
+    """Return the numbers in some bytes with one on each line, or None if Arrow cannot tell them."""
+    import pyarrow
+    from pyarrow import csv
+
+    missing = [*map(str.lower, MISSING_WORDS), *map(str.upper, MISSING_WORDS), "NaN"]
+    try:
+        column = csv.read_csv(
+            pyarrow.BufferReader(pyarrow.py_buffer(lines)),
+            csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=["cell"]),
+            csv.ParseOptions(delimiter="|", quote_char=False, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types={"cell": pyarrow.float64()},
+                null_values=missing,
+                decimal_point=decimal_mark,
+            ),
+        )["cell"].combine_chunks()
+    except pyarrow.ArrowInvalid:
+        return None
+
+    # The buffers are read directly, since Arrow's own to_numpy would import pandas.
+    presence_bits, data = column.buffers()
+    values = np.frombuffer(data, np.float64, len(column))
+    if not np.isfinite(values).all():
+        return None
+    if column.null_count:
+        packed = np.frombuffer(presence_bits, np.uint8)
+        is_present = np.unpackbits(packed, count=len(column), bitorder="little")
+        values = np.where(is_present, values, np.nan)
+    return values
 
 
 def mostly_words(cells: list[str]) -> bool:

@@ -18,6 +18,7 @@ from hpcgen.io.genotypes import SampleInfo, Samples
 from hpcgen.io.numeric_tables import MixedTable
 from hpcgen.io.sample_tables import match
 from hpcgen.io.text import each_line, line_batches, quoted, reading
+from hpcgen.options import InMemory
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Relationship:
 
 
 @dataclass(frozen=True, eq=False)
-class KinshipInMemory:
+class KinshipInMemory(InMemory):
     """Square matrices that a Python program gave, by kind, and the samples of their rows."""
 
     matrices: dict[str, np.ndarray]

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 from hpcgen.errors import InputError
 from hpcgen.io.limits import TABLE, Checker, Limits
+from hpcgen.options import InMemory
 
 Report = Callable[[float], None]  # is told the fraction of an input that has been read
 Lines = tuple[Sequence[int], list[str]]  # some lines' numbers, counted from 1, and their text
@@ -49,7 +50,7 @@ codecs.register_error(_WINDOWS_FALLBACK, _decode_as_windows)
 
 
 @dataclass(frozen=True)
-class TextInMemory:
+class TextInMemory(InMemory):
     """A table or a list that a Python program gave, which is read by the same rules as a file."""
 
     name: str  # its keyword, which messages show where they would show a path

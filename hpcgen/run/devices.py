@@ -138,7 +138,7 @@ def _claim_untested(node: Communicator, wants_gpu: bool) -> Claim:
 
 
 def _raise_if_any(comm: Communicator, problem: str | None) -> None:
-    """Raise on every rank if any has a problem. The error of another rank than 0 names it anyway."""
+    """Raise on every rank if any has a problem. Errors name any rank but 0 by themselves."""
 
     def check() -> None:
         if problem:

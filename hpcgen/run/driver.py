@@ -110,10 +110,12 @@ def _forecast(analysis: Analysis, speeds: list[float], memory: int) -> Outcome:
     folder = analysis.context.parts_path
     if has_plan(folder):
         log.info("%s holds unfinished work. The forecast is for the whole job.", folder)
+    used = format_size(estimate.memory)
+    duration = format_duration(estimate.seconds)
     forecast = {
         "Tests": estimate.tests,
-        "Memory": f"about {format_size(estimate.memory)} per rank, of {format_size(memory)} allowed",
-        "Time": f"about {format_duration(estimate.seconds)}, launched like this{estimate.time_note}",
+        "Memory": f"about {used} per rank, of {format_size(memory)} allowed",
+        "Time": f"about {duration}, launched like this{estimate.time_note}",
         "Output": estimate.output,
     }
     return Outcome(forecast)
@@ -130,6 +132,7 @@ def _open_parts(analysis: Analysis, layout: Layout) -> PartsFolder:
         log.info("%s is from an earlier run, until this one ends.", context.path(".tsv"))
 
     identity = resume_identity(analysis.options) | analysis.fingerprints()
+    identity = {name: value for name, value in identity.items() if value is not None}
     return PartsFolder.open(context.parts_path, identity, layout, context.options.restart)
 
 

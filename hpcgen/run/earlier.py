@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen import storage
-from hpcgen.run.ownership import Ownership
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import hdf5, kinship, matrices
+from hpcgen.run.ownership import Ownership
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hpcgen import __version__, storage
+from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.run import ownership
 from hpcgen.run.exports import ExportRecord
 from hpcgen.run.log_file import LogFile
-from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.runtime import parts
 from hpcgen.runtime.lock import Lock
 from hpcgen.runtime.stopping import Stopper

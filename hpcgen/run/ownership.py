@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from hpcgen import storage
-from hpcgen.run import log_file
-from hpcgen.run.exports import ExportRecord, fingerprint
 from hpcgen.errors import UsageError
 from hpcgen.io import kinship
 from hpcgen.io.text import reading
+from hpcgen.run import log_file
+from hpcgen.run.exports import ExportRecord, fingerprint
 from hpcgen.runtime.parts import has_plan
 
 _HEAD_BYTES = 2**12

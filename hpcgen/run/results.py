@@ -1,4 +1,4 @@
-"""Where the root puts an analysis's results: into files, into memory for a Python caller, or both."""
+"""Where the root puts an analysis's results: into files, a Python caller's memory, or both."""
 
 import contextlib
 import logging

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from hpcgen.errors import HpcgenError, StoppedEarly
+from hpcgen.errors import StoppedEarly
 from hpcgen.jobs import TESTS, Counts, Job, SearchJob, TaskContext
 from hpcgen.runtime import ranges
 from hpcgen.runtime.arrays import ArrayStore, ShardWriter
@@ -94,7 +94,7 @@ class _GivenUp(Exception):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One rank's access to PREFIX.parts/. All ranks make the same calls, and meet the same errors."""
+    """One rank's access to PREFIX.parts/. All ranks make the same calls, and meet each error."""
 
     comm: Communicator
     parts: PartsFolder
@@ -191,7 +191,7 @@ class Checkpoint:
         """Do the tasks that are not saved yet. Unless all then are, raise on every rank."""
         comm = self.comm
 
-        # Find what earlier attempts have saved, and read all of it once to be sure that it is sound.
+        # Find what earlier attempts have saved, and read it all once to see that it is sound.
         saved = find_saved(True)
         if saved.tasks:
             log.info("Resuming from %s: %s done.", self.parts.path, extent.describe(saved.n_units))

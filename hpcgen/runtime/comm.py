@@ -246,6 +246,11 @@ class Communicator:
         self._raise_first(None)
         return None
 
+    def from_root(self, step: Callable[[], T]) -> T:
+        """Run a step on the root, and give all ranks its value or its failure."""
+        value: Any = self.on_root(step)
+        return self.broadcast(value)
+
     def _raise_first(self, failure: HpcgenError | None) -> None:
         """Raise on every rank the failure of the lowest rank that has one, if any has."""
         if failure and not self.is_root and not isinstance(failure, StoppedEarly):
@@ -267,6 +272,11 @@ class Rooted(Generic[Held]):
     def __init__(self, comm: Communicator, make: Callable[[], Held]) -> None:
         self._comm = comm
         self._held: Any = comm.on_root(make)
+
+    @property
+    def value(self) -> Held:
+        """The object itself, for steps that only the root takes. On other ranks it is None."""
+        return self._held
 
     def do(
         self, step: Callable[Concatenate[Held, P], T], /, *args: P.args, **kwargs: P.kwargs

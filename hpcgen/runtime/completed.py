@@ -1,4 +1,4 @@
-"""Finds what the segments of a search cover. All ranks share the reading: there may be thousands."""
+"""Finds what the segments of a search cover. They may be thousands, so all ranks read them."""
 
 import itertools
 import logging

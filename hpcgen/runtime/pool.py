@@ -88,7 +88,7 @@ class Pool:
     stopper: Stopper  # once it has a reason on any rank, running tasks get its grace to finish
     cutoff: Cutoff  # the highest value on any rank spreads to all
     progress: Progress  # only the root's is advanced, by the units of every rank
-    supply: TaskInputs = TaskInputs()  # noqa: RUF009
+    supply: TaskInputs = TaskInputs()
 
     def run(self, todo: list[range], work: Callable[[int], int]) -> HpcgenError | None:
         """Run work(task) once, on some rank, for each task in the root's `todo`.

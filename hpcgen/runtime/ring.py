@@ -59,7 +59,7 @@ class RingJob(SearchJob, Protocol):
     def run_on_blocks(
         self, task: int, blocks: Sequence[Any], fields: Fields | None, context: TaskContext
     ) -> None:
-        """Do what run() does. With `fields`, the blocks hold only this rank's part of each vector."""
+        """Do what run() does. With `fields`, the blocks hold a part of each vector."""
 
 
 def tasks_ahead(n_threads: int) -> int:

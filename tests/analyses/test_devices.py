@@ -10,8 +10,8 @@ import zipfile
 
 import pytest
 
-from hpcgen.run.devices import share_out
 from hpcgen.kernels.cuda.gpus import Gpu, may_have_gpu
+from hpcgen.run.devices import share_out
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.support import (
     ROOT,

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from hpcgen.analyses.options import Launch, RunOptions
-from hpcgen.run.context import Session
+from hpcgen.run.context import RunContext
+from hpcgen.run.options import Launch, RunOptions
 from hpcgen.runtime.comm import Communicator
 from hpcgen.storage import StorageError
 from tests.support import ROOT, ending, random_study, refusal, run, same_bytes, write_fileset
@@ -75,10 +75,10 @@ def test_an_output_folder_that_cannot_be_written(small):
 
 def test_too_little_space_is_known_at_the_start(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    session = Session(Launch(Communicator(), "", 0), RunOptions(tmp_path / "x"))
-    session.require_space(1000)
+    context = RunContext(Launch(Communicator(), "", 0), RunOptions(tmp_path / "x"))
+    context.require_space(1000)
     with pytest.raises(StorageError, match="1000 bytes free"):
-        session.require_space(1001)
+        context.require_space(1001)
 
 
 @pytest.mark.parametrize("limit", [20_000, 150_000])  # met by a segment, and by the result

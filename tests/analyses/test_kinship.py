@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpcgen.analyses.options import KINDS
+from hpcgen.data.options import KINDS
 from tests.methods.kinships import by_loops
 from tests.support import ending, random_study, refusal, run, summary, write_fileset
 

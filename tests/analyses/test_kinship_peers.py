@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpcgen.analyses.options import KINDS
+from hpcgen.data.options import KINDS
 from tests.kernels.cuda.launching import on_gpu
 from tests.support import SHARED, ending, needs_shared, random_study, run, write_fileset
 

@@ -181,9 +181,9 @@ def test_a_users_folder_with_the_name_of_the_parts():
 SAVED_MEANWHILE = """
 from pathlib import Path
 from hpcgen.cli.main import main
-from hpcgen.runtime.search import Search
-run = Search.run
-Search.run = lambda self: Path("x.tsv").write_text("mine") and run(self)
+from hpcgen.runtime.checkpoint import Checkpoint
+search = Checkpoint.search
+Checkpoint.search = lambda *a, **k: Path("x.tsv").write_text("mine") and search(*a, **k)
 main()
 """
 

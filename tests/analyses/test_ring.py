@@ -88,13 +88,13 @@ import time
 from hpcgen.cli.main import main
 from hpcgen.errors import HpcgenError
 from hpcgen.methods.similarity.search import TupleSearch
-run = TupleSearch.run
+run = TupleSearch.run_on_blocks
 def slowly(self, task, *rest):
     time.sleep(0.05)
     if {}:
         raise HpcgenError("It broke.")
     return run(self, task, *rest)
-TupleSearch.run = slowly
+TupleSearch.run_on_blocks = slowly
 main()
 """
 

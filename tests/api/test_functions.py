@@ -87,7 +87,9 @@ def test_a_stopped_call_resumes(awkward, awkward_result):
     [
         (["absent"], {}, hpcgen.InputError, "absent"),
         ([], {}, hpcgen.UsageError, "first argument"),
-        (["study"], {"top": 0}, hpcgen.UsageError, "--top"),
+        (["study"], {"top": 0}, hpcgen.UsageError, "for top:"),
+        (["study"], {"order": 3, "set1": ["v1"]}, hpcgen.UsageError, "^set1 is .* use order=2.$"),
+        (["study"], {"test": "k2", "p_max": 0.1}, hpcgen.UsageError, "^test='k2' has .* p_max n"),
         (["study"], {"tpo": 3}, TypeError, "'tpo'"),
         (["study"], {"phase": (1, 2)}, hpcgen.UsageError, "with out"),
         ([COPIES.T, TRAIT], {}, hpcgen.InputError, "a column for each sample"),

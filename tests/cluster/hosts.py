@@ -15,10 +15,10 @@ from tests.cluster.running import Job
 
 # Every task is saved at once, and takes long enough for a fault to come part-way.
 DAWDLING = """
-from hpcgen.runtime import arrays, parts
+from hpcgen.runtime import arrays, parts, segments
 parts.FIRST_CHECKPOINT_SECONDS = parts.CHECKPOINT_SECONDS = 0
-slow_down(parts.PartWriter, "keep", 1)
-slow_down(arrays.ArrayWriter, "keep", 1)
+slow_down(segments.SegmentWriter, "keep", 1)
+slow_down(arrays.ShardWriter, "keep", 1)
 """
 
 

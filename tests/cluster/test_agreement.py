@@ -96,8 +96,9 @@ def test_a_bed_that_is_overwritten_during_a_fit(copies, tmp_path, monkeypatch, r
         shutil.copy2(path, tmp_path)
     run("kinship", "--bfile", "study", "--out", "k")
     # Rank 0 takes so long over a task that the other does nearly all of them.
-    patch = "from hpcgen.analyses import mixed_model, study; slow_down(mixed_model, '_fit', 1)\n"
-    patch += f"if rank == 0 and {ranks > 1}: slow_down(study.Study, 'copies', 1)"
+    patch = "from hpcgen.analyses import mixed_model; slow_down(mixed_model, '_fit', 1)\n"
+    patch += "from hpcgen.data.dataset import Dataset\n"
+    patch += f"if rank == 0 and {ranks > 1}: slow_down(Dataset, 'copies', 1)"
     with Job("lmm --bfile study --kinship k.h5 --threads 1 --out x", patch, ranks) as job:
         job.until_slowed()
         (shutil.copy2 if keeps_time else shutil.copyfile)(copies / "stale/study.bed", "study.bed")

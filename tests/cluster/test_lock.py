@@ -26,7 +26,7 @@ ON_ANOTHER_NODE = f"""{HURRIED}    lock._kernel = lambda: str(os.getpid())
 import fcntl
 fcntl.flock = lambda *_: None
 """
-SLOW = "from hpcgen.runtime.search import Search; slow_down(Search, 'run', {})"
+SLOW = "from hpcgen.runtime.checkpoint import Checkpoint; slow_down(Checkpoint, 'search', {})"
 
 
 @pytest.fixture(autouse=True)

@@ -38,15 +38,15 @@ STEPS = {
     "a fit": FIT,
     "a conversion": ("convert --bfile study", slowed("io.hdf5", "append_text")),
     "a pilot": (SEARCH, slowed("methods.epistasis.listed", "ListScorer.records")),
-    "a dry run": (f"{SEARCH} --dry-run", slowed("analyses.epistasis.command", "measure_speed")),
+    "a dry run": (f"{SEARCH} --dry-run", slowed("analyses.epistasis.analysis", "measure_speed")),
     "reading a table": (SEARCH, slowed("io.plink", "read_fam")),
     "writing the result": (SEARCH, slowed("analyses.epistasis.table", "ResultTable._write_rows")),
 }
 TASKS = {
-    "the pool": (SEARCH, slowed("runtime.parts", "PartWriter.keep")),
+    "the pool": (SEARCH, slowed("runtime.segments", "SegmentWriter.keep")),
     "the ring": (
         "similarity --bfile study --metric ccc",
-        slowed("runtime.parts", "PartWriter.keep"),
+        slowed("runtime.segments", "SegmentWriter.keep"),
     ),
     "a computation": ("kinship --bfile study", slowed("methods.kinship.job", "KinshipJob.run")),
 }
@@ -216,10 +216,10 @@ def inputs(tmp_path_factory):
 
 # No checkpoint is due, so only the rescue before an abort can save the other ranks' tasks.
 DAWDLING = """
-from hpcgen.runtime import arrays, parts
+from hpcgen.runtime import arrays, parts, segments
 parts.FIRST_CHECKPOINT_SECONDS = 1000
-slow_down(parts.PartWriter, "keep", 0.5)
-slow_down(arrays.ArrayWriter, "keep", 0.5)
+slow_down(segments.SegmentWriter, "keep", 0.5)
+slow_down(arrays.ShardWriter, "keep", 0.5)
 """
 
 
@@ -260,7 +260,7 @@ def test_a_frozen_rank_is_named_and_the_others_work_is_saved(
 
 @pytest.mark.mpi
 def test_a_job_that_is_suspended_whole_goes_on(study):
-    patch = "from hpcgen.runtime.search import Search; slow_down(Search, 'run', 1)"
+    patch = "from hpcgen.runtime.checkpoint import Checkpoint; slow_down(Checkpoint, 'search', 1)"
     with Job(f"{SEARCH} --out x", patch, ranks=2, env={"HPCGEN_RANK_TIMEOUT": "5s"}) as job:
         job.until_slowed(1)
         for number, seconds in (signal.SIGSTOP, 6), (signal.SIGCONT, 0):

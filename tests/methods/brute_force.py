@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 from scipy import special, stats
 
+from hpcgen.jobs import collect_records
 from hpcgen.kernels import packing
 from hpcgen.methods.epistasis import scores
 from hpcgen.methods.epistasis.interaction import Setup
@@ -61,7 +62,7 @@ def search(device, name, order, copies, y, cutoff=-np.inf, block=32, slab=512, c
     plan, tally = Scope.whole(order, len(copies)).plan(block), Counter()
     load, places = (lambda v: packing.pack(rows[v], classes)), np.arange(len(copies))
     job = CombinationSearch(plan, load, places, Scorer(test, device), slab, cache_bytes)
-    batches = [b for task in range(plan.n_tasks) for b in job.run(task, lambda: cutoff, tally)]
+    batches = [b for task in range(plan.n_tasks) for b in collect_records(job, task, cutoff, tally)]
     records = np.concatenate([np.empty(0, job.record_type), *batches])
     return records[np.lexsort(records["index"].T[::-1])], +tally
 

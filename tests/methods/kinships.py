@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
-from hpcgen.analyses.options import KINDS
+from hpcgen.data.options import KINDS
 from hpcgen.io.values import open_in_place
+from hpcgen.jobs import TaskContext
 from hpcgen.kernels import packing
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.kinship import estimators
@@ -40,10 +41,12 @@ def matrices(device, markers, estimator, kinds, raw, n_ranges=None, **options):
     plan = Plan.for_shape(estimator.n_samples, int(estimator.totals.n_markers))
     plan = replace(plan, n_ranges=min(n_ranges or plan.n_ranges, plan.n_markers))
     job = KinshipJob(plan, markers, estimator.recipe(kinds), multiplier_of(device), **options)
-    done = list(map(job.run, range(plan.n_tasks)))
+    done = [TaskContext() for _ in range(plan.n_tasks)]
+    for task, context in enumerate(done):
+        job.run(task, context)
 
     def read(task, wanted):
-        return {name: own.copy() for name, own in done[task].items() if wanted(name)}
+        return {name: array.copy() for name, array in done[task].arrays.items() if wanted(name)}
 
     assembly, found = Assembly(plan, estimator, SimpleNamespace(read=read)), {}
     for (rows, columns, sums), kind in itertools.product(assembly.tiles(), kinds):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from hpcgen.jobs import collect_records
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.metrics import Allelic, Proportional
@@ -64,9 +65,7 @@ def search(device, kind, way, vectors, n_blocks, thresholds=(), prunes=True):
     plan, tally = Plan(way, n_vectors, min(n_blocks, -(-n_vectors // 16))), Counter()
     source = SimpleNamespace(read=rows.__getitem__, row_bytes=8 * n_fields)
     job = TupleSearch(plan, source, packing, metric, multiplier_of(device), prunes=prunes)
-    batches = [
-        b for task in range(plan.n_tasks) for b in job.run_alone(task, lambda: -np.inf, tally)
-    ]
+    batches = [b for task in range(plan.n_tasks) for b in collect_records(job, task, counts=tally)]
     records = np.concatenate([np.empty(0, job.record_type), *batches])
     return records[np.lexsort(records["index"].T[::-1])], tally
 

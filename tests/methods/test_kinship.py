@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hpcgen.analyses.options import ESTIMATORS, KINDS
+from hpcgen.analyses.kinship.options import ESTIMATORS
+from hpcgen.data.options import KINDS
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.methods.kinship import estimators
 from hpcgen.methods.kinship.plans import Plan

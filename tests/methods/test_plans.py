@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hpcgen.methods.epistasis import combinations
 from hpcgen.methods.epistasis.plans import Scope
-from hpcgen.runtime.search import Phase
+from hpcgen.runtime.checkpoint import Phase
 
 
 @given(st.integers(1, 4), st.integers(0, 2**100))

@@ -164,7 +164,11 @@ def assert_same_hdf5(found, recorded, tolerance):
         where = f"{found.name}:{name}"
         if name == "about":  # JSON, whose counts are in the order in which threads met them
             found_about = json.loads(found_arrays[name].tobytes())
-            assert_same_json(found_about, json.loads(recorded_array.tobytes()), tolerance, where)
+            recorded_about = json.loads(recorded_array.tobytes())
+            if isinstance(recorded_about, dict) and "job" in recorded_about:
+                job = recorded_about["job"]  # an identity, in which None is the same as absent
+                recorded_about["job"] = {key: job[key] for key in job if job[key] is not None}
+            assert_same_json(found_about, recorded_about, tolerance, where)
         else:
             assert_same_array(found_arrays[name], recorded_array, tolerance, where)
 

@@ -14,6 +14,10 @@ def test_a_released_checkpoint_is_resumed(name):
     done = run_recorded("resumed", name)
 
     # Starting afresh would give the same result, so the log must show that all saved work was used.
-    assert resuming_lines(done.stdout) == RECORDING["resumed"][name]["resuming"]
+    # The release left out the word "done" for some kinds of job.
+    found, recorded = resuming_lines(done.stdout), RECORDING["resumed"][name]["resuming"]
+    assert [line.replace(" done.", ".") for line in found] == [
+        line.replace(" done.", ".") for line in recorded
+    ]
     assert "redone" not in done.stderr
     assert_as_recorded("resumed", name)

@@ -9,10 +9,9 @@ import numpy as np
 
 from hpcgen.errors import HpcgenError
 from hpcgen.runtime import records
+from hpcgen.runtime.checkpoint import Checkpoint
 from hpcgen.runtime.comm import connect
-from hpcgen.runtime.parts import Parts
-from hpcgen.runtime.search import Search
-from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.parts import PartsFolder
 from hpcgen.runtime.stopping import Stopper
 
 RECORD = np.dtype([("score", "f8"), ("index", "i4", (2,))])
@@ -36,35 +35,32 @@ def expected(n_tasks, top=None):
 class ToyJob:
     record_type = RECORD
 
-    def __init__(self, n_tasks, before=lambda task, tally: None):
+    def __init__(self, n_tasks, before=lambda task, context: None):
         self.n_tasks = self.n_tests = n_tasks
         self.before = before
 
-    def run(self, task, cutoff, tally):
-        self.before(task, tally)
-        tally["tests"] += 1
+    def run(self, task, context):
+        self.before(task, context)
+        context.add("tests", 1)
         for batch in np.array_split(records_of(task), 4):
-            yield batch[batch["score"] >= cutoff()]
+            context.emit(batch[batch["score"] >= context.cutoff()])
 
 
 def search(comm, folder, job, top=None, threads=1, stopper=None, memory=10**6):
-    parts = comm.broadcast(comm.on_root(lambda: Parts.open(folder, {"job": "toy"}, {}, False)))
-    cutoff = Cutoff(-np.inf, top)
-    return Search(comm, parts, job, cutoff, threads, memory, stopper or Stopper(None), quiet=True)
+    parts = comm.from_root(lambda: PartsFolder.open(folder, {"job": "toy"}, {}, False))
+    return Checkpoint(comm, parts, stopper or Stopper(), threads, memory).search(job, top=top)
 
 
 def main(folder, n_tasks, top, slow_rank):
     comm, records.MAX_FAN_IN = connect(), 4
 
-    def before(task, tally):
+    def before(task, context):
         time.sleep(0.05 if comm.rank == slow_rank else 0.005)
-        tally[f"rank{comm.rank}"] += 1
+        context.add(f"rank{comm.rank}", 1)
 
-    running = search(comm, folder, ToyJob(n_tasks, before), top or None, threads=2)
-    running.run()
+    findings = search(comm, folder, ToyJob(n_tasks, before), top or None, threads=2)
     if comm.is_root:
-        findings = running.findings()
-        print(json.dumps({"records": as_tuples(findings.records), "tally": findings.tally}))
+        print(json.dumps({"records": as_tuples(findings.records()), "counts": findings.counts}))
     started = time.process_time()
     time.sleep(comm.is_root)
     comm.gather(None)

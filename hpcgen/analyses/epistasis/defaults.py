@@ -94,7 +94,8 @@ def _check_adjusted(options: EpistasisOptions, adjusting: list[str]) -> None:
         ),
         (
             options.plink_output,
-            f"PLINK's files have no place for a test with {adjusting[0]}. Leave out --plink-output.",
+            f"PLINK's files have no place for a test with {adjusting[0]}. "
+            "Leave out --plink-output.",
         ),
         (
             options.test not in (None, "linear") and adjusting != ["--covar"],

@@ -1,4 +1,4 @@
-"""Builds what a rank runs for hpcgen epistasis: the search, its permutations and its null sample."""
+"""Builds the jobs of hpcgen epistasis: the search, its permutations and its null sample."""
 
 import math
 from collections import Counter

@@ -67,7 +67,7 @@ class Output:
     def prepare(
         self, permuted: Findings | None, sample: NullSample | None, model_facts: dict[str, Any]
     ) -> None:
-        """Note the facts so far, and let the ranks share the merging and printing of a long table."""
+        """Note the facts so far, and let the ranks merge and print a long table."""
         context = self._context
         comm = context.comm
 

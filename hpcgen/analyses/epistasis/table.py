@@ -74,7 +74,7 @@ class ResultTable:
         findings: Findings,
         maxima: PermutationMaxima | None,
     ) -> "ResultTable":
-        """Return the table of a search. If ranks will share the printing, it can be sent to them."""
+        """Return the table of a search. If ranks share the printing, it can be sent to them."""
         signs = np.where(packing.a1_is_major(labels.counts), np.int8(-1), np.int8(1))
         if findings.n_score_ranges == 1 and findings.n_records * test.order < len(labels):
             return cls(test, maxima, signs, partial(_print_for_each_row, labels))

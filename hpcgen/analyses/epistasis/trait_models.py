@@ -67,7 +67,8 @@ class Regression(TraitModel):
 
     @cached_property
     def costs(self) -> Costs:
-        return Costs.of(*self.trait.basis.shape, self.n_terms, False, self.trait.as_classes)
+        n_samples, n_columns = self.trait.basis.shape
+        return Costs.of(n_samples, n_columns, self.n_terms, False, self.trait.as_classes)
 
     @property
     def is_adjusting(self) -> bool:
@@ -91,7 +92,8 @@ class MixedModel(TraitModel):
 
     @cached_property
     def costs(self) -> Costs:
-        return Costs.of(*self.trait.basis.shape, self.n_terms, True, False)
+        n_samples, n_columns = self.trait.basis.shape
+        return Costs.of(n_samples, n_columns, self.n_terms, True, False)
 
     def null_fit_costs(self) -> tuple[float, int]:
         shape = len(self.trait.values), self.n_matrices

@@ -47,7 +47,7 @@ class Kinship(Analysis):
     options: KinshipOptions
 
     def __init__(self, context: RunContext, inputs: StudyInputs, options: KinshipOptions) -> None:
-        """All ranks: the default estimator, and so the outputs' names, depend on the kind of input."""
+        """All ranks: check the options, whose default estimator depends on the kind of input."""
         is_matrix = context.comm.from_root(lambda: sources.is_matrix(inputs.main))
         is_plain = options.kinds == ("a",) and not is_matrix and not options.raw
         estimator = options.estimator or ("gcta" if is_plain else "kmc")

@@ -13,22 +13,20 @@ from typing import Any
 import numpy as np
 
 from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
-from hpcgen.run.context import RunContext
-from hpcgen.data.scan import RowScanner
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.options import Filters, StudyInputs
 from hpcgen.data.qc import QualityControl, filter_by_calls
+from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
-from hpcgen.io import in_memory
-from hpcgen.io.genotypes import Genotypes, Stream
-from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, hdf5, matrices, text
-from hpcgen.io.genotypes import TEXT, Batch, SampleInfo, Samples, Variants
+from hpcgen.io import codes, genotypes, hdf5, in_memory, matrices, text
+from hpcgen.io.genotypes import TEXT, Batch, Genotypes, Samples, Stream, Variants
+from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Values
 from hpcgen.methods.kinship.estimators import Totals
+from hpcgen.run.context import RunContext
 from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
 
@@ -215,7 +213,7 @@ def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes
 
 
 def _genotype_stream(context: RunContext, sources: list[MatrixSource]) -> Stream:
-    """Return Z and W as calls. Its batches raise _NotGenotypes at the first sign that they are not."""
+    """Return Z and W as calls. Its batches raise _NotGenotypes as soon as they are no calls."""
     z_path = Path(str(sources[0]))
     reading = ReadProgress(context, z_path)
 

@@ -152,7 +152,7 @@ class _Excerpt:
     """Each matrix at evenly spaced samples, for the report."""
 
     def __init__(self, n_samples: int, kinds: tuple[str, ...]) -> None:
-        self._steps = {kind: -(-n_samples // _MOST_PLOTTED_OF_OTHERS) for kind in kinds}
+        self._steps = dict.fromkeys(kinds, -(-n_samples // _MOST_PLOTTED_OF_OTHERS))
         self._first_step = self._steps[kinds[0]] = -(-n_samples // _MOST_PLOTTED)
         sizes = {kind: -(-n_samples // step) for kind, step in self._steps.items()}
         self._matrices = {kind: np.empty((n, n), np.float32) for kind, n in sizes.items()}

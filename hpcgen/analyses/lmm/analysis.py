@@ -106,7 +106,8 @@ class Lmm(Analysis):
             n_dropped = labels.qc.variants.dropped
             if n_dropped.get("chr") or n_dropped.get("extract", 0) > len(labels):
                 log.warning(
-                    f"The kinship is of only the {variants} chosen. For that of all, give --kinship."
+                    f"The kinship is of only the {variants} chosen. "
+                    "For that of all, give --kinship."
                 )
         if options.loco:
             source += ", leaving out each chromosome"

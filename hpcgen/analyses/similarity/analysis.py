@@ -158,7 +158,7 @@ class Similarity(Analysis):
         return super().fingerprints() | self._labels.fingerprints()
 
     def disk_needs(self) -> DiskNeeds:
-        """Count every value as a row, and only if those would not fit, ask a sample how many pass."""
+        """Count every value as a row, and if those would not fit, ask a sample how many pass."""
         options = self.options
         # A record is in the checkpoint, its row in the table, and its key in a phase's file.
         n_copies = 2 if options.phase else 1

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.run.context import RunContext
-from hpcgen.data.scan import RowScanner
 from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.data import sources
 from hpcgen.data.options import Filters, StudyInputs
 from hpcgen.data.qc import QualityControl, Remaining, filter_by_calls
+from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import codes, genotypes, lists, values
@@ -20,6 +19,7 @@ from hpcgen.io.genotypes import TEXT, Calls
 from hpcgen.io.text import quoted
 from hpcgen.kernels import packing
 from hpcgen.methods.similarity import coding
+from hpcgen.run.context import RunContext
 from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
 
@@ -131,8 +131,8 @@ class VectorLabels:
             vouch_for(context, self._table.rows, self.kept)
         if len(self._rows) < options.way:
             raise InputError(
-                f"{self.path} gives {counted(len(self._rows), 'vector')}, and --way {request.way} "
-                f"needs at least {request.way}. Each row is a vector."
+                f"{self.path} gives {counted(len(self._rows), 'vector')}, and --way {options.way} "
+                f"needs at least {options.way}. Each row is a vector."
             )
 
     @property
@@ -176,7 +176,7 @@ class VectorLabels:
         column = column if self._vectors.fields is None else int(self._vectors.fields[column])
         what = "the value is missing" if np.isnan(value) else f"{value:.15g} is not allowed"
         where += f", {place('column', column, self._table.column_names)}"
-        raise InputError(f"{where}: {what}. {_CURES[self._request.metric]}")
+        raise InputError(f"{where}: {what}. {_CURES[self._options.metric]}")
 
     def conclude(self, seen: list[_Seen], digest: str) -> bool:
         """Returns whether any call is missing."""

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgen.analyses.smurf.columns import Annotations, Columns
+from hpcgen.analyses.smurf.options import DEFAULT_FOLDS, ExampleInput
 from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.sources import vouch_for
-from hpcgen.analyses.smurf.options import DEFAULT_FOLDS, ExampleInput
-from hpcgen.run.context import RunContext
-from hpcgen.analyses.smurf.columns import Annotations, Columns
 from hpcgen.errors import InputError
 from hpcgen.io import example_sources, examples, parsmurf
 from hpcgen.io.examples import Block, Examples, Source
 from hpcgen.io.text import Report, quoted
 from hpcgen.methods.smurf import folds as dealing
 from hpcgen.methods.smurf import leaks
+from hpcgen.run.context import RunContext
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ import numpy as np
 
 from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.slabs import Slabs
+from hpcgen.jobs import Arrays, TaskContext
 from hpcgen.kernels.forests import Forest
 from hpcgen.kernels.trees import Tree
 from hpcgen.methods.smurf import ensemble, folds
 from hpcgen.methods.smurf.ensemble import Positives, Settings
-from hpcgen.jobs import Arrays, TaskContext
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.pool import TaskInputs
 

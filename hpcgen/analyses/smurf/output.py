@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses.smurf.options import SETTINGS, SmurfOptions
-from hpcgen.run.context import RunContext
 from hpcgen.analyses.smurf.columns import UNKNOWN
 from hpcgen.analyses.smurf.data import Data
 from hpcgen.analyses.smurf.growing import Growth
+from hpcgen.analyses.smurf.options import SETTINGS, SmurfOptions
 from hpcgen.analyses.smurf.scoring import Pooling, Scoring
 from hpcgen.analyses.smurf.tuning import ALL, Trial, winners
 from hpcgen.io import models, parsmurf
 from hpcgen.kernels.text import DIGITS
+from hpcgen.run.context import RunContext
 from hpcgen.run.results import Results
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ import numpy as np
 
 from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.slabs import Slabs
+from hpcgen.jobs import TaskContext
 from hpcgen.kernels.forests import Forest
 from hpcgen.methods.smurf.folds import is_in
 from hpcgen.methods.smurf.ranking import Ranking
-from hpcgen.jobs import TaskContext
 from hpcgen.runtime.arrays import ArrayStore
 
 TOGETHER = 5  # ensembles that score a slab before the next is read

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from hpcgen.analyses.smurf.options import DEFAULT_EVALUATIONS, SETTINGS, SmurfOptions
 from hpcgen.analyses.smurf.data import Data, FeatureTable
+from hpcgen.analyses.smurf.options import DEFAULT_EVALUATIONS, SETTINGS, SmurfOptions
 from hpcgen.errors import HpcgenError, InputError, UsageError
 from hpcgen.methods.smurf.ensemble import Settings
 from hpcgen.methods.smurf.search import OPTIMIZERS, Search, Space

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcgen.jobs import collect_records
 from hpcgen.kernels.packing import Block
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
@@ -40,7 +41,7 @@ def all_records(
     plan = scope.plan(scope.block(scorer.seconds_each()))
     search = CombinationSearch(plan, load, places, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
     for task in range(plan.n_tasks):
-        yield from search.run(task, lambda: cutoff, tally)
+        yield from collect_records(search, task, cutoff, tally)
 
 
 def sample_pairs(

@@ -16,7 +16,7 @@ RECORD_TYPE = np.dtype([("score", "<f8"), ("index", "<i8", (2,))])  # the permut
 
 
 class PermutedSearches:
-    """All the searches as one job. A task emits its best score, unless its thread knows a better."""
+    """All searches as one job. A task emits its best score, unless its thread knows a better."""
 
     record_type = RECORD_TYPE
 

@@ -173,7 +173,9 @@ class Tile:
         terms[0, :, 1 : 2 * n_markers : 2] = side["w"].T
         return terms
 
-    def _product(self, rows: np.ndarray, columns: np.ndarray, step: Step | None = None) -> np.ndarray:
+    def _product(
+        self, rows: np.ndarray, columns: np.ndarray, step: Step | None = None
+    ) -> np.ndarray:
         """Return the product of two arrays of terms (1, samples, words), by a step of vectors.py.
 
         For a tile on the diagonal, only the upper triangle of the result is right.

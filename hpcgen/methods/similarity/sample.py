@@ -1,11 +1,11 @@
 """A forecast of the size of a search's output, from all the tuples of a few random vectors."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpcgen.jobs import collect_records
 from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.search import TupleSearch
 
@@ -29,7 +29,7 @@ class Sample:
         indices = np.sort(np.random.default_rng(seed).choice(n_vectors, size, replace=False))
         plan = Plan(way, size, n_blocks=-(-size // min(search.plan.width, 208)))
         few = replace(search, plan=plan, places=indices, has_histogram=False)
-        tasks = (few.run_alone(task, lambda: -math.inf, Counter()) for task in range(plan.n_tasks))
+        tasks = (collect_records(few, task) for task in range(plan.n_tasks))
         scores = [records["score"].copy() for task in tasks for records in task]
         return cls(np.sort(np.concatenate([[], *scores]))[::-1], n_tests / plan.n_tests)
 

@@ -1,10 +1,10 @@
 """A small search whose outcome a GPU must share with the CPU before it is trusted."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpcgen.jobs import collect_records
 from hpcgen.kernels.device import Device
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity.blocks import Packing
@@ -45,7 +45,7 @@ def outcome(device: Device, metric: Metric, packing: Packing) -> list:
     search = TupleSearch(plan, _Vectors(rows), packing, metric, multiplier_of(device))
 
     def found(task: int, cutoff: float) -> np.ndarray:
-        return np.concatenate([*search.run_alone(task, lambda: cutoff, Counter())])
+        return np.concatenate(collect_records(search, task, cutoff))
 
     results = []
     for task in (0, plan.n_blocks):  # a block with itself, and the two blocks together

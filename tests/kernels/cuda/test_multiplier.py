@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hpcgen.analyses.options import KINDS
+from hpcgen.data.options import KINDS
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda.gpus import GpuError
 from tests.methods import kinships

@@ -5,11 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from hpcgen.errors import HpcgenError, StoppedEarly
-from hpcgen.runtime import parts, records
+from hpcgen.runtime import parts, records, segments
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.search import measure_speed
 from hpcgen.runtime.segments import Segment
-from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.speed import measure_speed
 from hpcgen.runtime.stopping import Stopper
 from tests.runtime import toy
 from tests.runtime.toy import ToyJob, as_tuples, expected
@@ -27,21 +26,21 @@ def folder(tmp_path, monkeypatch):
 def finish(folder, n_tasks, **options):
     """Run to the end, check the result, and return the tasks that had to be done."""
     ran = []
-    search = toy.search(ALONE, folder, ToyJob(n_tasks, lambda task, _: ran.append(task)), **options)
-    search.run()
-    findings = search.findings()
-    assert as_tuples(findings.records) == expected(n_tasks, options.get("top"))
-    assert findings.tally["tests"] == n_tasks
+    findings = toy.search(
+        ALONE, folder, ToyJob(n_tasks, lambda task, _: ran.append(task)), **options
+    )
+    assert as_tuples(findings.records()) == expected(n_tasks, options.get("top"))
+    assert findings.counts["tests"] == n_tasks
     return sorted(ran)
 
 
 def fail_at(folder, n_tasks, failing_task, **options):
-    def before(task, tally):
+    def before(task, context):
         if task == failing_task:
             raise HpcgenError("planned")
 
     with pytest.raises(HpcgenError, match="planned"):
-        toy.search(ALONE, folder, ToyJob(n_tasks, before), **options).run()
+        toy.search(ALONE, folder, ToyJob(n_tasks, before), **options)
 
 
 @pytest.mark.parametrize("top", [None, 1, 100])
@@ -59,14 +58,14 @@ def test_a_failed_run_keeps_what_it_finished(folder, top):
 def test_a_limit_that_has_passed_still_makes_progress(folder):
     for _ in range(10):
         try:
-            toy.search(ALONE, folder, ToyJob(10), stopper=Stopper(0.0)).run()
+            toy.search(ALONE, folder, ToyJob(10), stopper=Stopper(0.0))
         except StoppedEarly as stop:
             assert "Run the same command again" in str(stop)
     assert finish(folder, 10) == []
 
 
 def test_a_rank_merges_its_segments(folder, monkeypatch):
-    monkeypatch.setattr(parts, "_SMALL_SEGMENT", 0)
+    monkeypatch.setattr(segments, "_SMALL_SEGMENT", 0)
     finish(folder, 60)
     assert 1 < len(list(folder.glob("*.h5"))) <= 6
 
@@ -91,37 +90,35 @@ def test_a_damaged_segment_is_redone(folder, damage):
 
 
 def test_a_segment_that_vanishes_during_the_run_is_noticed(folder, monkeypatch):
-    def before(task, tally):
+    def before(task, context):
         for path in folder.glob("*.h5") if task == 3 else ():
             path.unlink()
 
-    monkeypatch.setattr(parts, "_should_merge", lambda *_: False)
+    monkeypatch.setattr(segments, "_should_merge", lambda *_: False)
     with pytest.raises(HpcgenError, match="lacks the results of 3"):
-        toy.search(ALONE, folder, ToyJob(5, before)).run()
+        toy.search(ALONE, folder, ToyJob(5, before))
 
 
 @pytest.mark.mpi
 def test_ranks_share_the_checking_and_merging_of_many_segments(folder):
     """As 110 ranks left them: one is damaged, and one is there twice, as another's."""
-    plan = parts.Parts.open(folder, {"job": "toy"}, {}, False).digest
+    plan = parts.PartsFolder.open(folder, {"job": "toy"}, {}, False)
     for task in (*range(110), 7):
         chunks, rank = [records.in_order(toy.records_of(task))], len(list(folder.iterdir()))
-        written = Segment.write(
-            folder, rank, plan, chunks, [range(task, task + 1)], {"tests": 1}, -99
-        )
+        written = Segment.write(plan, rank, chunks, [range(task, task + 1)], {"tests": 1}, -99)
         if task == 90:
             written.run.path.write_bytes(b"cut")
     done = run(folder, 130, 0, 9, ranks=3, program=("-m", "tests.runtime.toy"))
     found = json.loads(done.stdout)
     assert list(map(tuple, found["records"])) == expected(130)
-    assert sum(found["tally"].get(f"rank{rank}", 0) for rank in range(3)) == 21
+    assert sum(found["counts"].get(f"rank{rank}", 0) for rank in range(3)) == 21
     assert "is damaged" in done.stderr
 
 
 def test_restart_removes_only_our_files(folder):
     fail_at(folder, 5, 3)
     (folder / "notes.txt").touch()
-    parts.Parts.open(folder, {"job": "other"}, {}, restart=True).remove()
+    parts.PartsFolder.open(folder, {"job": "other"}, {}, restart=True).remove()
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
 
 
@@ -131,18 +128,18 @@ def test_ranks_share_the_tasks_by_speed_and_wait_asleep(tmp_path, n_tasks, top):
     done = run(tmp_path / "parts", n_tasks, top, 2, ranks=3, program=("-m", "tests.runtime.toy"))
     found = json.loads(done.stdout)
     assert list(map(tuple, found["records"])) == expected(n_tasks, top or None)
-    tally = found["tally"]
-    assert tally["tests"] == n_tasks
+    counts = found["counts"]
+    assert counts["tests"] == n_tasks
     if n_tasks > 1:
-        assert min(tally["rank0"], tally["rank1"]) > 2 * tally["rank2"] > 0
+        assert min(counts["rank0"], counts["rank1"]) > 2 * counts["rank2"] > 0
 
 
 @pytest.mark.parametrize("n_tasks", [1, 3, 1000])
 def test_a_forecast_leaves_out_the_time_of_compiling(n_tasks, monkeypatch):
     costs, clock = iter([60.0]), SimpleNamespace(now=0.0)
 
-    def spend(task, tally):
+    def spend(task, context):
         clock.now += next(costs, 0.25)
 
-    monkeypatch.setattr("hpcgen.runtime.search.time", SimpleNamespace(monotonic=lambda: clock.now))
-    assert measure_speed(ToyJob(n_tasks, spend), Cutoff(0.0), n_threads=1) == 4
+    monkeypatch.setattr("hpcgen.runtime.speed.time", SimpleNamespace(monotonic=lambda: clock.now))
+    assert measure_speed(ToyJob(n_tasks, spend), n_threads=1) == 4
