@@ -67,6 +67,10 @@ class Session:
                     except StoppedEarly:
                         self._refuse_a_futile_stop()
                         raise
+                    except HpcgenError:  # which may only be a symptom of the lost lock
+                        with self.stopper.saving():
+                            self.comm.on_root(self._outputs.require_lock)
+                        raise
             except BaseException as error:
                 label = "" if isinstance(error, StoppedEarly) else "Error: "
                 log.error("%s%s", label, str(error) or repr(error), extra={"on_console": False})

@@ -66,8 +66,7 @@ def test_a_time_limit_waits_for_the_lock():
     patch = f"{ON_ANOTHER_NODE}from hpcgen.runtime import stopping; stopping.GRACE_SECONDS = 1"
     Path(".x.lock").write_text('{"token": "of a killed job"}')
     done = run(*SEARCH.split(), "--time-limit", 0, ranks=2, status=None, **second_job(patch))
-    assert done.returncode in (0, 75), done.stderr
-    assert "Took over the lock" in done.stdout
+    assert "Took over the lock" in done.stdout, done.stderr
 
 
 def test_a_successor_waits_for_a_job_that_is_ending():
