@@ -22,11 +22,9 @@ BIN = Path(sys.executable).parent
 MPIEXEC = [shutil.which("mpiexec", path=f"{BIN}{os.pathsep}{os.environ['PATH']}")]
 if os.environ.get("HPCGEN_TEST_MPI") == "openmpi":  # Debian's, in place of the mpich wheel
     MPIEXEC = ["mpiexec.openmpi", "--oversubscribe", "--bind-to", "none", "--quiet"]
-    os.environ |= {
-        "MPI4PY_LIBMPI": "libmpi.so.40",
-        "OMPI_MCA_btl": "self,vader",
-        "OMPI_MCA_pml": "ob1",
-    }
+    MPIEXEC += ["--map-by", "node"]
+    os.environ |= {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_pml": "ob1"}
+    os.environ.setdefault("OMPI_MCA_btl", "self,vader")  # the test hosts set their own
     os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 needs_shared = pytest.mark.skipif(
