@@ -32,6 +32,11 @@ needs_shared = pytest.mark.skipif(
 )
 
 
+def slow(*values):
+    """A long case of a parametrised test, which `make test` leaves to `make test-long`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (

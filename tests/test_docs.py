@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import BIN, ROOT
+from tests.support import BIN, ROOT, slow
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -17,7 +17,11 @@ def blocks(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [slow(page) if page.name == "mice.md" else page for page in filter(blocks, PAGES)],
+    ids=lambda page: page.name,
+)
 def test_a_pages_commands_run_in_order(page, tmp_path):
     if (
         "/usr/share/doc/gemma" in page.read_text()

@@ -106,7 +106,8 @@ class Arguments:
             if len(table) != len(samples):
                 raise InputError(
                     f"{key} has {len(table):,} rows, and the genotypes {len(samples):,} samples. "
-                    "An array of genotypes has a row for each variant, and a column for each sample."
+                    "An array of genotypes has a row for each variant, "
+                    "and a column for each sample."
                 )
         ids = pd.DataFrame({"FID": samples.fid.tolist(), "IID": samples.iid.tolist()})
         return ids.join(table.reset_index(drop=True).drop(columns=["FID", "IID"], errors="ignore"))

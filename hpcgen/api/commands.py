@@ -43,37 +43,47 @@ OPTIONS = {
 }
 
 
+def run(
+    launch: Launch, keywords: Keywords, make_analysis: Callable[[RunContext], Analysis]
+) -> Outcome:
+    """Run any analysis, with the RunOptions that are among the keywords."""
+    with _starting(launch, keywords) as context:
+        from hpcgen.run.driver import run_analysis
+
+        return run_analysis(make_analysis(context))
+
+
 def epistasis(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, EpistasisOptions)
-    with _starting(launch, keywords) as context:
-        from hpcgen.analyses.epistasis.analysis import Epistasis
+    from hpcgen.analyses.epistasis.analysis import Epistasis
 
-        return _run(Epistasis(context, inputs, options))
+    return run(launch, keywords, lambda context: Epistasis(context, inputs, options))
 
 
 def similarity(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, SimilarityOptions, more_formats=["comet"])
-    with _starting(launch, keywords) as context:
-        from hpcgen.analyses.similarity.analysis import Similarity
+    from hpcgen.analyses.similarity.analysis import Similarity
 
-        return _run(Similarity(context, inputs, options))
+    return run(launch, keywords, lambda context: Similarity(context, inputs, options))
 
 
 def kinship(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, KinshipOptions)
-    with _starting(launch, keywords) as context:
-        from hpcgen.analyses.kinship.analysis import Kinship
+    from hpcgen.analyses.kinship.analysis import Kinship
 
-        # Here `kinds` is the analysis's own, and no model's.
-        return _run(Kinship(context, replace(inputs, adjustment=Adjustment()), options))
+    # Here `kinds` is the analysis's own, and no model's.
+    return run(
+        launch,
+        keywords,
+        lambda context: Kinship(context, replace(inputs, adjustment=Adjustment()), options),
+    )
 
 
 def lmm(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, LmmOptions)
-    with _starting(launch, keywords) as context:
-        from hpcgen.analyses.lmm.analysis import Lmm
+    from hpcgen.analyses.lmm.analysis import Lmm
 
-        return _run(Lmm(context, inputs, options))
+    return run(launch, keywords, lambda context: Lmm(context, inputs, options))
 
 
 def read_smurf_config(launch: Launch, path: Path) -> Config:
@@ -95,10 +105,13 @@ def smurf(launch: Launch, mode: str, keywords: Keywords, config: Config | None =
         keywords["out"] = Path(keywords["model"]).with_suffix("")
 
     examples, options = _on_all_ranks(launch, lambda: smurf_options.parse(mode, keywords))
-    with _starting(launch, keywords) as context:
-        from hpcgen.analyses.smurf.analysis import Smurf
+    from hpcgen.analyses.smurf.analysis import Smurf
 
-        return _run(Smurf(context, examples, replace(options, mode=mode, out_file=out_file)))
+    return run(
+        launch,
+        keywords,
+        lambda context: Smurf(context, examples, replace(options, mode=mode, out_file=out_file)),
+    )
 
 
 def convert(launch: Launch, keywords: Keywords) -> Outcome:
@@ -189,9 +202,3 @@ def _starting(launch: Launch, keywords: Keywords, runs_jobs: bool = True) -> Ite
 
     with showing_log(launch.comm.is_root, options.quiet):
         yield RunContext(launch, options)
-
-
-def _run(analysis: Analysis) -> Outcome:
-    from hpcgen.run.driver import run_analysis
-
-    return run_analysis(analysis)

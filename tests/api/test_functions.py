@@ -181,3 +181,36 @@ def test_ids_with_spaces_can_be_listed():
     found = hpcgen.epistasis(data, TRAIT, p_max=1, **chosen)
     assert set(found.table["ID2"]) == {"snp 1", "snp 3", *names[-2:]}
     assert len(hpcgen.epistasis(data, TRAIT, pairs=found).table) == 4
+
+
+def test_results_are_not_rounded():
+    table = hpcgen.epistasis(COPIES, TRAIT, top=20).table
+    assert (table["STAT"] != table["STAT"].map(lambda value: float(f"{value:.8g}"))).all()
+    assert set(map(str, table.loc[:, "N":].dtypes)) == {"int64", "float64"}
+
+
+IN_MEMORY = """
+import sys
+from pathlib import Path
+import hpcgen
+from hpcgen.runtime.parts import PartsFolder
+from tests.api.test_functions import AGE, COPIES, TRAIT
+remove, written = PartsFolder.remove, set()
+def note_files(parts):
+    written.update(path.name for path in parts.path.parent.rglob("*") if path.is_file())
+    remove(parts)
+PartsFolder.remove = note_files
+kinship = hpcgen.kinship(COPIES, estimator="gemma")
+hpcgen.lmm(COPIES, TRAIT, covar=AGE, kinship=kinship, keep=range(140))
+hpcgen.epistasis(COPIES, TRAIT, top=3, exclude=[1])
+hpcgen.similarity(COPIES.clip(0) + 0.5, metric="ps")
+assert "click" not in sys.modules
+print(*written)
+"""
+
+
+def test_arrays_and_results_pass_through_no_files_and_click_is_not_imported():
+    written = run(program=("-c", IN_MEMORY)).stdout.split()
+    of_checkpoints = [name for name in written if name.startswith("rank") or ".arrays." in name]
+    bookkeeping = {"plan.json", "result.json", "result.log", ".result.lock"}
+    assert set(written) - set(of_checkpoints) == bookkeeping

@@ -12,6 +12,7 @@ from perf.costs import Costs
 from tests.support import run
 
 
+@pytest.mark.slow
 def test_a_campaign_resumes_and_is_reported(tmp_path):
     def campaign(ranks):
         options = "--ranks", ranks, "--work", 0.003, "--folder", tmp_path

@@ -61,6 +61,7 @@ def test_they_pass_shellcheck():
     )
 
 
+@pytest.mark.slow
 def test_under_slurm(shell, tmp_path):
     """All in one cluster, since a requeue takes a while."""
     script = f"""

@@ -16,6 +16,7 @@ def inputs(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", methods.COMMANDS)
 def test_eight_ranks_give_the_bytes_of_one(inputs, method):
     (folder := inputs / f"{method}8").mkdir()

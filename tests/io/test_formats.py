@@ -15,6 +15,7 @@ from hpcgen.io import formats, hdf5, isolated, matrices, text, transpose
 from tests.io import writers
 from tests.io.reading import read_all
 from tests.io.writers import WRITERS, Study
+from tests.support import slow
 
 each_writer = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
 
@@ -72,7 +73,10 @@ def damaged(data, random):
 
 
 @pytest.mark.parametrize(
-    "write", [*WRITERS, stored, stored_matrix], ids=lambda write: write.__name__
+    "write",
+    [slow(write) if write.__name__ == "pgen" else write for write in WRITERS]
+    + [stored, stored_matrix],
+    ids=lambda write: write.__name__,
 )
 def test_damage_gives_a_message_or_a_valid_reading(write, tmp_path):
     option, path = write(Study.random(30, 11, seed=0), tmp_path / "x", None)

@@ -50,6 +50,7 @@ def test_strided_arrays_are_refused():
         Kernel("hpcgen.kernels.cpu.bed", "count_calls")(np.zeros((4, 4), np.uint8)[:, ::2])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
 @pytest.mark.parametrize(
     "options",

@@ -34,6 +34,7 @@ comm.gather(None)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.mpi
 def test_messages_of_over_2_gib():
     """Only Open MPI has that limit."""

@@ -51,6 +51,7 @@ def compile_for(architecture):
         nvrtc.destroyProgram(handle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 def test_every_kernel_compiles_without_spills(architecture):
     report, names = compile_for(architecture)

@@ -8,13 +8,15 @@ from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cpu.term_device import TermDevice
 from hpcgen.methods.epistasis import scores
 from tests.methods.brute_force import ORACLES, check_linear_screen, check_search, search
-from tests.support import random_study
+from tests.support import random_study, slow
 
 CPU = CpuDevice()
 CASES = [(name, order) for name in ORACLES for order in scores.find(name).orders]
 
 
-@pytest.mark.parametrize(("name", "order"), CASES)
+@pytest.mark.parametrize(
+    ("name", "order"), [slow(*case) if case[1] == 4 and case[0] != "ig" else case for case in CASES]
+)
 @settings(max_examples=8)
 @given(
     st.integers(5, 19),

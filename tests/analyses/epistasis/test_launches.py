@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from hpcgen.runtime.score_ranges import LEAST_ROWS
-from tests.support import command, ending, result, run, same_bytes, summary
+from tests.support import command, ending, result, run, same_bytes, slow, summary
 
 COLUMNS = (
     "CHR1 POS1 ID1 A1_1 A2_1 FREQ_1 CHR2 POS2 ID2 A1_2 A2_2 FREQ_2 "
@@ -84,6 +84,7 @@ def test_hdf5_gives_the_same_bytes_and_resumes_a_run_on_the_bed(awkward, awkward
     assert same_bytes(out, awkward_result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processor", ["haswell", "generic"])
 def test_other_processors_give_the_same_bytes(awkward, awkward_result, tmp_path, processor):
     if processor == "haswell" and platform.machine() != "x86_64":
@@ -160,7 +161,7 @@ def test_a_dry_run_forecasts_and_writes_nothing(awkward, awkward_result, tmp_pat
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("options", [("--p-max", 1), ("--top", 300_000, "--test", "linear")])
+@pytest.mark.parametrize("options", [("--p-max", 1), slow(("--top", 300_000, "--test", "linear"))])
 def test_ranks_that_share_a_long_table_give_the_same_files(awkward, tmp_path, options):
     for ranks in (1, 3):
         run("epistasis", "--bfile", awkward, *options, "--out", tmp_path / str(ranks), ranks=ranks)

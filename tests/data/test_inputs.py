@@ -26,6 +26,7 @@ from tests.support import (
     result,
     run,
     same_bytes,
+    slow,
     summary,
     write_fileset,
 )
@@ -33,6 +34,7 @@ from tests.support import (
 GEMMA = Path("/usr/share/doc/gemma/example")
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_shared_cases():
     folder, env = SHARED / "inputs", os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
@@ -49,7 +51,7 @@ def study(tmp_path):
     return study
 
 
-@pytest.mark.parametrize("trait", ["CC", "QT"])
+@pytest.mark.parametrize("trait", ["CC", slow("QT")])
 def test_every_format_and_launch_gives_the_same_result(study, tmp_path, trait):
     options = "--pheno", "pheno", "--pheno-name", trait, "--top", 200
     for ranks, write in enumerate(

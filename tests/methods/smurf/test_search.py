@@ -13,7 +13,7 @@ from hpcgen.kernels import trees
 from hpcgen.methods.smurf import folds
 from hpcgen.methods.smurf.ranking import Ranking
 from hpcgen.methods.smurf.search import OPTIMIZERS, Search, Space
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, needs_shared, slow
 
 
 @given(st.sampled_from([1, 3, 50, 10**6]), st.integers(0, 99))
@@ -76,7 +76,7 @@ def test_only_whole_trees_are_sound():
         ).is_sound(3)
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", ["sklearn", slow("gpyopt")])
 def test_a_quarter_of_a_grid_finds_its_top(optimizer):
     space = Space(((2, 8, 32, 128), (0, 1, 3, 7), (1, 3, 9), (5,), (10,), (1, 4, 16)))
 

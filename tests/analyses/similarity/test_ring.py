@@ -8,7 +8,7 @@ import pytest
 
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.methods.similarities import related_vectors
-from tests.support import ending, refusal, result, run, same_bytes, summary, write_fileset
+from tests.support import ending, refusal, result, run, same_bytes, slow, summary, write_fileset
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +41,11 @@ def same_histogram(prefix, other):
     ("name", "grid"),
     [
         *(("ps2", grid) for grid in ("2,1,1", "3,1,2")),
-        *(("ps3", grid) for grid in ("3,1,1", "6,1,1")),
+        ("ps3", "3,1,1"),
+        slow("ps3", "6,1,1"),
         *(("ccc2", grid) for grid in ("5,1,1", "1,3,1", "3,2,1")),
-        *(("ccc3", grid) for grid in ("2,2,1", "1,1,3", "1,2,3", 5)),
+        *(("ccc3", grid) for grid in ("2,2,1", "1,1,3")),
+        *(slow("ccc3", grid) for grid in ("1,2,3", 5)),
     ],
 )
 def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
@@ -99,7 +101,7 @@ main()
 """
 
 
-@pytest.mark.parametrize("name", ["ccc2", "ccc3"])
+@pytest.mark.parametrize("name", ["ccc2", slow("ccc3")])
 @pytest.mark.mpi
 def test_a_stopped_run_resumes_on_other_grids(searches, tmp_path, name):
     (search, plain), slowly = searches[name], ("-c", SLOWLY.format(False))
@@ -161,6 +163,7 @@ def test_gather_refuses_what_is_not_the_whole_job(searches, tmp_path):
     assert not (tmp_path / "x.tsv").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_an_input_several_times_the_memory(tmp_path, ranks):
     values = np.random.default_rng(0).random((4000, 16_000), np.float32)  # 244 MiB

@@ -21,6 +21,7 @@ from tests.support import (
     refusal,
     run,
     same_bytes,
+    slow,
     summary,
     write_fileset,
 )
@@ -61,6 +62,7 @@ def test_awkward_sizes(gpu_kind, tmp_path, n_variants, n_samples):
     check_against_the_cpu(study, tmp_path, "--top", 100, **on_gpu(gpu_kind))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", ["--order 3", "--test linear --top 99", "--test allelic --top 9"]
 )
@@ -69,6 +71,7 @@ def test_other_tests_and_orders(gpu_kind, tmp_path, options):
     check_against_the_cpu(study, tmp_path, *options.split(), **on_gpu(gpu_kind))
 
 
+@pytest.mark.slow
 def test_a_tiny_hit_buffer(gpu_kind, awkward, tmp_path):
     check_against_the_cpu(awkward, tmp_path, "--p-max", 0.01, **on_gpu(gpu_kind, TINY_HIT_BUFFER))
 
@@ -92,7 +95,7 @@ CombinationSearch.run = noting
 """
 
 
-@pytest.mark.parametrize("device", ["auto", "cuda"])
+@pytest.mark.parametrize("device", [slow("auto"), "cuda"])
 def test_two_ranks_with_one_device_of_each_kind(
     gpu_kind, awkward, awkward_result, tmp_path, device
 ):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.cluster.running import Job, program
-from tests.support import MPIEXEC, ROOT, random_study, run, write_fileset
+from tests.support import MPIEXEC, ROOT, random_study, run, slow, write_fileset
 
 pytestmark = pytest.mark.mpi
 
@@ -89,7 +89,7 @@ def test_a_stale_model(copies, tmp_path):
     assert f"{ON_RANK_1}{copies / 'stale' / 'model.h5'} " in done.stderr
 
 
-@pytest.mark.parametrize(("ranks", "keeps_time"), [(2, False), (2, True), (1, True)])
+@pytest.mark.parametrize(("ranks", "keeps_time"), [(2, False), slow(2, True), (1, True)])
 def test_a_bed_that_is_overwritten_during_a_fit(copies, tmp_path, monkeypatch, ranks, keeps_time):
     monkeypatch.chdir(tmp_path)
     for path in (copies / "fresh").glob("study.[bf]*"):

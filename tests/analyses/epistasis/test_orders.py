@@ -12,12 +12,13 @@ from tests.support import (
     result,
     run,
     same_bytes,
+    slow,
     summary,
     write_fileset,
 )
 
 
-@pytest.mark.parametrize(("order", "test"), [(3, "k2"), (3, "logistic"), (4, "mi")])
+@pytest.mark.parametrize(("order", "test"), [(3, "k2"), (3, "logistic"), slow(4, "mi")])
 def test_a_pure_interaction_comes_first(tmp_path, order, test):
     sizes = (
         "--samples",

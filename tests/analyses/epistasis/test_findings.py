@@ -42,6 +42,7 @@ def test_each_permutation_is_the_search_of_a_shuffled_trait(tmp_path, options, c
     assert result("x")["P_FWER"].tolist() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_threshold_holds_its_error_rate_and_resumes(tmp_path):
     """Against the best pairs of fresh traits, by the normal equations."""
     copies, random = random_study(25, 300, seed=2, maf=(0.25, 0.5))[0], np.random.default_rng(0)

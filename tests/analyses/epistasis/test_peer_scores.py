@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import SHARED, ending, needs_shared, result, run, summary
+from tests.support import SHARED, ending, needs_shared, result, run, slow, summary
 
 pytestmark = needs_shared
 DATA, EXPECTED = SHARED / "epistasis" / "data", SHARED / "epistasis" / "expected"
@@ -100,7 +100,7 @@ def test_plinks_sets(tmp_path, name):
 
 @pytest.mark.parametrize("fileset", ["sim", "mouse60"])
 @pytest.mark.parametrize(
-    ("order", "test"), [(2, "mi"), (2, "ig"), (3, "mi"), (3, "ig"), (3, "logistic")]
+    ("order", "test"), [(2, "mi"), (2, "ig"), slow(3, "mi"), slow(3, "ig"), slow(3, "logistic")]
 )
 def test_hybridgwais(tmp_path, fileset, order, test):
     ours = search(tmp_path, fileset, order, f"--test {test} --top 100000")
@@ -132,8 +132,8 @@ def test_fiuncho(tmp_path, fileset, order):
     np.testing.assert_allclose(ours["STAT"][: len(peer)], peer[order], atol=2e-6)
 
 
-@pytest.mark.parametrize("order", [2, 3, 4])
-@pytest.mark.parametrize("score", ["Alpha", "Beta"])
+@pytest.mark.parametrize("order", [2, 3, slow(4)])
+@pytest.mark.parametrize("score", ["Alpha", slow("Beta")])
 def test_bitepi(tmp_path, score, order):
     peer = pd.read_csv(EXPECTED / "bitepi" / f"mouse60.{score}.{order}.csv.gz")
     ours = search(

@@ -19,7 +19,7 @@ from hpcgen.methods.lmm import reml
 from tests.cluster import methods
 from tests.cluster.running import Job
 from tests.io import writers
-from tests.support import MPIEXEC, random_study, run, write_fileset
+from tests.support import MPIEXEC, random_study, run, slow, write_fileset
 
 PROMPTLY = 10  # seconds
 FOR_EVER = 1000
@@ -70,7 +70,15 @@ def assert_stops(job, reason, status, rank=0):
     assert not Path("x.json").exists()
 
 
-@pytest.mark.parametrize(("step", "reason"), list(zip(STEPS | TASKS, itertools.cycle(SIGNALS))))
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        *zip(STEPS, itertools.cycle(SIGNALS)),
+        ("the pool", "SIGUSR1"),
+        slow("the ring", "SIGTERM"),
+        slow("a computation", "SIGINT"),
+    ],
+)
 def test_a_signal_ends_any_step(study, step, reason):
     line, patch = (STEPS | TASKS)[step]
     with Job(f"{line} --out x", patch) as job:
@@ -114,7 +122,8 @@ def test_a_signal_to_every_process_is_not_taken_for_a_damaged_pgen(tmp_path, mon
 
 
 @pytest.mark.parametrize(
-    ("step", "ranks"), [("a fit", 2), ("a dry run", 1), ("the pool", 1), ("the ring", 2)]
+    ("step", "ranks"),
+    [("a fit", 2), slow("a dry run", 1), slow("the pool", 1), slow("the ring", 2)],
 )
 def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
     line, patch = (STEPS | TASKS)[step]
@@ -125,6 +134,7 @@ def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
     assert "too short" in job.messages
 
 
+@pytest.mark.slow
 def test_a_time_limit_gives_75_only_while_the_attempts_make_progress(study):
     statuses = []
     while 1 not in statuses and len(statuses) < 5:  # the first attempts save the kinship's tiles
@@ -223,6 +233,7 @@ slow_down(arrays.ShardWriter, "keep", 0.5)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.mpi
 @pytest.mark.parametrize(
     ("method", "frozen", "cause"),
@@ -258,6 +269,7 @@ def test_a_frozen_rank_is_named_and_the_others_work_is_saved(
     assert methods.outputs(work) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.mpi
 def test_a_job_that_is_suspended_whole_goes_on(study):
     patch = "from hpcgen.runtime.checkpoint import Checkpoint; slow_down(Checkpoint, 'search', 1)"

@@ -111,6 +111,7 @@ def test_any_launch_gives_the_same_bytes(ranks, threads):
         assert not same_bytes("x", "y")
 
 
+@pytest.mark.slow
 def test_a_stopped_search_resumes_from_its_trials():
     same = "smurf", "tune", "--data", write(table_of(3000)), "--fold", "fold", "--threads", 1
     same += "--parts", "2-9", "--fp", "0-3", "--trees", 4, "--evaluations", 12
@@ -224,6 +225,7 @@ def test_bands_stay_whole_in_ncboost():
     assert {fold["n_positives"] for fold in summary("x")["folds"]} <= set(range(20, 30))
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(
     ("settings", "auroc", "precision"),
