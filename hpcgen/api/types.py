@@ -1,4 +1,4 @@
-"""What the functions take and give."""
+"""The types of the public functions' arguments and results."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -17,16 +17,42 @@ Values: TypeAlias = File | Array | pd.Series | list[Any]  # a table, or a row fo
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of epistasis(), similarity() or lmm().
+    """The tables and the summary that epistasis(), similarity() or lmm() returns.
+
+    Each of those functions lists the columns of its tables. Names are text, even if they look like
+    numbers. Counts and positions are int64, and all other numbers are unrounded float64.
 
     Attributes
     ----------
     table : DataFrame
-        The rows of PREFIX.tsv, best first. Empty after `dry_run` or `no_scan`.
+        The main result, best row first: combinations of variants from epistasis(), pairs or triples
+        of vectors from similarity(), or single variants from lmm(). It has the rows and columns of
+        the command's PREFIX.tsv. After `dry_run` or `no_scan` it has neither rows nor columns.
     summary : dict
-        PREFIX.json; after `dry_run`, the forecast.
-    clumps, variance, histogram : DataFrame or None
-        Likewise the further table of epistasis, of a mixed model, and of `histogram=True`.
+        What was analysed and how, as in the command's PREFIX.json. Among its keys are "n_tests",
+        "n_results", "version", "device" and "seconds"; docs/reports.md and each method's page have
+        the others. After `dry_run` it is the forecast instead, with a text under each of "Tests",
+        "Memory", "Time" and "Output".
+    clumps : DataFrame or None, default None
+        From epistasis(): the best rows, grouped by linkage, with a row for each group.
+    variance : DataFrame or None, default None
+        From lmm(): the variance components, with a row for each.
+    histogram : DataFrame or None, default None
+        From similarity() with ``histogram=True``: the counts of all values, with a row for each
+        bin. Like `clumps` and `variance`, it is None after `dry_run`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hpcgen
+    >>> vectors = np.array([[4, 4, 2, 0], [4, 3, 3, 0], [0, 1, 1, 8]])
+    >>> result = hpcgen.similarity(vectors, metric="ps", top=1)
+    >>> result.table[["ID1", "ID2"]].to_numpy().tolist()
+    [['0', '1']]
+    >>> result.summary["n_tests"], result.summary["n_results"]
+    (3, 1)
+    >>> result.histogram is None
+    True
     """
 
     table: pd.DataFrame
@@ -38,16 +64,37 @@ class Result:
 
 @dataclass(frozen=True)
 class KinshipResult:
-    """The outcome of kinship(), which lmm() and epistasis() take as their `kinship`.
+    """The matrices that kinship() returns, which lmm() and epistasis() take as their `kinship`.
+
+    After `dry_run`, or with a `format` other than "h5", it has no matrix and no sample.
 
     Attributes
     ----------
-    matrices : dict of arrays
-        A square one for each kind. Empty after `dry_run`, or with another program's `format`.
+    matrices : dict of str to array
+        A symmetric matrix of shape (samples, samples) for each kind, such as "a" or "aa". It is
+        float64, or int64 for the `raw` sums of genotypes.
     samples : DataFrame
-        FID and IID of their rows.
+        A row for each of the matrices' rows, with two columns of text. FID is the sample's family,
+        which is empty if the input names none, and IID is its name.
     summary : dict
-        PREFIX.json; after `dry_run`, the forecast.
+        What was analysed and how, as in the command's PREFIX.json. Among its keys are "estimator",
+        "kinds", "n_samples" and "n_undefined". After `dry_run` it is the forecast instead, with a
+        text under each of "Tests", "Memory", "Time" and "Output".
+
+    Examples
+    --------
+    Label a matrix with its samples' names:
+
+    >>> import pandas as pd
+    >>> import hpcgen
+    >>> copies = pd.DataFrame({"ann": [0, 1, 2, 2], "bob": [0, 1, 2, 1], "cy": [2, 1, 0, 1]})
+    >>> result = hpcgen.kinship(copies, estimator="ibs")
+    >>> names = result.samples["IID"].tolist()
+    >>> pd.DataFrame(result.matrices["a"], index=names, columns=names)
+           ann    bob     cy
+    ann  1.000  0.875  0.375
+    bob  0.875  1.000  0.500
+    cy   0.375  0.500  1.000
     """
 
     matrices: dict[str, np.ndarray]
@@ -59,7 +106,10 @@ Kinship: TypeAlias = File | list[File] | Array | Mapping[str, np.ndarray] | Kins
 
 
 class Options(TypedDict, total=False):
-    """Those of every analysis. None is the default."""
+    """The further keywords that all four functions take, and that their docstrings describe.
+
+    Where a keyword may be None, that stands for its default.
+    """
 
     bfile: File | None
     pfile: File | None
@@ -91,7 +141,7 @@ class Options(TypedDict, total=False):
 
 
 class TraitOptions(Options, total=False):
-    """And those of an analysis of a trait."""
+    """The further keywords of epistasis() and lmm(), which analyse a trait."""
 
     pheno_name: str | None
     missing_phenotype: float | str | None
