@@ -16,6 +16,7 @@ from hpcgen import storage
 from hpcgen.api import commands
 from hpcgen.api.arguments import Arguments
 from hpcgen.api.wording import Rewording
+from hpcgen.data.options import ARRAY
 from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.options import InMemory, OneOf, as_text, flag_of
 from hpcgen.run.options import Launch
@@ -29,7 +30,7 @@ _NEED_OUT = ("phase", "plink_output", "format", "time_limit")
 
 def call(command: str, arguments: dict[str, Any]) -> Outcome:
     """Run a command on a function's arguments, whose further keywords are under `options`."""
-    given = {"quiet": True} | arguments | arguments["options"]
+    given = arguments | arguments["options"]
     del given["options"]
     for keyword in given:
         if keyword not in (*commands.OPTIONS[command], "data", "comm"):
@@ -39,6 +40,7 @@ def call(command: str, arguments: dict[str, Any]) -> Outcome:
         for keyword, value in given.items()
         if value is not None
     }
+    given.setdefault("quiet", True)
 
     with _communicator(given.pop("comm", None)) as comm, contextlib.ExitStack() as cleanup:
         require_same_version(comm, may_be_late=True)
@@ -131,7 +133,9 @@ def _command_line(command: str, shared: dict[str, Any], keeps_files: bool) -> st
     """Return the call as the log and the summary record it."""
     words = ["hpcgen", command]
     for keyword, value in shared.items():
-        if value is True:
+        if keyword == ARRAY:  # which the command line would be given as a matrix of copies
+            words.append(f"--matrix={value}")
+        elif value is True:
             words.append(flag_of(keyword))
         elif value and (keeps_files or keyword != "out"):
             texts = value if isinstance(value, list) else [value]

@@ -33,8 +33,9 @@ class Rewording(logging.Handler):
         return _QUOTED_OR_FLAG.sub(self._as_keyword, message)
 
     def emit(self, record: logging.LogRecord) -> None:
-        record.msg = self.reword(record.getMessage())
-        record.args = ()
+        if getattr(record, "on_console", True):  # the others, such as the command, are for the file
+            record.msg = self.reword(record.getMessage())
+            record.args = ()
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ def study(tmp_path, monkeypatch):
 def test_a_path_gives_the_commands_table_and_leaves_no_trace(tmp_path, capsys):
     before = signal.getsignal(signal.SIGINT), logging.getLogger("hpcgen").handlers[:]
     found = [hpcgen.epistasis(own, top=9, chr=[1]) for own in ("study", tmp_path / "study.bed")]
-    found.append(hpcgen.epistasis(bfile="study", top=9, maf=None))
+    found.append(hpcgen.epistasis(bfile="study", top=9, maf=None, quiet=None))
     assert (signal.getsignal(signal.SIGINT), logging.getLogger("hpcgen").handlers) == before
     assert (len(list(tmp_path.iterdir())), capsys.readouterr().out) == (3, "")
     run("epistasis", "--bfile", "study", "--top", 9, "--out", "x")

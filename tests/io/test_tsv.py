@@ -7,7 +7,7 @@ from hpcgen.io import tsv
 def test_pandas_reads_back_awkward_text_and_numbers(tmp_path):
     texts = ['"a', "3'UTR", "#1", "-", "%s", "gi|5|"]
     values = np.array([1 / 3, np.nan, -0.0, 1e-300, 123456789.0, 2])
-    tsv.write(tmp_path / "x", ["T", "V", "I"], [[tsv.text_cells(texts), values, np.arange(6)]])
+    tsv.write(tmp_path / "x", ["T", "V", "I"], [[texts, values, np.arange(6)]])
     table = pd.read_csv(tmp_path / "x", sep="\t")
     assert table["T"].tolist() == texts
     np.testing.assert_allclose(table["V"], values, rtol=5e-8)
