@@ -1,4 +1,8 @@
-"""The best rows of a search, with all that clumps and plots need of them. Those of phases join."""
+"""The best rows of a search, with all that the clumps and the plots need to know of them.
+
+Each phase of a job stores its top hits, so that hpcgen gather can join them without the genotypes.
+The names of the columns here are therefore part of the format of a phase's file.
+"""
 
 import logging
 from dataclasses import dataclass, replace
@@ -11,6 +15,7 @@ from hpcgen.analyses.epistasis.table import ResultTable
 from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Study
 from hpcgen.io import codes, plots
+from hpcgen.io.tsv import Column
 from hpcgen.methods.epistasis import clumps
 from hpcgen.run.results import Results
 from hpcgen.units import counted
@@ -19,186 +24,246 @@ log = logging.getLogger(__name__)
 
 CLUMPS = ".clumps.tsv"
 
-_SHOWN = "STAT", "LOGBF", "P", "LOG10P", "P_RAW", "P_FWER"
-_WITH_CELLS = 6  # clumps, whose best hit has its trait by genotype cell
-_READ_BYTES = 2**22
+# The table of clumps repeats these columns of the main table, as far as the test has them.
+_SHOWN_STATISTICS = "STAT", "LOGBF", "P", "LOG10P", "P_RAW", "P_FWER"
+_N_WITH_CELLS = 6  # the leaders of so many clumps get a plot of the trait by genotype cell
+_READ_BYTES = 2**22  # of the .bed rows that are read at once
 
 Columns = dict[str, np.ndarray]
 
 
 class ClumpRule(NamedTuple):
-    kb: float
-    r2: float
-    top: int
+    """The options --clump-kb, --clump-r2 and --clump-top."""
+
+    kb: float  # the greatest distance between variants that match
+    r2: float  # the least squared correlation between them
+    top: int  # the most hits that are clumped
 
 
 @dataclass(frozen=True)
 class TopHits:
-    hits: Columns  # score, index, and the statistics; best first
-    variants: Columns  # place, locus, chromosome, id, a1, a2 and words; in file order
-    cells: Columns  # index, and (n, mean, sd) by copies of A1, of a few hits
-    mask: np.ndarray  # as in clumps.Ends
+    """The best hits of a search or a phase, as three tables.
+
+    hits has a row for each hit, best first. Its columns are the records' `score` and `index`, and
+    the statistics that are shown.
+
+    variants has a row for each variant of those hits, in file order:
+
+        place                    its index among the variants analysed
+        locus                    its row of VariantLabels.loci
+        words                    some of its calls, as in clumps.HitVariants
+        chromosome, id, a1, a2   its names, encoded as bytes
+
+    cells has a row for each of the first few leaders: its `index`, and as `values` the trait by
+    genotype cell, as _trait_by_cell gives it.
+    """
+
+    hits: Columns
+    variants: Columns
+    cells: Columns
+    mask: np.ndarray  # the analysed samples in `words`, as in clumps.HitVariants
     rule: ClumpRule
 
     @classmethod
     def of(
         cls, study: Study, table: ResultTable, records: np.ndarray, rule: ClumpRule
     ) -> "TopHits":
+        """Return the top hits for a search's best records, which are given best first."""
         statistics = table.statistics(records)
-        hits = {name: records[name] for name in ("score", "index")}
-        hits |= {name: statistics[name] for name in _SHOWN if name in statistics}
-        places, mask = (
-            _distinct(records["index"]),
-            np.bitwise_or(*study.trait.classes(study.dataset).masks),
-        )
-        chosen, names = (
-            clumps.chosen_words(mask),
-            study.labels.file_variants.take(study.dataset.variants[places]),
-        )
+        hits = {"score": records["score"], "index": records["index"]}
+        hits |= {name: statistics[name] for name in _SHOWN_STATISTICS if name in statistics}
+
+        # Keep the variants' names, and enough of their calls to measure linkage.
+        indices = _distinct(records["index"])
+        sample_mask = np.bitwise_or(*study.trait.classes(study.dataset).masks)
+        chosen_words = clumps.chosen_words(sample_mask)
+        names = study.labels.file_variants.take(study.dataset.variants[indices])
         variants = {
-            "place": places,
-            "locus": study.labels.loci[places],
-            "words": _words(study.dataset, places, chosen),
+            "place": indices,
+            "locus": study.labels.loci[indices],
+            "words": _read_words(study.dataset, indices, chosen_words),
         }
         for name in ("chromosome", "id", "a1", "a2"):
             variants[name] = plots.encoded(getattr(names, name).tolist())
-        found = cls(hits, variants, {}, mask[chosen], rule)
-        index = hits["index"][found._leaders[:_WITH_CELLS]]
-        values = np.array([_by_cell(study, own) for own in index]).reshape(
-            -1, 3, 3 ** index.shape[1]
-        )
-        found.cells.update(index=index, values=values)
-        return found
+        top_hits = cls(hits, variants, {}, sample_mask[chosen_words], rule)
+
+        # Only the clumping tells which hits need their cells, so those are filled in last.
+        leader_indices = hits["index"][top_hits._leaders[:_N_WITH_CELLS]]
+        n_cells = 3 ** leader_indices.shape[1]
+        values = np.array([_trait_by_cell(study, index) for index in leader_indices])
+        top_hits.cells.update(index=leader_indices, values=values.reshape(-1, 3, n_cells))
+        return top_hits
 
     @classmethod
     def from_arrays(cls, arrays: Columns, rule: ClumpRule) -> "TopHits":
-        hits, variants, cells = (
-            {
-                name.removeprefix(start): own
-                for name, own in arrays.items()
-                if name.startswith(start)
+        """Return the top hits whose arrays() are among the given arrays."""
+
+        def table(prefix: str) -> Columns:
+            return {
+                name.removeprefix(prefix): column
+                for name, column in arrays.items()
+                if name.startswith(prefix)
             }
-            for start in ("hits ", "variants ", "cells ")
-        )
-        return cls(hits, variants, cells, arrays["mask"], rule)
+
+        return cls(table("hits "), table("variants "), table("cells "), arrays["mask"], rule)
 
     def arrays(self) -> Columns:
-        tables = {"hits": self.hits, "variants": self.variants, "cells": self.cells}
-        named = {f"{table} {name}": own for table in tables for name, own in tables[table].items()}
-        return named | {"mask": self.mask}
+        """Return all the arrays under the names that they have in a phase's file."""
+        tables = {"hits ": self.hits, "variants ": self.variants, "cells ": self.cells}
+        arrays: Columns = {}
+        for prefix, table in tables.items():
+            arrays |= {prefix + name: column for name, column in table.items()}
+        return arrays | {"mask": self.mask}
 
     def joined(self, other: "TopHits") -> "TopHits":
-        hits, variants, cells = (
-            {name: np.concatenate([ours[name], theirs[name]]) for name in ours}
-            for ours, theirs in (
-                (self.hits, other.hits),
-                (self.variants, other.variants),
-                (self.cells, other.cells),
-            )
-        )
+        """Return the best rule.top of the hits of two phases."""
+        # Order the hits as records are ordered: by descending score, and then by index.
+        hits = _concatenate(self.hits, other.hits)
         hits = _take(hits, np.lexsort((*hits["index"].T[::-1], -hits["score"])))
-        variants = _take(variants, np.unique(variants["place"], return_index=True)[1])
+
+        # A variant may occur in both, and is kept once.
+        variants = _concatenate(self.variants, other.variants)
+        first_rows = np.unique(variants["place"], return_index=True)[1]
+        variants = _take(variants, first_rows)
+
+        cells = _concatenate(self.cells, other.cells)
         return replace(self, hits=hits, variants=variants, cells=cells).best(self.rule.top)
 
     def best(self, n_hits: int) -> "TopHits":
+        """Return the first n_hits hits, with only the variants that occur in them."""
         hits = _take(self.hits, slice(n_hits))
-        used = np.searchsorted(self.variants["place"], _distinct(hits["index"]))
-        return replace(self, hits=hits, variants=_take(self.variants, used))
+        used_rows = np.searchsorted(self.variants["place"], _distinct(hits["index"]))
+        return replace(self, hits=hits, variants=_take(self.variants, used_rows))
 
     def write(self, results: Results, plotted: Columns, n_rows: int) -> dict[str, int]:
-        """The clumps and the plots. Returns facts."""
+        """Add the table of clumps and the plots to the results, and return the summary's facts.
+
+        plotted has the plots' other arrays, and n_rows is the length of the main table.
+        """
         self._write_clumps(results)
         results.add_plots(plotted | self._plotted())
-        n_hits, n_clumps = len(self._ends), len(self._leaders)
+        n_hits = len(self._variant_rows)
+        n_clumps = len(self._leaders)
         if n_hits:
-            which = f"The best {n_hits:,} (--clump-top)" if n_hits < n_rows else "They"
-            log.info(
-                "%s form %s, in the table that ends in %s.",
-                which,
-                counted(n_clumps, "clump"),
-                CLUMPS,
-            )
+            subject = f"The best {n_hits:,} (--clump-top)" if n_hits < n_rows else "They"
+            how_many = counted(n_clumps, "clump")
+            log.info("%s form %s, in the table that ends in %s.", subject, how_many, CLUMPS)
         return {"n_clumped": n_hits, "n_clumps": n_clumps}
 
     @cached_property
-    def _ends(self) -> np.ndarray:
-        """Each hit's places in `variants`."""
+    def _variant_rows(self) -> np.ndarray:
+        """The rows in `variants` of each hit's variants, in the shape (hits, order)."""
         return np.searchsorted(self.variants["place"], self.hits["index"])
 
     @cached_property
     def _clumped(self) -> tuple[np.ndarray, np.ndarray]:
-        ends = clumps.HitVariants(
-            clumps.axis_of(*self.variants["locus"].T), self.variants["words"], self.mask
-        )
-        return clumps.clump(self._ends, ends, 1000 * self.rule.kb, self.rule.r2)
+        """The row of each hit's leader, and each hit's _variant_rows in its leader's order."""
+        axis = clumps.axis_of(*self.variants["locus"].T)
+        variants = clumps.HitVariants(axis, self.variants["words"], self.mask)
+        return clumps.clump(self._variant_rows, variants, 1000 * self.rule.kb, self.rule.r2)
 
     @cached_property
     def _leaders(self) -> np.ndarray:
+        """The rows in `hits` that lead a clump, best first."""
         return _distinct(self._clumped[0])
 
     def _write_clumps(self, results: Results) -> None:
-        (leader_of, matched), leaders = self._clumped, self._leaders
-        numbers, positions = np.searchsorted(leaders, leader_of), self.variants["locus"][:, 1]
-        columns: dict = {"CLUMP": 1 + np.arange(len(leaders)), "N_HITS": np.bincount(numbers)}
-        for k, (ends, members) in enumerate(zip(self._ends[leaders].T, matched.T, strict=True), 1):
-            starts, stops = positions[ends], positions[ends]
-            np.minimum.at(starts, numbers, positions[members])
-            np.maximum.at(stops, numbers, positions[members])
-            chromosomes, ids = (self._texts(name, ends) for name in ("chromosome", "id"))
-            columns |= {f"CHR{k}": chromosomes, f"START{k}": starts, f"END{k}": stops}
-            columns |= {f"ID{k}": ids, f"POS{k}": positions[ends]}
+        """Add the table that has a row for each clump."""
+        leader_of_hit, matched_rows = self._clumped
+        leaders = self._leaders
+        clump_of_hit = np.searchsorted(leaders, leader_of_hit)
+        positions = self.variants["locus"][:, 1]
+        columns: dict[str, Column] = {
+            "CLUMP": 1 + np.arange(len(leaders)),
+            "N_HITS": np.bincount(clump_of_hit),
+        }
+
+        # Each of a leader's variants comes with the region of all the variants that match it.
+        sides = zip(self._variant_rows[leaders].T, matched_rows.T, strict=True)
+        for side, (leader_rows, member_rows) in enumerate(sides, 1):
+            starts = positions[leader_rows]
+            ends = starts.copy()
+            np.minimum.at(starts, clump_of_hit, positions[member_rows])
+            np.maximum.at(ends, clump_of_hit, positions[member_rows])
+            columns[f"CHR{side}"] = self._texts("chromosome", leader_rows)
+            columns[f"START{side}"] = starts
+            columns[f"END{side}"] = ends
+            columns[f"ID{side}"] = self._texts("id", leader_rows)
+            columns[f"POS{side}"] = positions[leader_rows]
+
+        # The leader's row in the main table, and its statistics.
         columns["ROW"] = leaders + 1
-        columns |= {name: self.hits[name][leaders] for name in _SHOWN if name in self.hits}
+        for name in _SHOWN_STATISTICS:
+            if name in self.hits:
+                columns[name] = self.hits[name][leaders]
         results.add_table(CLUMPS, list(columns), [list(columns.values())])
 
     def _plotted(self) -> Columns:
-        known = {own.tobytes(): at for at, own in enumerate(self.cells["index"])}
-        index = self.hits["index"]
-        shown = [row for row in self._leaders.tolist() if index[row].tobytes() in known][
-            :_WITH_CELLS
-        ]
-        return {
-            "loci": self.variants["locus"][self._ends],
+        """Return the arrays for the plots of the hits, and of the first leaders' cells."""
+        # A leader of joined phases has no cells unless it was among the first in its own phase.
+        row_in_cells = {index.tobytes(): row for row, index in enumerate(self.cells["index"])}
+        keys = {leader: self.hits["index"][leader].tobytes() for leader in self._leaders.tolist()}
+        shown = [leader for leader, key in keys.items() if key in row_in_cells][:_N_WITH_CELLS]
+
+        plotted = {
+            "loci": self.variants["locus"][self._variant_rows],
             "scores": self.hits.get("LOG10P", self.hits["score"]),
-            "cells": self.cells["values"][[known[index[row].tobytes()] for row in shown]],
-            **{
-                f"cell_{name}": self.variants[name][self._ends[shown]]
-                for name in ("id", "a1", "a2")
-            },
+            "cells": self.cells["values"][[row_in_cells[keys[leader]] for leader in shown]],
         }
+        for name in ("id", "a1", "a2"):
+            plotted[f"cell_{name}"] = self.variants[name][self._variant_rows[shown]]
+        return plotted
 
-    def _texts(self, name: str, which: np.ndarray) -> list[str]:
-        return [text.decode() for text in self.variants[name][which].tolist()]
+    def _texts(self, name: str, rows: np.ndarray) -> list[str]:
+        """Return some rows of an encoded column of `variants`, as text."""
+        return [text.decode() for text in self.variants[name][rows].tolist()]
 
 
-def _take(columns: Columns, which: np.ndarray | slice) -> Columns:
-    return {name: own[which] for name, own in columns.items()}
+def _take(table: Columns, rows: np.ndarray | slice) -> Columns:
+    """Return some rows of a table."""
+    return {name: column[rows] for name, column in table.items()}
+
+
+def _concatenate(first: Columns, second: Columns) -> Columns:
+    """Return the rows of one table, followed by those of another that has the same columns."""
+    return {name: np.concatenate([first[name], second[name]]) for name in first}
 
 
 def _distinct(numbers: np.ndarray) -> np.ndarray:
-    """np.unique would import more than a small run takes."""
+    """Return the distinct values of an array of non-negative integers, ascending.
+
+    A plain np.unique would import modules that take longer to load than a small run takes.
+    """
     ordered = np.sort(numbers, axis=None)
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def _words(dataset: Dataset, places: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    words, row_bytes = np.empty((len(places), len(chosen)), np.uint64), dataset.calls.row_bytes
-    length, wanted = max(1, _READ_BYTES // row_bytes), (8 * chosen[:, None] + np.arange(8)).ravel()
-    for start in range(0, len(places), length):
-        rows = dataset.rows(places[start : start + length])
-        words[start : start + length] = rows.take(wanted, axis=1, mode="clip").view(np.uint64)
+def _read_words(dataset: Dataset, indices: np.ndarray, chosen_words: np.ndarray) -> np.ndarray:
+    """Return the chosen 64-bit words of some variants' .bed rows, as uint64 (variants, words)."""
+    words = np.empty((len(indices), len(chosen_words)), np.uint64)
+    chosen_bytes = (8 * chosen_words[:, None] + np.arange(8)).ravel()
+    length = max(1, _READ_BYTES // dataset.calls.row_bytes)
+    for start in range(0, len(indices), length):
+        batch = slice(start, start + length)
+        rows = dataset.rows(indices[batch])
+        # The last word may reach past the row's end. The mask hides whatever is put there.
+        words[batch] = rows.take(chosen_bytes, axis=1, mode="clip").view(np.uint64)
     return words
 
 
-def _by_cell(study: Study, places: np.ndarray) -> np.ndarray:
-    copies = study.dataset.copies(places)
+def _trait_by_cell(study: Study, indices: np.ndarray) -> np.ndarray:
+    """Return the trait's count, mean and standard deviation in each genotype cell of a hit.
+
+    The shape is (3, 3**order). Cells go by the copies of A1, with the last variant changing
+    fastest. A sample that lacks any of the calls is left out.
+    """
+    copies = study.dataset.copies(indices)
     is_called = (copies != codes.MISSING).all(axis=0)
-    cells, values = (
-        np.ravel_multi_index(copies[:, is_called], [3] * len(places)),
-        study.trait.values[is_called],
-    )
-    n = np.bincount(cells, minlength=3 ** len(places))
-    with np.errstate(all="ignore"):
-        means = np.bincount(cells, values, len(n)) / n
-        squares = np.bincount(cells, (values - means[cells]) ** 2, len(n))
-        return np.array([n, means, np.sqrt(squares / (n - 1))])
+    cell_of_sample = np.ravel_multi_index(copies[:, is_called], [3] * len(indices))
+    values = study.trait.values[is_called]
+    n_cells = 3 ** len(indices)
+    counts = np.bincount(cell_of_sample, minlength=n_cells)
+    with np.errstate(all="ignore"):  # a cell may have one sample, or none
+        means = np.bincount(cell_of_sample, values, n_cells) / counts
+        squares = np.bincount(cell_of_sample, (values - means[cell_of_sample]) ** 2, n_cells)
+        return np.array([counts, means, np.sqrt(squares / (counts - 1))])

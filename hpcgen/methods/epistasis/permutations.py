@@ -1,4 +1,4 @@
-"""The best score of each search with the trait shuffled, and family-wise P values from those."""
+"""Family-wise P values, from the best score of each of many searches with the trait shuffled."""
 
 import math
 import threading
@@ -11,26 +11,36 @@ from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.methods.epistasis.refit import AdjustedSearch
 from hpcgen.methods.epistasis.search import CombinationSearch
 
-LEVEL, FEWEST = 0.05, 19
-RECORD_TYPE = np.dtype([("score", "<f8"), ("index", "<i8", (2,))])  # the permutation, and a task
+LEVEL = 0.05  # the family-wise error rate whose threshold is reported
+FEWEST = 19  # permutations with which a P value can be as low as LEVEL
+
+# A record's index has the permutation, and the task of that permutation's search.
+RECORD_TYPE = np.dtype([("score", "<f8"), ("index", "<i8", (2,))])
 
 
 class PermutedSearches:
-    """All searches as one job. A task emits its best score, unless its thread knows a better."""
+    """A job that has the tasks of all the permutations' searches, one search after another.
+
+    prepare(permutation) returns a permutation's search. A task emits only its best score, and not
+    even that if its thread has already seen a better one in the same permutation.
+    """
 
     record_type = RECORD_TYPE
 
     def __init__(
         self, n_permutations: int, prepare: Callable[[int], CombinationSearch | AdjustedSearch]
     ) -> None:
-        """prepare gives a permutation's search."""
-        each = prepare(0)
-        self.n_tasks, self.n_tests = n_permutations * each.n_tasks, n_permutations * each.n_tests
-        self._n_each, self._prepare, self._latest = each.n_tasks, prepare, threading.local()
+        first_search = prepare(0)
+        self.n_tasks = n_permutations * first_search.n_tasks
+        self.n_tests = n_permutations * first_search.n_tests
+        self._tasks_per_search = first_search.n_tasks
+        self._prepare = prepare
+        # A thread's latest permutation, its search, and the best score that it has seen there.
+        self._latest = threading.local()
 
     def run(self, task: int, context: TaskContext) -> None:
-        permutation, inner_task = divmod(task, self._n_each)
-        latest = self._latest  # this thread's search, and the best score that it has seen there
+        permutation, inner_task = divmod(task, self._tasks_per_search)
+        latest = self._latest
         if getattr(latest, "permutation", None) != permutation:
             latest.permutation = latest.search = None  # free before allocating
             latest.search = self._prepare(permutation)
@@ -44,6 +54,7 @@ class PermutedSearches:
             task_best = records["score"].max(initial=task_best)
             latest.best = max(latest.best, task_best)
 
+        # With the best score so far as the cutoff, the screen drops nearly everything.
         inner_context = TaskContext(emit=note, cutoff=lambda: latest.best)
         latest.search.run(inner_task, inner_context)
         context.add(TESTS, inner_context.counts[TESTS])
@@ -53,22 +64,31 @@ class PermutedSearches:
 
 @dataclass(frozen=True)
 class PermutationMaxima:
+    """The best score of each permutation."""
+
     scores: np.ndarray  # ascending; -inf for a permutation with no result
 
     @classmethod
     def of(cls, n_permutations: int, chunks: Iterable[np.ndarray]) -> "PermutationMaxima":
+        """Return the maxima among the records of a PermutedSearches."""
         best = np.full(n_permutations, -np.inf)
         for records in chunks:
             np.maximum.at(best, records["index"][:, 0], records["score"])
         return cls(np.sort(best))
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """The real trait counts as one more permutation, and so does a tie within rounding."""
+        """Return the family-wise P value of each score: the fraction of the maxima that reach it.
+
+        The real trait counts as one more permutation that reaches it. So does a maximum that falls
+        short only by rounding.
+        """
         n_below = np.searchsorted(self.scores, scores - 1e-9 * abs(scores))
         return (1 + len(self.scores) - n_below) / (1 + len(self.scores))
 
     @property
     def threshold(self) -> float | None:
-        """The score that must be exceeded at LEVEL. None if the permutations are too few."""
-        rank = int(LEVEL * (len(self.scores) + 1) + 1e-9)
-        return float(self.scores[-rank]) if rank and self.scores[-rank] > -np.inf else None
+        """The score that a hit must exceed at LEVEL, or None if too few permutations have one."""
+        rank = int(LEVEL * (len(self.scores) + 1) + 1e-9)  # counted from the highest, which is 1
+        if not rank or self.scores[-rank] == -np.inf:
+            return None
+        return float(self.scores[-rank])

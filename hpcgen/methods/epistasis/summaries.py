@@ -1,13 +1,14 @@
-"""A search of pairs that also says, for each variant, how its pairs came out.
+"""A search of pairs that also summarises, for each variant, how its pairs came out.
 
-That travels with the other records, and so is saved and resumed with them: for each variant of
-two slabs there is one more record, which is that of its best pair but for these fields.
+The summaries are emitted as records too, and so are saved and resumed with the others. Each product
+of two slabs gives one for each variant that has a result there. It is the record of the variant's
+best pair, except for these fields:
 
-    score     SUMMARY, below every real one
-    index     the variant, and its partner
-    se        the pair's own score
-    n         the variant's pairs that have a result
-    min_cell  those of them that are significant
+    score     SUMMARY, which is below every real score
+    index     the variant, and then its partner
+    se        the pair's real score
+    n         the number of the variant's pairs that have a result
+    min_cell  the number of those that are significant
 """
 
 import math
@@ -23,19 +24,22 @@ SUMMARY = -1.0
 
 
 class SummarisedSearch(CombinationSearch):
-    """It scores every pair, since any may be a variant's best."""
+    """A CombinationSearch of pairs that also emits summaries.
+
+    It scores every pair exactly, since any may be a variant's best. `significant` is the lowest
+    score that counts as significant, and the other arguments are those of the base class.
+    """
 
     def __init__(self, *arguments: Any, significant: float) -> None:
-        """significant is the least such score."""
         super().__init__(*arguments)
         self.significant = significant
 
     def _score(self, rows: Side, columns: Side, first_column: int, context: TaskContext) -> None:
         summaries = np.empty(0, self.record_type)
-        everything = self.scorer.records(
+        batches = self.scorer.records(
             rows, columns, first_column, lambda: -math.inf, context.counts
         )
-        for records in everything:
+        for records in batches:
             context.emit(records[records["score"] >= context.cutoff()])
             # Each pair counts for both of its variants.
             both = np.concatenate([records, records])
@@ -49,12 +53,17 @@ class SummarisedSearch(CombinationSearch):
 
 
 def merge(*summaries: np.ndarray) -> np.ndarray:
-    """One for each variant, in file order. Of equally good partners, the first wins."""
+    """Return one summary for each variant, in file order, with its best pair and summed counts.
+
+    Of equally good partners, the first in the file wins.
+    """
     joined = np.concatenate(summaries)
     variants, partners = joined["index"].T
+    # In this order each variant's summaries are together, with the best at their start.
     order = np.lexsort((partners, -joined["se"], variants))
     starts = np.flatnonzero(np.diff(variants[order], prepend=-1))
     merged = joined[order[starts]]
-    for name in ("n", "min_cell") if len(merged) else ():
-        merged[name] = np.add.reduceat(joined[name][order], starts)
+    if len(merged):
+        for name in ("n", "min_cell"):
+            merged[name] = np.add.reduceat(joined[name][order], starts)
     return merged
