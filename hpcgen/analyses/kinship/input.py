@@ -1,4 +1,9 @@
-"""From the input options to the markers of hpcgen kinship."""
+"""Reads the input of hpcgen kinship, and checks that its markers and samples can be used.
+
+The input is either genotypes, or KMC's matrices: an additive Z and perhaps a dominance W, each with
+a row for each marker and a column for each sample. Usually those only code genotypes. They are then
+turned into calls, whose sums are counted exactly. Otherwise they are used as real numbers.
+"""
 
 import hashlib
 import itertools
@@ -24,7 +29,7 @@ from hpcgen.io import codes, genotypes, hdf5, in_memory, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, Genotypes, Samples, Stream, Variants
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.text import quoted
-from hpcgen.io.values import Values
+from hpcgen.io.values import Table, Values
 from hpcgen.methods.kinship.estimators import Totals
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.comm import Rooted
@@ -34,56 +39,70 @@ log = logging.getLogger(__name__)
 
 MatrixSource = Path | MatrixInMemory
 
+# What to do about a sample that has no call, for genotypes and for matrices.
+_REMOVE_SAMPLES = "Leave such samples out, with --mind or --remove."
 _DELETE_COLUMNS = "Z and W are both 0 there throughout: delete such columns."
-_LARGEST_VALUE = 1e60  # whose fourth power, times pairs of markers, float64 still holds
+_LARGEST_VALUE = 1e60  # float64 still holds its fourth power, summed over all pairs of markers
 
 
 @dataclass
 class SampleLabels:
     """What only the root needs: how to name the samples, and how to know the input again."""
 
-    path: Path
-    samples: Samples
+    path: Path  # of the input, for messages
+    samples: Samples  # those that are analysed
     markers: CalledMarkers | RealMarkers
     n_markers: int
-    facts: dict[str, object]
+    facts: dict[str, object]  # for the summary
+    # The pass over the markers sets these.
     digest: str = ""
-    homozygous: np.ndarray | None = None  # the places of the samples with no heterozygous call
+    homozygous: np.ndarray | None = None  # the indices of the samples with no heterozygous call
 
     def fingerprints(self) -> dict[str, str]:
-        calls = self.markers if isinstance(self.markers, CalledMarkers) else None
+        """Return the digests that a resumed run must share with the run that it continues."""
+        markers = self.markers
+        kept_samples = markers.samples.tobytes() if isinstance(markers, CalledMarkers) else b""
         return {
             "the genotypes": self.digest,
             "the samples' names": genotypes.digest([self.samples.fid, self.samples.iid]),
-            "the samples kept": hashlib.sha256(
-                calls.samples.tobytes() if calls else b""
-            ).hexdigest(),
+            "the samples kept": hashlib.sha256(kept_samples).hexdigest(),
         }
 
-    def name(self, places: np.ndarray) -> str:
-        """As in: 2 samples ('a', 'b')."""
-        return (
-            f"{counted(len(places), 'sample')} ({text.some_of(self.samples.iid[places].tolist())})"
-        )
+    def name(self, indices: np.ndarray) -> str:
+        """Return a phrase for some samples, such as: 2 samples ('a', 'b')."""
+        names = text.some_of(self.samples.iid[indices].tolist())
+        return f"{counted(len(indices), 'sample')} ({names})"
 
     def conclude_calls(
-        self, slabs: list[Totals], digest: str, seen: list[np.ndarray], cure: str
+        self, batch_totals: list[Totals], digest: str, seen_by_ranks: list[np.ndarray], cure: str
     ) -> Totals:
-        """seen has each rank's Inspection.seen."""
+        """Take in the results of the pass over the calls, and return the totals of all markers.
+
+        seen_by_ranks has each rank's Inspection.seen. A sample that has no call is refused, with a
+        message that ends in `cure`.
+        """
         assert isinstance(self.markers, CalledMarkers)
-        uncalled, self.homozygous = map(self.markers.lacking, np.bitwise_or.reduce(seen))
+        has_call, has_heterozygous_call = np.bitwise_or.reduce(seen_by_ranks)
+        uncalled = self.markers.lacking(has_call)
         if len(uncalled):
             raise InputError(f"{self.path} has no call for {self.name(uncalled)}. {cure}")
+        self.homozygous = self.markers.lacking(has_heterozygous_call)
         self.digest = digest
-        return Totals(*map(math.fsum, zip(*slabs, strict=True)))
+        return Totals(*map(math.fsum, zip(*batch_totals, strict=True)))
 
     def conclude_values(
-        self, name: str, seen: list[tuple[int, float]], digest: str, path: Path
+        self, name: str, batches: list[tuple[int, float]], digest: str, path: Path
     ) -> None:
+        """Take in the results of the pass over the matrix z or w, and refuse it if it is unusable.
+
+        batches has what _inspect_values made of each batch of its rows.
+        """
         self.digest += digest
-        if n_missing := sum(n for n, _ in seen):
+        n_missing = sum(n_batch_missing for n_batch_missing, _ in batches)
+        largest = max(batch_largest for _, batch_largest in batches)
+        if n_missing:
             log.warning("%s lacks %s, taken as 0.", path, counted(n_missing, "value"))
-        if not (largest := max(size for _, size in seen)):
+        if not largest:
             raise InputError(f"{path} is 0 throughout, so its kinds are undefined. Leave them out.")
         if largest == 2 and name == "z":
             log.warning(
@@ -100,7 +119,11 @@ def load_markers(
     is_z_and_w: bool,
     n_threads: int,
 ) -> tuple[CalledMarkers | RealMarkers, Totals, Rooted[SampleLabels]]:
-    """Read the input. The root reads the text, and all ranks share the passes over the markers."""
+    """All ranks: read the input, and return its markers, their totals and the root's labels.
+
+    is_z_and_w says that the input is KMC's matrices. The root reads the text, and all ranks share
+    the passes over the markers.
+    """
     comm = context.comm
     scanner = RowScanner(comm, context.stopper, n_threads)
     sources = {"z": inputs.main.source}
@@ -117,20 +140,21 @@ def load_markers(
     if isinstance(markers, CalledMarkers):
         inspection = Inspection(markers)
         batch_totals, digest = scanner.inspect(markers.source, markers.kept, inspection.look)
-        cure = _DELETE_COLUMNS if is_z_and_w else "Leave such samples out, with --mind or --remove."
+        cure = _DELETE_COLUMNS if is_z_and_w else _REMOVE_SAMPLES
         seen_by_ranks = comm.gather(inspection.seen)
         totals = labels.share(
             SampleLabels.conclude_calls, batch_totals, digest, seen_by_ranks, cure
         )
         return markers, totals, labels
-    all_rows = Runs.of(np.array([0]), np.array([n_markers]))
     for name, matrix in markers.matrices.items():
-        sizes, digest = scanner.inspect(matrix, all_rows, partial(_inspect_values, matrix))
-        labels.do(SampleLabels.conclude_values, name, sizes, digest, Path(str(sources[name])))
+        inspect = partial(_inspect_values, matrix)
+        batches, digest = scanner.inspect(matrix, _all_rows(n_markers), inspect)
+        labels.do(SampleLabels.conclude_values, name, batches, digest, _path_of(sources[name]))
     return markers, Totals(n_markers), labels
 
 
 def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> tuple[int, float]:
+    """Return the number of missing values in some rows, and the largest absolute value."""
     sizes = np.abs(rows.view(matrix.dtype).astype(np.float64))
     return int(np.isnan(sizes).sum()), float(np.fmax.reduce(sizes, axis=None, initial=0))
 
@@ -138,8 +162,10 @@ def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> tuple[in
 def _from_genotypes(
     context: RunContext, inputs: StudyInputs, scanner: RowScanner
 ) -> Rooted[SampleLabels]:
+    """All ranks: open the genotypes, and keep the autosomal variants that pass the filters."""
     filters = inputs.filters
-    # Unless a filter needs the variants' names, a run of one chromosome stands for its variants.
+    # Unless a filter needs the single variants, the file is read in outline: each run of variants
+    # on one chromosome is then one entry, and their names are not held in memory.
     in_outline = filters == Filters(filters.keep, filters.remove, autosomes=filters.autosomes)
 
     def keep_autosomes() -> QualityControl:
@@ -159,12 +185,14 @@ def _from_genotypes(
 
 
 def _labels_of_remaining(qc: QualityControl) -> SampleLabels:
+    """Return the labels and markers of the samples and variants that quality control has left."""
     numbers = qc.variants.numbers
-    lengths = qc.genotypes.run_lengths
-    if lengths is None:
+    run_lengths = qc.genotypes.run_lengths
+    if run_lengths is None:
         kept = Runs.of_numbers(numbers)
-    else:
-        kept = Runs.of((np.cumsum(lengths) - lengths)[numbers], lengths[numbers])
+    else:  # the file was read in outline, so the numbers are those of whole runs
+        run_starts = np.cumsum(run_lengths) - run_lengths
+        kept = Runs.of(run_starts[numbers], run_lengths[numbers])
     markers = CalledMarkers.of(qc.genotypes.calls, kept, qc.samples.numbers)
     samples = qc.genotypes.samples.take(qc.samples.numbers)
     facts = qc.facts() | {"n_variants": len(kept)}
@@ -172,31 +200,33 @@ def _labels_of_remaining(qc: QualityControl) -> SampleLabels:
 
 
 class _NotGenotypes(Exception):
-    """Z and W turn out not to be the coding of any genotypes."""
+    """Z and W do not code genotypes, or cannot be tried as such. They must be read as numbers."""
 
 
 def _from_matrices(context: RunContext, sources: dict[str, MatrixSource]) -> SampleLabels:
-    """Open Z and any W. If they code genotypes, they become such, and so are counted exactly."""
+    """Root: open Z and any W, as calls if they code genotypes, and otherwise as real numbers."""
     try:
-        found = _as_genotypes(context, list(sources.values()))
+        converted = _as_genotypes(context, list(sources.values()))
     except _NotGenotypes:
         return _from_reals(context, sources)
-    vouch_for(context, found.calls)
-    n_samples = len(found.samples)
-    n_markers = found.calls.n_variants
-    all_rows = Runs.of(np.array([0]), np.array([n_markers]))
-    markers = CalledMarkers.of(found.calls, all_rows, np.arange(n_samples))
+    vouch_for(context, converted.calls)
+    n_samples = len(converted.samples)
+    n_markers = converted.calls.n_variants
+    markers = CalledMarkers.of(converted.calls, _all_rows(n_markers), np.arange(n_samples))
     facts: dict[str, object] = {"n_samples": n_samples, "n_variants": n_markers}
-    return SampleLabels(Path(str(sources["z"])), found.samples, markers, n_markers, facts)
+    return SampleLabels(_path_of(sources["z"]), converted.samples, markers, n_markers, facts)
 
 
 def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes:
+    """Return the genotypes that Z and any W code, or raise _NotGenotypes."""
     files = [source for source in sources if isinstance(source, Path)]
     for path in files:
-        with text.reading(path):
+        with text.reading(path):  # which gives an absent file its usual message
             path.stat()
-    if not all(map(Path.is_file, files)):  # a pipe could not be read again as numbers
+    if not all(path.is_file() for path in files):  # a pipe could not be read again as numbers
         raise _NotGenotypes
+
+    # If a Python caller has given an array, the calls stay in memory too.
     if len(files) < len(sources):
         stream = _genotype_stream(context, sources)
         return in_memory.collect(stream, stream.batches)
@@ -204,8 +234,9 @@ def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes
     conversion = Conversion(context, "genotypes.h5", "matrix", files, keep=True)
     converted = conversion.kept_path
     if not conversion.is_done(hdf5.FORMAT):
+        # Most other matrices give themselves away in the first batch, before a file is begun.
         stream = _genotype_stream(context, sources)
-        first_batch = next(stream.batches)  # most other matrices show themselves here
+        first_batch = next(stream.batches)
         converted = conversion.begin()
         batches = itertools.chain([first_batch], stream.batches)
         hdf5.write(converted, stream, batches, conversion.origin)
@@ -213,91 +244,136 @@ def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes
 
 
 def _genotype_stream(context: RunContext, sources: list[MatrixSource]) -> Stream:
-    """Return Z and W as calls. Its batches raise _NotGenotypes as soon as they are no calls."""
-    z_path = Path(str(sources[0]))
-    reading = ReadProgress(context, z_path)
+    """Return Z and any W as a stream of calls.
+
+    This function or the stream's batches raise _NotGenotypes, as soon as that becomes clear.
+    """
+    z_path = _path_of(sources[0])
+    progress = ReadProgress(context, z_path)
 
     def open_source(source: MatrixSource) -> matrices.Matrix:
         if isinstance(source, MatrixInMemory):
             return source.in_blocks()
-        return matrices.read(source, reading.report if source is sources[0] else lambda _: None)
+        if source is sources[0]:
+            return matrices.read(source, progress.report)
+        return matrices.read(source, lambda _: None)  # W is read in step with Z
 
-    opened = list(map(open_source, sources))
-    if len({(matrix.n_columns, tuple(matrix.column_names or ())) for matrix in opened}) > 1:
+    opened = [open_source(source) for source in sources]
+    headers = {(matrix.n_columns, tuple(matrix.column_names or ())) for matrix in opened}
+    if len(headers) > 1:
         raise _NotGenotypes
-    length = genotypes.batch_rows(opened[0].n_columns) // 4 + 1
+    z_matrix = opened[0]
+    block_rows = genotypes.batch_rows(z_matrix.n_columns) // 4 + 1
 
     def batches() -> Iterator[Batch]:
         name_digests = [hashlib.sha256() for _ in opened]
-        blocks_of_each = map(partial(_even_blocks, length), opened, name_digests)
-        with reading.watching():
-            for z, *others in itertools.zip_longest(*blocks_of_each):
-                copies = _copies(z, others)
+        blocks_by_matrix = map(partial(_even_blocks, block_rows), opened, name_digests)
+        with progress.watching():
+            for blocks in itertools.zip_longest(*blocks_by_matrix):
+                if any(block is None for block in blocks):  # one matrix has ended first
+                    raise _NotGenotypes
+                copies = _copies(*blocks)
                 blank = np.full(len(copies), "0", TEXT)
                 variants = Variants(blank, np.zeros(len(copies), np.int64), blank, blank, blank)
                 yield Batch(variants, codes.encode(copies))
-        # If both name their rows, and differently, _from_reals says where.
+        # If both matrices name their rows, but differently, _from_reals will say where.
         no_names = hashlib.sha256().digest()
         if len({digest.digest() for digest in name_digests} - {no_names}) > 1:
             raise _NotGenotypes
 
-    return Stream(_samples(opened[0].column_names, opened[0].n_columns), z_path, batches=batches())
+    return Stream(_samples(z_matrix.column_names, z_matrix.n_columns), z_path, batches=batches())
 
 
-def _even_blocks(length: int, matrix: matrices.Matrix, digest: Any) -> Iterator[np.ndarray]:
-    """The rows' names go into the digest."""
+def _even_blocks(length: int, matrix: matrices.Matrix, name_digest: Any) -> Iterator[np.ndarray]:
+    """Yield a matrix in blocks of `length` rows, and any rest. Its rows' names enter the digest."""
     rest = np.empty((0, matrix.n_columns))
     for names, block in matrix.blocks:
-        digest.update("".join(f"{name}\n" for name in names or ()).encode())
+        name_digest.update("".join(f"{name}\n" for name in names or ()).encode())
         rest = np.concatenate([rest, block]) if len(rest) else block
         while len(rest) >= length:
             yield rest[:length]
             rest = rest[length:]
-    yield from [rest] if len(rest) else []
+    if len(rest):
+        yield rest
 
 
-def _copies(z: np.ndarray | None, others: list[np.ndarray | None]) -> np.ndarray:
-    """Where both are 0, the call is missing. With no W, a 0 in Z may as well be a heterozygote."""
-    if z is None or any(w is None or w.shape != z.shape for w in others):
-        raise _NotGenotypes
+def _copies(z: np.ndarray, w: np.ndarray | None = None) -> np.ndarray:
+    """Return the int8 copies that a block of Z and W codes, or raise _NotGenotypes.
+
+    (z, w) is (-1, 0) for no copy, (0, 1) for one, (1, 0) for two, and (0, 0) for a missing call.
+    Without W, a missing call has the same effect as a heterozygous one, and is taken for that.
+    """
     is_zero = z == 0
-    is_one = others[0] == 1 if others else is_zero
-    is_sound = (is_zero | (np.abs(z) == 1)) & (is_zero | ~is_one)
-    if not is_sound.all() or any(np.any(~is_one & (w != 0)) for w in others):
+    if not (is_zero | (np.abs(z) == 1)).all():
         raise _NotGenotypes
-    return np.where(is_zero & ~is_one, np.int8(codes.MISSING), z.astype(np.int8) + 1)
+    if w is None:
+        return z.astype(np.int8) + 1
 
-
-def _samples(names: list[str] | None, n_samples: int) -> Samples:
-    return Samples.named(names or list(map(str, range(n_samples))))
+    if w.shape != z.shape:
+        raise _NotGenotypes
+    is_heterozygous = is_zero & (w == 1)
+    if not (is_heterozygous | (w == 0)).all():
+        raise _NotGenotypes
+    return np.where(is_zero & ~is_heterozygous, np.int8(codes.MISSING), z.astype(np.int8) + 1)
 
 
 def _from_reals(context: RunContext, sources: dict[str, MatrixSource]) -> SampleLabels:
-    paths = {name: Path(str(source)) for name, source in sources.items()}
+    """Root: open Z and any W as real numbers."""
+    paths = {name: _path_of(source) for name, source in sources.items()}
     tables = {name: open_matrix(context, source, f"{name}.h5") for name, source in sources.items()}
     rows = {name: table.rows for name, table in tables.items() if isinstance(table.rows, Values)}
+
+    # Z and W must be of the same markers and samples.
     shapes = {name: (table.n_rows, rows[name].n_columns) for name, table in tables.items()}
     if len(set(shapes.values())) > 1:
-        both = (f"{paths[name]} has {m:,} rows of {n:,} values" for name, (m, n) in shapes.items())
-        raise InputError(f"{', but '.join(both)}. Z and W must have the same markers and samples.")
-    names = [
-        table.column_names.tolist() for table in tables.values() if table.column_names is not None
-    ]
-    if names and names[0] != names[-1]:
+        clauses = [
+            f"{paths[name]} has {n_rows:,} rows of {n_columns:,} values"
+            for name, (n_rows, n_columns) in shapes.items()
+        ]
         raise InputError(
-            f"{paths['z']} and {paths['w']} name their columns differently. Give both in one order."
+            f"{', but '.join(clauses)}. Z and W must have the same markers and samples."
         )
-    ids = [table.row_names for table in tables.values() if table.row_names is not None]
-    for row in np.flatnonzero(ids[0] != ids[-1]) if ids else ():
-        raise InputError(
-            f"Row {row + 1:,} is {quoted(ids[0][row])} in {paths['z']}, but {quoted(ids[-1][row])} "
-            f"in {paths['w']}. Give both the same markers, in one order."
-        )
+    if "w" in tables:
+        _check_same_names(tables["z"], tables["w"], paths["z"], paths["w"])
     for matrix in rows.values():
         vouch_for(context, matrix)
+
+    # Either matrix may name the samples.
+    headers = [table.column_names for table in tables.values() if table.column_names is not None]
     n_markers, n_samples = shapes["z"]
-    samples, facts = (
-        _samples(names[0] if names else None, n_samples),
-        {"n_samples": n_samples, "n_variants": n_markers},
-    )
-    return SampleLabels(paths["z"], samples, RealMarkers(rows), n_markers, dict(facts))
+    samples = _samples(headers[0].tolist() if headers else None, n_samples)
+    facts: dict[str, object] = {"n_samples": n_samples, "n_variants": n_markers}
+    return SampleLabels(paths["z"], samples, RealMarkers(rows), n_markers, facts)
+
+
+def _check_same_names(z: Table, w: Table, z_path: Path, w_path: Path) -> None:
+    """Raise if Z and W, which have one shape, both name their columns or rows, but differently."""
+    both_name_columns = z.column_names is not None and w.column_names is not None
+    if both_name_columns and np.any(z.column_names != w.column_names):
+        raise InputError(
+            f"{z_path} and {w_path} name their columns differently. Give both in one order."
+        )
+    if z.row_names is None or w.row_names is None:
+        return
+    differing_rows = np.flatnonzero(z.row_names != w.row_names)
+    if len(differing_rows):
+        row = differing_rows[0]
+        raise InputError(
+            f"Row {row + 1:,} is {quoted(z.row_names[row])} in {z_path}, but "
+            f"{quoted(w.row_names[row])} in {w_path}. Give both the same markers, in one order."
+        )
+
+
+def _samples(names: list[str] | None, n_samples: int) -> Samples:
+    """Return the samples of a matrix: named as its columns are, or else numbered from 0."""
+    return Samples.named(names or list(map(str, range(n_samples))))
+
+
+def _all_rows(n_rows: int) -> Runs:
+    """Return the numbers of all the rows of a matrix."""
+    return Runs.of(np.array([0]), np.array([n_rows]))
+
+
+def _path_of(source: MatrixSource) -> Path:
+    """Return a matrix's path, or for one in memory, the name that messages give it."""
+    return Path(str(source))

@@ -1,4 +1,8 @@
-"""What every rank needs to read the markers of hpcgen kinship, whatever their number."""
+"""What every rank needs to read the markers of hpcgen kinship, however many they are.
+
+CalledMarkers and RealMarkers are the two kinds of methods.kinship.sums.Markers. As there, a span is
+a range of the kept markers, and a strip is a range of the analysed samples.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -14,132 +18,176 @@ from hpcgen.kernels.vectors import GROUP
 from hpcgen.methods.kinship.estimators import Totals
 from hpcgen.methods.kinship.sums import Coding, Sums
 
-_READ_BYTES = 2**19
+_READ_BYTES = 2**19  # of the rows that a thread reads at once
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Ascending numbers, as runs of consecutive ones."""
+    """Ascending numbers of rows, stored as runs of consecutive ones to save memory.
 
-    ends: np.ndarray  # the place after each run
-    shifts: np.ndarray  # from its places to its numbers
+    It can be sliced like the array of those numbers.
+    """
+
+    ends: np.ndarray  # for each run, the index that follows its last one
+    shifts: np.ndarray  # for each run, what is added to an index to give its number
 
     @classmethod
     def of(cls, starts: np.ndarray, lengths: np.ndarray) -> "Runs":
+        """Return the runs that have these first numbers and lengths."""
         ends = np.cumsum(lengths)
         return cls(ends, starts - (ends - lengths))
 
     @classmethod
     def of_numbers(cls, numbers: np.ndarray) -> "Runs":
-        places = np.flatnonzero(np.diff(numbers, prepend=-2) > 1)
-        return cls.of(numbers[places], np.diff(places, append=len(numbers)))
+        """Return the runs of an array of ascending numbers."""
+        first_indices = np.flatnonzero(np.diff(numbers, prepend=-2) > 1)
+        return cls.of(numbers[first_indices], np.diff(first_indices, append=len(numbers)))
 
     def __len__(self) -> int:
         return int(self.ends[-1])
 
     def __getitem__(self, which: slice) -> np.ndarray:
-        places = np.arange(*which.indices(len(self)))
-        return places + self.shifts[np.searchsorted(self.ends, places, side="right")]
+        indices = np.arange(*which.indices(len(self)))
+        return indices + self.shifts[np.searchsorted(self.ends, indices, side="right")]
 
 
 class Inspection:
-    """One rank's part of the pass over the calls. Its threads share it."""
+    """One rank's part of the pass that checks the calls. Its threads share it.
+
+    `seen` is two rows in the layout of a .bed row, where only the lower of a sample's two bits
+    counts. In the first row that bit is set once the sample has had any call, and in the second
+    once it has had a heterozygous one.
+    """
 
     def __init__(self, markers: "CalledMarkers") -> None:
-        self._markers, self._lock = markers, threading.Lock()
-        self.seen = np.zeros((2, markers.source.row_bytes), np.uint8)  # a call; a heterozygous one
+        self._markers = markers
+        self._lock = threading.Lock()
+        self.seen = np.zeros((2, markers.source.row_bytes), np.uint8)
 
     def look(self, rows: np.ndarray, _: np.ndarray) -> Totals:
-        """A sample's bit in `seen` is the lower one of its calls."""
-        high = rows >> 1
-        found = [np.bitwise_or.reduce(bits, axis=0) for bits in (high | ~rows, high & ~rows)]
+        """Note a batch of .bed rows in `seen`, and return their totals."""
+        # The code of a missing call is 01, and that of a heterozygous one is 10.
+        high_bits = rows >> 1
+        is_called = np.bitwise_or.reduce(high_bits | ~rows, axis=0)
+        is_heterozygous = np.bitwise_or.reduce(high_bits & ~rows, axis=0)
         with self._lock:
-            self.seen |= found
+            self.seen[0] |= is_called
+            self.seen[1] |= is_heterozygous
         return Totals.of(packing.count_calls(rows, self._markers.classes))
-
-
-def _pieces(span: range, row_bytes: int) -> Iterator[tuple[slice, slice]]:
-    """Places among all markers, and in the span."""
-    length = max(1, _READ_BYTES // row_bytes)
-    for start in range(0, len(span), length):
-        own = span[start : start + length]
-        yield slice(own.start, own.stop), slice(start, start + len(own))
-
-
-def _padded(strip: range) -> int:
-    return len(strip) + -len(strip) % GROUP
 
 
 @dataclass(frozen=True)
 class CalledMarkers:
-    """See methods.kinship.sums.Markers."""
+    """Markers that are genotype calls."""
 
     source: Calls
-    kept: Runs
-    samples: np.ndarray  # the file's numbers of those that are analysed
-    classes: packing.Classes  # with those in class 0
+    kept: Runs  # the numbers of the markers that are analysed
+    samples: np.ndarray  # the numbers of the samples that are analysed, ascending
+    classes: packing.Classes  # in which those samples are class 0
 
     @classmethod
     def of(cls, calls: Calls, kept: Runs, samples: np.ndarray) -> "CalledMarkers":
+        """Return the markers of these numbers, in the samples of these numbers."""
         labels = np.full(calls.n_samples, -1, np.int8)
         labels[samples] = 0
         return cls(calls, kept, samples, packing.Classes.from_labels(labels))
 
     def lacking(self, seen: np.ndarray) -> np.ndarray:
-        """The places of the samples whose bit is clear in a row of Inspection.seen."""
-        return np.flatnonzero(~seen[self.samples // 4] >> 2 * (self.samples % 4) & 1)
+        """Return the indices of the samples whose bit is clear in a row of Inspection.seen."""
+        bits = (seen[self.samples // 4] >> 2 * (self.samples % 4)) & 1
+        return np.flatnonzero(bits == 0)
 
     def calls(
         self, span: range, strips: list[range], n_rows: int, counts: np.ndarray | None = None
     ) -> list[np.ndarray]:
-        """It also fills in any counts."""
-        beds = [np.empty((n_rows, _padded(strip) // 4), np.uint8) for strip in strips]
+        """Return each strip's .bed rows, padded with missing calls to n_rows and whole GROUPs.
+
+        If counts (markers, 3) is given, it is filled with the genotype counts of each marker among
+        all the analysed samples.
+        """
+        beds = [np.empty((n_rows, _padded_length(strip) // 4), np.uint8) for strip in strips]
         for bed, strip in zip(beds, strips, strict=True):
-            bed[len(span) :] = bed[:, codes.row_bytes(len(strip)) :] = samples.ALL_MISSING
-        for places, own in _pieces(span, self.source.row_bytes):
-            rows = self.source.read(self.kept[places])
+            bed[len(span) :] = samples.ALL_MISSING
+            bed[:, codes.row_bytes(len(strip)) :] = samples.ALL_MISSING
+
+        for indices, in_span in _pieces(span, self.source.row_bytes):
+            rows = self.source.read(self.kept[indices])
             for bed, strip in zip(beds, strips, strict=True):
-                bed[own, : codes.row_bytes(len(strip))] = self._columns(rows, strip)
+                bed[in_span, : codes.row_bytes(len(strip))] = self._cut_strip(rows, strip)
             if counts is not None:
-                counts[own] = packing.count_calls(rows, self.classes)
+                counts[in_span] = packing.count_calls(rows, self.classes)
         return beds
 
     def coded(
         self, span: range, strips: list[range], codings: dict[str, Coding], dtype: type
     ) -> list[Sums]:
-        beds = self.calls(span, strips, len(span), counts := np.empty((len(span), 3), np.int64))
+        """Return each strip's values in each coding, as (markers, samples padded to GROUPs)."""
+        counts = np.empty((len(span), 3), np.int64)
+        beds = self.calls(span, strips, len(span), counts)
+        # Each table has the value of each genotype at each marker.
         tables: Sums = {name: coding(counts).astype(dtype) for name, coding in codings.items()}
-        return [{name: samples.decode(bed, own) for name, own in tables.items()} for bed in beds]
+        sides = []
+        for bed in beds:
+            sides.append({name: samples.decode(bed, table) for name, table in tables.items()})
+        return sides
 
-    def _columns(self, rows: np.ndarray, strip: range) -> np.ndarray:
-        chosen = self.samples[strip.start : strip.stop]
-        start, stop = chosen[0] // 4, chosen[-1] // 4 + 1
-        if chosen[-1] - 4 * start == len(strip) - 1:
-            return rows[:, start:stop]
-        copies = codes.decode(rows[:, start:stop], 4 * (stop - start))
-        return codes.encode(np.take(copies, chosen - 4 * start, axis=1))
+    def _cut_strip(self, rows: np.ndarray, strip: range) -> np.ndarray:
+        """Return the .bed rows of a strip's samples, from rows that have all the file's samples.
+
+        The unused bits of the last byte may hold anything.
+        """
+        numbers = self.samples[strip.start : strip.stop]
+        first_byte = numbers[0] // 4
+        end_byte = numbers[-1] // 4 + 1
+        strip_bytes = rows[:, first_byte:end_byte]
+
+        # If the samples are consecutive and begin a byte, those bytes will do as they are.
+        if numbers[-1] - 4 * first_byte == len(strip) - 1:
+            return strip_bytes
+        copies = codes.decode(strip_bytes, 4 * (end_byte - first_byte))
+        return codes.encode(np.take(copies, numbers - 4 * first_byte, axis=1))
 
 
 @dataclass(frozen=True)
 class RealMarkers:
-    """Likewise, for a Z and perhaps a W that are no genotypes. They have no calls to count."""
+    """Markers that are given as a matrix Z, and perhaps a matrix W, which code no genotypes."""
 
-    matrices: dict[str, Values]
+    matrices: dict[str, Values]  # by the name of their coding, z or w
 
     def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
+        """Return no rows, since these markers have no calls to count."""
         return []
 
     def coded(
         self, span: range, strips: list[range], codings: dict[str, Coding], dtype: type
     ) -> list[Sums]:
-        sides = [
-            {name: np.zeros((len(span), _padded(own))) for name in self.matrices} for own in strips
-        ]
+        """Return each strip's values of each matrix, as (markers, samples padded to GROUPs).
+
+        The matrices are coded already, so codings and dtype are ignored. The values are float64,
+        and a missing one is 0.
+        """
+        sides = []
+        for strip in strips:
+            shape = len(span), _padded_length(strip)
+            sides.append({name: np.zeros(shape) for name in self.matrices})
+
         for name, matrix in self.matrices.items():
-            for places, own in _pieces(span, matrix.row_bytes):
-                values = matrix.read(np.arange(places.start, places.stop)).view(matrix.dtype)
+            for indices, in_span in _pieces(span, matrix.row_bytes):
+                values = matrix.read(np.arange(indices.start, indices.stop)).view(matrix.dtype)
                 for side, strip in zip(sides, strips, strict=True):
-                    side[name][own, : len(strip)] = np.nan_to_num(
-                        values[:, strip.start : strip.stop]
-                    )
+                    strip_values = values[:, strip.start : strip.stop]
+                    side[name][in_span, : len(strip)] = np.nan_to_num(strip_values)
         return sides
+
+
+def _pieces(span: range, row_bytes: int) -> Iterator[tuple[slice, slice]]:
+    """Yield each piece of a span that is read at once: as a slice of all markers, and of it."""
+    length = max(1, _READ_BYTES // row_bytes)
+    for start in range(0, len(span), length):
+        piece = span[start : start + length]
+        yield slice(piece.start, piece.stop), slice(start, start + len(piece))
+
+
+def _padded_length(strip: range) -> int:
+    """Return a strip's number of samples, rounded up to whole GROUPs."""
+    return len(strip) + -len(strip) % GROUP

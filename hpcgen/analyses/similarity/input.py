@@ -1,4 +1,8 @@
-"""From the input options to the vectors that hpcgen similarity compares."""
+"""Reads the input of hpcgen similarity, and checks every value of the vectors that it compares.
+
+A vector is a row of the input, and a field is a column. For genotypes, those are a variant and a
+sample. A vector's *number* is its row in the file, and its *index* is its place among those kept.
+"""
 
 import hashlib
 import logging
@@ -14,9 +18,10 @@ from hpcgen.data.qc import QualityControl, Remaining, filter_by_calls
 from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import codes, genotypes, lists, values
+from hpcgen.io import codes, genotypes, lists
 from hpcgen.io.genotypes import TEXT, Calls
 from hpcgen.io.text import quoted
+from hpcgen.io.values import Table, Values, open_comet
 from hpcgen.kernels import packing
 from hpcgen.methods.similarity import coding
 from hpcgen.run.context import RunContext
@@ -25,7 +30,9 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_NAMED_IN_THE_LOG = 5
+_NAMED_IN_THE_LOG = 5  # the most empty vectors that a warning names
+_VALUE_OF_COPIES = np.array([0, 1, 2, np.nan], np.float32)  # the last is for codes.MISSING
+# By metric, what to do about a value that it cannot take.
 _CURES = {
     "ps": "Proportional Similarity needs a finite number of at least 0 in every field: correct it, "
     "or leave out that row or column.",
@@ -35,21 +42,27 @@ _CURES = {
 
 
 class _Fault(InputError):
-    """A row, a column or None, and a value. The root, which has the names, puts it into words."""
+    """A value or a vector's sum that the metric cannot take.
+
+    Any rank may find one, but only the root has the names to put it into words. So the arguments
+    are those of VectorLabels.explain.
+    """
 
 
-class _Seen(NamedTuple):
+class _Inspected(NamedTuple):
+    """What was found in one batch of vectors."""
+
     n_missing: int
     empty: np.ndarray  # the numbers of the vectors that are all zero, or have no call
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """What every rank needs to load blocks."""
+    """What every rank needs to read the vectors, in the form that the metric takes."""
 
-    source: Calls | values.Values
-    kept: np.ndarray  # the file's numbers of the vectors that are compared
-    fields: np.ndarray | None  # likewise, unless all are
+    source: Calls | Values
+    kept: np.ndarray  # the numbers of the vectors that are compared, ascending
+    fields: np.ndarray | None  # the numbers of the fields that are used, or None if all are
     options: SimilarityOptions
     has_missing: bool = False
 
@@ -61,44 +74,62 @@ class Vectors:
 
     @property
     def row_bytes(self) -> int:
+        """The bytes of a vector, in the widest form that it has while it is read."""
+        is_ps = self.options.metric == "ps"
         if not isinstance(self.source, Calls):
-            return max(
-                self.source.row_bytes, self.n_fields * (4 if self.options.metric == "ps" else 8)
-            )
-        is_decoded = self.options.metric == "ps" or self.fields is not None
-        return self.source.row_bytes * (16 if is_decoded else 1)
+            field_bytes = 4 if is_ps else 8
+            return max(self.source.row_bytes, self.n_fields * field_bytes)
+        if is_ps or self.fields is not None:  # a decoded call takes up to 32 bits, instead of 2
+            return 16 * self.source.row_bytes
+        return self.source.row_bytes
 
-    def read(self, places: np.ndarray) -> np.ndarray:
-        return self._coded(self.source.read(self.kept[places]))
+    def read(self, indices: np.ndarray) -> np.ndarray:
+        """Return the vectors of some ascending indices: values for PS, and otherwise .bed rows."""
+        return self._coded(self.source.read(self.kept[indices]))
 
-    def inspect(self, rows: np.ndarray, numbers: np.ndarray) -> _Seen:
-        options = self.options
-        if options.metric == "ps" or not isinstance(self.source, Calls):
-            own = self._values(rows)
-            if fault := coding.first_fault(own, options.metric, options.quantile is not None):
-                raise _Fault(int(numbers[fault[0]]), fault[1], float(own[fault]))
-        if options.metric != "ps":
-            classes = packing.Classes.from_labels(np.zeros(self.n_fields))
-            n_called = packing.count_calls(self._coded(rows), classes).sum(axis=1)
-            return _Seen(int((self.n_fields - n_called).sum()), numbers[n_called == 0])
+    def inspect(self, rows: np.ndarray, numbers: np.ndarray) -> _Inspected:
+        """Check a batch of the source's rows, which have these numbers, or raise _Fault."""
+        if self.options.metric == "ps":
+            return self._inspect_values(rows, numbers)
+        if not isinstance(self.source, Calls):
+            self._check_values(self._values(rows), numbers)
+        one_class = packing.Classes.from_labels(np.zeros(self.n_fields))
+        n_called = packing.count_calls(self._coded(rows), one_class).sum(axis=1)
+        return _Inspected(int((self.n_fields - n_called).sum()), numbers[n_called == 0])
+
+    def _inspect_values(self, rows: np.ndarray, numbers: np.ndarray) -> _Inspected:
+        """Check a batch for PS, which allows no missing value and limits each vector's sum."""
+        values = self._values(rows)
+        self._check_values(values, numbers)
         with np.errstate(over="ignore"):
-            sums = own.sum(axis=1, dtype=np.float64)
-        for row in np.flatnonzero(coding.is_out_of_range(sums, options.precision or "")):
+            sums = values.sum(axis=1, dtype=np.float64)
+        is_out_of_range = coding.is_out_of_range(sums, self.options.precision or "")
+        if is_out_of_range.any():
+            row = is_out_of_range.argmax()
             raise _Fault(int(numbers[row]), None, float(sums[row]))
-        return _Seen(0, numbers[sums == 0])
+        return _Inspected(0, numbers[sums == 0])
+
+    def _check_values(self, values: np.ndarray, numbers: np.ndarray) -> None:
+        """Raise _Fault for the first value that the metric cannot take, if there is one."""
+        is_cut = self.options.quantile is not None
+        if fault := coding.first_fault(values, self.options.metric, is_cut):
+            row, field = fault
+            raise _Fault(int(numbers[row]), field, float(values[row, field]))
 
     def _values(self, rows: np.ndarray) -> np.ndarray:
-        if not isinstance(self.source, Calls):
-            return rows.view(self.source.dtype)
-        return np.array([0, 1, 2, np.nan], np.float32)[self._copies(rows)]
+        """Return the source's rows as numbers (vectors, fields), with NaN for a missing one."""
+        if isinstance(self.source, Calls):
+            return _VALUE_OF_COPIES[self._copies(rows)]
+        return rows.view(self.source.dtype)
 
     def _copies(self, rows: np.ndarray) -> np.ndarray:
+        """Return the source's .bed rows as int8 copies (vectors, fields)."""
         assert isinstance(self.source, Calls)
         copies = codes.decode(rows, self.source.n_samples)
         return copies if self.fields is None else np.take(copies, self.fields, axis=1)
 
     def _coded(self, rows: np.ndarray) -> np.ndarray:
-        """Values for PS, and otherwise .bed rows."""
+        """Return the source's rows as values for PS, and otherwise as .bed rows of the fields."""
         metric = self.options.metric
         if metric == "ps":
             return self._values(rows)
@@ -108,175 +139,218 @@ class Vectors:
 
 
 class VectorLabels:
-    """What only the root needs: how to name the results, and how to know the input again."""
+    """What only the root needs: how to name the results, and how to know the input again.
+
+    qc is the finished quality control of genotypes. If it is None, the input is opened as a matrix.
+    The counts and digests are known only after conclude().
+    """
 
     def __init__(
         self,
         context: RunContext,
-        given: StudyInputs,
+        inputs: StudyInputs,
         options: SimilarityOptions,
         qc: QualityControl | None,
     ) -> None:
-        self._options, self._qc, source = options, qc, given.main
-        self.path = sources.name_of(source)
-        self.alleles: tuple[np.ndarray, np.ndarray] | None = None  # 0 and 1, of the file's rows
+        self._options = options
+        self._qc = qc
+        self.path = sources.name_of(inputs.main)
+        # For genotypes, the names of allele 0 and of allele 1, each by the variant's number.
+        self.alleles: tuple[np.ndarray, np.ndarray] | None = None
         if qc:
-            variants, samples = qc.genotypes.variants, qc.genotypes.samples
-            self._table = values.Table(qc.genotypes.calls, len(variants), variants.id, samples.iid)
-            self._rows, self.alleles = qc.variants, (variants.a2, variants.a1)
+            variants = qc.genotypes.variants
+            sample_names = qc.genotypes.samples.iid
+            self._table = Table(qc.genotypes.calls, len(variants), variants.id, sample_names)
+            self._remaining = qc.variants
+            self.alleles = variants.a2, variants.a1
         else:
-            self._table = _open_table(context, given, options)
-            self._rows = Remaining("row", self._table.n_rows, self.path)
-            self._apply_lists(given.filters)
+            self._table = _open_table(context, inputs, options)
+            self._remaining = Remaining("row", self._table.n_rows, self.path)
+            self._apply_lists(inputs.filters)
             vouch_for(context, self._table.rows, self.kept)
-        if len(self._rows) < options.way:
+
+        n_vectors = len(self._remaining)
+        if n_vectors < options.way:
             raise InputError(
-                f"{self.path} gives {counted(len(self._rows), 'vector')}, and --way {options.way} "
+                f"{self.path} gives {counted(n_vectors, 'vector')}, and --way {options.way} "
                 f"needs at least {options.way}. Each row is a vector."
             )
 
+        # Only quality control drops fields, which are then samples.
+        fields = qc.samples.numbers if qc and not qc.samples.mask().all() else None
+        self.vectors = Vectors(self._table.rows, self.kept, fields, options)
+
     @property
     def kept(self) -> np.ndarray:
-        return self._rows.numbers
+        """The numbers of the vectors that are compared, ascending."""
+        return self._remaining.numbers
 
     @property
     def nbytes(self) -> int:
+        """About the memory that these labels take."""
         if self._qc:
             return self._qc.genotypes.variants.nbytes + 24 * self._table.n_rows
         return 32 * self._table.n_rows
 
     def names(self, numbers: np.ndarray) -> np.ndarray:
-        """Of the file's rows."""
-        return (
-            numbers.astype(TEXT)
-            if self._table.row_names is None
-            else self._table.row_names[numbers]
-        )
+        """Return the names of the vectors of these numbers, or the numbers as text if unnamed."""
+        if self._table.row_names is None:
+            return numbers.astype(TEXT)
+        return self._table.row_names[numbers]
 
-    def vectors(self) -> Vectors:
-        is_whole = not self._qc or self._qc.samples.mask().all()
-        fields = self._qc.samples.numbers if self._qc and not is_whole else None
-        self._vectors = Vectors(self._table.rows, self.kept, fields, self._options)
-        return self._vectors
+    def explain(self, number: int, field: int | None, value: float) -> None:
+        """Raise the InputError for a value in the vector of this number.
 
-    def explain(self, row: int, column: int | None, value: float) -> None:
-        def place(noun: str, number: int, names: np.ndarray | None) -> str:
-            return f"{noun} {number + 1:,}" + (
-                "" if names is None else f" ({quoted(names[number])})"
-            )
-
-        where = f"{self.path}, {place('row', row, self._table.row_names)}"
-        if column is None:
-            cure = (
-                "Add --precision double, or rescale"
-                if self._options.precision == "single"
-                else "Rescale"
-            )
+        field is an index among the fields that are used. If it is None, value is the vector's sum.
+        """
+        where = f"{self.path}, {_describe_line('row', number, self._table.row_names)}"
+        if field is None:
+            is_single = self._options.precision == "single"
+            cure = "Add --precision double, or rescale" if is_single else "Rescale"
             raise InputError(f"{where}: its sum, {value:g}, is out of range. {cure} the values.")
-        column = column if self._vectors.fields is None else int(self._vectors.fields[column])
+
+        column = field if self.vectors.fields is None else int(self.vectors.fields[field])
+        where += f", {_describe_line('column', column, self._table.column_names)}"
         what = "the value is missing" if np.isnan(value) else f"{value:.15g} is not allowed"
-        where += f", {place('column', column, self._table.column_names)}"
         raise InputError(f"{where}: {what}. {_CURES[self._options.metric]}")
 
-    def conclude(self, seen: list[_Seen], digest: str) -> bool:
-        """Returns whether any call is missing."""
-        self._digest, self._n_missing = digest, sum(own.n_missing for own in seen)
-        empty, n_fields = np.concatenate([own.empty for own in seen]), self._vectors.n_fields
-        self.n_empty, share = len(empty), self._n_missing / (len(self.kept) * n_fields)
-        sizes = counted(len(self.kept), "vector"), counted(n_fields, "field")
-        gaps = "missing" if self._options.metric == "ccc" else "neither high nor low"
-        log.info(
-            "Comparing %s of %s%s.", *sizes, f", of which {share:.2%} are {gaps}" * (share > 0)
-        )
+    def conclude(self, batches: list[_Inspected], digest: str) -> bool:
+        """Take in and log the inspection's results. Return whether any call is missing."""
+        empty = np.concatenate([batch.empty for batch in batches])
+        self.n_empty = len(empty)
+        self._n_missing = sum(batch.n_missing for batch in batches)
+        self._digest = digest
+
+        n_vectors = len(self.kept)
+        n_fields = self.vectors.n_fields
+        missing_words = "missing" if self._options.metric == "ccc" else "neither high nor low"
+        sizes = f"{counted(n_vectors, 'vector')} of {counted(n_fields, 'field')}"
+        if self._n_missing:
+            fraction = self._n_missing / (n_vectors * n_fields)
+            sizes += f", of which {fraction:.2%} are {missing_words}"
+        log.info("Comparing %s.", sizes)
+
         if len(empty):
-            some = ", ".join(map(quoted, self.names(empty[:_NAMED_IN_THE_LOG]).tolist()))
-            what = "all zero" if self._options.metric == "ps" else f"{gaps} in every field"
-            more = ", ..." * (len(empty) > _NAMED_IN_THE_LOG)
-            verb = "is" if len(empty) == 1 else "are"
-            log.warning(f"{counted(len(empty), 'vector')} {verb} {what}: {some}{more}.")
-        names = self._table.row_names
-        if names is not None and (repeated := genotypes.repeated(names, self.kept)):
-            log.warning(
-                f"Vectors share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}, "
-                "which a network would take for one node. Give each its own."
-            )
+            is_ps = self._options.metric == "ps"
+            self._warn_of_empty(empty, "all zero" if is_ps else f"{missing_words} in every field")
+        self._warn_of_repeated_names()
         return self._n_missing > 0
 
     def fingerprints(self) -> dict[str, str]:
-        fields, texts = self._vectors.fields, (self._table.row_names, *(self.alleles or ()))
+        """Return the digests that a resumed run must share with the run that it continues."""
+        names = [] if self._table.row_names is None else [self._table.row_names]
+        names += self.alleles or ()
+        fields = self.vectors.fields
+        kept_fields = b"%d" % self.vectors.n_fields if fields is None else fields.tobytes()
         return {
             "the values": self._digest,
-            "the vectors' names": genotypes.digest([own for own in texts if own is not None]),
+            "the vectors' names": genotypes.digest(names),
             "the vectors kept": hashlib.sha256(self.kept.tobytes()).hexdigest(),
-            "the fields kept": hashlib.sha256(
-                b"%d" % self._vectors.n_fields if fields is None else fields.tobytes()
-            ).hexdigest(),
+            "the fields kept": hashlib.sha256(kept_fields).hexdigest(),
         }
 
     def facts(self) -> dict[str, object]:
+        """Return what the summary says of the input."""
         return {
             "n_vectors": len(self.kept),
-            "n_fields": self._vectors.n_fields,
-            "n_vectors_dropped": self._rows.dropped,
+            "n_fields": self.vectors.n_fields,
+            "n_vectors_dropped": self._remaining.dropped,
             "n_fields_dropped": self._qc.samples.dropped if self._qc else {},
             "n_missing": self._n_missing,
             "n_empty_vectors": self.n_empty,
         }
 
     def _apply_lists(self, filters: Filters) -> None:
-        for key, path in ("extract", filters.extract), ("exclude", filters.exclude):
+        """Apply --extract and --exclude to the rows of a matrix."""
+        for option, path in ("extract", filters.extract), ("exclude", filters.exclude):
             if path:
                 listed = lists.listed_variants(path, self.names(np.arange(self._table.n_rows)))
-                self._rows.apply_list(key, path, listed)
+                self._remaining.apply_list(option, path, listed)
+
+    def _warn_of_empty(self, numbers: np.ndarray, description: str) -> None:
+        names = ", ".join(map(quoted, self.names(numbers[:_NAMED_IN_THE_LOG]).tolist()))
+        if len(numbers) > _NAMED_IN_THE_LOG:
+            names += ", ..."
+        verb = "is" if len(numbers) == 1 else "are"
+        log.warning(f"{counted(len(numbers), 'vector')} {verb} {description}: {names}.")
+
+    def _warn_of_repeated_names(self) -> None:
+        if self._table.row_names is None:
+            return
+        if repeated := genotypes.repeated(self._table.row_names, self.kept):
+            log.warning(
+                f"Vectors share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}, "
+                "which a network would take for one node. Give each its own."
+            )
 
 
-def _open_table(
-    context: RunContext, given: StudyInputs, options: SimilarityOptions
-) -> values.Table:
-    path = given.main.path
-    if options.shape:
-        return values.open_comet(path, options.metric, *options.shape)
-    return open_matrix(context, given.main.source, "matrix.h5")
+def load_vectors(
+    context: RunContext, inputs: StudyInputs, options: SimilarityOptions, n_threads: int
+) -> tuple[Vectors, Rooted[VectorLabels]]:
+    """All ranks: read the input, and return its vectors and the root's labels.
+
+    The root reads the text, and all ranks share the pass that checks every value.
+    """
+    comm = context.comm
+    scanner = RowScanner(comm, context.stopper, n_threads)
+
+    # Open the input and apply the filters.
+    if comm.from_root(lambda: _is_read_as_genotypes(inputs, options)):
+        qc = Rooted(comm, lambda: _open_genotypes(context, inputs))
+        filter_by_calls(qc, inputs.filters, scanner)
+        labels = qc.derive(lambda qc: VectorLabels(context, inputs, options, qc))
+    else:
+        labels = Rooted(comm, lambda: VectorLabels(context, inputs, options, None))
+    vectors = labels.share(lambda labels: labels.vectors)
+
+    # One pass checks the values, counts the missing ones and gives the digest.
+    try:
+        batches, digest = scanner.inspect(vectors.source, vectors.kept, vectors.inspect)
+    except _Fault as fault:
+        labels.do(VectorLabels.explain, *fault.args)  # which raises on all ranks
+        raise
+    has_missing = labels.share(VectorLabels.conclude, batches, digest)
+    return replace(vectors, has_missing=has_missing), labels
 
 
-def _has_genotypes(given: StudyInputs, options: SimilarityOptions) -> bool:
-    """A matrix of copies counts as such if a filter needs that."""
-    source, filters = given.main, given.filters
-    if source.format != "comet" and not sources.is_matrix(source):
+def _is_read_as_genotypes(inputs: StudyInputs, options: SimilarityOptions) -> bool:
+    """Return whether the input is read as genotypes, or raise if it does not suit the options.
+
+    For CCC, a matrix of copies is read as genotypes too if a filter needs that.
+    """
+    is_comet = inputs.main.format == "comet"
+    if not is_comet and not sources.is_matrix(inputs.main):
         if options.metric == "duo":
             raise UsageError(
                 "DUO takes high and low values, not genotypes. Use --matrix or --comet."
             )
         return True
+
+    filters = inputs.filters
     if filters == Filters(extract=filters.extract, exclude=filters.exclude):
         return False
-    if options.metric != "ccc" or source.format == "comet":
+    if options.metric != "ccc" or is_comet:
         raise UsageError("Of the filters, only --extract and --exclude apply to this input.")
     return True
 
 
-def _new_sieve(context: RunContext, given: StudyInputs) -> QualityControl:
-    qc = QualityControl(GenotypeSource(context, given.main, keeps_conversion=True), given.filters)
+def _open_genotypes(context: RunContext, inputs: StudyInputs) -> QualityControl:
+    """Root: open the genotypes, and apply the filters that need no pass over the calls."""
+    source = GenotypeSource(context, inputs.main, keeps_conversion=True)
+    qc = QualityControl(source, inputs.filters)
     qc.choose_variants()
     qc.vouch_for_variants()
     return qc
 
 
-def load_vectors(
-    context: RunContext, given: StudyInputs, options: SimilarityOptions, n_threads: int
-) -> tuple[Vectors, Rooted[VectorLabels]]:
-    """The root reads the text, and all ranks share the pass that checks every value."""
-    comm, scanner = context.comm, RowScanner(context.comm, context.stopper, n_threads)
-    if comm.from_root(lambda: _has_genotypes(given, options)):
-        qc = Rooted(comm, lambda: _new_sieve(context, given))
-        filter_by_calls(qc, given.filters, scanner)
-        labels = qc.derive(lambda own: VectorLabels(context, given, options, own))
-    else:
-        labels = Rooted(comm, lambda: VectorLabels(context, given, options, None))
-    vectors = labels.share(VectorLabels.vectors)
-    try:
-        seen = scanner.inspect(vectors.source, vectors.kept, vectors.inspect)
-    except _Fault as fault:
-        labels.do(VectorLabels.explain, *fault.args)
-        raise
-    return replace(vectors, has_missing=labels.share(VectorLabels.conclude, *seen)), labels
+def _open_table(context: RunContext, inputs: StudyInputs, options: SimilarityOptions) -> Table:
+    """Root: open a matrix, or CoMet's binary file, which is the only input that has a --shape."""
+    if options.shape:
+        return open_comet(inputs.main.path, options.metric, *options.shape)
+    return open_matrix(context, inputs.main.source, "matrix.h5")
+
+
+def _describe_line(noun: str, number: int, names: np.ndarray | None) -> str:
+    """Return a phrase for a row or a column, counted from 1, such as: row 3 ('rs17')."""
+    phrase = f"{noun} {number + 1:,}"
+    return phrase if names is None else f"{phrase} ({quoted(names[number])})"

@@ -1,4 +1,9 @@
-"""A kinship as a job: each task's arrays, and the matrices that they make, tile by tile."""
+"""The job that computes the sums of kinship, and the assembly of matrices from what it stores.
+
+A task saves each of its sums as an array (rows, columns), under the name that sums.py gives it.
+Beside those it saves margins, which have one value for each sample. An estimator may need the
+margins of all tiles for the values of any one, so they are read first, without the large arrays.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,41 +20,81 @@ from hpcgen.methods.kinship.estimators import Estimator, Margins, Pairs, Recipe
 from hpcgen.methods.kinship.plans import Plan
 from hpcgen.methods.kinship.sums import MOST_MARKERS, REAL_MARKERS, Markers, Sums, Tile, join
 
-LEAST_MARKERS = 2 * MARKER_STEP
-_DIAGONAL, _DOWN, _ACROSS = "diagonal ", "down", "across"  # small arrays beside a task's sums
-_OTHER_BYTES = 2**22
-_BAND = 64  # rows of a tile that become values at once, in the cache
+LEAST_MARKERS = 2 * MARKER_STEP  # the lowest value of KinshipJob.at_once
+
+# The stored names of the margins.
+_DIAGONAL = "diagonal "  # followed by the name of a sum
+_COLUMN_SUMS = "down"  # of the tile's A
+_ROW_SUMS = "across"  # of the tile's A
+
+_OTHER_BYTES = 2**22  # that a thread needs beside its inputs and its sums
+_BAND_ROWS = 64  # of a tile, which become values at once, so that the temporaries fit the cache
 
 
 class Stored(Protocol):
-    def read(self, task: int, is_wanted: Callable[[str], bool]) -> Sums: ...
+    """The arrays that the tasks have saved."""
+
+    def read(self, task: int, is_wanted: Callable[[str], bool]) -> Sums:
+        """Return those arrays of a task whose names are wanted."""
 
 
 @dataclass(frozen=True)
 class KinshipJob:
+    """A job in which each task computes the recipe's sums for one tile and range of markers."""
+
     plan: Plan
     markers: Markers
     recipe: Recipe
     multiplier: Multiplier
-    at_once: int = MOST_MARKERS  # that are counted; fewer need less memory
+    at_once: int = MOST_MARKERS  # markers that are counted at once; fewer need less memory
 
     @property
     def pair_bytes(self) -> int:
-        """Of a task's result."""
-        counted = self.recipe.counted
-        return 4 * len(counted) + 4 * ("T" in counted) + 8 * len(self.recipe.weighted)
+        """The bytes that a task saves for each pair of samples."""
+        # A counted sum is int32, except that T is int64. A weighted one is float64.
+        counted_bytes = sum(8 if name == "T" else 4 for name in self.recipe.counted)
+        return counted_bytes + 8 * len(self.recipe.weighted)
 
     @property
     def thread_bytes(self) -> Footprint:
-        recipe, side = self.recipe, self.plan.side
-        scans = "T" in recipe.counted
-        calls = side * min(self.at_once, self.plan.n_markers + LEAST_MARKERS) * (2.7 + 1.8 * scans)
-        values = side * REAL_MARKERS[recipe.dtype] * np.dtype(recipe.dtype).itemsize
-        values *= 4 + 6 * (len(recipe.weighted) > 2) + 6 * ("T" in recipe.weighted)
-        inputs = int(max(calls * bool(recipe.counted), values * bool(recipe.weighted)))
-        host = side**2 * (2 * self.pair_bytes + 8 + 8 * scans) + inputs + _OTHER_BYTES
+        """About the most memory that a thread needs."""
+        # For each pair, allow for its sums twice over and for the product that is added to them.
+        n_pairs = self.plan.side**2
+        product_bytes = 16 if "T" in self.recipe.counted else 8
+        input_bytes = self._input_bytes
+        host = n_pairs * (2 * self.pair_bytes + product_bytes) + input_bytes + _OTHER_BYTES
+
         is_on_gpu = bool(self.multiplier.block_bytes(1).device)
-        return Footprint(host + inputs * is_on_gpu, (inputs + 8 * side**2) * is_on_gpu)
+        if not is_on_gpu:
+            return Footprint(host, 0)
+        # The host holds a second copy of the inputs, on their way to the GPU.
+        return Footprint(host + input_bytes, input_bytes + 8 * n_pairs)
+
+    @property
+    def _input_bytes(self) -> int:
+        """About the most memory that the markers of a tile's two strips take at one time.
+
+        Counting and weighting come one after the other, so this is the larger of their needs.
+        """
+        recipe = self.recipe
+        side = self.plan.side
+
+        counting_bytes = 0.0
+        if recipe.counted:
+            n_markers = min(self.at_once, self.plan.n_markers + LEAST_MARKERS)
+            bytes_per_call = 4.5 if "T" in recipe.counted else 2.7
+            counting_bytes = side * n_markers * bytes_per_call
+
+        weighting_bytes = 0
+        if recipe.weighted:
+            array_bytes = side * REAL_MARKERS[recipe.dtype] * np.dtype(recipe.dtype).itemsize
+            n_arrays = 4
+            if len(recipe.weighted) > 2:
+                n_arrays += 6
+            if "T" in recipe.weighted:
+                n_arrays += 6
+            weighting_bytes = n_arrays * array_bytes
+        return int(max(counting_bytes, weighting_bytes))
 
     @property
     def n_tasks(self) -> int:
@@ -71,82 +116,74 @@ class KinshipJob:
                 context.save(_DIAGONAL + name, array.diagonal())
             if recipe.own:
                 context.save(_DIAGONAL + "own", tile.own_sums(markers, recipe.own))
-        if recipe.counted == {"A"}:  # which may be for centring
-            context.save(_DOWN, sums["A"].sum(axis=0, dtype=np.int64))
-            context.save(_ACROSS, sums["A"].sum(axis=1, dtype=np.int64))
-
-
-def _is_margin(name: str) -> bool:
-    """Return whether a task's array has a value for each sample."""
-    return name.startswith(_DIAGONAL) or name in (_DOWN, _ACROSS)
-
-
-def _is_tile(name: str) -> bool:
-    """Return whether a task's array has a value for each pair of samples."""
-    return not _is_margin(name)
+        if recipe.counted == {"A"}:  # the estimator may centre the rows and columns of A
+            context.save(_COLUMN_SUMS, sums["A"].sum(axis=0, dtype=np.int64))
+            context.save(_ROW_SUMS, sums["A"].sum(axis=1, dtype=np.int64))
 
 
 class Assembly:
-    """The matrices, from the arrays of all tasks."""
+    """Makes the matrices from the arrays that all the tasks of a KinshipJob have saved."""
 
     def __init__(self, plan: Plan, estimator: Estimator, stored: Stored) -> None:
-        self._plan, self._estimator, self._stored = plan, estimator, stored
-        pieces, totals = [], np.zeros(plan.n_samples, np.int64)
-        for tile in range(plan.n_tiles):
-            (rows, columns), diagonal = plan.samples(tile), Sums()
-            for task in plan.tasks(tile):
-                small = stored.read(task, _is_margin)
-                totals[rows] += small.pop(_ACROSS, 0)
-                totals[columns] += small.pop(_DOWN, 0) * (rows != columns)
-                join(diagonal, {name.removeprefix(_DIAGONAL): own for name, own in small.items()})
-            pieces += [diagonal] if diagonal else []
-        whole = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-        whole = {
-            name: own.astype(np.int64) if own.dtype.kind == "i" else own
-            for name, own in whole.items()
-        }
-        self._margins = Margins(whole, totals / plan.n_samples)
+        self._plan = plan
+        self._estimator = estimator
+        self._stored = stored
+        self._margins = _read_margins(plan, stored)
 
     def scale(self, kind: str) -> float:
-        if (scale := self._estimator.scale(kind)) is not None:
+        """Return the number that divides a matrix: the estimator's, or else its mean diagonal."""
+        scale = self._estimator.scale(kind)
+        if scale is not None:
             return scale
-        everyone, margins = np.arange(self._plan.n_samples), self._margins
-        pairs = Pairs(margins.diagonal, everyone, everyone, margins, self._plan.n_markers)
-        return math.fsum(self._estimator.values(kind, pairs).tolist()) / len(everyone)
+        margins = self._margins
+        samples = np.arange(self._plan.n_samples)
+        diagonal = Pairs(margins.diagonal, samples, samples, margins, self._plan.n_markers)
+        return math.fsum(self._estimator.values(kind, diagonal).tolist()) / len(samples)
 
     def tiles(self) -> Iterator[tuple[range, range, Sums]]:
-        """Of the upper triangle, each joined in the order of its markers."""
+        """Yield the rows, the columns and the sums of each tile of the upper triangle.
+
+        The sums are over all the markers, whose ranges are joined in their order.
+        """
         for tile in range(self._plan.n_tiles):
-            first, *later = self._plan.tasks(tile)
-            sums = self._stored.read(first, _is_tile)
-            for task in later:
+            first_task, *later_tasks = self._plan.tasks(tile)
+            sums = self._stored.read(first_task, _is_tile)
+            for task in later_tasks:
                 join(sums, self._stored.read(task, _is_tile))
-            yield *self._plan.samples(tile), sums
+            rows, columns = self._plan.samples(tile)
+            yield rows, columns, sums
 
     def matrices(self, scales: dict[str, float]) -> dict[str, np.ndarray]:
-        """Whole, in memory, with 0 for a pair that has no value."""
-        whole = {kind: np.empty((self._plan.n_samples,) * 2) for kind in scales}
+        """Return the whole matrix of each kind in scales, with 0 for a pair that has no value."""
+        n_samples = self._plan.n_samples
+        matrices = {kind: np.empty((n_samples, n_samples)) for kind in scales}
         for rows, columns, sums in self.tiles():
-            down, across = (slice(own.start, own.stop) for own in (rows, columns))
+            row_slice = slice(rows.start, rows.stop)
+            column_slice = slice(columns.start, columns.stop)
             for kind, scale in scales.items():
                 values = self.values(kind, rows, columns, sums, scale)
                 values[~np.isfinite(values)] = 0
-                whole[kind][down, across], whole[kind][across, down] = values, values.T
-        return whole
+                matrices[kind][row_slice, column_slice] = values
+                matrices[kind][column_slice, row_slice] = values.T
+        return matrices
 
     def values(
         self, kind: str, rows: range, columns: range, sums: Sums, scale: float | None
     ) -> np.ndarray:
-        """Whole numbers stay so if there is no scale. A pair with no value is not finite."""
+        """Return a tile's values (rows, columns) in one kind of matrix, divided by any scale.
+
+        They are float64, and not finite for a pair that has no value. But if there is no scale and
+        the sums are whole numbers, they are int64.
+        """
         is_whole = scale is None and next(iter(sums.values())).dtype.kind == "i"
         out = np.empty((len(rows), len(columns)), np.int64 if is_whole else np.float64)
-        down, across = (
-            np.arange(rows.start, rows.stop)[:, None],
-            np.arange(columns.start, columns.stop),
-        )
-        for band in (slice(start, start + _BAND) for start in range(0, len(rows), _BAND)):
-            own = {name: array[band] for name, array in sums.items()}
-            pairs = Pairs(own, down[band], across, self._margins, self._plan.n_markers)
+        row_samples = np.arange(rows.start, rows.stop)[:, None]
+        column_samples = np.arange(columns.start, columns.stop)
+        n_markers = self._plan.n_markers
+        for start in range(0, len(rows), _BAND_ROWS):
+            band = slice(start, start + _BAND_ROWS)
+            band_sums = {name: array[band] for name, array in sums.items()}
+            pairs = Pairs(band_sums, row_samples[band], column_samples, self._margins, n_markers)
             with np.errstate(all="ignore"):
                 values = self._estimator.values(kind, pairs)
                 if scale is None:
@@ -154,3 +191,38 @@ class Assembly:
                 else:
                     np.divide(values, scale, out=out[band])
         return out
+
+
+def _read_margins(plan: Plan, stored: Stored) -> Margins:
+    """Return the margins of the whole matrix, from those of all its tasks."""
+    row_sums = np.zeros(plan.n_samples, np.int64)
+    strip_diagonals = []
+    for tile in range(plan.n_tiles):
+        rows, columns = plan.samples(tile)
+        tile_diagonal = Sums()
+        for task in plan.tasks(tile):
+            margins = stored.read(task, _is_margin)
+            row_sums[rows] += margins.pop(_ROW_SUMS, 0)
+            column_sums = margins.pop(_COLUMN_SUMS, 0)
+            if rows != columns:  # its columns are the rows of its mirror image, which has no task
+                row_sums[columns] += column_sums
+            task_diagonal = {name.removeprefix(_DIAGONAL): sums for name, sums in margins.items()}
+            join(tile_diagonal, task_diagonal)
+        if tile_diagonal:  # the tiles on the diagonal come in the order of their samples
+            strip_diagonals.append(tile_diagonal)
+
+    diagonal = Sums()
+    for name in strip_diagonals[0]:
+        sums = np.concatenate([strip[name] for strip in strip_diagonals])
+        diagonal[name] = sums.astype(np.int64) if sums.dtype.kind == "i" else sums
+    return Margins(diagonal, row_sums / plan.n_samples)
+
+
+def _is_margin(name: str) -> bool:
+    """Return whether a task's array has a value for each sample."""
+    return name.startswith(_DIAGONAL) or name in (_COLUMN_SUMS, _ROW_SUMS)
+
+
+def _is_tile(name: str) -> bool:
+    """Return whether a task's array has a value for each pair of samples."""
+    return not _is_margin(name)
