@@ -1,4 +1,7 @@
-"""Which column is what, and the meaning of those that are not features."""
+"""Decides which column of the input is what, and reads the columns that are not features.
+
+Such a column has a *role*, which is named after its option: label, id, fold, group, chrom or pos.
+"""
 
 import difflib
 import logging
@@ -20,73 +23,121 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-UNKNOWN = 2  # a label
+UNKNOWN = 2  # the label of a row whose class is not given; 1 is a positive, and 0 a negative
 
+# If no option names a role's column, it is the first of these that is found, in any case.
 _USUAL_NAMES = {
     "label": ("label", "labels"),
     "id": ("id", "ids", ROW_NAMES),
     "chrom": ("chrom", "chr", "chromosome", "#chrom", "#chr"),
     "pos": ("pos", "position", "bp"),
 }
-_LABELS = {1.0: 1, 0.0: 0, -1.0: 0, "true": 1, "false": 0}
+_LOCUS_ROLES = "chrom", "pos"  # which only --cytobands needs
+_LABELS = {1.0: 1, 0.0: 0, -1.0: 0, "true": 1, "false": 0}  # by a cell's number or its word
 
 
 @dataclass(frozen=True)
 class Columns:
-    roles: dict[str, str]  # the column that each of label, id, fold, group, chrom and pos has
+    """The names of the columns that are used."""
+
+    roles: dict[str, str]  # the name of the column, for each role that has one
     features: list[str]
 
     @property
     def texts(self) -> list[str]:
+        """The columns that have a role, each once. They are read as text."""
         return list(dict.fromkeys(self.roles.values()))
 
     @classmethod
-    def of(cls, source: Source, given: ExampleInput, wanted: list[str] | None) -> "Columns":
-        """wanted is a model's features. Without a model, labels are needed."""
-        roles = {role: getattr(given, role) for role in ("fold", "group", *_USUAL_NAMES)}
-        roles |= {role: role for role in ("label", "fold") if getattr(given, f"{role}_file")}
-        for option, name in (*roles.items(), *(("ignore", own) for own in given.ignore)):
-            if name is not None and name not in source.names:
-                raise InputError(
-                    f"{source.path} has no column {quoted(name)} for --{option}. "
-                    + _suggest(name, source.names)
-                )
-        taken = {*given.ignore, *(wanted or ())}
-        for role in ("label", "id", *(("chrom", "pos") if given.cytobands else ())):
-            free = [own for own in source.names if own not in taken or role in ("chrom", "pos")]
-            usual = (own for name in _USUAL_NAMES[role] for own in free if own.lower() == name)
-            roles[role] = next(usual, None) if roles[role] is None else roles[role]
-            if roles[role] is None and role != "id" and wanted is None:
-                cure = "or give parSMURF's labels to --label-file. " * (role == "label")
-                raise InputError(
-                    f"{source.path} has no column {role!r}. Name it with --{role}"
-                    f"{', ' + cure if cure else '. '}{_suggest(role, source.names)}"
-                )
-        named = {role: name for role, name in roles.items() if name is not None}
-        others = {*named.values(), *given.ignore, ROW_NAMES}
-        features = wanted or [name for name in source.numeric if name not in others]
-        _check_features(source, features, others)
-        taken = {*others, *features}
-        unused = [name for name in source.numeric if name not in taken]
+    def of(
+        cls, source: Source, inputs: ExampleInput, model_features: list[str] | None
+    ) -> "Columns":
+        """Choose the columns of a source, or raise if any that are needed are absent.
+
+        model_features is the features of the model that is to score the rows. If it is None, a
+        model is to be learnt: labels are then needed, and all other numeric columns are features.
+        """
+        roles = _find_roles(source, inputs, model_features)
+        not_features = {*roles.values(), *inputs.ignore, ROW_NAMES}
+        features = model_features or [name for name in source.numeric if name not in not_features]
+        _check_features(source, features, not_features)
+
+        # Where columns are known only by their numbers, a spare one may have shifted the others.
+        accounted_for = {*not_features, *features}
+        unused = [name for name in source.numeric if name not in accounted_for]
         if unused and source.numeric == numbered(len(source.numeric)):
             raise InputError(
                 f"{source.path} has no names for its columns, and {some_of(unused)} would not be "
                 "used. Give it the model's columns and no others, or name those in --ignore."
             )
-        taken.update(source.numeric)
-        if wanted is None and (beside := [name for name in source.names if name not in taken]):
-            log.warning(f"The features of {source.path} are its matrix, and not {some_of(beside)}.")
-        return cls(named, features)
+
+        # A source may have further columns beside its matrix, which the user may expect to count.
+        if model_features is None:
+            accounted_for.update(source.numeric)
+            if beside := [name for name in source.names if name not in accounted_for]:
+                log.warning(
+                    f"The features of {source.path} are its matrix, and not {some_of(beside)}."
+                )
+        return cls(roles, features)
 
 
-def _check_features(source: Source, features: list[str], others: set[str]) -> None:
+def _find_roles(
+    source: Source, inputs: ExampleInput, model_features: list[str] | None
+) -> dict[str, str]:
+    """Return the name of the column for each role that has one."""
+    # The order of the roles is that of the columns in a stored conversion.
+    roles = {role: getattr(inputs, role) for role in ("fold", "group", *_USUAL_NAMES)}
+    # The source has parSMURF's separate files as columns of these names.
+    if inputs.label_file:
+        roles["label"] = "label"
+    if inputs.fold_file:
+        roles["fold"] = "fold"
+
+    # Every column that an option names must exist.
+    named_by_options = [*roles.items(), *(("ignore", name) for name in inputs.ignore)]
+    for option, name in named_by_options:
+        if name is not None and name not in source.names:
+            raise InputError(
+                f"{source.path} has no column {quoted(name)} for --{option}. "
+                + _suggest(name, source.names)
+            )
+
+    # Look for the other columns under their usual names. A label or an ID is not taken from among
+    # the model's features, or from the columns that are to be ignored.
+    taken = {*inputs.ignore, *(model_features or ())}
+    free_names = [name for name in source.names if name not in taken]
+    sought_roles = ("label", "id", *_LOCUS_ROLES) if inputs.cytobands else ("label", "id")
+    for role in sought_roles:
+        if roles[role] is None:
+            roles[role] = _usual_column(role, source.names if role in _LOCUS_ROLES else free_names)
+        if roles[role] is None and role != "id" and model_features is None:
+            cure = f"Name it with --{role}"
+            if role == "label":
+                cure += ", or give parSMURF's labels to --label-file"
+            raise InputError(
+                f"{source.path} has no column {role!r}. {cure}. {_suggest(role, source.names)}"
+            )
+    return {role: name for role, name in roles.items() if name is not None}
+
+
+def _usual_column(role: str, names: list[str]) -> str | None:
+    """Return the name among `names` that is the most usual for a role, or None if none is usual."""
+    for usual_name in _USUAL_NAMES[role]:
+        for name in names:
+            if name.lower() == usual_name:
+                return name
+    return None
+
+
+def _check_features(source: Source, features: list[str], not_features: set[str]) -> None:
+    """Raise if a feature is absent or has another role, or if there are none or too many."""
     present = set(source.names)
     if absent := [name for name in features if name not in present]:
         raise InputError(
             f"{source.path} lacks {len(absent):,} of the model's {len(features):,} features: "
             f"{some_of(absent)}. Add those columns, with NA where a value is unknown."
         )
-    if both := [name for name in features if name in others]:
+    if both := [name for name in features if name in not_features]:
         raise UsageError(f"The model needs {quoted(both[0])} as a feature. Give it no other role.")
     if not 0 < len(features) <= MAX_FEATURES:
         raise InputError(
@@ -96,99 +147,121 @@ def _check_features(source: Source, features: list[str], others: set[str]) -> No
 
 
 def _suggest(name: str, names: list[str]) -> str:
+    """Return a sentence that offers the closest of the names, or else lists a few of them."""
     close = difflib.get_close_matches(name, names[:5000], 1)
     return f"Did you mean {quoted(close[0])}?" if close else f"It has {some_of(names)}."
 
 
 class Annotations:
-    """Gathers the rows' labels, and their folds or groups, as small numbers."""
+    """Gathers the rows' labels and groups as small numbers, while their blocks are read.
 
-    def __init__(self, columns: Columns, given: ExampleInput, needs_labels: bool) -> None:
-        self._roles, self._needs_labels = columns.roles, needs_labels
-        self._bands = cytobands.Cytobands(given.cytobands) if given.cytobands else None
-        self._labels: list[np.ndarray] = []
-        self._groups: list[np.ndarray] = []
-        self._n_elsewhere = 0
-        self.group_names: dict[str, int] = {}
-        self.n_rows = 0
+    A group is rows that must share a fold: those that have one value in the column of folds or of
+    groups, or that lie in one cytogenetic band. Unless needs_labels, a label may be UNKNOWN.
+    """
+
+    def __init__(self, columns: Columns, inputs: ExampleInput, needs_labels: bool) -> None:
+        self._roles = columns.roles
+        self._needs_labels = needs_labels
+        self._bands = cytobands.Cytobands(inputs.cytobands) if inputs.cytobands else None
+        self._labels: list[np.ndarray] = []  # an array for each block
+        self._groups: list[np.ndarray] = []  # an array for each block
+        self._n_rows = 0
+        self._n_without_bands = 0  # rows on a chromosome that has no bands
+        # The groups that have names are numbered in the order in which they first occur.
+        self.group_numbers: dict[str, int] = {}
 
     def add(self, block: Block) -> Block:
-        self.n_rows += len(block.features)
+        """Note the labels and groups of the next block, and return that block."""
+        self._n_rows += len(block.features)
         if "label" in self._roles:
-            self._labels.append(self._read(block, "label", self._label, np.uint8))
+            self._labels.append(self._read_column(block, "label", self._parse_label, np.uint8))
         if "fold" in self._roles:
-            self._groups.append(self._read(block, "fold", self._fold, np.uint8))
+            self._groups.append(self._read_column(block, "fold", self._parse_fold, np.uint8))
         elif "group" in self._roles:
-            self._groups.append(self._read(block, "group", self._group, np.int32))
+            self._groups.append(self._read_column(block, "group", self._parse_group, np.int32))
         elif self._bands is not None:
             self._groups.append(self._find_bands(block, self._bands))
         return block
 
     def finish(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """The labels and the groups, if there are any."""
-        if self._bands is not None and self._n_elsewhere:
-            what = (
-                f"{self._bands.path} lacks the chromosomes of {counted(self._n_elsewhere, 'row')}"
-            )
-            if self._n_elsewhere == self.n_rows:
-                raise InputError(f"{what}, which is all. Check --chrom, and the species.")
-            log.warning("%s; those of each share a fold.", what)
-        labels, groups = (
-            np.concatenate(own) if own else None for own in (self._labels, self._groups)
-        )
+        """Return every row's label and every row's group. Either is None if the input has none."""
+        if self._bands is not None and self._n_without_bands:
+            rows = counted(self._n_without_bands, "row")
+            problem = f"{self._bands.path} lacks the chromosomes of {rows}"
+            if self._n_without_bands == self._n_rows:
+                raise InputError(f"{problem}, which is all. Check --chrom, and the species.")
+            log.warning("%s; those of each share a fold.", problem)
+        labels = np.concatenate(self._labels) if self._labels else None
+        groups = np.concatenate(self._groups) if self._groups else None
         return labels, groups
 
-    def _read(
-        self, block: Block, role: str, meaning: Callable[[str], float], kind: type
+    def _read_column(
+        self, block: Block, role: str, parse: Callable[[str], int], dtype: type
     ) -> np.ndarray:
-        cells, meanings = block.texts[self._roles[role]], {}
+        """Return the numbers that a role's cells stand for. Each distinct cell is parsed once.
+
+        parse refuses a cell by a ValueError, whose text continues a sentence about that cell.
+        """
+        cells = block.texts[self._roles[role]]
+        number_of = {}
         for cell in dict.fromkeys(cells):
             try:
-                meanings[cell] = meaning(cell)
+                number_of[cell] = parse(cell)
             except ValueError as error:
                 raise self._fault(block, role, cells.index(cell), str(error)) from None
-        return np.fromiter(map(meanings.__getitem__, cells), kind, len(cells))
+        return np.fromiter(map(number_of.__getitem__, cells), dtype, len(cells))
 
-    def _fault(self, block: Block, role: str, row: int, what: str) -> InputError:
+    def _fault(self, block: Block, role: str, row: int, complaint: str) -> InputError:
+        """Return an error that says where a cell is, quotes it, and ends in the complaint."""
         name = self._roles[role]
         cell = quoted(block.texts[name][row])
-        return InputError(f"{block.place(name, row)}, column {quoted(name)}: {cell} {what}")
+        return InputError(f"{block.place(name, row)}, column {quoted(name)}: {cell} {complaint}")
 
-    def _label(self, cell: str) -> int:
+    def _parse_label(self, cell: str) -> int:
         if cell.lower() in MISSING_WORDS and not self._needs_labels:
             return UNKNOWN
         number = parse_number(cell, "," in cell)
-        if (label := _LABELS.get(cell.lower() if number is None else number)) is None:
+        label = _LABELS.get(cell.lower() if number is None else number)
+        if label is None:
             other = "" if self._needs_labels else f", or add --ignore {self._roles['label']}"
             raise ValueError(f"is not a label. Write 1 for a positive and 0 for a negative{other}.")
         return label
 
-    def _group(self, cell: str) -> int:
+    def _parse_group(self, cell: str) -> int:
         if cell.lower() in MISSING_WORDS:
             raise ValueError("is missing, and every row needs a value there. Give it one.")
-        return self.group_names.setdefault(
-            re.sub(r"^(\d+)\.0+$", r"\1", cell), len(self.group_names)
-        )
+        name = re.sub(r"^(\d+)\.0+$", r"\1", cell)  # 3.0 is the same group as 3
+        return self._number_group(name)
 
-    def _fold(self, cell: str) -> int:
-        if (fold := self._group(cell)) == MOST_FOLDS:
+    def _parse_fold(self, cell: str) -> int:
+        fold = self._parse_group(cell)
+        if fold == MOST_FOLDS:
             raise ValueError(f"is a fold beyond the limit of {MOST_FOLDS}. Use --group instead.")
         return fold
 
+    def _number_group(self, name: str) -> int:
+        """Return the number of a group, which is the next free one if its name is new."""
+        return self.group_numbers.setdefault(name, len(self.group_numbers))
+
     def _find_bands(self, block: Block, table: cytobands.Cytobands) -> np.ndarray:
+        """Return the index of each row's cytogenetic band, as int32."""
         chromosomes = block.texts[self._roles["chrom"]]
+        position_cells = block.texts[self._roles["pos"]]
         try:
-            positions = np.array(block.texts[self._roles["pos"]], np.float64)
-        except ValueError:
-            positions = np.array(
-                [parse_number(own) or 0 for own in block.texts[self._roles["pos"]]]
-            )
+            positions = np.array(position_cells, np.float64)
+        except ValueError:  # a cell that is no number becomes 0, which is in no band
+            positions = np.array([parse_number(cell) or 0 for cell in position_cells])
         bands = table.find(chromosomes, np.nan_to_num(positions))
-        for row in np.flatnonzero(bands == cytobands.OUTSIDE)[:1]:
-            where = f"is in no band of {quoted(chromosomes[row])} in {table.path}"
+
+        is_outside = bands == cytobands.OUTSIDE
+        if is_outside.any():
+            row = int(is_outside.argmax())
+            problem = f"is in no band of {quoted(chromosomes[row])} in {table.path}"
             cure = "Use the bands of the same assembly" if positions[row] > 0 else "Give a position"
-            raise self._fault(block, "pos", row, f"{where}. {cure}.")
-        for row in np.flatnonzero(bands == cytobands.ELSEWHERE):
-            number = self.group_names.setdefault(chromosomes[row], len(self.group_names))
-            bands[row], self._n_elsewhere = len(table) + number, self._n_elsewhere + 1
+            raise self._fault(block, "pos", row, f"{problem}. {cure}.")
+
+        # A chromosome that the table lacks counts as one more band.
+        for row_elsewhere in np.flatnonzero(bands == cytobands.ELSEWHERE):
+            bands[row_elsewhere] = len(table) + self._number_group(chromosomes[row_elsewhere])
+            self._n_without_bands += 1
         return bands.astype(np.int32)

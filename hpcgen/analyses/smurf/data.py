@@ -1,4 +1,4 @@
-"""The rows of a run: in a file that every rank can read, with their labels and folds."""
+"""Reads the rows of hpcgen smurf into a file that every rank can read, and gives them folds."""
 
 import json
 import logging
@@ -24,134 +24,180 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_SAMPLED = 400  # rows of each class, in which features that give the answer away are looked for
+# A feature that gives the answer away is looked for in up to so many positives, and in as many
+# rows from all over the table.
+_N_SAMPLED = 400
 
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """What every rank knows."""
+    """What every rank knows of the rows, which is everything but their labels.
+
+    If the run has no folds, all rows count as fold 0.
+    """
 
     examples: Examples
-    features: list[str]
-    folds: np.ndarray | None  # uint8 for each row
-    census: np.ndarray  # (folds, 2): negatives and positives; one line if there are no folds
+    features: list[str]  # the names of the columns that are used
+    folds: np.ndarray | None  # uint8 (rows,)
+    census: np.ndarray  # (folds, 2): each fold's negatives and positives; 0 if a model predicts
 
     @property
     def n_rows(self) -> int:
         return self.examples.n_rows
 
     def read(self, numbers: np.ndarray) -> np.ndarray:
+        """Return float32 (rows, features) for the rows of these ascending numbers."""
         return self.examples.features(numbers, self.features)
 
     def folds_of(self, rows: slice | np.ndarray) -> np.ndarray:
-        everyone = np.broadcast_to(np.uint8(0), self.n_rows) if self.folds is None else self.folds
-        return everyone[rows]
+        """Return the fold of each of these rows, as uint8."""
+        if self.folds is None:
+            return np.broadcast_to(np.uint8(0), self.n_rows)[rows]
+        return self.folds[rows]
 
-    def training(self, held_out: tuple[int, ...]) -> list[int]:
-        """The numbers of negatives and positives in the other folds."""
+    def training_counts(self, held_out: tuple[int, ...]) -> list[int]:
+        """Return the numbers of negatives and of positives in the folds that are not held out."""
         return np.delete(self.census, held_out, axis=0).sum(axis=0).tolist()
 
 
 @dataclass(frozen=True)
 class Data:
-    """What the root knows."""
+    """What the root knows of the rows."""
 
-    path: Path  # as given
+    path: Path  # as it was given
     table: FeatureTable
-    labels: np.ndarray | None
-    id_column: str | None
-    fold_names: list[str]
+    labels: np.ndarray | None  # uint8 (rows,): 0, 1 or columns.UNKNOWN
+    id_column: str | None  # the name of the column that names the rows
+    fold_names: list[str]  # empty if the run has no folds
 
     def fingerprints(self) -> dict[str, object]:
+        """Return the digests that a resumed run must share with the run that it continues."""
         table = self.table
-        labels, folds = (
-            None if a is None else zlib.crc32(a.data) for a in (self.labels, table.folds)
-        )
-        names = zlib.crc32(json.dumps(table.features).encode())
-        features = [table.n_rows, table.examples.digest, names]
-        return {"the features": features, "the labels": labels, "the folds": folds}
+        names_crc = zlib.crc32(json.dumps(table.features).encode())
+        return {
+            "the features": [table.n_rows, table.examples.digest, names_crc],
+            "the labels": None if self.labels is None else zlib.crc32(self.labels.data),
+            "the folds": None if table.folds is None else zlib.crc32(table.folds.data),
+        }
 
 
 def load(
-    context: RunContext, given: ExampleInput, needs_folds: bool, wanted: list[str] | None
+    context: RunContext, inputs: ExampleInput, needs_folds: bool, model_features: list[str] | None
 ) -> Data:
-    """On the root. wanted is the features of a model that is to score the rows."""
-    reading = ReadProgress(context, given.data)
-    with reading.watching():
-        source = _open(given, reading.report)
-        columns = Columns.of(source, given, wanted)
-        notes = Annotations(columns, given, needs_labels=wanted is None)
-        stored = _store(context, given, source, columns, notes)
+    """Root: read and check the input.
+
+    model_features is the features of the model that is to score the rows, or None if a model is to
+    be learnt from them.
+    """
+    # Read the input once, to store its features and to gather its labels and groups.
+    progress = ReadProgress(context, inputs.data)
+    with progress.watching():
+        source = _open(inputs, progress.report)
+        columns = Columns.of(source, inputs, model_features)
+        annotations = Annotations(columns, inputs, needs_labels=model_features is None)
+        stored = _store(context, inputs, source, columns, annotations)
     vouch_for(context, stored)
-    labels, groups = notes.finish()
-    folds, names, census = None, list[str](), np.zeros((1, 2), np.int64)
+    labels, groups = annotations.finish()
+    id_column = columns.roles.get("id")
+
     sizes = [counted(stored.n_rows, "row"), counted(len(columns.features), "feature")]
-    sizes += [] if labels is None else [counted(int((labels == 1).sum()), "positive")]
-    log.info("%s: %s.", given.data, ", ".join(sizes))
-    if wanted is None and labels is not None:
-        census[0] = len(labels) - labels.sum(), labels.sum()
-        _check_classes(given.label_file or given.data, *census[0])
-        if needs_folds:
-            if "fold" in columns.roles and groups is not None:
-                folds, names = _in_natural_order(groups, list(notes.group_names))
-            else:
-                folds = _deal(given, labels, groups, context.options.seed)
-                names = list(map(str, range(folds.max() + 1)))
-            census = dealing.census(labels, folds)
+    if labels is not None:
+        sizes.append(counted(int((labels == 1).sum()), "positive"))
+    log.info("%s: %s.", inputs.data, ", ".join(sizes))
+
+    # Rows that are only scored need nothing more.
+    if model_features is not None or labels is None:
+        table = FeatureTable(stored, columns.features, None, np.zeros((1, 2), np.int64))
+        return Data(inputs.data, table, labels, id_column, [])
+
+    n_positives = int(labels.sum())
+    n_negatives = len(labels) - n_positives
+    _check_classes(inputs.label_file or inputs.data, n_negatives, n_positives)
+
+    # Take the folds from their column, or else deal the rows to them.
+    folds = None
+    fold_names: list[str] = []
+    census = np.array([[n_negatives, n_positives]], np.int64)
+    if needs_folds:
+        if "fold" in columns.roles and groups is not None:
+            folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
+        else:
+            folds = _deal_folds(inputs, labels, groups, context.options.seed)
+            fold_names = list(map(str, range(folds.max() + 1)))
+        census = dealing.census(labels, folds)
+
     table = FeatureTable(stored, columns.features, folds, census)
-    if wanted is None and labels is not None:
-        _warn_of_leaks(table, labels)
-    return Data(given.data, table, labels, columns.roles.get("id"), names)
+    _warn_of_leaks(table, labels)
+    return Data(inputs.data, table, labels, id_column, fold_names)
 
 
-def _open(given: ExampleInput, report: Report) -> Source:
+def _open(inputs: ExampleInput, report: Report) -> Source:
+    """Open the data, with parSMURF's files of labels and of folds as further columns."""
     source: Source
-    if given.data.suffix == ".bin":
-        source = example_sources.MatrixSource(parsmurf.read_bin(given.data, given.label_file))
+    if inputs.data.suffix == ".bin":
+        source = example_sources.MatrixSource(parsmurf.read_bin(inputs.data, inputs.label_file))
     else:
-        source = example_sources.open_source(given.data, report)
-    files = {"label": given.label_file, "fold": given.fold_file}
-    extra = {name: path for name, path in files.items() if path}
-    return parsmurf.WithColumns(source, extra) if extra else source
+        source = example_sources.open_source(inputs.data, report)
+    files = {"label": inputs.label_file, "fold": inputs.fold_file}
+    extra_columns = {name: path for name, path in files.items() if path}
+    return parsmurf.WithColumns(source, extra_columns) if extra_columns else source
 
 
 def _store(
-    context: RunContext, given: ExampleInput, source: Source, columns: Columns, notes: Annotations
+    context: RunContext,
+    inputs: ExampleInput,
+    source: Source,
+    columns: Columns,
+    annotations: Annotations,
 ) -> Examples:
-    """Our own file is read in place if it has each column in the form that its role needs."""
-    texts, features = columns.texts, columns.features
-    if not (
+    """Return the rows as a file in our own format, and show every row to the annotations."""
+    texts = columns.texts
+    features = columns.features
+
+    # Our own file is read in place, if it has each column in the form that its role needs.
+    if (
         isinstance(source, Examples)
         and set(texts) <= set(source.texts)
         and set(features) <= set(source.numeric)
     ):
-        option = json.dumps([texts, features])
-        files = [own for own in given.files if own != given.cytobands]
-        conversion = Conversion(context, "examples.h5", option, files, keep=True)
-        if not conversion.is_done(examples.FORMAT):
-            blocks = _not_empty(source.path, map(notes.add, source.blocks(texts, features)))
-            examples.write(path := conversion.begin(), texts, features, blocks, conversion.origin)
-            return Examples(path)
-        source = Examples(conversion.kept_path)
+        return _annotate(source, columns, annotations)
+
+    # Any other input is converted, unless an earlier run has left its conversion.
+    files = [path for path in inputs.files if path != inputs.cytobands]
+    conversion = Conversion(context, "examples.h5", json.dumps([texts, features]), files, keep=True)
+    if conversion.is_done(examples.FORMAT):
+        return _annotate(Examples(conversion.kept_path), columns, annotations)
+    blocks = _not_empty(source.path, map(annotations.add, source.blocks(texts, features)))
+    path = conversion.begin()
+    examples.write(path, texts, features, blocks, conversion.origin)
+    return Examples(path)
+
+
+def _annotate(stored: Examples, columns: Columns, annotations: Annotations) -> Examples:
+    """Show the annotations every row of a stored file, without its features, and return it."""
     needed = [name for role, name in columns.roles.items() if role != "id"]
-    for block in source.blocks(needed, []):
-        notes.add(block)
-    return source
+    for block in stored.blocks(needed, []):
+        annotations.add(block)
+    return stored
 
 
 def _not_empty(path: Path, blocks: Iterator[Block]) -> Iterator[Block]:
-    n_rows = 0
+    """Yield the blocks that have rows, and raise at the end if there was none."""
+    has_rows = False
     for block in blocks:
-        n_rows += len(block.features)
-        yield from [block] * bool(len(block.features))
-    if not n_rows:
+        if len(block.features):
+            has_rows = True
+            yield block
+    if not has_rows:
         raise InputError(f"{path} has no rows. Check that it was written in full.")
 
 
 def _check_classes(path: Path, n_negatives: int, n_positives: int) -> None:
+    """Raise unless both classes occur, and warn if the positives are the larger one."""
     if not n_positives or not n_negatives:
+        only_label = 0 if n_negatives else 1
         raise InputError(
-            f"{path} has one class only: every label is {int(not n_negatives)}. "
+            f"{path} has one class only: every label is {only_label}. "
             "Learning needs positives (1) and negatives (0), so check the labels."
         )
     if n_positives > n_negatives:
@@ -159,21 +205,32 @@ def _check_classes(path: Path, n_negatives: int, n_positives: int) -> None:
 
 
 def _in_natural_order(folds: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
-    ordered = sorted(names, key=lambda name: (len(name), name))
-    return np.array(list(map(ordered.index, names)), np.uint8)[folds], ordered
+    """Return the rows' folds and the folds' names, renumbered in the order of those names.
+
+    Shorter names come first, so that 2 is before 10.
+    """
+    ordered_names = sorted(names, key=lambda name: (len(name), name))
+    new_numbers = np.array([ordered_names.index(name) for name in names], np.uint8)
+    return new_numbers[folds], ordered_names
 
 
-def _deal(
-    given: ExampleInput, labels: np.ndarray, groups: np.ndarray | None, seed: int
+def _deal_folds(
+    inputs: ExampleInput, labels: np.ndarray, groups: np.ndarray | None, seed: int
 ) -> np.ndarray:
-    n_folds = given.folds or DEFAULT_FOLDS
-    n_units = len(labels) if groups is None else dealing.census(labels, groups).any(axis=1).sum()
-    noun = "row" if groups is None else "band" if given.cytobands else "group"
+    """Return a fold for each row. The folds keep any groups whole, and else are stratified."""
+    n_folds = inputs.folds or DEFAULT_FOLDS
+    if groups is None:
+        n_units = len(labels)
+        noun = "row"
+    else:
+        n_units = int(dealing.census(labels, groups).any(axis=1).sum())  # a band may have no row
+        noun = "band" if inputs.cytobands else "group"
     if n_units < n_folds:
         raise InputError(
-            f"{given.data} has {counted(n_units, noun)}, too few for {n_folds} folds. "
+            f"{inputs.data} has {counted(n_units, noun)}, too few for {n_folds} folds. "
             "Lower --folds."
         )
+
     if groups is None:
         log.info("%d stratified folds.", n_folds)
         return dealing.stratified(labels, n_folds, seed)
@@ -182,9 +239,11 @@ def _deal(
 
 
 def _warn_of_leaks(table: FeatureTable, labels: np.ndarray) -> None:
+    """Warn of each feature that seems to give the answer away, in a sample of the rows."""
     positives = np.flatnonzero(labels)
-    anywhere = np.linspace(0, len(labels) - 1, _SAMPLED).astype(int)
-    rows = np.union1d(positives[:: -(-len(positives) // _SAMPLED)], anywhere)
+    step = -(-len(positives) // _N_SAMPLED)
+    evenly_spread = np.linspace(0, len(labels) - 1, _N_SAMPLED).astype(int)
+    rows = np.union1d(positives[::step], evenly_spread)
     for name, values in zip(table.features, table.read(rows).T, strict=True):
-        if what := leaks.suspicion(name, values, labels[rows], table.folds_of(rows)):
-            log.warning(f"The feature {quoted(name)} looks like {what}. If so, --ignore it.")
+        if suspicion := leaks.suspicion(name, values, labels[rows], table.folds_of(rows)):
+            log.warning(f"The feature {quoted(name)} looks like {suspicion}. If so, --ignore it.")

@@ -1,4 +1,8 @@
-"""The tasks that grow forests, one for each ensemble and part, and the rows that they are sent."""
+"""The job that grows forests, with a task for each part of each ensemble.
+
+Only the root has the labels. So it chooses and reads each part's rows, and sends them along with
+the task. The rank that gets the task oversamples the positives and grows the trees.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -14,22 +18,25 @@ from hpcgen.analyses.smurf.slabs import Slabs
 from hpcgen.jobs import Arrays, TaskContext
 from hpcgen.kernels.forests import Forest
 from hpcgen.kernels.trees import Tree
-from hpcgen.methods.smurf import ensemble, folds
-from hpcgen.methods.smurf.ensemble import Positives, Settings
+from hpcgen.methods.smurf import folds
+from hpcgen.methods.smurf.ensemble import Positives, Settings, choose_negatives, grow_part
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.pool import TaskInputs
 
-_GAINS = "gains"
-_MOST_CARGO = 2**24  # bytes in a message, unless one part is larger
+_GAINS = "gains"  # the name under which a task saves its trees' summed importances
+_MESSAGE_BYTES = 2**24  # the most negatives in one message, unless a single part has more
 
 
 class Ensemble(NamedTuple):
+    """A hyper-ensemble to be grown. Its repr names a checkpoint's files, and must never change."""
+
     held_out: tuple[int, ...]  # the folds that it does not learn from, ascending
     settings: Settings
 
     @classmethod
     def on(cls, table: FeatureTable, held_out: tuple[int, ...], wanted: Settings) -> "Ensemble":
-        n_negatives, n_positives = table.training(held_out)
+        """Return an ensemble with the wanted settings, lowered where its rows cannot meet them."""
+        n_negatives, n_positives = table.training_counts(held_out)
         return cls(held_out, wanted.within(n_positives, n_negatives, len(table.features)))
 
     @property
@@ -37,48 +44,77 @@ class Ensemble(NamedTuple):
         return self.settings.parts * self.settings.trees
 
     def key(self, seed: int) -> tuple[int, ...]:
+        """Return the key from which all the ensemble's random choices follow."""
         return seed, len(self.held_out), *self.held_out
 
     def part_rows(self, table: FeatureTable) -> tuple[int, int]:
-        """The most negatives in a part, and its positives with the new ones."""
-        (n_negatives, n_positives), own = table.training(self.held_out), self.settings
-        return -(-own.n_kept(n_positives, n_negatives) // own.parts), (own.fp + 1) * n_positives
+        """Return the most negatives that a part has, and its positives, both real and new."""
+        settings = self.settings
+        n_negatives, n_positives = table.training_counts(self.held_out)
+        n_kept = settings.n_kept(n_positives, n_negatives)
+        return -(-n_kept // settings.parts), (settings.fp + 1) * n_positives
+
+    def negative_bytes(self, table: FeatureTable) -> int:
+        """Return the most bytes that the negatives of one part take."""
+        n_negatives, _ = self.part_rows(table)
+        return 4 * len(table.features) * n_negatives
 
 
 @dataclass(frozen=True)
 class Growth:
+    """The ensembles of one GrowingJob, and the store that has their trees once it has run.
+
+    An ensemble's *number* is its place in `ensembles`.
+    """
+
     ensembles: list[Ensemble]  # those that hold out the same folds are together
     store: ArrayStore
 
     @property
     def tasks(self) -> list[tuple[int, int]]:
-        """Each one's ensemble and part."""
-        return [
-            (i, part) for i, own in enumerate(self.ensembles) for part in range(own.settings.parts)
-        ]
+        """The number of each task's ensemble, and its part."""
+        tasks = []
+        for number, ensemble in enumerate(self.ensembles):
+            tasks += [(number, part) for part in range(ensemble.settings.parts)]
+        return tasks
 
     def parts(self, number: int) -> Iterator[Tree]:
-        return (Tree(**arrays) for arrays in self._read(number, Tree._fields.__contains__))
+        """Yield the trees of each part of an ensemble, joined end to end."""
+        for arrays in self._read(number, lambda name: name in Tree._fields):
+            yield Tree(**arrays)
 
     def forest(self, number: int) -> Forest:
+        """Return all the trees of an ensemble, ready for scoring."""
         return Forest(Tree.join(list(self.parts(number))))
 
     def importances(self, numbers: list[int]) -> np.ndarray:
-        each = (arrays[_GAINS] for own in numbers for arrays in self._read(own, _GAINS.__eq__))
-        total = sum(each, np.zeros(1))
+        """Return each feature's importance in some ensembles. They sum to 1, unless all are 0."""
+        total = np.zeros(1)
+        for number in numbers:
+            for arrays in self._read(number, lambda name: name == _GAINS):
+                total = total + arrays[_GAINS]
         return total / (total.sum() or 1)
 
-    def _read(self, number: int, wanted: Callable[[str], bool]) -> Iterator[Arrays]:
-        first = sum(own.settings.parts for own in self.ensembles[:number])
-        tasks = range(first, first + self.ensembles[number].settings.parts)
-        return self.store.read_each(tasks, wanted)
+    def _read(self, number: int, is_wanted: Callable[[str], bool]) -> Iterator[Arrays]:
+        """Yield the wanted arrays of each part of an ensemble."""
+        first_task = sum(ensemble.settings.parts for ensemble in self.ensembles[:number])
+        tasks = range(first_task, first_task + self.ensembles[number].settings.parts)
+        return self.store.read_each(tasks, is_wanted)
 
 
-Cargo = list[tuple[int, Positives | None, np.ndarray]]  # None: the same as the last
+class _TaskRows(NamedTuple):
+    """The rows that are sent with one task."""
+
+    task: int
+    positives: Positives | None  # None if they are the same as the last that this rank was sent
+    negatives: np.ndarray  # float32 (rows, features)
 
 
-class Grower(TaskInputs):
-    """The root undersamples, and the threads of every rank oversample and grow."""
+class GrowingJob(TaskInputs):
+    """The job that grows the ensembles of a Growth, which also supplies its own tasks' inputs.
+
+    Only the root has a prefetcher. room is the bytes of negatives that a rank may be sent at once.
+    """
 
     def __init__(
         self,
@@ -88,100 +124,146 @@ class Grower(TaskInputs):
         prefetcher: "RowPrefetcher | None",
         room: int,
     ) -> None:
-        """room is the bytes of negatives that a rank may be sent at once."""
-        self._ensembles, self._tasks = growth.ensembles, growth.tasks
+        self._ensembles = growth.ensembles
+        self._tasks = growth.tasks
         self.n_tasks = len(self._tasks)
-        self._seed, self._prefetcher = seed, prefetcher
-        largest = 4 * len(table.features) * max(own.part_rows(table)[0] for own in self._ensembles)
-        self.longest = max(1, min(room, _MOST_CARGO) // largest)
-        self._most_neighbours = max(
-            own.settings.k * bool(own.settings.fp) for own in self._ensembles
-        )
-        self._sent: dict[int, tuple[int, ...]] = {}  # whose positives each rank has
-        self._last: Positives | None = None
-        self._arrived: dict[int, tuple[Positives, np.ndarray]] = {}
+        self._seed = seed
+        self._prefetcher = prefetcher
 
-    def pack(self, rank: int, tasks: range) -> Cargo:
+        part_bytes = max(ensemble.negative_bytes(table) for ensemble in self._ensembles)
+        self.longest = max(1, min(room, _MESSAGE_BYTES) // part_bytes)
+        # Ensembles share their positives, which so need the most neighbours that any of them uses.
+        self._n_neighbours = max(
+            (ensemble.settings.k for ensemble in self._ensembles if ensemble.settings.fp), default=0
+        )
+
+        # The root knows, for each rank, which folds were held out of the positives that it has.
+        self._held_out_by_rank: dict[int, tuple[int, ...]] = {}
+        # Every rank keeps its latest positives, and the rows of the tasks that have not yet begun.
+        self._latest_positives: Positives | None = None
+        self._rows_by_task: dict[int, tuple[Positives, np.ndarray]] = {}
+
+    def pack(self, rank: int, tasks: range) -> list[_TaskRows]:
+        """Root: return the rows of some tasks, without any positives that the rank has already."""
         assert self._prefetcher
         cargo = []
         for task in tasks:
             number, part = self._tasks[task]
-            own, positives = self._ensembles[number], None
-            if self._sent.get(rank) != own.held_out:
-                self._sent[rank] = own.held_out
-                positives = self._prefetcher.positives(own.held_out, self._most_neighbours)
-            following = next(iter(self._ensembles[number + 1 : number + 2]), None)
-            cargo.append((task, positives, self._prefetcher.negatives(own, part, following)))
+            ensemble = self._ensembles[number]
+            positives = None
+            if self._held_out_by_rank.get(rank) != ensemble.held_out:
+                self._held_out_by_rank[rank] = ensemble.held_out
+                positives = self._prefetcher.positives(ensemble.held_out, self._n_neighbours)
+            is_last = number + 1 == len(self._ensembles)
+            following = None if is_last else self._ensembles[number + 1]
+            negatives = self._prefetcher.negatives(ensemble, part, following)
+            cargo.append(_TaskRows(task, positives, negatives))
         return cargo
 
-    def unpack(self, cargo: Cargo) -> None:
+    def unpack(self, cargo: list[_TaskRows]) -> None:
+        """Keep the rows that pack() returned, until their tasks run."""
         for task, positives, negatives in cargo:
-            self._last = positives or self._last
-            assert self._last
-            self._arrived[task] = self._last, negatives
+            if positives is not None:
+                self._latest_positives = positives
+            assert self._latest_positives
+            self._rows_by_task[task] = self._latest_positives, negatives
 
     def run(self, task: int, context: TaskContext) -> None:
+        """Grow one part, and save its trees and their importances."""
         number, part = self._tasks[task]
-        own, rows = self._ensembles[number], self._arrived.pop(task)
-        trees, gains = ensemble.grow_part(
-            *rows, own.settings, own.key(self._seed), part, context.check
-        )
+        ensemble = self._ensembles[number]
+        positives, negatives = self._rows_by_task.pop(task)
+        key = ensemble.key(self._seed)
+        trees, gains = grow_part(positives, negatives, ensemble.settings, key, part, context.check)
         for name, array in trees._asdict().items():
             context.save(name, array)
         context.save(_GAINS, gains)
 
 
-_Stock = dict[tuple[Ensemble, int], np.ndarray]  # the negatives of some parts
+_Batch = dict[tuple[Ensemble, int], np.ndarray]  # the negatives of consecutive parts of an ensemble
 
 
 class RowPrefetcher:
-    """On the root: the rows of the next few parts, which one pass over the data fetches."""
+    """Reads the rows of the parts, on the root, ahead of the tasks that need them.
+
+    A part's negatives are scattered over the whole table. So one pass over the table fetches a
+    batch of several parts, and while that batch is given out a thread fetches the next. The two
+    batches together take about `room` bytes.
+    """
 
     def __init__(
         self, table: FeatureTable, labels: np.ndarray, slabs: Slabs, seed: int, room: int
     ) -> None:
-        self._table, self._labels, self._slabs = table, labels, slabs
-        self._seed, self._room = seed, room // 2
+        self._table = table
+        self._labels = labels
+        self._slabs = slabs
+        self._seed = seed
+        self._batch_bytes = room // 2
+        # This holds only the latest positives, under the arguments that asked for them.
         self._positives: dict[tuple[tuple[int, ...], int], Positives] = {}
-        self._negatives: _Stock = {}
+        self._batch: _Batch = {}
+        self._next_batch: Future[_Batch] | None = None
         self._fetcher = ThreadPoolExecutor(1)
-        self._coming: Future[_Stock] | None = None
-
-    @cached_property
-    def _all_positives(self) -> tuple[np.ndarray, np.ndarray]:
-        """Their features and their folds."""
-        numbers = np.flatnonzero(self._labels)
-        return self._table.read(numbers), self._table.folds_of(numbers)
 
     def positives(self, held_out: tuple[int, ...], k: int) -> Positives:
+        """Return the positives outside the held-out folds, each with up to k nearest neighbours."""
         if (held_out, k) not in self._positives:
-            every, theirs = self._all_positives
-            rows = every[~folds.is_in(theirs, held_out)]
+            all_rows, their_folds = self._all_positives
+            rows = all_rows[~folds.is_in(their_folds, held_out)]
             self._positives = {(held_out, k): Positives.of(rows, min(k, len(rows) - 1))}
         return self._positives[held_out, k]
 
-    def negatives(self, own: Ensemble, part: int, following: Ensemble | None) -> np.ndarray:
-        """A thread fetches what comes next meanwhile, so that no rank waits for it."""
-        if (own, part) not in self._negatives:
-            self._negatives, coming = {}, self._coming
-            self._negatives = coming.result() if coming else {}
-            if (own, part) not in self._negatives:
-                self._negatives = self._fetch(own, part)
-            end = 1 + max(last for _, last in self._negatives)
-            then = (own, end) if end < own.settings.parts else following and (following, 0)
-            self._coming = self._fetcher.submit(self._fetch, *then) if then else None
-        return self._negatives[own, part].copy()  # a view would keep all the others alive
+    def negatives(self, ensemble: Ensemble, part: int, following: Ensemble | None) -> np.ndarray:
+        """Return the negatives of a part, as float32 (rows, features).
 
-    def _fetch(self, own: Ensemble, first: int) -> _Stock:
+        `following` is the ensemble whose parts will be asked for after this one's, if there is any.
+        """
+        if (ensemble, part) not in self._batch:
+            self._batch = {}  # free before waiting for the next
+            if self._next_batch:
+                self._batch = self._next_batch.result()
+            # That may be the wrong batch, since a resumed run skips the parts that are saved.
+            if (ensemble, part) not in self._batch:
+                self._batch = self._fetch(ensemble, part)
+            self._prefetch(ensemble, following)
+        return self._batch[ensemble, part].copy()  # a view would keep the whole batch alive
+
+    @cached_property
+    def _all_positives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features of all the positives, and their folds."""
+        numbers = np.flatnonzero(self._labels)
+        return self._table.read(numbers), self._table.folds_of(numbers)
+
+    def _prefetch(self, ensemble: Ensemble, following: Ensemble | None) -> None:
+        """Begin to fetch the batch that follows the present one, which is of `ensemble`."""
+        next_part = 1 + max(part for _, part in self._batch)
+        if next_part < ensemble.settings.parts:
+            self._next_batch = self._fetcher.submit(self._fetch, ensemble, next_part)
+        elif following:
+            self._next_batch = self._fetcher.submit(self._fetch, following, 0)
+        else:
+            self._next_batch = None
+
+    def _fetch(self, ensemble: Ensemble, first_part: int) -> _Batch:
+        """Read the negatives of as many parts as fit in a batch, and at least of first_part."""
         table = self._table
-        n_parts = max(1, self._room // (4 * len(table.features) * own.part_rows(table)[0]))
-        (n_negatives, n_positives), key = table.training(own.held_out), own.key(self._seed)
-        every = ensemble.choose_negatives(n_negatives, n_positives, own.settings, key)
-        places = np.concatenate(chosen := every[first : first + n_parts])
-        order, numbers = np.argsort(places), np.empty_like(places)
+        n_parts = max(1, self._batch_bytes // ensemble.negative_bytes(table))
+
+        # Each part's negatives are chosen as indices among the negatives that are not held out.
+        n_negatives, n_positives = table.training_counts(ensemble.held_out)
+        key = ensemble.key(self._seed)
+        all_parts = choose_negatives(n_negatives, n_positives, ensemble.settings, key)
+        parts = all_parts[first_part : first_part + n_parts]
+        indices = np.concatenate(parts)
+
+        # Find their numbers in the table, which must be asked for in ascending order.
+        order = np.argsort(indices)
+        numbers = np.empty_like(indices)
         numbers[order] = folds.training_negatives(
-            self._labels, table.folds_of(slice(None)), own.held_out, places[order]
+            self._labels, table.folds_of(slice(None)), ensemble.held_out, indices[order]
         )
-        ends = list(itertools.accumulate(map(len, chosen)))
-        each = np.split(self._slabs.take(numbers), ends[:-1])
-        return {(own, part): rows for part, rows in enumerate(each, first)}
+
+        # Read them all in one pass, and cut them into the parts again.
+        ends = list(itertools.accumulate(map(len, parts)))
+        rows_by_part = np.split(self._slabs.take(numbers), ends[:-1])
+        return {(ensemble, part): rows for part, rows in enumerate(rows_by_part, first_part)}

@@ -1,9 +1,10 @@
-"""From the options and the data to the settings that will be used, or a refusal."""
+"""Turns the options into the settings that will be tried, and checks that the folds allow them."""
 
 import importlib.util
 import itertools
 import logging
 import math
+from dataclasses import asdict
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-# Petrini et al.'s grid for the Mendelian variants.
+# What is tuned if no setting is given: Petrini et al.'s grid for the Mendelian variants.
 _USUAL_SPACE = {
     "parts": (10, 50, 100, 300),
     "fp": (1, 2, 5, 10),
@@ -24,11 +25,12 @@ _USUAL_SPACE = {
     "trees": (10, 20, 100),
     "mtry": (2, 5, 10),
 }
-_CLASSES = "negative", "positive"
-_LARGEST_GRID = 10_000
+_CLASS_NAMES = "negative", "positive"  # by label
+_LARGEST_GRID = 10_000  # settings, for --search grid
 
 
 def check_optimizer(options: SmurfOptions) -> None:
+    """Raise if the optimiser that was asked for is not installed."""
     if options.optimizer == "gpyopt" and not importlib.util.find_spec("GPyOpt"):
         raise HpcgenError(
             "GPyOpt is not installed. Install hpcgen with its `gpyopt` extra, or leave out "
@@ -37,14 +39,8 @@ def check_optimizer(options: SmurfOptions) -> None:
 
 
 def search_of(options: SmurfOptions, table: FeatureTable, seed: int) -> Search:
-    """Of one candidate, unless the request is to tune."""
-    given = options.settings or (_USUAL_SPACE if options.mode == "tune" else {})
-    values = {name: given.get(name, (usual,)) for name, usual in vars(Settings()).items()}
-    width = len(table.features)
-    if max(given.get("mtry", (0,))) > width and options.settings:
-        log.warning("There are only %s, so --mtry is at most that.", counted(width, "feature"))
-    values["mtry"] = tuple(min(own, width) or math.isqrt(width) for own in values["mtry"])
-    space = Space(tuple(tuple(dict.fromkeys(values[name])) for name in SETTINGS))
+    """Return the search for settings. Unless the command is tune, it has only one candidate."""
+    space = _space_of(options, len(table.features))
     if options.search == "grid":
         if space.size > _LARGEST_GRID:
             raise UsageError(
@@ -56,42 +52,76 @@ def search_of(options: SmurfOptions, table: FeatureTable, seed: int) -> Search:
     return Search(space, n_trials, OPTIMIZERS[options.optimizer or "sklearn"], seed)
 
 
+def _space_of(options: SmurfOptions, n_features: int) -> Space:
+    """Return the distinct values to try for each setting, which has its default unless given."""
+    values: dict[str, tuple[int, ...]]
+    values = {name: (default,) for name, default in asdict(Settings()).items()}
+    if options.settings:
+        values |= options.settings
+    elif options.mode == "tune":
+        values |= _USUAL_SPACE
+
+    # A node cannot try more features than there are, and 0 stands for their square root.
+    if max(options.settings.get("mtry", (0,))) > n_features:
+        log.warning("There are only %s, so --mtry is at most that.", counted(n_features, "feature"))
+    values["mtry"] = tuple(
+        min(mtry, n_features) or math.isqrt(n_features) for mtry in values["mtry"]
+    )
+    return Space(tuple(tuple(dict.fromkeys(values[name])) for name in SETTINGS))
+
+
 def extremes(search: Search) -> list[Settings]:
-    """The corners of its space, among which are the most demanding."""
-    ends = ({min(own), max(own)} for own in search.space.values)
-    return list(itertools.starmap(Settings, itertools.product(*ends)))
+    """Return the corners of a search's space, among which are the settings that need most."""
+    ends = [{min(values), max(values)} for values in search.space.values]
+    return [Settings(*corner) for corner in itertools.product(*ends)]
 
 
 def typical(search: Search) -> Settings:
-    return Settings(*(sorted(own)[len(own) // 2] for own in search.space.values))
+    """Return the settings that each have the middle one of the values in a search's space."""
+    return Settings(*(sorted(values)[len(values) // 2] for values in search.space.values))
 
 
 def check_folds(data: Data, search: Search, n_held_out: int) -> None:
-    """Every ensemble, of those that hold out so many folds, must have both classes."""
-    census, names = data.table.census, np.array(data.fold_names)
+    """Raise unless both classes are left to learn from, whichever n_held_out folds are held out.
+
+    Also warn of a fold that lacks a class, and of settings that will have to be lowered.
+    """
+    census = data.table.census
     if len(census) <= n_held_out:
         raise InputError(
             f"{data.path} has {counted(len(census), 'fold')}, and this needs at least "
             f"{n_held_out + 1}. Give more."
         )
-    fewest = []
-    for counts, noun in zip(census.T, _CLASSES, strict=True):
-        richest = np.sort(np.argsort(-counts, kind="stable")[:n_held_out])
-        fewest.append(int(counts.sum() - counts[richest].sum()))
-        if not fewest[-1]:
-            raise InputError(
-                f"Every {noun} of {data.path} is in fold {' or '.join(names[richest])}, so none is "
-                f"left to learn from when that is held out. Spread the {noun}s over more folds."
-            )
-    for counts, noun in zip(census.T, _CLASSES, strict=True):
+    n_negatives = _fewest_to_learn_from(data, 0, n_held_out)
+    n_positives = _fewest_to_learn_from(data, 1, n_held_out)
+
+    fold_names = np.array(data.fold_names)
+    for counts, noun in zip(census.T, _CLASS_NAMES, strict=True):
         if not counts.all():
             log.warning(
-                f"No {noun} is in fold {', '.join(names[counts == 0])}. Those rows are scored and "
-                "pooled, but such a fold has no AUROC or average precision of its own."
+                f"No {noun} is in fold {', '.join(fold_names[counts == 0])}. Those rows are scored "
+                "and pooled, but such a fold has no AUROC or average precision of its own."
             )
-    most = Settings(*map(max, search.space.values))
-    negatives, positives = counted(fewest[0], "negative"), counted(fewest[1], "positive")
-    if most.parts > fewest[0]:
+
+    highest = Settings(*map(max, search.space.values))
+    if highest.parts > n_negatives:
+        negatives = counted(n_negatives, "negative")
         log.warning(f"With {negatives} to learn from, --parts is lowered to that.")
-    if most.k >= fewest[1] and most.fp:
-        log.warning(f"With {positives} to learn from, --k is lowered to {fewest[1] - 1}.")
+    if highest.k >= n_positives and highest.fp:
+        positives = counted(n_positives, "positive")
+        log.warning(f"With {positives} to learn from, --k is lowered to {n_positives - 1}.")
+
+
+def _fewest_to_learn_from(data: Data, label: int, n_held_out: int) -> int:
+    """Return the rows of a class that are left without its fullest folds, or raise if none are."""
+    counts = data.table.census[:, label]
+    fullest_folds = np.sort(np.argsort(-counts, kind="stable")[:n_held_out])
+    n_left = int(counts.sum() - counts[fullest_folds].sum())
+    if not n_left:
+        noun = _CLASS_NAMES[label]
+        names = " or ".join(data.fold_names[fold] for fold in fullest_folds)
+        raise InputError(
+            f"Every {noun} of {data.path} is in fold {names}, so none is "
+            f"left to learn from when that is held out. Spread the {noun}s over more folds."
+        )
+    return n_left
