@@ -1,4 +1,4 @@
-"""hpcgen report: a page and figures, from an analysis's result files alone."""
+"""hpcgen report: makes a page and its figures, from nothing but an analysis's result files."""
 
 import base64
 import contextlib
@@ -17,103 +17,134 @@ from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading
 from hpcgen.reports import drawing, epistasis, kinship, lmm, page, similarity, smurf
-from hpcgen.reports.content import Results, Section
+from hpcgen.reports.content import Report, Results, Section
 from hpcgen.run import ownership
 from hpcgen.runtime.parts import has_plan
 
 log = logging.getLogger(__name__)
 
-# By a key that only its summary has.
-_MAKERS = {"order": epistasis, "metric": similarity, "loco": lmm, "kinds": kinship, "mode": smurf}
-_FIGURES = {
-    *"qq map cells histogram kept groups heatmap components kinds variance manhattan".split()
+# The module that reports on each analysis, by a key that only that analysis's summary has.
+_REPORTERS = {
+    "order": epistasis,
+    "metric": similarity,
+    "loco": lmm,
+    "kinds": kinship,
+    "mode": smurf,
 }
-_FIGURES |= {"curves", "scores", "importances", "tuning"}
-_SOFTWARE = "hpcgen, with Matplotlib"  # in the text of each PNG file
-_ENDINGS = ".json", ".tsv", ".h5", ".log", ".html"
+# The names of all the figures that any report may write, as PREFIX.NAME.png.
+_FIGURES = frozenset(
+    "cells components curves groups heatmap histogram importances kept kinds manhattan map qq "
+    "scores tuning variance".split()
+)
+_SOFTWARE = "hpcgen, with Matplotlib"  # in the metadata of each PNG file
+_SUFFIXES = ".json", ".tsv", ".h5", ".log", ".html"  # that may be typed after a prefix
 
 
 def report(typed: Path, out: Path | None, commit: Callable[[], None]) -> None:
     """Write the page and its figures, and leave the analysis's summary and log as they are.
 
-    commit() is called before any file is replaced, and may raise to prevent that.
+    typed is the analysis's --out, or the name of one of its files. The report has the same prefix,
+    unless `out` gives another. commit() is called before any file is replaced, and may raise to
+    prevent that.
     """
+    # Find the analysis's summary, and refuse a page that is not ours before doing any work.
     prefix = str(typed)
-    if not Path(f"{typed}.json").exists() and typed.suffix in _ENDINGS:
+    if not Path(f"{typed}.json").exists() and typed.suffix in _SUFFIXES:
         prefix = prefix.removesuffix(typed.suffix)
-    summary, page_path = _summary(prefix), Path(f"{out or prefix}.html")
+    summary = _read_summary(prefix)
+    out_prefix = str(out or prefix)
+    page_path = Path(f"{out_prefix}.html")
     _refuse_to_replace_others([page_path], page_path)
-    maker = next(own for key, own in _MAKERS.items() if key in summary)
-    has_plots = maker is not similarity and Path(prefix + plots.SUFFIX).exists()
+
+    # Make the sections and draw their figures, all in memory.
+    content, images = _make_report(prefix, summary)
+    for name in sorted(_FIGURES - images.keys()):
+        stale_path = Path(f"{out_prefix}.{name}.png")
+        if stale_path.exists():
+            log.warning("%s is not from this report.", stale_path)
+    html = page.render(content, Path(prefix).name, summary, images)
+    files = {f"{out_prefix}.{name}.png": image for name, image in images.items()}
+    files[f"{out_prefix}.html"] = html.encode(errors="replace")
+
+    # No file is replaced until all have been written.
+    _refuse_to_replace_others([Path(name) for name in files], page_path)
+    commit()
+    with contextlib.ExitStack() as drafts:
+        for name, data in files.items():
+            draft = drafts.enter_context(storage.publishing(Path(name)))
+            draft.write_bytes(data)
+    log.info("Wrote %s.", ", ".join(reversed(files)))
+
+
+def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str, bytes]]:
+    """Return the content of a run's page, and the PNG of each of its figures by its name."""
+    reporter = next(module for key, module in _REPORTERS.items() if key in summary)
+    plots_path = Path(prefix + plots.SUFFIX)
+    needs_plots = reporter is not similarity  # whose figures come from its tables alone
+    has_plots = needs_plots and plots_path.exists()
     results = Results(
-        summary,
-        plots.read(Path(prefix + plots.SUFFIX)) if has_plots else {},
-        lambda suffix: Path(prefix + suffix).exists(),
-        lambda suffix, n_rows=None: result_tables.read(Path(prefix + suffix), n_rows),
-        lambda name: result_tables.column(Path(f"{prefix}.tsv"), name),
+        summary=summary,
+        plots=plots.read(plots_path) if has_plots else {},
+        has=lambda suffix: Path(prefix + suffix).exists(),
+        table=lambda suffix, n_rows=None: result_tables.read(Path(prefix + suffix), n_rows),
+        column=lambda name: result_tables.column(Path(f"{prefix}.tsv"), name),
     )
+
     with matplotlib.rc_context(drawing.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph"
-        )  # a name that the font lacks is whole in the page
+        # The font may lack a character of some name, but the page's text still has that name whole.
+        warnings.filterwarnings("ignore", "Glyph")
         try:
-            made = maker.report(results)
+            content = reporter.report(results)
         except LookupError as error:
             raise InputError(
                 f"The files of {prefix} are not those of one run (they lack {error}). Run it again."
             ) from error
-        images = {own.figure[0]: _png(own.figure[1]) for own in made.sections if own.figure}
-    if not has_plots and maker is not similarity:
-        log.warning(
-            text := f"There is no {prefix}{plots.SUFFIX}. Run the analysis again for its figures."
-        )
-        made.sections.insert(0, Section("Figures are missing", text, is_warning=True))
+        figures = [section.figure for section in content.sections if section.figure]
+        images = {name: _png(figure) for name, figure in figures}
 
+    # Warnings go at the top of the page.
+    if needs_plots and not has_plots:
+        text = f"There is no {prefix}{plots.SUFFIX}. Run the analysis again for its figures."
+        log.warning(text)
+        content.sections.insert(0, Section("Figures are missing", text, is_warning=True))
     if summary.get("phase"):
-        text = "This is only phase {} of {}. `hpcgen gather` joins them.".format(*summary["phase"])
-        made.sections.insert(0, Section("A part of a job", text, is_warning=True))
-    for name in sorted(_FIGURES - images.keys()):
-        if (path := Path(f"{out or prefix}.{name}.png")).exists():
-            log.warning("%s is not from this report.", path)
-
-    files = {f".{name}.png": data for name, data in images.items()}
-    files[".html"] = page.render(made, Path(prefix).name, summary, images).encode(errors="replace")
-    _refuse_to_replace_others([Path(f"{out or prefix}{suffix}") for suffix in files], page_path)
-    commit()
-    with contextlib.ExitStack() as drafts:
-        for suffix, data in files.items():
-            drafts.enter_context(storage.publishing(Path(f"{out or prefix}{suffix}"))).write_bytes(
-                data
-            )
-    log.info("Wrote %s.", ", ".join(f"{out or prefix}{suffix}" for suffix in reversed(files)))
+        number, n_phases = summary["phase"]
+        text = f"This is only phase {number} of {n_phases}. `hpcgen gather` joins them."
+        content.sections.insert(0, Section("A part of a job", text, is_warning=True))
+    return content, images
 
 
 def _refuse_to_replace_others(paths: list[Path], page_path: Path) -> None:
-    """A page or figure of ours is known by its first bytes, or a figure by being in our page."""
-
-    def may_replace(path: Path) -> bool:
-        if not path.is_file():
-            return not path.exists()
-        head = ownership.first_bytes(path)
-        if not head or page.is_ours(head) or b"Software\0" + _SOFTWARE.encode() in head:
-            return True
-        with reading(path):
-            is_figure = path != page_path and page_path.is_file()
-            return is_figure and base64.b64encode(path.read_bytes()) in page_path.read_bytes()
-
-    ownership.refuse_to_replace([path for path in paths if not may_replace(path)])
+    """Raise if any of the paths holds something other than an earlier report's file."""
+    ownership.refuse_to_replace([path for path in paths if not _may_replace(path, page_path)])
 
 
-def _summary(prefix: str) -> dict[str, Any]:
+def _may_replace(path: Path, page_path: Path) -> bool:
+    """Return whether a path is free, is an empty file, or holds a page or a figure of ours."""
+    if not path.is_file():
+        return not path.exists()
+    head = ownership.first_bytes(path)
+    if not head or page.is_ours(head) or b"Software\0" + _SOFTWARE.encode() in head:
+        return True
+
+    # A figure without our mark is still ours if the page has it embedded.
+    with reading(path):
+        if path == page_path or not page_path.is_file():
+            return False
+        return base64.b64encode(path.read_bytes()) in page_path.read_bytes()
+
+
+def _read_summary(prefix: str) -> dict[str, Any]:
+    """Return the content of PREFIX.json, or raise unless it is a finished analysis's summary."""
     path = Path(f"{prefix}.json")
     if has_plan(Path(f"{prefix}.parts")):
         if not path.exists():
             raise InputError(f"{prefix} has not finished. Run its command again, and then report.")
         log.warning("%s has an unfinished run. This report is of the one before.", prefix)
-    with reading(path), contextlib.suppress(ValueError):
+    with reading(path), contextlib.suppress(ValueError):  # it may not be JSON at all
         summary = json.loads(path.read_bytes())
         is_ours = isinstance(summary, dict) and {"version", "command", "n_tests"} <= summary.keys()
-        if is_ours and summary.keys() & _MAKERS.keys():
+        if is_ours and summary.keys() & _REPORTERS.keys():
             return summary
     raise InputError(
         f"{path} is not the summary of an analysis. Give the --out of epistasis, similarity, "
@@ -122,7 +153,7 @@ def _summary(prefix: str) -> dict[str, Any]:
 
 
 def _png(figure: Any) -> bytes:
-    figure.savefig(
-        file := io.BytesIO(), format="png", dpi=page.DPI, metadata={"Software": _SOFTWARE}
-    )
+    """Return a Matplotlib figure as a PNG file that is marked as ours."""
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=page.DPI, metadata={"Software": _SOFTWARE})
     return file.getvalue()
