@@ -51,7 +51,7 @@ common_bits = _product(BITS_TILE, np.uint32, words, jit(lambda a, b: popcounts(a
 minima = _product(MINIMA_TILE, np.float32, floats, minimum)
 
 
-def _trial(name: str, values: np.ndarray, plainly: Callable) -> Callable[[], float]:
+def _trial(name: str, values: np.ndarray, parse_plainly: Callable) -> Callable[[], float]:
     """Compiles and checks a product, and gives what times one call of it, in steps a second."""
     tile = values.shape[1]
     rows, columns = values[:, :, 0].copy(), aligned(values.shape, values.dtype)
@@ -59,7 +59,7 @@ def _trial(name: str, values: np.ndarray, plainly: Callable) -> Callable[[], flo
     call = functools.partial(Kernel("perf.limits", name), rows.ravel(), columns, out)
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, HPCGEN_CACHE_DIR=cache):
         call()  # this source is not among the keys of the usual cache
-    expected = plainly(rows[:, :, None, None], columns[:, None]).sum(axis=0)
+    expected = parse_plainly(rows[:, :, None, None], columns[:, None]).sum(axis=0)
     np.testing.assert_array_equal(out, REPEATS * expected)
     return lambda: REPEATS * DEPTH * tile * tile * LANES / timeit.timeit(call, number=1)
 
@@ -67,8 +67,10 @@ def _trial(name: str, values: np.ndarray, plainly: Callable) -> Callable[[], flo
 class Limit:
     """The best rate so far, since on a shared machine it can fall by a third for seconds on end."""
 
-    def __init__(self, name: str, values: np.ndarray, plainly: Callable, pairs_a_step: int) -> None:
-        self._trial = functools.cache(lambda: _trial(name, values, plainly))
+    def __init__(
+        self, name: str, values: np.ndarray, parse_plainly: Callable, pairs_a_step: int
+    ) -> None:
+        self._trial = functools.cache(lambda: _trial(name, values, parse_plainly))
         self._pairs_a_step, self._rates = pairs_a_step, []
 
     def __call__(self) -> float:

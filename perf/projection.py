@@ -106,7 +106,7 @@ def gathering(
         + n_runs * costs.removal
         + depth * (2 * n_spans * costs.span + N_COLLECTIVES * ROUND)
     )
-    while n_runs > (score_ranges.MOST_RUNS if n_portions > 1 else MAX_FAN_IN):
+    while n_runs > (score_ranges.MAX_RUNS if n_portions > 1 else MAX_FAN_IN):
         n_runs = math.ceil(n_runs / MAX_FAN_IN)
         seconds += MAX_FAN_IN * costs.merged_file + n_rows / n_runs * costs.record
     each_row = (1 + (n_runs > MAX_FAN_IN)) * costs.record + costs.row

@@ -226,8 +226,8 @@ def _fit(
 
     total_variance = y @ y / (len(y) - x.shape[1])
     found = reml.maximise(surface, starts, total_variance, check)
-    if found.is_moving.any():
-        unsettled = ", ".join(np.array(names)[found.is_moving].tolist())
+    if found.is_unsettled.any():
+        unsettled = ", ".join(np.array(names)[found.is_unsettled].tolist())
         raise InputError(
             f"The mixed model does not converge: the variances of {unsettled} are not settled. "
             "Use fewer --kinds, and check the trait for outliers."

@@ -11,7 +11,7 @@ from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
 from hpcgen.io import covariates
 from hpcgen.io.genotypes import SampleInfo
-from hpcgen.io.text import quoted, some_of
+from hpcgen.io.text import quoted, quoted_list
 from hpcgen.methods.epistasis.adjusted import Logistic
 from hpcgen.methods.lmm.least_squares import first_dependent
 from hpcgen.units import counted
@@ -102,7 +102,7 @@ class Covariates:
 
 def _describe_dependence(names: list[str], column: int, earlier_columns: np.ndarray) -> str:
     """Say how a column follows from earlier ones, up to the words `Leave it`."""
-    others = some_of(list(dict.fromkeys(names[index] for index in earlier_columns)), 10)
+    others = quoted_list(list(dict.fromkeys(names[index] for index in earlier_columns)), 10)
     if column == len(names):
         return f"the trait follows exactly from {others}. Leave that"
     if len(earlier_columns):

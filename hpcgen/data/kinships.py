@@ -13,7 +13,7 @@ from hpcgen.errors import InputError, UsageError
 from hpcgen.io import relationships
 from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.relationships import Relationship
-from hpcgen.io.text import some_of
+from hpcgen.io.text import quoted_list
 from hpcgen.units import MIB, counted, format_size
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class KinshipMatrices:
         samples.drop("no_kinship", f"for lack of a row in {path}", is_absent, cure)
         if absent_ids:
             how_many = counted(len(absent_ids), "sample")
-            log.warning(f"{path} lacks {how_many}, left out: {some_of(absent_ids)}.")
+            log.warning(f"{path} lacks {how_many}, left out: {quoted_list(absent_ids)}.")
 
 
 def _describe(matrix: Relationship) -> str:
@@ -76,9 +76,9 @@ def _open(wanted: Adjustment, sample_info: SampleInfo) -> dict[str, Relationship
     found: list[Relationship] = []
     for source in wanted.kinship:
         if isinstance(source, Path):
-            found += relationships.open_each(source, sample_info)
+            found += relationships.open_matrices(source, sample_info)
         else:
-            found += source.open_each(sample_info)
+            found += source.open_matrices(sample_info)
     kinds = [matrix.kind for matrix in found if matrix.kind]
 
     # Other programs' files do not say their kind, so --kinds may name them in their order.

@@ -10,7 +10,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.sample_tables import SampleTable
-from hpcgen.io.text import TextSource, quoted, some_of
+from hpcgen.io.text import TextSource, quoted, quoted_list
 from hpcgen.io.traits import Meaning, meanings_of
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Covariates:
             if lone:
                 log.warning(
                     f"In {quoted(name)} of {self.path}, one sample alone is in each of "
-                    f"{some_of(lone)}. Check the spelling, and that a missing value is NA."
+                    f"{quoted_list(lone)}. Check the spelling, and that a missing value is NA."
                 )
         log.info("Covariates of %s: %s.", self.path, ", ".join(labels))
 
@@ -81,7 +81,7 @@ class Covariates:
                     value = quoted(categories[int(level)]) if categories else f"{level:g}"
                     noun = "cases" if statuses[0] else "controls"
                     return f"where {quoted(name)} is {value}, all are {noun}"
-        return f"some cases are separated from the controls by {some_of(self.names, 20)}"
+        return f"some cases are separated from the controls by {quoted_list(self.names, 20)}"
 
     def _by_covariate(self, samples: np.ndarray) -> Iterator[tuple[str, np.ndarray, list[str]]]:
         """Yield each covariate's name, its values in these samples, and its categories."""

@@ -15,7 +15,7 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.io import hdf5, limits, tsv
 from hpcgen.io.genotypes import Samples
-from hpcgen.io.text import each_line, line_batches
+from hpcgen.io.text import line_batches, numbered_lines
 from hpcgen.kernels import squares
 from hpcgen.kernels.text import number_bytes
 
@@ -215,7 +215,7 @@ def read_samples(path: Path, known: Samples) -> tuple[list[str], list[str]] | No
     """
     if not (path.name.endswith(".id") and path.is_file()):
         return None
-    lines = [line for _, line in each_line(line_batches(path, limits=limits.SAMPLES))]
+    lines = [line for _, line in numbered_lines(line_batches(path, limits=limits.SAMPLES))]
     if lines and lines[0] == _KING_HEADER:
         del lines[0]
     rows = [line.split("\t") for line in lines]

@@ -45,13 +45,13 @@ class MixedTable:
 
     def cells(self, chunk: Chunk) -> Cells:
         """Return the texts and the numbers of one of the table's chunks."""
-        return self.quickly(chunk) or self.plainly(chunk)
+        return self.parse_by_kernel(chunk) or self.parse_plainly(chunk)
 
     def rows(self, chunk: Chunk) -> Iterator[tables.Row]:
         """Yield the rows of one of the table's chunks, as the plain reader splits them."""
         return replace(self.table, chunks=iter([chunk])).rows()
 
-    def plainly(self, chunk: Chunk) -> Cells:
+    def parse_plainly(self, chunk: Chunk) -> Cells:
         """Return a chunk's cells by the plain reader, or raise at the first fault."""
         texts: list[str] = []
         rows = []
@@ -65,7 +65,7 @@ class MixedTable:
             rows.append(values)
         return texts, np.reshape(rows, (len(rows), len(self._number_columns)))
 
-    def quickly(self, chunk: Chunk) -> Cells | None:
+    def parse_by_kernel(self, chunk: Chunk) -> Cells | None:
         """Return a chunk's cells by the kernel, or None if the chunk needs the plain reader."""
         data = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
         decimal_mark = "," if self._has_commas else "."

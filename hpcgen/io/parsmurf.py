@@ -126,7 +126,7 @@ def _field(path: Path, config: Any, dotted: str, kind: type, default: Any) -> An
 
 def _words(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each word with its line's number. One line may hold the labels of all rows."""
-    for number, line in text.each_line(text.line_batches(path, limits=limits.UNSPLIT)):
+    for number, line in text.numbered_lines(text.line_batches(path, limits=limits.UNSPLIT)):
         is_long = len(line) > limits.MAX_FIELDS  # then a list of its words would be too large
         words = (found[0] for found in re.finditer(r"\S+", line)) if is_long else line.split()
         for word in words:

@@ -12,7 +12,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, limits, plink, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream, Variants
-from hpcgen.io.text import Report, each_line, line_batches, quoted
+from hpcgen.io.text import Report, line_batches, numbered_lines, quoted
 
 PED_SUFFIXES = (".ped", ".map")
 TPED_SUFFIXES = (".tped", ".tfam")
@@ -85,7 +85,7 @@ def read_ped(prefix: Path, folder: Path, report: Report) -> Stream:
         return _count_first_allele(calls[:, None], seen, alleles, lambda variant: where)[:, 0]
 
     def batches() -> Iterator[Batch]:
-        lines = each_line(line_batches(ped, report, limits.UNSPLIT))
+        lines = numbered_lines(line_batches(ped, report, limits.UNSPLIT))
         first_line = sample_lines[0]  # any line above it is a header
         by_sample = (parse_sample(number, line) for number, line in lines if number >= first_line)
         start = 0

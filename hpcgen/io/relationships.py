@@ -17,7 +17,7 @@ from hpcgen.io import kinship, lists, tables
 from hpcgen.io.genotypes import SampleInfo, Samples
 from hpcgen.io.numeric_tables import MixedTable
 from hpcgen.io.sample_tables import match
-from hpcgen.io.text import each_line, line_batches, quoted, reading
+from hpcgen.io.text import line_batches, numbered_lines, quoted, reading
 from hpcgen.options import InMemory
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class KinshipInMemory(InMemory):
     def __str__(self) -> str:
         return "kinship"
 
-    def open_each(self, sample_info: SampleInfo) -> list[Relationship]:
+    def open_matrices(self, sample_info: SampleInfo) -> list[Relationship]:
         """Return a Relationship for each matrix, matched to the genotyped samples."""
         name = Path(str(self))
         fids = self.samples.fid.tolist()
@@ -96,7 +96,7 @@ def find(typed: Path) -> Path:
     return next(filter(os.path.isfile, candidates), typed)
 
 
-def open_each(typed: Path, sample_info: SampleInfo) -> list[Relationship]:
+def open_matrices(typed: Path, sample_info: SampleInfo) -> list[Relationship]:
     """Return a Relationship for each matrix in a file. Only our own file can hold several."""
     path = find(typed)
     with reading(path):
@@ -197,7 +197,7 @@ def _open_text(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
     for each value of the triangle, with that value in its fourth column. For a message, `why` says
     why n_rows are expected.
     """
-    _, first_line = next(each_line(line_batches(path)), (0, ""))
+    _, first_line = next(numbered_lines(line_batches(path)), (0, ""))
     cells = re.findall(r"[^\s,;]+", first_line)
     is_list = len(cells) == 4 and cells[:2] == ["1", "1"]
     if is_list or len(cells) == 1:
@@ -207,7 +207,7 @@ def _open_text(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
 
 def _triangle_rows(path: Path, n_rows: int, why: str, is_list: bool) -> Iterator[np.ndarray]:
     """Yield the rows of PLINK's triangle, or of GCTA's list, each up to the diagonal."""
-    lines = each_line(line_batches(path))
+    lines = numbered_lines(line_batches(path))
     first_column = 3 if is_list else 0
     for row in range(n_rows):
         row_lines = list(itertools.islice(lines, row + 1 if is_list else 1))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from hpcgen.errors import InputError
 from hpcgen.io.limits import TABLE, Limits
-from hpcgen.io.text import Chunk, Report, TextSource, chunks, each_line
+from hpcgen.io.text import Chunk, Report, TextSource, chunks, numbered_lines
 
 SPACES = " "  # stands for any run of spaces and tabs
 SEPARATORS = ("\t", ";", ",", SPACES)  # in order of preference
@@ -36,7 +36,7 @@ class Table:
 
     def lines(self) -> Iterator[Line]:
         """Yield the lines below the header that are not blank."""
-        return each_line(map(Chunk.lines, self.chunks))
+        return numbered_lines(map(Chunk.lines, self.chunks))
 
     def rows(self, n_needed: int = 0) -> Iterator[Row]:
         """Yield each row that is not empty, or raise at one with the wrong number of cells.

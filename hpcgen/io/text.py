@@ -262,13 +262,13 @@ def line_batches(
             yield numbers, lines
 
 
-def each_line(batches: Iterable[Lines]) -> Iterator[tuple[int, str]]:
+def numbered_lines(batches: Iterable[Lines]) -> Iterator[tuple[int, str]]:
     """Yield the number and the text of each line of some batches."""
     for numbers, lines in batches:
         yield from zip(numbers, lines, strict=True)
 
 
-def some_of(names: Sequence[str], most: int = 5) -> str:
+def quoted_list(names: Sequence[str], most: int = 5) -> str:
     """Return the first few names for a message, as in: 'a', 'b', ..."""
     listed = ", ".join(map(quoted, names[:most]))
     return listed + ", ..." if len(names) > most else listed

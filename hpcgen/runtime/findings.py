@@ -49,7 +49,7 @@ class Findings:
         comm = self.comm
         if may_split:
             self.n_score_ranges = comm.broadcast(score_ranges.how_many(self.n_records, comm.size))
-        most_runs = score_ranges.MOST_RUNS if self.n_score_ranges > 1 else records.MAX_FAN_IN
+        most_runs = score_ranges.MAX_RUNS if self.n_score_ranges > 1 else records.MAX_FAN_IN
 
         def merge(groups: Sequence[list[StoredRun]]) -> list[StoredRun]:
             return [

@@ -143,8 +143,8 @@ class _RankRun:
         while not status.is_over:
             # Move messages along, and take this rank's next step.
             workers.changed.clear()
-            self._exchange.move_on()
-            for reducer in workers.channels:
+            self._exchange.advance()
+            for reducer in workers.reducers:
                 reducer.serve()
             must_wait = next(passes, None) if is_busy else True
             is_busy = is_busy and must_wait is not None
@@ -158,7 +158,7 @@ class _RankRun:
             must_stop = work.stopper.ends_tasks(has_finished_one) or bool(self.failure)
 
             # Share that, the cutoff and the progress with all ranks.
-            status.beat(must_stop, is_busy, work.cutoff.value, workers.units, workers.n_finished)
+            status.update(must_stop, is_busy, work.cutoff.value, workers.units, workers.n_finished)
             workers.is_halted = workers.is_halted or must_stop or status.must_stop
             work.cutoff.raise_to(status.cutoff)
             work.progress.advance(status.units - n_units_shown)
@@ -166,7 +166,7 @@ class _RankRun:
 
             if must_wait and not status.is_over:
                 self._sleep()
-        seconds_on_sums = sum(reducer.seconds_waited for reducer in workers.channels)
+        seconds_on_sums = sum(reducer.seconds_waited for reducer in workers.reducers)
         self.seconds_waited += seconds_on_sums / workers.n_threads
 
     def _sleep(self) -> None:
@@ -174,7 +174,7 @@ class _RankRun:
         workers = self._workers
         n_starved = max(0, workers.n_threads - workers.held) if self._awaits_neighbour else 0
         start = time.monotonic()
-        if n_starved or any(reducer.is_in_use for reducer in workers.channels):
+        if n_starved or any(reducer.is_in_use for reducer in workers.reducers):
             workers.changed.wait(_EAGER_SECONDS)
         else:
             workers.changed.wait(_POLL_SECONDS if self._work.comm.size > 1 else _ALONE_SECONDS)

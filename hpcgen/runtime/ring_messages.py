@@ -41,7 +41,7 @@ class BlockExchange:
         if not is_alone:
             self._post_receive()
 
-    def move_on(self) -> None:
+    def advance(self) -> None:
         """Let MPI advance both transfers. A long message moves only while both ends call MPI."""
         if self._ring.size > 1:
             self._sending.is_done()
@@ -91,7 +91,7 @@ class StatusAllreduce:
     The rounds are not tied to the tasks, and no task waits for one. The public attributes hold the
     outcome of the last round that this rank has completed.
 
-    Every round completes, since each rank calls beat() until `is_over`, even when it has no work
+    Every round completes, since each rank calls update() until `is_over`, even when it has no work
     left, and starts a round only after the one before. All ranks get the same outcome, so they see
     `is_over` in the same round, and none starts another.
     """
@@ -109,7 +109,9 @@ class StatusAllreduce:
         self._maxima = np.zeros(3)  # must_stop, is_busy and cutoff
         self._sums = np.zeros(2)  # units and n_tasks
 
-    def beat(self, must_stop: bool, is_busy: bool, cutoff: float, units: int, n_tasks: int) -> None:
+    def update(
+        self, must_stop: bool, is_busy: bool, cutoff: float, units: int, n_tasks: int
+    ) -> None:
         """Start a round with this rank's status if one is due, and take in one that is complete.
 
         `units` and `n_tasks` are the rank's totals so far. A rank that is idle or must stop does

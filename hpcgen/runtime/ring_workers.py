@@ -139,10 +139,10 @@ class RingWorkers:
         self._n_running = n_threads
         self._is_abandoned = False
 
-        self.channels: list[FieldReducer] = []  # a reducer for each worker, or none at all
+        self.reducers: list[FieldReducer] = []  # a reducer for each worker, or none at all
         if fields.size > 1:
-            self.channels = [FieldReducer(fields.split(0), self.changed) for _ in range(n_threads)]
-        n_queues = max(1, len(self.channels))
+            self.reducers = [FieldReducer(fields.split(0), self.changed) for _ in range(n_threads)]
+        n_queues = max(1, len(self.reducers))
         self._queues = [queue.SimpleQueue[Work | None]() for _ in range(n_queues)]
 
         # These are daemons, so that an abandoned task does not delay the end of the process.
@@ -161,13 +161,13 @@ class RingWorkers:
         A worker with a reducer is waited for even if it is abandoned. It needs the main thread to
         tell its partners that it leaves.
         """
-        return not self._n_running or (self._is_abandoned and not self.channels)
+        return not self._n_running or (self._is_abandoned and not self.reducers)
 
     def abandon(self) -> None:
         """Halt, and wait no longer for running tasks. One with a reducer ends at its next sum."""
         self.is_halted = True
         self._is_abandoned = True
-        for reducer in self.channels:
+        for reducer in self.reducers:
             reducer.is_abandoned = True
 
     def give(self, work: Work) -> None:
@@ -185,7 +185,7 @@ class RingWorkers:
 
     def _run_worker(self, worker: int) -> None:
         """Run tasks in the thread with this index, until its queue is closed or the rank halts."""
-        reducer = self.channels[worker] if self.channels else None
+        reducer = self.reducers[worker] if self.reducers else None
         tasks = self._queue_of(worker)
         try:
             while True:

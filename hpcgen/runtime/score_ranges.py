@@ -16,13 +16,13 @@ import numpy as np
 from hpcgen.runtime.records import ExternalSorter, StoredRun
 
 LEAST_ROWS = 2**17  # the fewest records that are worth a score range, which must open every run
-MOST_PORTIONS = 256  # the most score ranges
-MOST_RUNS = 512  # the most runs that are cut into score ranges without being merged first
+MAX_RANGES = 256  # the most score ranges
+MAX_RUNS = 512  # the most runs that are cut into score ranges without being merged first
 
 
 def how_many(n_rows: int, n_ranks: int) -> int:
     """Return the number of score ranges to cut n_rows records into, at most one for each rank."""
-    return max(1, min(n_rows // LEAST_ROWS, n_ranks, MOST_PORTIONS))
+    return max(1, min(n_rows // LEAST_ROWS, n_ranks, MAX_RANGES))
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def test_a_record_may_be_longer_if_it_has_many_calls(tmp_path, monkeypatch):
 def test_a_file_at_a_limit_is_read(tmp_path):
     path, three = tmp_path / "table", limits.Limits(n_lines=3, n_fields=3)
     path.write_text("a  b \t c\n\n1,2,3\n1;2;3\n")
-    assert len(list(text.each_line(text.line_batches(path, limits=three)))) == 3
+    assert len(list(text.numbered_lines(text.line_batches(path, limits=three)))) == 3
     for content, cause in ("a\n" * 4, "over 3 lines"), ("a b c d\n", "line 1 has 4 fields"):
         path.write_text(content)
         with pytest.raises(InputError, match=cause):

@@ -68,9 +68,9 @@ def test_the_quick_path_agrees_with_the_plain_one(tmp_path, cells, separator, ha
     names = ["a"] if has_names else []
     (tmp_path / "x").write_text(separator.join([*names, "1", "2", "3"]))
     table, line = NumericTable(tmp_path / "x"), separator.join(cells)
-    assert table.quickly(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"]).encode()))
-    if quick := table.quickly(chunk := text.Chunk(1, line.encode())):
-        np.testing.assert_equal(quick, table.plainly(chunk))
+    assert table.parse_by_kernel(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"]).encode()))
+    if quick := table.parse_by_kernel(chunk := text.Chunk(1, line.encode())):
+        np.testing.assert_equal(quick, table.parse_plainly(chunk))
 
 
 @pytest.mark.parametrize(

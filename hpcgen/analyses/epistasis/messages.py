@@ -9,7 +9,7 @@ from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.data.study import Study
 from hpcgen.methods.epistasis.null_sample import NullSample
-from hpcgen.methods.epistasis.permutations import FEWEST
+from hpcgen.methods.epistasis.permutations import FEWEST_PERMUTATIONS
 from hpcgen.methods.epistasis.refit import default_screen
 from hpcgen.units import counted
 
@@ -43,8 +43,8 @@ def describe_search(study: Study, searches: Searches) -> None:
         _describe_screen(options, searches.share_refitted)
     if options.permutations:
         log.info("Then %s, each a whole search.", counted(options.permutations, "permutation"))
-        if options.permutations < FEWEST:
-            log.warning("A threshold at 5%% needs at least %d permutations.", FEWEST)
+        if options.permutations < FEWEST_PERMUTATIONS:
+            log.warning("A threshold at 5%% needs at least %d permutations.", FEWEST_PERMUTATIONS)
 
 
 def _describe_screen(options: EpistasisOptions, screen_p: float) -> None:

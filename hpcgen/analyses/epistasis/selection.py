@@ -10,7 +10,7 @@ from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.data.dataset import VariantLabels
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import lists
-from hpcgen.io.text import TextSource, some_of
+from hpcgen.io.text import TextSource, quoted_list
 from hpcgen.methods.epistasis.plans import Scope
 from hpcgen.methods.epistasis.scoring import Limits
 from hpcgen.units import counted
@@ -82,7 +82,7 @@ def _members(labels: VariantLabels, flag: str, listing: TextSource) -> np.ndarra
 
 def _find_pairs(labels: VariantLabels, listing: TextSource) -> np.ndarray:
     pairs, unknown = lists.listed_pairs(listing, labels.ids)
-    which = f"variants that are not analysed, such as {some_of(unknown, 1)}"
+    which = f"variants that are not analysed, such as {quoted_list(unknown, 1)}"
     if not len(pairs):
         exception = f", but for those with {which}" if unknown else ""
         raise InputError(f"{listing} has no pair{exception}. Check it, and the filters.")

@@ -70,7 +70,7 @@ class SampleLabels:
 
     def name(self, indices: np.ndarray) -> str:
         """Return a phrase for some samples, such as: 2 samples ('a', 'b')."""
-        names = text.some_of(self.samples.iid[indices].tolist())
+        names = text.quoted_list(self.samples.iid[indices].tolist())
         return f"{counted(len(indices), 'sample')} ({names})"
 
     def conclude_calls(

@@ -149,7 +149,7 @@ class Similarity(Analysis):
         if options.n_phases > 1:
             tests = f"about {tests}"
         size = format_size(n_rows * self._edge_list.row_bytes())
-        table = f"{'about' if sample.is_telling else 'under'} {counted(n_rows, 'row')}, {size}"
+        table = f"{'about' if sample.is_reliable else 'under'} {counted(n_rows, 'row')}, {size}"
         may_prune = options.way == 3 and not options.no_prune
         time_note = ", or less if triples can be skipped" if may_prune else ""
         return Estimate(tests, memory, seconds, table, time_note)
@@ -170,7 +170,7 @@ class Similarity(Analysis):
             return DiskNeeds(n_rows * row_bytes)
 
         sample = self._sample()
-        if not sample.is_telling:
+        if not sample.is_reliable:
             if sample.n_rows > n_fitting:
                 log.warning(
                     f"The disk has room for {int(n_fitting):,} rows, and a sample is too small to "

@@ -157,7 +157,7 @@ class Smurf(Analysis):
             return
 
         # An ensemble is grown without each fold, and the final model on every row.
-        outer_folds = [] if self._mode == "train" else list(range(len(table.census)))
+        outer_folds = [] if self._mode == "train" else list(range(len(table.class_counts)))
         if self._writes_model:
             outer_folds.insert(0, tuning.ALL)
         if self._mode == "tune":
@@ -233,7 +233,7 @@ class Smurf(Analysis):
 
     def _amount_of_work(self) -> tuple[int, int]:
         """Return about how many ensembles are grown, and how often each row is scored."""
-        n_folds = len(self._table.census)
+        n_folds = len(self._table.class_counts)
         n_trials = self._search.n_trials
         if self._mode != "tune":
             return {"predict": (0, 1), "train": (1, 0), "cv": (n_folds, 1)}[self._mode]

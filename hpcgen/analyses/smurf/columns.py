@@ -17,7 +17,7 @@ from hpcgen.io import cytobands
 from hpcgen.io.example_sources import ROW_NAMES, numbered
 from hpcgen.io.examples import MAX_FEATURES, Block, Source
 from hpcgen.io.numbers import MISSING_WORDS, parse_number
-from hpcgen.io.text import quoted, some_of
+from hpcgen.io.text import quoted, quoted_list
 from hpcgen.methods.smurf.folds import MOST_FOLDS
 from hpcgen.units import counted
 
@@ -67,8 +67,8 @@ class Columns:
         unused = [name for name in source.numeric if name not in accounted_for]
         if unused and source.numeric == numbered(len(source.numeric)):
             raise InputError(
-                f"{source.path} has no names for its columns, and {some_of(unused)} would not be "
-                "used. Give it the model's columns and no others, or name those in --ignore."
+                f"{source.path} has no names for its columns, and {quoted_list(unused)} would "
+                "not be used. Give it the model's columns and no others, or name those in --ignore."
             )
 
         # A source may have further columns beside its matrix, which the user may expect to count.
@@ -76,7 +76,7 @@ class Columns:
             accounted_for.update(source.numeric)
             if beside := [name for name in source.names if name not in accounted_for]:
                 log.warning(
-                    f"The features of {source.path} are its matrix, and not {some_of(beside)}."
+                    f"The features of {source.path} are its matrix, and not {quoted_list(beside)}."
                 )
         return cls(roles, features)
 
@@ -135,7 +135,7 @@ def _check_features(source: Source, features: list[str], not_features: set[str])
     if absent := [name for name in features if name not in present]:
         raise InputError(
             f"{source.path} lacks {len(absent):,} of the model's {len(features):,} features: "
-            f"{some_of(absent)}. Add those columns, with NA where a value is unknown."
+            f"{quoted_list(absent)}. Add those columns, with NA where a value is unknown."
         )
     if both := [name for name in features if name in not_features]:
         raise UsageError(f"The model needs {quoted(both[0])} as a feature. Give it no other role.")
@@ -149,7 +149,7 @@ def _check_features(source: Source, features: list[str], not_features: set[str])
 def _suggest(name: str, names: list[str]) -> str:
     """Return a sentence that offers the closest of the names, or else lists a few of them."""
     close = difflib.get_close_matches(name, names[:5000], 1)
-    return f"Did you mean {quoted(close[0])}?" if close else f"It has {some_of(names)}."
+    return f"Did you mean {quoted(close[0])}?" if close else f"It has {quoted_list(names)}."
 
 
 class Annotations:

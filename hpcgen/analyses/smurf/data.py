@@ -39,7 +39,9 @@ class FeatureTable:
     examples: Examples
     features: list[str]  # the names of the columns that are used
     folds: np.ndarray | None  # uint8 (rows,)
-    census: np.ndarray  # (folds, 2): each fold's negatives and positives; 0 if a model predicts
+    class_counts: (
+        np.ndarray
+    )  # (folds, 2): each fold's negatives and positives; 0 if a model predicts
 
     @property
     def n_rows(self) -> int:
@@ -57,7 +59,7 @@ class FeatureTable:
 
     def training_counts(self, held_out: tuple[int, ...]) -> list[int]:
         """Return the numbers of negatives and of positives in the folds that are not held out."""
-        return np.delete(self.census, held_out, axis=0).sum(axis=0).tolist()
+        return np.delete(self.class_counts, held_out, axis=0).sum(axis=0).tolist()
 
 
 @dataclass(frozen=True)
@@ -117,16 +119,16 @@ def load(
     # Take the folds from their column, or else deal the rows to them.
     folds = None
     fold_names: list[str] = []
-    census = np.array([[n_negatives, n_positives]], np.int64)
+    class_counts = np.array([[n_negatives, n_positives]], np.int64)
     if needs_folds:
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
         else:
             folds = _deal_folds(inputs, labels, groups, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
-        census = dealing.census(labels, folds)
+        class_counts = dealing.class_counts(labels, folds)
 
-    table = FeatureTable(stored, columns.features, folds, census)
+    table = FeatureTable(stored, columns.features, folds, class_counts)
     _warn_of_leaks(table, labels)
     return Data(inputs.data, table, labels, id_column, fold_names)
 
@@ -223,7 +225,9 @@ def _deal_folds(
         n_units = len(labels)
         noun = "row"
     else:
-        n_units = int(dealing.census(labels, groups).any(axis=1).sum())  # a band may have no row
+        n_units = int(
+            dealing.class_counts(labels, groups).any(axis=1).sum()
+        )  # a band may have no row
         noun = "band" if inputs.cytobands else "group"
     if n_units < n_folds:
         raise InputError(
@@ -245,5 +249,7 @@ def _warn_of_leaks(table: FeatureTable, labels: np.ndarray) -> None:
     evenly_spread = np.linspace(0, len(labels) - 1, _N_SAMPLED).astype(int)
     rows = np.union1d(positives[::step], evenly_spread)
     for name, values in zip(table.features, table.read(rows).T, strict=True):
-        if suspicion := leaks.suspicion(name, values, labels[rows], table.folds_of(rows)):
-            log.warning(f"The feature {quoted(name)} looks like {suspicion}. If so, --ignore it.")
+        if suspected_role := leaks.suspected_role(name, values, labels[rows], table.folds_of(rows)):
+            log.warning(
+                f"The feature {quoted(name)} looks like {suspected_role}. If so, --ignore it."
+            )

@@ -56,7 +56,7 @@ class Scoring:
 
     def task_sizes(self) -> list[int]:
         """Return the number of rows that each task scores."""
-        n_folds = len(self.table.census)
+        n_folds = len(self.table.class_counts)
         fold_sizes_by_slab = [
             np.bincount(self.folds_in(slab), minlength=n_folds).tolist()
             for slab in range(len(self.slabs))
@@ -93,7 +93,7 @@ class Scoring:
         self, labels: np.ndarray, label: int, poolings: list[Pooling]
     ) -> Iterator[tuple[int, np.ndarray]]:
         """Yield, slab by slab, each pooling's index and its scores of the rows with one label."""
-        n_folds = len(self.table.census)
+        n_folds = len(self.table.class_counts)
         for rows, slab_scores in self._read_slabs(poolings):
             folds = self.table.folds_of(rows)
             has_label = [labels[rows][folds == fold] == label for fold in range(n_folds)]

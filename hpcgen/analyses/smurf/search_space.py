@@ -86,17 +86,17 @@ def check_folds(data: Data, search: Search, n_held_out: int) -> None:
 
     Also warn of a fold that lacks a class, and of settings that will have to be lowered.
     """
-    census = data.table.census
-    if len(census) <= n_held_out:
+    class_counts = data.table.class_counts
+    if len(class_counts) <= n_held_out:
         raise InputError(
-            f"{data.path} has {counted(len(census), 'fold')}, and this needs at least "
+            f"{data.path} has {counted(len(class_counts), 'fold')}, and this needs at least "
             f"{n_held_out + 1}. Give more."
         )
     n_negatives = _fewest_to_learn_from(data, 0, n_held_out)
     n_positives = _fewest_to_learn_from(data, 1, n_held_out)
 
     fold_names = np.array(data.fold_names)
-    for counts, noun in zip(census.T, _CLASS_NAMES, strict=True):
+    for counts, noun in zip(class_counts.T, _CLASS_NAMES, strict=True):
         if not counts.all():
             log.warning(
                 f"No {noun} is in fold {', '.join(fold_names[counts == 0])}. Those rows are scored "
@@ -114,7 +114,7 @@ def check_folds(data: Data, search: Search, n_held_out: int) -> None:
 
 def _fewest_to_learn_from(data: Data, label: int, n_held_out: int) -> int:
     """Return the rows of a class that are left without its fullest folds, or raise if none are."""
-    counts = data.table.census[:, label]
+    counts = data.table.class_counts[:, label]
     fullest_folds = np.sort(np.argsort(-counts, kind="stable")[:n_held_out])
     n_left = int(counts.sum() - counts[fullest_folds].sum())
     if not n_left:

@@ -104,7 +104,7 @@ class _TrialLog:
 def tune(engine: Engine, search: Search, labels: np.ndarray | None) -> list[Trial]:
     """All ranks: run the searches to their end, and return all trials. Only the root has labels."""
     checkpoint = engine.checkpoint
-    n_folds = len(engine.table.census)
+    n_folds = len(engine.table.class_counts)
     trial_log = Rooted(checkpoint.comm, lambda: _TrialLog(search, checkpoint.parts, n_folds))
     while proposals := trial_log.share(_TrialLog.propose):
         _run_round(engine, proposals, labels, trial_log)
@@ -140,7 +140,7 @@ def _run_round(
 def _inner_ensembles(table: FeatureTable, outer: int, settings: Settings) -> dict[int, Ensemble]:
     """Return the ensembles that try some settings for a search, by the fold that each scores."""
     ensembles = {}
-    for inner in range(len(table.census)):
+    for inner in range(len(table.class_counts)):
         if inner != outer:
             held_out = (inner,) if outer == ALL else tuple(sorted([inner, outer]))
             ensembles[inner] = Ensemble.on(table, held_out, settings)

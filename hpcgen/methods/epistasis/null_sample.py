@@ -29,7 +29,7 @@ _FEWEST_TO_TRUST = 20  # if fewer of the sample's combinations pass, they say to
 def all_records(
     scorer: Scorer,
     load: Callable[[np.ndarray], Block],
-    places: np.ndarray,
+    indices: np.ndarray,
     cutoff: float,
     tally: Counter[str],
 ) -> Iterator[np.ndarray]:
@@ -37,15 +37,15 @@ def all_records(
 
     `places` holds the indices of those variants. The search runs on the calling thread.
     """
-    scope = Scope.whole(scorer.test.order, len(places))
+    scope = Scope.whole(scorer.test.order, len(indices))
     plan = scope.plan(scope.block(scorer.seconds_each()))
-    search = CombinationSearch(plan, load, places, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
+    search = CombinationSearch(plan, load, indices, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
     for task in range(plan.n_tasks):
         yield from collect_records(search, task, cutoff, tally)
 
 
 def sample_pairs(
-    scope: Scope, places: np.ndarray, seed: int, n_pairs: int = MOST_PAIRS
+    scope: Scope, indices: np.ndarray, seed: int, n_pairs: int = MOST_PAIRS
 ) -> list[np.ndarray]:
     """Return about n_pairs of a scope's pairs, in groups that are each int32 (pairs, 2).
 
@@ -54,10 +54,10 @@ def sample_pairs(
     it.
     """
     firsts = range(scope.n_firsts)
-    seconds = range(scope.seconds, len(places))
+    seconds = range(scope.seconds, len(indices))
     group_size = n_pairs // _N_GROUPS
     if scope.n_tests <= n_pairs:
-        pairs = _pairs_of(places, np.array(firsts), np.array(seconds))
+        pairs = _pairs_of(indices, np.array(firsts), np.array(seconds))
         return np.split(pairs, range(group_size, len(pairs), group_size))
 
     random = np.random.default_rng(seed)
@@ -69,7 +69,7 @@ def sample_pairs(
 
     groups = []
     for _ in range(_N_GROUPS):
-        pairs = _pairs_of(places, choose(firsts, seconds), choose(seconds, firsts))
+        pairs = _pairs_of(indices, choose(firsts, seconds), choose(seconds, firsts))
         kept = np.sort(random.permutation(len(pairs))[:group_size])
         groups.append(pairs[kept])
     return groups

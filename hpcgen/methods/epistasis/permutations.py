@@ -12,7 +12,7 @@ from hpcgen.methods.epistasis.refit import AdjustedSearch
 from hpcgen.methods.epistasis.search import CombinationSearch
 
 LEVEL = 0.05  # the family-wise error rate whose threshold is reported
-FEWEST = 19  # permutations with which a P value can be as low as LEVEL
+FEWEST_PERMUTATIONS = 19  # with which a P value can be as low as LEVEL
 
 # A record's index has the permutation, and the task of that permutation's search.
 RECORD_TYPE = np.dtype([("score", "<f8"), ("index", "<i8", (2,))])

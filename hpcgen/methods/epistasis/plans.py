@@ -23,7 +23,7 @@ _LARGEST_SIDE = {3: 32, 4: 10}  # variants along a side of a tile of prefixes, b
 _TASK_SECONDS = 4.0  # what a task should take a core
 _COLUMNS_PER_PREFIX_ROW = 4  # in a slab, since a prefix takes more room than a variant
 
-TableChunk = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
+Piece = tuple[np.ndarray, list[range]]  # prefixes (n, order - 1), and the slabs that they meet
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class PairPlan:
         )
         return rows, columns
 
-    def pieces(self, task: int, slab: int) -> Iterator[TableChunk]:
+    def pieces(self, task: int, slab: int) -> Iterator[Piece]:
         """Yield each slab of a task's rows, with the slabs of columns that have a later variant."""
         rows, columns = self.blocks(task)
         column_slabs = [columns[start : start + slab] for start in range(0, len(columns), slab)]
@@ -167,7 +167,7 @@ class PrefixPlan:
         after = self._tests_before(last_block + 1)
         return (before + (after - before) * (task - first_task) // n_alike) / self.scope.n_tests
 
-    def pieces(self, task: int, slab: int) -> Iterator[TableChunk]:
+    def pieces(self, task: int, slab: int) -> Iterator[Piece]:
         """Yield each slab of a task's prefixes, with the slabs of columns that it meets."""
         prefixes = self._prefixes(task)
 

@@ -51,7 +51,7 @@ class Recipe:
     weighted: frozenset[str] = frozenset()  # the sums that are made from real values
     codings: dict[str, Coding] = field(default_factory=dict)  # of those values, by z, w or u
     dtype: type = np.float32  # in which those values are multiplied
-    own: Coding | None = None  # a coding whose sum over each sample's calls is wanted
+    sample_coding: Coding | None = None  # a coding whose sum over each sample's calls is wanted
 
 
 @dataclass(frozen=True)
@@ -255,7 +255,7 @@ class InbreedingGcta(Gcta):
     """GCTA's matrix, with 1 plus the inbreeding coefficient of Yang et al. 2011 on its diagonal."""
 
     def recipe(self, kinds: tuple[str, ...]) -> Recipe:
-        return replace(super().recipe(kinds), own=codings.inbreeding)
+        return replace(super().recipe(kinds), sample_coding=codings.inbreeding)
 
     def values(self, kind: str, pairs: Pairs) -> np.ndarray:
         diagonal = 1 + pairs.margins.diagonal["own"][pairs.rows] / pairs["N"]

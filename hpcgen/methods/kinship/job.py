@@ -114,8 +114,8 @@ class KinshipJob:
         if rows == columns:
             for name, array in sums.items():
                 context.save(_DIAGONAL + name, array.diagonal())
-            if recipe.own:
-                context.save(_DIAGONAL + "own", tile.own_sums(markers, recipe.own))
+            if recipe.sample_coding:
+                context.save(_DIAGONAL + "own", tile.sample_sums(markers, recipe.sample_coding))
         if recipe.counted == {"A"}:  # the estimator may centre the rows and columns of A
             context.save(_COLUMN_SUMS, sums["A"].sum(axis=0, dtype=np.int64))
             context.save(_ROW_SUMS, sums["A"].sum(axis=1, dtype=np.int64))

@@ -109,7 +109,7 @@ class Tile:
                 _add(total, name, self.multiplier.gemm(factors[0], factors[-1]), np.float64)
         return self._finished(total)
 
-    def own_sums(self, span: range, coding: Coding) -> np.ndarray:
+    def sample_sums(self, span: range, coding: Coding) -> np.ndarray:
         """Return, for each row's sample, the sum of its values in a coding over a span."""
         total = np.zeros(1)
         for piece in self._pieces(span, REAL_MARKERS[np.float64]):

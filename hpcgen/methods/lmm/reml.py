@@ -48,7 +48,7 @@ class Components:
     se: np.ndarray  # NaN at a bound, or where the matrices cannot be told apart
     is_at_bound: np.ndarray
     likelihood: float
-    is_moving: np.ndarray  # which components had not settled; all false if the fit converged
+    is_unsettled: np.ndarray  # which components had not settled; all false if the fit converged
 
 
 def _point(
@@ -174,10 +174,10 @@ def maximise(
         theta, point = better
 
     # If the last step promised more than noise, its largest parts show what has not settled.
-    is_moving = (abs(step) >= abs(step).max() / 10) & (promise > _NOISE)
+    is_unsettled = (abs(step) >= abs(step).max() / 10) & (promise > _NOISE)
     is_free = theta > bounds
     return Components(
-        theta, _standard_errors(point, is_free), ~is_free, point.likelihood, is_moving
+        theta, _standard_errors(point, is_free), ~is_free, point.likelihood, is_unsettled
     )
 
 

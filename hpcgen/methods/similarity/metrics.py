@@ -49,7 +49,7 @@ class Metric(ABC):
     multiplier: float = 1.0
     parameter: float = 0.0
 
-    settle: ClassVar[Kernel]  # the kernel of values.py that turns hits into what is kept
+    keep_hits: ClassVar[Kernel]  # the kernel of values.py that turns hits into what is kept
 
     @property
     @abstractmethod
@@ -118,7 +118,7 @@ class Proportional(Metric):
     A vector's scale is its sum.
     """
 
-    settle = Kernel(_KERNELS, "proportions")
+    keep_hits = Kernel(_KERNELS, "proportions")
 
     @property
     def n_values(self) -> int:
@@ -165,7 +165,7 @@ class Allelic(Metric):
     weights 1 - parameter * F, for the low allele and for the high one.
     """
 
-    settle = Kernel(_KERNELS, "coefficients")
+    keep_hits = Kernel(_KERNELS, "coefficients")
 
     @property
     def n_values(self) -> int:

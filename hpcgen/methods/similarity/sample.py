@@ -28,13 +28,13 @@ class Sample:
         size = min(n_vectors, _N_VECTORS[way])
         indices = np.sort(np.random.default_rng(seed).choice(n_vectors, size, replace=False))
         plan = Plan(way, size, n_blocks=-(-size // min(search.plan.width, 208)))
-        few = replace(search, plan=plan, places=indices, has_histogram=False)
+        few = replace(search, plan=plan, indices=indices, has_histogram=False)
         tasks = (collect_records(few, task) for task in range(plan.n_tasks))
         scores = [records["score"].copy() for task in tasks for records in task]
         return cls(np.sort(np.concatenate([[], *scores]))[::-1], n_tests / plan.n_tests)
 
     @property
-    def is_telling(self) -> bool:
+    def is_reliable(self) -> bool:
         """Whether enough values passed for a forecast, or the sample is as large as the search."""
         return len(self.values) >= _FEWEST_TO_TRUST or self.weight <= 1
 
@@ -44,7 +44,7 @@ class Sample:
 
         If too few values passed to tell, it is as if the fewest that can be trusted had passed.
         """
-        n_passing = len(self.values) if self.is_telling else _FEWEST_TO_TRUST
+        n_passing = len(self.values) if self.is_reliable else _FEWEST_TO_TRUST
         return round(self.weight * n_passing)
 
     def threshold_for(self, n_rows: float) -> float | None:

@@ -50,7 +50,7 @@ class TupleSearch:
     has_histogram: bool = False  # whether every value is counted in a histogram
     prunes: bool = True  # whether triples are skipped if a bound shows that they cannot be kept
     # If only some vectors are searched, the plan's vector i is the one of index places[i].
-    places: np.ndarray | None = field(default=None, repr=False)
+    indices: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def record_type(self) -> np.dtype:
@@ -105,7 +105,7 @@ class TupleSearch:
     def load(self, block: int) -> np.ndarray:
         """Return a new buffer with a block's vectors, read and packed."""
         span = self.plan.vectors(block)
-        indices = np.array(span) if self.places is None else self.places[span]
+        indices = np.array(span) if self.indices is None else self.indices[span]
         buffer = self.new_buffer()
         facts, terms = self.packing.views(buffer, len(span))
         facts.fill(0)  # a short block does not fill them all
@@ -169,7 +169,7 @@ class TupleSearch:
                 batch = Hits(*(array[start : start + _HITS_AT_ONCE] for array in hits))
                 cutoff = float(context.cutoff())
                 rule = Rule(metric.way, product.starts, metric.multiplier, thresholds, cutoff)
-                if n_kept := metric.settle(batch, pivot, product.context, rule, kept):
+                if n_kept := metric.keep_hits(batch, pivot, product.context, rule, kept):
                     records = np.empty(n_kept, self.record_type)
                     records["score"] = kept.scores[:n_kept]
                     records["index"] = index[:n_kept]

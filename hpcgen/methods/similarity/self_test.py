@@ -23,8 +23,8 @@ class _Vectors:
     rows: np.ndarray
     row_bytes: int = _ROW_BYTES
 
-    def read(self, places: np.ndarray) -> np.ndarray:
-        return self.rows[places]
+    def read(self, indices: np.ndarray) -> np.ndarray:
+        return self.rows[indices]
 
 
 def outcome(device: Device, metric: Metric, packing: Packing) -> list:

@@ -35,7 +35,7 @@ def grouped(labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> 
     The groups that have positives are dealt first, from the most positives down, each to the fold
     that has the fewest so far. The other groups then even out the sizes of the folds.
     """
-    counts = census(labels, groups)
+    counts = class_counts(labels, groups)
     sizes = counts.sum(axis=1)
     positives = counts[:, 1]
     tie_breaks = np.random.default_rng([seed, _STREAM]).permutation(len(sizes))
@@ -55,7 +55,7 @@ def grouped(labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> 
     return group_folds[groups]
 
 
-def census(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def class_counts(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Return the numbers of negatives and of positives in each group, as int64 (groups, 2)."""
     counts = np.zeros(2 * (int(groups.max()) + 1), np.int64)
     for rows in _pieces(len(labels)):
@@ -64,7 +64,7 @@ def census(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def training_negatives(
-    labels: np.ndarray, folds: np.ndarray, held_out: tuple[int, ...], places: np.ndarray
+    labels: np.ndarray, folds: np.ndarray, held_out: tuple[int, ...], indices: np.ndarray
 ) -> np.ndarray:
     """Return the row numbers of some of the negatives that are not in the held-out folds.
 
@@ -74,8 +74,8 @@ def training_negatives(
     n_before = 0  # the training negatives in the earlier pieces
     for rows in _pieces(len(labels)):
         negatives = np.flatnonzero((labels[rows] == 0) & ~is_in(folds[rows], held_out))
-        first, last = np.searchsorted(places, [n_before, n_before + len(negatives)])
-        found.append(rows.start + negatives[places[first:last] - n_before])
+        first, last = np.searchsorted(indices, [n_before, n_before + len(negatives)])
+        found.append(rows.start + negatives[indices[first:last] - n_before])
         n_before += len(negatives)
     return np.concatenate(found)
 

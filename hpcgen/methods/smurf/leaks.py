@@ -10,7 +10,9 @@ _POSITION_NAME = re.compile(r"#?((chrom_?)?(start|end|stop)|bp)", re.I)
 _LEAST_ROWS = 30  # a pattern in fewer values may be chance
 
 
-def suspicion(name: str, values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> str | None:
+def suspected_role(
+    name: str, values: np.ndarray, labels: np.ndarray, folds: np.ndarray
+) -> str | None:
     """Return what a feature seems to be: "the fold", "a position", "the label" or None.
 
     The three arrays describe some rows of the table, in the table's order.

@@ -42,11 +42,11 @@ def test_metrics_of_parsmurfs_own_scores():
 def test_folds_are_even_and_keep_groups_whole(n_folds, seed):
     random = np.random.default_rng(seed)
     y, groups = np.uint8(random.random(2000) < 0.03), random.integers(150, size=2000)
-    counts = folds.census(y, folds.stratified(y, n_folds, seed))
+    counts = folds.class_counts(y, folds.stratified(y, n_folds, seed))
     assert max(*np.ptp(counts, axis=0), np.ptp(counts.sum(axis=1))) <= 1
     dealt = folds.grouped(y, groups, n_folds, seed)
     assert len(set(zip(groups, dealt, strict=True))) == len(set(groups))
-    counts = folds.census(y, dealt)
+    counts = folds.class_counts(y, dealt)
     assert len(counts) == n_folds
     assert np.ptp(counts[:, 1]) <= np.bincount(groups, y).max()
     assert np.ptp(counts.sum(axis=1)) <= 2 * np.bincount(groups).max()
