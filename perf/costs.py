@@ -100,16 +100,16 @@ def _serve_requests(n_requests: int = 200, n_bursts: int = 20) -> None:
 def _files() -> tuple[float, ...]:
     def handling(n_records: int, n_files: int = 32) -> list[float]:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            parts, own = (
+            parts, hits = (
                 PartsFolder.open(Path(folder), {}, {}, False),
                 np.zeros(n_records, record_type(2)),
             )
 
             def write() -> None:
                 for rank in range(n_files):
-                    own["score"], own["index"] = np.sort(np.random.random(n_records))[::-1], rank
+                    hits["score"], hits["index"] = np.sort(np.random.random(n_records))[::-1], rank
                     tasks = [range(rank, rank + 1)]
-                    Segment.write(parts, rank, [own], tasks, Counter(), 0)
+                    Segment.write(parts, rank, [hits], tasks, Counter(), 0)
 
             take, spool = (
                 partial(CompletedTasks.find, Communicator(), parts, False),

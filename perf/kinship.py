@@ -52,8 +52,9 @@ def one_core(missing: float = 0.0) -> None:
         (SIX, "--make-rel", "floor 1x, goal 2x"),
     ):
         ours("--bfile", simulated(200, 200, missing), *options)  # compiles the kernels
-        own = best(command := kinship("--bfile", study, *options))
-        figure = f"{peers[peer] / own:.2f}x plink2 {peer} ({own:.2f} s against {peers[peer]:.1f})"
+        our_time = best(command := kinship("--bfile", study, *options))
+        figure = f"{peers[peer] / our_time:.2f}x plink2 {peer} "
+        figure += f"({our_time:.2f} s against {peers[peer]:.1f})"
         report(
             f"{' '.join(options)}, {missing:.0%} missing",
             figure,
@@ -64,13 +65,13 @@ def one_core(missing: float = 0.0) -> None:
 
 def gemma() -> None:
     study = simulated(N_VARIANTS, N_SAMPLES)
-    theirs = on_one_core(
+    gemma_time = on_one_core(
         ["gemma", "-bfile", study, "-gk", 1, "-outdir", ".", "-silence"], OPENBLAS_NUM_THREADS="1"
     )
-    own = ours("--bfile", study, "--estimator", "gemma", "--format", "gemma")
+    our_time = ours("--bfile", study, "--estimator", "gemma", "--format", "gemma")
     report(
         "GEMMA's own text file",
-        f"{theirs / own:.1f}x gemma -gk 1 ({own:.1f} s against {theirs:.1f})",
+        f"{gemma_time / our_time:.1f}x gemma -gk 1 ({our_time:.1f} s against {gemma_time:.1f})",
     )
 
 

@@ -26,7 +26,7 @@ N_HITS = 200, 1000
 
 def best_of(n_rounds: int, *commands: list) -> list[float]:
     one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    times = [[on_one_core(own, **one_thread) for own in commands] for _ in rounds(n_rounds)]
+    times = [[on_one_core(command, **one_thread) for command in commands] for _ in rounds(n_rounds)]
     return list(np.min(times, axis=0))
 
 
@@ -35,13 +35,16 @@ def scan() -> None:
     on_one_core([*gemma, "-gk", 1, "-o", "gemma"])
     on_one_core(hpcgen("lmm", *MOUSE, "--chr", 19, "--out", "lmm"))  # compiles the kernels
     on_one_core(hpcgen("lmm", *MOUSE, "--chr", 19, "--kinship", "gemma.cXX.txt", "--out", "lmm"))
-    ours, theirs = best_of(
+    ours, gemma_time = best_of(
         3,
         command := hpcgen("lmm", *MOUSE, "--kinship", "gemma.cXX.txt", "--out", "lmm"),
         [*gemma, "-k", "gemma.cXX.txt", "-lmm", 1, "-o", "gemma_lmm"],
     )
     report(
-        "lmm, exact scan", f"{theirs / ours:.1f}x GEMMA ({ours:.1f} s)", "floor 2, goal 5", command
+        "lmm, exact scan",
+        f"{gemma_time / ours:.1f}x GEMMA ({ours:.1f} s)",
+        "floor 2, goal 5",
+        command,
     )
 
 
@@ -61,7 +64,10 @@ def adjusted() -> None:
 
 
 def recall(models: tuple[str, ...] = MODELS) -> None:
-    """Of the best hits of exact scans of 600 variants, by the default screen at their threshold."""
+    """Report how many of the best hits of exact scans of 600 variants the default screen finds.
+
+    The screened search runs at the threshold of those hits.
+    """
     fam = np.loadtxt(WORK / f"{unpack_mouse()}.fam", str)
     cd8 = np.where(fam[:, 5] == "NA", "nan", fam[:, 5]).astype(float)
     cases = np.where(np.isnan(cd8), np.nan, cd8 > np.nanquantile(cd8, 0.6))
@@ -75,7 +81,7 @@ def recall(models: tuple[str, ...] = MODELS) -> None:
     for model in models:
         for trait in ("CD8", "MCH", "CASE"):
             options = *model.split(), "--pheno", "traits", "--pheno-name", trait
-            found = np.sum([_recalled(options, own) for own in samples], axis=0)
+            found = np.sum([_recalled(options, variant_ids) for variant_ids in samples], axis=0)
             shares = (f"{n_found:,} of {n:,}" for n_found, n in found)
             report(f"recall, {trait} {model}", "; ".join(shares), "99%")
 

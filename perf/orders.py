@@ -49,13 +49,13 @@ def fiuncho(path: str, order: int, n_variants: int, n_samples: int) -> float:
 
 def higher_orders(fiuncho_path: str | None = None) -> None:
     for order, n_samples, n_variants, n_for_fiuncho, target in SIZES:
-        theirs = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
+        fiuncho_time = fiuncho_path and fiuncho(fiuncho_path, order, n_for_fiuncho, n_samples)
         for test in ("k2", "mi"):
             options = "--order", order, "--test", test
             ours = seconds_each(command := compiled(n_variants, n_samples, *options))
             share = 2**order * n_samples / ours / limits.of_bits()
             figure = f"{share:.0%} of the limit ({ours * 1e9:.0f} ns)"
-            figure += f", {theirs / ours:.1f}x fiuncho" if theirs else ""
+            figure += f", {fiuncho_time / ours:.1f}x fiuncho" if fiuncho_time else ""
             report(f"Order {order}, {test}, {n_samples:,} samples", figure, target, command)
             if (n_samples, test) == (16_003, "k2"):
                 command = compiled(n_variants, n_samples, *options, missing=0.01)

@@ -25,9 +25,12 @@ def read(path):
 def fit(x, y, n_parts):
     random, positives, forests = np.random.default_rng(0), x[y], []
     nearest = NearestNeighbors(n_neighbors=K).fit(positives).kneighbors()[1]
-    own = np.repeat(np.arange(len(positives)), FP)
+    origins = np.repeat(np.arange(len(positives)), FP)
     for part in np.array_split(random.permutation(np.flatnonzero(~y)), n_parts):
-        start, end = positives[own], positives[nearest[own, random.integers(K, size=len(own))]]
+        start, end = (
+            positives[origins],
+            positives[nearest[origins, random.integers(K, size=len(origins))]],
+        )
         negatives = x[part[: RATIO * (FP + 1) * len(positives)]]
         rows = np.vstack([negatives, positives, start + random.random(start.shape) * (end - start)])
         forest = RandomForestClassifier(TREES, max_features=MTRY, min_samples_split=11)
@@ -38,7 +41,7 @@ def fit(x, y, n_parts):
 def predict(forests, x):
     """In pieces that stay in the cache, which is its quickest way."""
     pieces = np.array_split(x, 1 + len(x) // 50_000)
-    sums = [sum(forest.predict_proba(own)[:, 1] for forest in forests) for own in pieces]
+    sums = [sum(forest.predict_proba(piece)[:, 1] for forest in forests) for piece in pieces]
     return np.concatenate(sums) / len(forests)
 
 

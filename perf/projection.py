@@ -81,14 +81,14 @@ def ring_schedule(plan: Plan, paces: np.ndarray, task: float, block: int) -> tup
             len(leg.steps) * max(pace * task * len(leg.rows), block / BYTES_A_SECOND)
             for leg in legs
         )
-        reads = (2 * len(leg.rows) + len(leg.steps) * (not leg.receives) for leg in legs)
+        reads = (2 * len(leg.rows) + (0 if leg.receives else len(leg.steps)) for leg in legs)
         each.append((sum(steps), sum(len(leg.steps) for leg in legs), sum(reads)))
     return tuple(map(max, zip(*each, strict=True)))
 
 
 def saving(seconds: float, costs: Costs) -> float:
     """What a rank's checkpoints add. They come at 2, 6 and 14 s, then every 20, and at the end."""
-    return (1 + sum(seconds > own for own in (2, 6, 14)) + seconds // 20) * costs.checkpoint
+    return (1 + sum(seconds > moment for moment in (2, 6, 14)) + seconds // 20) * costs.checkpoint
 
 
 def n_files(n_rows: float) -> int:
@@ -179,14 +179,18 @@ def main() -> None:
     }
     for name, run in runs.items():
         for n_ranks in RANKS:
-            own = run(1 + np.random.default_rng(0).uniform(-SPREAD, SPREAD, n_ranks), costs)
-            total = own.tasks + own.rest
+            outcome = run(1 + np.random.default_rng(0).uniform(-SPREAD, SPREAD, n_ranks), costs)
+            total = outcome.tasks + outcome.rest
             shares = (
-                (own.one_core + own.alone) / n_ranks / total,
-                own.one_core / n_ranks / own.tasks,
+                (outcome.one_core + outcome.alone) / n_ranks / total,
+                outcome.one_core / n_ranks / outcome.tasks,
             )
             cells = [name, f"{n_ranks:,}", f"{total:,.0f}", *map("{:.0%}".format, shares)]
-            cells += [f"{own.messages:,.0f}", str(own.files), *(format_size(n) for n in own[-2:])]
+            cells += [
+                f"{outcome.messages:,.0f}",
+                str(outcome.files),
+                *(format_size(n) for n in outcome[-2:]),
+            ]
             print("| " + " | ".join(cells) + " |")
 
 

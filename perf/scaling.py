@@ -107,7 +107,7 @@ class Campaign:
         name = "_".join(word for word in design.split() if word[0] != "-")
         if not (self.folder / f"{name}.json").exists():
             self._run(hpcgen("simulate", *design.split(), "--out", name))
-        return name + ".h5" * (self.method == "smurf")
+        return f"{name}.h5" if self.method == "smurf" else name
 
     def _is_queued(self, ranks: int) -> bool:
         if self.scheduler == "local" or not (path := self.folder / f"ranks{ranks}.job").exists():

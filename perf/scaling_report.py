@@ -17,8 +17,8 @@ def records(folder: Path) -> pd.DataFrame:
     about, rows = json.loads((folder / "campaign.json").read_text()), []
     for path in folder.glob("ranks*.json"):
         facts = json.loads(path.read_text())
-        own = pd.DataFrame(facts["rank_seconds"]).rename_axis("rank").reset_index()
-        rows.append(own.assign(ranks=facts["ranks"], seconds=facts["seconds"]["total"]))
+        rank_times = pd.DataFrame(facts["rank_seconds"]).rename_axis("rank").reset_index()
+        rows.append(rank_times.assign(ranks=facts["ranks"], seconds=facts["seconds"]["total"]))
     if not rows:
         sys.exit(f"No run of {folder} has finished.")
     table = pd.concat(rows).sort_values(["ranks", "rank"], ignore_index=True)
@@ -45,8 +45,8 @@ def plot(table: pd.DataFrame, folder: Path) -> Figure:
     speed_up.loglog(runs.index, runs.index / runs.index[0], ":k", label="ideal", base=2)
     speed_up.set(xlabel="Ranks", ylabel="Speed-up")
     speed_up.yaxis.set_major_formatter("{x:g}")
-    for ranks, own in runs["speed_up"].items():
-        speed_up.annotate(f"{own:.3g}", (ranks, own), (4, -12), textcoords="offset points")
+    for ranks, factor in runs["speed_up"].items():
+        speed_up.annotate(f"{factor:.3g}", (ranks, factor), (4, -12), textcoords="offset points")
     speed_up.legend()
     efficiency.semilogx(runs.index, 100 * runs["efficiency"], "o-", base=2)
     efficiency.set(xlabel="Ranks", ylabel="Efficiency, %", ylim=(0, 110))
@@ -80,9 +80,17 @@ def main(folders: list[str]) -> None:
         (table := records(folder)).to_csv(folder / "scaling.tsv", sep="\t", index=False)
         plot(table, folder).savefig(folder / "scaling.png", dpi=120)
         for _, run in table.groupby("ranks"):
-            own, shares = run.iloc[0], run[STAGES].sum() / run[STAGES].sum().sum()
-            cells = [own["method"], own["mode"], str(own["ranks"]), f"{own['seconds']:.1f}"]
-            cells += [f"{own['speed_up']:.2f}", *map("{:.0%}".format, [own["efficiency"], *shares])]
+            first_row, shares = run.iloc[0], run[STAGES].sum() / run[STAGES].sum().sum()
+            cells = [
+                first_row["method"],
+                first_row["mode"],
+                str(first_row["ranks"]),
+                f"{first_row['seconds']:.1f}",
+            ]
+            cells += [
+                f"{first_row['speed_up']:.2f}",
+                *map("{:.0%}".format, [first_row["efficiency"], *shares]),
+            ]
             print("| " + " | ".join(cells) + " |")
 
 

@@ -47,8 +47,10 @@ def genotypes(n_vectors: int, missing: float = 0.0) -> tuple[object, ...]:
 
 
 def rate(make, way: int, **options: float) -> tuple[float, list]:
-    """And the command that was timed."""
-    more = "--way", way, *("--no-prune",) * (way == 3)
+    """Return our tuples x fields a second, and the command that was timed."""
+    more: list[object] = ["--way", way]
+    if way == 3:
+        more.append("--no-prune")
     on_one_core(search(*make(100, **options), *more))  # compiles the kernels
     command = search(*make(OUR_VECTORS[way], **options), *more)
     elapsed, facts = min(on_one_core(command) for _ in rounds(2)), summary("ours")
@@ -66,7 +68,7 @@ def against_comet(ours: float, metric: str, way: int, n_fields: int) -> str:
 
 
 def pdist_rate() -> float:
-    """Of the call alone."""
+    """Return scipy's pairs x fields a second, timing the call of pdist alone."""
     values, start = np.random.default_rng(0).random((1500, PS_FIELDS)), time.perf_counter()
     return len(pdist(values, "braycurtis")) * PS_FIELDS / (time.perf_counter() - start)
 

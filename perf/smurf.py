@@ -42,16 +42,16 @@ def plain(mode: str, data: str, n_parts: int) -> float:
 
 
 def aurocs() -> str:
-    theirs = float((WORK / "plain.txt").read_text().split()[0])
-    return f"AUROC {summary('smurf')['auroc']:.3f} against {theirs:.3f}"
+    peer_auroc = float((WORK / "plain.txt").read_text().split()[0])
+    return f"AUROC {summary('smurf')['auroc']:.3f} against {peer_auroc:.3f}"
 
 
 def cv(parsmurf: Path | None = None) -> None:
     warm_up()
     data = simulated(200_000)
     command = smurf("cv", data, "--parts", 32)
-    ours, theirs = on_one_core(command), plain("cv", data, 32)
-    figure = f"{theirs / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"
+    ours, peer_time = on_one_core(command), plain("cv", data, 32)
+    figure = f"{peer_time / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"
     report("smurf cv, 200,000 x 30", figure, "floor 3, goal 6", command)
     if parsmurf:
         x, y = plain_smurf.read(WORK / data)
@@ -66,9 +66,9 @@ def cv(parsmurf: Path | None = None) -> None:
         }
         (WORK / "config.json").write_text(json.dumps(config))
         ours = on_one_core(hpcgen("smurf", "cv", "--config", "config.json"))
-        theirs = on_one_core([parsmurf, "--cfg", "config.json"])
+        peer_time = on_one_core([parsmurf, "--cfg", "config.json"])
         report(
-            "  from parSMURF's files", f"{theirs / ours:.1f}x parSMURF ({ours:.1f} s)", "floor 5"
+            "  from parSMURF's files", f"{peer_time / ours:.1f}x parSMURF ({ours:.1f} s)", "floor 5"
         )
 
 
@@ -77,8 +77,8 @@ def predict() -> None:
     on_one_core(smurf("train", training, out="forests"))
     plain("train", training, 100)
     ours = on_one_core(command := smurf("predict", data, "--model", "forests.h5"))
-    theirs = plain("predict", data, 100)
-    figure = f"{theirs / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"
+    peer_time = plain("predict", data, 100)
+    figure = f"{peer_time / ours:.1f}x scikit-learn ({ours:.1f} s); {aurocs()}"
     report("smurf predict, 2e6 rows x 1,000 trees", figure, "floor 3, goal 8", command)
 
 

@@ -1,3 +1,5 @@
+"""The fixtures and Hypothesis settings that all tests share."""
+
 import pytest
 from hypothesis import HealthCheck, settings
 

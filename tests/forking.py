@@ -32,7 +32,7 @@ def run(arguments, cwd, env, timeout):
         print(json.dumps(request), file=server.stdin, flush=True)
         status = int(server.stdout.readline())
         return subprocess.CompletedProcess(
-            arguments, status, *(Path(own).read_text() for own in outputs)
+            arguments, status, *(Path(path).read_text() for path in outputs)
         )
 
 

@@ -46,7 +46,7 @@ def centred_kinship(copies):
 
 def likelihood(theta, matrices, x, y):
     """The restricted one."""
-    covariance = sum(own * weight for own, weight in zip(matrices, theta, strict=False))
+    covariance = sum(matrix * weight for matrix, weight in zip(matrices, theta, strict=False))
     inverse = np.linalg.inv(covariance := covariance + theta[-1] * np.eye(len(y)))
     inner = x.T @ inverse @ x
     projector = inverse - inverse @ x @ np.linalg.solve(inner, x.T @ inverse)

@@ -45,5 +45,5 @@ def test_its_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [
-                re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in titles
+                re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
             ]

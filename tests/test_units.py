@@ -1,3 +1,5 @@
+"""Sizes and durations are parsed, and nonsense is refused."""
+
 import pytest
 
 from hpcgen.units import parse_duration, parse_size

@@ -1,3 +1,5 @@
+"""A simulated study is as it was asked for, and depends on the seed alone."""
+
 import numpy as np
 import pytest
 

@@ -1,3 +1,5 @@
+"""The command line's exit statuses, help, quiet mode and display of progress."""
+
 import os
 import pty
 import subprocess

@@ -121,7 +121,7 @@ class Trial:
 
     def outcome(self):
         saved = [
-            own for own in self.work.glob("x.parts/[!.]*.h5") if not own.name.startswith("model")
+            path for path in self.work.glob("x.parts/[!.]*.h5") if not path.name.startswith("model")
         ]
         was_removing = (self.work / "x.json").exists()
         has_resumed = "Resuming" in self.again().stdout
@@ -262,9 +262,9 @@ class Campaign:
         return self._expected[method]
 
     def inject(self, method, fault, seed):
-        with tempfile.TemporaryDirectory(dir=self._folder) as own:
+        with tempfile.TemporaryDirectory(dir=self._folder) as work:
             return FAULTS[fault](
-                Trial(self._folder, Path(own), method, *self.reference(method), seed)
+                Trial(self._folder, Path(work), method, *self.reference(method), seed)
             )
 
 
@@ -290,11 +290,14 @@ def main(n_faults=225, seed=0):
     for fault in FAULTS:
         print(
             f"{fault}: "
-            + ", ".join(f"{n} {own}" for (name, own), n in outcomes.items() if name == fault)
+            + ", ".join(
+                f"{n} {outcome}" for (name, outcome), n in outcomes.items() if name == fault
+            )
         )
     idle = [name for name in list(FAULTS)[:5] if n_faults >= 45 and not outcomes[name, "resumed"]]
-    print(f"Never resumed after: {idle}\n" * bool(idle), end="")
-    return bool(idle) or any(own == "FAILED" for _, own in outcomes)
+    if idle:
+        print(f"Never resumed after: {idle}")
+    return bool(idle) or any(outcome == "FAILED" for _, outcome in outcomes)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,6 @@ def outputs(folder):
 
 
 def undisturbed(folder, method):
-    (own := folder / method).mkdir()
-    run(*arguments(method), "--threads", 1, cwd=own, env={})
-    return outputs(own)
+    (method_folder := folder / method).mkdir()
+    run(*arguments(method), "--threads", 1, cwd=method_folder, env={})
+    return outputs(method_folder)

@@ -143,9 +143,9 @@ def test_filters_agree_with_plink(untidy, tmp_path):
     filters.insert(filters.index("--maf"), "include-nonctrl")
     plink = ["plink1.9", "--bfile", "in", *filters, "--keep-allele-order", "--make-bed"]
     subprocess.run(plink, cwd=tmp_path, check=True, capture_output=True)
-    ours, theirs = read_all("h5", tmp_path / "ours.h5"), read_all("bfile", tmp_path / "plink")
-    assert ours[1].id.tolist() == theirs[1].id.tolist()
-    np.testing.assert_array_equal(ours[2], theirs[2])
+    ours, from_plink = read_all("h5", tmp_path / "ours.h5"), read_all("bfile", tmp_path / "plink")
+    assert ours[1].id.tolist() == from_plink[1].id.tolist()
+    np.testing.assert_array_equal(ours[2], from_plink[2])
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Our HDF5 files give back what was stored, and damaged or foreign ones are named."""
+
 import h5py
 import numpy as np
 import pytest

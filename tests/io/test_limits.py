@@ -70,7 +70,7 @@ def capped(n_bytes):
 
 
 def children_seconds():
-    """Of the processor, which unlike those of the clock do not depend on the machine's load."""
+    """Return the children's processor time, which unlike wall time does not depend on the load."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 

@@ -1,3 +1,5 @@
+"""Lists of samples, variants, pairs and chromosomes select what they name."""
+
 import numpy as np
 import pytest
 

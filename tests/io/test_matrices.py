@@ -1,3 +1,5 @@
+"""Text and binary matrices are read as they were written, and their faults are named."""
+
 import h5py
 import numpy as np
 import pandas as pd

@@ -1,3 +1,5 @@
+"""The calls of a .ped file are read in each spelling, and its faults are named."""
+
 import pytest
 
 from hpcgen.errors import InputError

@@ -1,3 +1,5 @@
+"""PLINK filesets are read as they were written, and faults or changes in them are noticed."""
+
 import pickle
 
 import numpy as np
@@ -136,7 +138,7 @@ def test_a_sample_line_too_many_is_noticed_though_the_size_fits(tmp_path, caplog
     ("n_short", "words"), [(1, "line 1 has 5 fields, not 6"), (99, "line 1 .* lacks its last")]
 )
 def test_a_bim_that_lacks_a2(small, n_short, words):
-    lines = (f"1 v{i} 0 {100 * i} A{' C' * (i >= n_short)}\n" for i in range(12))
+    lines = (f"1 v{i} 0 {100 * i} A{' C' if i >= n_short else ''}\n" for i in range(12))
     ending(small, ".bim").write_text("".join(lines))
     with pytest.raises(InputError, match=words):
         plink.read(small)

@@ -1,3 +1,5 @@
+"""Traits are read from .fam files and tables, decoded, and matched to the samples."""
+
 import gzip
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Awkward text and numbers survive being written to a tab-separated table."""
+
 import numpy as np
 import pandas as pd
 

@@ -1,3 +1,5 @@
+"""The calls of a VCF file are read as they were written, and its faults are named."""
+
 import gzip
 import os
 import shutil

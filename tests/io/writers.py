@@ -87,7 +87,8 @@ def ped(study, prefix, random):
     rows = [[*start, *calls.flat] for start, calls in zip(study.fam(), symbols, strict=True)]
     write_text(ending(prefix, ".ped"), rows, random)
     has_cm = random is None or random.integers(2)
-    map_rows = [[c, name, *[0] * has_cm, position] for c, position, name, *_ in study.sites]
+    centimorgans = [0] if has_cm else []
+    map_rows = [[c, name, *centimorgans, position] for c, position, name, *_ in study.sites]
     write_text(ending(prefix, ".map"), map_rows, random)
     return "file", prefix
 
@@ -122,10 +123,13 @@ def vcf_rows(study, random):
     fixed = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
     rows.append(fixed + study.iids)
     for (c, position, name, a1, a2), pairs in zip(study.sites, study.alleles(random), strict=True):
-        bar, depth = random.choice(["/", "|"]), random.integers(2)
+        bar = random.choice(["/", "|"])
+        has_depth = random.integers(2)
+        keys = "GT:DP" if has_depth else "GT"
+        depth = ":9" if has_depth else ""
         lost = ["./.", ".", "0/.", ".|1"]
-        calls = [random.choice(lost) if a < 0 else f"{a}{bar}{b}" + ":9" * depth for a, b in pairs]
-        rows.append([c, position, name, a2, a1, ".", ".", ".", "GT" + ":DP" * depth, *calls])
+        calls = [random.choice(lost) if a < 0 else f"{a}{bar}{b}{depth}" for a, b in pairs]
+        rows.append([c, position, name, a2, a1, ".", ".", ".", keys, *calls])
     return rows
 
 

@@ -80,9 +80,14 @@ def check_search(device, name, order, n_variants, n_samples, missing, seed):
     assert tally == {"tests": len(everything)}
     for record in records[:: 1 + len(records) // 25]:
         used = (copies[record["index"]] >= 0).all(axis=0)
-        own = copies[record["index"]][:, used]
-        assert (record["n"], record["min_cell"]) == (used.sum(), table(own, y[used]).sum(1).min())
-        np.testing.assert_allclose(record["score"], ORACLES[name](own, y[used]), 1e-9, 1e-10)
+        called_copies = copies[record["index"]][:, used]
+        assert (record["n"], record["min_cell"]) == (
+            used.sum(),
+            table(called_copies, y[used]).sum(1).min(),
+        )
+        np.testing.assert_allclose(
+            record["score"], ORACLES[name](called_copies, y[used]), 1e-9, 1e-10
+        )
 
     by_index = dict(zip(everything, records["score"], strict=True))
     assert by_index[tuple(range(order))] == by_index[(*range(1, order), n_variants - 1)]

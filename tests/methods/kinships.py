@@ -27,13 +27,13 @@ def by_loops(z, w):
         return np.outer(*[z[k] if letter == "a" else w[k]] * 2)
 
     for k in range(n_markers):
-        own = {letter: term(letter, k) for letter in "ad"}
+        marker_terms = {letter: term(letter, k) for letter in "ad"}
         for first, second in itertools.product("ad", repeat=2):
             earlier = (term(first, j) for j in range(k)) if n_markers < 20 else [sums[first]]
             for each in earlier:
-                sums[first + second] += each * own[second]
+                sums[first + second] += each * marker_terms[second]
         for letter in "ad":
-            sums[letter] += own[letter]
+            sums[letter] += marker_terms[letter]
     return sums
 
 

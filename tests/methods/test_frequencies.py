@@ -1,3 +1,5 @@
+"""The Hardy-Weinberg test is accurate in small samples and in a biobank."""
+
 from math import comb
 
 import numpy as np

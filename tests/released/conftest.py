@@ -1,3 +1,5 @@
+"""The fixture that gives a test the inputs of the recorded commands."""
+
 import shutil
 
 import pytest

@@ -111,7 +111,7 @@ def test_the_areas_under_the_curves_are_the_metrics():
 
     rows, weights = np.nonzero(counts), counts[counts > 0]
     (recall, precision), (false, true) = (
-        own.lines[0].get_data() for own in smurf._curves(counts, "cv").figure[1].axes
+        axes.lines[0].get_data() for axes in smurf._curves(counts, "cv").figure[1].axes
     )
     assert np.diff(recall) @ precision[1:] == pytest.approx(
         average_precision_score(*rows, sample_weight=weights)

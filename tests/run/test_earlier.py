@@ -118,10 +118,10 @@ def test_gather_keeps_what_it_gathered_of_another_analysis():
         into("p", f"{line} --phase 1/1")
         into("x", "gather p")
         assert "kept under" not in into("x", "gather p").stderr
-        before[line.split()[0]] = [Path(f"x.{own}").read_bytes() for own in ("tsv", "json")]
+        before[line.split()[0]] = [Path(f"x.{suffix}").read_bytes() for suffix in ("tsv", "json")]
     into("x", "lmm --bfile study")
     for name, files in before.items():
-        assert [contents(f"x.gather-{name}")[own] for own in (".tsv", ".json")] == files
+        assert [contents(f"x.gather-{name}")[suffix] for suffix in (".tsv", ".json")] == files
     run("report", "x.gather-epistasis")
 
 

@@ -65,7 +65,8 @@ def test_a_stale_copy_is_never_mixed_in(copies, tmp_path, line, name):
 
     def beside(other):
         both = (
-            (copies / own, ROOT, f"{line} --out {tmp_path / other}") for own in ("fresh", other)
+            (copies / copy_name, ROOT, f"{line} --out {tmp_path / other}")
+            for copy_name in ("fresh", other)
         )
         return launch(*both)
 
@@ -84,7 +85,7 @@ def test_a_stale_copy_is_never_mixed_in(copies, tmp_path, line, name):
 def test_a_stale_model(copies, tmp_path):
     run("simulate", "imbalanced", "--rows", 400_000, "--out", tmp_path / "many")
     line = f"smurf predict --data {tmp_path}/many.h5 --model model.h5 --out {tmp_path}/x"
-    done = launch(*((copies / own, ROOT, line) for own in ("fresh", "stale")))
+    done = launch(*((copies / copy_name, ROOT, line) for copy_name in ("fresh", "stale")))
     assert done.returncode == 1
     assert f"{ON_RANK_1}{copies / 'stale' / 'model.h5'} " in done.stderr
 

@@ -1,3 +1,5 @@
+"""A run saves its finished tasks, and resumes after a stop, a failure or damage."""
+
 import json
 import shutil
 from types import SimpleNamespace

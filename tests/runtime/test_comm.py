@@ -1,3 +1,5 @@
+"""The communicator carries large messages, reduces in order, and starts MPI when needed."""
+
 import pytest
 
 from hpcgen.runtime import comm

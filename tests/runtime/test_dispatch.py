@@ -1,3 +1,5 @@
+"""The dispatcher grants every task once, so that all ranks end together."""
+
 import heapq
 
 import pytest

@@ -1,3 +1,5 @@
+"""A grid of ranks shares out every task evenly, and neighbours agree on what is sent."""
+
 import functools
 from collections import Counter
 
@@ -55,11 +57,11 @@ def test_what_a_rank_expects_is_what_its_neighbour_sends(grid, n_blocks, most_ro
     for rank in range(np.prod(grid)):
         me = grid.place(rank)
         right = rank + ((me.vectors + 1) % length - me.vectors) * grid.fields
-        mine, theirs = (
+        rank_legs, neighbour_legs = (
             list(grid.legs(r, n_blocks, most_rows, range(3, 10**4), todo)) for r in (rank, right)
         )
-        wanted = [(leg.rows.stop % n_blocks, leg.steps) for leg in mine if leg.receives]
-        sent = [(leg.rows.start, leg.steps) for leg in theirs if leg.sends]
+        wanted = [(leg.rows.stop % n_blocks, leg.steps) for leg in rank_legs if leg.receives]
+        sent = [(leg.rows.start, leg.steps) for leg in neighbour_legs if leg.sends]
         assert wanted == (sent if me.vectors < length else [])
 
 
@@ -76,7 +78,10 @@ def test_phases_and_the_default_grid_share_the_tuples_evenly(way, n_vectors, n_p
             legs = (
                 grid.legs(rank, plan.n_blocks, 10**6, tasks, [tasks]) for rank in range(n_ranks)
             )
-            loads = [sum(sizes[np.ix_(leg.steps, leg.rows)].sum() for leg in own) for own in legs]
+            loads = [
+                sum(sizes[np.ix_(leg.steps, leg.rows)].sum() for leg in rank_legs)
+                for rank_legs in legs
+            ]
             assert sum(loads) == total
             assert max(loads) < 1.2 * total / n_ranks + 3 * sizes.max()
 

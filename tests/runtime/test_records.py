@@ -1,3 +1,5 @@
+"""Records are sorted in any memory, the cutoff loses none of the best, and ranges act as sets."""
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""Ranks divide the cores that they share, within the quota of their control group."""
+
 import pytest
 
 from hpcgen.runtime import resources

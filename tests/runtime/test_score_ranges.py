@@ -1,3 +1,5 @@
+"""Ranges of scores cut a merge into portions that are about equal and join to the whole."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,9 +9,9 @@ from hpcgen.runtime.score_ranges import ScoreRange
 from tests.runtime.toy import as_tuples, records_of
 
 
-def stored(path, own):
+def stored(path, run_records):
     with records.FORMAT.create(path) as file:
-        return records.StoredRun(path, records.write_run(file, [records.in_order(own)]))
+        return records.StoredRun(path, records.write_run(file, [records.in_order(run_records)]))
 
 
 @given(
@@ -20,10 +22,10 @@ def stored(path, own):
 )
 def test_portions_join_to_the_whole_merge(tmp_path_factory, lengths, top, of, largest):
     folder, every = tmp_path_factory.mktemp("runs"), list(map(records_of, range(5), lengths))
-    for own in every:
-        is_far = abs(own["score"]) > largest
-        own["score"][is_far] *= np.inf
-    runs = [stored(folder / str(k), own) for k, own in enumerate(every)]
+    for run_records in every:
+        is_far = abs(run_records["score"]) > largest
+        run_records["score"][is_far] *= np.inf
+    runs = [stored(folder / str(k), run_records) for k, run_records in enumerate(every)]
     found = [as_tuples(ScoreRange(runs, top, k, of).records(folder, 20)) for k in range(of)]
     assert [one for portion in found for one in portion] == sorted(as_tuples(every))[:top]
 

@@ -43,7 +43,8 @@ def assert_raw_is_the_plain_test(*options):
 
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_covariates_match_statsmodels(study, is_binary):
-    (copies, y, x), trait = study, ("--pheno", "cases") * is_binary
+    copies, y, x = study
+    trait = ("--pheno", "cases") if is_binary else ()
     search(*trait, "--covar", "covar", "--p-max", 1)
     assert summary("x")["n_skipped"]["rank_deficient"] == 1
     for row, a, b in some_rows(copies):
@@ -64,14 +65,14 @@ def test_the_mixed_model_matches_generalised_least_squares(study, df):
     theta = summary("x")["variance_components"]
     covariance = theta["a"] * kinship + theta["residual"] * np.eye(N)
     for row, *calls in some_rows(copies):
-        a, b = ([imputed(own, g >= 0) for own in (g, 1.0 * (g == 1))] for g in calls)
+        a, b = ([imputed(coding, g >= 0) for coding in (g, 1.0 * (g == 1))] for g in calls)
         if df == 1:
             expected = last_term(y, [*x.T, a[0], b[0], a[0] * b[0]], covariance)
             assert (row.BETA, row.SE, row.P) == pytest.approx(expected, rel=1e-6)
             continue
         base, products = [*x.T, *a, *b], [u * v for u in a for v in b]
         small, large = (
-            sm.GLS(y, np.transpose(own), covariance).fit() for own in (base, base + products)
+            sm.GLS(y, np.transpose(terms), covariance).fit() for terms in (base, base + products)
         )
         assert (row.STAT / row.DF, row.P, row.DF) == pytest.approx(
             large.compare_f_test(small), 1e-5

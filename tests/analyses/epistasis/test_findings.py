@@ -38,7 +38,9 @@ def test_each_permutation_is_the_search_of_a_shuffled_trait(tmp_path, options, c
         search(*options.split(), "--top", 1, out="shuffled")
         best.append(result("shuffled")[column][0])
     assert plots.read(tmp_path / "x.plots.h5")["maxima"] == pytest.approx(sorted(best), rel=1e-7)
-    expected = [(1 + sum(own >= score for own in best)) / 3 for score in result("x")[column]]
+    expected = [
+        (1 + sum(maximum >= score for maximum in best)) / 3 for score in result("x")[column]
+    ]
     assert result("x")["P_FWER"].tolist() == pytest.approx(expected)
 
 
@@ -88,7 +90,11 @@ def test_clumps_are_those_of_the_plain_rule(linked, order, kb, r2):
     sizes = {}
     for row, hit in enumerate(hits):
         ways = list(itertools.permutations(hit))
-        joined = (own for own in sizes if any(all(map(matches, way, hits[own])) for way in ways))
+        joined = (
+            earlier
+            for earlier in sizes
+            if any(all(map(matches, way, hits[earlier])) for way in ways)
+        )
         leader = next(joined, row)
         sizes[leader] = sizes.get(leader, 0) + 1
     found = pd.read_csv("x.clumps.tsv", sep="\t")

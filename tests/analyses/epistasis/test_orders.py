@@ -81,11 +81,12 @@ def test_any_launch_and_a_resume_give_the_same_bytes(tmp_path, n_variants, optio
     assert "differs in: --min-cell" in refusal(*search, "--min-cell", 2, "--out", tmp_path / "b")
     assert "Resuming" in run(*search, "--memory", "100M", "--out", tmp_path / "b", ranks=3).stdout
     assert same_bytes(tmp_path / "a", tmp_path / "b")
-    for suffix in (".epi.cc", ".epi.cc.summary") * ("--plink-output" in options):
-        assert (
-            ending(tmp_path / "a", suffix).read_bytes()
-            == ending(tmp_path / "b", suffix).read_bytes()
-        )
+    if "--plink-output" in options:
+        for suffix in (".epi.cc", ".epi.cc.summary"):
+            assert (
+                ending(tmp_path / "a", suffix).read_bytes()
+                == ending(tmp_path / "b", suffix).read_bytes()
+            )
     forecast = run(*search, "--dry-run", "--quiet", "--out", tmp_path / "c").stdout
     assert f"{summary(tmp_path / 'a')['n_tests']:,} in" in forecast
 
@@ -97,7 +98,8 @@ def test_sets_give_those_rows_of_the_whole_search(awkward, awkward_result, tmp_p
     )
     (tmp_path / "a").write_text("\n".join(first))
     (tmp_path / "b").write_text("\n".join(second))
-    options = "--set1", "a", *["--set2", "b"] * has_second, "--p-max", 0.01, "--out", "x"
+    second_set = ["--set2", "b"] if has_second else []
+    options = "--set1", "a", *second_set, "--p-max", 0.01, "--out", "x"
     run("epistasis", "--bfile", awkward, *options, cwd=tmp_path, ranks=2)
 
     def is_wanted(line):

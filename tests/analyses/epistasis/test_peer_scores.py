@@ -21,9 +21,9 @@ def compare(ours, peer, ids, columns, tolerance):
     """On the peer's rows, all of which we must have."""
     peer = peer[~peer[ids].isin(UNTESTED).any(axis=1)].set_index(ids)
     assert len(peer) > 100
-    for name, theirs in columns.items():
-        error = abs(ours.loc[peer.index, name].to_numpy() - peer[theirs]) / np.maximum(
-            1, abs(peer[theirs])
+    for name, peer_column in columns.items():
+        error = abs(ours.loc[peer.index, name].to_numpy() - peer[peer_column]) / np.maximum(
+            1, abs(peer[peer_column])
         )
         assert error.max(skipna=False) < tolerance
     return peer
@@ -75,12 +75,15 @@ def test_plinks_own_files(tmp_path, name, options):
     path = ending(tmp_path / "x", name[name.index(".epi") :])
     ours, peer = pd.read_csv(path, sep=r"\s+"), read_plink(name).dropna().reset_index(drop=True)
     linear = "linear" in name  # whose P is exact here
+    ignored = ["P"] if linear else []
     pd.testing.assert_frame_equal(
-        *(t.drop(columns=["P"] * linear) for t in (ours, peer)), rtol=0.01, atol=2e-4
+        *(t.drop(columns=ignored) for t in (ours, peer)), rtol=0.01, atol=2e-4
     )
     ours, peer = pd.read_csv(f"{path}.summary", sep=r"\s+"), read_plink(f"{name}.summary")
-    # PLINK picks the best of boost by its statistic, whatever the degrees of freedom.
-    loose = ["N_SIG", "PROP"] * linear + ["BEST_CHISQ", "BEST_CHR", "BEST_SNP"] * ("boost" in name)
+    loose = ["N_SIG", "PROP"] if linear else []
+    if "boost" in name:
+        # PLINK picks the best of boost by its statistic, whatever the degrees of freedom.
+        loose += ["BEST_CHISQ", "BEST_CHR", "BEST_SNP"]
     pd.testing.assert_frame_equal(ours.drop(columns=loose), peer.drop(columns=loose), rtol=1e-3)
 
 
@@ -89,7 +92,9 @@ def test_plinks_sets(tmp_path, name):
     first, second, _ = (DATA / "sim.set").read_text().split("END")
     (tmp_path / "a").write_text(first)
     (tmp_path / "b").write_text(first if name == "set1" else second)
-    sets = f"--set1 {tmp_path}/a" + f" --set2 {tmp_path}/b" * (name != "setall")
+    sets = f"--set1 {tmp_path}/a"
+    if name != "setall":
+        sets += f" --set2 {tmp_path}/b"
     ours, peer = search(tmp_path, "sim", 2, f"{sets} --p-max 1"), read_plink(f"sim.{name}.epi.cc")
     expected = {frozenset((r.SNP1, r.SNP2)): r.STAT for r in peer.dropna().itertuples()}
     assert len(ours) == len(expected)

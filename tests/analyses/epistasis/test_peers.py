@@ -19,8 +19,8 @@ def searched(request, tmp_path_factory):
     return out
 
 
-def error(ours, theirs):
-    return (abs(ours - theirs) / np.maximum(1, abs(theirs))).to_numpy().max()
+def error(ours, expected):
+    return (abs(ours - expected) / np.maximum(1, abs(expected))).to_numpy().max()
 
 
 def test_plink(searched):

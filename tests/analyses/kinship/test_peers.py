@@ -20,7 +20,7 @@ ALL = "--kinds", ",".join(KINDS)
 def kinship(out, *options, **launch):
     run("kinship", *options, "--out", out, **launch)
     with h5py.File(ending(out, ".h5")) as file:
-        return {kind: own[:] for kind, own in file["kinship"].items()}
+        return {kind: dataset[:] for kind, dataset in file["kinship"].items()}
 
 
 def text_values(path):
@@ -43,7 +43,7 @@ def test_kmcs_own_files(tmp_path):
 def test_raw_sums(tmp_path, study):
     found = kinship(tmp_path / "x", "--bfile", DATA / "mice" / study, *ALL, "--raw")
     expected = pd.read_csv(EXPECTED / f"mice/{study}.raw_sums.tsv", sep="\t", index_col=0)
-    digests = {kind: hashlib.sha256(own.tobytes()).hexdigest() for kind, own in found.items()}
+    digests = {kind: hashlib.sha256(matrix.tobytes()).hexdigest() for kind, matrix in found.items()}
     assert digests == expected["sha256_int64le_square"].to_dict()
 
 
@@ -70,19 +70,19 @@ def test_raw_sums(tmp_path, study):
     ],
 )
 def test_files(tmp_path, name, estimator, layout, suffix, tolerance):
-    study, theirs, out = name.partition(".")[0], EXPECTED / "mice" / name, tmp_path / "x"
+    study, peer_path, out = name.partition(".")[0], EXPECTED / "mice" / name, tmp_path / "x"
     options = "--estimator", estimator, "--format", layout, "--out", out
     run("kinship", "--bfile", DATA / "mice" / study, *options)
     ours, kind = ending(out, suffix), "<f8" if name.endswith("plink2.rel.bin") else "<f4"
     found = np.fromfile(ours, "<f4") if suffix.endswith("bin") else text_values(ours)
-    expected = np.fromfile(theirs, kind) if name.endswith("bin") else text_values(theirs)
+    expected = np.fromfile(peer_path, kind) if name.endswith("bin") else text_values(peer_path)
     if name.endswith("mibs.bin"):  # which has no diagonal
         found = found[np.not_equal(*np.tril_indices(200))]
     np.testing.assert_allclose(found, expected, 0, tolerance)
     for other in (".grm.N.bin", ".grm.id") if name.endswith("plink2.grm.bin") else ():
         assert (
             ending(out, other).read_bytes()
-            == theirs.with_name(f"{study}.plink2{other}").read_bytes()
+            == peer_path.with_name(f"{study}.plink2{other}").read_bytes()
         )
 
 
@@ -198,5 +198,7 @@ def test_gemma_reads_ours(tmp_path, family):
     peer(tmp_path, "gemma -bfile s -miss 1 -maf 0 -gk 1 -outdir . -o own")
     for name in ("x", "own"):
         peer(tmp_path, f"gemma -bfile s -k {name}.cXX.txt -lmm 1 -outdir . -o {name}")
-    ours, theirs = (pd.read_csv(tmp_path / f"{name}.assoc.txt", sep="\t") for name in ("x", "own"))
-    np.testing.assert_allclose(ours["p_wald"], theirs["p_wald"], 1e-4)
+    ours, gemma_table = (
+        pd.read_csv(tmp_path / f"{name}.assoc.txt", sep="\t") for name in ("x", "own")
+    )
+    np.testing.assert_allclose(ours["p_wald"], gemma_table["p_wald"], 1e-4)

@@ -1,3 +1,5 @@
+"""The kinship command's matrices on any launch, and the input that it refuses."""
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ ALL = "--kinds", ",".join(KINDS)
 
 def matrices(prefix):
     with h5py.File(ending(prefix, ".h5")) as file:
-        return {kind: own[:] for kind, own in file["kinship"].items()}
+        return {kind: dataset[:] for kind, dataset in file["kinship"].items()}
 
 
 def assert_identical(prefix, other):

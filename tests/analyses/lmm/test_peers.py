@@ -107,17 +107,19 @@ def test_patowas_refers_the_same_statistics_to_chi_square():
     run("kinship", "--bfile", DATA / "mice", "--kinds", "a,aa", "--out", "k")
     ids = pd.read_csv(DATA / "mice.bim", sep=r"\s+", header=None)[1].to_numpy()
     run("lmm", *MCH, "--kinship", "k", "--out", "x")
-    theirs = np.loadtxt(EXPECTED / "mice.MCH.patowas_vc.csv", delimiter=",", skiprows=1)
-    assert list(summary("x")["variance_components"].values()) == pytest.approx(theirs, abs=6e-6)
+    peer_components = np.loadtxt(EXPECTED / "mice.MCH.patowas_vc.csv", delimiter=",", skiprows=1)
+    assert list(summary("x")["variance_components"].values()) == pytest.approx(
+        peer_components, abs=6e-6
+    )
     places, p = np.loadtxt(EXPECTED / "mice.MCH.patowas_1d.csv", delimiter=",").T
     found = result("x").set_index("ID")["STAT"][ids[places.astype(int) - 1]]
     np.testing.assert_allclose(stats.chi2.sf(found, 1), p, rtol=1e-4)
 
-    theirs = np.loadtxt(EXPECTED / "mice.MCH.patowas_2d.csv", delimiter=",")
-    np.savetxt("pairs", pairs := ids[theirs[:, :2].astype(int) - 1], "%s")
+    peer_pairs = np.loadtxt(EXPECTED / "mice.MCH.patowas_2d.csv", delimiter=",")
+    np.savetxt("pairs", pairs := ids[peer_pairs[:, :2].astype(int) - 1], "%s")
     run("epistasis", *MCH, "--kinship", "k", "--pairs", "pairs", "--out", "x")
     found = result("x").set_index(["ID1", "ID2"])["STAT"][list(map(tuple, pairs))]
-    np.testing.assert_allclose(stats.chi2.sf(found, 1), theirs[:, 2], rtol=1e-4)
+    np.testing.assert_allclose(stats.chi2.sf(found, 1), peer_pairs[:, 2], rtol=1e-4)
 
 
 @pytest.mark.skipif(not MOUSE.with_suffix(".bed.gz").exists(), reason="gemma-doc is absent")

@@ -47,8 +47,8 @@ def test_the_exact_scan_fits_the_variances_again_with_each_marker(study):
     for row in found.iloc[[0, 1, 300]].itertuples():
         calls = copies[int(row.ID[1:])]
         design = np.column_stack([x, imputed(calls, calls >= 0)])
-        own = relatives.best_components([kinship], design, y)[0]
-        expected = last_term(y, design.T, own[0] * kinship + own[1] * np.eye(N))
+        components = relatives.best_components([kinship], design, y)[0]
+        expected = last_term(y, design.T, components[0] * kinship + components[1] * np.eye(N))
         assert (row.BETA, row.SE, row.P) == pytest.approx(expected, rel=2e-4)
         assert (calls >= 0).sum() == row.N
 

@@ -1,3 +1,5 @@
+"""The similarity command's results for each kind of input, and what it refuses."""
+
 import h5py
 import networkx as nx
 import numpy as np
@@ -81,8 +83,8 @@ def test_filters_and_cccs_options(tmp_path):
     found = result(tmp_path / "x")
     assert len(found) == 4 * 28
     for first, second, a, b, value in found.itertuples(index=False):
-        own = copies[[int(first[1:]), int(second[1:])], 3:40]
-        expected = coefficients(*own, multiplier=2, parameter=0.5)[2 * (a == "A") + (b == "A")]
+        vectors = copies[[int(first[1:]), int(second[1:])], 3:40]
+        expected = coefficients(*vectors, multiplier=2, parameter=0.5)[2 * (a == "A") + (b == "A")]
         assert value == pytest.approx(expected, abs=1e-13)
 
 
@@ -102,9 +104,9 @@ def test_duo_cuts_by_quantile(tmp_path):
     run(*search, write_table(tmp_path / "b.csv", cut), "--out", tmp_path / "y")
     assert same_bytes(tmp_path / "x", tmp_path / "y")
     first, second, a, b, value = result(tmp_path / "x").iloc[0]
-    own = np.nan_to_num(cut[[int(first[1:]), int(second[1:])]], nan=-1)
+    vectors = np.nan_to_num(cut[[int(first[1:]), int(second[1:])]], nan=-1)
     assert value == pytest.approx(
-        coefficients(*own, most=1, multiplier=4)[2 * (a == "H") + (b == "H")]
+        coefficients(*vectors, most=1, multiplier=4)[2 * (a == "H") + (b == "H")]
     )
 
 

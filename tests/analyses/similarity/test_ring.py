@@ -26,15 +26,19 @@ def searches(tmp_path_factory):
         "ccc2": (*calls, "--metric", "ccc", "--top", 5000, "--histogram"),
         "ccc3": (*calls, "--metric", "ccc", "--way", 3, "--top", 20_000, "--threshold", 0.35),
     }
-    for name, own in options.items():
-        run("similarity", *own, "--threads", 1, "--out", folder / name)
+    for name, arguments in options.items():
+        run("similarity", *arguments, "--threads", 1, "--out", folder / name)
         assert len(result(folder / name)) > 500, name
-    return {name: (("similarity", *own), folder / name) for name, own in options.items()}
+    return {
+        name: (("similarity", *arguments), folder / name) for name, arguments in options.items()
+    }
 
 
 def same_histogram(prefix, other):
-    own, theirs = (ending(name, ".histogram.tsv") for name in (prefix, other))
-    return own.read_bytes() == theirs.read_bytes() if theirs.exists() else not own.exists()
+    path, other_path = (ending(name, ".histogram.tsv") for name in (prefix, other))
+    return (
+        path.read_bytes() == other_path.read_bytes() if other_path.exists() else not path.exists()
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +55,8 @@ def same_histogram(prefix, other):
 def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
     (search, plain), is_given = searches[name], isinstance(grid, str)
     ranks = np.prod(list(map(int, grid.split(",")))) if is_given else grid
-    options = *("--grid", grid) * is_given, "--threads", 1 + ranks % 2
+    grid_option = ("--grid", grid) if is_given else ()
+    options = *grid_option, "--threads", 1 + ranks % 2
     run(*search, *options, "--out", tmp_path / "x", ranks=ranks)
     assert same_bytes(tmp_path / "x", plain)
     assert same_histogram(tmp_path / "x", plain)

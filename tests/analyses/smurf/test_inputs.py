@@ -53,7 +53,7 @@ SAVINGS = {
     "text last": lambda: write(
         TABLE[[*"abc", "fold", *"def", "id", "label"]].astype({"label": bool})
     ),
-    "columns": lambda: as_hdf5(**{name: own.tolist() for name, own in TABLE.items()}),
+    "columns": lambda: as_hdf5(**{name: column.tolist() for name, column in TABLE.items()}),
     "matrix": lambda: as_hdf5(X=X, label=TABLE.label * 1.0, fold=TABLE.fold, id=TABLE.index),
     "converted": converted,
     "parsmurf": lambda: write(TABLE.loc[:, "a":], sep=" ", header=False),

@@ -166,9 +166,11 @@ def test_a_model_is_plain_arrays_and_matches_columns_by_name():
     def leaves(row, root=0):
         while (node := root) < len(feature):
             while feature[node] >= 0:
-                own = row[feature[node]]
+                observed = row[feature[node]]
                 node += (
-                    right[node] if (goes_right[node] if np.isnan(own) else own > value[node]) else 1
+                    right[node]
+                    if (goes_right[node] if np.isnan(observed) else observed > value[node])
+                    else 1
                 )
             yield float(value[node])
             root = end(root)
@@ -187,7 +189,7 @@ def test_a_dry_run_writes_nothing(mode, tmp_path):
 def test_parsmurfs_example_runs_unchanged(tmp_path):
     shutil.copytree(SHARED / "smurf/data/example", tmp_path, dirs_exist_ok=True)
     tmp_path.chmod(0o755)
-    theirs = np.loadtxt("cv_predictions.txt")
+    peer_predictions = np.loadtxt("cv_predictions.txt")
     assert "cv_predictions.txt" in refusal("smurf", "cv", "--config", "cv.json", status=2)
     for path in tmp_path.glob("*_predictions.txt"):  # parSMURF's own
         path.unlink()
@@ -196,7 +198,7 @@ def test_parsmurfs_example_runs_unchanged(tmp_path):
     run("smurf", "--config", "cv.json", "--data", "data.bin", "--out", "bin")
     for name in ("cv_predictions.txt", "grid_predictions.txt"):
         np.testing.assert_allclose(np.loadtxt(name)[:, 0], result(name).SCORE, 1e-5)
-        assert np.corrcoef(np.loadtxt(name)[:, 1], theirs[:, 1])[0, 1] > 0.9
+        assert np.corrcoef(np.loadtxt(name)[:, 1], peer_predictions[:, 1])[0, 1] > 0.9
     assert summary("grid_predictions.txt")["n_evaluations"] == 4
     assert same_bytes("bin", "cv_predictions.txt")
 

@@ -1,3 +1,5 @@
+"""The linear test of interaction agrees with statsmodels and scipy."""
+
 import numba
 import numpy as np
 import pytest

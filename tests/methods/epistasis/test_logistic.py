@@ -1,3 +1,5 @@
+"""The logistic test of interaction agrees with PLINK's rule, statsmodels and scipy."""
+
 from collections import Counter
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The tasks of an epistasis plan cover every combination once, however large it is."""
+
 import itertools
 import math
 from types import SimpleNamespace

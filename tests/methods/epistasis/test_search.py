@@ -1,3 +1,5 @@
+"""The epistasis search agrees with a brute force at every order."""
+
 import numpy as np
 import pytest
 import statsmodels.api as sm

@@ -1,3 +1,5 @@
+"""The kinship sums agree with plain loops, and the tasks cover every pair and marker."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -36,7 +38,7 @@ def test_sums_pass_32_bits():
     copies = np.repeat([[2, 2, 0], [1, 1, 1]], half, axis=0)
     found, pairs = from_calls(CPU, copies, "kmc", KINDS, raw=True), half * (half - 1) // 2
     expected = {"a": -half, "d": half, "aa": pairs, "ad": -half * half, "da": 0, "dd": pairs}
-    assert {kind: own[0, 2] for kind, own in found.items()} == expected
+    assert {kind: matrix[0, 2] for kind, matrix in found.items()} == expected
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])

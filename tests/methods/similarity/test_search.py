@@ -1,3 +1,5 @@
+"""The similarity search agrees with each metric's definition, and misses no tuple."""
+
 import itertools
 import math
 

@@ -1,3 +1,5 @@
+"""The hyper-ensemble's trees, resampling and scikit-learn interface behave as defined."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -63,7 +65,7 @@ def test_scores_are_those_of_a_walk_and_missing_is_the_stand_in(by_bits, levels)
     x = np.round(x * levels)
     draws = [np.arange(5000) < n for n in (5000, 3, 900)] + [y, ~y, np.ones(5000)]
     ranked = trees.Ranked.of(x, y, x[0])
-    forest = [trees.grow(ranked, own, 2, seed, np.zeros(8)) for seed, own in enumerate(draws)]
+    forest = [trees.grow(ranked, draw, 2, seed, np.zeros(8)) for seed, draw in enumerate(draws)]
     gaps = np.random.default_rng(0).random(x.shape) < 0.2
     x[1::2] += 0.5  # on the thresholds
 

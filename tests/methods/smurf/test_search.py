@@ -69,7 +69,7 @@ def test_only_whole_trees_are_sound():
     forest = trees.Tree.join([tree, tree])
     assert forest.is_sound(3)
     assert not forest.is_sound(1)
-    assert not trees.Tree(*(own[:-1] for own in forest)).is_sound(3)
+    assert not trees.Tree(*(array[:-1] for array in forest)).is_sound(3)
     for node in np.flatnonzero(forest.feature >= 0):
         assert not forest._replace(
             right=forest.right + (np.arange(len(forest.right)) == node)
@@ -87,7 +87,7 @@ def test_a_quarter_of_a_grid_finds_its_top(optimizer):
     while batch := search.propose(tried):
         assert len({*batch} - {*tried}) == 4
         last = dict(tried), batch
-        tried |= {own: value(astuple(own)) for own in batch}
+        tried |= {setting: value(astuple(setting)) for setting in batch}
     assert len(tried) == space.size // 4
     assert max(tried.values()) == max(map(value, itertools.product(*space.values)))
     assert search.propose(last[0]) == last[1]
