@@ -25,12 +25,12 @@ from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.runtime import records
 from hpcgen.runtime.comm import Communicator, connect
 from hpcgen.runtime.completed import CompletedTasks
+from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.parts import PartsFolder
 from hpcgen.runtime.pool import Pool, Report, TaskInputs
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.score_ranges import ScoreRange
 from hpcgen.runtime.segments import Segment
-from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 from perf.harness import CORES, WORK, hpcgen, on_one_core, seconds, simulated, summary
 

@@ -1,1 +1,1 @@
-"""One function to a command: read, build the job, run it, write."""
+"""One Analysis for each method, and the commands that run no jobs."""

@@ -5,18 +5,19 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from hpcgen.data.study import Phenotypes, Trait
+from hpcgen.data.study import Phenotypes, Study, Trait
 from hpcgen.errors import InputError
 from hpcgen.jobs import Arrays
 from hpcgen.methods.lmm import matrices as algebra
 from hpcgen.methods.lmm import reml
 from hpcgen.methods.lmm.exact import ExactScan
 from hpcgen.methods.lmm.fixed import Whitened
+from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,40 @@ class Variances:
             )
 
 
+class KinshipSource(Protocol):
+    """Where a fit's matrices come from. All ranks call the methods."""
+
+    @property
+    def names(self) -> list[str]:
+        """What the results call the matrices."""
+
+    @property
+    def sources(self) -> list[str]:
+        """What messages call them."""
+
+    def matrices(self) -> Matrices:
+        """Return them on the root, and none elsewhere."""
+
+    def release(self) -> None:
+        """Free whatever holds them, once the fit is stored."""
+
+
+class GivenKinship:
+    """The matrices of --kinship, which only the root has."""
+
+    def __init__(self, study: Study) -> None:
+        given = study.phenotypes.kinships if study.phenotypes else None
+        self.names = given.names if given else []
+        self.sources = given.sources if given else []
+        self._matrices = given.matrices if given else {}
+
+    def matrices(self) -> Matrices:
+        return self._matrices
+
+    def release(self) -> None:
+        self._matrices.clear()
+
+
 class NullModel:
     """One fit's place in the checkpoint. A run with several fits gives each a number."""
 
@@ -118,26 +153,54 @@ class NullModel:
         self._checkpoint = checkpoint
         self._comm = checkpoint.comm
         self._trait = trait
+        self._number = number
         # Each store has a single task, 0. The second is as large as a kinship.
         self._variances = checkpoint.arrays(f"variances{number}")
         self._for_tests = checkpoint.arrays(f"model{number}")
 
-    def is_stored(self, needs_tests: bool = True) -> bool:
-        """All ranks: return whether an earlier attempt has left all that is needed of the fit."""
+    def fit_once(
+        self, kinship: KinshipSource, use: Use, needs_tests: bool = True
+    ) -> Variances | None:
+        """All ranks: fit the model, unless an earlier attempt has. The root gets its variances.
+
+        Without needs_tests, stored variances are enough, since the tests have been made.
+        """
         stores = [self._variances, self._for_tests] if needs_tests else [self._variances]
+        if not self._comm.from_root(lambda: self._are_stored(stores)):
+            matrices = kinship.matrices()
+            self._comm.on_root(lambda: self._fit_and_store(matrices, kinship.sources, use))
+        kinship.release()
 
-        def look() -> bool:
-            for store in stores:
-                store.find_tasks(verify=True)
-            is_stored = all(store.shard_of for store in stores)
-            if is_stored:
-                log.info("Resuming from %s, which has a fit.", self._checkpoint.parts.path)
-            return is_stored
+        def read_variances() -> Variances:
+            variances = Variances([*kinship.names, _RESIDUAL], **self._variances.read(0))
+            if self._number == 0:  # the others each leave out a chromosome
+                variances.announce()
+            return variances
 
-        return self._comm.from_root(look)
+        return self._comm.on_root(read_variances)
 
-    def fit(self, matrices: Matrices, sources: list[str], use: Use) -> None:
-        """Root: fit and store the model. This empties `matrices`, which messages call `sources`."""
+    def whitened(self) -> Whitened:
+        """All ranks: read a fit that was made for Use.WHITENED."""
+        return Whitened(**self._read_for_tests())
+
+    def exact_scan(self) -> ExactScan:
+        """All ranks: read a fit that was made for Use.EXACT_SCAN."""
+        return ExactScan(**self._read_for_tests())
+
+    def drop_all_but_variances(self) -> None:
+        """Root: free the disk of what only tests need."""
+        self._for_tests.remove()
+
+    def _are_stored(self, stores: list[ArrayStore]) -> bool:
+        for store in stores:
+            store.find_tasks(verify=True)
+        are_stored = all(store.shard_of for store in stores)
+        if are_stored:
+            log.info("Resuming from %s, which has a fit.", self._checkpoint.parts.path)
+        return are_stored
+
+    def _fit_and_store(self, matrices: Matrices, sources: list[str], use: Use) -> None:
+        """Fit on the root. This empties `matrices`, so that their memory can be used again."""
         if use is Use.WHITENED or len(matrices) > 1:
             import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be limited too.
         check = self._checkpoint.stopper.check
@@ -154,22 +217,6 @@ class NullModel:
             store.remove()
             store.write(rank=0, results={0: arrays})
             store.find_tasks(verify=False)
-
-    def variances(self, matrix_names: list[str]) -> Variances:
-        """Root: return the stored variances."""
-        return Variances([*matrix_names, _RESIDUAL], **self._variances.read(0))
-
-    def whitened(self) -> Whitened:
-        """All ranks: read a fit that was made for Use.WHITENED."""
-        return Whitened(**self._read_for_tests())
-
-    def exact_scan(self) -> ExactScan:
-        """All ranks: read a fit that was made for Use.EXACT_SCAN."""
-        return ExactScan(**self._read_for_tests())
-
-    def drop_all_but_variances(self) -> None:
-        """Root: free the disk of what only tests need."""
-        self._for_tests.remove()
 
     def _read_for_tests(self) -> Arrays:
         store = self._comm.broadcast(self._for_tests)

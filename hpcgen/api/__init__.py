@@ -1,1 +1,1 @@
-"""The Python interface. Its public names are those of the package hpcgen."""
+"""The one way in: commands.py for the command line, and functions.py for Python programs."""

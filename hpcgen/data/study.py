@@ -181,5 +181,6 @@ def load_study(
     # The filters that look at calls may drop more samples.
     dataset, labels = load_dataset(qc, RowScanner(comm, context.stopper, budget.n_cores))
     trait = phenotypes.share(Phenotypes.conclude, dataset)
+    phenotypes.do(lambda phenotypes: phenotypes.kinships.read())
     n_matrices = phenotypes.share(lambda phenotypes: len(phenotypes.kinships))
     return Study(dataset, trait, n_matrices, labels.value, phenotypes.value)

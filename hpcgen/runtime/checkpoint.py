@@ -19,13 +19,13 @@ from hpcgen.runtime import ranges
 from hpcgen.runtime.arrays import ArrayStore, ShardWriter
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.completed import CompletedTasks
+from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import PartsFolder, lacking
 from hpcgen.runtime.pool import TaskInputs
 from hpcgen.runtime.progress import Progress
 from hpcgen.runtime.schedule import Assignment, Schedule, on_pool
 from hpcgen.runtime.segments import SegmentWriter
-from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 
 log = logging.getLogger(__name__)

@@ -105,8 +105,15 @@ class PartsFolder:
 
 
 def differences(identity: Identity, other: Identity) -> list[str]:
-    """Return the names in which two identities differ. An absent name counts as None."""
-    return [name for name in identity | other if identity.get(name) != other.get(name)]
+    """Return the names in which two identities differ.
+
+    An absent name is the same as None or False, so a new option that is unused refuses no resume.
+    """
+
+    def value(entries: Identity, name: str) -> Any:
+        return None if entries.get(name) is False else entries.get(name)
+
+    return [name for name in identity | other if value(identity, name) != value(other, name)]
 
 
 def _read_plan(path: Path, identity: Identity) -> tuple[Identity, Layout]:

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError
 from hpcgen.runtime.comm import Communicator, expected_failure
+from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.dispatch import Dispatcher
 from hpcgen.runtime.progress import Progress
-from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 from hpcgen.runtime.worker_pool import WorkerPool
 

@@ -7,9 +7,9 @@ from functools import partial
 from hpcgen.errors import HpcgenError
 from hpcgen.jobs import Job, TaskContext
 from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.pool import Pool, TaskInputs
 from hpcgen.runtime.progress import Progress
-from hpcgen.runtime.selection import Cutoff
 from hpcgen.runtime.stopping import Stopper
 
 

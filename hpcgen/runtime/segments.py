@@ -19,9 +19,9 @@ from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.runtime import ranges, records
+from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.parts import PartsFolder, SaveTimer
 from hpcgen.runtime.records import ExternalSorter
-from hpcgen.runtime.selection import Cutoff
 
 _SMALL_SEGMENT = 2**16  # records; so few are always merged into the next segment
 _LARGE_SEGMENT = 2**22  # and so many never are, since nothing is saved during a merge

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from hpcgen.jobs import TESTS, SearchJob, TaskContext
-from hpcgen.runtime.selection import Cutoff
+from hpcgen.runtime.cutoff import Cutoff
 
 _MOST_TASKS = 10**5  # from each half of the job
 

@@ -23,20 +23,20 @@ def study(tmp_path, monkeypatch):
 
 def test_a_path_gives_the_commands_table_and_leaves_no_trace(tmp_path, capsys):
     before = signal.getsignal(signal.SIGINT), logging.getLogger("hpcgen").handlers[:]
-    found = [hpcgen.epistasis(own, top=9, chr=[1]) for own in ("study", tmp_path / "study.bed")]
+    found = [hpcgen.epistasis(path, top=9, chr=[1]) for path in ("study", tmp_path / "study.bed")]
     found.append(hpcgen.epistasis(bfile="study", top=9, maf=None, quiet=None))
     assert (signal.getsignal(signal.SIGINT), logging.getLogger("hpcgen").handlers) == before
     assert (len(list(tmp_path.iterdir())), capsys.readouterr().out) == (3, "")
     run("epistasis", "--bfile", "study", "--top", 9, "--out", "x")
-    for own in found:
-        pd.testing.assert_frame_equal(own.table, result("x").astype({"CHR1": str, "CHR2": str}))
-        assert (own.summary["n_tests"], len(own.clumps)) == (435, 9)
+    for search in found:
+        pd.testing.assert_frame_equal(search.table, result("x").astype({"CHR1": str, "CHR2": str}))
+        assert (search.summary["n_tests"], len(search.clumps)) == (435, 9)
 
 
 def test_arrays_are_matched_by_position_and_labelled_tables_by_id():
     by_position = hpcgen.epistasis(COPIES, TRAIT, covar=AGE, p_max=1).table
     order = np.random.default_rng(0).permutation(150)
-    trait, age = (pd.Series(own, IIDS).iloc[order] for own in (TRAIT, AGE))
+    trait, age = (pd.Series(values, IIDS).iloc[order] for values in (TRAIT, AGE))
     frame = pd.DataFrame(np.where(COPIES < 0, np.nan, COPIES), ["=1+1", *range(1, 30)], IIDS)
     for data in ("study", frame):
         by_id = hpcgen.epistasis(data, trait, covar=age, p_max=1).table
@@ -65,10 +65,10 @@ def test_one_result_feeds_the_next():
 def test_similarity_of_an_array():
     values = np.random.default_rng(0).random((20, 9))
     found = hpcgen.similarity(values, metric="ps", threshold=-1, precision="double", histogram=True)
-    a, b = (values[found.table[own].astype(int)] for own in ("ID1", "ID2"))
+    a, b = (values[found.table[column].astype(int)] for column in ("ID1", "ID2"))
     np.testing.assert_allclose(found.table["VALUE"], 2 * np.minimum(a, b).sum(1) / (a + b).sum(1))
     assert found.histogram.iloc[:, 1].sum() == len(found.table) == 190
-    calls, named = (hpcgen.similarity(own, metric="ccc").table for own in (COPIES, "study"))
+    calls, named = (hpcgen.similarity(data, metric="ccc").table for data in (COPIES, "study"))
     assert calls["VALUE"].equals(named["VALUE"])
 
 
@@ -113,7 +113,7 @@ try:
 except hpcgen.InputError:
     found = hpcgen.epistasis(COPIES, TRAIT, top=9, comm=comm)
 assert found.summary["ranks"] == comm.size
-assert all(own.equals(found.table) for own in MPI.COMM_WORLD.allgather(found.table))
+assert all(table.equals(found.table) for table in MPI.COMM_WORLD.allgather(found.table))
 """
 
 

@@ -54,7 +54,7 @@ def test_the_options_and_their_help(name):
     command = program
     for word in name.split():
         command = command.commands[word]
-    found = {own[2:] for option in command.params for own in option.opts if own[0] == "-"}
+    found = {flag[2:] for option in command.params for flag in option.opts if flag[0] == "-"}
     assert found == set(OPTIONS[name].split())
     *_, label, example = command.get_help(command.context_class(command)).splitlines()
     assert (label, f"hpcgen {name}" in example) == ("Example:", True)
@@ -63,7 +63,9 @@ def test_the_options_and_their_help(name):
 @pytest.mark.parametrize("name", ["epistasis", "similarity", "kinship", "lmm"])
 def test_each_option_is_a_typed_keyword(name):
     *named, rest = inspect.signature(getattr(hpcgen, name)).parameters.values()
-    keywords = {own.name for own in named} | typing.get_args(rest.annotation)[0].__optional_keys__
+    keywords = {parameter.name for parameter in named} | typing.get_args(rest.annotation)[
+        0
+    ].__optional_keys__
     assert keywords == {*OPTIONS[name].replace("-", "_").split(), "data", "comm"} - {"epi1"}
 
 
@@ -73,7 +75,7 @@ def test_the_columns():
 
     copies, status = random_study(6, 200, seed=1)
     variants = " ".join(f"CHR{k} POS{k} ID{k} A1_{k} A2_{k} FREQ_{k}" for k in (1, 2))
-    for options, own in (
+    for options, statistics in (
         ({}, "BETA SE OR STAT DF P LOG10P R2"),
         ({"covar": np.arange(200)}, "BETA SE OR STAT DF P LOG10P R2 P_RAW"),
         ({"test": "linear", "permutations": 19}, "BETA SE STAT DF P LOG10P R2 P_FWER"),
@@ -82,7 +84,7 @@ def test_the_columns():
         ({"test": "k2"}, "STAT LOGBF R2"),
     ):
         found = hpcgen.epistasis(copies, status, top=3, **options)
-        assert columns(found.table) == f"{variants} N MIN_CELL {own}"
+        assert columns(found.table) == f"{variants} N MIN_CELL {statistics}"
     ends = " ".join(f"CHR{k} START{k} END{k} ID{k} POS{k}" for k in (1, 2))
     assert columns(found.clumps) == f"CLUMP N_HITS {ends} ROW STAT LOGBF"
     assert found.summary.keys() >= {

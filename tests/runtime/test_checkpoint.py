@@ -117,6 +117,11 @@ def test_ranks_share_the_checking_and_merging_of_many_segments(folder):
     assert "is damaged" in done.stderr
 
 
+def test_an_unused_option_that_a_plan_lacks_is_no_difference():
+    assert not parts.differences({"--top": 3}, {"--top": 3, "--flag": False, "--value": None})
+    assert parts.differences({}, {"--flag": True, "--least": 0}) == ["--flag", "--least"]
+
+
 def test_restart_removes_only_our_files(folder):
     fail_at(folder, 5, 3)
     (folder / "notes.txt").touch()

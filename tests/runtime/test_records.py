@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcgen.runtime import ranges
+from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.records import ExternalSorter
-from hpcgen.runtime.selection import Cutoff
 from tests.runtime.toy import as_tuples, expected, records_of
 
 

@@ -1,1 +1,1 @@
-"""hpcgen epistasis. Its function is in command.py."""
+"""hpcgen epistasis: tests of interaction. Begin with analysis.py, which has its steps in order."""

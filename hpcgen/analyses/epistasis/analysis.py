@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from hpcgen import storage
+from hpcgen.analyses import searching
 from hpcgen.analyses.epistasis import defaults, messages, output, selection
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.table import row_bytes
-from hpcgen.analyses.epistasis.trait_models import MixedModel, choose_model
+from hpcgen.analyses.epistasis.trait_models import choose_model
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
 from hpcgen.data.study import load_study
@@ -63,7 +64,6 @@ class Epistasis(Analysis):
         self._model = choose_model(study, n_terms=self.options.df)
         self.options = defaults.with_defaults(self.options, study.trait)
         self._selection = self.comm.from_root(lambda: selection.select(study.labels, self.options))
-        self.comm.on_root(lambda: study.phenotypes.kinships.read())
 
     def self_test(self) -> SelfTest:
         scanned_test = "linear" if self._model else self.options.test or ""
@@ -100,14 +100,14 @@ class Epistasis(Analysis):
         messages.describe_search(self._study, self._searches)
 
     def prepare_forecast(self) -> None:
-        if not isinstance(self._model, MixedModel):  # which a dry run does not fit
+        if not self._awaits_null_fit:  # which a dry run does not make
             n_threads = self._workspace.n_threads
             self._null_sample = self._searches.take_null_sample(self.context, n_threads)
 
     def measure_speed(self, n_threads: int) -> float:
-        """Return this rank's tests a second. A mixed model's refits are only guessed."""
+        """Return this rank's tests a second. Refits under an unfitted model are guessed."""
         searches = self._searches
-        if not isinstance(self._model, MixedModel):
+        if not self._awaits_null_fit:
             job = searches.search(self._plan, self._workspace)
             return measure_speed(job, n_threads, searches.least_score, self.options.top)
 
@@ -134,10 +134,8 @@ class Epistasis(Analysis):
             memory += min(workspace.cache_bytes, n_calls * 3 // 8)
         memory = max(memory, fit_bytes) + self._study.root_bytes
 
-        n_tasks = -(-searches.search(self._plan, workspace).n_tasks // options.n_phases)
-        tests = f"{self._n_tests:,} in {counted(n_tasks, 'task')}"
-        if options.n_phases > 1:
-            tests = f"about {tests}"
+        n_tasks = searches.search(self._plan, workspace).n_tasks
+        tests = searching.describe_extent(self._selection.n_tests, n_tasks, options.phase)
         if n_searches > 1:
             tests += f", {n_searches:,} times"
         size = format_size(n_rows * row_bytes(self._study.labels, searches.test))
@@ -202,9 +200,13 @@ class Epistasis(Analysis):
         return self._output.write(results)
 
     @property
+    def _awaits_null_fit(self) -> bool:
+        return self._model is not None and not self._model.is_fitted
+
+    @property
     def _n_tests(self) -> int:
         """The tests of this run, which for a phase is an estimate."""
-        return max(1, self._selection.n_tests // self.options.n_phases)
+        return searching.tests_in_run(self._selection.n_tests, self.options.phase)
 
     def _n_expected_rows(self) -> int:
         p_max = self.options.p_max or 1

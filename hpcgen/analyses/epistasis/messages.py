@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from hpcgen.analyses import mixed_model
+from hpcgen.analyses import mixed_model, searching
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.data.study import Study
@@ -18,15 +18,10 @@ log = logging.getLogger(__name__)
 
 def describe_search(study: Study, searches: Searches) -> None:
     options = searches.options
-    rules = []
-    if options.top:
-        rules.append(f"the best {options.top:,}")
-    if options.p_max and options.p_max < 1:
-        rules.append(f"those with P <= {options.p_max:g}")
-    kept = " of ".join(rules) or "all"
+    passing = f"those with P <= {options.p_max:g}" if (options.p_max or 1) < 1 else None
+    kept = searching.describe_kept(options.top, passing, options.phase)
     tests = counted(searches.selection.n_tests, options.noun)
-    phase = "; phase {} of {}".format(*options.phase) if options.phase else ""
-    log.info("The %s test of %s, keeping %s%s.", options.test, tests, kept, phase)
+    log.info("The %s test of %s, keeping %s.", options.test, tests, kept)
 
     if options.min_distance:
         log.info("Variants less than %g kb apart are not combined.", options.min_distance)

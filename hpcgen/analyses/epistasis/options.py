@@ -114,10 +114,6 @@ class EpistasisOptions:
     phase: tuple[int, int] | None = phase_option()
 
     @property
-    def n_phases(self) -> int:
-        return self.phase[1] if self.phase else 1
-
-    @property
     def noun(self) -> str:
         """What messages call a combination."""
         return {2: "pair", 3: "triple", 4: "quadruple"}[self.order]

@@ -1,8 +1,8 @@
 """The models under which a pair can be tested with more than the two variants in it.
 
 Fitting such a model to every pair is slow. So the tuned scan first tests a stand-in for the trait,
-and only the pairs that look promising there get the full fit. A new model is a subclass of
-TraitModel, with a line in choose_model.
+and only the pairs that look promising there get the full fit. docs/architecture.md says how
+to add a model.
 """
 
 from abc import ABC, abstractmethod
@@ -44,6 +44,11 @@ class TraitModel(ABC):
     @property
     def is_adjusting(self) -> bool:
         """Whether P differs from that of the same test with no model, which is then P_RAW."""
+        return True
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the fitter gives final results. If not, it serves only for sizing and timing."""
         return True
 
     def null_fit_costs(self) -> tuple[float, int]:
@@ -95,24 +100,18 @@ class MixedModel(TraitModel):
         n_samples, n_columns = self.trait.basis.shape
         return Costs.of(n_samples, n_columns, self.n_terms, True, False)
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.whitened is not None
+
     def null_fit_costs(self) -> tuple[float, int]:
         shape = len(self.trait.values), self.n_matrices
         return mixed_model.fit_seconds(*shape), fit_bytes(*shape)
 
     def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple[TraitModel, dict[str, Any]]:
         null_model = mixed_model.NullModel(checkpoint, study.trait)
-        is_stored = null_model.is_stored()
-
-        def fit() -> dict[str, Any]:
-            kinships = study.phenotypes.kinships
-            if not is_stored:
-                null_model.fit(kinships.matrices, kinships.sources, mixed_model.Use.WHITENED)
-            kinships.matrices.clear()
-            variances = null_model.variances(kinships.names)
-            variances.announce()
-            return variances.facts(study.phenotypes)
-
-        facts = checkpoint.comm.on_root(fit) or {}
+        variances = null_model.fit_once(mixed_model.GivenKinship(study), mixed_model.Use.WHITENED)
+        facts = variances.facts(study.phenotypes) if variances else {}
         return replace(self, whitened=null_model.whitened()), facts
 
 

@@ -1,1 +1,1 @@
-"""hpcgen kinship. Its function is in command.py."""
+"""hpcgen kinship: relationship matrices. Begin with analysis.py, which has its steps in order."""

@@ -1,1 +1,1 @@
-"""hpcgen lmm. Its function is in command.py."""
+"""hpcgen lmm: mixed models. Begin with analysis.py, which has its steps in order."""

@@ -12,10 +12,10 @@ import numpy as np
 from hpcgen.analyses import mixed_model
 from hpcgen.analyses.kinship.tiles import check_kinds
 from hpcgen.analyses.lmm import output
-from hpcgen.analyses.lmm.computed_kinship import ComputedKinship
+from hpcgen.analyses.lmm.computed_kinship import ComputedKinship, self_test_for
 from hpcgen.analyses.lmm.options import LmmOptions
 from hpcgen.analyses.lmm.scan import TASK_VARIANTS, Round, ScanJob, ScanMemory
-from hpcgen.analyses.mixed_model import NullModel, Use, Variances
+from hpcgen.analyses.mixed_model import GivenKinship, KinshipSource, NullModel, Use, Variances
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
@@ -49,7 +49,8 @@ class Lmm(Analysis):
     def __init__(self, context: RunContext, inputs: StudyInputs, options: LmmOptions) -> None:
         self._inputs, options = _with_defaults(inputs, options, context.options.device)
         super().__init__(context, options)
-        self._computed: ComputedKinship | None = None  # unless --kinship gives the matrices
+        self._kinds = self._inputs.adjustment.kinds
+        self._is_computed = not inputs.adjustment.kinship
         self._variances: list[Variances] = []  # of each round, on the root
 
     def output_paths(self) -> Sequence[Path]:
@@ -63,21 +64,15 @@ class Lmm(Analysis):
 
     def load(self, budget: Budget) -> None:
         self._study = study = load_study(self.context, self._inputs, False, budget)
-        kinds = self._inputs.adjustment.kinds
-        if self.options.estimator:
-            self._computed = ComputedKinship(self.comm, study, self.options.estimator, kinds)
-
-        def read_matrices() -> list[str]:
-            mixed_model.warn_if_binary(study.phenotypes)
-            study.phenotypes.kinships.read()
-            return study.phenotypes.kinships.names or list(kinds)
-
-        self._matrix_names = self.comm.from_root(read_matrices)
+        self.comm.on_root(lambda: mixed_model.warn_if_binary(study.phenotypes))
+        self._matrix_names = self.comm.broadcast(GivenKinship(study).names) or list(self._kinds)
         self._left_out = self.comm.from_root(self._chromosomes_to_leave_out)
         self._n_tests = 0 if self.options.no_scan else len(study.dataset.variants)
 
     def self_test(self) -> SelfTest | None:
-        return self._computed.self_test() if self._computed else None
+        if self.options.estimator:
+            return self_test_for(self.comm, self._study, self.options.estimator, self._kinds)
+        return None
 
     def plan(self, device: Device) -> Layout:
         return {"variants": TASK_VARIANTS}
@@ -98,7 +93,7 @@ class Lmm(Analysis):
         options = self.options
         labels = self._study.labels
         source = ", ".join(self._study.phenotypes.kinships.sources)
-        if self._computed:
+        if self._is_computed:
             variants = counted(len(labels), "variant")
             source = (
                 f"the {options.estimator} kinship ({','.join(self._matrix_names)}) of {variants}"
@@ -127,7 +122,7 @@ class Lmm(Analysis):
         n_matrices = len(self._matrix_names)
 
         flops = n * (n + 2000.0) * self._n_tests * self.options.df * (2 if self._is_exact else 1)
-        if self._computed:
+        if self._is_computed:
             flops += n * n * len(dataset.variants) * self._n_rounds * n_matrices / 4
         seconds = flops / sum(speeds) + self._n_rounds * mixed_model.fit_seconds(n, n_matrices)
 
@@ -141,7 +136,9 @@ class Lmm(Analysis):
         return super().fingerprints() | self._study.fingerprints() | {"--kinds": self._matrix_names}
 
     def disk_needs(self) -> DiskNeeds:
-        n_squares = 1 + len(self._matrix_names) if self._computed else 1  # the fit, and any tiles
+        n_squares = (
+            1 + len(self._matrix_names) if self._is_computed else 1
+        )  # the fit, and any tiles
         return DiskNeeds(2 * self._table_bytes() + n_squares * 8 * self._study.dataset.n_samples**2)
 
     def compute(self, checkpoint: Checkpoint) -> None:
@@ -211,11 +208,11 @@ class Lmm(Analysis):
         scanned.find_tasks(verify=True, comm=comm)
         is_scanned = comm.broadcast(len(scanned.shard_of) == round_.n_tasks)
 
-        if not model.is_stored(needs_tests=not is_scanned):
-            self._fit(model, round_)
-        if self._computed:
-            self._computed.drop_tiles(checkpoint, round_)
-        comm.on_root(lambda: self._note_variances(model, round_))
+        use = Use.EXACT_SCAN if self._is_exact else Use.WHITENED
+        if not round_.n_tasks:
+            use = Use.VARIANCES_ONLY
+        if variances := model.fit_once(self._kinship(round_), use, needs_tests=not is_scanned):
+            self._variances.append(variances)
 
         if not is_scanned:
             test = str(self.options.test)
@@ -227,26 +224,12 @@ class Lmm(Analysis):
             checkpoint.compute(job, round_.job_name, job.task_sizes)
         comm.on_root(model.drop_all_but_variances)
 
-    def _fit(self, model: NullModel, round_: Round) -> None:
-        use = Use.EXACT_SCAN if self._is_exact else Use.WHITENED
-        if not round_.n_tasks:
-            use = Use.VARIANCES_ONLY
-        if computed := self._computed:
-            matrices = computed.matrices(self._checkpoint, self._budget, round_)
-            self.comm.on_root(lambda: model.fit(matrices, computed.sources, use))
-        else:
-
-            def fit_given() -> None:
-                given = self._study.phenotypes.kinships
-                model.fit(given.matrices, given.sources, use)
-
-            self.comm.on_root(fit_given)
-
-    def _note_variances(self, model: NullModel, round_: Round) -> None:
-        self._study.phenotypes.kinships.matrices.clear()  # even if a stored fit left them unused
-        self._variances.append(model.variances(self._matrix_names))
-        if round_.number == 0:
-            self._variances[0].announce()
+    def _kinship(self, round_: Round) -> KinshipSource:
+        if estimator := self.options.estimator:
+            return ComputedKinship(
+                self._checkpoint, self._budget, self._study, estimator, self._kinds, round_
+            )
+        return GivenKinship(self._study)
 
 
 def _with_defaults(

@@ -24,63 +24,71 @@ from hpcgen.runtime.comm import Communicator
 
 @dataclass(frozen=True)
 class ComputedKinship:
-    """All ranks make the same calls."""
+    """A mixed_model.KinshipSource for one round. All ranks make the same calls."""
 
-    comm: Communicator
+    checkpoint: Checkpoint
+    budget: Budget
     study: Study
     estimator: str
     kinds: tuple[str, ...]
+    round: Round
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.kinds)
 
     @property
     def sources(self) -> list[str]:
-        """What messages call the matrices."""
         return [f"the {self.estimator} kinship ({kind})" for kind in self.kinds]
 
-    def self_test(self) -> SelfTest:
-        _, estimator = self._choose_markers(left_out=None)
-        return partial(self_test.outcome, recipe=estimator.recipe(self.kinds))
-
-    def matrices(self, checkpoint: Checkpoint, budget: Budget, round_: Round) -> Matrices:
-        """Return the matrices for one fit on the root, and none elsewhere."""
+    def matrices(self) -> Matrices:
+        comm = self.checkpoint.comm
         dataset = self.study.dataset
-        chosen, estimator = self._choose_markers(round_.left_out)
+        chosen, estimator = _choose_markers(comm, self.study, self.estimator, self.round.left_out)
         plan = Plan.for_shape(dataset.n_samples, len(chosen))
         markers = CalledMarkers.of(dataset.calls, chosen, dataset.samples)
-        whole = KinshipJob(
-            plan, markers, estimator.recipe(self.kinds), multiplier_of(budget.device)
-        )
-        job, allocation = self.comm.everywhere(lambda: tiles.within_memory(whole, budget))
-        sums = tiles.compute(
-            replace(checkpoint, n_threads=allocation.n_threads),
-            job,
-            _job_name(round_),
-            unit="products for this fit's kinship",
-        )
+        multiplier = multiplier_of(self.budget.device)
+        whole = KinshipJob(plan, markers, estimator.recipe(self.kinds), multiplier)
+        job, allocation = comm.everywhere(lambda: tiles.within_memory(whole, self.budget))
+        checkpoint = replace(self.checkpoint, n_threads=allocation.n_threads)
+        sums = tiles.compute(checkpoint, job, self._job_name, "products for this fit's kinship")
 
         def assemble() -> Matrices:
             assembly = Assembly(plan, estimator, sums)
             return assembly.matrices({kind: assembly.scale(kind) or 1 for kind in self.kinds})
 
-        return self.comm.on_root(assemble) or {}
+        return comm.on_root(assemble) or {}
 
-    def drop_tiles(self, checkpoint: Checkpoint, round_: Round) -> None:
-        """Free the disk, once the round's fit is stored."""
-        self.comm.on_root(checkpoint.arrays(_job_name(round_)).remove)
+    def release(self) -> None:
+        self.checkpoint.comm.on_root(self.checkpoint.arrays(self._job_name).remove)
 
-    def _choose_markers(self, left_out: int | None) -> tuple[Runs, Estimator]:
-        def choose() -> tuple[Runs, Totals]:
-            labels = self.study.labels
-            is_used = ~labels.qc.is_on("MT") & (labels.loci[:, 0] != left_out)
-            if not is_used.any():
-                raise InputError(
-                    "No autosomal variant is left for the kinship. Give one with --kinship."
-                )
-            totals = Totals.of(labels.counts[is_used].astype(np.int64))
-            return Runs.of_numbers(labels.numbers[is_used]), totals
-
-        chosen, totals = self.comm.from_root(choose)
-        return chosen, estimators.BY_NAME[self.estimator](self.study.dataset.n_samples, totals)
+    @property
+    def _job_name(self) -> str:
+        return f"tiles{self.round.number}"
 
 
-def _job_name(round_: Round) -> str:
-    return f"tiles{round_.number}"
+def self_test_for(
+    comm: Communicator, study: Study, estimator_name: str, kinds: tuple[str, ...]
+) -> SelfTest:
+    """All ranks: return the self-test of the products that these matrices need."""
+    _, estimator = _choose_markers(comm, study, estimator_name, left_out=None)
+    return partial(self_test.outcome, recipe=estimator.recipe(kinds))
+
+
+def _choose_markers(
+    comm: Communicator, study: Study, estimator_name: str, left_out: int | None
+) -> tuple[Runs, Estimator]:
+    """Return the autosomal variants but for one chromosome's, and the estimator for them."""
+
+    def choose() -> tuple[Runs, Totals]:
+        labels = study.labels
+        is_used = ~labels.qc.is_on("MT") & (labels.loci[:, 0] != left_out)
+        if not is_used.any():
+            raise InputError(
+                "No autosomal variant is left for the kinship. Give one with --kinship."
+            )
+        totals = Totals.of(labels.counts[is_used].astype(np.int64))
+        return Runs.of_numbers(labels.numbers[is_used]), totals
+
+    chosen, totals = comm.from_root(choose)
+    return chosen, estimators.BY_NAME[estimator_name](study.dataset.n_samples, totals)

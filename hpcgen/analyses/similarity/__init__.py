@@ -1,1 +1,1 @@
-"""hpcgen similarity. Its function is in command.py."""
+"""hpcgen similarity: PS, CCC and DUO. Begin with analysis.py, which has its steps in order."""

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcgen.analyses import searching
 from hpcgen.analyses.similarity import defaults, output, ring_budget
 from hpcgen.analyses.similarity.input import Vectors, load_vectors
 from hpcgen.analyses.similarity.options import SimilarityOptions
@@ -100,15 +101,12 @@ class Similarity(Analysis):
 
     def describe(self) -> None:
         options = self.options
-        rules = []
-        if options.top:
-            rules.append(f"the best {options.top:,}")
+        passing = None
         if options.threshold and min(options.threshold) >= 0:
-            rules.append(f"the values above {','.join(f'{t:g}' for t in options.threshold)}")
-        kept = " of ".join(rules) or "all"
+            passing = f"the values above {','.join(f'{t:g}' for t in options.threshold)}"
+        kept = searching.describe_kept(options.top, passing, options.phase)
         tests = counted(self._whole.n_tests, _NOUNS[options.way])
-        phase = "; phase {} of {}".format(*options.phase) if options.phase else ""
-        log.info("%s of %s, keeping %s%s.", _TITLES[options.metric], tests, kept, phase)
+        log.info("%s of %s, keeping %s.", _TITLES[options.metric], tests, kept)
 
         grid = self._shape.grid
         if self.comm.size > 1:
@@ -144,10 +142,7 @@ class Similarity(Analysis):
         record_bytes = min(shape.record_bytes, 4 * n_rows * self._whole.record_type.itemsize)
         memory = shape.work_bytes + record_bytes + self._labels.nbytes
 
-        n_tasks = -(-self._whole.n_tasks // options.n_phases)
-        tests = f"{self._n_tests:,} in {counted(n_tasks, 'task')}"
-        if options.n_phases > 1:
-            tests = f"about {tests}"
+        tests = searching.describe_extent(self._whole.n_tests, self._whole.n_tasks, options.phase)
         size = format_size(n_rows * self._edge_list.row_bytes())
         table = f"{'about' if sample.is_reliable else 'under'} {counted(n_rows, 'row')}, {size}"
         may_prune = options.way == 3 and not options.no_prune
@@ -231,7 +226,7 @@ class Similarity(Analysis):
     @property
     def _n_tests(self) -> int:
         """The tests of this run, which for a phase is an estimate."""
-        return max(1, self._whole.n_tests // self.options.n_phases)
+        return searching.tests_in_run(self._whole.n_tests, self.options.phase)
 
     @property
     def _n_rings_ranks(self) -> int:

@@ -88,7 +88,3 @@ class SimilarityOptions:
         resume=Resume.MAY_CHANGE,
     )
     phase: tuple[int, int] | None = phase_option()
-
-    @property
-    def n_phases(self) -> int:
-        return self.phase[1] if self.phase else 1

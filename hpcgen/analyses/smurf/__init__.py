@@ -1,1 +1,1 @@
-"""hpcgen smurf: hyper-ensembles of forests for a rare class."""
+"""hpcgen smurf: parSMURF's forests. Begin with analysis.py, which has its steps in order."""
