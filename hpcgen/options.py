@@ -70,6 +70,8 @@ def option(
     parse: Parser, metavar: str | None, help: str, default: Any = None, **details: Any
 ) -> Any:
     """Return the field for an option that takes a value. details are further fields of Option."""
+    if default is MISSING:
+        help += " [required]"
     return field(default=default, metadata={"option": Option(parse, metavar, help, **details)})
 
 
@@ -111,14 +113,17 @@ def parse_options(
             except ValueError as error:
                 raise UsageError(f"Invalid value for {flag_of(name)}: {error}.") from None
         elif declared.default is MISSING:
-            raise UsageError(f"Missing option {flag_of(name)}.")
+            advice = f" Choose from {details.parse}." if isinstance(details.parse, OneOf) else ""
+            raise UsageError(f"Missing option {flag_of(name)}.{advice}")
     return dataclass_(**values)
 
 
 def parse_value(details: Option, given: Any) -> Any:
     """Return an option's value from text, or from any Python value that stands for that text."""
     if details.parse is None:
-        return bool(given)
+        if not isinstance(given, bool):
+            raise ValueError(f"{given!r} is not True or False")
+        return given
     if isinstance(given, InMemory):
         return (given,) if details.may_repeat else given
     if given is True and details.bare_value:
@@ -197,7 +202,10 @@ class OneOf:
         for choice in self.choices:
             if text == str(choice):
                 return choice
-        raise ValueError(f"{text!r} is not one of {', '.join(map(str, self.choices))}")
+        raise ValueError(f"{text!r} is not one of {self}")
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.choices))
 
 
 def whole_number(least: int, most: int | None = None) -> Parser:
@@ -208,9 +216,10 @@ def whole_number(least: int, most: int | None = None) -> Parser:
             value = int(text)
         except ValueError:
             value = least - 1
-        if value < least or (most is not None and value > most):
-            allowed = f"of at least {least}" if most is None else f"from {least} to {most:,}"
-            raise ValueError(f"{text!r} is not a whole number {allowed}")
+        if value < least:
+            raise ValueError(f"{text!r} is not a whole number of at least {least}")
+        if most is not None and value > most:
+            raise ValueError(f"{text!r} is above the limit of {most:,}")
         return value
 
     return parse

@@ -251,4 +251,11 @@ def _matrix(key: str, values: Any, missing_codes: tuple[int, ...] = ()) -> Matri
     """Return a matrix whose rows and columns are named by a DataFrame, or else numbered from 0."""
     array = _numbers(key, values)
     rows, columns = values.axes if isinstance(values, pd.DataFrame) else map(range, array.shape)
-    return MatrixInMemory(key, array, list(map(str, rows)), list(map(str, columns)), missing_codes)
+    row_names = list(map(str, rows))
+    column_names = list(map(str, columns))
+    for name in (*row_names, *column_names):
+        if "\n" in name or "\r" in name:
+            raise InputError(f"{key} has a name with a line end, {name!r}. Rename it.")
+    # Released checkpoints know a plain float32 array as a .npy file, which has no names.
+    is_named = not (isinstance(values, np.ndarray) and values.dtype == np.float32)
+    return MatrixInMemory(key, array, row_names, column_names, missing_codes, is_named)

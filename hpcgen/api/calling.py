@@ -18,7 +18,7 @@ from hpcgen.api.arguments import Arguments
 from hpcgen.api.wording import Rewording
 from hpcgen.data.options import ARRAY
 from hpcgen.errors import HpcgenError, UsageError
-from hpcgen.options import InMemory, OneOf, as_text, flag_of
+from hpcgen.options import InMemory, as_text, flag_of
 from hpcgen.run.options import Launch
 from hpcgen.run.results import Outcome
 from hpcgen.runtime.agreement import require_same_version
@@ -53,18 +53,19 @@ def call(command: str, arguments: dict[str, Any]) -> Outcome:
             given["out"] = scratch / "result"
 
         # Only rank 0's arguments count. The others need to know only that an array was given.
-        cleanup.enter_context(_rewording(command, scratch).applied())
-        keywords = comm.on_root(
-            lambda: Arguments(command, given, Path(given["out"]).absolute().parent).keywords()
-        )
-        shared = comm.from_root(lambda: _without_arrays(command, keywords or {}))
+        cleanup.enter_context(Rewording(commands.OPTIONS[command], scratch).applied())
+        folder = Path(given.get("out", ".")).absolute().parent
+        converted = comm.on_root(lambda: Arguments(command, given, folder).keywords()) or {}
+        # All ranks parse the same text, and a generator is read only once.
+        shared = comm.from_root(lambda: _without_arrays(command, converted))
+        arrays = {key: value for key, value in converted.items() if isinstance(value, InMemory)}
         typed = _command_line(command, shared, keeps_files)
 
         launch = Launch(
             comm, typed, time.monotonic(), returns_results=True, keeps_files=keeps_files
         )
         with Watch(comm, launch.stopper).watching():
-            outcome = getattr(commands, command)(launch, keywords or shared)
+            outcome = getattr(commands, command)(launch, shared | arrays)
         return comm.broadcast(outcome)
 
 
@@ -103,14 +104,6 @@ def _temporary_folder(
             prefix=".hpcgen-", dir=parent, ignore_cleanup_errors=True
         )
     return Path(cleanup.enter_context(folder))
-
-
-def _rewording(command: str, scratch: Path | None) -> Rewording:
-    choices = {
-        keyword: list(map(str, details.parse.choices)) if isinstance(details.parse, OneOf) else []
-        for keyword, details in commands.OPTIONS[command].items()
-    }
-    return Rewording(dict(choices), scratch)
 
 
 def _without_arrays(command: str, keywords: dict[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hpcgen.errors import HpcgenError
+from hpcgen.options import OneOf, Option
 
 # Text in backticks is another program's command, and text in quotes is the user's. Both stay. A
 # flag may be followed by a value: a number, a size, or one of the few words that messages give it.
@@ -20,10 +21,10 @@ _QUOTED_OR_FLAG = re.compile(
 class Rewording(logging.Handler):
     """Also rewrites each record for the handlers after it. A filter would miss a child logger's."""
 
-    def __init__(self, choices: dict[str, Collection[str]], scratch: Path | None) -> None:
-        """choices has every keyword, with the words that it takes. scratch stands for `out`."""
+    def __init__(self, options: Mapping[str, Option], scratch: Path | None) -> None:
+        """options are the command's, by keyword. scratch is the folder that stands for `out`."""
         super().__init__()
-        self._choices = choices
+        self._options = options
         self._scratch = scratch
 
     def reword(self, message: str) -> str:
@@ -52,12 +53,13 @@ class Rewording(logging.Handler):
     def _as_keyword(self, found: re.Match[str]) -> str:
         keyword = (found["flag"] or "").replace("-", "_")
         value = found["value"]
-        if keyword not in self._choices:
+        if keyword not in self._options:
             return found[0]
-        if value is None:
-            return keyword
-        if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", value):
-            return f"{keyword}={value}"
-        if value in self._choices[keyword] or not value[0].isalpha():
-            return f"{keyword}={value!r}"
-        return f"{keyword} {value}"  # which was only the sentence's next word
+        parse = self._options[keyword].parse
+        if parse is not None and value:
+            if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", value):
+                return f"{keyword}={value}"
+            if not value[0].isalpha() or (isinstance(parse, OneOf) and value in parse.choices):
+                return f"{keyword}={value!r}"
+        name = f"{keyword}=True" if parse is None else keyword
+        return f"{name} {value}" if value else name  # that was only the sentence's next word

@@ -155,7 +155,9 @@ class Filters:
     hwe: float | None = _threshold(
         "P", 1, None, "Drop variants with a lower exact Hardy-Weinberg P"
     )
-    maf: float | None = _threshold("FREQ", 0.5, "0.01", "Drop variants with a rarer minor allele")
+    maf: float | None = _threshold(
+        "FREQ", 0.5, "0.01", "Drop variants with a rarer minor allele; at most 0.5"
+    )
 
     @property
     def look_at_calls(self) -> bool:

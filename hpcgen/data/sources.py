@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgen import storage
 from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.options import ARRAY, MainInput, StudyInputs
 from hpcgen.io import formats, genotypes, hdf5, in_memory, matrices, relationships, values
@@ -95,7 +96,7 @@ class GenotypeSource:
                 converted = hdf5.read(path, self._in_outline)
                 self._opened = replace(converted, sample_file=stream.sample_file)
             else:
-                self._opened = in_memory.collect(stream, self.batches())
+                self._opened = collect(self._context, stream, self.batches())
         return self._opened
 
     def vouch_for(self, variants: np.ndarray) -> None:
@@ -141,10 +142,34 @@ def vouch_for(
         rows.take_checksums(starts, starts + lengths, context.stopper.check)
 
 
+def collect(context: RunContext, stream: Stream, batches: Iterator[Batch]) -> Genotypes:
+    """Return the genotypes of a Python caller's array, which stay in memory on one rank.
+
+    Several ranks read them from a scratch file instead, so that none must hold them all.
+    """
+    if context.comm.size == 1:
+        return in_memory.collect(stream, batches)
+    path = context.scratch_file()
+    hdf5.write(path, stream, batches)
+    return replace(hdf5.read(path), sample_file=stream.sample_file)
+
+
+def _shareable(context: RunContext, table: values.Table) -> values.Table:
+    """Return a table in memory as it is, or for several ranks, with its rows in a scratch file."""
+    if context.comm.size == 1:
+        return table
+    path = context.scratch_file()
+    with storage.writing(path), path.open("wb") as file:
+        np.save(file, in_memory.array_of(table))
+    stored = values.open_in_place(path)
+    assert stored
+    return replace(table, rows=stored.rows)
+
+
 def open_matrix(context: RunContext, source: Path | MatrixInMemory, name: str) -> values.Table:
     """Return a matrix whose rows can be read in any order. A conversion of it gets that name."""
     if isinstance(source, MatrixInMemory):
-        return source.as_table()
+        return _shareable(context, source.as_table())
     if table := values.open_in_place(source):
         return table
 

@@ -29,6 +29,7 @@ class MatrixInMemory(InMemory):
     row_names: list[str]
     column_names: list[str]
     missing_codes: tuple[int, ...] = ()  # numbers that stand for NaN
+    is_named: bool = True  # if not, the names only count, and a table has none
 
     def __str__(self) -> str:
         return self.name
@@ -38,11 +39,13 @@ class MatrixInMemory(InMemory):
         return Matrix(Path(self.name), len(self.column_names), self.column_names, self._blocks())
 
     def as_table(self) -> Table:
-        """Return it as rows that any rank can read. All but float32 becomes float64."""
+        """Return it as rows that can be read in any order. All but float32 becomes float64."""
         dtype = np.dtype(np.float32 if self.array.dtype == np.float32 else np.float64)
         array = np.ascontiguousarray(self.array, dtype)
         values = _ValuesInMemory(Path(self.name), len(array), array.shape[1], dtype)
         values.content = array.view(np.uint8)
+        if not self.is_named:
+            return Table(values, len(array))
         names = np.array(self.row_names, TEXT), np.array(self.column_names, TEXT)
         return Table(values, len(array), *names)
 
@@ -68,8 +71,14 @@ def collect(stream: Stream, batches: Iterator[genotypes.Batch]) -> Genotypes:
     )
 
 
+def array_of(table: Table) -> np.ndarray:
+    """Return the numbers of a table that MatrixInMemory.as_table has made."""
+    assert isinstance(table.rows, _ValuesInMemory)
+    return table.rows.content.view(table.rows.dtype)
+
+
 class _RowsInMemory(Rows):
-    """Rows that travel with their bytes when they are sent to another rank."""
+    """Rows for a run on one rank. Other ranks would each get a copy of all their bytes."""
 
     content: np.ndarray  # uint8 (rows, row_bytes)
 

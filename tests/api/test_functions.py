@@ -90,6 +90,15 @@ def test_a_stopped_call_resumes(awkward, awkward_result):
         (["study"], {"top": 0}, hpcgen.UsageError, "for top:"),
         (["study"], {"order": 3, "set1": ["v1"]}, hpcgen.UsageError, "^set1 is .* use order=2.$"),
         (["study"], {"test": "k2", "p_max": 0.1}, hpcgen.UsageError, "^test='k2' has .* p_max n"),
+        (["study"], {"restart": "no"}, hpcgen.UsageError, "not True or False"),
+        (["study"], {"chr": []}, hpcgen.UsageError, "for chr:"),
+        (
+            ["study"],
+            {"plink_output": True, "top": 3, "out": "x"},
+            hpcgen.UsageError,
+            "t=True keeps",
+        ),
+        ([pd.DataFrame(COPIES[:2], ["a", "b\nc"]), TRAIT], {}, hpcgen.InputError, "a line end"),
         (["study"], {"tpo": 3}, TypeError, "'tpo'"),
         (["study"], {"phase": (1, 2)}, hpcgen.UsageError, "with out"),
         ([COPIES.T, TRAIT], {}, hpcgen.InputError, "a column for each sample"),
@@ -113,6 +122,19 @@ try:
 except hpcgen.InputError:
     found = hpcgen.epistasis(COPIES, TRAIT, top=9, comm=comm)
 assert found.summary["ranks"] == comm.size
+z = COPIES.clip(0) - 1.0
+for call in (
+    lambda **more: hpcgen.similarity(z + 2, metric="ps", **more).table,
+    lambda **more: hpcgen.kinship(matrix=z, **more).matrices["a"],
+    lambda **more: hpcgen.kinship(matrix=z / 3, **more).matrices["a"],
+):
+    assert (call(comm=comm) == call()).all(axis=None)
+try:
+    hpcgen.epistasis(COPIES, TRAIT, dry_run=0, comm=comm)
+except hpcgen.UsageError:
+    pass
+else:
+    raise AssertionError
 assert all(table.equals(found.table) for table in MPI.COMM_WORLD.allgather(found.table))
 """
 
@@ -181,6 +203,22 @@ def test_ids_with_spaces_can_be_listed():
     found = hpcgen.epistasis(data, TRAIT, p_max=1, **chosen)
     assert set(found.table["ID2"]) == {"snp 1", "snp 3", *names[-2:]}
     assert len(hpcgen.epistasis(data, TRAIT, pairs=found).table) == 4
+
+
+def test_a_generator_counts_as_its_list():
+    covariates = pd.DataFrame({"age": AGE, "square": AGE**2})
+    found = hpcgen.lmm("study", TRAIT, covar=covariates, covar_name=iter(["age"]))
+    assert found.summary["covariates"] == ["age"]
+    assert list(hpcgen.kinship("study", kinds=iter(["a", "d"])).matrices) == ["a", "d"]
+    with pytest.raises(hpcgen.InputError, match="No variant"):
+        hpcgen.lmm("study", TRAIT, chr=map(str, [2]))
+
+
+def test_a_float32_array_has_no_names_that_could_clash():
+    z, w = COPIES.clip(0) - 1, (COPIES == 1).astype(float)
+    named = pd.DataFrame(w, columns=IIDS)
+    found = hpcgen.kinship(matrix=z.astype(np.float32), dominance_matrix=named, kinds="d")
+    assert found.samples["IID"].tolist() == IIDS
 
 
 def test_results_are_not_rounded():

@@ -23,7 +23,9 @@ _P_VALUE = number(1e-300, 1)
 class EpistasisOptions:
     """None is a default that depends on the data; see defaults.py."""
 
-    order: int = option(whole_number(2, 4), "K", "Variants in a combination [default: 2].", 2)
+    order: int = option(
+        whole_number(2, 4), "K", "Variants in a combination, 2 to 4 [default: 2].", 2
+    )
     test: str | None = option(
         OneOf(scores.NAMES),
         None,

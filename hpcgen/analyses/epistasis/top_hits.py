@@ -4,7 +4,6 @@ Each phase of a job stores its top hits, so that hpcgen gather can join them wit
 The names of the columns here are therefore part of the format of a phase's file.
 """
 
-import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,8 +18,6 @@ from hpcgen.io.tsv import Column
 from hpcgen.methods.epistasis import clumps
 from hpcgen.run.results import Results
 from hpcgen.units import counted
-
-log = logging.getLogger(__name__)
 
 CLUMPS = ".clumps.tsv"
 
@@ -147,7 +144,7 @@ class TopHits:
         if n_hits:
             subject = f"The best {n_hits:,} (--clump-top)" if n_hits < n_rows else "They"
             how_many = counted(n_clumps, "clump")
-            log.info("%s form %s, in the table that ends in %s.", subject, how_many, CLUMPS)
+            results.announce(f"{subject} form {how_many}, in the table that ends in {CLUMPS}.")
         return {"n_clumped": n_hits, "n_clumps": n_clumps}
 
     @cached_property

@@ -23,9 +23,9 @@ from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.options import Filters, StudyInputs
 from hpcgen.data.qc import QualityControl, filter_by_calls
 from hpcgen.data.scan import RowScanner
-from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
+from hpcgen.data.sources import GenotypeSource, collect, open_matrix, vouch_for
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, hdf5, in_memory, matrices, text
+from hpcgen.io import codes, genotypes, hdf5, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, Genotypes, Samples, Stream, Variants
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.text import quoted
@@ -226,10 +226,10 @@ def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes
     if not all(path.is_file() for path in files):  # a pipe could not be read again as numbers
         raise _NotGenotypes
 
-    # If a Python caller has given an array, the calls stay in memory too.
+    # An array has no file by which a kept conversion could be known again.
     if len(files) < len(sources):
         stream = _genotype_stream(context, sources)
-        return in_memory.collect(stream, stream.batches)
+        return collect(context, stream, stream.batches)
 
     conversion = Conversion(context, "genotypes.h5", "matrix", files, keep=True)
     converted = conversion.kept_path

@@ -50,7 +50,9 @@ class SimilarityOptions:
         section=Section.INPUT,
         resume=Resume.BY_FINGERPRINT,
     )
-    way: int = option(whole_number(2, 3), "W", "Vectors in a tuple [default: 2].", default=2)
+    way: int = option(
+        whole_number(2, 3), "W", "Vectors in a tuple, 2 or 3 [default: 2].", default=2
+    )
     threshold: tuple[float, ...] = option(
         _parse_thresholds,
         "T",
@@ -70,7 +72,7 @@ class SimilarityOptions:
     quantile: float | None = option(
         number(0, 0.5, above_least=True),
         "Q",
-        "For DUO: this share of each vector is low, and as much is high.",
+        "For DUO: this share of each vector, at most 0.5, is low, and as much is high.",
     )
     precision: str | None = option(
         OneOf(["single", "double"]),

@@ -14,7 +14,8 @@ def _shown(parse: Parser, metavar: str, default: object, text: str = "") -> Any:
 
 
 def _parse_frequencies(text: str) -> tuple[float, float]:
-    low, high = map(_FREQUENCY, text.split(","))
+    first, _, second = text.partition(",")
+    low, high = _FREQUENCY(first), _FREQUENCY(second)
     if low > high:
         raise ValueError("give the lower frequency first")
     return low, high
@@ -45,7 +46,7 @@ class GenotypeOptions:
         1.0,
         "The log odds ratio of the planted variants' product; 0 plants nothing.",
     )
-    order: int = _shown(whole_number(2, 4), "K", 2, "Planted variants.")
+    order: int = _shown(whole_number(2, 4), "K", 2, "Planted variants, 2 to 4.")
     main_effect: float = _shown(
         number(-50, 50), "BETA", 0.0, "The log odds ratio of each planted variant alone."
     )

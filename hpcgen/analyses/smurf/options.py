@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +140,7 @@ class SmurfOptions:
     model: Path | None = option(
         file,
         "FILE",
-        "The model that predict reads, or where to write one [default: PREFIX.h5].",
+        "Where to write the model [default: PREFIX.h5].",
         resume=Resume.BY_FINGERPRINT,
     )
     importances: bool = flag("Also write PREFIX.importances.tsv.", resume=Resume.MAY_CHANGE)
@@ -154,6 +154,14 @@ class SmurfOptions:
 def options_for(mode: str) -> dict[str, Option]:
     """Return the options that one of the four commands has."""
     options = options_of(ExampleInput, SmurfOptions, RunOptions)
+    options["out"] = replace(options["out"], help="Names the outputs.")  # --config may give it
+    if mode == "predict":
+        options["model"] = replace(
+            options["model"], help="What `train` or `tune` wrote. [required]"
+        )
+    if mode == "tune":
+        options |= {name: replace(options[name], metavar="LIST") for name in SETTINGS}
+
     of_folds = [name for name, details in options.items() if details.section is Section.FOLDS]
     of_tuning = ["search", "optimizer", "evaluations"]
     lacking = {
