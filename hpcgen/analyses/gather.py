@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcgen.analyses.epistasis import top_hits
-from hpcgen.analyses.epistasis.output import gather_epistasis
+from hpcgen.analyses.epistasis.gathering import gather_epistasis
 from hpcgen.analyses.similarity import histogram
 from hpcgen.errors import InputError
 from hpcgen.io import plots
@@ -85,7 +85,7 @@ def _gather(context: RunContext, prefixes: list[str]) -> dict[str, Any]:
         if shape := first.more.get("histogram"):
             histogram.write(results, histogram.Shape(*shape), counts)
         if facts.get("analysis") == "epistasis":
-            facts |= gather_epistasis(stored_phases, counts, n_rows, results)
+            facts = gather_epistasis(stored_phases, counts, n_rows, results)
         sizes = f"{counted(n_rows, 'row')} of {counted(len(by_number), 'phase')}"
         results.announce(f"Wrote {sizes} to {context.path('.tsv')}.")
     totals = {"n_phases": len(by_number), "n_tests": counts[TESTS], "n_results": n_rows}
@@ -154,11 +154,20 @@ def _merge_tables(tables: dict[int, Path], keys: Iterator[np.ndarray], out: Path
 
     n_rows = 0
     with out.open("wb") as file:
-        headers = [take_lines(number, 1) for number in tables]
-        file.writelines(headers[0])
+        # A table of version 0.1.0 lacks the last column of today's, which is then left out of all.
+        headers = {number: take_lines(number, 1)[0] for number in tables}
+        header = min(headers.values(), key=len)
+        file.write(header)
+
+        def take_rows(number: int, n_rows: int) -> Iterator[bytes]:
+            lines = take_lines(number, n_rows)
+            if headers[number] == header:
+                return iter(lines)
+            return (line.rpartition(b"\t")[0] + b"\n" for line in lines)
+
         for batch in keys:
             numbers = batch["phase"].tolist()
-            lines = {number: iter(take_lines(number, n)) for number, n in Counter(numbers).items()}
+            lines = {number: take_rows(number, n) for number, n in Counter(numbers).items()}
             file.writelines(next(lines[number]) for number in numbers)
             n_rows += len(numbers)
     return n_rows

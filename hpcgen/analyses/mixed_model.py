@@ -14,7 +14,7 @@ from hpcgen.data.study import Phenotypes, Study, Trait
 from hpcgen.errors import InputError
 from hpcgen.jobs import Arrays
 from hpcgen.methods.lmm import matrices as algebra
-from hpcgen.methods.lmm import reml
+from hpcgen.methods.lmm import reml, starts
 from hpcgen.methods.lmm.exact import ExactScan
 from hpcgen.methods.lmm.fixed import Whitened
 from hpcgen.runtime.arrays import ArrayStore
@@ -43,12 +43,14 @@ def fit_seconds(n_samples: int, n_matrices: int) -> float:
     return n_samples**3 * (2e-10 if n_matrices == 1 else 4e-10)
 
 
-def warn_if_binary(phenotypes: Phenotypes) -> None:
-    if phenotypes.is_binary:
-        log.warning(
-            f"The mixed model is a {_APPROXIMATION}: BETA is a change in risk, and P is too small "
-            "where cases or carriers are few."
-        )
+def describe_if_binary(phenotypes: Phenotypes, is_guarded: bool) -> None:
+    if not phenotypes.is_binary:
+        return
+    meaning = f"The mixed model is a {_APPROXIMATION}: BETA is a change in risk"
+    if is_guarded:
+        log.info("%s, and Firth's logistic test guards P.", meaning)
+    else:
+        log.warning("%s, and P is too small where cases or carriers are few.", meaning)
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,12 @@ class Variances:
     """A fit's variance components. The residual is the last of each. The arrays are stored."""
 
     names: list[str]
-    theta: (
-        np.ndarray
-    )  # the variances of the matrices once they are centred, with a mean diagonal of 1
+    theta: np.ndarray  # the variances of the matrices, once centred and with a mean diagonal of 1
     se: np.ndarray
     is_at_bound: np.ndarray
     scales: np.ndarray  # the mean diagonals that the centred matrices had before
     likelihood: np.ndarray  # one value
+    share_se: np.ndarray | None = None  # which version 0.1.0 did not store
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -72,6 +73,7 @@ class Variances:
             "SE": self.se / self.scales,
             "SHARE": self.theta / self.theta.sum(),
             "AT_BOUNDARY": self.is_at_bound.astype(int),
+            "SHARE_SE": self.se * np.nan if self.share_se is None else self.share_se,
         }
 
     def facts(self, phenotypes: Phenotypes) -> dict[str, Any]:
@@ -91,6 +93,7 @@ class Variances:
             "variance_shares": by_name("SHARE"),
             "at_boundary": np.array(self.names)[self.is_at_bound].tolist(),
             "pve": float(self.columns["SHARE"][:-1].sum()),
+            "pve_se": by_name("SHARE_SE")[_RESIDUAL],  # the two shares add up to 1
             "reml_loglik": float(self.likelihood[0]) - phenotypes.covariates.log_volume() / 2,
         }
 
@@ -241,6 +244,7 @@ def _fit(
     matrices = [named.pop(name) for name in list(named)]  # so that each can be freed early
     x = trait.basis
     y = trait.residuals
+    total_variance = y @ y / (len(y) - x.shape[1])
 
     # Centre each matrix in place, and scale it to a mean diagonal of 1.
     scales = [algebra.normalise(matrix) for matrix in matrices]
@@ -257,7 +261,9 @@ def _fit(
         eigenvalues, vectors = _eigen(matrices[0], sources[0])
         rotated = {"x": vectors.T @ x, "y": y @ vectors}
         surface = reml.diagonal(eigenvalues, **rotated)
-        starts = np.column_stack([_STARTING_SHARES, 1 - _STARTING_SHARES])
+        rough = np.column_stack([_STARTING_SHARES, 1 - _STARTING_SHARES]) * total_variance
+        first_start = max(rough, key=lambda theta: surface(theta).likelihood)
+        more_starts = starts.peaks(eigenvalues, **rotated)
         if use is Use.EXACT_SCAN:  # GEMMA's range of ratios is for the matrix as it is given
             given_scale = scales[0] if 0.01 < scales[0] < 100 else 1
             for_tests = {"eigenvalues": eigenvalues * given_scale, "vectors": vectors, **rotated}
@@ -269,10 +275,10 @@ def _fit(
             if not algebra.is_semidefinite(matrices[index]):
                 matrices[index] = algebra.without_negatives(*_eigen(matrices[index], source))
         surface = reml.dense(matrices, x, y)
-        starts = np.full((1, len(names)), 1 / len(names))
+        first_start = np.full(len(names), 1 / len(names)) * total_variance
+        more_starts = starts.of_several(matrices, x, y, check)
 
-    total_variance = y @ y / (len(y) - x.shape[1])
-    found = reml.maximise(surface, starts, total_variance, check)
+    found = reml.maximise(surface, np.vstack([first_start, more_starts]), total_variance, check)
     if found.is_unsettled.any():
         unsettled = ", ".join(np.array(names)[found.is_unsettled].tolist())
         raise InputError(
@@ -285,6 +291,7 @@ def _fit(
     variances = {
         "theta": found.theta,
         "se": found.se,
+        "share_se": found.share_se,
         "is_at_bound": found.is_at_bound,
         "scales": np.append(scales, 1),
         "likelihood": np.array([found.likelihood]),

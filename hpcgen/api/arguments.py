@@ -179,7 +179,7 @@ def _categorical_columns(covariates: Any) -> list[str]:
 def _pairs(value: Any) -> pd.DataFrame:
     table = value.table if isinstance(value, Result) else value
     if isinstance(table, pd.DataFrame) and "ID1" in table:
-        return table.filter(regex=r"^ID\d$")
+        return table.filter(regex=r"^(ID|A[12]_)\d$")
     rows = table.to_numpy().tolist() if isinstance(table, pd.DataFrame) else table
     return _checked(
         "pairs", "pairs of IDs", lambda: pd.DataFrame(list(rows), columns=["ID1", "ID2"])

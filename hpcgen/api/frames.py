@@ -10,6 +10,10 @@ from hpcgen.run.results import Outcome
 
 def as_result(outcome: Outcome) -> Result:
     frames = {suffix: _frame(columns) for suffix, columns in outcome.tables.items()}
+    if ".clumps.tsv" in frames:
+        for name in ("VERDICT", "CONDITIONED_ON"):
+            texts = frames[".clumps.tsv"][name]
+            frames[".clumps.tsv"][name] = texts.mask(texts == "NA")
     return Result(
         frames.get(".tsv", pd.DataFrame()),
         outcome.summary,

@@ -66,6 +66,9 @@ covar_name : str or list of str, optional
 categorical : str or list of str, optional
     The columns of `covar` whose numbers are categories. By default, those that have pandas'
     categorical dtype.
+condition : str or list of str, optional
+    The IDs of variants whose additive and dominance terms join the covariates. The filters need not
+    keep them. A missing call takes its variant's mean.
 kinship : path, list of paths, KinshipResult, array, DataFrame or dict, optional
     The relationship matrices of a mixed model, up to six. A file is hpcgen's, GCTA's, PLINK's or
     GEMMA's. An array of shape (samples, samples) is the kind "a", and a dict has such an array
@@ -188,6 +191,8 @@ def epistasis(
     set1: Listing | None = None,
     set2: Listing | None = None,
     pairs: Listing | Result | None = None,
+    replicate: bool = False,
+    nominal: bool = False,
     min_distance: float | None = None,
     max_r2: float | None = None,
     min_cell: int | None = None,
@@ -207,8 +212,8 @@ def epistasis(
 
     A combination is tested on the samples that have a trait and all its calls; but with `kinship`,
     a missing call takes its variant's mean. Variants on X and Y, and those that do not vary, are
-    left out. Only pairs can be adjusted for `covar` or `kinship`. docs/epistasis.md and
-    docs/mixed-models.md describe the methods.
+    left out. Only pairs can be adjusted for `covar` or `kinship`. docs/epistasis.md,
+    docs/p-values.md and docs/mixed-models.md describe the methods.
 
     Parameters
     ----------
@@ -224,7 +229,8 @@ def epistasis(
         These give a P value, by which the rows are ranked. They are for pairs alone, except that
         "logistic" also takes triples.
 
-        - "logistic": the Wald chi-square of the product term in a logistic regression.
+        - "logistic": the product term in a logistic regression. STAT is its Wald chi-square, and P
+          is that of Firth's penalised likelihood ratio.
         - "linear": the squared t of the product term in a linear regression.
         - "boost": the deviance of the log-linear model without interaction.
         - "allelic": cases against controls, in the log odds ratio of the two variants' alleles.
@@ -249,7 +255,14 @@ def epistasis(
     set2 : path or list of IDs, optional
         With `set1`, test only the pairs that have one variant from each set.
     pairs : path, Result, DataFrame or list of pairs of IDs, optional
-        Test only these pairs, such as an earlier result's. It does not go with `set1`.
+        Test only these pairs, such as an earlier result's. If that has alleles, the new table
+        counts the same, so that the sign of BETA can be compared. It does not go with `set1`.
+    replicate : bool, default False
+        Say that the `pairs` were found in another cohort, so that the threshold of significance is
+        0.05 over their number, and not over that of all pairs.
+    nominal : bool, default False
+        Make P the textbook value, as in PLINK, which can be far too small in the tail. There is
+        then no row for a separated or an exact fit. `plink_output` implies it.
     min_distance : float, optional
         Leave out combinations with two variants closer than this on a chromosome, in kilobases. By
         default it is 1,000 for "case-only", and otherwise 0. A variant at position 0 or less is
@@ -262,9 +275,10 @@ def epistasis(
         For "joint-effects": the fewest cases, and the fewest controls, that a cell must have.
     screen_p : float, optional
         Fitting a model with `covar`, `kinship` or ``df=4`` to every pair is slow, so a fast test
-        can run first. Only the pairs whose P is at most this there get the full fit, so hits can be
-        missed. 1 fits every pair. The default follows from `p_max` or `top`; with ``p_max=1`` or
-        ``df=4`` it fits every pair. It does not go with `pairs`, all of which are fitted.
+        can run first. Only the pairs whose P is at most this there get the full fit. By default the
+        screen checks itself and widens as needed, and with ``p_max=1`` or ``df=4`` there is none. A
+        value that is given stays as it is, and can lose rows; 1 fits every pair. It does not go
+        with `pairs`, all of which are fitted.
     df : {1, 4}, default 1
         The terms that "linear" tests together. 1 is the product of the copies, and 4 is the four
         products of the additive and dominance terms.
@@ -272,8 +286,8 @@ def epistasis(
         Search so many more times with the trait shuffled, for the column P_FWER. It does not go
         with `covar`, `kinship`, `pairs`, `phase` or `plink_output`.
     clump_kb : float, default 5000
-        Linked variants repeat each other's hits, so hits are grouped into clumps, each led by its
-        best. Every variant of a hit must lie within so many kilobases of one of its leader's.
+        Linked variants repeat each other's rows, so rows are grouped into clumps, each led by its
+        best. Every variant of a row must lie within so many kilobases of one of its leader's.
     clump_r2 : float, default 0.2
         The least squared correlation between the copies of two such variants.
     clump_top : int, default 10000
@@ -308,21 +322,23 @@ def epistasis(
         N : int
             The samples that have all the calls. For "case-only", N, MIN_CELL and R2 are of cases.
         MIN_CELL : int
-            The samples in the smallest occupied genotype cell. Distrust a hit that rests on a few.
+            The samples in the smallest occupied genotype cell.
         BETA, SE : float
             For "logistic" and "linear": the coefficient of the product of the counted alleles'
-            copies, and its standard error. Both are NaN with ``df=4``.
+            copies, and its standard error. Both are NaN with ``df=4``. If the cases and controls
+            are separated they are Firth's, and an exact fit has an SE of 0.
         OR : float
             For "logistic": the odds ratio, exp(BETA).
         STAT : float
-            The statistic or score of `test`. With ``df=4`` it is DF times the F statistic.
+            The statistic or score of `test`. With ``df=4`` it is DF times the F statistic. It is
+            NaN for a separated or an exact fit.
         LOGBF : float
             For "k2": the K2 score of the same samples in one cell, less STAT. Higher is better.
         DF : int
             For a test with a P value: the degrees of freedom.
         P, LOG10P : float
-            For such a test: the P value, which is 0 below 2e-308, and -log10 P, which does not
-            underflow.
+            For such a test: the P value that holds in the tail, which is 0 below 2e-308, and
+            -log10 P, which does not underflow.
         R2 : float
             For pairs: the haplotype r-squared of the two variants, at the most likely phase. It is
             NaN if one has a single allele. Linked variants can mimic an interaction.
@@ -331,6 +347,8 @@ def epistasis(
         P_FWER : float
             With `permutations`: the family-wise P value, which is the share of all the searches,
             the real one included, whose best score reaches this row's.
+        P_NOMINAL : float
+            For a test with a P value: the textbook one, which STAT gives.
 
         ``result.clumps`` has a row for each clump, best first.
 
@@ -341,7 +359,7 @@ def epistasis(
         CHR1, CHR2, CHR3, CHR4 : str
             The chromosome of each of its leader's variants.
         START1, START2, START3, START4 : int
-            The lowest position among its hits' variants that match that one.
+            The lowest position among its rows' variants that match that one.
         END1, END2, END3, END4 : int
             The highest such position.
         ID1, ID2, ID3, ID4 : str
@@ -350,12 +368,24 @@ def epistasis(
             The position of the leader's variant.
         ROW : int
             The leader's row in the table, counted from 1.
-        STAT, LOGBF, P, LOG10P, P_RAW, P_FWER : float
+        STAT, LOGBF, P, LOG10P, P_RAW, P_FWER, P_NOMINAL : float
             The leader's values, in those of these columns that the table has.
+        VERDICT : str
+            "suggestive" if the leader is not significant; "single-variant" if the terms of single
+            variants explain it; "scale" if it survives those, but not on the trait's normal scores;
+            and otherwise "interaction". It is missing for a test with no P value.
+        P_CONDITIONAL : float
+            For a significant leader: its P with those terms as covariates.
+        CONDITIONED_ON : str
+            Those terms, if there are any, with commas between. An ID stands for a variant's
+            additive term, and the ID with ":het" for its dominance term.
+        P_RANK : float
+            For a significant leader and a measured trait: the P of that test on the normal scores.
 
         ``result.summary`` includes "n_samples" and "n_variants", which were analysed; "n_skipped",
-        the combinations without a result, by reason; "lambda_gc", the inflation factor; and
-        "bonferroni", the P value for a family-wise error rate of 5%.
+        the combinations without a result, by reason; "lambda_gc", the inflation factor;
+        "bonferroni", the P value for a family-wise error rate of 5%; and "finding", which says in
+        plain words what was found.
 
     Other Parameters
     ----------------
@@ -383,6 +413,8 @@ def epistasis(
     >>> result.table[["ID1", "ID2", "N", "BETA", "LOG10P"]].round(1)
       ID1 ID2    N  BETA  LOG10P
     0   3   7  200   1.0    12.0
+    >>> result.clumps["VERDICT"].tolist()
+    ['interaction']
 
     Test what was found again, with a covariate:
 
@@ -558,9 +590,9 @@ def kinship(
         "aa", "ad", "da" and "dd" are epistatic: they are sums over pairs of variants, with the
         first letter's code for the earlier variant and the second's for the later.
     estimator : str, optional
-        How relationship is measured. By default it is "gcta" for the kind "a" alone, and "kmc" for
-        any other kinds, with `raw`, or if the input is `matrix` or a file of a matrix. These have
-        all six kinds:
+        How relationship is measured. By default it is "gcta" for the kind "a" alone, and
+        "vanraden" for any other kinds; but "kmc" with `raw`, or if the input is `matrix` or a file
+        of a matrix. These have all six kinds:
 
         - "kmc": KMC's sums of uncentred codes, each divided by the mean of its diagonal. The
           additive code is the copies less one, and the dominance code is 1 for a heterozygote.
@@ -649,6 +681,7 @@ def lmm(
     loco: bool = False,
     test: str | None = None,
     df: int = 1,
+    nominal: bool = False,
     no_scan: bool = False,
     **options: Unpack[TraitOptions],
 ) -> Result:
@@ -657,8 +690,8 @@ def lmm(
     The trait's covariance is a weighted sum of the kinship matrices and the identity, fitted by
     restricted maximum likelihood. With one matrix and ``df=1``, the weights are fitted again with
     each variant. Otherwise they are those of the model without variants, and only their scale is
-    fitted again. A binary trait is taken as 0 and 1, with a warning, since that is an
-    approximation. Variants on X and Y, and those that do not vary, are left out.
+    fitted again. A binary trait is taken as 0 and 1, so that BETA is a change in risk.
+    Variants on X and Y, and those that do not vary, are left out.
     docs/mixed-models.md describes the method.
 
     Parameters
@@ -668,7 +701,7 @@ def lmm(
     estimator : str, optional
         Without `kinship`, the matrices are computed from the analysed samples and variants by this
         estimator, which is any of those of kinship(). By default it is "gemma" for the kind "a"
-        alone, and otherwise "kmc".
+        alone, and otherwise "vanraden".
     loco : bool, default False
         Compute and fit the matrices anew without each chromosome, so that a variant does not
         compete with itself. It needs 2 to 100 chromosomes, and does not go with `kinship`.
@@ -677,6 +710,9 @@ def lmm(
     df : {1, 2}, default 1
         The terms that are tested together. 1 is the additive term, and 2 adds dominance, by the
         Wald test alone.
+    nominal : bool, default False
+        Make P the textbook value, as in GEMMA, which can be far too small for a rare variant. There
+        is then no row for an exact fit.
     no_scan : bool, default False
         Only estimate the variance components. It does not go with `loco`, `test` or ``df=2``.
     **options
@@ -686,7 +722,7 @@ def lmm(
     -------
     Result
         ``result.table`` has a row for each variant, best first, but none for a variant that the
-        covariates explain or whose fit leaves no residual. It is empty with `no_scan`.
+        covariates explain. It is empty with `no_scan`.
 
         CHR : str
             The variant's chromosome.
@@ -703,11 +739,15 @@ def lmm(
         BETA, SE : float
             The effect of a copy of A1, and its standard error. Both are NaN with ``df=2``.
         STAT : float
-            The statistic of `test`. With ``df=2`` it is DF times the F statistic.
+            The statistic of `test`. With ``df=2`` it is DF times the F statistic. It is NaN for a
+            variant that leaves no residual, whose SE is 0.
         P, LOG10P : float
-            The P value, which is 0 below 2e-308, and -log10 P, which does not underflow.
+            The P value that holds in the tail, which is 0 below 2e-308, and -log10 P, which does
+            not underflow.
         DF : int
             With ``df=2``: the degrees of freedom.
+        P_NOMINAL : float
+            The textbook P value, which STAT gives.
 
         ``result.variance`` has a row for each matrix and then one for the residual, from the model
         without variants. With `loco`, it has those rows again for each chromosome.
@@ -725,9 +765,12 @@ def lmm(
             The component's share of the variance. A fit's shares add up to 1.
         AT_BOUNDARY : int
             1 if the component is at its lower bound, and otherwise 0.
+        SHARE_SE : float
+            The standard error of SHARE. It is NaN where SE is.
 
-        ``result.summary`` includes "pve", the share of all matrices together; "reml_loglik", the
-        restricted log likelihood; and "lambda_gc", the inflation factor of all variants.
+        ``result.summary`` includes "pve", the share of all matrices together, and "pve_se", its
+        standard error; "reml_loglik", the restricted log likelihood; "lambda_gc", the inflation
+        factor of all variants; and "finding", which says in plain words what was found.
 
     Other Parameters
     ----------------

@@ -149,5 +149,6 @@ class TraitOptions(Options, total=False):
     covar: Values | None
     covar_name: Names | None
     categorical: Names | None
+    condition: Names | None
     kinship: Kinship | None
     kinds: Names | None

@@ -59,6 +59,7 @@ class VariantLabels:
         self.numbers = qc.variants.numbers
         self.counts = qc.counts  # (variants, 3), by copies of A1
         self.file_variants: Variants = qc.genotypes.variants  # by number, dropped ones included
+        self.is_swapped = np.zeros(len(self.numbers), bool)  # whether results count the file's A2
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -87,11 +88,13 @@ class VariantLabels:
     def columns(self, indices: np.ndarray) -> list[Column]:
         """Return the columns CHR, POS, ID, A1, A2 and FREQ for some variants."""
         variants = self.file_variants.take(self.numbers[indices])
-        counts = self.counts[indices]
+        is_swapped = self.is_swapped[indices]
+        counts = np.where(is_swapped[:, None], self.counts[indices, ::-1], self.counts[indices])
         frequencies = (counts[:, 1] / 2 + counts[:, 2]) / counts.sum(axis=1)
-        alleles = variants.a1.tolist(), variants.a2.tolist()
+        a1 = np.where(is_swapped, variants.a2, variants.a1).tolist()
+        a2 = np.where(is_swapped, variants.a1, variants.a2).tolist()
         chromosomes = variants.chromosome.tolist()
-        return [chromosomes, variants.position, variants.id.tolist(), *alleles, frequencies]
+        return [chromosomes, variants.position, variants.id.tolist(), a1, a2, frequencies]
 
     def printed(self, indices: np.ndarray) -> list[str]:
         """Return those six cells of each variant as one text."""

@@ -177,6 +177,14 @@ class Adjustment:
     )
     covar_name: tuple[str, ...] = _columns("Its columns [default: all].")
     categorical: tuple[str, ...] = _columns("The columns whose numbers are categories.")
+    condition: tuple[str, ...] = option(
+        names,
+        "ID,ID",
+        "Variants whose additive and dominance terms join the covariates.",
+        default=(),
+        may_repeat=True,
+        section=Section.MODEL,
+    )
     kinship: tuple[Path | KinshipInMemory, ...] = option(
         files,
         "FILE",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcgen.data.conditioning import Conditions
 from hpcgen.data.covariates import Covariates
 from hpcgen.data.dataset import Dataset, VariantLabels, load_dataset
 from hpcgen.data.kinships import KinshipMatrices
@@ -84,7 +85,7 @@ class Phenotypes:
         self.kinships = KinshipMatrices(sample_info, self._inputs.adjustment, samples, memory)
         self._check_trait()
 
-    def conclude(self, dataset: Dataset) -> Trait:
+    def conclude(self, dataset: Dataset, qc: QualityControl) -> Trait:
         """Return the trait of the samples that quality control has left."""
         self._check_trait()
         sizes = counted(len(dataset.variants), "variant"), counted(dataset.n_samples, "sample")
@@ -97,14 +98,19 @@ class Phenotypes:
             raise InputError(
                 f"The trait has a range of {np.ptp(values):g}. Rescale it to nearer 1."
             )
-        return Trait(values, self._as_classes, self.covariates.basis(values, self._as_classes))
+        basis = self.covariates.basis(values, self._as_classes)
+        ids = self._inputs.adjustment.condition
+        self._conditions = Conditions(ids, qc.genotypes, dataset.samples)
+        basis = self._conditions.extend(basis, values, self._as_classes)
+        return Trait(values, self._as_classes, basis)
 
     def fingerprints(self) -> dict[str, str]:
         trait = {"the trait": hashlib.sha256(self._values.tobytes()).hexdigest()}
-        return trait | self.covariates.fingerprints() | self.kinships.fingerprints
+        covariates = self.covariates.fingerprints() | self._conditions.fingerprints()
+        return trait | covariates | self.kinships.fingerprints
 
     def facts(self) -> dict[str, object]:
-        facts = self.covariates.facts()
+        facts = self.covariates.facts() | self._conditions.facts()
         if self.is_binary:
             n_cases = int(self._values.sum())
             facts |= {"n_cases": n_cases, "n_controls": len(self._samples) - n_cases}
@@ -180,7 +186,7 @@ def load_study(
 
     # The filters that look at calls may drop more samples.
     dataset, labels = load_dataset(qc, RowScanner(comm, context.stopper, budget.n_cores))
-    trait = phenotypes.share(Phenotypes.conclude, dataset)
+    trait = phenotypes.share(Phenotypes.conclude, dataset, qc.value)
     phenotypes.do(lambda phenotypes: phenotypes.kinships.read())
     n_matrices = phenotypes.share(lambda phenotypes: len(phenotypes.kinships))
     return Study(dataset, trait, n_matrices, labels.value, phenotypes.value)

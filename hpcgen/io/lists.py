@@ -3,6 +3,7 @@
 import array
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from hpcgen.io.text import TextSource, quoted
 log = logging.getLogger(__name__)
 
 _PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
+_ALLELE_COLUMNS = "A1_1", "A2_1", "A1_2", "A2_2"
 _REPEATED = -1  # stands for the index of an ID that several variants have
 
 
@@ -92,12 +94,16 @@ def listed_variants(path: TextSource, ids: np.ndarray, is_one_set: bool = False)
     return _is_among(ids, listed)
 
 
-def listed_pairs(path: TextSource, ids: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Return the pairs of a list, and an unknown ID from each row that has one.
+class ListedPairs(NamedTuple):
+    """The distinct pairs of a list."""
 
-    The list has the columns ID1 and ID2, or PLINK's SNP1 and SNP2, or is two IDs to a line. The
-    pairs are int32 (pairs, 2): indices into ids, the lower first, sorted and without repeats.
-    """
+    pairs: np.ndarray  # int32 (pairs, 2): indices into the known IDs, the lower first, and sorted
+    unknown_ids: list[str]  # one from each of the other pairs
+    alleles: dict[int, tuple[str, str]]  # A1 and A2 by index, if the list has them
+
+
+def listed_pairs(path: TextSource, ids: np.ndarray) -> ListedPairs:
+    """Read a list with the columns ID1 and ID2, or PLINK's SNP1 and SNP2, or two IDs to a line."""
     index_of: dict[str, int] = {}
     for index, name in enumerate(ids.tolist()):
         index_of[name] = _REPEATED if name in index_of else index
@@ -113,15 +119,19 @@ def listed_pairs(path: TextSource, ids: np.ndarray) -> tuple[np.ndarray, list[st
             "Separate IDs that hold spaces by a tab."
         )
     columns = _pair_columns(table.header, index_of) if table.header else [0, 1]
+    header = [name.upper() for name in table.header or ()]
+    has_alleles = set(_ALLELE_COLUMNS) <= set(header)
+    allele_columns = [header.index(name) for name in _ALLELE_COLUMNS if has_alleles]
 
     keys = array.array("q")  # a pair's lower index is in the high 32 bits, and the other in the low
-    unknown_ids = []
+    unknown_ids: dict[frozenset[str], str] = {}
+    alleles: dict[int, tuple[str, str]] = {}
     for line, cells in table.rows():
         # Our result tables put ' before an ID that a spreadsheet would take for a formula.
         names = [cells[i] if cells[i] in index_of else cells[i].removeprefix("'") for i in columns]
         absent = [name for name in names if name not in index_of]
         if absent:
-            unknown_ids.append(absent[0])
+            unknown_ids.setdefault(frozenset(names), absent[0])
             continue
         first, second = sorted(map(index_of.__getitem__, names))
         if first in (_REPEATED, second):
@@ -131,9 +141,13 @@ def listed_pairs(path: TextSource, ids: np.ndarray) -> tuple[np.ndarray, list[st
                 f"{path}, line {line} pairs a variant {why}: {name}. Remove that line."
             )
         keys.append(first << 32 | second)
+        for name, a1, a2 in zip(names, allele_columns[::2], allele_columns[1::2], strict=False):
+            # A list that joins several results may count both alleles. Its first row decides.
+            alleles.setdefault(index_of[name], (cells[a1], cells[a2]))
 
     distinct = np.unique(np.frombuffer(keys, np.int64))
-    return np.column_stack([distinct >> 32, distinct & 0xFFFFFFFF]).astype(np.int32), unknown_ids
+    pairs = np.column_stack([distinct >> 32, distinct & 0xFFFFFFFF]).astype(np.int32)
+    return ListedPairs(pairs, list(unknown_ids.values()), alleles)
 
 
 def _pair_columns(cells: list[str], index_of: dict[str, int]) -> list[int]:

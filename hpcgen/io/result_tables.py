@@ -12,7 +12,9 @@ from hpcgen.errors import InputError
 from hpcgen.io import tsv
 from hpcgen.io.text import reading
 
-_TEXT_COLUMN = re.compile(r"(CHR|ID|ALLELE)\d?|A[12](_\d)?|COMPONENT|LEFT_OUT|FOLD|FEATURE")
+_TEXT_COLUMN = re.compile(
+    r"(CHR|ID|ALLELE)\d?|A[12](_\d)?|COMPONENT|LEFT_OUT|FOLD|FEATURE|VERDICT|CONDITIONED_ON"
+)
 _ROWS_AT_ONCE = 2**20
 
 

@@ -11,7 +11,8 @@ class Screen(enum.Enum):
     """The bound by which a device drops tables. Each but the first is named after its score."""
 
     EVERYTHING = enum.auto()  # no bound: every table passes
-    LOGISTIC = enum.auto()
+    LOGISTIC = enum.auto()  # the Wald statistic
+    FIRTH = enum.auto()  # the penalised likelihood ratio
     LINEAR = enum.auto()
     BOOST = enum.auto()
     K2 = enum.auto()
@@ -30,6 +31,16 @@ FINISHED = 0.01  # after a step this small the bound gets no tighter
 MIN_DETERMINANT = 1e-4  # of the Hessian scaled to a unit diagonal: float32 then holds 1%
 MAX_LOG_ODDS = 40.0  # a pair passes once the log odds of a cell reach this size
 MARGIN = 0.02  # for rounding, on the scale of z, both relative and absolute
+
+# The further limits of Firth's test.
+MAX_NULL_STEPS = 4  # of the main effects
+NULL_SETTLED = 0.5  # they stop once a step would take less than this from the statistic
+LEAST_CONCAVITY = 0.1  # below this the bound at the null model is not used
+LONGEST_MOVE = 2.0  # of a cell's log odds in one step
+NEAR_MOVE = 1.0  # a climb whose next step moves no cell's log odds by more is near its top
+REMAINING_GAIN = 4.0  # from there the statistic rises by less than this times the step's promise
+FIRTH_MARGIN = 0.5  # and than this
+LIKELIHOOD_ROUNDING = 2e-6  # float32's error in a likelihood, for each sample and each unit of it
 
 # The limits of the scores that are sums over cells.
 SHARE_MARGIN = 3e-6  # float32's error in a mean over the samples of logarithms or shares

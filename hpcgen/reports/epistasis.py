@@ -33,10 +33,12 @@ from hpcgen.reports.drawing import (
     plot_qq,
     shorten,
 )
+from hpcgen.reports.lmm import approximation_note
 from hpcgen.units import counted
 
 _NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
 _STATISTIC_COLUMNS = "N", "MIN_CELL", "BETA", "STAT", "LOGBF", "P", "P_RAW", "P_FWER", "R2"
+_VERDICT_COLUMNS = "VERDICT", "P", "P_FWER", "P_CONDITIONAL", "P_RANK", "CONDITIONED_ON"
 _MAX_INFLATION = 1.15  # a higher inflation factor gets a warning
 _BONFERRONI_LEVEL = 0.05  # the summary's threshold is this, divided by a whole search's tests
 
@@ -81,16 +83,19 @@ def _sections(results: Results) -> Iterator[Section]:
     """Yield the warnings, and then each section for which the results have something to show."""
     summary = results.summary
     plots = results.plots
+    if "finding" in summary:
+        yield Section("The finding", summary["finding"])
+    if "separating_pairs" in summary:
+        yield _separation_warning(summary)
     if (summary.get("lambda_gc") or 0) > _MAX_INFLATION:
         yield _inflation_warning(summary)
     if "approximation" in summary.get("model", ""):
-        text = "The mixed model is a linear approximation for a binary trait."
-        yield Section("An approximation", text, is_warning=True)
+        yield approximation_note(summary)
     if len(plots.get("sample", ())):
         yield _qq_plots(results)
     if not summary["n_results"]:
         text = "Nothing passed the threshold. --top keeps the best, whatever their P."
-        yield Section("No hits", text)
+        yield Section("No rows", text)
         return
     if "loci" in plots:
         if Genome(plots).is_placed:
@@ -104,13 +109,26 @@ def _sections(results: Results) -> Iterator[Section]:
 def _inflation_warning(summary: dict[str, Any]) -> Section:
     text = (
         f"The inflation factor is {summary['lambda_gc']:.2f}, where it should be near 1. "
-        "Relatives or populations can cause that, and most hits may then be false. "
+        "Relatives or populations can cause that, and most findings may then be false. "
     )
     if _has_mixed_model(summary):
         text += "Check the trait for outliers."
     else:
         text += "Adjust with --kinship or --covar."
     return Section("P values are too small", text, is_warning=True)
+
+
+def _separation_warning(summary: dict[str, Any]) -> Section:
+    pairs = summary["separating_pairs"]
+    text = (
+        f"In {counted(summary['n_separating'], 'pair')} the genotypes tell every case from every "
+        "control. Such a pair explains the trait, but may need no product term in log odds, and "
+        "so have no small P."
+    )
+    if len(pairs) < summary["n_separating"]:
+        text += f" These are the first {len(pairs)}."
+    table = pd.DataFrame(pairs, columns=["ID1", "ID2"])
+    return Section("Pairs that separate the classes", text, table=table, is_warning=True)
 
 
 def _qq_plots(results: Results) -> Section:
@@ -127,7 +145,7 @@ def _qq_plots(results: Results) -> Section:
     figure, panels = new_panels(4.6 * n_panels, 4.2, 1, n_panels)
 
     plot_qq(panels[0], sample, np.arange(len(sample)), len(sample))
-    panels[0].set_title(f"A random sample of {len(sample):,}")
+    panels[0].set_title(f"A random sample of {len(sample):,}, by nominal P")
     text = (
         "If the test suits the data, a random sample lies on the line. The band is for "
         "independent tests, and linkage widens it."
@@ -182,7 +200,7 @@ def _hit_map(results: Results) -> Section:
     positions = results.plots["loci"][..., 1]
     if (positions <= 0).any():
         text += " Unplaced variants are at the start of their chromosome."
-    return Section("Where the hits are", text, ("map", figure))
+    return Section("Where the best rows are", text, ("map", figure))
 
 
 def _score_name(summary: dict[str, Any]) -> str:
@@ -195,15 +213,17 @@ def _clumps(results: Results) -> Section:
     """Return a section with a table of the first clumps: their loci and their best hits."""
     summary = results.summary
     clumps = results.table(".clumps.tsv", SHOWN_ROWS)
-    columns = {"Clump": clumps["CLUMP"], "Hits": clumps["N_HITS"]}
+    columns = {"Clump": clumps["CLUMP"], "Rows": clumps["N_HITS"]}
     for k in range(1, summary["order"] + 1):
         loci = clumps[[f"CHR{k}", f"START{k}", f"END{k}"]].itertuples(index=False)
         columns[f"Locus {k}"] = [_format_locus(*locus) for locus in loci]
         columns[f"Best ID{k}"] = clumps[f"ID{k}"]
-    table = pd.DataFrame(columns).join(clumps.filter(_STATISTIC_COLUMNS))
+    has_verdicts = "VERDICT" in clumps and summary["bonferroni"]
+    statistics = clumps.filter(_VERDICT_COLUMNS if has_verdicts else _STATISTIC_COLUMNS)
+    table = pd.DataFrame(columns).join(statistics)
 
     text = (
-        "Hits whose ends are near and linked to a better hit's. The best "
+        "Rows whose ends are near and linked to a better row's. The best "
         f"{counted(summary['n_clumped'], 'row')} form {counted(summary['n_clumps'], 'clump')}"
     )
     if len(table) < summary["n_clumps"]:
@@ -212,6 +232,12 @@ def _clumps(results: Results) -> Section:
     positions = clumps.filter(like="POS")
     if (positions <= 0).any(axis=None):
         text += " An unplaced variant is near no other."
+    if has_verdicts:
+        text += (
+            " A clump is suggestive if its best row is not significant, and single-variant if the "
+            "terms in CONDITIONED_ON explain it. It is scale if it survives those but not on the "
+            "trait's normal scores (P_RANK), and an interaction if it survives both."
+        )
     return Section("Clumps", text, table=table)
 
 
@@ -242,7 +268,7 @@ def _trait_by_genotype(results: Results) -> Section:
         _plot_cells(axes, results, hit)
 
     text = (
-        "For the best hit of the first clumps: the unadjusted trait in each genotype cell, with "
+        "For the best row of the first clumps: the unadjusted trait in each genotype cell, with "
         "its standard error. A point with no bar has one sample, or no variation."
     )
     if order == 2:
@@ -307,15 +333,13 @@ def _best_rows(results: Results) -> Section:
     summary = results.summary
     rows = results.table(".tsv", SHOWN_ROWS)
     columns = [name for name in rows if name.startswith("ID") or name in _STATISTIC_COLUMNS]
-    text = (
-        "Distrust a hit that rests on a small genotype cell (MIN_CELL), or whose variants "
-        "are linked."
-    )
-    if summary["bonferroni"] and _n_tests_of_whole_search(summary) > summary["n_tests"]:
+    text = "MIN_CELL is the smallest genotype cell. Linked variants (R2) can mimic an interaction."
+    if summary["bonferroni"] and summary.get("nominal", True):
+        text += " P is the nominal value, which can be far too small where a cell is small."
+    if summary.get("replicate"):
+        text += " Bonferroni's threshold is for the listed pairs, which another cohort gave."
+    elif summary["bonferroni"] and _n_tests_of_whole_search(summary) > summary["n_tests"]:
         text += " Bonferroni's threshold is for a whole search, of which these are a part."
     if summary.get("screen_p", 1) < 1:
-        text += (
-            f" Only pairs that a screen gave P ≤ {summary['screen_p']:g} were fitted, so a "
-            "few may be missing."
-        )
+        text += f" Only pairs that a screen gave P ≤ {summary['screen_p']:g} were fitted."
     return Section("The best rows", text, table=rows[columns])

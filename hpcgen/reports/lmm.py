@@ -35,25 +35,35 @@ def report(results: Results) -> Report:
 
 
 def _format_variance_explained(summary: dict[str, Any]) -> str:
-    """Return the percentage of variance explained, with a rough margin if there is one matrix.
-
-    The margin is the standard error of that matrix's component, put on the scale of its share.
-    """
-    # There is a component for each matrix, and last one for the residual.
-    standard_errors = list(summary["variance_se"].values())
-    variances = list(summary["variance_components"].values())
+    """Return the percentage of variance explained, with its standard error if that is known."""
     text = f"{summary['pve']:.1%}"
-    if len(standard_errors) == 2 and standard_errors[0]:
-        margin = summary["pve"] * standard_errors[0] / variances[0]
-        text += f" ± {margin:.1%}"
-    return text
+    return f"{text} ± {summary['pve_se']:.1%}" if summary.get("pve_se") else text
+
+
+def approximation_note(summary: dict[str, Any]) -> Section:
+    """Return the section on a mixed model of a binary trait, a warning if P has no guard."""
+    text = "The mixed model is a linear approximation for a binary trait: BETA is a change in risk."
+    is_nominal = summary.get("nominal", True)
+    if not is_nominal:
+        text += " Firth's logistic test guards P."
+    return Section("An approximation", text, is_warning=is_nominal)
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    """Yield the sections on the model, and then those on the scan."""
-    if "approximation" in results.summary["model"]:
-        text = "The mixed model is a linear approximation for a binary trait."
-        yield Section("An approximation", text, is_warning=True)
+    """Yield the finding and any warnings, the sections on the model, and those on the scan."""
+    summary = results.summary
+    if "finding" in summary:
+        yield Section("The finding", summary["finding"])
+    if summary.get("inflated"):
+        text = (
+            f"The inflation factor is {summary['lambda_gc']:.2f}, where it should be near 1. "
+            "Check the kinship and the covariates."
+        )
+        if summary["loco"]:
+            text += " With a chromosome left out, many small true effects raise it too."
+        yield Section("P values may be too small", text, is_warning=True)
+    if "approximation" in summary["model"]:
+        yield approximation_note(summary)
     yield _variance_components(results)
     if len(results.plots.get("ranks", ())):
         if Genome(results.plots).is_placed:
@@ -73,7 +83,7 @@ def _variance_components(results: Results) -> Section:
     table["AT_BOUNDARY"] = np.where(table["AT_BOUNDARY"], "yes", "no")
 
     figure, axes = new_figure(7, 0.9 + 0.4 * len(names))
-    percent_errors = (100 * table["SHARE"] * table["SE"] / table["VARIANCE"]).fillna(0)
+    percent_errors = 100 * table["SHARE_SE"].fillna(0) if "SHARE_SE" in table else None
     colours = [BLUE] * (len(names) - 1) + [GREY]  # the last is the residual
     axes.barh(
         range(len(names)),
@@ -85,7 +95,7 @@ def _variance_components(results: Results) -> Section:
     axes.set(xlabel="Share of the variance, %", xlim=(0, 100))
     axes.invert_yaxis()
     text = (
-        "Of what any covariates leave. A line is the component's standard error, and one "
+        "Of what any covariates leave. A line is the share's standard error, and a component "
         "at its boundary has none."
     )
     return Section("Variance components", text, ("variance", figure), table)

@@ -99,6 +99,10 @@ class Analysis(ABC):
         """
         return {"the command": self.name}
 
+    def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
+        """Root: return sentences on how to finish stored work whose defaults were not today's."""
+        return []
+
     def disk_needs(self) -> DiskNeeds | None:
         """Root: return the space that a new run must find free, if that is known beforehand."""
         return None

@@ -155,6 +155,8 @@ class RunContext:
             draft.write_text(text)
         self._is_finished = True
         log.info("Done in %s.", format_duration(summary["seconds"]["total"]))
+        if "finding" in summary:
+            log.info("%s", summary["finding"])
         return json.loads(text)
 
     def _other_run(self) -> earlier.Run | None:

@@ -133,7 +133,8 @@ def _open_parts(analysis: Analysis, layout: Layout) -> PartsFolder:
 
     identity = resume_identity(analysis.options) | analysis.fingerprints()
     identity = {name: value for name, value in identity.items() if value is not None}
-    return PartsFolder.open(context.parts_path, identity, layout, context.options.restart)
+    restart = context.options.restart
+    return PartsFolder.open(context.parts_path, identity, layout, restart, analysis.resume_advice)
 
 
 def _publish(analysis: Analysis, parts: PartsFolder, ranks: list[RankResources]) -> Outcome:

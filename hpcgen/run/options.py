@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcgen import units
-from hpcgen.options import OneOf, Section, flag, option, prefix, whole_number, whole_numbers
+from hpcgen.options import OneOf, Resume, Section, flag, option, prefix, whole_number, whole_numbers
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.stopping import Stopper
 
@@ -80,3 +80,11 @@ def phase_option() -> Any:
     """Return the field for --phase, whose value is the phase's number and the number of phases."""
     text = "Do one of N parts as its own job, for `hpcgen gather`."
     return option(_parse_phase, "I/N", text, section=Section.RUNNING, separator="/")
+
+
+def nominal_option() -> Any:
+    """Return the field of --nominal."""
+    return flag(
+        "Make P the textbook value of PLINK and GEMMA, which is too small in the tail.",
+        resume=Resume.BY_FINGERPRINT,
+    )

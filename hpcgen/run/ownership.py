@@ -23,7 +23,8 @@ from hpcgen.runtime.parts import has_plan
 _HEAD_BYTES = 2**12
 _COPYING_SECONDS = 2  # by which a copy of a folder may make an export newer than its summary
 
-_STATISTICS = "BETA|SE|OR|STAT|DF|P|LOG10P|LOGBF|R2|P_RAW|P_FWER"
+_STATISTICS = "BETA|SE|OR|STAT|DF|P|LOG10P|LOGBF|R2|P_RAW|P_FWER|P_NOMINAL"
+_VERDICTS = "VERDICT|P_CONDITIONAL|CONDITIONED_ON|P_RANK"
 # By suffix, a pattern for the start of our file. A table with a column added is no longer ours.
 _SIGNATURES = {
     ".json": r'\{\n  "version": "[^"]+",\n  "command": "hpcgen ',
@@ -31,8 +32,8 @@ _SIGNATURES = {
     ".tsv": rf"(CHR\d?\tPOS\d?\tID\d?\tA1(_\d)?\tA2(_\d)?\tFREQ(_\d)?\t)+N(\tMIN_CELL)?"
     rf"(\t({_STATISTICS}))+\n",
     ".clumps.tsv": rf"CLUMP\tN_HITS\t(CHR\d\tSTART\d\tEND\d\tID\d\tPOS\d\t)+ROW"
-    rf"(\t({_STATISTICS}))*\n",
-    ".variance.tsv": r"(LEFT_OUT\t)?COMPONENT\tVARIANCE\tSE\tSHARE\tAT_BOUNDARY\n",
+    rf"(\t({_STATISTICS}|{_VERDICTS}))*\n",
+    ".variance.tsv": r"(LEFT_OUT\t)?COMPONENT\tVARIANCE\tSE\tSHARE\tAT_BOUNDARY(\tSHARE_SE)?\n",
     ".trials.tsv": r"FOLD\tTRIAL\tPARTS\tFP\tRATIO\tK\tTREES\tMTRY\tAUROC\tAVERAGE_PRECISION"
     r"\tCHOSEN\n",
     # PLINK aligns the same columns with spaces.

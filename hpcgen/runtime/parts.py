@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ _DRAFTS = f".*{storage.DRAFT_SUFFIX}"
 
 Identity = dict[str, Any]  # all that the results depend on, under names that users know
 Layout = dict[str, int]  # the sizes that give task numbers their meaning
+# Given a stored identity and a differing one, returns any sentences on how to resume the former.
+Advice = Callable[[Identity, Identity], list[str]]
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,21 @@ class PartsFolder:
     is_new: bool = True  # whether this attempt made the plan
 
     @classmethod
-    def open(cls, path: Path, identity: Identity, layout: Layout, restart: bool) -> "PartsFolder":
+    def open(
+        cls,
+        path: Path,
+        identity: Identity,
+        layout: Layout,
+        restart: bool,
+        advise: Advice = lambda stored, wanted: [],
+    ) -> "PartsFolder":
         """Start a plan, or take up an unfinished one with the layout that it began with."""
         folder = cls(path, identity, layout)
         with storage.writing(path):
             path.mkdir(exist_ok=True)
         if has_plan(path) and not restart:
             folder._remove_files(_DRAFTS)
-            return cls(path, *_read_plan(path / _PLAN, identity), is_new=False)
+            return cls(path, *_read_plan(path / _PLAN, identity, advise), is_new=False)
 
         folder._empty()
         plan = {"format_version": PLAN_VERSION, "identity": identity, "layout": layout}
@@ -116,7 +126,7 @@ def differences(identity: Identity, other: Identity) -> list[str]:
     return [name for name in identity | other if value(identity, name) != value(other, name)]
 
 
-def _read_plan(path: Path, identity: Identity) -> tuple[Identity, Layout]:
+def _read_plan(path: Path, identity: Identity, advise: Advice) -> tuple[Identity, Layout]:
     """Return a stored plan, if it is of the run with this identity.
 
     The stored identity is kept as it is spelled there, since the saved work carries its digest.
@@ -131,9 +141,11 @@ def _read_plan(path: Path, identity: Identity) -> tuple[Identity, Layout]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise HpcgenError(f"{path} cannot be read. Restore it, or {cure}.") from error
     if changed := differences(stored_identity, identity):
+        advice = " ".join(advise(stored_identity, identity))
+        options = f"{advice} Or" if advice else "Repeat the first command,"
         raise HpcgenError(
             f"{path.parent} holds unfinished work of a different run (it differs in: "
-            f"{', '.join(changed)}). Repeat the first command, choose another --out, or {cure}."
+            f"{', '.join(changed)}). {options} choose another --out, or {cure}."
         )
     return stored_identity, layout
 

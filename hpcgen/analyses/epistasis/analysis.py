@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.analyses import searching
-from hpcgen.analyses.epistasis import defaults, messages, output, selection
+from hpcgen.analyses import guarding, searching
+from hpcgen.analyses.epistasis import defaults, messages, output, selection, widening
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.table import row_bytes
@@ -23,7 +23,7 @@ from hpcgen.data.study import load_study
 from hpcgen.io import tsv
 from hpcgen.kernels.cpu.term_device import fastest_cpu
 from hpcgen.kernels.device import Device
-from hpcgen.methods.epistasis import refit, self_test
+from hpcgen.methods.epistasis import self_test
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.run.analysis import Analysis, Estimate
@@ -66,8 +66,14 @@ class Epistasis(Analysis):
         self._selection = self.comm.from_root(lambda: selection.select(study.labels, self.options))
 
     def self_test(self) -> SelfTest:
-        scanned_test = "linear" if self._model else self.options.test or ""
-        return partial(self_test.outcome, test_name=scanned_test, order=self.options.order)
+        options = self.options
+        names = [options.test or ""]
+        if self._model:  # whose screens are the linear test, and for classes Firth's too
+            names = ["linear", "logistic"] if self._study.trait.as_classes else ["linear"]
+        is_guarded = "logistic" in names and (bool(self._model) or not options.nominal)
+        return partial(
+            self_test.outcomes, test_names=names, order=options.order, is_guarded=is_guarded
+        )
 
     def cpu_device(self) -> Device:
         scope = self._selection.scope
@@ -79,8 +85,7 @@ class Epistasis(Analysis):
         if self._model:
             screen_p = self.options.screen_p or 1.0
             if self._wants_default_screen:
-                last_p = self.comm.from_root(searches.expected_last_p)
-                screen_p = refit.default_screen(last_p, n_matrices)
+                screen_p = self.comm.from_root(partial(searches.default_screen, n_matrices))
             self.options = replace(self.options, screen_p=screen_p)
             searches = replace(searches, options=self.options)
         self._searches = searches
@@ -97,7 +102,7 @@ class Epistasis(Analysis):
         if self.options.plink_output:  # whose names depend on the trait
             suffixes = output.plink_suffixes(self._searches.test)
             self.context.outputs.add([self.context.path(suffix) for suffix in suffixes])
-        messages.describe_search(self._study, self._searches)
+        messages.describe_search(self._study, self._searches, self._wants_default_screen)
 
     def prepare_forecast(self) -> None:
         if not self._awaits_null_fit:  # which a dry run does not make
@@ -113,7 +118,7 @@ class Epistasis(Analysis):
 
         seconds = searches.share_refitted * searches.refit_costs.seconds / n_threads
         if searches.share_refitted < 1:
-            screen = searches.table_search(self._plan, self._workspace)
+            screen = searches.table_searches(self._plan, self._workspace)[0]
             screen_speed = measure_speed(screen, n_threads, -math.log10(searches.share_refitted))
             seconds = 2 * seconds + 1 / screen_speed  # more pairs pass than by chance
         return 1 / seconds
@@ -143,9 +148,10 @@ class Epistasis(Analysis):
 
     def fingerprints(self) -> Identity:
         options, test = self.options, self._searches.test
-        scope, indices, pairs, _ = self._selection
+        scope, indices, pairs = self._selection[:3]
         sets = indices.tobytes() + repr((scope.n_firsts, scope.seconds)).encode()
         return self._study.fingerprints() | {
+            **guarding.fingerprint(self._searches.is_guarded),
             "the test": f"{test.name}, version {test.version}",
             "the kind of task": "tiles of prefixes" if options.order > 2 else None,
             "the sets": hashlib.sha256(sets).hexdigest() if options.set1 else None,
@@ -153,6 +159,9 @@ class Epistasis(Analysis):
             "--df": options.df if self._model else None,
             "--seed": str(self.context.options.seed) if options.permutations else None,
         }
+
+    def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
+        return guarding.resume_advice(stored, wanted)
 
     def compute(self, checkpoint: Checkpoint) -> None:
         options, plan, workspace = self.options, self._plan, self._workspace
@@ -175,15 +184,21 @@ class Epistasis(Analysis):
         # Search. Ranks can share the writing of a long table, unless the root needs every record.
         job = searches.search(plan, workspace)
         phase = Phase.of(job, job.share_before, *options.phase) if options.phase else None
-        root_needs_all = phase or options.plink_output or self.context.launch.returns_results
+        may_split = not (phase or options.plink_output or self.context.launch.returns_results)
         findings = checkpoint.search(
-            job,
-            least=searches.least_score,
-            top=options.top,
-            phase=phase,
-            may_split=not root_needs_all,
+            job, least=searches.least_score, top=options.top, phase=phase, may_split=may_split
         )
         job.release()
+
+        # Check a model's screen. The default one is widened if it may have missed pairs.
+        if self._model and self._wants_default_screen:
+            job_of = partial(searches.search, plan, workspace)
+            findings, model_facts["screen_p"] = widening.widen(
+                checkpoint, searches, findings, job_of, phase, self._study.n_matrices
+            )
+            findings.prepare_merge(may_split, checkpoint.stopper.check)
+        elif self._model:
+            self.comm.on_root(lambda: messages.warn_if_tight(self._study, searches, findings))
 
         # Repeat the search with the trait shuffled, and keep only the best scores.
         permuted = None
@@ -191,9 +206,8 @@ class Epistasis(Analysis):
             permuted_job = searches.permuted_searches(plan, workspace, self.context.options.seed)
             permuted = checkpoint.within("permutations").search(permuted_job)
 
-        self._output = output.Output(
-            self.context, self._study, searches, checkpoint.parts, findings
-        )
+        # Clump the best rows, and retest the significant leaders for their verdicts.
+        self._output = output.Output(self.context, self._study, searches, checkpoint, findings)
         self._output.prepare(permuted, self._null_sample, model_facts)
 
     def write(self, results: Results) -> dict[str, Any]:

@@ -22,7 +22,12 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
     name = options.test or ("logistic" if options.order == 2 else "k2")
     test_class = scores.find(name)
     adjusting = _given(
-        {"--covar": adjustment.covar, "--kinship": adjustment.kinship, "--df 4": options.df > 1}
+        {
+            "--covar": adjustment.covar,
+            "--condition": adjustment.condition,
+            "--kinship": adjustment.kinship,
+            "--df 4": options.df > 1,
+        }
     )
     for_pairs = _given(
         {"--set1": options.set1, "--plink-output": options.plink_output, "--pairs": options.pairs}
@@ -39,6 +44,8 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
     if not issubclass(test_class, ChiSquareTest) and (options.p_max or options.plink_output):
         needs_p = "--p-max" if options.p_max else "--plink-output"
         raise UsageError(f"--test {name} has no P value, which {needs_p} needs. Use --top instead.")
+    if not issubclass(test_class, ChiSquareTest) and options.replicate:
+        raise UsageError(f"--test {name} has no P value, which --replicate needs. Choose another.")
     if adjusting:
         _check_adjusted(options, adjusting)
 
@@ -71,6 +78,10 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
             options.permutations and options.pairs,
             "--permutations repeats a search, and a list was chosen by one. Leave out --pairs.",
         ),
+        (
+            options.replicate and not options.pairs,
+            "--replicate needs --pairs, the findings of the other cohort.",
+        ),
         (options.set2 and not options.set1, "--set2 needs --set1, the other side of the pairs."),
         (options.epi2 and not options.plink_output, "--epi2 is for the summary of --plink-output."),
         (options.top and options.plink_output, "--plink-output keeps pairs by --epi1, not --top."),
@@ -98,7 +109,7 @@ def _check_adjusted(options: EpistasisOptions, adjusting: list[str]) -> None:
             "Leave out --plink-output.",
         ),
         (
-            options.test not in (None, "linear") and adjusting != ["--covar"],
+            options.test not in (None, "linear") and adjusting[-1] in ("--kinship", "--df 4"),
             f"{adjusting[-1]} is for --test linear, which is only approximate for a binary trait.",
         ),
         (
@@ -133,7 +144,7 @@ def with_defaults(options: EpistasisOptions, trait: Trait) -> EpistasisOptions:
         return replace(options, top=options.top or DEFAULT_TOP)
     p_max = options.p_max or (1.0 if options.top or options.pairs else DEFAULT_P_MAX)
     epi2 = options.epi2 or (DEFAULT_EPI2 if options.plink_output else None)
-    return replace(options, p_max=p_max, epi2=epi2)
+    return replace(options, p_max=p_max, epi2=epi2, nominal=options.nominal or options.plink_output)
 
 
 def wants_default_screen(given: EpistasisOptions) -> bool:

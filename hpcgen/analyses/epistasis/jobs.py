@@ -12,24 +12,28 @@ import numpy as np
 
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.selection import Selection
-from hpcgen.analyses.epistasis.trait_models import TraitModel
+from hpcgen.analyses.epistasis.trait_models import Regression, TraitModel
 from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Trait
 from hpcgen.kernels import packing
 from hpcgen.kernels.device import Device
-from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores
+from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores, screening
 from hpcgen.methods.epistasis.adjusted import Costs
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import PermutedSearches
 from hpcgen.methods.epistasis.plans import PairPlan, Plan
-from hpcgen.methods.epistasis.refit import AdjustedSearch, AdjustedTest, Refitter
+from hpcgen.methods.epistasis.refit import AdjustedTest, Refitter
 from hpcgen.methods.epistasis.scoring import Scorer
+from hpcgen.methods.epistasis.screening import AdjustedSearch, LogisticScreen, Shell
 from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.methods.epistasis.summaries import SummarisedSearch
+from hpcgen.methods.guards.binary import is_binary
+from hpcgen.methods.verdicts.retests import LeastSquaresRetest, LogisticRetest, Retest
 from hpcgen.run.budget import Budget, Needs, halvings
 from hpcgen.run.context import RunContext
+from hpcgen.runtime.findings import Findings
 from hpcgen.units import MIB
 
 Search = CombinationSearch | AdjustedSearch | ListSearch
@@ -38,6 +42,7 @@ _SMALLEST_BLOCK = 16  # variants
 _MOST_REFIT_SECONDS = 4.0  # of one task
 _MOST_REFIT_BYTES = 2**27
 _NULL_SAMPLE_SECONDS = 3.0
+_SPARE_REFIT_SECONDS = 6.0  # a default screen is never so tight that a core would refit for less
 
 _WORK_SHARE = 0.65
 _RECORDS_SHARE = 0.2
@@ -82,11 +87,24 @@ class Searches:
         return AdjustedTest(plain_test.setup, self.trait.as_classes, self.model.is_adjusting)
 
     @property
+    def is_guarded(self) -> bool:
+        """Whether the test has P values, and they are those that hold in the tail."""
+        return bool(self.options.p_max) and not self.options.nominal
+
+    @property
     def least_score(self) -> float:
         """The lowest score of a result."""
         if self.options.p_max and isinstance(self.test, ChiSquareTest):
             return self.test.cutoff(self.options.p_max)
         return -math.inf
+
+    def last_score(self, findings: Findings) -> float:
+        """Root: return the lowest score that a further record would need to be a result."""
+        score = self.least_score
+        if findings.n_records == self.options.top:
+            for records in findings.records():
+                score = float(records["score"][-1])
+        return score
 
     @property
     def refit_costs(self) -> Costs:
@@ -97,14 +115,29 @@ class Searches:
         """The share of the pairs that pass a model's screen by chance."""
         return self.options.screen_p or 1
 
+    @property
+    def seconds_each(self) -> float:
+        """A guess at a core's time for one combination, with any refits shared out over all."""
+        scanning = self._scans[0].scorer.seconds_each(is_screened=not self.options.plink_output)
+        return scanning + self.refit_costs.seconds * self.share_refitted
+
+    def default_screen(self, n_matrices: int) -> float:
+        """Return the --screen-p that a search under a model begins with.
+
+        A small study has few pairs from which to judge its screen, but can afford a wide one. A
+        nominal search goes without that, since unfinished work of version 0.1.0 must match it.
+        """
+        screen_p = screening.default_screen(self.expected_last_p(), n_matrices)
+        if not self.is_guarded:
+            return screen_p
+        affordable = _SPARE_REFIT_SECONDS / (self.selection.n_tests * self.refit_costs.seconds)
+        return max(screen_p, screening.rounded_screen(affordable))
+
     def choose_block(self) -> int:
         """Return the variants in a block, such that a task takes seconds and not minutes."""
         costs = self.refit_costs
         refit_seconds = costs.seconds * self.share_refitted  # for each pair that is scanned
-        is_screened = not self.options.plink_output
-        block = self.selection.scope.block(
-            self._scan.scorer.seconds_each(is_screened) + refit_seconds
-        )
+        block = self.selection.scope.block(self.seconds_each)
         while block > _SMALLEST_BLOCK and (
             block * block * refit_seconds > _MOST_REFIT_SECONDS
             or block * costs.variant_bytes > _MOST_REFIT_BYTES
@@ -121,7 +154,9 @@ class Searches:
         n_file_samples = self.dataset.calls.n_samples
 
         def needs_of(slab: int, n_threads: int) -> Needs:
-            host, device = self._scan.scorer.thread_bytes(plan.n_rows(slab), slab, n_file_samples)
+            shape = plan.n_rows(slab), slab, n_file_samples
+            footprints = [scan.scorer.thread_bytes(*shape) for scan in self._scans]
+            host, device = map(sum, zip(*footprints, strict=True))
             for_each = host + refit_bytes, device, _LEAST_RECORD_BYTES
             return Needs(*(n_threads * n_bytes for n_bytes in for_each))
 
@@ -140,22 +175,38 @@ class Searches:
             n_threads, slab, thread_bytes, spare_bytes, cache_bytes, budget.record_bytes
         )
 
-    def search(self, plan: Plan, workspace: Workspace) -> Search:
-        """Return the job whose records are the result."""
+    def search(self, plan: Plan, workspace: Workspace, shell: Shell | None = None) -> Search:
+        """Return the job whose records are the result, or a further shell of it."""
         if self.selection.pairs is not None:
             return ListSearch(self.selection.pairs, self._pair_scorer, self.least_score)
-        return self._exhaustive_search(plan, workspace)
+        return self._exhaustive_search(plan, workspace, shell)
 
-    def table_search(self, plan: Plan, workspace: Workspace) -> CombinationSearch:
-        """Return the tuned scan of all tables: a model's screen, or with none, the whole search."""
-        scorer, load = self._scan
-        cache_bytes = workspace.cache_bytes
-        if scorer.test.keeps_blocks:  # on the host too
-            cache_bytes = min(cache_bytes, workspace.spare_bytes)
-        arguments = plan, load, self.selection.indices, scorer, workspace.slab, cache_bytes
-        if self.options.epi2 and isinstance(self.test, ChiSquareTest):
-            return SummarisedSearch(*arguments, significant=self.test.cutoff(self.options.epi2))
-        return CombinationSearch(*arguments)
+    def table_searches(self, plan: Plan, workspace: Workspace) -> list[CombinationSearch]:
+        """Return the tuned scans of all tables: a model's screens, or with none, the search."""
+        searches: list[CombinationSearch] = []
+        for scorer, load in self._scans:
+            cache_bytes = workspace.cache_bytes
+            if scorer.test.keeps_blocks:  # on the host too
+                cache_bytes = min(cache_bytes, workspace.spare_bytes)
+            cache_bytes //= len(self._scans)
+            arguments = plan, load, self.selection.indices, scorer, workspace.slab, cache_bytes
+            if self.options.epi2 and isinstance(self.test, ChiSquareTest):
+                significant = self.test.cutoff(self.options.epi2)
+                searches.append(SummarisedSearch(*arguments, significant=significant))
+            else:
+                searches.append(CombinationSearch(*arguments))
+        return searches
+
+    @property
+    def retest(self) -> Retest:
+        """The same test, in the form in which a verdict adds covariates to it."""
+        test = self.test
+        assert isinstance(test, ChiSquareTest)
+        fitter = (self.model or Regression(self.trait, 1)).fitter
+        if isinstance(fitter, adjusted.Logistic):
+            return LogisticRetest(fitter, test.design, self.is_guarded and test.name == "logistic")
+        assert isinstance(fitter, adjusted.Linear | adjusted.Mixed)
+        return LeastSquaresRetest(fitter, self.is_guarded)
 
     def permuted_searches(self, plan: Plan, workspace: Workspace, seed: int) -> PermutedSearches:
         """Return the job that repeats the search with the trait shuffled."""
@@ -169,7 +220,7 @@ class Searches:
             values = np.random.default_rng([seed, permutation]).permutation(self.trait.values)
             trait = replace(self.trait, values=values)
             model = replace(self.model, trait=trait) if self.model else None
-            options = replace(self.options, p_max=None)
+            options = replace(self.options, p_max=1.0 if self.options.p_max else None)
             permuted = replace(self, trait=trait, model=model, options=options)
             return permuted._exhaustive_search(plan, thread_workspace)
 
@@ -183,10 +234,10 @@ class Searches:
             return p_max
 
         # The limits leave out some pairs, whose share a random sample shows.
-        scope, indices, _, limits = self.selection
+        scope, indices, _, limits, _ = self.selection
         n_eligible = float(self.selection.n_tests)
         if limits.min_cell or limits.max_r2 is not None or limits.min_distance:
-            scorer = ListScorer(*self._plain)
+            scorer = ListScorer(*self._nominal._plain)
             groups = null_sample.sample_pairs(scope, indices, 0)
             n_passing = sum(len(scorer.records(pairs, -math.inf, Counter())) for pairs in groups)
             n_eligible *= max(0.5, n_passing) / sum(map(len, groups))
@@ -201,12 +252,14 @@ class Searches:
         return int(np.clip(affordable, null_sample.FEWEST_PAIRS, null_sample.MOST_PAIRS))
 
     def take_null_sample(self, context: RunContext, n_threads: int) -> NullSample | None:
-        """All ranks: test random combinations. The root gets them, if the test has P values."""
+        """All ranks: test random combinations. The root gets their nominal scores, if any."""
         if not isinstance(self.test, ChiSquareTest):
             return None
+        if self.is_guarded:
+            return self._nominal.take_null_sample(context, n_threads)
         comm = context.comm
         seed = context.options.seed
-        scope, indices, _, _ = self.selection
+        scope, indices = self.selection[:2]
         if scope.order > 2:
             return comm.on_root(lambda: null_sample.of_triples(*self._plain, len(indices), seed))
 
@@ -227,34 +280,45 @@ class Searches:
         return NullSample(self.test, np.sort(np.concatenate(group_scores)), sum(map(len, groups)))
 
     def _exhaustive_search(
-        self, plan: Plan, workspace: Workspace
+        self, plan: Plan, workspace: Workspace, shell: Shell | None = None
     ) -> CombinationSearch | AdjustedSearch:
         if self.model is None:
-            return self.table_search(plan, workspace)
+            return self.table_searches(plan, workspace)[0]
         assert isinstance(plan, PairPlan)
         assert isinstance(self._pair_scorer, Refitter)
-        screen = self.table_search(plan, workspace) if self.share_refitted < 1 else None
-        passing_score = -math.log10(self.share_refitted)
-        return AdjustedSearch(
-            plan, self.selection.indices, screen, passing_score, self._pair_scorer, self.least_score
-        )
+        screens = self.table_searches(plan, workspace) if self.share_refitted < 1 else []
+        shell = shell or Shell(self.share_refitted)
+        indices = self.selection.indices
+        return AdjustedSearch(plan, indices, screens, shell, self._pair_scorer, self.least_score)
+
+    @cached_property
+    def _nominal(self) -> "Searches":
+        """The same searches with nominal P values."""
+        return replace(self, options=replace(self.options, nominal=True))
 
     @cached_property
     def _plain(self) -> _TableScan:
         """The chosen test of the trait itself, with no model."""
-        return self._table_scan(scores.find(self.options.test or ""), self.trait)
+        return self._table_scan(scores.find(self.options.test or ""), self.trait, self.is_guarded)
 
     @cached_property
-    def _scan(self) -> _TableScan:
-        """The test that the tuned kernels run: the plain one, or a model's screen."""
+    def _scans(self) -> list[_TableScan]:
+        """The tests that the tuned kernels run: the plain one, or a model's screens."""
         if self.model is None:
-            return self._plain
+            return [self._plain]
         stand_in = replace(self.trait, values=self.model.fitter.screened_trait(), as_classes=False)
-        return self._table_scan(self.model.screen_test, stand_in)
+        scans = [self._table_scan(self.model.screen_test, stand_in)]
+        if self.trait.as_classes:
+            scans.append(self._table_scan(LogisticScreen, self.trait))
+        return scans
 
-    def _table_scan(self, test_class: type[InteractionTest], trait: Trait) -> _TableScan:
+    def _table_scan(
+        self, test_class: type[InteractionTest], trait: Trait, is_guarded: bool = False
+    ) -> _TableScan:
+        options = self.options
         measured = None if trait.as_classes else trait.values
-        setup = Setup(self.options.order, self.dataset.n_samples, measured, self.options.je_cellmin)
+        n_samples = self.dataset.n_samples
+        setup = Setup(options.order, n_samples, measured, options.je_cellmin, is_guarded)
         scorer = Scorer(test_class(setup), self.device, self.selection.limits)
         classes = trait.classes(self.dataset)
         return _TableScan(scorer, lambda indices: packing.pack(self.dataset.rows(indices), classes))
@@ -271,4 +335,10 @@ class Searches:
         if model.n_terms > 1 and model.is_adjusting:  # no table test has dominance, for P_RAW
             intercept = self.trait.basis[:, :1]
             unadjusted_fitter = adjusted.Linear(intercept, self.trait.values, model.n_terms)
-        return Refitter(self.test, model.fitter, self.dataset.copies, plain, unadjusted_fitter)
+        classes = None
+        values = self.trait.values
+        if self.is_guarded and is_binary(values):
+            as_classes = replace(self.trait, values=values == values.max(), as_classes=True)
+            classes = ListScorer(*self._table_scan(LogisticScreen, as_classes))
+        copies = self.dataset.copies
+        return Refitter(self.test, model.fitter, copies, plain, unadjusted_fitter, classes)

@@ -2,26 +2,27 @@
 
 import logging
 
-import numpy as np
-
 from hpcgen.analyses import mixed_model, searching
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.data.study import Study
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import FEWEST_PERMUTATIONS
-from hpcgen.methods.epistasis.refit import default_screen
+from hpcgen.methods.epistasis.screening import default_screen
+from hpcgen.runtime.findings import Findings
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
 
-def describe_search(study: Study, searches: Searches) -> None:
+def describe_search(study: Study, searches: Searches, is_default_screen: bool) -> None:
     options = searches.options
     passing = f"those with P <= {options.p_max:g}" if (options.p_max or 1) < 1 else None
     kept = searching.describe_kept(options.top, passing, options.phase)
     tests = counted(searches.selection.n_tests, options.noun)
     log.info("The %s test of %s, keeping %s.", options.test, tests, kept)
+    if options.p_max and options.nominal:
+        log.info("P is the nominal value, which can be far too small in the tail.")
 
     if options.min_distance:
         log.info("Variants less than %g kb apart are not combined.", options.min_distance)
@@ -33,18 +34,21 @@ def describe_search(study: Study, searches: Searches) -> None:
         log.info(
             "A mixed model with %s, fitted once.", ", ".join(study.phenotypes.kinships.sources)
         )
-        mixed_model.warn_if_binary(study.phenotypes)
+        mixed_model.describe_if_binary(study.phenotypes, searches.is_guarded)
     if searches.model:
-        _describe_screen(options, searches.share_refitted)
+        _describe_screen(options, searches.share_refitted, is_default_screen)
     if options.permutations:
         log.info("Then %s, each a whole search.", counted(options.permutations, "permutation"))
         if options.permutations < FEWEST_PERMUTATIONS:
             log.warning("A threshold at 5%% needs at least %d permutations.", FEWEST_PERMUTATIONS)
 
 
-def _describe_screen(options: EpistasisOptions, screen_p: float) -> None:
+def _describe_screen(options: EpistasisOptions, screen_p: float, is_default: bool) -> None:
     if screen_p == 1:
         log.info("Every pair is fitted exactly.")
+        return
+    if is_default:
+        log.info("Pairs that a screen gives P <= %g are fitted, and more if need be.", screen_p)
         return
     log.info(
         "Pairs that a screen gives P <= %g are fitted exactly. This screen can miss pairs: a "
@@ -77,13 +81,12 @@ def describe_inflation(study: Study, searches: Searches, sample: NullSample | No
         )
 
 
-def warn_if_screen_was_tight(study: Study, searches: Searches, records: np.ndarray) -> None:
-    """Judge the screen by all the result's records. With --top, the last P is known only now."""
+def warn_if_tight(study: Study, searches: Searches, findings: Findings) -> None:
+    """Judge the --screen-p that was given. With --top, the last row's P is known only now."""
     options = searches.options
     if not options.top or searches.share_refitted == 1 or options.phase:
         return
-    last_p = 10 ** -records["score"][-1] if len(records) == options.top else options.p_max or 1
-    advised = default_screen(max(last_p, 1e-300), study.n_matrices)
+    advised = default_screen(10 ** -min(searches.last_score(findings), 300), study.n_matrices)
     if advised > 1.5 * searches.share_refitted:
         log.warning(
             f"For so many rows the screen is tight, and loses some. Add --screen-p {advised:g}."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hpcgen.methods.epistasis import scores
 from hpcgen.options import OneOf, Resume, Section, file, flag, number, option, whole_number
-from hpcgen.run.options import phase_option
+from hpcgen.run.options import nominal_option, phase_option
 
 if TYPE_CHECKING:
     from hpcgen.io.text import TextSource
@@ -52,6 +52,11 @@ class EpistasisOptions:
     pairs: TextSource | None = option(
         file, "FILE", "Test only these, such as an earlier result.", resume=Resume.BY_FINGERPRINT
     )
+    replicate: bool = flag(
+        "Those pairs are from another cohort, so the threshold is 0.05 over their number.",
+        resume=Resume.MAY_CHANGE,
+    )
+    nominal: bool = nominal_option()
     min_distance: float | None = option(
         number(0),
         "KB",
@@ -65,7 +70,7 @@ class EpistasisOptions:
         default=0,
     )
     plink_output: bool = flag(
-        "Also write PLINK 1.9's .epi.* and .summary.",
+        "Also write PLINK 1.9's .epi.* and .summary. Implies --nominal.",
         section=Section.PLINK,
         resume=Resume.BY_FINGERPRINT,  # --epi2 has a value exactly if this is on
     )
@@ -81,7 +86,7 @@ class EpistasisOptions:
         _P_VALUE,
         "P",
         "With --covar or --kinship, refit the pairs that a screen gives this P; 1 fits all "
-        "[default: from --p-max].",
+        "[default: from --p-max, and then widened as needed].",
     )
     df: int = option(OneOf([1, 4]), None, "4 adds dominance to the linear test [default: 1].", 1)
     permutations: int | None = option(
@@ -92,7 +97,7 @@ class EpistasisOptions:
     clump_kb: float = option(
         number(0),
         "KB",
-        "How near the ends of a clump's hits are to its best hit's [default: 5000].",
+        "How near the ends of a clump's rows are to its best row's [default: 5000].",
         default=5000.0,
         section=Section.CLUMPS,
         resume=Resume.MAY_CHANGE,

@@ -1,7 +1,6 @@
 """Turns a finished search into the tables of hpcgen epistasis, and the facts of its summary."""
 
 import contextlib
-import functools
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,23 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses.epistasis import messages
+from hpcgen.analyses.epistasis import finding, verdicts
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.plink import PlinkOutput
 from hpcgen.analyses.epistasis.table import ResultTable, TableChunk, remove_chunks
 from hpcgen.analyses.epistasis.top_hits import CLUMPS, ClumpRule, TopHits
 from hpcgen.data.study import Study
-from hpcgen.errors import InputError
 from hpcgen.io import plots
 from hpcgen.jobs import TESTS
+from hpcgen.methods.epistasis import separation
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import LEVEL, PermutationMaxima
+from hpcgen.methods.epistasis.screening import REFITTED
+from hpcgen.methods.epistasis.summaries import SUMMARY
 from hpcgen.run.context import RunContext
 from hpcgen.run.results import Results
 from hpcgen.runtime import phases
+from hpcgen.runtime.checkpoint import Checkpoint
 from hpcgen.runtime.findings import Findings
-from hpcgen.runtime.parts import PartsFolder
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 SUFFIXES = ".tsv", CLUMPS, plots.SUFFIX, phases.SUFFIX
 
 _ALL_PLINK_SUFFIXES = ".epi.cc", ".epi.qt", ".epi.co"
-_PLOTTED = "plotted "  # begins the names of the plots' arrays in a phase's file
+PLOTTED = "plotted "  # begins the names of the plots' arrays in a phase's file
 
 
 def plink_suffixes(test: InteractionTest) -> tuple[str, str]:
@@ -50,13 +51,14 @@ class Output:
         context: RunContext,
         study: Study,
         searches: Searches,
-        parts: PartsFolder,
+        checkpoint: Checkpoint,
         findings: Findings,
     ) -> None:
         self._context = context
         self._study = study
         self._searches = searches
-        self._parts = parts
+        self._checkpoint = checkpoint
+        self._parts = checkpoint.parts
         self._findings = findings
         self._options = options = searches.options
         self._rule = ClumpRule(options.clump_kb, options.clump_r2, options.clump_top)
@@ -67,7 +69,7 @@ class Output:
     def prepare(
         self, permuted: Findings | None, sample: NullSample | None, model_facts: dict[str, Any]
     ) -> None:
-        """Note the facts so far, and let the ranks merge and print a long table."""
+        """Note the facts so far, reach the verdicts, and let the ranks print a long table."""
         context = self._context
         comm = context.comm
 
@@ -76,7 +78,15 @@ class Output:
             maxima = self._note_maxima(permuted) if permuted else None
             return ResultTable.of(self._study.labels, self._searches.test, self._findings, maxima)
 
+        def clump() -> TopHits:
+            assert table
+            return TopHits.of(self._study, table, self._best_records(), self._rule)
+
         table = comm.on_root(make_table)
+        top_hits = comm.on_root(clump)
+        self._top_hits = verdicts.judge(
+            context, self._checkpoint, self._study, self._searches, top_hits, self._facts
+        )
         if self._findings.n_score_ranges > 1:
             shared_table = comm.broadcast(table)
             assert shared_table
@@ -93,7 +103,9 @@ class Output:
         options = self._options
         test = self._searches.test
         table = self._table
+        top_hits = self._top_hits
         assert table
+        assert top_hits
         results.supersede(phases.SUFFIX)
         with contextlib.ExitStack() as open_files:
             # The records are merged only once, and pass by whatever else needs them all.
@@ -108,28 +120,45 @@ class Output:
                 )
                 records = phase.noting_keys(records)
             table_draft = results.draft(".tsv") if results.keeps_files else None
-            n_rows, best = self._write_table(results, table, records, table_draft)
+            n_rows = self._write_table(results, table, records, table_draft)
             how_many = counted(n_rows, options.noun)
             results.announce(f"Wrote {how_many} to {self._context.path('.tsv')}.")
-            if n_rows == len(best):
-                messages.warn_if_screen_was_tight(self._study, self._searches, best)
 
             if options.plink_output:
                 self._write_plink(results, plink)
             self._warn_of_other_plink_files()
-            top_hits = TopHits.of(self._study, table, best, self._rule)
-            self._facts |= _count_facts(test.skip_reasons, self._findings.counts)
+            counts = self._findings.counts
+            separating = self._separating_ids()
+            self._facts |= count_facts(test.skip_reasons, counts)
+            self._facts |= finding.separation_facts(counts, separating)
             self._facts |= {"n_results": n_rows} | top_hits.write(results, self._plotted, n_rows)
+            self._facts |= finding.conclude(top_hits, self._facts)
 
             if options.phase:
                 assert table_draft
-                plotted = {_PLOTTED + name: array for name, array in self._plotted.items()}
+                plotted = {PLOTTED + name: array for name, array in self._plotted.items()}
                 phase.keep(top_hits.arrays() | plotted)
                 n_tests = self._searches.selection.n_tests
                 more = {"facts": self._facts, "n_tests": n_tests, "rule": self._rule}
-                phase.finish(self._parts, options.top, self._findings.counts, table_draft, more)
-                return self._facts | {"phase": options.phase}
+                more["separating"] = separating
+                phase.finish(self._parts, options.top, counts, table_draft, more)
+                in_phase = f"In this phase alone: {self._facts['finding']}"
+                return self._facts | {"phase": options.phase, "finding": in_phase}
         return self._facts
+
+    def _best_records(self) -> np.ndarray:
+        """Return as many of the best records as are clumped."""
+        empty = np.empty(0, self._searches.test.record_type)
+        records = np.concatenate([empty, *map(np.copy, self._findings.records(self._rule.top))])
+        return records[records["score"] != SUMMARY] if self._options.plink_output else records
+
+    def _separating_ids(self) -> dict[str, list[str]]:
+        """Return the IDs of the first pairs that separate the classes, for separation_facts."""
+        labels = self._study.labels
+        return {
+            finding.name_of(pair): labels.file_variants.id[labels.numbers[pair]].tolist()
+            for pair in separation.first_pairs(self._findings.counts)
+        }
 
     def _write_table(
         self,
@@ -137,35 +166,23 @@ class Output:
         table: ResultTable,
         records: Iterator[np.ndarray],
         draft: Path | None,
-    ) -> tuple[int, np.ndarray]:
-        """Return the number of rows, and as many of the best records as are clumped."""
-        best = [np.empty(0, table.test.record_type)]
+    ) -> int:
+        """Return the number of rows."""
         if self._chunks:
             assert draft
-            best += self._findings.records(self._rule.top)
-            return table.join(draft, self._context.until_stopped(self._chunks)), np.concatenate(
-                best
-            )
+            return table.join(draft, self._context.until_stopped(self._chunks))
 
-        def noting_best(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-            room = self._rule.top
-            for batch in self._context.until_stopped(batches):
-                if room > 0:
-                    best.append(batch[:room].copy())
-                    room -= len(batch)
-                yield batch
-
-        batches: Iterable[np.ndarray] = noting_best(records)
+        batches: Iterable[np.ndarray] = self._context.until_stopped(records)
         if results.is_returned:
-            everything = np.concatenate([best[0], *batches])
+            everything = np.concatenate([np.empty(0, table.test.record_type), *batches])
             columns = table.columns(self._study.labels, everything)
             results.return_table(".tsv", table.header, [columns])
             batches = [everything]
-        n_rows = table.write(draft, batches) if draft else sum(map(len, batches))
-        return n_rows, np.concatenate(best)
+        return table.write(draft, batches) if draft else sum(map(len, batches))
 
     def _note_facts(self, sample: NullSample | None, model_facts: dict[str, Any]) -> None:
         options = self._options
+        n_corrected_for = self._searches.selection.n_corrected_for
         self._plotted |= self._study.labels.genome()
         self._facts |= {
             "analysis": "epistasis",
@@ -173,12 +190,16 @@ class Output:
             "order": options.order,
             **self._study.facts(),
             "lambda_gc": None,
-            "bonferroni": 0.05 / self._searches.selection.scope.n_tests if options.p_max else None,
+            "bonferroni": 0.05 / n_corrected_for if options.p_max else None,
         }
+        if options.p_max:
+            self._facts["nominal"] = options.nominal
+        if options.replicate:
+            self._facts["replicate"] = True
         if self._searches.model:
             self._facts |= {"screen_p": options.screen_p, "df": options.df} | model_facts
         if sample and sample.inflation is not None:
-            self._facts["lambda_gc"] = sample.inflation
+            self._facts |= {"lambda_gc": sample.inflation, "inflated": sample.is_inflated}
             self._plotted["sample"] = sample.test.tail(sample.scores)[1]
 
     def _note_maxima(self, permuted: Findings) -> PermutationMaxima:
@@ -203,7 +224,7 @@ class Output:
 
     def _write_plink(self, results: Results, plink: PlinkOutput) -> None:
         pairs_suffix, summary_suffix = plink_suffixes(self._searches.test)
-        scope, indices, _, _ = self._searches.selection
+        scope, indices = self._searches.selection[:2]
         plink.write_pairs(results.draft(pairs_suffix))
         plink.write_summary(results.draft(summary_suffix), np.sort(indices[: scope.n_firsts]))
 
@@ -214,32 +235,13 @@ class Output:
                 log.warning("%s is not from this run.", self._context.path(suffix))
 
 
-def _count_facts(skip_reasons: Iterable[str], counts: Counter[str]) -> dict[str, Any]:
+def count_facts(skip_reasons: Iterable[str], counts: Counter[str]) -> dict[str, Any]:
     """Log the combinations that have no result, and return the summary's counts."""
     n_skipped = {reason: counts[reason] for reason in skip_reasons}
     if n_skipped:
         listed = (f"{n:,} {reason.replace('_', ' ')}" for reason, n in n_skipped.items())
         log.info("Without a result: %s.", ", ".join(listed))
     facts = {"n_tests": counts[TESTS], "n_skipped": n_skipped}
-    if counts["refitted"]:
-        facts["n_refitted"] = counts["refitted"]
+    if counts[REFITTED]:
+        facts["n_refitted"] = counts[REFITTED]
     return facts
-
-
-def gather_epistasis(
-    stored_phases: list[phases.StoredPhase], counts: Counter[str], n_rows: int, results: Results
-) -> dict[str, Any]:
-    """Add a whole job's clumps and plots, from its phases', and return the facts that are new."""
-    first = stored_phases[0]
-    if any(phase.more["rule"] != first.more["rule"] for phase in stored_phases):
-        raise InputError("These phases differ in their --clump options. Run them with the same.")
-    rule = ClumpRule(*first.more["rule"])
-    hits_of_phases = (TopHits.from_arrays(phase.arrays(), rule) for phase in stored_phases)
-    top_hits = functools.reduce(TopHits.joined, hits_of_phases).best(n_rows)
-    plotted = {
-        name.removeprefix(_PLOTTED): array
-        for name, array in first.arrays().items()
-        if name.startswith(_PLOTTED)
-    }
-    facts = _count_facts(first.more["facts"]["n_skipped"], counts)
-    return facts | top_hits.write(results, plotted, n_rows)

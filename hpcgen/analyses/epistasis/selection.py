@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.analyses.epistasis.options import EpistasisOptions
+from hpcgen.data import alleles
 from hpcgen.data.dataset import VariantLabels
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import lists
@@ -26,6 +27,7 @@ class Selection(NamedTuple):
     indices: np.ndarray
     pairs: np.ndarray | None  # (pairs, 2) indices, if only those of --pairs are tested
     limits: Limits
+    n_corrected_for: int  # the tests over which Bonferroni's threshold shares out the error rate
 
     @property
     def n_tests(self) -> int:
@@ -34,11 +36,16 @@ class Selection(NamedTuple):
 
 def select(labels: VariantLabels, options: EpistasisOptions) -> Selection:
     scope, indices = _find_scope(labels, options)
-    pairs = _find_pairs(labels, options.pairs) if options.pairs else None
+    pairs = None
+    n_corrected_for = scope.n_tests
+    if options.pairs:
+        pairs, n_listed = _find_pairs(labels, options.pairs)
+        if options.replicate:
+            n_corrected_for = n_listed
     limits = Limits(options.min_cell, options.max_r2, 1000 * (options.min_distance or 0))
     if limits.min_distance:
         limits = limits._replace(loci=labels.loci)
-    return Selection(scope, indices, pairs, limits)
+    return Selection(scope, indices, pairs, limits, n_corrected_for)
 
 
 def _find_scope(labels: VariantLabels, options: EpistasisOptions) -> tuple[Scope, np.ndarray]:
@@ -80,12 +87,14 @@ def _members(labels: VariantLabels, flag: str, listing: TextSource) -> np.ndarra
     return is_member
 
 
-def _find_pairs(labels: VariantLabels, listing: TextSource) -> np.ndarray:
-    pairs, unknown = lists.listed_pairs(listing, labels.ids)
+def _find_pairs(labels: VariantLabels, listing: TextSource) -> tuple[np.ndarray, int]:
+    """Return the pairs that can be tested, and the number listed. Align the labels' alleles."""
+    pairs, unknown, listed_alleles = lists.listed_pairs(listing, labels.ids)
     which = f"variants that are not analysed, such as {quoted_list(unknown, 1)}"
     if not len(pairs):
         exception = f", but for those with {which}" if unknown else ""
         raise InputError(f"{listing} has no pair{exception}. Check it, and the filters.")
     if unknown:
         log.warning("Left out: %s of %s with %s.", counted(len(unknown), "pair"), listing, which)
-    return pairs
+    alleles.align(labels, listed_alleles, listing)
+    return pairs, len(pairs) + len(unknown)

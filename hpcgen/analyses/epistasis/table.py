@@ -75,7 +75,8 @@ class ResultTable:
         maxima: PermutationMaxima | None,
     ) -> "ResultTable":
         """Return the table of a search. If ranks share the printing, it can be sent to them."""
-        signs = np.where(packing.a1_is_major(labels.counts), np.int8(-1), np.int8(1))
+        counts_major = packing.a1_is_major(labels.counts) != labels.is_swapped
+        signs = np.where(counts_major, np.int8(-1), np.int8(1))
         if findings.n_score_ranges == 1 and findings.n_records * test.order < len(labels):
             return cls(test, maxima, signs, partial(_print_for_each_row, labels))
         # With many rows, it is quicker to print each variant's cells once.
@@ -131,6 +132,8 @@ class ResultTable:
         names += self.test.last_columns
         if self.maxima:
             names.append("P_FWER")
+        if "P" in names:
+            names.append("P_NOMINAL")
         return names
 
     def _write_header(self, file: BinaryIO) -> None:

@@ -22,7 +22,8 @@ from hpcgen.units import counted
 CLUMPS = ".clumps.tsv"
 
 # The table of clumps repeats these columns of the main table, as far as the test has them.
-_SHOWN_STATISTICS = "STAT", "LOGBF", "P", "LOG10P", "P_RAW", "P_FWER"
+_SHOWN_STATISTICS = "STAT", "LOGBF", "P", "LOG10P", "P_RAW", "P_FWER", "P_NOMINAL"
+_VERDICT_COLUMNS = "VERDICT", "P_CONDITIONAL", "CONDITIONED_ON", "P_RANK"  # see verdicts.py
 _N_WITH_CELLS = 6  # the leaders of so many clumps get a plot of the trait by genotype cell
 _READ_BYTES = 2**22  # of the .bed rows that are read at once
 
@@ -41,8 +42,8 @@ class ClumpRule(NamedTuple):
 class TopHits:
     """The best hits of a search or a phase, as three tables.
 
-    hits has a row for each hit, best first. Its columns are the records' `score` and `index`, and
-    the statistics that are shown.
+    hits has a row for each hit, best first. Its columns are the records' `score` and `index`, the
+    statistics that are shown, and once they are known the verdicts, with their texts as bytes.
 
     variants has a row for each variant of those hits, in file order:
 
@@ -85,7 +86,7 @@ class TopHits:
         top_hits = cls(hits, variants, {}, sample_mask[chosen_words], rule)
 
         # Only the clumping tells which hits need their cells, so those are filled in last.
-        leader_indices = hits["index"][top_hits._leaders[:_N_WITH_CELLS]]
+        leader_indices = hits["index"][top_hits.leaders[:_N_WITH_CELLS]]
         n_cells = 3 ** leader_indices.shape[1]
         values = np.array([_trait_by_cell(study, index) for index in leader_indices])
         top_hits.cells.update(index=leader_indices, values=values.reshape(-1, 3, n_cells))
@@ -140,7 +141,7 @@ class TopHits:
         self._write_clumps(results)
         results.add_plots(plotted | self._plotted())
         n_hits = len(self._variant_rows)
-        n_clumps = len(self._leaders)
+        n_clumps = len(self.leaders)
         if n_hits:
             subject = f"The best {n_hits:,} (--clump-top)" if n_hits < n_rows else "They"
             how_many = counted(n_clumps, "clump")
@@ -160,14 +161,14 @@ class TopHits:
         return clumps.clump(self._variant_rows, variants, 1000 * self.rule.kb, self.rule.r2)
 
     @cached_property
-    def _leaders(self) -> np.ndarray:
+    def leaders(self) -> np.ndarray:
         """The rows in `hits` that lead a clump, best first."""
         return _distinct(self._clumped[0])
 
     def _write_clumps(self, results: Results) -> None:
         """Add the table that has a row for each clump."""
         leader_of_hit, matched_rows = self._clumped
-        leaders = self._leaders
+        leaders = self.leaders
         clump_of_hit = np.searchsorted(leaders, leader_of_hit)
         positions = self.variants["locus"][:, 1]
         columns: dict[str, Column] = {
@@ -182,24 +183,25 @@ class TopHits:
             ends = starts.copy()
             np.minimum.at(starts, clump_of_hit, positions[member_rows])
             np.maximum.at(ends, clump_of_hit, positions[member_rows])
-            columns[f"CHR{side}"] = self._texts("chromosome", leader_rows)
+            columns[f"CHR{side}"] = _decoded(self.variants["chromosome"][leader_rows])
             columns[f"START{side}"] = starts
             columns[f"END{side}"] = ends
-            columns[f"ID{side}"] = self._texts("id", leader_rows)
+            columns[f"ID{side}"] = _decoded(self.variants["id"][leader_rows])
             columns[f"POS{side}"] = positions[leader_rows]
 
-        # The leader's row in the main table, and its statistics.
+        # The leader's row in the main table, its statistics and its verdict.
         columns["ROW"] = leaders + 1
-        for name in _SHOWN_STATISTICS:
+        for name in (*_SHOWN_STATISTICS, *_VERDICT_COLUMNS):
             if name in self.hits:
-                columns[name] = self.hits[name][leaders]
+                values = self.hits[name][leaders]
+                columns[name] = _decoded(values) if values.dtype.kind == "S" else values
         results.add_table(CLUMPS, list(columns), [list(columns.values())])
 
     def _plotted(self) -> Columns:
         """Return the arrays for the plots of the hits, and of the first leaders' cells."""
         # A leader of joined phases has no cells unless it was among the first in its own phase.
         row_in_cells = {index.tobytes(): row for row, index in enumerate(self.cells["index"])}
-        keys = {leader: self.hits["index"][leader].tobytes() for leader in self._leaders.tolist()}
+        keys = {leader: self.hits["index"][leader].tobytes() for leader in self.leaders.tolist()}
         shown = [leader for leader, key in keys.items() if key in row_in_cells][:_N_WITH_CELLS]
 
         plotted = {
@@ -211,9 +213,9 @@ class TopHits:
             plotted[f"cell_{name}"] = self.variants[name][self._variant_rows[shown]]
         return plotted
 
-    def _texts(self, name: str, rows: np.ndarray) -> list[str]:
-        """Return some rows of an encoded column of `variants`, as text."""
-        return [text.decode() for text in self.variants[name][rows].tolist()]
+
+def _decoded(texts: np.ndarray) -> list[str]:
+    return [text.decode() for text in texts.tolist()]
 
 
 def _take(table: Columns, rows: np.ndarray | slice) -> Columns:

@@ -16,8 +16,7 @@ from hpcgen.data.study import Study, Trait
 from hpcgen.methods.epistasis import adjusted
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.interaction import InteractionTest
-from hpcgen.methods.epistasis.refit import MixedScreen
-from hpcgen.methods.epistasis.scores import linear
+from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
 from hpcgen.methods.lmm.fixed import Whitened
 from hpcgen.runtime.checkpoint import Checkpoint
 
@@ -29,7 +28,7 @@ class TraitModel(ABC):
     trait: Trait
     n_terms: int  # of the interaction: 1, or 4 with dominance
 
-    screen_test: ClassVar[type[InteractionTest]] = linear.Test  # of the fitter's screened_trait()
+    screen_test: ClassVar[type[InteractionTest]] = LinearScreen  # of the fitter's screened_trait()
 
     @property
     @abstractmethod
@@ -93,7 +92,7 @@ class MixedModel(TraitModel):
     def fitter(self) -> Fitter:
         if self.whitened is None:  # as in a dry run. The covariates alone then stand in.
             return adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
-        return adjusted.Mixed(self.whitened, self.n_terms)
+        return adjusted.Mixed(self.whitened, self.trait.basis, self.trait.values, self.n_terms)
 
     @cached_property
     def costs(self) -> Costs:

@@ -49,8 +49,8 @@ class Kinship(Analysis):
     def __init__(self, context: RunContext, inputs: StudyInputs, options: KinshipOptions) -> None:
         """All ranks: check the options, whose default estimator depends on the kind of input."""
         is_matrix = context.comm.from_root(lambda: sources.is_matrix(inputs.main))
-        is_plain = options.kinds == ("a",) and not is_matrix and not options.raw
-        estimator = options.estimator or ("gcta" if is_plain else "kmc")
+        for_genotypes = "gcta" if options.kinds == ("a",) else "vanraden"
+        estimator = options.estimator or ("kmc" if is_matrix or options.raw else for_genotypes)
         super().__init__(context, replace(options, estimator=estimator))
         self._inputs = inputs
         self._is_z_and_w = is_matrix and estimator == "kmc"  # KMC's matrices, and not genotypes
@@ -117,6 +117,9 @@ class Kinship(Analysis):
 
     def fingerprints(self) -> Identity:
         return super().fingerprints() | self._labels.fingerprints()
+
+    def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
+        return tiles.estimator_advice(stored, wanted)
 
     def disk_needs(self) -> DiskNeeds:
         return DiskNeeds(sum(self._disk_bytes()), "Ask for fewer --kinds or samples.")

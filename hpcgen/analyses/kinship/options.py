@@ -34,7 +34,9 @@ class KinshipOptions:
         default=("a",),
     )
     estimator: str | None = option(
-        OneOf(ESTIMATORS), None, "[default: gcta for the kind a alone of genotypes, else kmc]"
+        OneOf(ESTIMATORS),
+        None,
+        "[default: gcta for the kind a alone, else vanraden; kmc for --matrix and --raw]",
     )
     raw: bool = flag(
         "Write KMC's sums, not divided by their mean diagonal.", resume=Resume.MAY_CHANGE

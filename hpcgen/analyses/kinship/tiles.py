@@ -8,6 +8,7 @@ from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
 from hpcgen.run.budget import Allocation, Budget, Needs, halvings
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.runtime.parts import Identity
 
 _WORK_SHARE = 0.85
 
@@ -38,3 +39,10 @@ def within_memory(job: KinshipJob, budget: Budget) -> tuple[KinshipJob, Allocati
 def compute(checkpoint: Checkpoint, job: KinshipJob, name: str, unit: str = "tests") -> ArrayStore:
     task_sizes = [job.plan.n_tests(task) for task in range(job.n_tasks)]
     return checkpoint.compute(job, name, task_sizes, unit)
+
+
+def estimator_advice(stored: Identity, wanted: Identity) -> list[str]:
+    """Return how to finish unfinished work of version 0.1.0, whose default for --kinds was kmc."""
+    if (stored.get("--estimator"), wanted.get("--estimator")) == ("kmc", "vanraden"):
+        return ["Its estimator was the default of version 0.1.0: add --estimator kmc."]
+    return []

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses import mixed_model
-from hpcgen.analyses.kinship.tiles import check_kinds
+from hpcgen.analyses import guarding, mixed_model
+from hpcgen.analyses.kinship.tiles import check_kinds, estimator_advice
 from hpcgen.analyses.lmm import output
 from hpcgen.analyses.lmm.computed_kinship import ComputedKinship, self_test_for
 from hpcgen.analyses.lmm.options import LmmOptions
@@ -23,6 +23,8 @@ from hpcgen.data.study import load_study
 from hpcgen.errors import InputError
 from hpcgen.io import plots
 from hpcgen.kernels.device import Device
+from hpcgen.methods.guards.choice import guard_for
+from hpcgen.methods.guards.designs import Design
 from hpcgen.options import refuse_first
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
 from hpcgen.run.budget import Allocation, Budget, Needs
@@ -64,7 +66,9 @@ class Lmm(Analysis):
 
     def load(self, budget: Budget) -> None:
         self._study = study = load_study(self.context, self._inputs, False, budget)
-        self.comm.on_root(lambda: mixed_model.warn_if_binary(study.phenotypes))
+        self.comm.on_root(
+            lambda: mixed_model.describe_if_binary(study.phenotypes, not self.options.nominal)
+        )
         self._matrix_names = self.comm.broadcast(GivenKinship(study).names) or list(self._kinds)
         self._left_out = self.comm.from_root(self._chromosomes_to_leave_out)
         self._n_tests = 0 if self.options.no_scan else len(study.dataset.variants)
@@ -133,7 +137,12 @@ class Lmm(Analysis):
         return Estimate(tests, memory, seconds, table)
 
     def fingerprints(self) -> Identity:
-        return super().fingerprints() | self._study.fingerprints() | {"--kinds": self._matrix_names}
+        guards = guarding.fingerprint(not (self.options.nominal or self.options.no_scan))
+        kinds = {"--kinds": self._matrix_names}
+        return super().fingerprints() | self._study.fingerprints() | guards | kinds
+
+    def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
+        return guarding.resume_advice(stored, wanted) + estimator_advice(stored, wanted)
 
     def disk_needs(self) -> DiskNeeds:
         n_squares = (
@@ -158,7 +167,7 @@ class Lmm(Analysis):
             tests = output.ScanResult.read(self._checkpoint, rounds, study.labels)
             n_rows = tests.write(results, with_df=options.df > 1)
             results.announce(f"Wrote {counted(n_rows, 'variant')} to {self.context.path('.tsv')}.")
-            facts |= tests.facts()
+            facts |= tests.facts(options)
             plotted |= tests.plotted()
         elif self.context.path(".tsv").exists():
             log.warning("%s is not from this run.", self.context.path(".tsv"))
@@ -215,14 +224,24 @@ class Lmm(Analysis):
             self._variances.append(variances)
 
         if not is_scanned:
-            test = str(self.options.test)
-            if self._is_exact:
-                scan = partial(model.exact_scan().scan, test=test)
-            else:
-                scan = partial(model.whitened().scan, test=test, df=self.options.df)
-            job = ScanJob(self._study.dataset, round_, scan)
+            job = self._scan_job(model, round_)
             checkpoint.compute(job, round_.job_name, job.task_sizes)
         comm.on_root(model.drop_all_but_variances)
+
+    def _scan_job(self, model: NullModel, round_: Round) -> ScanJob:
+        """All ranks: read a round's fit, and return the job that tests its variants."""
+        options, trait = self.options, self._study.trait
+        if self._is_exact:
+            exact = model.exact_scan()
+            scan = partial(exact.scan, test=str(options.test))
+            residuals = exact.adjusted_trait()
+        else:
+            whitened = model.whitened()
+            scan = partial(whitened.scan, test=str(options.test), df=options.df)
+            residuals = whitened.adjusted_trait()
+        design = Design.SINGLE if options.df == 1 else Design.SINGLE_WITH_DOMINANCE
+        guard = None if options.nominal else guard_for(design, trait.values, trait.basis, residuals)
+        return ScanJob(self._study.dataset, round_, scan, guard)
 
     def _kinship(self, round_: Round) -> KinshipSource:
         if estimator := self.options.estimator:
@@ -264,7 +283,7 @@ def _with_defaults(
         return inputs, options
 
     kinds = inputs.adjustment.kinds or ("a",)
-    estimator = options.estimator or ("gemma" if kinds == ("a",) else "kmc")
+    estimator = options.estimator or ("gemma" if kinds == ("a",) else "vanraden")
     check_kinds(estimator, kinds)
     inputs = replace(inputs, adjustment=replace(inputs.adjustment, kinds=kinds))
     return inputs, replace(options, estimator=estimator)

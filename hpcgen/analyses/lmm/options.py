@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hpcgen.analyses.kinship.options import ESTIMATORS
 from hpcgen.options import OneOf, flag, option
+from hpcgen.run.options import nominal_option
 
 
 @dataclass(frozen=True)
@@ -11,9 +12,11 @@ class LmmOptions:
     estimator: str | None = option(
         OneOf(ESTIMATORS),
         None,
-        "Without --kinship, the one to compute [default: gemma for the kind a alone, else kmc].",
+        "Without --kinship, the one to compute "
+        "[default: gemma for the kind a alone, else vanraden].",
     )
     loco: bool = flag("Leave the tested chromosome out of the kinship.")
     test: str | None = option(OneOf(["wald", "lrt", "score"]), None, "[default: wald]")
     df: int = option(OneOf([1, 2]), None, "2 adds dominance [default: 1].", default=1)
+    nominal: bool = nominal_option()
     no_scan: bool = flag("Only estimate the variance components.")

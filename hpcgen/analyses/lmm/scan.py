@@ -9,11 +9,13 @@ import numpy as np
 from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Trait
 from hpcgen.jobs import TaskContext
+from hpcgen.methods.guards.choice import Guard, guarded_scores
 from hpcgen.methods.lmm.exact import N_NODES
 from hpcgen.methods.lmm.least_squares import Tests
 from hpcgen.units import MIB
 
 TASK_VARIANTS = 512
+GUARDED = "guarded"  # the name of the saved scores that hold in the tail
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,12 @@ class Round:
 
 @dataclass(frozen=True)
 class ScanJob:
-    """Each task saves the fields of Tests for some variants."""
+    """Each task saves the fields of Tests for some variants, and with a guard, GUARDED too."""
 
     dataset: Dataset
     round: Round
     test: Callable[[np.ndarray], Tests]  # takes the copies of A1, (variants, samples)
+    guard: Guard | None
 
     @property
     def n_tasks(self) -> int:
@@ -54,9 +57,17 @@ class ScanJob:
 
     def run(self, task: int, context: TaskContext) -> None:
         context.check()
-        tests = self.test(self.dataset.copies(self.round.task_variants(task)))
-        for name, values in tests._asdict().items():
+        copies = self.dataset.copies(self.round.task_variants(task))
+        tests = self.test(copies)
+        for name, values in tests.nominal()._asdict().items():
             context.save(name, values)
+        if self.guard:
+            # A guard goes by the Wald statistic. Only a test of one term can have another.
+            with np.errstate(divide="ignore", invalid="ignore"):
+                wald = (tests.beta / tests.se) ** 2
+            tests = tests._replace(stat=np.where(np.isfinite(wald), wald, tests.stat))
+            members = np.arange(len(copies))[:, None]
+            context.save(GUARDED, guarded_scores(self.guard, copies, members, tests, 0))
 
 
 class ScanMemory(NamedTuple):

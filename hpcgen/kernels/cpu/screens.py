@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
+from hpcgen.kernels.cpu.firth import firth
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.regression import linear, logistic
 from hpcgen.kernels.cpu.vector import (
@@ -270,6 +271,7 @@ def _to_shares(margin: np.ndarray) -> Lanes:
 FUNCTIONS = {
     Screen.EVERYTHING: everything,
     Screen.LOGISTIC: logistic,
+    Screen.FIRTH: firth,
     Screen.LINEAR: linear,
     Screen.BOOST: boost,
     Screen.K2: k2,

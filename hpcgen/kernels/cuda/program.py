@@ -22,6 +22,7 @@ _FILES = (
     "pairs.cu",
     "layers.cu",
     "regression.cu",
+    "firth.cu",
     "screens.cu",
     "vectors.cu",
 )
@@ -33,6 +34,7 @@ PLAIN_STEPS = {Step.BITS: "CommonBits", Step.ORDER: "InOrder", Step.REAL_ORDER: 
 SCREENS = {
     Screen.EVERYTHING: ("Everything", (9, 27, 81)),
     Screen.LOGISTIC: ("Logistic", (9,)),
+    Screen.FIRTH: ("Firth", (9,)),
     Screen.LINEAR: ("Linear", (9,)),
     Screen.BOOST: ("Boost", (9,)),
     Screen.K2: ("K2", (9, 27, 81)),

@@ -28,6 +28,14 @@ struct Logistic {
         bool is_sound;    // whether the Hessian is well conditioned
     };
 
+    // The Hessian as L D L', with the gradient carried along.
+    struct Factors {
+        float i0, i1, i2, i3;                // the diagonal of 1 / D
+        float l10, l20, l21, l30, l31, l32;  // the entries of L
+        float g0, g1, g2, g3;                // L^-1 gradient
+        bool is_sound;
+    };
+
     // Return the sums of row a, whose odds start at `odds` and grow by `ratio` with each b.
     static __device__ __forceinline__ RowSums sum_row(const Table<9>& table, int a, float odds,
                                                       float ratio) {
@@ -57,11 +65,15 @@ struct Logistic {
 
     // Solve H step = gradient, given the sums of the rows a = 0, 1 and 2.
     static __device__ __forceinline__ Newton solve(RowSums x, RowSums y, RowSums z) {
+        return substitute(factorise(x, y, z));
+    }
+
+    static __device__ __forceinline__ Factors factorise(RowSums x, RowSums y, RowSums z) {
         const float h00 = x.w + y.w + z.w, h10 = y.w + 2 * z.w, h11 = y.w + 4 * z.w;
         const float h20 = x.wb + y.wb + z.wb, h30 = y.wb + 2 * z.wb, h31 = y.wb + 4 * z.wb;
         const float h22 = x.wbb + y.wbb + z.wbb, h32 = y.wbb + 2 * z.wbb, h33 = y.wbb + 4 * z.wbb;
 
-        // H = L D L', with the gradient carried along. H21 equals H30.
+        // H21 equals H30.
         const float i0 = 1 / h00, l10 = h10 * i0, l20 = h20 * i0, l30 = h30 * i0;
         const float d1 = h11 - l10 * h10, m21 = h30 - l20 * h10, m31 = h31 - l30 * h10;
         const float i1 = 1 / d1, l21 = m21 * i1, l31 = m31 * i1;
@@ -72,16 +84,19 @@ struct Logistic {
         const float g1 = y.r + 2 * z.r - l10 * g0;
         const float g2 = x.rb + y.rb + z.rb - l20 * g0 - l21 * g1;
         const float g3 = y.rb + 2 * z.rb - l30 * g0 - l31 * g1 - l32 * g2;
+        const bool is_sound = d1 > 0 && d2 > 0 && d1 * d2 * d3 > MIN_DETERMINANT * h11 * h22 * h33;
+        return {i0, i1, i2, 1 / d3, l10, l20, l21, l30, l31, l32, g0, g1, g2, g3, is_sound};
+    }
 
-        // Substitute backwards for the step.
-        const float s3 = g3 / d3;
-        const float s2 = g2 * i2 - l32 * s3;
-        const float s1 = g1 * i1 - l31 * s3 - l21 * s2;
-        const float s0 = g0 * i0 - l30 * s3 - l20 * s2 - l10 * s1;
-        return {{s0, s1, s2, s3},
-                d3,
-                g0 * g0 * i0 + g1 * g1 * i1 + g2 * g2 * i2 + g3 * s3,
-                d1 > 0 && d2 > 0 && d1 * d2 * d3 > MIN_DETERMINANT * h11 * h22 * h33};
+    // Substitute backwards for the step.
+    static __device__ __forceinline__ Newton substitute(const Factors& f) {
+        const float s3 = f.g3 * f.i3;
+        const float s2 = f.g2 * f.i2 - f.l32 * s3;
+        const float s1 = f.g1 * f.i1 - f.l31 * s3 - f.l21 * s2;
+        const float s0 = f.g0 * f.i0 - f.l30 * s3 - f.l20 * s2 - f.l10 * s1;
+        const float decrement =
+            f.g0 * f.g0 * f.i0 + f.g1 * f.g1 * f.i1 + f.g2 * f.g2 * f.i2 + f.g3 * s3;
+        return {{s0, s1, s2, s3}, 1 / f.i3, decrement, f.is_sound};
     }
 
     // Return whether the fit may fail, or may have a statistic of cutoff or more. NaN passes.

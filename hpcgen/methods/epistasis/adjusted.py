@@ -5,17 +5,25 @@ are what is tested. The last bits of a result depend on which pairs are fitted t
 batch the pairs by the plan alone.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from hpcgen.methods.lmm.fixed import Whitened, with_chi_square
+from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.guards import firth
+from hpcgen.methods.guards.binary import sample_columns
+from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
+from hpcgen.methods.guards.designs import Design
+from hpcgen.methods.lmm.fixed import Scaled, Whitened, with_chi_square
 from hpcgen.methods.lmm.least_squares import Factors, Tests, Weighted, imputed
 
 _AT_ONCE = 2**16  # values in each array of a batch, so that the arrays stay in the cache
 _WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model
+_GUARDED_AT_ONCE = 32  # pairs in a batch of its fits that allow for missing calls
 _MOST_STEPS = 20
 _CONVERGED = 1e-7  # a logistic fit ends when a step moves every sample's log odds by less
 _WIDEST_LOG_ODDS = 30.0  # log odds are clipped to this, so that no sample's variance is 0
@@ -31,6 +39,13 @@ class Fitter(Protocol):
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
         """Test pairs (n, 2) of indices into the calls (variants, samples)."""
+
+    def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
+        """Return the tests that fit() gave, with the scores that hold in the tail.
+
+        A pair that is below the cutoff may get any score that is below it too. No other pair's
+        result may depend on the cutoff.
+        """
 
 
 @dataclass(frozen=True)
@@ -77,6 +92,11 @@ def _codings(copies: np.ndarray, n_terms: int) -> list[np.ndarray]:
     return codings
 
 
+def design_of(n_terms: int) -> Design:
+    """Return the design of a test of pairs that has so many interaction terms."""
+    return Design.PAIR if n_terms == 1 else Design.PAIR_WITH_DOMINANCE
+
+
 def _probability(log_odds: np.ndarray) -> np.ndarray:
     """Return the probabilities that have these log odds, kept away from 0 and 1."""
     return 1 / (1 + np.exp(-log_odds.clip(-_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)))
@@ -85,18 +105,28 @@ def _probability(log_odds: np.ndarray) -> np.ndarray:
 class Mixed:
     """The F test under a mixed model whose covariance is fixed.
 
-    A missing call takes its variant's mean. A dependent main effect is left out of the model.
+    A missing call takes its variant's mean. A dependent main effect is left out of the model. The
+    covariates' basis and the trait are those that were whitened.
     """
 
-    def __init__(self, whitened: Whitened, n_terms: int) -> None:
-        self._whitened = whitened
+    def __init__(
+        self, whitened: Whitened, basis: np.ndarray, trait: np.ndarray, n_terms: int
+    ) -> None:
+        self.null_model = whitened
+        self.trait = trait
+        self._basis = basis
         self.n_terms = n_terms
 
     def screened_trait(self) -> np.ndarray:
-        return self._whitened.adjusted_trait()
+        return self.null_model.adjusted_trait()
+
+    def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Mixed":
+        """Return the test of another trait, with further covariates as rows."""
+        basis = np.linalg.qr(np.hstack([self._basis, covariates.T]))[0]
+        return Mixed(self.null_model.changed(trait, covariates), basis, trait, self.n_terms)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
-        model = self._whitened
+        model = self.null_model
         codings = _codings(copies, self.n_terms)
         main_effects = [model.whiten(coding) for coding in codings]  # once for all the pairs
 
@@ -109,20 +139,69 @@ class Mixed:
 
         return _fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE)
 
+    def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
+        # The pairs with missing calls are fitted again, best first, so that no batch depends on
+        # where the cutoff ends them.
+        is_incomplete = (copies > 2).any(axis=1)[pairs].any(axis=1)
+        order = np.argsort(-tests.score, kind="stable")
+        order = order[is_incomplete[order]]
+        scores = tests.score.copy()
+        stats = tests.stat.copy()
+        for start in range(0, len(order), _GUARDED_AT_ONCE):
+            batch = order[start : start + _GUARDED_AT_ONCE]
+            if not tests.score[batch[0]] >= cutoff:
+                break
+            refits = self._fit_with_missing_calls(copies[pairs[batch, 0]], copies[pairs[batch, 1]])
+            scores[batch] = np.minimum(scores[batch], np.nan_to_num(refits.score))
+            stats[batch] = np.nan_to_num(refits.stat)
+
+        refitted = tests._replace(score=scores, stat=stats)
+        return tests._replace(score=guarded_scores(self._guard, copies, pairs, refitted, cutoff))
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return guard_for(design_of(self.n_terms), self.trait, self._basis, self.screened_trait())
+
+    def _fit_with_missing_calls(self, first: np.ndarray, second: np.ndarray) -> Tests:
+        """Test pairs of calls (pairs, samples), with separate main effects where one is missing.
+
+        Otherwise the product would mark the samples whose main effects the means have got wrong.
+        """
+        model = self.null_model
+        first_codings = _codings(first, self.n_terms)
+        second_codings = _codings(second, self.n_terms)
+        main_effects = [*first_codings, *second_codings]
+        lacks_a_call = ((first > 2) | (second > 2)).astype(float)
+        columns = [*main_effects, lacks_a_call]
+        columns += [lacks_a_call * effect for effect in main_effects]
+        columns += [a * b for a in first_codings for b in second_codings]
+        return model.factors(list(map(model.whiten, columns))).f_test(self.n_terms, model.n_free)
+
 
 class Linear:
     """The F test in a linear model with covariates, on the samples that have both calls.
 
-    basis (samples, covariates) has orthonormal columns. Both main effects must be estimable.
+    basis (samples, covariates) has orthonormal columns. A main effect that the covariates explain
+    is left out of the model.
     """
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray, n_terms: int) -> None:
         self._covariates = Weighted(basis)
+        self.trait = trait
         self.n_terms = n_terms
         self._residual = trait - basis @ (basis.T @ trait)
 
     def screened_trait(self) -> np.ndarray:
         return self._residual
+
+    @cached_property
+    def null_model(self) -> Scaled:
+        return Scaled(np.ones(len(self.trait)), self._covariates.shared, self._residual)
+
+    def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Linear":
+        """Return the linear test of another trait, with further covariates as rows."""
+        basis = np.linalg.qr(np.hstack([self._covariates.shared, covariates.T]))[0]
+        return Linear(basis, trait, self.n_terms)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
         def fit_batch(batch: np.ndarray) -> Tests:
@@ -134,15 +213,28 @@ class Linear:
             is_called = ((first <= 2) & (second <= 2)).astype(float)
             factors, tests = self._fit(is_called, columns)
 
-            # A pair has no result if the column of either variant's copies was dependent.
+            # A pair has no result if its variants' copies are dependent without the covariates too.
             added_pivots = factors.pivots[:, -len(columns) :]
             is_estimable = (added_pivots[:, [0, len(first_codings)]] > 0).all(axis=1)
+            doubtful = np.flatnonzero(~is_estimable)
+            if len(doubtful):
+                both = [first_codings[0][doubtful], second_codings[0][doubtful], self._residual]
+                alone = Weighted(np.ones((len(self.trait), 1))).factors(is_called[doubtful], both)
+                is_estimable[doubtful] = (alone.pivots > 0).all(axis=1)
             return tests._replace(
                 score=np.where(is_estimable, tests.score, np.nan),
                 df=np.where(is_estimable, tests.df, 0),
             )
 
         return _fit_in_batches(fit_batch, pairs, max(4, _AT_ONCE // copies.shape[1]))
+
+    def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
+        return tests._replace(score=guarded_scores(self._guard, copies, pairs, tests, cutoff))
+
+    @cached_property
+    def _guard(self) -> Guard:
+        basis = self._covariates.shared
+        return guard_for(design_of(self.n_terms), self.trait, basis, self._residual)
 
     def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
         """Fit the covariates and columns, and test the last n_terms of the columns.
@@ -153,21 +245,64 @@ class Linear:
         return factors, factors.f_test(self.n_terms, is_called.sum(axis=1))
 
 
-class Logistic(Linear):
-    """The Wald test in a logistic model with covariates, on the samples that have both calls.
+def highest_firth(beta: np.ndarray, se: np.ndarray) -> np.ndarray:
+    """Return the most that Firth's statistic can be, given the product's usual fit.
 
-    Both main effects must be estimable. Newton's method starts from the fit of the covariates
-    alone: `log_odds` (samples,) is that fit, and `has_converged` says whether it was found.
+    The penalty moves a coefficient by a few times its variance, and the likelihood departs from a
+    parabola as the coefficient grows. The constants leave a margin on the tests' hostile tables.
+    """
+    with np.errstate(over="ignore"):
+        return (abs(beta) / se + 3 * se) ** 2 * np.exp(1.5 * abs(beta))
+
+
+class Logistic(Linear):
+    """The Wald test in a logistic model with covariates, which Firth's test guards by replacing it.
+
+    Newton's method starts from the fit of the covariates alone: `log_odds` (samples,) is that fit,
+    and `has_converged` says whether it was found.
     """
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray) -> None:
         super().__init__(basis, trait, 1)
-        self._trait = trait
         self.log_odds = np.zeros(len(trait))  # where the fit of the covariates alone starts
         _, beta, has_converged = self._newton(np.ones((1, len(trait))), [])
         self.log_odds = basis @ beta[0]
         self.has_converged = bool(has_converged[0])
         self._residual = trait - _probability(self.log_odds)
+
+    @cached_property
+    def null_model(self) -> Scaled:
+        """The least-squares problem of a Newton step from the fit of the covariates alone."""
+        p = _probability(self.log_odds)
+        deviations = np.sqrt(p * (1 - p))
+        basis = np.linalg.qr(deviations[:, None] * self._covariates.shared)[0]
+        return Scaled(deviations, basis, self._residual / deviations)
+
+    def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
+        least = chi_square.of_log10p(cutoff)
+        is_far_below = highest_firth(tests.beta, tests.se) < least
+        scores, betas, errors = tests.score.copy(), tests.beta.copy(), tests.se.copy()
+        for pair in np.flatnonzero((tests.df > 0) & ~is_far_below):
+            fit = self.firth_fit(Design.PAIR, copies[pairs[pair]], cutoff=least)
+            scores[pair] = chi_square.tail(np.array([fit.stat]))[1][0] if fit.df else math.nan
+            if math.isnan(tests.score[pair]):  # the classes are separated
+                betas[pair], errors[pair] = fit.beta, fit.se
+        return tests._replace(score=scores, beta=betas, se=errors)
+
+    def firth_fit(
+        self,
+        design: Design,
+        copies: np.ndarray,
+        covariates: np.ndarray | None = None,
+        cutoff: float = -math.inf,
+    ) -> firth.FirthFit:
+        """Return Firth's test of some calls (order, samples), with any more covariates as rows."""
+        basis = self._covariates.shared
+        if covariates is not None:
+            basis = np.hstack([basis, covariates.T])
+        is_called, columns = sample_columns(design, basis, copies)
+        start = self.log_odds[is_called]
+        return firth.of_samples(columns, self.trait[is_called], design.n_tested, start, cutoff)
 
     def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
         factors, beta, has_converged = self._newton(is_called, columns)
@@ -199,7 +334,7 @@ class Logistic(Linear):
             p = _probability(log_odds)
             variance = p * (1 - p)
             factors = self._covariates.factors(
-                is_called * variance, [*columns, (self._trait - p) / variance]
+                is_called * variance, [*columns, (self.trait - p) / variance]
             )
             if iteration == 0:
                 final = factors

@@ -1,4 +1,7 @@
-"""The chi-square distribution with one degree of freedom. Importing scipy would cost 0.3 s."""
+"""The chi-square distribution, with one degree of freedom unless a function takes more.
+
+Importing scipy would cost 0.3 s.
+"""
 
 import math
 import sys
@@ -26,6 +29,20 @@ def tail(statistic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return p, log10p
 
 
+def log10p(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Return -log10 P of statistics that have up to 4 degrees of freedom. With none, P is 1."""
+    half = statistic / 2
+    scores = (half - (df == 4) * np.log1p(half)) / math.log(10)
+    is_odd = df % 2 == 1
+    scores[is_odd] = tail(statistic[is_odd])[1]
+
+    # The tail with three degrees of freedom is that with one, and sqrt(2 x / pi) exp(-x / 2).
+    is_three = (df == 3) & (half > 0)
+    log_more = np.log(4 * half[is_three] / np.pi) / 2 - half[is_three]
+    scores[is_three] = -np.logaddexp(-scores[is_three] * math.log(10), log_more) / math.log(10)
+    return np.where(df > 0, scores.clip(min=0), 0.0)
+
+
 def p_of(log10p: np.ndarray) -> np.ndarray:
     """Return P from -log10 P. As in tail(), a P below 2e-308 becomes 0."""
     p = 10.0**-log10p
@@ -35,6 +52,11 @@ def p_of(log10p: np.ndarray) -> np.ndarray:
 def of_log10p(log10p: float) -> float:
     """Return the statistic that has this -log10 P, which is first clipped to [0, 300]."""
     return threshold(10 ** -min(max(log10p, 0), 300))
+
+
+def is_inflated(factor: float | None, n_tests: int) -> bool:
+    """Return whether an inflation factor exceeds 1.1 by three standard errors of so many tests."""
+    return (factor or 0) > 1.1 + 7 / math.sqrt(max(1, n_tests))
 
 
 def inflation(median_log10p: float) -> float:

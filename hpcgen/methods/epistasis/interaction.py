@@ -4,7 +4,7 @@ A new test is a subclass, in a file of its own in scores/.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from hpcgen.kernels.packing import Block, Layers
 from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.guards import firth
+from hpcgen.methods.guards.designs import Design
 
 
 class Setup(NamedTuple):
@@ -21,6 +23,7 @@ class Setup(NamedTuple):
     n_samples: int  # the number that are analysed
     measured: np.ndarray | None = None  # their trait, if it is not taken as two classes
     je_cellmin: int | None = None  # the fewest samples in a cell, for the joint-effects test
+    is_guarded: bool = False  # whether a P value is the one that holds in the tail, or the nominal
 
 
 class CandidateTables(NamedTuple):
@@ -29,6 +32,11 @@ class CandidateTables(NamedTuple):
     tables: np.ndarray  # int32 (n, 2, 3**order): controls and cases, by minor-allele counts
     pairs: np.ndarray | None = None  # (n, 2): each one's row and column of the blocks
     blocks: tuple | None = None  # the blocks of the rows and columns, if the test keeps_blocks
+
+    def take(self, which: np.ndarray) -> "CandidateTables":
+        """Return the candidates that have the given indices."""
+        pairs = None if self.pairs is None else self.pairs[which]
+        return CandidateTables(self.tables[which], pairs, self.blocks)
 
 
 @dataclass
@@ -44,15 +52,18 @@ class Scores:
     se: np.ndarray | float = math.nan
     df: np.ndarray | int = 1
     failures: np.ndarray | int = 0  # where there is no result, an index into skip_reasons
+    nominal: np.ndarray | None = None  # of a guarded test: the score that stat gives
 
 
-def record_type(order: int) -> np.dtype:
+def record_type(order: int, is_guarded: bool = False) -> np.dtype:
     """Return the type of the record that is stored for a combination of `order` variants.
 
     Its field `index` has the variants' indices among those searched, in file order.
     """
     counts = [("index", "<i4", (order,)), ("n", "<i4"), ("min_cell", "<i4"), ("df", "<i4")]
     statistics = [(name, "<f8") for name in ("stat", "beta", "se", "r2")]
+    if is_guarded:
+        statistics.append(("nominal", "<f8"))
     return np.dtype([("score", "<f8"), *counts, *statistics])
 
 
@@ -74,11 +85,12 @@ class InteractionTest:
     exact_seconds = 2e-6  # roughly the time to score a table. With layers, it sizes the tasks
     layers: Layers | None = None  # the weights of the samples, if the device is to sum any
     plink_suffix: str | None = None  # in the names of PLINK's files, if they can be written
+    notes_separation = False  # whether tables that separate the classes are to be reported
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.order = setup.order
-        self.record_type = record_type(setup.order)
+        self.record_type = record_type(setup.order, setup.is_guarded)
 
     @property
     def name(self) -> str:
@@ -92,6 +104,13 @@ class InteractionTest:
     def evaluate(self, found: CandidateTables) -> Scores:
         """Return the exact scores of a batch. No table's result may depend on the other tables."""
         raise TypeError("each test has its own")
+
+    def final_scores(self, found: CandidateTables, cutoff: float) -> Scores:
+        """Return the scores that select and rank the rows.
+
+        A table that is below the cutoff may get any score that is below it too.
+        """
+        return self.evaluate(found)
 
     def samples_used(self, tables: np.ndarray) -> np.ndarray:
         """Return the samples in each cell, (n, cells), from which N, MIN_CELL and R2 are taken."""
@@ -110,12 +129,32 @@ class InteractionTest:
 
 
 class ChiSquareTest(InteractionTest):
-    """A test with a P value, whose score is a chi-square with one degree of freedom."""
+    """A test with a P value, whose score is a chi-square with one degree of freedom.
+
+    evaluate() gives the nominal score. Unless the search is nominal, the final score is the lower
+    of that and the guard's, so any screen of the nominal score serves for both.
+    """
 
     orders: ClassVar[tuple[int, ...]] = (2,)
     column_names: tuple[str, ...] = ("STAT", "DF", "P", "LOG10P")
     skip_reasons: tuple[str, ...] = ("undefined",)
     plink_suffix: str | None = "cc"
+    notes_separation = True
+    design = Design.PAIR  # the regression that tests the same terms
+
+    def final_scores(self, found: CandidateTables, cutoff: float) -> Scores:
+        scores = self.evaluate(found)
+        if not self.setup.is_guarded:
+            return scores
+        guarded = scores.score.copy()
+        kept = np.flatnonzero(guarded >= cutoff)
+        guarded[kept] = np.minimum(guarded[kept], self.guard(found.take(kept)))
+        stat = scores.score if scores.stat is None else scores.stat
+        return replace(scores, score=guarded, stat=stat, nominal=scores.score)
+
+    def guard(self, found: CandidateTables) -> np.ndarray:
+        """Return a second score for each table, which holds in the tail. By default, Firth's."""
+        return firth.of_tables(self.design, found.tables).stat
 
     def cutoff(self, p: float) -> float:
         """Return the score that has this P value."""
@@ -133,7 +172,9 @@ class ChiSquareTest(InteractionTest):
         p, log10p = self.tail(records["score"])
         with np.errstate(over="ignore"):
             effect = {"BETA": records["beta"], "SE": records["se"], "OR": np.exp(records["beta"])}
-        return effect | {"STAT": records["stat"], "DF": records["df"], "P": p, "LOG10P": log10p}
+        p_nominal = self.tail(records["nominal"])[0] if self.setup.is_guarded else p
+        p_values = {"P": p, "LOG10P": log10p, "P_NOMINAL": p_nominal}
+        return effect | {"STAT": records["stat"], "DF": records["df"]} | p_values
 
 
 class LogPTest(ChiSquareTest):

@@ -16,12 +16,12 @@ from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.vector import lowest_bit
 from hpcgen.kernels.packing import MISSING, N_PLANES, N_STATES
 from hpcgen.methods.epistasis.f_distribution import log10_p
-from hpcgen.methods.epistasis.scores.linear import Side
+from hpcgen.methods.epistasis.scores.linear import EXACT, Side
 from hpcgen.methods.epistasis.tables import full_rank
+from hpcgen.methods.lmm.least_squares import NEEDED, NO_RESIDUAL
 
-# These are fractions of the sum of y² that a residual was computed from.
-NO_RESIDUAL = 1e-11  # a smaller residual is lost in rounding
-SMALL_RESIDUAL = 1e-5  # a smaller one has lost too many digits, and is computed again
+# A residual below this fraction of the sum of y² has lost too many digits, and is computed again.
+SMALL_RESIDUAL = 1e-5
 
 _FULL_RANK = full_rank()
 _cells = stack_array(np.float64, N_STATES, N_STATES, 3)
@@ -154,36 +154,52 @@ def _fit(cells: np.ndarray) -> tuple[float, float, float, float]:
 
 
 @jit
+def _sum_and_fit(
+    rows: Side, i: int, columns: Side, j: int, y: np.ndarray, cells: np.ndarray
+) -> tuple[float, float, float, float, float]:
+    """Fill cells for a pair. Return what _fit does, and the least residual that could be seen."""
+    squares = rows.sums[i, 0, 1] + rows.sums[i, 1, 1] + rows.sums[i, 2, 1] + rows.sums[i, 3, 1]
+    _fill_cells(rows, i, columns, j, y, cells)
+    n, beta, pivot, residual = _fit(cells)
+
+    # A residual that is small beside the squares has cancelled, so sum the cells with care.
+    if pivot > 0 and residual < SMALL_RESIDUAL * squares:
+        squares = _refill_cells(rows.planes[i], columns.planes[j], y, cells)
+        n, beta, pivot, residual = _fit(cells)
+    return n, beta, pivot, residual, NO_RESIDUAL * squares
+
+
+@jit
 def fit_pairs(
     rows: Side,
     columns: Side,
     pairs: np.ndarray,
     y: np.ndarray,
     fits: np.ndarray,
-    failures: np.ndarray,
+    outcomes: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     """Fit pairs (n, 2), each an index into the rows and one into the columns.
 
     The rows of fits (3, n) get -log10 P, the interaction's coefficient and 1 / its variance. They
-    are NaN for a pair with no result, and failures (n,) then says why: 0 if the pair is
-    rank-deficient, and 1 if it has no residual.
+    are NaN for a pair with no result, and outcomes (n,) then says why: 0 if the pair is
+    rank-deficient, and 1 if its main effects leave no residual. The outcome is EXACT if only the
+    product leaves none. sums (n, 9, 3) gets the cells that have both calls.
     """
     cells = _cells()
     for k in range(len(pairs)):
-        i, j = pairs[k, 0], pairs[k, 1]
-        squares = rows.sums[i, 0, 1] + rows.sums[i, 1, 1] + rows.sums[i, 2, 1] + rows.sums[i, 3, 1]
-        _fill_cells(rows, i, columns, j, y, cells)
-        n, beta, pivot, residual = _fit(cells)
-
-        # A residual that is small beside the squares has cancelled, so sum the cells with care.
-        if pivot > 0 and residual < SMALL_RESIDUAL * squares:
-            squares = _refill_cells(rows.planes[i], columns.planes[j], y, cells)
-            n, beta, pivot, residual = _fit(cells)
+        n, beta, pivot, residual, least = _sum_and_fit(
+            rows, pairs[k, 0], columns, pairs[k, 1], y, cells
+        )
+        for cell in range(9):
+            for moment in range(3):
+                sums[k, cell, moment] = cells[cell // 3, cell % 3, moment]
 
         fits[0, k] = fits[1, k] = fits[2, k] = math.nan
-        failures[k] = pivot > 0
-        if pivot > 0 and residual > NO_RESIDUAL * squares:
-            precision = pivot * (n - 4) / residual
+        is_exact = residual <= least and beta * beta * pivot > NEEDED * least
+        outcomes[k] = EXACT if is_exact else pivot > 0
+        if pivot > 0 and (residual > least or is_exact):
+            precision = pivot * (n - 4) / max(residual, least)
             fits[0, k] = log10_p(beta * beta * precision, 1, n - 4)
             fits[1, k] = beta
             fits[2, k] = precision

@@ -1,5 +1,6 @@
 """The scoring of pairs that are given as a list, rather than as all the pairs of two blocks."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,15 +44,15 @@ class ListScorer:
 
     def records(self, pairs: np.ndarray, cutoff: float, tally: Counter[str]) -> np.ndarray:
         """Return the records of the pairs that reach the cutoff. See PairScorer."""
-        return self.scorer.score(pairs, self._count_tables(pairs), cutoff, tally)
+        return self.scorer.score(pairs, self.count_tables(pairs), cutoff, tally)
 
     def every_record(self, pairs: np.ndarray) -> np.ndarray:
         """Return a record for every pair, whatever the limits. A failure has a score of NaN."""
-        tables = self._count_tables(pairs)
-        scores = self.test.evaluate(tables)
+        tables = self.count_tables(pairs)
+        scores = self.test.final_scores(tables, -math.inf)
         return self.scorer.describe(np.arange(len(pairs)), pairs, tables, scores)
 
-    def _count_tables(self, pairs: np.ndarray) -> CandidateTables:
+    def count_tables(self, pairs: np.ndarray) -> CandidateTables:
         """Return the pairs' genotype tables, from one block that has each variant once."""
         variants, pair_rows = np.unique(pairs, return_inverse=True)
         pair_rows = pair_rows.astype(np.int32)

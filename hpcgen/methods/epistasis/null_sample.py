@@ -106,8 +106,7 @@ class NullSample:
 
     @property
     def is_inflated(self) -> bool:
-        """Whether the inflation exceeds 1.1 by three standard errors of independent tests."""
-        return (self.inflation or 0) > 1.1 + 7 / math.sqrt(max(1, len(self.scores)))
+        return chi_square.is_inflated(self.inflation, len(self.scores))
 
     def share_passing(self, p_max: float) -> float:
         """Return the fraction of all combinations that is expected to have P <= p_max.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcgen.jobs import TESTS, TaskContext
-from hpcgen.methods.epistasis.refit import AdjustedSearch
+from hpcgen.methods.epistasis.screening import AdjustedSearch
 from hpcgen.methods.epistasis.search import CombinationSearch
 
 LEVEL = 0.05  # the family-wise error rate whose threshold is reported

@@ -16,6 +16,7 @@ from hpcgen.kernels.device import Device, Footprint, Operand, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import Block
 from hpcgen.kernels.screens import Screen
+from hpcgen.methods.epistasis import separation
 from hpcgen.methods.epistasis.interaction import CandidateTables, InteractionTest, Scores
 from hpcgen.methods.epistasis.tables import margins
 
@@ -149,7 +150,9 @@ class Scorer:
 
         index has the variants of each table. Failures are counted in tally, by their reason.
         """
-        scores = self.test.evaluate(found)
+        scores = self.test.final_scores(found, cutoff)
+        if self.test.notes_separation and self.test.setup.is_guarded:
+            separation.note(index, found.tables, tally)
         reasons = np.broadcast_to(scores.failures, len(index))[np.isnan(scores.score)]
         tally.update(dict(zip(self.test.skip_reasons, np.bincount(reasons).tolist(), strict=False)))
         kept = np.flatnonzero(scores.score >= cutoff)
@@ -168,6 +171,8 @@ class Scorer:
             if values is None:
                 values = scores.score
             records[name] = values[kept] if np.ndim(values) else values
+        if scores.nominal is not None:
+            records["nominal"] = scores.nominal[kept]
         records["index"], records["n"] = index[kept], cells.sum(axis=1)
         # This is the smallest cell that is not empty.
         records["min_cell"] = np.where(cells > 0, cells, records["n"][:, None]).min(axis=1)

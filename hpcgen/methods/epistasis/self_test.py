@@ -17,7 +17,14 @@ _N_ROWS = 35
 _N_VARIANTS = _N_ROWS + 3  # with no missing call; as many again have some
 
 
-def outcome(device: Device, test_name: str = "logistic", order: int = 2) -> list:
+def outcomes(device: Device, test_names: list[str], order: int, is_guarded: bool) -> list:
+    """Return the outcome of each test that a search scans with."""
+    return [outcome(device, name, order, is_guarded) for name in test_names]
+
+
+def outcome(
+    device: Device, test_name: str = "logistic", order: int = 2, is_guarded: bool = False
+) -> list:
     """Return the records and the counts of failures of a few small products on a device.
 
     To reach every kernel, the rows and the columns are each tried with and without missing calls.
@@ -27,7 +34,7 @@ def outcome(device: Device, test_name: str = "logistic", order: int = 2) -> list
     n_classes = 2 if test_class.needs_classes else 1
     classes = packing.Classes.from_labels(random.integers(0, n_classes, _N_SAMPLES))
     trait = random.normal(size=_N_SAMPLES)
-    scorer = Scorer(test_class(Setup(order, _N_SAMPLES, trait)), device)
+    scorer = Scorer(test_class(Setup(order, _N_SAMPLES, trait, None, is_guarded)), device)
     bed = np.vstack([_random_bed(random, missing=0), _random_bed(random, missing=0.05)])
 
     def load(variants: np.ndarray) -> packing.Block:

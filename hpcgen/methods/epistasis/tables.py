@@ -11,6 +11,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+_ALLELE_COPIES = np.array([[2, 1, 0], [0, 1, 2]])  # (alleles, genotypes)
+_ALLELE_PAIRS = np.kron(_ALLELE_COPIES, _ALLELE_COPIES)  # (pairs of alleles, cells)
+
 
 def design(order: int) -> np.ndarray:
     """Return the design matrix (cells, 2**order) of the full model of the variants' copies.
@@ -92,20 +95,24 @@ def purity(tables: np.ndarray) -> np.ndarray:
         return np.sort(terms, axis=1).sum(axis=1) / n.sum(axis=(1, 2))
 
 
+def allele_pairs(cells: np.ndarray) -> np.ndarray:
+    """Return the counts (n, 4) of each kind of pair of alleles, from cells (n, 9).
+
+    A sample has four such pairs, each with one allele from either variant.
+    """
+    return (cells[:, None] * _ALLELE_PAIRS).sum(axis=2)
+
+
 def allelic_effect(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the log odds ratio of two variants' alleles, and its variance, from cells (n, 9).
 
     The variance is that of Ueki and Cordell (2012), who add a half to all cells if any is empty.
     """
     n = cells + 0.5 * (cells == 0).any(axis=1, keepdims=True)
-
-    # A sample has four pairs of alleles, one from each variant. Count those of each kind.
-    allele_copies = np.array([[2, 1, 0], [0, 1, 2]])  # (alleles, genotypes)
-    shares = np.kron(allele_copies, allele_copies)  # (pairs of alleles, cells)
-    alleles = (n[:, None] * shares).sum(axis=2)
+    alleles = allele_pairs(n)
 
     # By the delta method, the variance follows from the log ratio's slope in each cell's count.
     signs = np.array([1, -1, -1, 1])
-    slopes = ((signs / alleles)[:, :, None] * shares).sum(axis=1)
+    slopes = ((signs / alleles)[:, :, None] * _ALLELE_PAIRS).sum(axis=1)
     ratio = alleles[:, 0] * alleles[:, 3] / (alleles[:, 1] * alleles[:, 2])
     return np.log(ratio), (n * slopes**2).sum(axis=1)

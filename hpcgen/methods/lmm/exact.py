@@ -64,6 +64,13 @@ class ExactScan:
         null_deviances = len(y) * np.log(self._null_residuals) + self._log_det
         self._null_position = self._minimise(null_deviances[:, None])
 
+    def adjusted_trait(self) -> np.ndarray:
+        """Return P y at the null model's fit, in the samples' own basis."""
+        x = self._covariates.shared
+        weights = self._weights_at(self._null_position)[0]
+        beta = np.linalg.solve((x.T * weights) @ x, (x.T * weights) @ self._y)
+        return self._vectors @ (weights * (self._y - x @ beta))
+
     def scan(self, copies: np.ndarray, test: str) -> Tests:
         """Test each marker of the calls (variants, samples), by "wald", "score" or "lrt".
 
@@ -120,7 +127,7 @@ class ExactScan:
             fits.append(self._covariates.factors(weights, [rotated[batch], self._y]))
         upper = np.vstack([fit.upper for fit in fits])
         residual = np.hstack([fit.residual for fit in fits])
-        return Factors(upper, residual)
+        return Factors(upper, residual, np.hstack([fit.least_residual for fit in fits]))
 
     def _minimise(self, deviances: np.ndarray) -> np.ndarray:
         """Return the position at which the series through each column is least, ends included.

@@ -59,7 +59,17 @@ class Whitened:
 
     def adjusted_trait(self) -> np.ndarray:
         """Return P y, whose product with any column is the numerator of that column's test."""
-        return self.trait @ self.triangle
+        return self.unwhiten(self.trait)
+
+    def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
+        """Return the vector whose product with any column is this one's with it whitened."""
+        return whitened @ self.triangle
+
+    def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Whitened":
+        """Return the same covariance with another trait, and further covariates as rows."""
+        basis = np.linalg.qr(np.hstack([self.basis, self.triangle @ covariates.T]))[0]
+        whitened = self.triangle @ trait
+        return Whitened(self.triangle, basis, whitened - basis @ (basis.T @ whitened))
 
     def whiten(self, rows: np.ndarray) -> Columns:
         """Whiten each row of an array (columns, samples), and take the covariates out of it."""
@@ -101,13 +111,39 @@ class Whitened:
         return wald
 
 
+@dataclass(frozen=True)
+class Scaled:
+    """A fitted null model of independent samples, which is whitened as Whitened is."""
+
+    scales: np.ndarray  # (samples,): the square roots of the samples' weights
+    basis: np.ndarray
+    trait: np.ndarray
+
+    @property
+    def n_free(self) -> int:
+        return len(self.trait) - self.basis.shape[1]
+
+    def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
+        return whitened * self.scales
+
+    def whiten(self, rows: np.ndarray) -> Columns:
+        out = rows * self.scales
+        return Columns(out - (out @ self.basis) @ self.basis.T, np.vecdot(out, out))
+
+
 def with_f(wald: Tests, stat: np.ndarray, residual_df: int) -> Tests:
     """Return the Wald tests' effects with another statistic, which is F(1, residual_df)."""
     stat = np.where(np.isnan(wald.score), np.nan, stat)
-    return wald._replace(score=f_tail(stat, 1, residual_df), stat=stat)
+    return _with_statistic(wald, stat, f_tail(stat, 1, residual_df))
 
 
 def with_chi_square(wald: Tests, stat: np.ndarray) -> Tests:
     """Return the Wald tests' effects with another statistic, which is chi-square with 1 df."""
     stat = np.where(np.isnan(wald.score), np.nan, np.maximum(stat, 0))
-    return wald._replace(score=chi_square.tail(stat)[1], stat=stat)
+    return _with_statistic(wald, stat, chi_square.tail(stat)[1])
+
+
+def _with_statistic(wald: Tests, stat: np.ndarray, scores: np.ndarray) -> Tests:
+    """An exact fit keeps the Wald test's values, since it has no others."""
+    scores = np.where(wald.is_exact, wald.score, scores)
+    return wald._replace(score=scores, stat=np.where(wald.is_exact, wald.stat, stat))

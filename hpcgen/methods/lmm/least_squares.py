@@ -16,7 +16,8 @@ from hpcgen.kernels.native import Kernel
 # A column is dependent, and is dropped, if the earlier ones leave less than this fraction of its
 # squared length.
 DEPENDENT = 1e-9
-_NO_RESIDUAL = 1e-11  # a residual below this fraction of the response's squares is mere rounding
+NO_RESIDUAL = 1e-11  # a residual below this fraction of the response's squares is mere rounding
+NEEDED = 1e4  # columns make a fit exact if they explain this many times what rounding might
 
 _f_tails = Kernel("hpcgen.methods.epistasis.f_distribution", "tails")
 
@@ -24,7 +25,8 @@ _f_tails = Kernel("hpcgen.methods.epistasis.f_distribution", "tails")
 class Tests(NamedTuple):
     """The tests of some columns that were added to a model. Each array has a value for each fit.
 
-    score is NaN where a fit has no result.
+    score is NaN where a fit has no result. Where the added columns leave no residual, the fit is
+    exact: its se is 0, and its score and stat are those of the least residual that could be seen.
     """
 
     score: np.ndarray  # -log10 P
@@ -32,6 +34,19 @@ class Tests(NamedTuple):
     beta: np.ndarray  # NaN unless one column was added
     se: np.ndarray
     df: np.ndarray  # 0 if the added columns are all dependent
+
+    @property
+    def is_exact(self) -> np.ndarray:
+        return self.se == 0
+
+    def take(self, which: np.ndarray) -> "Tests":
+        """Return the tests that have the given indices."""
+        return Tests(*(values[which] for values in self))
+
+    def nominal(self) -> "Tests":
+        """Return the textbook tests, in which an exact fit has no score and no statistic."""
+        score = np.where(self.is_exact, np.nan, self.score)
+        return self._replace(score=score, stat=np.where(self.is_exact, np.nan, self.stat))
 
 
 def f_tail(stat: np.ndarray, df: np.ndarray | int, residual_df: np.ndarray | int) -> np.ndarray:
@@ -50,6 +65,7 @@ class Factors:
 
     upper: np.ndarray  # (fits, columns, columns + 1); the last column is the response's
     residual: np.ndarray  # (fits,): the sum of squares that is left; NaN if it is lost in rounding
+    least_residual: np.ndarray  # (fits,): the least that would not be lost
 
     @classmethod
     def of(cls, gram: np.ndarray, lengths: np.ndarray | None = None) -> "Factors":
@@ -71,8 +87,8 @@ class Factors:
             row = gram[:, k, k + 1 :]
             gram[:, k + 1 :, k + 1 :] -= row[:, :, None] * row[:, None, :]
         residual = gram[:, -1, -1]
-        has_residual = residual > _NO_RESIDUAL * lengths[:, -1]
-        return cls(gram[:, :-1], np.where(has_residual, residual, np.nan))
+        least = NO_RESIDUAL * lengths[:, -1]
+        return cls(gram[:, :-1], np.where(residual > least, residual, np.nan), least)
 
     @cached_property
     def pivots(self) -> np.ndarray:
@@ -97,14 +113,18 @@ class Factors:
         is_kept = self.pivots > 0
         df = is_kept[:, -n_added:].sum(axis=1)
         residual_df = n_samples - is_kept.sum(axis=1)
-        variance = self.residual / np.where((df > 0) & (residual_df > 0), residual_df, np.nan)
-        stat = self.explained(n_added) / variance
+        explained = self.explained(n_added)
+        is_exact = np.isnan(self.residual) & (explained > NEEDED * self.least_residual)
+        is_exact &= residual_df > 0
+        residual = np.where(is_exact, self.least_residual, self.residual)
+        variance = residual / np.where((df > 0) & (residual_df > 0), residual_df, np.nan)
+        stat = explained / variance
 
         # The last column's coefficient needs only the last row of the factor.
         pivot = self.pivots[:, -1]
         pivot = np.where((pivot > 0) & (n_added == 1), pivot, np.nan)
         beta = self.upper[:, -1, -1] / pivot
-        se = np.sqrt(variance) / pivot
+        se = np.where(is_exact, 0, np.sqrt(variance) / pivot)
         return Tests(f_tail(stat, df, residual_df), stat, beta, se, df)
 
 

@@ -27,6 +27,7 @@ _LEAST_RESIDUAL = 1e-6  # the lower bound of the last component, as a share of t
 # A step's promise is twice the rise in log likelihood that the quadratic model expects of it.
 _CONVERGED = 1e-12  # a fit ends at a promise below this
 _NOISE = 1e-7  # rounding may keep a promise below this from being met
+_HIGHER = 1e-5  # a later climb wins only if its log likelihood is higher by this
 
 
 class Point(NamedTuple):
@@ -46,6 +47,7 @@ class Components:
 
     theta: np.ndarray
     se: np.ndarray  # NaN at a bound, or where the matrices cannot be told apart
+    share_se: np.ndarray  # the standard error of each one's share of their sum; NaN where se is
     is_at_bound: np.ndarray
     likelihood: float
     is_unsettled: np.ndarray  # which components had not settled; all false if the fit converged
@@ -153,15 +155,26 @@ def diagonal(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> Surface:
 def maximise(
     surface: Surface, starts: np.ndarray, variance: float, check: Callable[[], None]
 ) -> Components:
-    """Return the components with the highest likelihood, by Newton's method within their bounds.
+    """Return the components with the highest likelihood among the climbs from some starts.
 
-    starts is (starts, components), in shares of the trait's variance, and the climb begins at the
-    best of them. check() is called before each step, and may raise to give up.
+    starts is (starts, components), and variance is the trait's. check() is called before each step,
+    and may raise to give up.
     """
     bounds = np.append(np.zeros(starts.shape[1] - 1), _LEAST_RESIDUAL * variance)
-    candidates = ((start, surface(start)) for start in starts * variance)
-    theta, point = max(candidates, key=lambda candidate: candidate[1].likelihood)
+    best = _climb(surface, starts[0], bounds, check)
+    for start in starts[1:]:
+        found = _climb(surface, np.maximum(start, bounds), bounds, check)
+        margin = -_HIGHER if best.is_unsettled.any() else _HIGHER
+        if found.likelihood > best.likelihood + margin:
+            best = found
+    return best
 
+
+def _climb(
+    surface: Surface, theta: np.ndarray, bounds: np.ndarray, check: Callable[[], None]
+) -> Components:
+    """Return the maximum that Newton's method reaches from theta, within the lower bounds."""
+    point = surface(theta)
     for _ in range(MOST_STEPS):
         check()
         step = _step(point, theta <= bounds)
@@ -176,22 +189,32 @@ def maximise(
     # If the last step promised more than noise, its largest parts show what has not settled.
     is_unsettled = (abs(step) >= abs(step).max() / 10) & (promise > _NOISE)
     is_free = theta > bounds
-    return Components(
-        theta, _standard_errors(point, is_free), ~is_free, point.likelihood, is_unsettled
-    )
+    se, share_se = _standard_errors(point, theta, is_free)
+    return Components(theta, se, share_se, ~is_free, point.likelihood, is_unsettled)
 
 
-def _standard_errors(point: Point, is_free: np.ndarray) -> np.ndarray:
-    """Return the standard errors of the free components, and NaN for the others.
+def _standard_errors(
+    point: Point, theta: np.ndarray, is_free: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the standard errors of the free components and of their shares, and NaN for others.
 
     A free component also has NaN if the information matrix is singular in its direction.
     """
     information = point.information[np.ix_(is_free, is_free)]
-    inverse = np.linalg.pinv(information, 1e-10, hermitian=True)
-    is_identified = abs((inverse @ information).diagonal() - 1) < 1e-4
-    se = np.full(len(is_free), np.nan)
-    se[is_free] = np.sqrt(np.where(is_identified, inverse.diagonal(), np.nan))
-    return se
+    covariance = np.linalg.pinv(information, 1e-10, hermitian=True)
+    is_identified = abs((covariance @ information).diagonal() - 1) < 1e-4
+
+    # The delta method: row r has the slopes of share r in each component. A share's error is not
+    # its component's, since the components' errors are strongly and negatively correlated.
+    shares = theta[is_free] / theta.sum()
+    slopes = (np.eye(len(shares)) - shares[:, None]) / theta.sum()
+    share_variances = (slopes @ covariance @ slopes.T).diagonal()
+
+    errors = np.full((2, len(is_free)), np.nan)
+    errors[0, is_free] = np.sqrt(np.where(is_identified, covariance.diagonal(), np.nan))
+    if is_free.sum() > 1:  # or else the only share is 1, because of the bounds
+        errors[1, is_free] = np.sqrt(np.where(is_identified, share_variances, np.nan))
+    return errors[0], errors[1]
 
 
 def _step(point: Point, is_at_bound: np.ndarray) -> np.ndarray:

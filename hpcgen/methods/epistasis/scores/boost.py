@@ -1,7 +1,5 @@
 """BOOST (Wan et al. 2010): the deviance of the log-linear model with no three-way term."""
 
-import math
-
 import numpy as np
 
 from hpcgen.kernels.native import Kernel
@@ -9,6 +7,8 @@ from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.epistasis.interaction import CandidateTables, LogPTest, Scores
 from hpcgen.methods.epistasis.tables import margins
+from hpcgen.methods.guards import firth
+from hpcgen.methods.guards.designs import Design
 
 _deviances = Kernel("hpcgen.methods.epistasis.loglinear_fit", "deviances")
 
@@ -18,6 +18,8 @@ class Test(LogPTest):
 
     skip_reasons = ("one_genotype",)
     screen = Screen.BOOST
+    design = Design.PAIR_WITH_DOMINANCE
+    notes_separation = False  # its screen drops such tables
 
     def evaluate(self, found: CandidateTables) -> Scores:
         # The degrees of freedom are the product of each variant's observed genotypes less one.
@@ -26,8 +28,10 @@ class Test(LogPTest):
         df = first.clip(min=0) * second
         statistic = np.empty(len(first))
         _deviances(found.tables.reshape(-1, 2, 3, 3), statistic)
-        # With two or four degrees of freedom, -log10 P has a closed form.
-        scores = (statistic / 2 - (df == 4) * np.log1p(statistic / 2)) / math.log(10)
-        scores[df == 1] = chi_square.tail(statistic[df == 1])[1]
-        scores[df == 0] = np.nan
-        return Scores(scores.clip(min=0), statistic, df=df)
+        scores = np.where(df > 0, chi_square.log10p(statistic, df), np.nan)
+        return Scores(scores, statistic, df=df)
+
+    def guard(self, found: CandidateTables) -> np.ndarray:
+        """Return -log10 P of Firth's test of the same terms, as far as the cells estimate them."""
+        fits = firth.of_tables(self.design, found.tables)
+        return chi_square.log10p(fits.stat, fits.df)

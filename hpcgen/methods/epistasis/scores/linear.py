@@ -1,7 +1,7 @@
 """Least squares with the product term, as in PLINK's --epistasis, with an exact F test."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,10 @@ from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING, N_STATES, Block, Layers
 from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis.interaction import CandidateTables, LogPTest, Scores, Setup
+from hpcgen.methods.guards import binary
+from hpcgen.methods.guards.measured import MeasuredGuard
+
+EXACT = 2  # the outcome of a fit whose product term leaves no residual
 
 _SLACK = 0.4  # what rounding the trait may add to the screen's bound on t
 
@@ -27,9 +31,9 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class _Block(Block):
-    """A Block that also carries its Side for the exact fit."""
+    """A Block that also carries its Sides for the exact fit."""
 
-    side: Side | None = None
+    sides: tuple[Side, ...] = ()  # of the trait, and of a guard's second trait
 
 
 class Test(LogPTest):
@@ -44,6 +48,7 @@ class Test(LogPTest):
     keeps_blocks = True
     screen = Screen.LINEAR
     plink_suffix = "qt"
+    notes_separation = False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -59,9 +64,18 @@ class Test(LogPTest):
         self.layers = Layers.from_weights(self._rounded.astype(np.int64))
         self.exact_seconds = 5e-10 * n
 
+        # A guard needs the cells' sums of a second trait: the classes, or the normal scores.
+        self._guard = None
+        self._traits = [self._y]
+        if setup.is_guarded and binary.is_binary(trait):
+            self._traits.append((trait == trait.max()).astype(float))
+        elif setup.is_guarded:
+            self._guard = MeasuredGuard(self.design, self._y)
+            self._traits = list(self._guard.traits)
+
     def prepare(self, block: Block) -> Block:
-        """Return the block with the rounded trait's layers and sums, and the exact trait's Side."""
-        exact = self._side(block, self._y)
+        """Return the block with the rounded trait's layers and sums, and the exact fit's Sides."""
+        exact = tuple(self._side(block, trait) for trait in self._traits)
         rounded = self._side(block, self._rounded)
         totals = block.totals.copy()
         totals[:, 1] = rounded.sums[:, :, 0]
@@ -73,18 +87,43 @@ class Test(LogPTest):
         )
 
     def evaluate(self, found: CandidateTables) -> Scores:
+        """Return the scores. That of an exact fit is as in least_squares.Tests."""
+        return self._fit(found, 0)[0]
+
+    def final_scores(self, found: CandidateTables, cutoff: float) -> Scores:
+        scores, sums = self._fit(found, 0)
+        assert scores.stat is not None
+        is_exact = np.asarray(scores.failures) == EXACT
+        nominal = np.where(is_exact, np.nan, scores.score)
+        failures = np.minimum(scores.failures, 1)
+        if not self.setup.is_guarded:
+            return replace(scores, score=nominal, failures=failures)
+
+        kept = np.flatnonzero(scores.score >= cutoff)
+        _, second_sums = self._fit(found.take(kept), 1)
+        if self._guard:
+            guards = self._guard.of_sums(np.stack([sums[kept], second_sums], axis=1)).scores
+        else:  # the sum of squares counts one class, whichever value the fit took as its origin
+            sizes, _, one_class = np.moveaxis(second_sums, 2, 0)
+            tables = np.stack([sizes - one_class, one_class], axis=1)
+            guards = binary.table_scores(self.design, tables, is_exact[kept])
+        scores.score[kept] = np.minimum(scores.score[kept], guards)
+        stat = np.where(is_exact, np.nan, scores.stat)
+        se = np.where(is_exact, 0, scores.se)
+        return replace(scores, stat=stat, se=se, failures=failures, nominal=nominal)
+
+    def _fit(self, found: CandidateTables, trait: int) -> tuple[Scores, np.ndarray]:
+        """Return the scores for one of the traits, and each cell's count, sum and squares."""
         assert found.blocks and found.pairs is not None
-        fits = np.empty((3, len(found.pairs)))
-        failures = np.zeros(len(found.pairs), np.int8)
-        _fit_pairs(*(block.side for block in found.blocks), found.pairs, self._y, fits, failures)
+        n_pairs = len(found.pairs)
+        fits = np.empty((3, n_pairs))
+        outcomes = np.zeros(n_pairs, np.int8)
+        sums = np.empty((n_pairs, 9, 3))
+        sides = (block.sides[trait] for block in found.blocks)
+        _fit_pairs(*sides, found.pairs, self._traits[trait], fits, outcomes, sums)
         scores, beta, precision = fits
-        return Scores(
-            scores,
-            stat=beta * beta * precision,
-            beta=beta * self._scale,
-            se=self._scale / np.sqrt(precision),
-            failures=failures,
-        )
+        se = self._scale / np.sqrt(precision)
+        return Scores(scores, beta * beta * precision, beta * self._scale, se, 1, outcomes), sums
 
     def samples_used(self, tables: np.ndarray) -> np.ndarray:
         return tables[:, 0]

@@ -1,0 +1,145 @@
+"""Retests the significant ones among a search's best rows, and gives each row its verdict."""
+
+import hashlib
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpcgen.analyses.epistasis.jobs import Searches
+from hpcgen.analyses.epistasis.top_hits import Columns, TopHits
+from hpcgen.data import sources
+from hpcgen.data.study import Study
+from hpcgen.io import plots
+from hpcgen.io.genotypes import Calls, Variants
+from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.epistasis.permutations import LEVEL
+from hpcgen.methods.verdicts import rule
+from hpcgen.methods.verdicts.job import NO_TERM, RetestJob
+from hpcgen.methods.verdicts.terms import FileCalls
+from hpcgen.run.context import RunContext
+from hpcgen.runtime.arrays import ArrayStore
+from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+_NO_VALUE = "NA"
+_DOMINANCE = ":het"  # follows a variant's ID, in CONDITIONED_ON
+
+
+def threshold_of(facts: dict[str, Any]) -> float | None:
+    """Return the P value that is significant in a study, or None if its test has no P value."""
+    if not facts["bonferroni"]:
+        return None
+    return facts.get("fwer_threshold") or facts["bonferroni"]
+
+
+def is_significant(hits: Columns, facts: dict[str, Any]) -> np.ndarray:
+    """Return which rows pass the study's threshold: the permutations', or else Bonferroni's."""
+    if facts.get("fwer_threshold") is not None:
+        return hits["P_FWER"] <= LEVEL
+    if facts["bonferroni"]:
+        return hits["P"] <= facts["bonferroni"]
+    return np.zeros(len(hits["score"]), bool)
+
+
+def without_retests(hits: Columns, facts: dict[str, Any]) -> Columns:
+    """Return the columns of the verdicts, with no value wherever one needs a retest."""
+    is_suggestive = ~is_significant(hits, facts) & bool(facts["bonferroni"])
+    n_rows = len(is_suggestive)
+    return {
+        "VERDICT": plots.encoded(np.where(is_suggestive, rule.SUGGESTIVE, _NO_VALUE).tolist()),
+        "P_CONDITIONAL": np.full(n_rows, np.nan),
+        "CONDITIONED_ON": plots.encoded([_NO_VALUE] * n_rows),
+        "P_RANK": np.full(n_rows, np.nan),
+    }
+
+
+def judge(
+    context: RunContext,
+    checkpoint: Checkpoint,
+    study: Study,
+    searches: Searches,
+    top_hits: TopHits | None,
+    facts: dict[str, Any],
+) -> TopHits | None:
+    """All ranks: return the top hits with their verdicts. Only the root has hits and facts."""
+    comm = context.comm
+
+    def choose() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        assert top_hits
+        hits = top_hits.hits
+        is_chosen = is_significant(hits, facts) & bool(facts["bonferroni"])
+        # Any row of a phase may lead a clump of the whole job.
+        rows = np.arange(len(is_chosen)) if searches.options.phase else top_hits.leaders
+        rows = rows[is_chosen[rows]]
+        scores = hits.get("LOG10P", hits["score"])[rows]
+        return rows, study.dataset.variants[hits["index"][rows]].astype(np.int64), scores
+
+    rows, ends, scores = comm.from_root(choose)
+    store = None
+    if len(rows):
+        if comm.is_root:
+            how_many = counted(len(rows), "significant row")
+            log.info("Retesting %s with the variants nearby.", how_many)
+        job = RetestJob(_file_calls(context, study), searches.retest, ends, scores)
+        # The options of the clumps may change between attempts, and with them the rows.
+        name = "retests" + hashlib.sha256(ends.tobytes()).hexdigest()[:16]
+        store = checkpoint.compute(job, name, job.task_sizes, "retests")
+
+    def conclude() -> TopHits:
+        assert top_hits
+        columns = without_retests(top_hits.hits, facts)
+        if store:
+            threshold = -math.log10(threshold_of(facts) or 1)
+            _fill_in(columns, rows, scores, store, threshold, study.labels.file_variants)
+        return replace(top_hits, hits=top_hits.hits | columns)
+
+    return comm.on_root(conclude)
+
+
+def _file_calls(context: RunContext, study: Study) -> FileCalls:
+    """All ranks: return the calls of the whole file, since a dropped variant may explain a row."""
+
+    def vouch_for_all() -> tuple[Calls, np.ndarray]:
+        qc = study.labels.qc
+        sources.vouch_for(context, qc.genotypes.calls)
+        loci = np.column_stack([qc.chromosomes.numbers(), study.labels.file_variants.position])
+        return qc.genotypes.calls, loci
+
+    calls, loci = context.comm.from_root(vouch_for_all)
+    whole = replace(study.dataset, calls=calls, variants=np.arange(len(loci)))
+    return FileCalls(calls.read, whole.copies, calls.row_bytes, whole.samples, loci)
+
+
+def _fill_in(
+    columns: Columns,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    store: ArrayStore,
+    threshold: float,
+    variants: Variants,
+) -> None:
+    """Put the results of the retests into some rows of the columns."""
+    tasks = list(store.read_each(sorted(store.shard_of)))
+    conditional, rank = np.concatenate([task["scores"] for task in tasks]).T
+    columns["P_CONDITIONAL"][rows] = chi_square.p_of(conditional)
+    columns["P_RANK"][rows] = np.where(np.isnan(rank), np.nan, chi_square.p_of(rank))
+
+    verdicts = [text.decode() for text in columns["VERDICT"].tolist()]
+    conditions = [_NO_VALUE] * len(verdicts)
+    all_terms = np.concatenate([task["terms"] for task in tasks]).tolist()
+    for k, row in enumerate(rows.tolist()):
+        verdicts[row] = rule.verdict(scores[k], conditional[k], rank[k], threshold)
+        names = [_name_of(term, variants) for term in all_terms[k] if term != NO_TERM]
+        conditions[row] = ",".join(names) or _NO_VALUE
+    columns["VERDICT"] = plots.encoded(verdicts)
+    columns["CONDITIONED_ON"] = plots.encoded(conditions)
+
+
+def _name_of(term: int, variants: Variants) -> str:
+    number, is_dominance = divmod(term, 2)
+    return f"{variants.id[number]}{_DOMINANCE}" if is_dominance else variants.id[number]

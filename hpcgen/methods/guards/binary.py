@@ -1,0 +1,95 @@
+"""The guard of a least-squares test of a binary trait, which is Firth's logistic test.
+
+Least squares goes wrong where cases or carriers are few, and takes odds ratios that multiply for an
+interaction. Firth's test has neither fault, but knows nothing of relatives. So its statistic is cut
+in the proportion in which a mixed model cuts that of least squares. That is a heuristic, whose
+calibration docs/p-values.md gives.
+"""
+
+import math
+
+import numpy as np
+
+from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.guards import firth
+from hpcgen.methods.guards.designs import Design
+from hpcgen.methods.guards.measured import MeasuredGuard, sum_by_cell
+from hpcgen.methods.lmm.least_squares import Factors, Tests
+
+# With covariates the guard is slow. A P value above this is not in the tail, and goes without it.
+_TAIL_P = 0.01
+
+
+def is_binary(values: np.ndarray) -> bool:
+    """Return whether a trait has only two values."""
+    return bool(((values == values.min()) | (values == values.max())).all())
+
+
+def sample_columns(design: Design, basis: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return which samples have all of some calls (order, samples), and their terms as rows.
+
+    The rows are the columns of basis (samples, covariates), and then the design's terms.
+    """
+    is_called, cells = design.cells_of(copies)
+    return is_called, np.vstack([basis[is_called].T, design.x[cells, 1:].T])
+
+
+def table_scores(
+    design: Design, tables: np.ndarray, is_exact: np.ndarray, shares: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """Return the guard's -log10 P for tables (n, 2, cells), with a share of each statistic."""
+    fits = firth.of_tables(design, tables)
+    scores = chi_square.log10p(fits.stat * shares, fits.df)
+    scores[is_exact] = _exact_fit_scores(tables[is_exact].sum(axis=2))
+    return scores
+
+
+def _exact_fit_scores(class_sizes: np.ndarray) -> np.ndarray:
+    """Return -log10 P of fits that leave no residual, given their controls and cases (n, 2).
+
+    Such a fit may need no product term in log odds, so it is credited with the whole deviance.
+    """
+    shares = class_sizes / class_sizes.sum(axis=1, keepdims=True)
+    return chi_square.tail(-2 * (class_sizes * np.log(shares)).sum(axis=1))[1]
+
+
+class BinaryGuard:
+    """Guards the tests of one design. basis (samples, covariates) spans the intercept too."""
+
+    def __init__(self, design: Design, trait: np.ndarray, basis: np.ndarray) -> None:
+        self._design = design
+        self._is_case = (trait == trait.max()).astype(float)
+        self._basis = basis
+        self._least_squares = MeasuredGuard(design, self._is_case)
+
+    def scores(self, copies: np.ndarray, members: np.ndarray, tests: Tests) -> np.ndarray:
+        """Return the guard's -log10 P for tests of members (tests, order), indices into copies."""
+        sums = sum_by_cell(self._design, copies, members, self._least_squares.traits)
+        sizes, cases = sums[:, 0, :, 0], sums[:, 0, :, 1]
+        tables = np.stack([sizes - cases, cases], axis=1)
+        if self._basis.shape[1] == 1:
+            shares = _shares(tests.stat, self._least_squares.of_sums(sums).plain)
+            return table_scores(self._design, tables, tests.is_exact, shares)
+
+        scores = tests.score.copy()
+        for test in np.flatnonzero(tests.score > -math.log10(_TAIL_P)):
+            scores[test] = self._score_with_covariates(copies[members[test]], tests.stat[test])
+        scores[tests.is_exact] = _exact_fit_scores(tables[tests.is_exact].sum(axis=2))
+        return scores
+
+    def _score_with_covariates(self, copies: np.ndarray, stat: float) -> float:
+        n_tested = self._design.n_tested
+        is_called, columns = sample_columns(self._design, self._basis, copies)
+        is_case = self._is_case[is_called]
+        share_of_cases = self._is_case.mean()
+        start = np.full(len(is_case), math.log(share_of_cases / (1 - share_of_cases)))
+        fit = firth.of_samples(columns, is_case, n_tested, start)
+
+        terms = np.vstack([columns, is_case])
+        plain = Factors.of((terms @ terms.T)[None]).f_test(n_tested, len(is_case)).stat
+        return float(chi_square.log10p(fit.stat * _shares(stat, plain), np.array([fit.df]))[0])
+
+
+def _shares(stat: np.ndarray | float, plain: np.ndarray) -> np.ndarray:
+    """Return how much of the plain least-squares statistic a model's statistic keeps, at most 1."""
+    return np.minimum(1, stat / np.where(plain > 0, plain, np.inf))

@@ -1,0 +1,155 @@
+"""Firth's penalised likelihood ratio test in a logistic regression (Heinze and Schemper 2002).
+
+The penalised log likelihood is l(beta) + ln det I(beta) / 2, where I is Fisher's information. It
+has a maximum even if the cases and controls are separated. The statistic is twice the difference
+between that maximum and the one with the tested coefficients held at 0. Both have the whole I.
+
+A step solves C step = gradient. C is the information of the data with half a case and half a
+control added for each unit of leverage, which is close to the curvature even in the smallest cells.
+
+of_samples is the plain form, and firth_kernel.py takes the same steps on tables of counts.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgen.kernels.native import Kernel
+from hpcgen.methods.guards.designs import Design
+from hpcgen.methods.lmm.least_squares import Factors
+
+MOST_STEPS = 300  # of one climb, with those that are halved
+LONGEST_STEP = 3.0  # in the log odds of any sample
+ROUNDING = 1e-13  # a fall of the likelihood by this fraction of itself is no fall
+
+# A climb ends when its next step promises to add less than a tolerance to the statistic. Both
+# models are first fitted roughly, which is enough to see that most tests are far below a cutoff.
+ROUGH = 1e-2
+POLISHED = 1e-12
+ROUGH_FACTOR = 1.1  # polishing leaves the statistic below ROUGH_FACTOR * rough + ROUGH_MARGIN
+ROUGH_MARGIN = 1.5
+
+
+class FirthFits(NamedTuple):
+    """The results of some tests, with a value for each in every array.
+
+    A test that is far below the cutoff has only a rough result, which is below the cutoff too.
+    """
+
+    stat: np.ndarray  # chi-square; 0 if df is
+    beta: np.ndarray  # the last coefficient
+    se: np.ndarray
+    df: np.ndarray  # the tested terms that can be estimated; 0 too if a class has no sample
+    rank: np.ndarray  # all the terms that can be estimated, but fewer than the samples
+
+
+def of_tables(design: Design, tables: np.ndarray, cutoff: float = -math.inf) -> FirthFits:
+    """Test tables (n, 2, cells) of controls and cases. Dependent terms are left out."""
+    results = np.empty((5, len(tables)))
+    _kernel(design)(np.ascontiguousarray(tables, np.int32), float(cutoff), results)
+    stat, beta, se, df, rank = results
+    return FirthFits(stat, beta, se, df.astype(np.int32), rank.astype(np.int32))
+
+
+@functools.cache
+def _kernel(design: Design) -> Kernel:
+    return Kernel("hpcgen.methods.guards.firth_kernel", design.name)
+
+
+class FirthFit(NamedTuple):
+    """The result of one test, with the meanings that FirthFits gives."""
+
+    stat: float
+    beta: float
+    se: float
+    df: int
+
+
+def of_samples(
+    columns: np.ndarray,
+    is_case: np.ndarray,
+    n_tested: int,
+    start: np.ndarray,
+    cutoff: float = -math.inf,
+) -> FirthFit:
+    """Test the last n_tested of the columns (terms, samples). Dependent terms are left out.
+
+    is_case (samples,) is 0 or 1. The fits begin near the log odds `start` (samples,).
+    """
+    # Drop the dependent columns, and regress the start on the others that are not tested.
+    with_start = np.vstack([columns, start])
+    factors = Factors.of((with_start @ with_start.T)[None])
+    is_free = factors.pivots[0] > 0
+    df = int(is_free[-n_tested:].sum())
+    if not df or is_case.min() == is_case.max():
+        return FirthFit(0.0, math.nan, math.nan, 0)
+    upper = factors.upper[0][is_free]
+    x = columns[is_free]
+    n_null = len(x) - df
+    beta = np.zeros(len(x))
+    beta[:n_null] = np.linalg.solve(upper[:, :-1][:, is_free][:n_null, :n_null], upper[:n_null, -1])
+
+    null = _climb(x, is_case, _look(x, is_case, beta), n_null, ROUGH)
+    full = _climb(x, is_case, null, len(x), ROUGH)
+    if ROUGH_FACTOR * 2 * (full.value - null.value) + ROUGH_MARGIN >= cutoff:
+        null = _climb(x, is_case, null, n_null, POLISHED)
+        full = _climb(x, is_case, full, len(x), POLISHED)
+    stat = max(0.0, 2 * (full.value - null.value))
+    return FirthFit(stat, float(full.beta[-1]), full.se, df)
+
+
+class _Point(NamedTuple):
+    """The penalised log likelihood and its derivatives at some coefficients."""
+
+    beta: np.ndarray
+    value: float
+    gradient: np.ndarray
+    curvature: np.ndarray
+    se: float  # of the last coefficient
+
+
+def _look(x: np.ndarray, is_case: np.ndarray, beta: np.ndarray) -> _Point:
+    """Return the _Point at beta. Raise LinAlgError if the information is singular there."""
+    log_odds = beta @ x
+    small = np.exp(-abs(log_odds))  # the smaller of the odds and their inverse
+    likelier = 1 / (1 + small)
+    p = np.where(log_odds > 0, likelier, small * likelier)
+    variance = small * likelier * likelier
+
+    weighted = x * variance
+    lower = np.linalg.cholesky(weighted @ x.T)
+    standardised = np.linalg.inv(lower) @ x
+    leverage = variance * np.einsum("ts,ts->s", standardised, standardised)
+
+    likelihood = is_case @ log_odds - log_odds.clip(min=0).sum() + np.log(likelier).sum()
+    value = likelihood + np.log(lower.diagonal()).sum()
+    gradient = x @ (is_case - p + leverage * (0.5 - p))
+    curvature = (weighted * (1 + leverage)) @ x.T
+    return _Point(beta, float(value), gradient, curvature, 1 / float(lower[-1, -1]))
+
+
+def _climb(
+    x: np.ndarray, is_case: np.ndarray, point: _Point, n_moving: int, tolerance: float
+) -> _Point:
+    """Return the maximum that is reached from a point by moving its first n_moving coefficients."""
+    step = np.zeros(len(x))
+    has_moved = True
+    for _ in range(MOST_STEPS):
+        if has_moved:
+            gradient = point.gradient[:n_moving]
+            step[:n_moving] = np.linalg.solve(point.curvature[:n_moving, :n_moving], gradient)
+            if gradient @ step[:n_moving] < tolerance:
+                break
+            step *= min(1, LONGEST_STEP / abs(step @ x).max())
+        else:
+            step /= 2
+        try:
+            trial = _look(x, is_case, point.beta + step)
+            has_moved = trial.value >= point.value - ROUNDING * abs(point.value)
+        except np.linalg.LinAlgError:
+            has_moved = False
+        if has_moved:
+            point = trial
+    return point

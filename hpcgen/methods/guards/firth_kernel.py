@@ -1,0 +1,245 @@
+"""Firth's test of a table of counts, in float64. firth.py has the method and its plain form.
+
+A table is (2, cells): the numbers of controls and of cases. is_free (terms,) says which terms the
+occupied cells can estimate, and the others keep a coefficient of 0.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hpcgen.kernels.cpu.compiler import jit, stack_array
+from hpcgen.methods.guards.designs import Design
+from hpcgen.methods.guards.firth import (
+    LONGEST_STEP,
+    MOST_STEPS,
+    POLISHED,
+    ROUGH,
+    ROUGH_FACTOR,
+    ROUGH_MARGIN,
+    ROUNDING,
+)
+
+_DEPENDENT = 1e-7  # the pivots of the occupied cells' unweighted products are 0, or far above this
+
+
+def _make_kernel(design: Design) -> Any:
+    """Return the kernel for a design, with its sizes fixed at compile time."""
+    x = design.x
+    n_cells, n_terms = x.shape
+    n_null = n_terms - design.n_tested
+    new_cells = stack_array(np.float64, n_cells)
+    new_vector = stack_array(np.float64, n_terms)
+    new_matrix = stack_array(np.float64, n_terms, n_terms)
+    new_models = stack_array(np.float64, 2, n_terms)
+    new_flags = stack_array(np.bool_, n_terms)
+
+    @jit
+    def factorise(weights: np.ndarray, is_free: np.ndarray, factors: np.ndarray) -> float:
+        """Factor X'WX as L D L', and return its determinant. A term that is not free is left out.
+
+        factors gets L below its diagonal and 1 / D on it, with 0 for a term that is left out.
+        """
+        for i in range(n_terms):
+            for j in range(i + 1):
+                total = 0.0
+                for cell in range(n_cells):
+                    total += weights[cell] * (x[cell, i] * x[cell, j])
+                factors[i, j] = total
+        determinant = 1.0
+        for k in range(n_terms):
+            inverse = 1 / factors[k, k] if is_free[k] else 0.0
+            determinant *= factors[k, k] if is_free[k] else 1.0
+            factors[k, k] = inverse
+            for i in range(n_terms - 1, k, -1):
+                ratio = factors[i, k] * inverse
+                for j in range(k + 1, i + 1):
+                    factors[i, j] -= ratio * factors[j, k]
+                factors[i, k] = ratio
+        return determinant
+
+    @jit
+    def find_free_terms(table: np.ndarray, is_free: np.ndarray) -> None:
+        """Fill is_free, by elimination on the unweighted products of the occupied cells."""
+        products = new_matrix()
+        for i in range(n_terms):
+            for j in range(n_terms):
+                total = 0.0
+                for cell in range(n_cells):
+                    total += (table[0, cell] + table[1, cell] > 0) * (x[cell, i] * x[cell, j])
+                products[i, j] = total
+        for k in range(n_terms):
+            is_free[k] = products[k, k] > _DEPENDENT
+            inverse = 1 / products[k, k] if is_free[k] else 0.0
+            for i in range(k + 1, n_terms):
+                for j in range(k + 1, n_terms):
+                    products[i, j] -= products[i, k] * products[k, j] * inverse
+
+    @jit
+    def forward(factors: np.ndarray, vector: np.ndarray, n_leading: int) -> float:
+        """Replace a vector v by L^-1 v. Return v' M^-1 v in the leading block M of the matrix."""
+        square = 0.0
+        for i in range(n_terms):
+            for j in range(i):
+                vector[i] -= factors[i, j] * vector[j]
+            square += vector[i] * vector[i] * factors[i, i] if i < n_leading else 0.0
+        return square
+
+    @jit
+    def look(
+        table: np.ndarray,
+        is_free: np.ndarray,
+        beta: np.ndarray,
+        gradient: np.ndarray,
+        curvatures: np.ndarray,
+    ) -> tuple[float, float]:
+        """Return the penalised log likelihood at beta, and the last coefficient's variance.
+
+        Also fill the gradient (terms,), and each cell's weight in the curvature (cells,).
+        """
+        chances = new_cells()
+        weights = new_cells()
+        likelihood = 0.0
+        for cell in range(n_cells):
+            size = table[0, cell] + table[1, cell]
+            chances[cell] = weights[cell] = 0.0
+            if size:
+                log_odds = 0.0
+                for i in range(n_terms):
+                    log_odds += beta[i] * x[cell, i]
+                small = math.exp(-abs(log_odds))  # the smaller of the odds and their inverse
+                likelier = 1 / (1 + small)
+                chances[cell] = likelier if log_odds > 0 else small * likelier
+                weights[cell] = size * small * likelier * likelier
+                n_unlikely = table[0, cell] if log_odds > 0 else table[1, cell]
+                likelihood += size * math.log(likelier) - n_unlikely * abs(log_odds)
+
+        factors = new_matrix()
+        determinant = factorise(weights, is_free, factors)
+        row = new_vector()
+        for i in range(n_terms):
+            gradient[i] = 0.0
+        for cell in range(n_cells):
+            size = table[0, cell] + table[1, cell]
+            curvatures[cell] = 0.0
+            if size:
+                for i in range(n_terms):
+                    row[i] = x[cell, i]
+                leverage = weights[cell] * forward(factors, row, n_terms)
+                residual = table[1, cell] + leverage / 2 - (size + leverage) * chances[cell]
+                curvatures[cell] = weights[cell] * (1 + leverage / size)
+                for i in range(n_terms):
+                    gradient[i] += residual * x[cell, i]
+        return likelihood + math.log(determinant) / 2, factors[n_terms - 1, n_terms - 1]
+
+    @jit
+    def solve(
+        curvatures: np.ndarray, is_free: np.ndarray, n_moving: int, step: np.ndarray
+    ) -> float:
+        """Turn a gradient into the step of the first n_moving terms. Return what it promises."""
+        factors = new_matrix()
+        factorise(curvatures, is_free, factors)
+        promise = forward(factors, step, n_moving)
+        for i in range(n_terms - 1, -1, -1):
+            step[i] *= factors[i, i] if i < n_moving else 0.0
+            for j in range(i + 1, n_terms):
+                step[i] -= factors[j, i] * step[j]
+
+        longest = LONGEST_STEP
+        for cell in range(n_cells):
+            move = 0.0
+            for i in range(n_terms):
+                move += step[i] * x[cell, i]
+            longest = max(longest, abs(move) if curvatures[cell] else 0.0)
+        for i in range(n_terms):
+            step[i] *= LONGEST_STEP / longest
+        return promise
+
+    @jit
+    def climb(
+        table: np.ndarray, is_free: np.ndarray, beta: np.ndarray, n_moving: int, tolerance: float
+    ) -> tuple[float, float]:
+        """Move the first n_moving terms of beta to a maximum, and return what look() gave there."""
+        trial = new_vector()
+        gradient = new_vector()
+        step = new_vector()
+        curvatures = new_cells()
+        for i in range(n_terms):
+            step[i] = 0.0
+        best = -math.inf
+        best_variance = math.nan
+        for _ in range(MOST_STEPS):
+            for i in range(n_terms):
+                trial[i] = beta[i] + step[i]
+            value, variance = look(table, is_free, trial, gradient, curvatures)
+            if value >= best - ROUNDING * abs(best):
+                best, best_variance = value, variance
+                for i in range(n_terms):
+                    beta[i] = trial[i]
+                    step[i] = gradient[i]
+                if not solve(curvatures, is_free, n_moving, step) >= tolerance:
+                    break
+            else:
+                for i in range(n_terms):
+                    step[i] /= 2
+        return best, best_variance
+
+    @jit
+    def test(
+        table: np.ndarray, is_free: np.ndarray, log_odds: float, cutoff: float
+    ) -> tuple[float, float, float]:
+        """Return the statistic, the last coefficient and its standard error."""
+        betas = new_models()  # of the null model, and of the full one
+        for i in range(n_terms):
+            betas[0, i] = log_odds if i == 0 else 0.0
+        null_value = stat = variance = 0.0
+        # The stages fit the null model and the full one roughly, and then polish both.
+        for stage in range(4):
+            is_full = stage % 2
+            if stage == 1:
+                for i in range(n_terms):
+                    betas[1, i] = betas[0, i]
+            if stage == 2 and ROUGH_FACTOR * stat + ROUGH_MARGIN < cutoff:
+                break
+            n_moving = n_terms if is_full else n_null
+            tolerance = ROUGH if stage < 2 else POLISHED
+            value, variance = climb(table, is_free, betas[is_full], n_moving, tolerance)
+            if is_full:
+                stat = max(0.0, 2 * (value - null_value))
+            else:
+                null_value = value
+        return stat, betas[1, n_terms - 1], math.sqrt(variance)
+
+    @jit
+    def test_tables(tables: np.ndarray, cutoff: float, results: np.ndarray) -> None:
+        """Test tables (n, 2, cells), and fill results (5, n) with the fields of FirthFits."""
+        is_free = new_flags()
+        for k in range(len(tables)):
+            table = tables[k]
+            find_free_terms(table, is_free)
+            rank = df = controls = cases = 0
+            for i in range(n_terms):
+                rank += is_free[i]
+                df += is_free[i] and i >= n_null
+            for cell in range(n_cells):
+                controls += table[0, cell]
+                cases += table[1, cell]
+
+            fit = 0.0, math.nan, math.nan
+            if df and controls and cases:
+                fit = test(table, is_free, math.log(cases / controls), cutoff)
+            else:
+                df = 0
+            results[0, k], results[1, k], results[2, k] = fit
+            results[3, k] = df
+            results[4, k] = min(rank, controls + cases - 1)
+
+    return test_tables
+
+
+def __getattr__(name: str) -> Any:
+    """Build a kernel when the compiler asks this module for it by the name of its Design."""
+    if name not in Design.__members__:
+        raise AttributeError(name)
+    return _make_kernel(Design[name])

@@ -1,0 +1,99 @@
+"""The additive and dominance terms of variants, which stay packed as .bed rows.
+
+A term is a variant's copies of A1 or its heterozygosity, less their mean, with 0 for a missing
+call. The terms of a variant are numbered 2 * number and 2 * number + 1, by its row in the file.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpcgen.kernels.native import Kernel
+from hpcgen.methods.lmm.least_squares import imputed
+
+_CALLS_PER_WORD = 16
+_BLOCK_BYTES = 2**22  # of the rows that are read at once
+_KEPT_BYTES = 2**24  # more rows than this are read again for every product
+
+_sum_by_bit = Kernel("hpcgen.methods.verdicts.sums_kernel", "sum_by_bit")
+
+
+@dataclass(frozen=True)
+class FileCalls:
+    """The calls of every variant in the file, whether or not the filters have kept it."""
+
+    read: Callable[[np.ndarray], np.ndarray]  # gives the .bed rows of ascending numbers
+    copies: Callable[[np.ndarray], np.ndarray]  # gives their copies in the analysed samples
+    row_bytes: int
+    samples: np.ndarray  # the file's numbers of the analysed samples
+    loci: np.ndarray  # int64 (variants, 2): a number for the chromosome, and the position
+
+    def blocks(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """Return some variants' numbers in runs that are short enough to read at once."""
+        length = max(1, _BLOCK_BYTES // self.row_bytes)
+        return np.split(numbers, range(length, len(numbers), length))
+
+    def term_values(self, terms: np.ndarray) -> np.ndarray:
+        """Return some terms as rows (terms, analysed samples)."""
+        numbers, which = np.unique(terms // 2, return_inverse=True)
+        copies = self.copies(numbers)[which]
+        is_dominance = (terms % 2 == 1)[:, None]
+        return np.where(is_dominance, imputed(copies, heterozygosity=True), imputed(copies))
+
+
+class PackedTerms:
+    """The terms of some .bed rows, in the samples that have the given numbers within a row."""
+
+    def __init__(self, rows: np.ndarray, samples: np.ndarray) -> None:
+        self._words = np.zeros((len(rows), -(-rows.shape[1] // 4)), np.uint32)
+        self._words.view(np.uint8)[:, : rows.shape[1]] = rows
+        self._samples = samples
+
+        n_called, n_ones, n_twos = self._sums(np.ones(len(samples)))
+        totals = np.column_stack([n_ones + 2 * n_twos, n_ones])
+        self._means = totals / np.maximum(1, n_called)[:, None]
+        # Each term's sum of squares, as (variants, 2).
+        self.lengths = np.column_stack([n_ones + 4 * n_twos, n_ones]) - totals * self._means
+
+    def products(self, values: np.ndarray) -> np.ndarray:
+        """Return each term's product with a vector (samples,), as (variants, 2)."""
+        called, ones, twos = self._sums(values)
+        return np.column_stack([ones + 2 * twos, ones]) - called[:, None] * self._means
+
+    def _sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each variant's sum of the values over all its calls, of one copy, and of two."""
+        spread = np.zeros(_CALLS_PER_WORD * self._words.shape[1])
+        spread[self._samples] = values
+        sums = np.empty((len(self._words), 3))
+        _sum_by_bit(self._words, spread, sums)
+        # The low bit alone is a missing call, the high bit alone is one copy, and both are none.
+        low, high, both = sums.T
+        called = values.sum() - (low - both)
+        return called, high - both, called - high
+
+
+class Candidates:
+    """The terms of some variants of the file. Each array has a value for each term, in order."""
+
+    def __init__(self, calls: FileCalls, numbers: np.ndarray) -> None:
+        self.calls = calls
+        self.terms = (2 * numbers[:, None] + np.arange(2)).ravel()
+        self._numbers = numbers
+        is_small = len(numbers) * calls.row_bytes <= _KEPT_BYTES
+        self._kept = list(self._read()) if is_small else None
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Each term's sum of squares."""
+        return np.concatenate([block.lengths for block in self._kept or self._read()]).ravel()
+
+    def products(self, values: np.ndarray) -> np.ndarray:
+        """Return each term's product with a vector (analysed samples,)."""
+        blocks = self._kept or self._read()
+        return np.concatenate([block.products(values) for block in blocks]).ravel()
+
+    def _read(self) -> Iterator[PackedTerms]:
+        for numbers in self.calls.blocks(self._numbers):
+            yield PackedTerms(self.calls.read(numbers), self.calls.samples)
