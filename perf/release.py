@@ -53,12 +53,12 @@ CASES: dict[str, Callable[[], list[object]]] = {
     "lmm": lambda: mice("lmm"),
     "adjusted": lambda: mice("epistasis", "--kinship", mouse_kinship(), "--p-max", 1e-6),
     "smurf": lambda: smurf.smurf("cv", smurf.simulated(200_000), "--parts", 32),
-    "bed": lambda: inputs.convert("bfile", simulated(100_000)),
+    "bed": lambda: inputs.convert("bfile", simulated(250_000)),
     "vcf": lambda: inputs.convert(
         "vcf", inputs.recoded(simulated(30_000, 5000, 0.01), ".vcf", "vcf-iid")
     ),
     "wide-csv": lambda: inputs.convert("matrix", inputs.table(20_000, is_wide=True)),
-    "tall-csv": lambda: inputs.convert("matrix", inputs.table(1_000_000, is_wide=False)),
+    "tall-csv": lambda: inputs.convert("matrix", inputs.table(2_000_000, is_wide=False)),
 }
 
 

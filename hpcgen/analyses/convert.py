@@ -17,7 +17,7 @@ from hpcgen.io import codes, hdf5, matrices, traits
 from hpcgen.io.genotypes import Batch, SampleInfo
 from hpcgen.io.numeric_tables import Block
 from hpcgen.run.context import RunContext
-from hpcgen.run.driver import run_on_root
+from hpcgen.run.on_root import run_on_root
 from hpcgen.run.results import Outcome
 from hpcgen.runtime.comm import Communicator, Rooted
 from hpcgen.units import counted

@@ -16,7 +16,7 @@ from hpcgen.io import plots
 from hpcgen.io.text import reading
 from hpcgen.jobs import TESTS, Counts
 from hpcgen.run.context import RunContext
-from hpcgen.run.driver import run_on_root
+from hpcgen.run.on_root import run_on_root
 from hpcgen.run.results import Outcome, Results
 from hpcgen.runtime import phases
 from hpcgen.runtime.parts import differences, has_plan

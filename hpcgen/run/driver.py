@@ -1,9 +1,7 @@
 """The steps of a run, written once for all analyses."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -12,7 +10,6 @@ from hpcgen.options import resume_identity
 from hpcgen.run import devices
 from hpcgen.run.analysis import Analysis
 from hpcgen.run.budget import Budget
-from hpcgen.run.context import Paths, RunContext
 from hpcgen.run.devices import RankResources
 from hpcgen.run.results import Outcome, Results
 from hpcgen.runtime import resources
@@ -87,22 +84,6 @@ def run_analysis(analysis: Analysis) -> Outcome:
 
         # Move the results into place, write the summary, and only then drop the checkpoint.
         return comm.on_root(lambda: _publish(analysis, parts, ranks)) or Outcome()
-
-
-def run_on_root(
-    context: RunContext, outputs: Paths, inputs: Paths, work: Callable[[], dict[str, Any]]
-) -> Outcome:
-    """Run a command that has no jobs, such as convert. work() returns the summary's facts.
-
-    The disk or one parser bounds such a command, so the other ranks sleep.
-    """
-
-    def run() -> Outcome:
-        context.outputs.drop_earlier_logs()
-        return Outcome(context.write_summary(work()))
-
-    with context.claim(outputs, inputs):
-        return context.comm.on_root(run) or Outcome()
 
 
 def _forecast(analysis: Analysis, speeds: list[float], memory: int) -> Outcome:

@@ -22,7 +22,7 @@ from hpcgen.methods.simulation import (
     StudyDesign,
 )
 from hpcgen.run.context import RunContext
-from hpcgen.run.driver import run_on_root
+from hpcgen.run.on_root import run_on_root
 from hpcgen.run.results import Outcome
 from hpcgen.runtime.progress import Progress
 
