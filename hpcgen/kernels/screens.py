@@ -37,9 +37,9 @@ MAX_NULL_STEPS = 4  # of the main effects
 NULL_SETTLED = 0.5  # they stop once a step would take less than this from the statistic
 LEAST_CONCAVITY = 0.1  # below this the bound at the null model is not used
 LONGEST_MOVE = 2.0  # of a cell's log odds in one step
-NEAR_MOVE = 1.0  # a climb whose next step moves no cell's log odds by more is near its top
+NEAR_MOVE = 0.5  # a climb whose next step moves no cell's log odds by more is near its top
 REMAINING_GAIN = 4.0  # from there the statistic rises by less than this times the step's promise
-FIRTH_MARGIN = 0.5  # and than this
+FIRTH_MARGIN = 4.0  # and than this, for a second maximum that the penalty may make
 LIKELIHOOD_ROUNDING = 2e-6  # float32's error in a likelihood, for each sample and each unit of it
 
 # The limits of the scores that are sums over cells.

@@ -30,7 +30,7 @@ def gather_epistasis(
         for name, array in first.arrays().items()
         if name.startswith(PLOTTED)
     }
-    separating = {}
+    separating: dict[str, list[str]] = {}
     for phase in stored_phases:
         separating |= phase.more.get("separating", {})
     if "screen_p" in facts:  # each phase has widened its own

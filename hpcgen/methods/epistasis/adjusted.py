@@ -142,7 +142,7 @@ class Mixed:
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         # The pairs with missing calls are fitted again, best first, so that no batch depends on
         # where the cutoff ends them.
-        is_incomplete = (copies > 2).any(axis=1)[pairs].any(axis=1)
+        is_incomplete = copies.max(axis=1)[pairs].max(axis=1) > 2
         order = np.argsort(-tests.score, kind="stable")
         order = order[is_incomplete[order]]
         scores = tests.score.copy()
@@ -215,7 +215,7 @@ class Linear:
 
             # A pair has no result if its variants' copies are dependent without the covariates too.
             added_pivots = factors.pivots[:, -len(columns) :]
-            is_estimable = (added_pivots[:, [0, len(first_codings)]] > 0).all(axis=1)
+            is_estimable = added_pivots[:, [0, len(first_codings)]].min(axis=1) > 0
             doubtful = np.flatnonzero(~is_estimable)
             if len(doubtful):
                 both = [first_codings[0][doubtful], second_codings[0][doubtful], self._residual]
@@ -252,7 +252,7 @@ def highest_firth(beta: np.ndarray, se: np.ndarray) -> np.ndarray:
     parabola as the coefficient grows. The constants leave a margin on the tests' hostile tables.
     """
     with np.errstate(over="ignore"):
-        return (abs(beta) / se + 3 * se) ** 2 * np.exp(1.5 * abs(beta))
+        return (abs(beta) / se + 4 * se) ** 2 * np.exp(2 * abs(beta))
 
 
 class Logistic(Linear):

@@ -10,6 +10,7 @@ control added for each unit of leverage, which is close to the curvature even in
 of_samples is the plain form, and firth_kernel.py takes the same steps on tables of counts.
 """
 
+import contextlib
 import functools
 import math
 from typing import NamedTuple
@@ -30,6 +31,14 @@ ROUGH = 1e-2
 POLISHED = 1e-12
 ROUGH_FACTOR = 1.1  # polishing leaves the statistic below ROUGH_FACTOR * rough + ROUGH_MARGIN
 ROUGH_MARGIN = 1.5
+
+# If the fitted log odds of some sample have a variance above LOOSE, the penalty can outweigh the
+# data, and make a plateau or a second maximum. That happens with linked variants that differ in a
+# few samples. A rough fit is then not trusted. A null fit on a lower maximum would give a false
+# finding, so it is begun again with that sample's log odds moved by each of SHIFTS.
+LOOSE = 1.0
+SHIFTS = np.array([0.0, 2.0, -2.0, 6.0, -6.0])
+HIGHER = 1e-8  # by which a later maximum must exceed an earlier one to count
 
 
 class FirthFits(NamedTuple):
@@ -93,10 +102,12 @@ def of_samples(
 
     null = _climb(x, is_case, _look(x, is_case, beta), n_null, ROUGH)
     full = _climb(x, is_case, null, len(x), ROUGH)
-    if ROUGH_FACTOR * 2 * (full.value - null.value) + ROUGH_MARGIN >= cutoff:
-        null = _climb(x, is_case, null, n_null, POLISHED)
+    null_value = null.value
+    may_reach = ROUGH_FACTOR * 2 * (full.value - null_value) + ROUGH_MARGIN >= cutoff
+    if may_reach or full.loosest > LOOSE:
+        null_value = _highest_null(x, is_case, null, n_null)
         full = _climb(x, is_case, full, len(x), POLISHED)
-    stat = max(0.0, 2 * (full.value - null.value))
+    stat = max(0.0, 2 * (full.value - null_value))
     return FirthFit(stat, float(full.beta[-1]), full.se, df)
 
 
@@ -107,7 +118,13 @@ class _Point(NamedTuple):
     value: float
     gradient: np.ndarray
     curvature: np.ndarray
-    se: float  # of the last coefficient
+    lower: np.ndarray  # the information's Cholesky factor
+    loosest: float  # the largest variance of any sample's fitted log odds
+
+    @property
+    def se(self) -> float:
+        """The standard error of the last coefficient."""
+        return 1 / float(self.lower[-1, -1])
 
 
 def _look(x: np.ndarray, is_case: np.ndarray, beta: np.ndarray) -> _Point:
@@ -121,13 +138,41 @@ def _look(x: np.ndarray, is_case: np.ndarray, beta: np.ndarray) -> _Point:
     weighted = x * variance
     lower = np.linalg.cholesky(weighted @ x.T)
     standardised = np.linalg.inv(lower) @ x
-    leverage = variance * np.einsum("ts,ts->s", standardised, standardised)
+    looseness = np.einsum("ts,ts->s", standardised, standardised)
+    leverage = variance * looseness
 
     likelihood = is_case @ log_odds - log_odds.clip(min=0).sum() + np.log(likelier).sum()
     value = likelihood + np.log(lower.diagonal()).sum()
     gradient = x @ (is_case - p + leverage * (0.5 - p))
     curvature = (weighted * (1 + leverage)) @ x.T
-    return _Point(beta, float(value), gradient, curvature, 1 / float(lower[-1, -1]))
+    return _Point(beta, float(value), gradient, curvature, lower, float(looseness.max()))
+
+
+def _loosest_direction(x: np.ndarray, point: _Point, n_null: int) -> tuple[np.ndarray, float]:
+    """Find the sample whose log odds have the largest variance under the null model.
+
+    Return the cheapest change of the coefficients that raises them by 1, and that variance.
+    """
+    inverse = np.linalg.inv(point.lower[:n_null, :n_null])
+    standardised = inverse @ x[:n_null]
+    variances = np.einsum("ts,ts->s", standardised, standardised)
+    sample = variances.argmax()
+    direction = np.zeros(len(x))
+    direction[:n_null] = standardised[:, sample] @ inverse / variances[sample]
+    return direction, float(variances[sample])
+
+
+def _highest_null(x: np.ndarray, is_case: np.ndarray, rough: _Point, n_null: int) -> float:
+    """Return the null model's highest maximum, given a rough fit."""
+    highest = _climb(x, is_case, rough, n_null, POLISHED).value
+    direction, variance = _loosest_direction(x, rough, n_null)
+    for shift in SHIFTS[1:] if variance > LOOSE else ():
+        with contextlib.suppress(np.linalg.LinAlgError):
+            start = _look(x, is_case, rough.beta + shift * direction)
+            value = _climb(x, is_case, start, n_null, POLISHED).value
+            if value > highest + HIGHER:
+                highest = value
+    return highest
 
 
 def _climb(

@@ -12,13 +12,16 @@ import numpy as np
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.firth import (
+    HIGHER,
     LONGEST_STEP,
+    LOOSE,
     MOST_STEPS,
     POLISHED,
     ROUGH,
     ROUGH_FACTOR,
     ROUGH_MARGIN,
     ROUNDING,
+    SHIFTS,
 )
 
 _DEPENDENT = 1e-7  # the pivots of the occupied cells' unweighted products are 0, or far above this
@@ -32,7 +35,6 @@ def _make_kernel(design: Design) -> Any:
     new_cells = stack_array(np.float64, n_cells)
     new_vector = stack_array(np.float64, n_terms)
     new_matrix = stack_array(np.float64, n_terms, n_terms)
-    new_models = stack_array(np.float64, 2, n_terms)
     new_flags = stack_array(np.bool_, n_terms)
 
     @jit
@@ -87,19 +89,18 @@ def _make_kernel(design: Design) -> Any:
         return square
 
     @jit
-    def look(
-        table: np.ndarray,
-        is_free: np.ndarray,
-        beta: np.ndarray,
-        gradient: np.ndarray,
-        curvatures: np.ndarray,
-    ) -> tuple[float, float]:
-        """Return the penalised log likelihood at beta, and the last coefficient's variance.
+    def backward(factors: np.ndarray, vector: np.ndarray, n_leading: int) -> None:
+        """Turn what forward() left of v into M^-1 v, followed by zeros."""
+        for i in range(n_terms - 1, -1, -1):
+            vector[i] *= factors[i, i] if i < n_leading else 0.0
+            for j in range(i + 1, n_terms):
+                vector[i] -= factors[j, i] * vector[j]
 
-        Also fill the gradient (terms,), and each cell's weight in the curvature (cells,).
-        """
-        chances = new_cells()
-        weights = new_cells()
+    @jit
+    def weigh(
+        table: np.ndarray, beta: np.ndarray, chances: np.ndarray, weights: np.ndarray
+    ) -> float:
+        """Return the log likelihood at beta. Fill in each cell's chance of a case, and weight."""
         likelihood = 0.0
         for cell in range(n_cells):
             size = table[0, cell] + table[1, cell]
@@ -114,10 +115,27 @@ def _make_kernel(design: Design) -> Any:
                 weights[cell] = size * small * likelier * likelier
                 n_unlikely = table[0, cell] if log_odds > 0 else table[1, cell]
                 likelihood += size * math.log(likelier) - n_unlikely * abs(log_odds)
+        return likelihood
 
+    @jit
+    def look(
+        table: np.ndarray,
+        is_free: np.ndarray,
+        beta: np.ndarray,
+        gradient: np.ndarray,
+        curvatures: np.ndarray,
+    ) -> tuple[float, float, float]:
+        """Return the fields value, se and loosest of firth._Point, at beta.
+
+        Also fill the gradient (terms,), and each cell's weight in the curvature (cells,).
+        """
+        chances = new_cells()
+        weights = new_cells()
+        likelihood = weigh(table, beta, chances, weights)
         factors = new_matrix()
         determinant = factorise(weights, is_free, factors)
         row = new_vector()
+        loosest = 0.0
         for i in range(n_terms):
             gradient[i] = 0.0
         for cell in range(n_cells):
@@ -126,12 +144,15 @@ def _make_kernel(design: Design) -> Any:
             if size:
                 for i in range(n_terms):
                     row[i] = x[cell, i]
-                leverage = weights[cell] * forward(factors, row, n_terms)
+                variance = forward(factors, row, n_terms)
+                loosest = max(loosest, variance)
+                leverage = weights[cell] * variance
                 residual = table[1, cell] + leverage / 2 - (size + leverage) * chances[cell]
                 curvatures[cell] = weights[cell] * (1 + leverage / size)
                 for i in range(n_terms):
                     gradient[i] += residual * x[cell, i]
-        return likelihood + math.log(determinant) / 2, factors[n_terms - 1, n_terms - 1]
+        se = math.sqrt(factors[n_terms - 1, n_terms - 1])
+        return likelihood + math.log(determinant) / 2, se, loosest
 
     @jit
     def solve(
@@ -141,10 +162,7 @@ def _make_kernel(design: Design) -> Any:
         factors = new_matrix()
         factorise(curvatures, is_free, factors)
         promise = forward(factors, step, n_moving)
-        for i in range(n_terms - 1, -1, -1):
-            step[i] *= factors[i, i] if i < n_moving else 0.0
-            for j in range(i + 1, n_terms):
-                step[i] -= factors[j, i] * step[j]
+        backward(factors, step, n_moving)
 
         longest = LONGEST_STEP
         for cell in range(n_cells):
@@ -159,7 +177,7 @@ def _make_kernel(design: Design) -> Any:
     @jit
     def climb(
         table: np.ndarray, is_free: np.ndarray, beta: np.ndarray, n_moving: int, tolerance: float
-    ) -> tuple[float, float]:
+    ) -> tuple[float, float, float]:
         """Move the first n_moving terms of beta to a maximum, and return what look() gave there."""
         trial = new_vector()
         gradient = new_vector()
@@ -167,14 +185,13 @@ def _make_kernel(design: Design) -> Any:
         curvatures = new_cells()
         for i in range(n_terms):
             step[i] = 0.0
-        best = -math.inf
-        best_variance = math.nan
+        best = -math.inf, math.nan, math.nan
         for _ in range(MOST_STEPS):
             for i in range(n_terms):
                 trial[i] = beta[i] + step[i]
-            value, variance = look(table, is_free, trial, gradient, curvatures)
-            if value >= best - ROUNDING * abs(best):
-                best, best_variance = value, variance
+            point = look(table, is_free, trial, gradient, curvatures)
+            if point[0] >= best[0] - ROUNDING * abs(best[0]):
+                best = point
                 for i in range(n_terms):
                     beta[i] = trial[i]
                     step[i] = gradient[i]
@@ -183,33 +200,66 @@ def _make_kernel(design: Design) -> Any:
             else:
                 for i in range(n_terms):
                     step[i] /= 2
-        return best, best_variance
+        return best
+
+    @jit
+    def loosest_direction(
+        table: np.ndarray, is_free: np.ndarray, beta: np.ndarray, direction: np.ndarray
+    ) -> float:
+        """Fill in and return what firth._loosest_direction does."""
+        weights = new_cells()
+        factors = new_matrix()
+        row = new_vector()
+        weigh(table, beta, new_cells(), weights)
+        factorise(weights, is_free, factors)
+        loosest = 0.0
+        for cell in range(n_cells):
+            for i in range(n_terms):
+                row[i] = x[cell, i]
+            variance = forward(factors, row, n_null)
+            if weights[cell] and variance > loosest:
+                loosest = variance
+                for i in range(n_terms):
+                    direction[i] = row[i] / variance
+        backward(factors, direction, n_null)
+        return loosest
+
+    @jit
+    def highest_null(table: np.ndarray, is_free: np.ndarray, rough: np.ndarray) -> float:
+        """Return the null model's highest maximum, given the coefficients of a rough fit."""
+        direction = new_vector()
+        beta = new_vector()
+        is_loose = loosest_direction(table, is_free, rough, direction) > LOOSE
+        highest = -math.inf
+        for k in range(len(SHIFTS) if is_loose else 1):
+            for i in range(n_terms):
+                beta[i] = rough[i] + SHIFTS[k] * direction[i]
+            value = climb(table, is_free, beta, n_null, POLISHED)[0]
+            if value > highest + HIGHER:
+                highest = value
+        return highest
 
     @jit
     def test(
         table: np.ndarray, is_free: np.ndarray, log_odds: float, cutoff: float
     ) -> tuple[float, float, float]:
         """Return the statistic, the last coefficient and its standard error."""
-        betas = new_models()  # of the null model, and of the full one
+        # Fit the null model roughly, and from there the full one.
+        null_beta = new_vector()
+        beta = new_vector()
         for i in range(n_terms):
-            betas[0, i] = log_odds if i == 0 else 0.0
-        null_value = stat = variance = 0.0
-        # The stages fit the null model and the full one roughly, and then polish both.
-        for stage in range(4):
-            is_full = stage % 2
-            if stage == 1:
-                for i in range(n_terms):
-                    betas[1, i] = betas[0, i]
-            if stage == 2 and ROUGH_FACTOR * stat + ROUGH_MARGIN < cutoff:
-                break
-            n_moving = n_terms if is_full else n_null
-            tolerance = ROUGH if stage < 2 else POLISHED
-            value, variance = climb(table, is_free, betas[is_full], n_moving, tolerance)
-            if is_full:
-                stat = max(0.0, 2 * (value - null_value))
-            else:
-                null_value = value
-        return stat, betas[1, n_terms - 1], math.sqrt(variance)
+            beta[i] = log_odds if i == 0 else 0.0
+        null_value = value = se = loosest = 0.0
+        for n_moving in (n_null, n_terms):
+            null_value = value
+            for i in range(n_terms):
+                null_beta[i] = beta[i]
+            value, se, loosest = climb(table, is_free, beta, n_moving, ROUGH)
+
+        if loosest > LOOSE or ROUGH_FACTOR * 2 * (value - null_value) + ROUGH_MARGIN >= cutoff:
+            null_value = highest_null(table, is_free, null_beta)
+            value, se, _ = climb(table, is_free, beta, n_terms, POLISHED)
+        return max(0.0, 2 * (value - null_value)), beta[n_terms - 1], se
 
     @jit
     def test_tables(tables: np.ndarray, cutoff: float, results: np.ndarray) -> None:
