@@ -1,7 +1,7 @@
 """The result of a finished search: a merge of its segments, in bounded memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -39,11 +39,6 @@ class Findings:
         n_wanted = self.n_records if most is None else min(most, self.n_records)
         if n_wanted:
             yield from ExternalSorter(self.folder, self.sorter_rows, n_wanted).merged(self.runs)
-
-    def joined(self, other: "Findings") -> "Findings":
-        """Return these findings with another search's, which then need prepare_merge() again."""
-        counts = Counts(self.counts + other.counts)
-        return replace(self, runs=self.runs + other.runs, counts=counts, n_score_ranges=1)
 
     def prepare_merge(self, may_split: bool, check: Callable[[], None]) -> None:
         """Let all ranks merge groups of files until so few are left that each is read only once.

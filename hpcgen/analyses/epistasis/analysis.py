@@ -34,6 +34,7 @@ from hpcgen.run.driver import LEAST_DISK
 from hpcgen.run.results import Results
 from hpcgen.runtime import score_ranges
 from hpcgen.runtime.checkpoint import Checkpoint, Phase
+from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import Identity, Layout, PartsFolder
 from hpcgen.runtime.speed import measure_speed
 from hpcgen.units import counted, format_size
@@ -181,23 +182,14 @@ class Epistasis(Analysis):
         if checkpoint.parts.is_new:
             self.comm.on_root(lambda: self._require_space(checkpoint.parts))
 
-        # Search. Ranks can share the writing of a long table, unless the root needs every record.
-        job = searches.search(plan, workspace)
-        phase = Phase.of(job, job.share_before, *options.phase) if options.phase else None
-        may_split = not (phase or options.plink_output or self.context.launch.returns_results)
-        findings = checkpoint.search(
-            job, least=searches.least_score, top=options.top, phase=phase, may_split=may_split
-        )
-        job.release()
-
-        # Check a model's screen. The default one is widened if it may have missed pairs.
+        # Search. A model's default screen checks itself, and one that was given is only judged.
+        run_search = partial(self._search, checkpoint)
         if self._model and self._wants_default_screen:
-            job_of = partial(searches.search, plan, workspace)
-            findings, model_facts["screen_p"] = widening.widen(
-                checkpoint, searches, findings, job_of, phase, self._study.n_matrices
+            findings, model_facts["screen_p"] = widening.search_until_complete(
+                self.comm, searches, run_search, self._study.n_matrices
             )
-            findings.prepare_merge(may_split, checkpoint.stopper.check)
-        elif self._model:
+        else:
+            findings = run_search(searches, None, None)
             self.comm.on_root(lambda: messages.warn_if_tight(self._study, searches, findings))
 
         # Repeat the search with the trait shuffled, and keep only the best scores.
@@ -212,6 +204,25 @@ class Epistasis(Analysis):
 
     def write(self, results: Results) -> dict[str, Any]:
         return self._output.write(results)
+
+    def _search(
+        self, checkpoint: Checkpoint, searches: Searches, last_p: float | None, folder: str | None
+    ) -> Findings:
+        """All ranks: run the job of Searches.search, saving it in a subfolder if one is named."""
+        options = self.options
+        job = searches.search(self._plan, self._workspace, last_p)
+        phase = Phase.of(job, job.share_before, *options.phase) if options.phase else None
+        # Ranks can share the writing of a long table, unless the root needs every record.
+        root_needs_all = phase or options.plink_output or self.context.launch.returns_results
+        findings = (checkpoint.within(folder) if folder else checkpoint).search(
+            job,
+            least=searches.least_score,
+            top=options.top,
+            phase=phase,
+            may_split=not root_needs_all,
+        )
+        job.release()
+        return findings
 
     @property
     def _awaits_null_fit(self) -> bool:

@@ -26,7 +26,7 @@ from hpcgen.methods.epistasis.permutations import PermutedSearches
 from hpcgen.methods.epistasis.plans import PairPlan, Plan
 from hpcgen.methods.epistasis.refit import AdjustedTest, Refitter
 from hpcgen.methods.epistasis.scoring import Scorer
-from hpcgen.methods.epistasis.screening import AdjustedSearch, LogisticScreen, Shell
+from hpcgen.methods.epistasis.screening import AdjustedSearch, LogisticScreen, Screening
 from hpcgen.methods.epistasis.search import CombinationSearch
 from hpcgen.methods.epistasis.summaries import SummarisedSearch
 from hpcgen.methods.guards.binary import is_binary
@@ -40,6 +40,7 @@ Search = CombinationSearch | AdjustedSearch | ListSearch
 
 _SMALLEST_BLOCK = 16  # variants
 _MOST_REFIT_SECONDS = 4.0  # of one task
+_MOST_WIDENED_SECONDS = 120.0  # of one that widens its screen
 _MOST_REFIT_BYTES = 2**27
 _NULL_SAMPLE_SECONDS = 3.0
 _SPARE_REFIT_SECONDS = 6.0  # a default screen is never so tight that a core would refit for less
@@ -175,11 +176,14 @@ class Searches:
             n_threads, slab, thread_bytes, spare_bytes, cache_bytes, budget.record_bytes
         )
 
-    def search(self, plan: Plan, workspace: Workspace, shell: Shell | None = None) -> Search:
-        """Return the job whose records are the result, or a further shell of it."""
+    def search(self, plan: Plan, workspace: Workspace, last_p: float | None = None) -> Search:
+        """Return the job whose records are the result.
+
+        Given the highest P value of a result, each task widens a model's screen as it sees need.
+        """
         if self.selection.pairs is not None:
             return ListSearch(self.selection.pairs, self._pair_scorer, self.least_score)
-        return self._exhaustive_search(plan, workspace, shell)
+        return self._exhaustive_search(plan, workspace, last_p)
 
     def table_searches(self, plan: Plan, workspace: Workspace) -> list[CombinationSearch]:
         """Return the tuned scans of all tables: a model's screens, or with none, the search."""
@@ -280,16 +284,17 @@ class Searches:
         return NullSample(self.test, np.sort(np.concatenate(group_scores)), sum(map(len, groups)))
 
     def _exhaustive_search(
-        self, plan: Plan, workspace: Workspace, shell: Shell | None = None
+        self, plan: Plan, workspace: Workspace, last_p: float | None = None
     ) -> CombinationSearch | AdjustedSearch:
         if self.model is None:
             return self.table_searches(plan, workspace)[0]
         assert isinstance(plan, PairPlan)
         assert isinstance(self._pair_scorer, Refitter)
         screens = self.table_searches(plan, workspace) if self.share_refitted < 1 else []
-        shell = shell or Shell(self.share_refitted)
+        widest_p = _MOST_WIDENED_SECONDS / (plan.block**2 * self.refit_costs.seconds)
+        how = Screening(self.share_refitted, last_p, widest_p)
         indices = self.selection.indices
-        return AdjustedSearch(plan, indices, screens, shell, self._pair_scorer, self.least_score)
+        return AdjustedSearch(plan, indices, screens, how, self._pair_scorer, self.least_score)
 
     @cached_property
     def _nominal(self) -> "Searches":

@@ -1,10 +1,14 @@
-"""The search of pairs under a model, with a screen that can be checked and widened.
+"""The search of pairs under a model, with a screen that checks itself.
 
 Fitting a model to every pair is slow. So the tuned scan first tests a stand-in for the trait, and
 only the pairs that look promising there are fitted. A pair's exact statistic is usually close to
-its screen statistic, but nothing guarantees it. So the search notes by how much the exact statistic
-exceeds the other among the pairs that only just passed. If a pair that only just failed could
-thereby have been a result, the search is repeated for a further shell of pairs.
+its screen statistic, but nothing guarantees it. So the search looks at the ratio of the two among
+the pairs that only just passed. A ratio is a warning if, with it, a pair that only just failed
+would come near to being a result.
+
+A task that meets a warning widens its own screen, shell by shell. That is enough where warnings are
+rare, since they then come in clusters of linked variants. If they are common, the whole search is
+repeated with a wider screen; see wider_screen.
 """
 
 import math
@@ -30,9 +34,9 @@ _SCREEN_FRACTIONS = 0.6, 0.4, 0.2
 _LOOSEST_SCREEN = 0.3  # at this P value or above, a screen saves too little
 
 _SHELL = 1.5  # a shell's highest chi-square over its lowest
-# The screen is wide enough if its cutoff, times the highest ratio of an exact statistic to a screen
-# statistic in the outermost shell, is below this fraction of what a result needs.
-_SAFE_FRACTION = 0.65
+_NEAR = 0.65  # a pair is near to being a result with this fraction of the chi-square that one needs
+_COMMON = 0.01  # warnings are common if they are this share of the outermost shell
+_HELD_BACK = "held back"  # the count of the tasks that would have widened further, but for the time
 _RATIOS = "screen ratios"  # their histogram, from 1 upwards
 _BINS_PER_DOUBLING = 16
 _N_BINS = 8 * _BINS_PER_DOUBLING
@@ -56,27 +60,37 @@ def default_screen(p_max: float, n_matrices: int) -> float:
     return _screen_at(_SCREEN_FRACTIONS[min(n_matrices, 2)] * chi_square.threshold(p_max))
 
 
-def wider_screen(screen_p: float, last_p: float, n_matrices: int, counts: Counts) -> float | None:
-    """Return the next --screen-p, or None if this one is wide enough for results up to last_p.
+def _next_screen(screen_p: float) -> float:
+    return _screen_at(chi_square.threshold(screen_p) / _SHELL)
 
-    counts are those of the search of the outermost shell.
+
+def _warning_ratio(screen_p: float, last_p: float) -> float:
+    """Return the least ratio that is a warning, if results have a P of at most last_p."""
+    return _NEAR * chi_square.threshold(last_p) / chi_square.threshold(screen_p)
+
+
+def wider_screen(screen_p: float, last_p: float, n_matrices: int, counts: Counts) -> float | None:
+    """Return the --screen-p with which a finished search should be repeated, or None if none.
+
+    last_p is the highest P value that a further pair could have and be a result.
     """
     if screen_p == 1:
         return None
-    seen = np.flatnonzero(counts.array(_RATIOS, _N_BINS))
-    highest_seen = 2 ** (seen[-1] / _BINS_PER_DOUBLING) if len(seen) else 1
-    usual = _SCREEN_FRACTIONS[0] / _SCREEN_FRACTIONS[min(n_matrices, 2)]
-    cutoff = chi_square.threshold(screen_p)
-    if cutoff * max(highest_seen, usual) < _SAFE_FRACTION * chi_square.threshold(last_p):
-        return None
-    return _screen_at(cutoff / _SHELL)
+    n_at_least = np.cumsum(counts.array(_RATIOS, _N_BINS)[::-1])[::-1]
+    n_common_bins = np.count_nonzero(n_at_least > _COMMON * n_at_least[0])
+    common_ratio = 2 ** ((n_common_bins - 1) / _BINS_PER_DOUBLING)
+    # With --top, the last row may also be weaker than the first screen was chosen for.
+    usual_ratio = _SCREEN_FRACTIONS[0] / _SCREEN_FRACTIONS[min(n_matrices, 2)]
+    is_wide_enough = max(common_ratio, usual_ratio) < _warning_ratio(screen_p, last_p)
+    return None if is_wide_enough and not counts[_HELD_BACK] else _next_screen(screen_p)
 
 
-class Shell(NamedTuple):
-    """The pairs whose screen P value is at most screen_p, and above that of any earlier shell."""
+class Screening(NamedTuple):
+    """How the tasks of a search screen their pairs."""
 
-    screen_p: float
-    earlier_p: float | None = None
+    screen_p: float  # a pair passes at first with a screen P value of at most this
+    last_p: float | None = None  # the highest P of a result; None if no task may widen its screen
+    widest_p: float = 1.0  # beyond which a task's fits would take too long
 
 
 class LinearScreen(linear.Test):
@@ -120,13 +134,13 @@ class LogisticScreen(logistic.Test):
 
 
 class AdjustedSearch:
-    """A job in which each task screens its pairs, and refits those of one shell.
+    """A job in which each task screens its pairs, and refits those that pass.
 
     The plan's variant i is the variant of index indices[i]. A pair's screen P value is the lowest
     that any of the screens gives, and with no screen every pair is fitted. least_score is the
     lowest score of a result.
 
-    The shell does not narrow as the run's cutoff rises. So a task always fits the same batches of
+    The screen does not narrow as the run's cutoff rises. So a task always fits the same batches of
     pairs, and BLAS always rounds them in the same way.
     """
 
@@ -135,7 +149,7 @@ class AdjustedSearch:
         plan: PairPlan,
         indices: np.ndarray,
         screens: Sequence[CombinationSearch],
-        shell: Shell,
+        screening: Screening,
         refitter: Refitter,
         least_score: float,
     ) -> None:
@@ -146,45 +160,71 @@ class AdjustedSearch:
         self._plan = plan
         self._indices = indices
         self._screens = screens
-        self._shell = shell
+        self._screening = screening
         self._refitter = refitter
         self._least_score = least_score
 
     def run(self, task: int, context: TaskContext) -> None:
-        if self._screens:
-            pairs, screen_stats = self._passing_pairs(task, context)
-        else:
+        if not self._screens:
             pairs = self._all_pairs(task)
             context.add(TESTS, len(pairs))
-        context.add(REFITTED, len(pairs))
-        if not len(pairs):
+            self._refit(pairs, context)
             return
-        cutoff = max(self._least_score, context.cutoff())
-        records, stats = self._refitter.refit(pairs, self._least_score, cutoff, context.counts)
-        context.emit(records)
-        if self._screens:
-            self._note_ratios(stats, screen_stats, context)
+
+        screen_p, last_p, widest_p = self._screening
+        ratios = self._fit_shell(task, screen_p, None, context)
+        bins = _BINS_PER_DOUBLING * np.log2(ratios.clip(min=1))
+        context.add(_RATIOS, np.bincount(bins.clip(max=_N_BINS - 1).astype(int)))
+        while last_p and screen_p < 1 and (ratios >= _warning_ratio(screen_p, last_p)).any():
+            earlier_p, screen_p = screen_p, _next_screen(screen_p)
+            if screen_p > widest_p:
+                context.add(_HELD_BACK, 1)
+                break
+            ratios = self._fit_shell(task, screen_p, earlier_p, context)
 
     def release(self) -> None:
         """Free the screens' cached slabs."""
         for screen in self._screens:
             screen.release()
 
-    def _passing_pairs(self, task: int, context: TaskContext) -> tuple[np.ndarray, np.ndarray]:
-        """Return the shell's pairs in a task, in order, and their screen statistics."""
-        shell = self._shell
+    def _fit_shell(
+        self, task: int, screen_p: float, earlier_p: float | None, context: TaskContext
+    ) -> np.ndarray:
+        """Fit the pairs that pass at screen_p but not at earlier_p.
+
+        Return the ratios of exact to screen statistics among those that only just passed.
+        """
+        pairs, screen_stats = self._passing_pairs(task, screen_p, earlier_p, context)
+        stats = self._refit(pairs, context)
+        cutoff = chi_square.threshold(screen_p)
+        is_telling = (screen_stats >= cutoff) & (screen_stats < _SHELL * cutoff) & (stats >= 0)
+        return stats[is_telling] / screen_stats[is_telling]
+
+    def _refit(self, pairs: np.ndarray, context: TaskContext) -> np.ndarray:
+        """Emit the records of some pairs, and return every pair's nominal statistic."""
+        context.add(REFITTED, len(pairs))
+        if not len(pairs):
+            return np.empty(0)
+        cutoff = max(self._least_score, context.cutoff())
+        records, stats = self._refitter.refit(pairs, self._least_score, cutoff, context.counts)
+        context.emit(records)
+        return stats
+
+    def _passing_pairs(
+        self, task: int, screen_p: float, earlier_p: float | None, context: TaskContext
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a shell's pairs, in order, and their screen statistics."""
         passed = []
         for number, screen in enumerate(self._screens):
             test = screen.scorer.test
             assert isinstance(test, ChiSquareTest)
             counts = Counts()
-            batches = collect_records(screen, task, test.cutoff(shell.screen_p), counts)
+            batches = collect_records(screen, task, test.cutoff(screen_p), counts)
             records = np.concatenate([np.empty(0, screen.record_type), *batches])
-            earlier_score = test.cutoff(shell.earlier_p) if shell.earlier_p else math.nan
+            earlier_score = test.cutoff(earlier_p) if earlier_p else math.nan
             passed.append((records["index"], records["stat"], records["score"] >= earlier_score))
-            if number == 0:
+            if number == 0 and not earlier_p:
                 context.add(TESTS, counts[TESTS])
-            if number == 0 and not shell.earlier_p:
                 context.add("rank_deficient", counts["rank_deficient"])
 
         # The screens' order depends on the device and the slabs, which the batches must not.
@@ -202,13 +242,3 @@ class AdjustedSearch:
         firsts, seconds = np.nonzero(rows[:, None] < columns)
         pairs = np.sort(self._indices[np.column_stack([rows[firsts], columns[seconds]])])
         return pairs[np.lexsort(pairs.T[::-1])]
-
-    def _note_ratios(
-        self, stats: np.ndarray, screen_stats: np.ndarray, context: TaskContext
-    ) -> None:
-        """Count the ratios of exact to screen statistics among the pairs that only just passed."""
-        cutoff = chi_square.threshold(self._shell.screen_p)
-        is_telling = (screen_stats >= cutoff) & (screen_stats < _SHELL * cutoff)
-        is_telling &= stats > screen_stats
-        bins = _BINS_PER_DOUBLING * np.log2(stats[is_telling] / screen_stats[is_telling])
-        context.add(_RATIOS, np.bincount(bins.clip(max=_N_BINS - 1).astype(int)))
