@@ -34,13 +34,24 @@ def measured_trait(n_samples: int = 16_003) -> str:
     return "trait"
 
 
+def rare_variants() -> str:
+    """Return a study of 16,003 samples with 5% cases, whose 12,000 variants have a MAF of 1-5%."""
+    sizes = "--samples", 16_003, "--variants", 12_000
+    design = *sizes, "--maf-range", 0.01, 0.05, "--prevalence", 0.05
+    if not (WORK / "rare.bed").exists():
+        on_one_core(hpcgen("simulate", "genotypes", *design, "--out", "rare"))
+    return "rare"
+
+
 # Each case makes its input, and returns its command.
 CASES: dict[str, Callable[[], list[object]]] = {
     "tiny": lambda: search(simulated(100, 1000)),
     "logistic": lambda: search(simulated(24_000)),
+    "rare": lambda: search(rare_variants()),
     "two-ranks": lambda: search(simulated(24_000), "--threads", 1, ranks=2),
     "boost": lambda: search(simulated(16_000), "--test", "boost"),
     "linear": lambda: search(simulated(12_000), "--pheno", measured_trait()),
+    "logistic-triples": lambda: search(simulated(150, 4003), "--order", 3, "--test", "logistic"),
     "order-3": lambda: search(simulated(600), "--order", 3, "--test", "k2"),
     "order-4": lambda: search(simulated(200, 4003), "--order", 4, "--test", "mi"),
     "ps": lambda: similarity.search(*similarity.abundances(12_000)),

@@ -132,7 +132,6 @@ floats = _unary(lambda _: Vector(types.float32), _as_lanes)  # a scalar in every
 doubles = _unary(lambda _: Vector(types.float64), _as_lanes)
 words = _unary(lambda _: Vector(types.uint32), _as_lanes)
 to_float = _conversion("sitofp", types.float32)
-to_double = _conversion("sitofp", types.float64)
 to_short = _conversion("trunc", types.uint16)
 _float_bits = _conversion("bitcast", types.uint32)
 _bits_float = _conversion("bitcast", types.float32)

@@ -5,6 +5,7 @@ keeps the trait's own scale, and takes the errors from the residuals of the very
 test rests on. The first has the power where cells are small, and the second sees what ranks hide.
 """
 
+import functools
 import math
 from statistics import NormalDist
 from typing import NamedTuple
@@ -30,8 +31,13 @@ _test_cells = Kernel("hpcgen.methods.guards.cell_kernel", "test_cells")
 def normal_scores(values: np.ndarray) -> np.ndarray:
     """Return the normal quantile of each value's (rank - 1/2) / n. Ties share their mean rank."""
     _, which, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    shares_below = (np.cumsum(sizes) - sizes / 2) / len(values)
-    return np.array(list(map(NormalDist().inv_cdf, shares_below.tolist())))[which]
+    return _normal_quantiles(2 * len(values))[2 * np.cumsum(sizes) - sizes - 1][which]
+
+
+@functools.lru_cache(1)
+def _normal_quantiles(n_steps: int) -> np.ndarray:
+    """Return the standard normal's quantiles of 1 / n_steps, 2 / n_steps and so on below 1."""
+    return np.array(list(map(NormalDist().inv_cdf, (np.arange(1, n_steps) / n_steps).tolist())))
 
 
 def _tie_factors(scores: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class RetestJob:
             given = selection.main_effects(self.retest.design, copies)
             selected = selection.select(self.retest.null_model, given, candidates)
             terms[row, : len(selected)] = selected
-            retested[row] = self.retest.run(copies, self.calls.term_values(selected), score)
+            retested[row] = self.retest.run(copies, candidates.values(selected), score)
         context.save("scores", retested)
         context.save("terms", terms)
 

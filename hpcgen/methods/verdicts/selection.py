@@ -20,6 +20,7 @@ ENTRY_P = 1e-4  # that a term needs to be selected
 
 _SHORTLIST = 6
 _DEPENDENT = 1e-7  # a term of which the model leaves less than this fraction adds nothing
+_ROUGHLY_DEPENDENT = 2e-5  # the same, as far as the products with packed calls can tell
 
 
 def main_effects(design: Design, copies: np.ndarray) -> np.ndarray:
@@ -46,7 +47,7 @@ def select(model: Whitened | Scaled, given: np.ndarray, candidates: Candidates) 
         terms = selection.shortlist()
         if not len(terms):
             break
-        values = candidates.calls.term_values(terms)
+        values = candidates.values(terms)
         whitened = model.whiten(values)
         statistics = selection.statistics(*whitened)
         best = int(statistics.argmax())
@@ -97,7 +98,7 @@ class _Selection:
         """Return the terms that promise most. There are none if nothing is left to explain."""
         trait = self._model.trait
         has_residual = self._residual @ self._residual > NO_RESIDUAL * (trait @ trait)
-        is_free = self._unexplained > _DEPENDENT * np.maximum(self._candidates.lengths, 1)
+        is_free = self._unexplained > _ROUGHLY_DEPENDENT * np.maximum(self._candidates.lengths, 1)
         free = np.flatnonzero(is_free & has_residual)
         products = self._candidates.products(self._model.unwhiten(self._residual))[free]
         best = np.argsort(-(products**2) / self._unexplained[free], kind="stable")[:_SHORTLIST]

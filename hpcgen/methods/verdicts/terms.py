@@ -11,11 +11,13 @@ from functools import cached_property
 import numpy as np
 
 from hpcgen.kernels.native import Kernel
+from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.lmm.least_squares import imputed
 
 _CALLS_PER_WORD = 16
+_COPIES_BY_CODE = np.array([2, MISSING, 1, 0], np.int8)
 _BLOCK_BYTES = 2**22  # of the rows that are read at once
-_KEPT_BYTES = 2**24  # more rows than this are read again for every product
+_KEPT_BYTES = 2**23  # more rows than this are read again for every product
 
 _sum_by_bit = Kernel("hpcgen.methods.verdicts.sums_kernel", "sum_by_bit")
 
@@ -38,9 +40,13 @@ class FileCalls:
     def term_values(self, terms: np.ndarray) -> np.ndarray:
         """Return some terms as rows (terms, analysed samples)."""
         numbers, which = np.unique(terms // 2, return_inverse=True)
-        copies = self.copies(numbers)[which]
-        is_dominance = (terms % 2 == 1)[:, None]
-        return np.where(is_dominance, imputed(copies, heterozygosity=True), imputed(copies))
+        return _term_values(terms, self.copies(numbers)[which])
+
+
+def _term_values(terms: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Return some terms as rows, given the copies (terms, samples) of each one's variant."""
+    is_two_for_dominance = (terms % 2 == 1)[:, None] & (copies == 2)
+    return imputed(np.where(is_two_for_dominance, np.int8(0), copies))
 
 
 class PackedTerms:
@@ -50,6 +56,7 @@ class PackedTerms:
         self._words = np.zeros((len(rows), -(-rows.shape[1] // 4)), np.uint32)
         self._words.view(np.uint8)[:, : rows.shape[1]] = rows
         self._samples = samples
+        self._shifts = (2 * (samples % 4)).astype(np.uint8)
 
         n_called, n_ones, n_twos = self._sums(np.ones(len(samples)))
         totals = np.column_stack([n_ones + 2 * n_twos, n_ones])
@@ -58,19 +65,25 @@ class PackedTerms:
         self.lengths = np.column_stack([n_ones + 4 * n_twos, n_ones]) - totals * self._means
 
     def products(self, values: np.ndarray) -> np.ndarray:
-        """Return each term's product with a vector (samples,), as (variants, 2)."""
-        called, ones, twos = self._sums(values)
-        return np.column_stack([ones + 2 * twos, ones]) - called[:, None] * self._means
+        """Return each term's product with a vector (samples,), as (variants, 2), to about 1e-6."""
+        scale = abs(values).max() or 1  # which keeps any trait within float32's range
+        called, ones, twos = self._sums(values / scale)
+        return scale * (np.column_stack([ones + 2 * twos, ones]) - called[:, None] * self._means)
+
+    def copies(self, which: np.ndarray) -> np.ndarray:
+        """Return the copies (variants, samples) in some of the rows."""
+        codes = self._words[which].view(np.uint8)[:, self._samples // 4] >> self._shifts
+        return _COPIES_BY_CODE.take(codes & 3)
 
     def _sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each variant's sum of the values over all its calls, of one copy, and of two."""
-        spread = np.zeros(_CALLS_PER_WORD * self._words.shape[1])
+        spread = np.zeros(_CALLS_PER_WORD * self._words.shape[1], np.float32)
         spread[self._samples] = values
         sums = np.empty((len(self._words), 3))
         _sum_by_bit(self._words, spread, sums)
         # The low bit alone is a missing call, the high bit alone is one copy, and both are none.
         low, high, both = sums.T
-        called = values.sum() - (low - both)
+        called = spread.sum(dtype=float) - (low - both)
         return called, high - both, called - high
 
 
@@ -78,22 +91,31 @@ class Candidates:
     """The terms of some variants of the file. Each array has a value for each term, in order."""
 
     def __init__(self, calls: FileCalls, numbers: np.ndarray) -> None:
-        self.calls = calls
         self.terms = (2 * numbers[:, None] + np.arange(2)).ravel()
+        self._calls = calls
         self._numbers = numbers
-        is_small = len(numbers) * calls.row_bytes <= _KEPT_BYTES
-        self._kept = list(self._read()) if is_small else None
+        self._kept = None
+        if len(numbers) * calls.row_bytes <= _KEPT_BYTES:
+            self._kept = PackedTerms(calls.read(numbers), calls.samples)
 
     @cached_property
     def lengths(self) -> np.ndarray:
         """Each term's sum of squares."""
-        return np.concatenate([block.lengths for block in self._kept or self._read()]).ravel()
+        return np.concatenate([block.lengths for block in self._blocks()]).ravel()
 
     def products(self, values: np.ndarray) -> np.ndarray:
         """Return each term's product with a vector (analysed samples,)."""
-        blocks = self._kept or self._read()
-        return np.concatenate([block.products(values) for block in blocks]).ravel()
+        return np.concatenate([block.products(values) for block in self._blocks()]).ravel()
 
-    def _read(self) -> Iterator[PackedTerms]:
-        for numbers in self.calls.blocks(self._numbers):
-            yield PackedTerms(self.calls.read(numbers), self.calls.samples)
+    def values(self, terms: np.ndarray) -> np.ndarray:
+        """Return some of the terms as rows (terms, analysed samples)."""
+        if not self._kept:
+            return self._calls.term_values(terms)
+        return _term_values(terms, self._kept.copies(np.searchsorted(self._numbers, terms // 2)))
+
+    def _blocks(self) -> Iterator[PackedTerms]:
+        if self._kept:
+            yield self._kept
+            return
+        for numbers in self._calls.blocks(self._numbers):
+            yield PackedTerms(self._calls.read(numbers), self._calls.samples)
