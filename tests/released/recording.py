@@ -8,6 +8,9 @@ array the same values. On any other, that still holds for the tables and the dat
 rounding is EXACT. The other commands go through BLAS or the like, and are held to a tolerance. So
 are the unrounded statistics in a summary, a phase or the plots, whose last bits depend on the
 processor's exp and log.
+
+A command is run with the upgrade steps of CHANGELOG.md. Today's files may have further columns at
+the end of a table, further keys in a summary, and further arrays.
 """
 
 import json
@@ -31,6 +34,7 @@ ROUNDS_AS_RECORDED = record.arithmetic() == RECORDING["arithmetic"]
 # --top lets a run prune depends on the order in which its threads finish.
 LAUNCH_KEYS = {
     "version",
+    "command",
     "threads",
     "peak_memory",
     "seconds",
@@ -64,12 +68,23 @@ def copy_files(subfolder, name):
             shutil.copy(path, path.name)
 
 
+def upgraded(line):
+    """Return the words of a command of 0.1.0, with the options that restore its defaults."""
+    words = line.split()
+    if words[0] in ("epistasis", "lmm"):
+        words.append("--nominal")
+    computes_kinds = words[0] in ("kinship", "lmm") and "--kinds" in words
+    if computes_kinds and not {"--estimator", "--kinship"} & set(words):
+        words += "--estimator", "kmc"
+    return words
+
+
 def run_recorded(subfolder, name):
     """Run a recorded command with today's code, in the current folder."""
     entry = RECORDING[subfolder][name]
     if entry["rounding"] == record.CHOICES and not ROUNDS_AS_RECORDED:
         pytest.skip("this machine rounds otherwise, so the search may try other settings")
-    return run(*entry["line"].split())
+    return run(*upgraded(entry["line"]))
 
 
 def assert_as_recorded(subfolder, name):
@@ -116,7 +131,7 @@ def assert_same_array(found, recorded, tolerance, where):
 def assert_same_json(found, recorded, tolerance, where):
     assert type(found) is type(recorded), where
     if isinstance(recorded, dict):
-        assert found.keys() == recorded.keys(), where
+        assert found.keys() >= recorded.keys(), where
         for key in recorded:
             assert_same_json(found[key], recorded[key], tolerance, f"{where}/{key}")
     elif isinstance(recorded, list):
@@ -159,7 +174,7 @@ def read_hdf5(path):
 def assert_same_hdf5(found, recorded, tolerance):
     found_arrays = read_hdf5(found)
     recorded_arrays = read_hdf5(recorded)
-    assert found_arrays.keys() == recorded_arrays.keys(), found.name
+    assert found_arrays.keys() >= recorded_arrays.keys(), found.name
     for name, recorded_array in recorded_arrays.items():
         where = f"{found.name}:{name}"
         if name == "about":  # JSON, whose counts are in the order in which threads met them
@@ -168,6 +183,8 @@ def assert_same_hdf5(found, recorded, tolerance):
             if isinstance(recorded_about, dict) and "job" in recorded_about:
                 job = recorded_about["job"]  # an identity, in which None is the same as absent
                 recorded_about["job"] = {key: job[key] for key in job if job[key] is not None}
+            if "table" in recorded_about:
+                del recorded_about["table"]  # the digest of a table that is compared by its columns
             assert_same_json(found_about, recorded_about, tolerance, where)
         else:
             assert_same_array(found_arrays[name], recorded_array, tolerance, where)
@@ -175,13 +192,18 @@ def assert_same_hdf5(found, recorded, tolerance):
 
 def assert_same_table(found, recorded, tolerance):
     """Compare a table, or any other program's file. Only its numbers have a tolerance."""
+    content = found.read_bytes()
+    if recorded.suffix == ".tsv":
+        n_columns = recorded.read_bytes().partition(b"\n")[0].count(b"\t") + 1
+        rows = (line.split(b"\t")[:n_columns] for line in content.splitlines())
+        content = b"".join(b"\t".join(cells) + b"\n" for cells in rows)
     if tolerance is None:
-        assert found.read_bytes() == recorded.read_bytes(), found.name
+        assert content == recorded.read_bytes(), found.name
     elif recorded.suffix == ".bin":  # GCTA's triangles
         triangles = [np.fromfile(path, np.float32) for path in (found, recorded)]
         assert_same_array(*triangles, tolerance, found.name)
     else:
-        texts = [path.read_text() for path in (found, recorded)]
+        texts = [content.decode(), recorded.read_text()]
         assert NUMBER.sub("#", texts[0]) == NUMBER.sub("#", texts[1]), found.name
         numbers = [np.array(NUMBER.findall(text), float) for text in texts]
         assert_same_array(*numbers, tolerance, found.name)

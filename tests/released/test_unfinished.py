@@ -1,9 +1,13 @@
 """Today's code finishes the runs that version 0.1.0 left unfinished, with the same results."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.released.record import resuming_lines
 from tests.released.recording import RECORDING, assert_as_recorded, copy_files, run_recorded
+from tests.support import refusal
 
 
 @pytest.mark.usefixtures("recorded_inputs")
@@ -21,3 +25,18 @@ def test_a_released_checkpoint_is_resumed(name):
     ]
     assert "redone" not in done.stderr
     assert_as_recorded("resumed", name)
+
+
+@pytest.mark.usefixtures("recorded_inputs")
+@pytest.mark.parametrize(
+    ("name", "cure"),
+    [("pairs", "--nominal"), ("mixed", "--nominal"), ("loco", "--nominal"), ("tiles", "kmc")],
+)
+def test_a_released_checkpoint_with_other_defaults_is_kept_and_its_cure_named(name, cure):
+    copy_files("unfinished", name)
+    before = {path: path.read_bytes() for path in Path(f"{name}.parts").iterdir()}
+
+    message = refusal(*RECORDING["resumed"][name]["line"].split())
+
+    assert re.search(f"add [-a-z ]*{cure}", message)
+    assert {path: path.read_bytes() for path in Path(f"{name}.parts").iterdir()} == before

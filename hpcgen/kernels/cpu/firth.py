@@ -118,26 +118,55 @@ def _variance(inverses: tuple, lower: tuple, cell: int) -> Lanes:
 
 
 @jit
+def _add_to_bound(
+    sums: tuple, tables: np.ndarray, cells: np.ndarray, cell: int, step: Lanes, variance: Lanes
+) -> tuple[Lanes, ...]:
+    """Return the four sums of _bounded_below with one more cell, given its step and variance."""
+    p = load(cells, (_P, cell, 0))
+    is_occupied = minimum(_size(tables, cell), 1.0)
+    move = step + variance * (0.5 - p)
+    # This is the fraction of its expected cases, or controls, that the move takes from the cell.
+    stretch = p * move - minimum(move, 0.0)
+    square = load(cells, (_WEIGHT, cell, 0)) * move * move
+    most_stretch = maximum(sums[2], is_occupied * stretch)
+    most_variance = maximum(sums[3], is_occupied * variance)
+    return sums[0] + square, sums[1] + square * stretch, most_stretch, most_variance
+
+
+@jit
+def _add_row_to_bound(
+    sums: tuple, tables: np.ndarray, cells: np.ndarray, a: int, step: tuple, factors: tuple
+) -> tuple[Lanes, ...]:
+    """Return the sums with the cells of row a, along which step and variance are polynomials."""
+    (i0, i1, i2, i3), (l10, l20, l21, l30, l31, l32) = factors
+    t1 = a - l10
+    t2 = 0.0 - (l20 + l21 * t1)
+    t3 = 0.0 - (l30 + l31 * t1) - l32 * t2
+    slope = a - l32
+    constant = (i0 + t1 * t1 * i1) + t2 * t2 * i2 + t3 * t3 * i3
+    linear = 2.0 * (t2 * i2 + t3 * slope * i3)
+    quadratic = i2 + slope * slope * i3
+    first, rise = step[0] + a * step[1], step[2] + a * step[3]
+    sums = _add_to_bound(sums, tables, cells, 3 * a, first, constant)
+    middle = constant + linear + quadratic
+    sums = _add_to_bound(sums, tables, cells, 3 * a + 1, first + rise, middle)
+    last = constant + 2.0 * linear + 4.0 * quadratic
+    return _add_to_bound(sums, tables, cells, 3 * a + 2, first + 2.0 * rise, last)
+
+
+@jit
 def _bounded_below(
-    tables: np.ndarray, cells: np.ndarray, step: tuple, inverses: tuple, lower: tuple, cutoff: float
+    tables: np.ndarray, cells: np.ndarray, step: tuple, factors: tuple, cutoff: float
 ) -> int:
     """Return the lanes whose statistic is provably below the cutoff.
 
     `cells` is at any coefficients of the null model, and step is the full model's Newton step.
     """
-    squares = stretched_squares = most_stretch = most_variance = floats(0)
-    for cell in range(9):
-        p, q = load(cells, (_P, cell, 0)), load(cells, (_Q, cell, 0))
-        is_occupied = minimum(_size(tables, cell), 1.0)
-        variance = is_occupied * _variance(inverses, lower, cell)
-        move = is_occupied * _at_cell(step, cell) + variance * (0.5 - p)
-        # This is the fraction of its expected cases, or controls, that the move takes from a cell.
-        stretch = maximum(p * move, 0.0 - q * move)
-        square = load(cells, (_WEIGHT, cell, 0)) * move * move
-        squares += square
-        stretched_squares += square * stretch
-        most_stretch = maximum(most_stretch, stretch)
-        most_variance = maximum(most_variance, variance)
+    zero = floats(0)
+    sums = _add_row_to_bound((zero, zero, zero, zero), tables, cells, 0, step, factors)
+    sums = _add_row_to_bound(sums, tables, cells, 1, step, factors)
+    sums = _add_row_to_bound(sums, tables, cells, 2, step, factors)
+    squares, stretched_squares, most_stretch, most_variance = sums
     concavity = 1.0 - 0.5 * most_variance
     least = (cutoff - MARGIN) / (1 + 2 * MARGIN)
     is_low = squares * concavity + stretched_squares < least * concavity * concavity
@@ -205,13 +234,14 @@ def firth(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     cells = _new_cells()
     zero = floats(0)
     beta = log(cases / controls), zero, zero, zero
+    per_sample = 1.0 / n
     for cell in range(9):
-        _set_cell(tables, cell, cases / n, controls / n, cells)
+        _set_cell(tables, cell, cases * per_sample, controls * per_sample, cells)
     for n_steps in range(MAX_NULL_STEPS + 1):
         gradient, inverses, lower, sound = _newton(cells)
         undecided &= sound
         step, _ = substitute(gradient, inverses, lower)
-        dropped = undecided & _bounded_below(tables, cells, step, inverses, lower, cutoff)
+        dropped = undecided & _bounded_below(tables, cells, step, (inverses, lower), cutoff)
         lanes &= ~dropped
         undecided &= ~dropped
         if not undecided:
