@@ -119,7 +119,7 @@ def _remaining_batches(context: RunContext, qc: QualityControl) -> Iterator[Batc
     with reading.progress:
         for start in range(0, len(variants), length):
             numbers = variants[start : start + length]
-            rows = calls.read(numbers)
+            rows = calls.read(numbers, is_last_read=True)
             if len(samples) < calls.n_samples:
                 rows = codes.encode(np.take(codes.decode(rows, calls.n_samples), samples, axis=1))
             yield Batch(qc.genotypes.variants.take(numbers), rows)

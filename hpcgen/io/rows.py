@@ -54,12 +54,17 @@ class Rows(ABC):
         self._modified: int | None = stamp.modified  # as this rank first saw it
         self._checked: dict[Stamp, np.ndarray] = {}  # for the latest stamp, a bool for each page
 
-    def read(self, numbers: np.ndarray) -> np.ndarray:
-        """Return the rows with these ascending numbers, as uint8 (len(numbers), row_bytes)."""
+    def read(self, numbers: np.ndarray, is_last_read: bool = False) -> np.ndarray:
+        """Return the rows with these ascending numbers, as uint8 (len(numbers), row_bytes).
+
+        is_last_read says that nobody will read them again, so that no new checksum is needed.
+        """
         rows = np.empty((len(numbers), self.row_bytes), np.uint8)
         stamp = self._unchanged_stamp()
         while True:
             is_checked = self._checked_pages(stamp)
+            if is_last_read:
+                is_checked = is_checked | (self._checksums == _UNKNOWN)
             with self._open() as file:
                 for span in self._spans(numbers):
                     self._read_span(file, numbers[span], rows[span], is_checked)
