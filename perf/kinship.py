@@ -19,7 +19,7 @@ from perf.harness import (
 )
 
 N_SAMPLES, N_VARIANTS = 4000, 50_000
-SIX = "--kinds", "a,d,aa,ad,da,dd"
+SIX = "--kinds", "a,d,aa,ad,da,dd", "--estimator", "kmc"
 
 
 def best(command: list[object]) -> float:
@@ -45,7 +45,7 @@ def one_core(missing: float = 0.0) -> None:
         flag: best([*plink, flag, "triangle", "bin4"]) for flag in ("--make-rel", "--make-king")
     }
     for options, peer, target in (
-        (("--kinds", "a,d"), "--make-rel", "floor 4x, goal 8x"),
+        (("--kinds", "a,d", "--estimator", "kmc"), "--make-rel", "floor 4x, goal 8x"),
         (("--estimator", "gemma"), "--make-rel", "floor 4x, goal 8x"),
         (("--estimator", "king"), "--make-king", "floor 4x, goal 8x"),
         (("--estimator", "gcta"), "--make-rel", "floor 1.3x, goal 2.5x"),

@@ -58,9 +58,7 @@ CASES: dict[str, Callable[[], list[object]]] = {
     "ccc": lambda: similarity.search(*similarity.genotypes(20_000)),
     "ps-triples": lambda: similarity.search(*similarity.abundances(700), "--way", 3, "--no-prune"),
     "kinship": lambda: kinship.kinship("--bfile", simulated(50_000, 4000), "--estimator", "gemma"),
-    "kmc": lambda: kinship.kinship(
-        "--bfile", simulated(20_000, 4000), "--estimator", "kmc", *kinship.SIX
-    ),
+    "kmc": lambda: kinship.kinship("--bfile", simulated(20_000, 4000), *kinship.SIX),
     "lmm": lambda: mice("lmm"),
     "adjusted": lambda: mice("epistasis", "--kinship", mouse_kinship(), "--p-max", 1e-6),
     "smurf": lambda: smurf.smurf("cv", smurf.simulated(200_000), "--parts", 32),

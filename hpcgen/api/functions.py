@@ -412,7 +412,7 @@ def epistasis(
     190
     >>> result.table[["ID1", "ID2", "N", "BETA", "LOG10P"]].round(1)
       ID1 ID2    N  BETA  LOG10P
-    0   3   7  200   1.0    12.0
+    0   3   7  200   1.0     8.7
     >>> result.clumps["VERDICT"].tolist()
     ['interaction']
 

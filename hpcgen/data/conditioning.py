@@ -9,7 +9,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import codes
 from hpcgen.io.genotypes import Genotypes
 from hpcgen.io.text import quoted
-from hpcgen.methods.epistasis.adjusted import Logistic
+from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.lmm.least_squares import DEPENDENT, imputed
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import covariates
 from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.text import quoted, quoted_list
-from hpcgen.methods.epistasis.adjusted import Logistic
+from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.lmm.least_squares import first_dependent
 from hpcgen.units import counted
 

@@ -45,13 +45,13 @@ def test_arrays_are_matched_by_position_and_labelled_tables_by_id():
 
 
 def test_one_result_feeds_the_next():
-    kinship = hpcgen.kinship("study", kinds=["a", "aa"])
+    kinship = hpcgen.kinship("study", kinds=["a", "aa"], estimator="kmc")
     z = np.where(COPIES < 0, 0, COPIES - 1.0)
     np.testing.assert_allclose(kinship.matrices["a"], z.T @ z / (z * z).sum(axis=0).mean())
     np.testing.assert_allclose(hpcgen.kinship(matrix=z).matrices["a"], kinship.matrices["a"])
     assert kinship.samples["IID"].tolist() == IIDS
 
-    computed = hpcgen.lmm("study", TRAIT, kinds="a,aa")
+    computed = hpcgen.lmm("study", TRAIT, kinds="a,aa", estimator="kmc")
     assert computed.variance["COMPONENT"].tolist() == ["a", "aa", "residual"]
     for given in (kinship, kinship.matrices):
         pd.testing.assert_frame_equal(

@@ -13,15 +13,15 @@ from tests.support import random_study
 INPUT = "bfile pfile file tfile vcf h5 matrix keep remove extract exclude"
 INPUT += " chr autosomes mind geno hwe maf"
 TRAIT = "pheno pheno-name missing-phenotype trait"
-MODEL = "covar covar-name categorical kinship kinds df test"
+MODEL = "covar covar-name categorical condition kinship kinds df test nominal"
 RUN = "out quiet threads memory device seed dry-run time-limit restart"
 DATA = f"data label id ignore label-file config {RUN}"
 FORESTS = "parts fp ratio k trees mtry importances"
 FOLDS = "folds fold fold-file group cytobands chrom pos"
 OPTIONS = {
-    "epistasis": f"{INPUT} {TRAIT} {MODEL} {RUN} order p-max epi1 top set1 set2 pairs min-distance "
-    "max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb clump-r2 "
-    "clump-top phase",
+    "epistasis": f"{INPUT} {TRAIT} {MODEL} {RUN} order p-max epi1 top set1 set2 pairs replicate "
+    "min-distance max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb "
+    "clump-r2 clump-top phase",
     "similarity": f"{INPUT} {RUN} comet shape metric way threshold top histogram multiplier "
     "parameter quantile precision no-prune grid phase",
     "kinship": f"{INPUT} {RUN} dominance-matrix kinds estimator raw format",
@@ -76,21 +76,23 @@ def test_the_columns():
     copies, status = random_study(6, 200, seed=1)
     variants = " ".join(f"CHR{k} POS{k} ID{k} A1_{k} A2_{k} FREQ_{k}" for k in (1, 2))
     for options, statistics in (
-        ({}, "BETA SE OR STAT DF P LOG10P R2"),
-        ({"covar": np.arange(200)}, "BETA SE OR STAT DF P LOG10P R2 P_RAW"),
-        ({"test": "linear", "permutations": 19}, "BETA SE STAT DF P LOG10P R2 P_FWER"),
-        ({"test": "boost"}, "STAT DF P LOG10P R2"),
+        ({}, "BETA SE OR STAT DF P LOG10P R2 P_NOMINAL"),
+        ({"covar": np.arange(200)}, "BETA SE OR STAT DF P LOG10P R2 P_RAW P_NOMINAL"),
+        ({"test": "linear", "permutations": 19}, "BETA SE STAT DF P LOG10P R2 P_FWER P_NOMINAL"),
+        ({"test": "boost"}, "STAT DF P LOG10P R2 P_NOMINAL"),
         ({"test": "mi"}, "STAT R2"),
         ({"test": "k2"}, "STAT LOGBF R2"),
     ):
         found = hpcgen.epistasis(copies, status, top=3, **options)
         assert columns(found.table) == f"{variants} N MIN_CELL {statistics}"
     ends = " ".join(f"CHR{k} START{k} END{k} ID{k} POS{k}" for k in (1, 2))
-    assert columns(found.clumps) == f"CLUMP N_HITS {ends} ROW STAT LOGBF"
+    verdicts = "VERDICT P_CONDITIONAL CONDITIONED_ON P_RANK"
+    assert columns(found.clumps) == f"CLUMP N_HITS {ends} ROW STAT LOGBF {verdicts}"
+    assert found.clumps[verdicts.split()].isna().all(axis=None)
     assert found.summary.keys() >= {
         *"version command ranks device n_tests n_results seconds".split()
     }
     found = hpcgen.lmm(copies, status)
-    assert columns(found.table) == "CHR POS ID A1 A2 FREQ N BETA SE STAT P LOG10P"
-    assert columns(found.variance) == "COMPONENT VARIANCE SE SHARE AT_BOUNDARY"
+    assert columns(found.table) == "CHR POS ID A1 A2 FREQ N BETA SE STAT P LOG10P P_NOMINAL"
+    assert columns(found.variance) == "COMPONENT VARIANCE SE SHARE AT_BOUNDARY SHARE_SE"
     assert columns(hpcgen.similarity(copies, metric="ccc").table) == "ID1 ID2 ALLELE1 ALLELE2 VALUE"

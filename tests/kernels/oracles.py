@@ -18,6 +18,7 @@ from tests.support import bed_rows, count_tables, hostile_tables, minor_states, 
 # The tests of cases and controls that have a screen on the CPU, and the orders at which they do.
 SCREENED = {
     "logistic": [2],
+    "firth": [2],
     "boost": [2],
     "k2": [2, 3, 4],
     "mi": [2, 3, 4],
@@ -78,6 +79,13 @@ def check_steps_are_typed(device):
             multiplier.operand(words, name)
 
 
+def screened_test(name, order, n_samples):
+    """Return a test of SCREENED. Its name there is that of --test, or firth for guarded logistic."""
+    is_firth = name == "firth"
+    setup = Setup(order, n_samples, is_guarded=is_firth)
+    return scores.find("logistic" if is_firth else name)(setup)
+
+
 def scored_hostile_tables(name, order, n, seed):
     """Return the test, n awkward tables (n, 2, cells), and the highest cutoff each must pass."""
     tables = hostile_tables(n, seed).reshape(n, 2, 9)
@@ -89,8 +97,9 @@ def scored_hostile_tables(name, order, n, seed):
         tables = tables.reshape(n, 2, -1).astype(np.int32)
     tables //= 1 + tables.sum(axis=(1, 2), keepdims=True, dtype=np.int32) // 10**6
     tables[::50, 0] = tables[1::50, 1] = 0  # missing calls can leave only one class
-    test = scores.find(name)(Setup(order, 10**6))
-    return test, tables, np.nan_to_num(test.evaluate(CandidateTables(tables)).score, nan=1e9)
+    test = screened_test(name, order, 10**6)
+    exact = test.final_scores(CandidateTables(tables), -math.inf).score
+    return test, tables, np.nan_to_num(exact, nan=1e9)
 
 
 def null_tables(name, order, n):
@@ -98,6 +107,6 @@ def null_tables(name, order, n):
     margin = np.array([0.49, 0.42, 0.09])
     cells = np.array([math.prod(c) for c in itertools.product(margin, repeat=order)])
     tables = np.random.default_rng(0).poisson(np.outer([9000, 7000], cells), (n, 2, len(cells)))
-    test = scores.find(name)(Setup(order, 20_000))
-    null_scores = test.evaluate(CandidateTables(np.int32(tables))).score
+    test = screened_test(name, order, 20_000)
+    null_scores = test.final_scores(CandidateTables(np.int32(tables)), -math.inf).score
     return np.int32(tables), np.quantile(null_scores, 0.999)

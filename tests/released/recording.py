@@ -31,7 +31,8 @@ RECORDING = json.loads((FOLDER / "recording.json").read_text())
 ROUNDS_AS_RECORDED = record.arithmetic() == RECORDING["arithmetic"]
 
 # The entries of a summary that describe the launch, and not the result. The share of triples that
-# --top lets a run prune depends on the order in which its threads finish.
+# --top lets a run prune depends on the order in which its threads finish. A screen may have
+# been widened since.
 LAUNCH_KEYS = {
     "version",
     "command",
@@ -41,6 +42,8 @@ LAUNCH_KEYS = {
     "rank_seconds",
     "waiting_share",
     "pruned_share",
+    "screen_p",
+    "n_refitted",
 }
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?![\w.])", re.IGNORECASE)
 

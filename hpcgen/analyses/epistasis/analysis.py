@@ -108,7 +108,8 @@ class Epistasis(Analysis):
     def prepare_forecast(self) -> None:
         if not self._awaits_null_fit:  # which a dry run does not make
             n_threads = self._workspace.n_threads
-            self._null_sample = self._searches.take_null_sample(self.context, n_threads)
+            searches = self._searches.nominal if self._model else self._searches  # for speed
+            self._null_sample = searches.take_null_sample(self.context, n_threads)
 
     def measure_speed(self, n_threads: int) -> float:
         """Return this rank's tests a second. Refits under an unfitted model are guessed."""
@@ -240,7 +241,7 @@ class Epistasis(Analysis):
         return min(n_rows, self.options.top or n_rows)
 
     def _null_sample_once(self, parts: PartsFolder) -> NullSample | None:
-        """All ranks: give the root a null sample. A model's is slow enough to be worth storing."""
+        """All ranks: give the root a nominal null sample. A model's is slow, and so is stored."""
         seed = self.context.options.seed
         test = self._searches.test
 
@@ -257,7 +258,8 @@ class Epistasis(Analysis):
 
         sample = self.comm.on_root(recall)
         if not self.comm.any(bool(sample)):
-            sample = self._searches.take_null_sample(self.context, self._workspace.n_threads)
+            n_threads = self._workspace.n_threads
+            sample = self._searches.nominal.take_null_sample(self.context, n_threads)
             self.comm.on_root(store)
         return sample
 

@@ -19,6 +19,7 @@ from hpcgen.kernels import packing
 from hpcgen.kernels.device import Device
 from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores, screening
 from hpcgen.methods.epistasis.adjusted import Costs
+from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
 from hpcgen.methods.epistasis.null_sample import NullSample
@@ -43,7 +44,8 @@ _MOST_REFIT_SECONDS = 4.0  # of one task
 _MOST_WIDENED_SECONDS = 120.0  # of one that widens its screen
 _MOST_REFIT_BYTES = 2**27
 _NULL_SAMPLE_SECONDS = 3.0
-_SPARE_REFIT_SECONDS = 6.0  # a default screen is never so tight that a core would refit for less
+_FIRTH_SECONDS = 3e-4  # that Firth's fits add for a pair, if many are separated
+_SPARE_REFIT_SECONDS = 4.0  # a default screen is never so tight that a core would refit for less
 
 _WORK_SHARE = 0.65
 _RECORDS_SHARE = 0.2
@@ -131,7 +133,8 @@ class Searches:
         screen_p = screening.default_screen(self.expected_last_p(), n_matrices)
         if not self.is_guarded:
             return screen_p
-        affordable = _SPARE_REFIT_SECONDS / (self.selection.n_tests * self.refit_costs.seconds)
+        seconds = self.refit_costs.seconds + (_FIRTH_SECONDS if self.trait.as_classes else 0)
+        affordable = _SPARE_REFIT_SECONDS / (self.selection.n_tests * seconds)
         return max(screen_p, screening.rounded_screen(affordable))
 
     def choose_block(self) -> int:
@@ -207,7 +210,7 @@ class Searches:
         test = self.test
         assert isinstance(test, ChiSquareTest)
         fitter = (self.model or Regression(self.trait, 1)).fitter
-        if isinstance(fitter, adjusted.Logistic):
+        if isinstance(fitter, Logistic):
             return LogisticRetest(fitter, test.design, self.is_guarded and test.name == "logistic")
         assert isinstance(fitter, adjusted.Linear | adjusted.Mixed)
         return LeastSquaresRetest(fitter, self.is_guarded)
@@ -241,7 +244,7 @@ class Searches:
         scope, indices, _, limits, _ = self.selection
         n_eligible = float(self.selection.n_tests)
         if limits.min_cell or limits.max_r2 is not None or limits.min_distance:
-            scorer = ListScorer(*self._nominal._plain)
+            scorer = ListScorer(*self.nominal._plain)
             groups = null_sample.sample_pairs(scope, indices, 0)
             n_passing = sum(len(scorer.records(pairs, -math.inf, Counter())) for pairs in groups)
             n_eligible *= max(0.5, n_passing) / sum(map(len, groups))
@@ -256,11 +259,9 @@ class Searches:
         return int(np.clip(affordable, null_sample.FEWEST_PAIRS, null_sample.MOST_PAIRS))
 
     def take_null_sample(self, context: RunContext, n_threads: int) -> NullSample | None:
-        """All ranks: test random combinations. The root gets their nominal scores, if any."""
+        """All ranks: test random combinations. The root gets them, if the test has P values."""
         if not isinstance(self.test, ChiSquareTest):
             return None
-        if self.is_guarded:
-            return self._nominal.take_null_sample(context, n_threads)
         comm = context.comm
         seed = context.options.seed
         scope, indices = self.selection[:2]
@@ -297,7 +298,7 @@ class Searches:
         return AdjustedSearch(plan, indices, screens, how, self._pair_scorer, self.least_score)
 
     @cached_property
-    def _nominal(self) -> "Searches":
+    def nominal(self) -> "Searches":
         """The same searches with nominal P values."""
         return replace(self, options=replace(self.options, nominal=True))
 

@@ -15,6 +15,7 @@ from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.study import Study, Trait
 from hpcgen.methods.epistasis import adjusted
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
+from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
 from hpcgen.methods.lmm.fixed import Whitened
@@ -66,7 +67,7 @@ class Regression(TraitModel):
     @cached_property
     def fitter(self) -> Fitter:
         if self.trait.as_classes:
-            return adjusted.Logistic(self.trait.basis, self.trait.values)
+            return Logistic(self.trait.basis, self.trait.values)
         return adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
 
     @cached_property

@@ -5,7 +5,6 @@ are what is tested. The last bits of a result depend on which pairs are fitted t
 batch the pairs by the plan alone.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,20 +12,14 @@ from typing import Protocol
 
 import numpy as np
 
-from hpcgen.methods.epistasis import chi_square
-from hpcgen.methods.guards import firth
-from hpcgen.methods.guards.binary import sample_columns
 from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
 from hpcgen.methods.guards.designs import Design
-from hpcgen.methods.lmm.fixed import Scaled, Whitened, with_chi_square
+from hpcgen.methods.lmm.fixed import Scaled, Whitened
 from hpcgen.methods.lmm.least_squares import Factors, Tests, Weighted, imputed
 
 _AT_ONCE = 2**16  # values in each array of a batch, so that the arrays stay in the cache
 _WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model
 _GUARDED_AT_ONCE = 32  # pairs in a batch of its fits that allow for missing calls
-_MOST_STEPS = 20
-_CONVERGED = 1e-7  # a logistic fit ends when a step moves every sample's log odds by less
-_WIDEST_LOG_ODDS = 30.0  # log odds are clipped to this, so that no sample's variance is 0
 
 
 class Fitter(Protocol):
@@ -95,11 +88,6 @@ def _codings(copies: np.ndarray, n_terms: int) -> list[np.ndarray]:
 def design_of(n_terms: int) -> Design:
     """Return the design of a test of pairs that has so many interaction terms."""
     return Design.PAIR if n_terms == 1 else Design.PAIR_WITH_DOMINANCE
-
-
-def _probability(log_odds: np.ndarray) -> np.ndarray:
-    """Return the probabilities that have these log odds, kept away from 0 and 1."""
-    return 1 / (1 + np.exp(-log_odds.clip(-_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)))
 
 
 class Mixed:
@@ -205,20 +193,15 @@ class Linear:
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
         def fit_batch(batch: np.ndarray) -> Tests:
-            first, second = copies[batch[:, 0]], copies[batch[:, 1]]
-            first_codings = _codings(first, self.n_terms)
-            second_codings = _codings(second, self.n_terms)
-            interactions = [a * b for a in first_codings for b in second_codings]
-            columns = [*first_codings, *second_codings, *interactions]
-            is_called = ((first <= 2) & (second <= 2)).astype(float)
+            is_called, columns = self._columns(copies, batch)
             factors, tests = self._fit(is_called, columns)
 
             # A pair has no result if its variants' copies are dependent without the covariates too.
-            added_pivots = factors.pivots[:, -len(columns) :]
-            is_estimable = added_pivots[:, [0, len(first_codings)]].min(axis=1) > 0
+            additive = [0, (len(columns) - self.n_terms) // 2]  # among the columns
+            is_estimable = factors.pivots[:, -len(columns) :][:, additive].min(axis=1) > 0
             doubtful = np.flatnonzero(~is_estimable)
             if len(doubtful):
-                both = [first_codings[0][doubtful], second_codings[0][doubtful], self._residual]
+                both = [*(columns[k][doubtful] for k in additive), self._residual]
                 alone = Weighted(np.ones((len(self.trait), 1))).factors(is_called[doubtful], both)
                 is_estimable[doubtful] = (alone.pivots > 0).all(axis=1)
             return tests._replace(
@@ -226,7 +209,7 @@ class Linear:
                 df=np.where(is_estimable, tests.df, 0),
             )
 
-        return _fit_in_batches(fit_batch, pairs, max(4, _AT_ONCE // copies.shape[1]))
+        return _fit_in_batches(fit_batch, pairs, self._batch_length)
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         return tests._replace(score=guarded_scores(self._guard, copies, pairs, tests, cutoff))
@@ -236,6 +219,21 @@ class Linear:
         basis = self._covariates.shared
         return guard_for(design_of(self.n_terms), self.trait, basis, self._residual)
 
+    @property
+    def _batch_length(self) -> int:
+        return max(4, _AT_ONCE // len(self.trait))
+
+    def _columns(
+        self, copies: np.ndarray, pairs: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return the arguments of _fit for some pairs: their main effects, then the products."""
+        first, second = copies[pairs[:, 0]], copies[pairs[:, 1]]
+        first_codings = _codings(first, self.n_terms)
+        second_codings = _codings(second, self.n_terms)
+        interactions = [a * b for a in first_codings for b in second_codings]
+        is_called = ((first <= 2) & (second <= 2)).astype(float)
+        return is_called, [*first_codings, *second_codings, *interactions]
+
     def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
         """Fit the covariates and columns, and test the last n_terms of the columns.
 
@@ -243,124 +241,3 @@ class Linear:
         """
         factors = self._covariates.factors(is_called, [*columns, self._residual])
         return factors, factors.f_test(self.n_terms, is_called.sum(axis=1))
-
-
-def highest_firth(beta: np.ndarray, se: np.ndarray) -> np.ndarray:
-    """Return the most that Firth's statistic can be, given the product's usual fit.
-
-    The penalty moves a coefficient by a few times its variance, and the likelihood departs from a
-    parabola as the coefficient grows. The constants leave a margin on the tests' hostile tables.
-    """
-    with np.errstate(over="ignore"):
-        return (abs(beta) / se + 4 * se) ** 2 * np.exp(2 * abs(beta))
-
-
-class Logistic(Linear):
-    """The Wald test in a logistic model with covariates, which Firth's test guards by replacing it.
-
-    Newton's method starts from the fit of the covariates alone: `log_odds` (samples,) is that fit,
-    and `has_converged` says whether it was found.
-    """
-
-    def __init__(self, basis: np.ndarray, trait: np.ndarray) -> None:
-        super().__init__(basis, trait, 1)
-        self.log_odds = np.zeros(len(trait))  # where the fit of the covariates alone starts
-        _, beta, has_converged = self._newton(np.ones((1, len(trait))), [])
-        self.log_odds = basis @ beta[0]
-        self.has_converged = bool(has_converged[0])
-        self._residual = trait - _probability(self.log_odds)
-
-    @cached_property
-    def null_model(self) -> Scaled:
-        """The least-squares problem of a Newton step from the fit of the covariates alone."""
-        p = _probability(self.log_odds)
-        deviations = np.sqrt(p * (1 - p))
-        basis = np.linalg.qr(deviations[:, None] * self._covariates.shared)[0]
-        return Scaled(deviations, basis, self._residual / deviations)
-
-    def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
-        least = chi_square.of_log10p(cutoff)
-        is_far_below = highest_firth(tests.beta, tests.se) < least
-        scores, betas, errors = tests.score.copy(), tests.beta.copy(), tests.se.copy()
-        for pair in np.flatnonzero((tests.df > 0) & ~is_far_below):
-            fit = self.firth_fit(Design.PAIR, copies[pairs[pair]], cutoff=least)
-            scores[pair] = chi_square.tail(np.array([fit.stat]))[1][0] if fit.df else math.nan
-            if math.isnan(tests.score[pair]):  # the classes are separated
-                betas[pair], errors[pair] = fit.beta, fit.se
-        return tests._replace(score=scores, beta=betas, se=errors)
-
-    def firth_fit(
-        self,
-        design: Design,
-        copies: np.ndarray,
-        covariates: np.ndarray | None = None,
-        cutoff: float = -math.inf,
-    ) -> firth.FirthFit:
-        """Return Firth's test of some calls (order, samples), with any more covariates as rows."""
-        basis = self._covariates.shared
-        if covariates is not None:
-            basis = np.hstack([basis, covariates.T])
-        is_called, columns = sample_columns(design, basis, copies)
-        start = self.log_odds[is_called]
-        return firth.of_samples(columns, self.trait[is_called], design.n_tested, start, cutoff)
-
-    def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
-        factors, beta, has_converged = self._newton(is_called, columns)
-        pivot = factors.pivots[:, -1]  # the interaction's, which is 1 / its standard error
-        df = (pivot > 0).astype(int)
-        se = np.where(has_converged & (df > 0), 1 / np.maximum(pivot, 1e-300), np.nan)
-        stat = (beta[:, -1] / se) ** 2
-        return factors, with_chi_square(Tests(stat, stat, beta[:, -1], se, df), stat)
-
-    def _newton(
-        self, is_called: np.ndarray, columns: list[np.ndarray]
-    ) -> tuple[Factors, np.ndarray, np.ndarray]:
-        """Return each fit's factors, its coefficients, and whether it converged.
-
-        The coefficients are (fits, covariates + columns), and those of the covariates are changes
-        from the start. A fit that did not converge keeps the factors of its first step.
-        """
-        basis = self._covariates.shared
-        n_fits = len(is_called)
-        n_covariates = basis.shape[1]
-        beta = np.zeros((n_fits, n_covariates + len(columns)))
-        has_converged = np.zeros(n_fits, bool)
-
-        # log_odds, is_called and the columns have a row for each fit that is still active.
-        active = np.arange(n_fits)
-        log_odds = np.tile(self.log_odds, (n_fits, 1))
-        for iteration in range(_MOST_STEPS):
-            # Newton's step is a weighted least-squares fit of the working residual.
-            p = _probability(log_odds)
-            variance = p * (1 - p)
-            factors = self._covariates.factors(
-                is_called * variance, [*columns, (self.trait - p) / variance]
-            )
-            if iteration == 0:
-                final = factors
-            step = factors.solve()
-            beta[active] += step
-
-            # Move each sample's log odds by the step.
-            move = step[:, :n_covariates] @ basis.T
-            for coefficients, column in zip(step.T[n_covariates:], columns, strict=True):
-                move += coefficients[:, None] * column
-            log_odds += move
-
-            # A column that vanishes on the way has lost its samples to separation.
-            keeps_columns = ((factors.pivots > 0) == (final.pivots[active] > 0)).all(axis=1)
-            is_done = keeps_columns & (abs(move * is_called).max(axis=1) < _CONVERGED)
-            has_converged[active[is_done]] = True
-            final.upper[active[is_done]] = factors.upper[is_done]
-
-            # Drop the fits that have converged or failed.
-            stays = keeps_columns & ~is_done
-            if stays.all():
-                continue
-            active = active[stays]
-            log_odds = log_odds[stays]
-            is_called = is_called[stays]
-            columns = [column[stays] for column in columns]
-            if not len(active):
-                break
-        return final, beta, has_converged

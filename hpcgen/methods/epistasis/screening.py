@@ -33,6 +33,8 @@ REFITTED = "refitted"  # the count of the pairs that were fitted
 _SCREEN_FRACTIONS = 0.6, 0.4, 0.2
 _LOOSEST_SCREEN = 0.3  # at this P value or above, a screen saves too little
 
+_LOGISTIC_AT_ONCE = 1024  # pairs
+
 _SHELL = 1.5  # a shell's highest chi-square over its lowest
 _NEAR = 0.65  # a pair is near to being a result with this fraction of the chi-square that one needs
 _COMMON = 0.01  # warnings are common if they are this share of the outermost shell
@@ -203,11 +205,16 @@ class AdjustedSearch:
     def _refit(self, pairs: np.ndarray, context: TaskContext) -> np.ndarray:
         """Emit the records of some pairs, and return every pair's nominal statistic."""
         context.add(REFITTED, len(pairs))
-        if not len(pairs):
-            return np.empty(0)
-        cutoff = max(self._least_score, context.cutoff())
-        records, stats = self._refitter.refit(pairs, self._least_score, cutoff, context.counts)
-        context.emit(records)
+        # Firth's fits are slow, so with --top they must not wait for the task to raise the cutoff.
+        length = _LOGISTIC_AT_ONCE if self._refitter.test.name == "logistic" else max(1, len(pairs))
+        stats = np.empty(len(pairs))
+        for start in range(0, len(pairs), length):
+            batch = slice(start, start + length)
+            cutoff = max(self._least_score, context.cutoff())
+            records, stats[batch] = self._refitter.refit(
+                pairs[batch], self._least_score, cutoff, context.counts
+            )
+            context.emit(records)
         return stats
 
     def _passing_pairs(

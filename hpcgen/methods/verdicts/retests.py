@@ -8,7 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hpcgen.methods.epistasis import chi_square
-from hpcgen.methods.epistasis.adjusted import Linear, Logistic, Mixed, design_of
+from hpcgen.methods.epistasis.adjusted import Linear, Mixed, design_of
+from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.guards.binary import is_binary
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.measured import MeasuredGuard, normal_scores

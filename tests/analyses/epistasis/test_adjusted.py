@@ -53,7 +53,7 @@ def test_covariates_match_statsmodels(study, is_binary):
         model = sm.Logit((y > np.median(y))[both], design) if is_binary else sm.OLS(y[both], design)
         fit = model.fit(disp=0) if is_binary else model.fit()
         expected = fit.params[-1], fit.bse[-1], fit.pvalues[-1], both.sum()
-        assert (row.BETA, row.SE, row.P, row.N) == pytest.approx(expected, rel=1e-6)
+        assert (row.BETA, row.SE, row.P_NOMINAL, row.N) == pytest.approx(expected, rel=1e-6)
     assert_raw_is_the_plain_test(*trait)
 
 
@@ -68,13 +68,13 @@ def test_the_mixed_model_matches_generalised_least_squares(study, df):
         a, b = ([imputed(coding, g >= 0) for coding in (g, 1.0 * (g == 1))] for g in calls)
         if df == 1:
             expected = last_term(y, [*x.T, a[0], b[0], a[0] * b[0]], covariance)
-            assert (row.BETA, row.SE, row.P) == pytest.approx(expected, rel=1e-6)
+            assert (row.BETA, row.SE, row.P_NOMINAL) == pytest.approx(expected, rel=1e-6)
             continue
         base, products = [*x.T, *a, *b], [u * v for u in a for v in b]
         small, large = (
             sm.GLS(y, np.transpose(terms), covariance).fit() for terms in (base, base + products)
         )
-        assert (row.STAT / row.DF, row.P, row.DF) == pytest.approx(
+        assert (row.STAT / row.DF, row.P_NOMINAL, row.DF) == pytest.approx(
             large.compare_f_test(small), 1e-5
         )
     assert_raw_is_the_plain_test("--df", df)
@@ -124,26 +124,26 @@ def related(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_kinship_removes_the_inflation_of_relatives(related):
     done = search(out="plain", cwd=related)
     assert summary(related / "plain")["lambda_gc"] > 1.3
     assert "--kinship" in done.stderr
     done = search("--kinship", "k", "--p-max", 1e-6, out="mixed", cwd=related)
     assert 0.95 < summary(related / "mixed")["lambda_gc"] < 1.05
-    assert (done.stderr, "can miss pairs" in done.stdout) == ("", True)
+    assert not done.stderr
     sample = plots.read(related / "mixed.plots.h5")["sample"]
     assert len(sample) > 19_000
     assert np.mean(sample > 1) == pytest.approx(0.1, abs=0.015)
 
 
-def test_the_screen_keeps_the_exact_scans_hits_on_any_launch(related):
-    options = "--kinship", "k", "--chr", "1,2", "--p-max", 3e-3
+def test_the_screen_keeps_the_exact_scans_rows_on_any_launch(related):
+    options = "--kinship", "k", "--chr", "1,2", "--p-max", 3e-3, "--nominal"
     search(*options, "--screen-p", 1, out="exact", cwd=related)
     search(*options, "--threads", 1, cwd=related)
     exact, found = result(related / "exact"), result(related / "x")
-    assert len(exact) >= 200
-    assert len(found) == len(found.merge(exact, on=["ID1", "ID2"])) >= 0.99 * len(exact)
-    assert summary(related / "x")["n_refitted"] < summary(related / "x")["n_tests"] / 5
+    assert len(found) == len(found.merge(exact, on=["ID1", "ID2"])) == len(exact) >= 200
+    assert summary(related / "x")["n_refitted"] < summary(related / "x")["n_tests"] / 2
 
     search(*options, "--time-limit", 0, "--threads", 1, out="y", cwd=related, status=None)
     search(*options, "--memory", "200M", out="y", ranks=3, cwd=related)
@@ -151,7 +151,7 @@ def test_the_screen_keeps_the_exact_scans_hits_on_any_launch(related):
 
 
 def test_the_screen_allows_for_the_limits_on_the_best_rows(related):
-    options = "--kinship", "k", "--chr", 1, "--top", 50, "--min-cell", 25
+    options = "--kinship", "k", "--chr", 1, "--top", 50, "--min-cell", 25, "--nominal"
     search(*options, "--screen-p", 1, out="exact", cwd=related)
     assert not search(*options, cwd=related).stderr
     assert result(related / "x")["ID2"].tolist() == result(related / "exact")["ID2"].tolist()

@@ -16,7 +16,7 @@ from tests.support import command, ending, result, run, same_bytes, slow, summar
 
 COLUMNS = (
     "CHR1 POS1 ID1 A1_1 A2_1 FREQ_1 CHR2 POS2 ID2 A1_2 A2_2 FREQ_2 "
-    "N MIN_CELL BETA SE OR STAT DF P LOG10P R2"
+    "N MIN_CELL BETA SE OR STAT DF P LOG10P R2 P_NOMINAL"
 )
 
 
@@ -47,7 +47,7 @@ def test_screened_runs_are_the_start_of_the_unscreened_one(awkward, tmp_path):
     everything, facts = search("--p-max", 1, "--memory", "80M")
     table = result(tmp_path / "x")
     assert len(everything) + sum(facts["n_skipped"].values()) == facts["n_tests"]
-    assert min(facts["n_skipped"].values()) > 1000
+    assert min(facts["n_skipped"]["rank_deficient"], table["STAT"].isna().sum()) > 1000
     tie = int(np.flatnonzero(np.diff(table["STAT"]) == 0)[0]) + 1
     for options, n_rows in [
         (("--p-max", 0.3), (table["P"] <= 0.3).sum()),

@@ -95,7 +95,10 @@ def test_plinks_sets(tmp_path, name):
     sets = f"--set1 {tmp_path}/a"
     if name != "setall":
         sets += f" --set2 {tmp_path}/b"
-    ours, peer = search(tmp_path, "sim", 2, f"{sets} --p-max 1"), read_plink(f"sim.{name}.epi.cc")
+    ours, peer = (
+        search(tmp_path, "sim", 2, f"{sets} --p-max 1 --nominal"),
+        read_plink(f"sim.{name}.epi.cc"),
+    )
     expected = {frozenset((r.SNP1, r.SNP2)): r.STAT for r in peer.dropna().itertuples()}
     assert len(ours) == len(expected)
     assert dict(zip(map(frozenset, ours.index), ours["STAT"], strict=True)) == pytest.approx(

@@ -19,6 +19,11 @@ def searched(request, tmp_path_factory):
     return out
 
 
+def with_usual_fits(prefix):
+    """Return the rows that are not separated."""
+    return result(prefix).dropna(subset="STAT")
+
+
 def error(ours, expected):
     return (abs(ours - expected) / np.maximum(1, abs(expected))).to_numpy().max()
 
@@ -26,9 +31,9 @@ def error(ours, expected):
 def test_plink(searched):
     path = FOLDER / "expected" / "plink19" / f"{searched.name}.logistic.epi.cc.gz"
     plink = pd.read_csv(path, sep=r"\s+").set_index(["SNP1", "SNP2"])
-    ours = result(searched).set_index(["ID1", "ID2"])
+    ours = with_usual_fits(searched).set_index(["ID1", "ID2"])
     facts = summary(searched)
-    assert facts["n_tests"] == len(plink) == len(ours) + sum(facts["n_skipped"].values())
+    assert facts["n_tests"] == len(plink) == facts["n_results"] + sum(facts["n_skipped"].values())
 
     matched = plink.loc[ours.index]
     assert error(ours["STAT"], matched["STAT"].to_numpy()) < 2e-4
@@ -41,7 +46,7 @@ def test_plink(searched):
 
 def test_hybridgwais(searched):
     path = FOLDER / "expected" / "hybridgwais" / f"{searched.name}.order2.tsv.gz"
-    ours = result(searched).set_index(["ID1", "ID2"])
+    ours = with_usual_fits(searched).set_index(["ID1", "ID2"])
     peer = pd.read_csv(path, sep="\t", skiprows=1).set_index(["SNPID A", "SNPID B"]).loc[ours.index]
     for our_name, name in {"STAT": "CHISQ", "BETA": "BETA", "SE": "EPS", "OR": "OR"}.items():
         assert error(ours[our_name], peer[f"LOGR_{name}"].to_numpy()) < 2e-4
@@ -55,7 +60,7 @@ def test_statsmodels(searched):
         zip(np.loadtxt(ending(prefix, ".bim"), str)[:, 1], read_copies(prefix), strict=True)
     )
     status = np.loadtxt(ending(prefix, ".fam"), usecols=5)
-    table = result(searched)
+    table = with_usual_fits(searched)
     chosen = [table.head(10), table.sample(40, random_state=0), table.nlargest(10, "SE")]
     for row in pd.concat(chosen).itertuples():
         a, b = copies[row.ID1], copies[row.ID2]
@@ -63,6 +68,6 @@ def test_statsmodels(searched):
         design = np.column_stack([np.ones(len(a)), a, b, a * b])[used]
         fit = sm.Logit(status[used] == 2, design).fit(disp=False, tol=1e-12, maxiter=100)
         expected = fit.params[3], fit.bse[3], fit.tvalues[3] ** 2, fit.pvalues[3], used.sum()
-        found = row.BETA, row.SE, row.STAT, row.P, row.N
+        found = row.BETA, row.SE, row.STAT, row.P_NOMINAL, row.N
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-12)
         assert pytest.approx(a[(a >= 0) & (status > 0)].mean() / 2, rel=1e-7) == row.FREQ_1

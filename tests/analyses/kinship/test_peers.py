@@ -14,7 +14,7 @@ from tests.kernels.cuda.launching import on_gpu
 from tests.support import SHARED, ending, needs_shared, random_study, run, write_fileset
 
 DATA, EXPECTED = SHARED / "kinship" / "data", SHARED / "kinship" / "expected"
-ALL = "--kinds", ",".join(KINDS)
+ALL = "--kinds", ",".join(KINDS), "--estimator", "kmc"
 
 
 def kinship(out, *options, **launch):

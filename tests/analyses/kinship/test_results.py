@@ -9,7 +9,7 @@ from hpcgen.data.options import KINDS
 from tests.methods.kinships import by_loops
 from tests.support import ending, random_study, refusal, run, summary, write_fileset
 
-ALL = "--kinds", ",".join(KINDS)
+ALL = "--kinds", ",".join(KINDS), "--estimator", "kmc"
 
 
 def matrices(prefix):

@@ -13,6 +13,7 @@ from tests.support import SHARED, needs_shared, result, run, slow, summary
 DATA, EXPECTED = SHARED / "kinship/data/mice", SHARED / "kinship/expected/mice"
 MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")  # from gemma-doc
 SIX = "a,d,aa,ad,da,dd"
+KMC = "--estimator", "kmc"
 MCH = "--bfile", DATA / "mice", "--pheno", DATA / "mice.pheno", "--pheno-name", "MCH"
 
 
@@ -38,7 +39,7 @@ def test_gemmas_scans(name, sex):
     for test in ("wald", "lrt", "score"):
         run("lmm", *options, "--test", test, "--out", "x")
         found = result("x").set_index("ID").loc[expected["rs"]]
-        np.testing.assert_allclose(found["P"], expected[f"p_{test}"], rtol=1e-5)
+        np.testing.assert_allclose(found["P_NOMINAL"], expected[f"p_{test}"], rtol=1e-5)
     np.testing.assert_allclose(found["BETA"], expected["beta"], atol=1e-6)
     np.testing.assert_allclose(found["SE"], expected["se"], rtol=1e-6)
 
@@ -60,11 +61,11 @@ def test_the_reml_fits(trait):
 
 @needs_shared
 def test_the_scans_under_six_matrices():
-    run("kinship", "--bfile", DATA / "mice", "--kinds", SIX, "--out", "k")
+    run("kinship", "--bfile", DATA / "mice", "--kinds", SIX, *KMC, "--out", "k")
     expected = table("mice.MCH.p3d.tsv")
     for df, columns in (
-        (2, {"P": "ad_p", "DF": "ad_df"}),
-        (1, {"BETA": "beta", "SE": "se", "P": "p"}),
+        (2, {"P_NOMINAL": "ad_p", "DF": "ad_df"}),
+        (1, {"BETA": "beta", "SE": "se", "P_NOMINAL": "p"}),
     ):
         run("lmm", *MCH, "--kinship", "k.h5", "--df", df, "--out", "x")
         found = result("x").set_index("ID").loc[expected["variant"]]
@@ -81,7 +82,7 @@ def test_the_scans_under_six_matrices():
         assert len(found) == len(expected) == 200 - summary("x")["n_skipped"]["rank_deficient"]
         found = found.loc[list(zip(expected["variant1"], expected["variant2"], strict=True))]
         assert found["DF"].tolist() == expected[f"{name}_df"].tolist()
-        np.testing.assert_allclose(found["P"], expected[f"{name}_p"], rtol=1e-5)
+        np.testing.assert_allclose(found["P_NOMINAL"], expected[f"{name}_p"], rtol=1e-5)
         np.testing.assert_allclose(found["STAT"] / found["DF"], expected[f"{name}_F"], 1e-5, 1e-8)
         if df == 1:
             np.testing.assert_allclose(
@@ -95,16 +96,16 @@ def test_the_scans_under_six_matrices():
 )
 def test_the_whole_two_dimensional_scan(kinds, n_hits, best):
     run("kinship", "--bfile", DATA / "mice", "--kinds", kinds, "--estimator", "kmc", "--out", "k")
-    run("epistasis", *MCH, "--kinship", "k.h5", "--screen-p", 1, "--out", "x")
+    run("epistasis", *MCH, "--kinship", "k.h5", "--screen-p", 1, "--nominal", "--out", "x")
     assert (len(result("x")), summary("x")["n_skipped"]["rank_deficient"]) == (n_hits, 2216)
     assert result("x")["P"][0] == pytest.approx(best, rel=1e-5)
-    run("epistasis", *MCH, "--kinship", "k.h5", "--out", "screened")
+    run("epistasis", *MCH, "--kinship", "k.h5", "--nominal", "--out", "screened")
     pd.testing.assert_series_equal(result("screened")["P"], result("x")["P"])
 
 
 @needs_shared
 def test_patowas_refers_the_same_statistics_to_chi_square():
-    run("kinship", "--bfile", DATA / "mice", "--kinds", "a,aa", "--out", "k")
+    run("kinship", "--bfile", DATA / "mice", "--kinds", "a,aa", *KMC, "--out", "k")
     ids = pd.read_csv(DATA / "mice.bim", sep=r"\s+", header=None)[1].to_numpy()
     run("lmm", *MCH, "--kinship", "k", "--out", "x")
     peer_components = np.loadtxt(EXPECTED / "mice.MCH.patowas_vc.csv", delimiter=",", skiprows=1)
@@ -131,6 +132,9 @@ def test_gemmas_figures_for_the_whole_mouse_study():
     assert (facts["n_samples"], facts["n_results"], top["ID"]) == (1410, 10768, "mCV22965443")
     found = facts["pve"], *facts["variance_components"].values(), top["BETA"], top["SE"]
     assert found == pytest.approx((0.609672, 1.47914, 0.340552, 0.4481877, 0.05226897), rel=4e-6)
-    assert top["P"] == pytest.approx(2.577727e-17, rel=1e-4, abs=0)  # GEMMA's, at λ = 3.929012
+    assert top["P_NOMINAL"] == pytest.approx(
+        2.577727e-17, rel=1e-4, abs=0
+    )  # GEMMA's, at λ = 3.929012
     # At the root of the REML score, λ = 3.92904243, found with numpy and scipy's brentq.
-    assert top["P"] == pytest.approx(2.57783727e-17, rel=1e-6, abs=0)
+    assert top["P_NOMINAL"] == pytest.approx(2.57783727e-17, rel=1e-6, abs=0)
+    assert facts["pve_se"] == pytest.approx(0.033, abs=0.001)  # GEMMA's

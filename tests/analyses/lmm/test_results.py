@@ -42,14 +42,14 @@ def test_the_exact_scan_fits_the_variances_again_with_each_marker(study):
     assert list(facts["variance_components"].values()) == pytest.approx(theta, rel=1e-4)
     assert facts["reml_loglik"] == pytest.approx(best, abs=1e-5)
     assert facts["pve"] == pytest.approx(1 / (1 + N * theta[1] / theta[0] / kinship.trace()), 1e-4)
-    assert list(found) == "CHR POS ID A1 A2 FREQ N BETA SE STAT P LOG10P".split()
+    assert list(found) == "CHR POS ID A1 A2 FREQ N BETA SE STAT P LOG10P P_NOMINAL".split()
     assert found["P"].is_monotonic_increasing
     for row in found.iloc[[0, 1, 300]].itertuples():
         calls = copies[int(row.ID[1:])]
         design = np.column_stack([x, imputed(calls, calls >= 0)])
         components = relatives.best_components([kinship], design, y)[0]
         expected = last_term(y, design.T, components[0] * kinship + components[1] * np.eye(N))
-        assert (row.BETA, row.SE, row.P) == pytest.approx(expected, rel=2e-4)
+        assert (row.BETA, row.SE, row.P_NOMINAL) == pytest.approx(expected, rel=2e-4)
         assert (calls >= 0).sum() == row.N
 
 
@@ -68,7 +68,7 @@ def test_several_matrices_from_a_file_or_computed(study):
     for row in result("x").iloc[::150].itertuples():
         calls = copies[int(row.ID[1:])]
         expected = last_term(y, [*x.T, imputed(calls, calls >= 0)], covariance)
-        assert (row.BETA, row.SE, row.P) == pytest.approx(expected, rel=1e-5)
+        assert (row.BETA, row.SE, row.P_NOMINAL) == pytest.approx(expected, rel=1e-5)
     assert "has no kind dd" in refused("--kinship", "k", "--kinds", "dd")
 
 
@@ -159,7 +159,8 @@ def test_the_limit_on_samples_is_stated(study):
 
 def test_a_binary_trait_is_labelled(study):
     write_table("cases", CASE=1 + (study[1] > 0.5))
-    assert "linear approximation" in lmm("--pheno", "cases").stderr
+    assert "linear approximation" in lmm("--pheno", "cases", "--nominal").stderr
+    assert "Firth's logistic test guards P" in lmm("--pheno", "cases").stdout
     assert "linear approximation" in summary("x")["model"]
 
 

@@ -9,6 +9,7 @@ import pytest
 from hpcgen.kernels.cpu import screens
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.vector import exp, floats, load, log, store
+from hpcgen.kernels.screens import Screen
 from tests.kernels.oracles import SCREENED, null_tables, scored_hostile_tables
 
 CASES = [(name, order) for name, orders in SCREENED.items() for order in orders]
@@ -37,7 +38,7 @@ def passes(screen, tables, cutoffs):
 
 @pytest.mark.parametrize(("name", "order"), CASES)
 def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(name, order):
-    n_tables = 480_000 if name == "logistic" else 16_000
+    n_tables = 480_000 if name in ("logistic", "firth") else 16_000
     test, tables, cutoffs = scored_hostile_tables(name, order, n_tables, seed=order)
     assert passes(test.screen, tables, cutoffs).all()
     tables, cutoff = null_tables(name, order, 16_000)
@@ -65,3 +66,19 @@ def test_functions_are_as_accurate_as_stated(function, values, expected, floor):
 
     in_place(found := np.float32(values))
     np.testing.assert_allclose(found, expected(np.float32(values).astype(float)), 3e-7, floor)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(10, 15))
+def test_firths_screen_drops_none_of_millions_of_tables(seed):
+    test, tables, cutoffs = scored_hostile_tables("firth", 2, 1_600_000, seed)
+    assert passes(test.screen, tables, cutoffs).all()
+
+
+def test_firths_screen_drops_most_separated_tables_of_rare_variants():
+    margin = np.array([0.97**2, 2 * 0.97 * 0.03, 0.03**2])
+    means = np.outer([4750, 250], np.outer(margin, margin))
+    tables = np.random.default_rng(0).poisson(means, (16_000, 2, 9))
+    cutoffs = np.full(len(tables), 15.1)
+    assert passes(Screen.LOGISTIC, tables, cutoffs).mean() > 0.3
+    assert passes(Screen.FIRTH, tables, cutoffs).mean() < 0.005

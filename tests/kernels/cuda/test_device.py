@@ -14,8 +14,6 @@ from hpcgen.kernels import packing
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import GpuError
 from hpcgen.kernels.screens import Screen
-from hpcgen.methods.epistasis import scores
-from hpcgen.methods.epistasis.interaction import Setup
 from tests.kernels.cuda import double
 from tests.kernels.cuda.launching import needs_compiler
 from tests.kernels.oracles import (
@@ -25,6 +23,7 @@ from tests.kernels.oracles import (
     check_steps_are_typed,
     null_tables,
     scored_hostile_tables,
+    screened_test,
 )
 from tests.methods.brute_force import check_linear_screen, check_search
 from tests.methods.kinships import check_calls
@@ -110,7 +109,7 @@ ON_THE_DEVICE = [
     (name, order)
     for name, orders in SCREENED.items()
     for order in orders
-    if scores.find(name)(Setup(order, 1)).screen in program.SCREENS
+    if screened_test(name, order, 1).screen in program.SCREENS
 ]
 
 
@@ -124,7 +123,7 @@ def passes(screen, tables, cutoffs):
 
 @pytest.mark.parametrize(("name", "order"), ON_THE_DEVICE)
 def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(new_device, name, order):
-    n_tables = 480_000 if name == "logistic" else 12_800
+    n_tables = 480_000 if name in ("logistic", "firth") else 12_800
     test, tables, cutoffs = scored_hostile_tables(name, order, n_tables, seed=order)
     assert (passes(test.screen, tables, cutoffs) == 1).all()
     tables, cutoff = null_tables(name, order, 12_800)

@@ -1,0 +1,163 @@
+"""The P values that hold in the tail: their definitions, and the fits that have no usual one."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import special, stats
+
+import hpcgen
+from tests import relatives
+from tests.methods import textbook
+from tests.support import random_study, result, run, same_bytes, summary, write_fileset
+
+N = 300
+
+
+@pytest.fixture(scope="module")
+def copies():
+    return random_study(14, N, seed=5, missing=0.02, maf=(0.04, 0.5))[0]
+
+
+def search(copies, trait, **options):
+    return hpcgen.epistasis(copies, trait, device="cpu", **options)
+
+
+def called_pairs(table, copies):
+    for row in table.itertuples():
+        a, b = copies[int(row.ID1)], copies[int(row.ID2)]
+        both = (a >= 0) & (b >= 0)
+        yield row, a[both], b[both], both
+
+
+@pytest.mark.parametrize("has_covariate", [False, True])
+def test_the_logistic_p_is_firths_and_a_separated_pair_has_a_row(copies, has_covariate):
+    random = np.random.default_rng(0)
+    age = random.integers(0, 4, N)
+    y = (random.random(N) < special.expit(age / 3 - 1.5)).astype(float)
+    options = {"covar": age + 0.5} if has_covariate else {}
+    table = search(copies, y, p_max=1, **options).table
+    is_separated = table["STAT"].isna()
+    assert table["P_NOMINAL"].isna().equals(is_separated)
+    assert is_separated.sum() > 5
+
+    chosen = [*table.index[is_separated][:4], *table.index[~is_separated][:4]]
+    for row, a, b, both in called_pairs(table.loc[chosen], copies):
+        x = textbook.pair_design(a, b)
+        if has_covariate:
+            x = np.column_stack([age[both], x])
+        statistic, beta, se = textbook.firth(x, y[both])
+        assert pytest.approx(stats.chi2.sf(statistic, 1), rel=1e-4) == row.P
+        if is_separated[row.Index]:
+            assert (row.BETA, row.SE) == pytest.approx((beta, se), rel=1e-3)
+
+    nominal = search(copies, y, p_max=1, nominal=True, **options).table
+    usual = table[~is_separated].sort_values("P_NOMINAL")
+    for name in "BETA", "SE", "STAT", "P_NOMINAL":
+        np.testing.assert_allclose(nominal[name], usual[name], rtol=1e-12)
+    assert nominal["P"].equals(nominal["P_NOMINAL"])
+
+
+def test_the_linear_p_is_the_nominal_one_or_the_better_guards(copies):
+    y = np.random.default_rng(1).lognormal(size=N) + 2 * (copies[1] == 1) * (copies[2] == 1)
+    table = search(copies, y, p_max=1).table
+    deciders = set()
+    for row, a, b, both in called_pairs(table, copies):
+        x = textbook.pair_design(a, b)
+        scores = textbook.normal_scores(y)[both]
+        by_rank = textbook.rank_p(x, (a, b), scores) / 0.9
+        by_robust = textbook.robust_p(x, y[both]) / 0.1
+        expected = min(1, max(row.P_NOMINAL, min(by_rank, by_robust)))
+        assert pytest.approx(expected, rel=1e-6) == row.P
+        deciders.add([row.P_NOMINAL, by_rank, by_robust, 1].index(expected))
+    assert deciders == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("test", ["allelic", "joint-effects", "case-only"])
+def test_the_quick_tests_take_the_larger_of_two_p_values(copies, test):
+    y = (np.random.default_rng(2).random(N) < 0.4).astype(float)
+    options = {"je_cellmin": 0} if test == "joint-effects" else {}
+    table = search(copies, y, test=test, top=6, **options).table
+    for row, a, b, both in called_pairs(table, copies):
+        statistic = textbook.firth(textbook.pair_design(a, b), y[both])[0]
+        if test == "case-only":
+            a, b = a[y[both] > 0], b[y[both] > 0]
+            alleles = np.array([a, 2 - a], float) @ np.array([b, 2 - b], float).T / 2
+            statistic = 2 * stats.chi2_contingency(alleles, False, "log-likelihood").statistic
+        assert pytest.approx(max(row.P_NOMINAL, stats.chi2.sf(statistic, 1)), rel=1e-4) == row.P
+
+
+def test_a_binary_trait_under_a_kinship_takes_a_share_of_firths_statistic():
+    copies, liability, _ = relatives.families(60, 40, 6, seed=4)
+    y = (liability > np.quantile(liability, 0.85)).astype(float)
+    table = search(copies, y, kinship=relatives.centred_kinship(copies), top=8).table
+    for row, a, b, _ in called_pairs(table, copies):
+        x = textbook.pair_design(a, b)
+        share = min(1, row.STAT / sm.OLS(y, x).fit().tvalues[-1] ** 2)
+        expected = max(row.P_NOMINAL, stats.chi2.sf(share * textbook.firth(x, y)[0], 1))
+        assert pytest.approx(expected, rel=1e-4) == row.P
+
+
+@pytest.mark.parametrize("model", ["plain", "covariate", "kinship", "dominance", "binary"])
+def test_a_pair_that_leaves_no_residual_comes_first(model):
+    copies = 2 * (random_study(30, 200, seed=6, maf=(0.3, 0.5))[0] == 1).astype(np.int8)
+    copies[9] = np.where(np.arange(200) < 2, 2 - copies[4], copies[4])  # a close rival
+    y = 1.0 * copies[4] * copies[7] + (0 if model == "binary" else copies[4])
+    age = np.random.default_rng(0).normal(size=200)
+    options = {
+        "covariate": {"covar": age},
+        "kinship": {"kinship": relatives.centred_kinship(random_study(400, 200, seed=7)[0])},
+        "dominance": {"df": 4},
+        "binary": {"test": "linear"},
+    }.get(model, {})
+    found = search(copies, y + age if model == "covariate" else y, **options)
+    best = found.table.iloc[0]
+    assert (best["ID1"], best["ID2"], best["SE"]) == ("4", "7", 0)
+    assert best["P"] < 1e-30
+    assert np.isnan(best[["STAT", "P_NOMINAL"]].to_numpy(float)).all()
+    assert found.clumps["VERDICT"][0] in ("interaction", "scale")
+
+
+def test_a_variant_that_leaves_no_residual_gives_its_pairs_no_interaction():
+    copies = random_study(10, 200, seed=6)[0]
+    found = search(copies, 1.5 * copies[4] + 3, p_max=1)
+    assert found.summary["n_skipped"]["no_residual"] == 9
+    assert "4" not in {*found.table["ID1"], *found.table["ID2"]}
+
+
+@pytest.mark.parametrize("options", ["", "--covar covar", "--test allelic"])
+def test_pairs_that_separate_the_classes_are_named(tmp_path, monkeypatch, options):
+    """Two complementary genes make a case, and each has a duplicate."""
+    monkeypatch.chdir(tmp_path)
+    copies = 2 * (random_study(40, N, seed=8, maf=(0.4, 0.5))[0] == 1).astype(np.int8)
+    copies[[11, 31]] = copies[[10, 30]]
+    write_fileset("study", copies, 1 + (copies[10] * copies[30] > 0))
+    relatives.write_table("covar", AGE=np.random.default_rng(0).normal(size=N))
+
+    done = run("epistasis", "--bfile", "study", *options.split(), "--out", "x")
+
+    assert "In 4 pairs the genotypes tell every case from every control: v10 and v30" in done.stderr
+    assert summary("x")["separating_pairs"][3] == ["v11", "v31"]
+    if not options:
+        run("report", "x")
+        assert "Pairs that separate the classes" in (tmp_path / "x.html").read_text()
+
+
+@pytest.mark.parametrize("options", ["", "--covar covar", "--kinship k.txt"])
+def test_a_skewed_trait_gives_the_same_rows_with_any_cutoff_and_launch(
+    tmp_path, monkeypatch, options
+):
+    monkeypatch.chdir(tmp_path)
+    copies = random_study(90, N, seed=9, missing=0.02, maf=(0.02, 0.5))[0]
+    random = np.random.default_rng(0)
+    relatives.write_study(tmp_path, copies, random.lognormal(size=N))
+    relatives.write_table("covar", AGE=random.normal(size=N))
+    np.savetxt("k.txt", relatives.centred_kinship(copies))
+    command = "epistasis", "--bfile", "study", *options.split()
+
+    run(*command, "--p-max", 1, "--out", "all")
+    run(*command, "--top", 40, "--threads", 1, "--out", "x")
+    run(*command, "--top", 40, "--out", "y", ranks=2)
+
+    assert same_bytes("x", "y")
+    assert result("x")["P"].tolist() == pytest.approx(result("all")["P"][:40].tolist(), rel=1e-7)
+    assert result("all")["P_NOMINAL"].min() < 1e-8 < 1e-5 < result("all")["P"].min()

@@ -1,0 +1,76 @@
+"""P values are no smaller than chance makes them, and a model's screen loses nothing."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import hpcgen
+from hpcgen.methods.epistasis.screening import default_screen
+from perf import calibration
+from tests.support import BIN, ROOT, SHARED, needs_shared, slow
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "linear, 90% zeros, rare",
+        "logistic, 5% cases, rare",
+        slow("triples, 5% cases, common"),
+        slow("boost, half cases, common"),
+        slow("--df 4, log-normal, common"),
+        slow("kinship, 5% cases, rare, covariate"),
+    ],
+)
+def test_the_tail_holds(name):
+    n_tests, counts = calibration.counts(name, seed=2, nominal=False)
+    for level, count in zip(calibration.LEVELS, counts, strict=True):
+        assert count <= 1.5 * level * n_tests + 4
+
+
+@needs_shared
+@pytest.mark.slow
+def test_the_shared_scenarios_hold():
+    env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    checker = SHARED / "soundness" / "check_soundness.py"
+    done = subprocess.run([sys.executable, "-B", checker], env=env, capture_output=True, text=True)
+    assert not done.returncode, done.stdout + done.stderr
+
+
+def inbred_groups(seed, n_variants):
+    """Return inbred lines of four distant groups, a trait with interactions, and ten components."""
+    random = np.random.default_rng(seed)
+    group = np.arange(400) % 4
+    frequencies = random.beta(0.13, 0.3, (6 * n_variants, 4))[:, group]
+    copies = 2 * (random.random(frequencies.shape) < frequencies).astype(np.int8)
+    copies = copies[abs(copies.mean(axis=1) - 1) < 0.9]
+    centred = copies - copies.mean(axis=1, keepdims=True)
+    products = centred[:40:2] * centred[1:40:2]
+    trait = random.normal(size=4)[group] + random.normal(size=400)
+    trait += 0.25 * (products / products.std(axis=1, keepdims=True)).sum(axis=0)
+    return copies[:n_variants], trait, np.linalg.eigh(centred.T @ centred)[1][:, -10:]
+
+
+@pytest.mark.parametrize(
+    ("seed", "n_variants", "options"),
+    [
+        (1, 300, {"p_max": 1e-4}),
+        (2, 300, {"top": 30}),
+        slow(3, 1200, {"p_max": 1e-4}),
+        slow(4, 1200, {"p_max": 1e-6}),
+    ],
+)
+def test_the_default_screen_widens_until_it_loses_nothing(seed, n_variants, options):
+    """A nominal search begins with a tight screen however small the study is."""
+    copies, trait, components = inbred_groups(seed, n_variants)
+
+    def pairs(**more):
+        found = hpcgen.epistasis(copies, trait, covar=components, nominal=True, **options, **more)
+        return found.table[["ID1", "ID2"]].to_numpy().tolist()
+
+    exact = pairs(screen_p=1)
+    tight = default_screen(options.get("p_max", 1e-3), n_matrices=0)
+    assert sorted(pairs(screen_p=tight)) != sorted(exact)
+    assert sorted(pairs()) == sorted(exact)
