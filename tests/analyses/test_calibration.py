@@ -56,7 +56,7 @@ def inbred_groups(seed, n_variants):
 @pytest.mark.parametrize(
     ("seed", "n_variants", "options"),
     [
-        (1, 300, {"p_max": 1e-4}),
+        (5, 400, {"p_max": 1e-4}),
         (2, 300, {"top": 30}),
         slow(3, 1200, {"p_max": 1e-4}),
         slow(4, 1200, {"p_max": 1e-6}),

@@ -80,7 +80,7 @@ def check_steps_are_typed(device):
 
 
 def screened_test(name, order, n_samples):
-    """Return a test of SCREENED. Its name there is that of --test, or firth for guarded logistic."""
+    """Return a test of SCREENED. Its name is that of --test, or firth for guarded logistic."""
     is_firth = name == "firth"
     setup = Setup(order, n_samples, is_guarded=is_firth)
     return scores.find("logistic" if is_firth else name)(setup)

@@ -11,7 +11,6 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.packing import MISSING
-from hpcgen.methods.guards.measured import TILTS_PER_UNIT
 from hpcgen.methods.lmm.least_squares import NO_RESIDUAL
 
 _DEPENDENT = 1e-12  # a term of which the earlier ones leave less than this fraction is left out
@@ -153,7 +152,6 @@ def _wald(
 def _rank_statistic(
     cells: np.ndarray,
     genotypes: np.ndarray,
-    tie_factors: np.ndarray,
     basis: np.ndarray,
     rank: int,
     df: int,
@@ -163,14 +161,9 @@ def _rank_statistic(
     residuals = _new_vector()
     variance = _fit(cells, basis, rank, effects, residuals)
 
-    # Tied scores are not normal, so a cell with a large effect may get there too easily.
     variances = _new_vector()[: len(cells)]
     for cell in range(len(cells)):
-        tilt = 0.0
-        for k in range(rank - df, rank):
-            tilt += effects[k] * basis[k, cell] / math.sqrt(variance)
-        step = int(min(tie_factors.shape[1] - 1.0, abs(tilt) * TILTS_PER_UNIT))
-        variances[cell] = cells[cell, 0] * variance * tie_factors[int(tilt > 0), step]
+        variances[cell] = cells[cell, 0] * variance
 
     # Each genotype of each variant multiplies the variance by a factor of its own.
     for variant in range(genotypes.shape[1]):
@@ -236,7 +229,6 @@ def test_cells(
     x: np.ndarray,
     genotypes: np.ndarray,
     n_tested: int,
-    tie_factors: np.ndarray,
     results: np.ndarray,
 ) -> None:
     """Fill results (6, tests) with the fields of measured.CellTests.
@@ -254,9 +246,7 @@ def test_cells(
         if df and residual_df > 0:
             plain, robust, robust_df = _robust_statistic(cells, basis, rank, df)
             results[0, test] = plain
-            results[1, test] = _rank_statistic(
-                sums[test, 1], genotypes, tie_factors, basis, rank, df
-            )
+            results[1, test] = _rank_statistic(sums[test, 1], genotypes, basis, rank, df)
             results[2, test] = robust
             results[3, test] = df
             results[4, test] = residual_df

@@ -20,10 +20,6 @@ from hpcgen.methods.lmm.least_squares import Tests, f_tail
 RANK_SHARE = 0.9
 ROBUST_SHARE = 0.1
 
-TILTS_PER_UNIT = 16  # the steps of the table that _tie_factors gives
-_N_TILTS = 8 * TILTS_PER_UNIT
-_LARGE_TIE = 0.05  # while no value has this share of the samples, the scores count as normal
-
 _sum_cells = Kernel("hpcgen.methods.guards.cell_kernel", "sum_cells")
 _test_cells = Kernel("hpcgen.methods.guards.cell_kernel", "test_cells")
 
@@ -40,21 +36,12 @@ def _normal_quantiles(n_steps: int) -> np.ndarray:
     return np.array(list(map(NormalDist().inv_cdf, (np.arange(1, n_steps) / n_steps).tolist())))
 
 
-def _tie_factors(scores: np.ndarray) -> np.ndarray:
-    """Return by how much ties make the scores' tails heavier than a normal's of equal variance.
+def _kept_variance(scores: np.ndarray) -> float:
+    """Return the variance of some normal scores over what it would be if none were tied.
 
-    With K for the cumulant function of the standardised scores, the factor at a tilt t is the
-    largest 2 K(s) / s² for any s from 0 to t. The rows are for negative and for positive tilts.
+    Ties in the middle shrink the variance but not the extremes, which would then look too rare.
     """
-    if np.unique(scores, return_counts=True)[1].max() < _LARGE_TIE * len(scores):
-        return np.ones((2, _N_TILTS))
-    values, sizes = np.unique(np.round(scores, 2), return_counts=True)
-    shares = sizes / len(scores)
-    values -= math.fsum(shares * values)
-    values /= math.sqrt(math.fsum(shares * values**2)) or 1
-    tilts = np.outer([-1, 1], np.arange(1, _N_TILTS + 1) / TILTS_PER_UNIT)
-    cumulants = np.logaddexp.reduce(tilts[..., None] * values + np.log(shares), axis=-1)
-    return np.maximum.accumulate(np.maximum(1, 2 * cumulants / tilts**2), axis=1)
+    return min(1.0, float(scores.var() / _normal_quantiles(2 * len(scores))[::2].var()))
 
 
 def sum_by_cell(
@@ -105,7 +92,7 @@ class MeasuredGuard:
         self._design = design
         scores = normal_scores(residuals)
         self.traits = np.array([residuals, scores])
-        self._tie_factors = _tie_factors(scores)
+        self._kept_variance = _kept_variance(scores)
 
     def scores(self, copies: np.ndarray, members: np.ndarray, tests: Tests) -> np.ndarray:
         """Return the guard's -log10 P for tests of members (tests, order), indices into copies."""
@@ -118,5 +105,6 @@ class MeasuredGuard:
         """Return the tests for what sum_by_cell gives of self.traits."""
         design = self._design
         results = np.zeros((len(CellTests._fields), len(sums)))
-        _test_cells(sums, design.x, design.genotypes, design.n_tested, self._tie_factors, results)
-        return CellTests(*results)
+        _test_cells(sums, design.x, design.genotypes, design.n_tested, results)
+        tests = CellTests(*results)
+        return tests._replace(rank=tests.rank * self._kept_variance)
