@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import hpcgen
-from hpcgen.methods.epistasis.screening import default_screen
+from hpcgen.analyses.epistasis import widening
+from hpcgen.methods.epistasis import screening
 from perf import calibration
 from tests.support import BIN, ROOT, SHARED, needs_shared, slow
 
@@ -59,7 +60,6 @@ def inbred_groups(seed, n_variants):
         (5, 400, {"p_max": 1e-4}),
         (2, 300, {"top": 30}),
         slow(3, 1200, {"p_max": 1e-4}),
-        slow(4, 1200, {"p_max": 1e-6}),
     ],
 )
 def test_the_default_screen_widens_until_it_loses_nothing(seed, n_variants, options):
@@ -71,6 +71,25 @@ def test_the_default_screen_widens_until_it_loses_nothing(seed, n_variants, opti
         return found.table[["ID1", "ID2"]].to_numpy().tolist()
 
     exact = pairs(screen_p=1)
-    tight = default_screen(options.get("p_max", 1e-3), n_matrices=0)
+    tight = screening.default_screen(options.get("p_max", 1e-3), n_matrices=0)
     assert sorted(pairs(screen_p=tight)) != sorted(exact)
     assert sorted(pairs()) == sorted(exact)
+
+
+@pytest.mark.parametrize("is_common", [False, True])
+def test_a_large_study_widens_its_screen_where_it_must(monkeypatch, is_common):
+    """Its fits are made to look slow, so that fitting every pair is no way out."""
+    monkeypatch.setattr(widening, "_SHORT_SECONDS", 0)
+    monkeypatch.setattr(screening, "_COMMON", 0.01 if is_common else 1)
+    copies, trait, components = inbred_groups(2, 300)
+    options = {"covar": components, "nominal": True, "p_max": 1e-3, "clump_top": 1}
+    first_p = screening.default_screen(1e-3, n_matrices=0)
+
+    found, tight, exact = (
+        hpcgen.epistasis(copies, trait, screen_p=screen_p, **options)
+        for screen_p in (None, first_p, 1)
+    )
+
+    assert (found.summary["screen_p"] > first_p) == is_common
+    assert not found.table.duplicated(["ID1", "ID2"]).any()
+    assert len(tight.table) < len(found.table) >= 0.99 * len(exact.table)

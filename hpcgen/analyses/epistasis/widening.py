@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 # long as the first was expected to take.
 _LONG_SECONDS = 4 * 3600
 _MANY_TIMES = 30
+_SHORT_SECONDS = 90  # in which a core may as well fit every pair
 
 # Takes the highest P value of a result, and the name of a subfolder of the checkpoint, if any.
 RunSearch = Callable[[Searches, float, str | None], Findings]
@@ -55,10 +56,17 @@ def _wider_search(
     if latest.options.phase:  # whose last rows will not be among those of the whole job
         last_p = min(last_p, expected_p)
     screen_p = screening.wider_screen(latest.share_refitted, last_p, n_matrices, findings.counts)
+
+    # A screen that has shown any fault may also be blind to a pair, so a small study goes without.
+    n_tests = findings.counts[TESTS]
+    n_in_job = latest.selection.n_tests
+    has_warned = screen_p or findings.counts[screening.WARNED]
+    if has_warned and n_in_job * latest.refit_costs.seconds < _SHORT_SECONDS:
+        log.info("Pairs may lie beyond the screen, so the search is repeated without one.")
+        return 1.0, last_p
     if screen_p is None:
         return None
 
-    n_tests = findings.counts[TESTS]
     seconds = n_tests * screen_p * latest.refit_costs.seconds
     if seconds > max(_LONG_SECONDS, _MANY_TIMES * n_tests * first.seconds_each):
         log.warning(

@@ -39,6 +39,7 @@ _SHELL = 1.5  # a shell's highest chi-square over its lowest
 _NEAR = 0.65  # a pair is near to being a result with this fraction of the chi-square that one needs
 _COMMON = 0.01  # warnings are common if they are this share of the outermost shell
 _HELD_BACK = "held back"  # the count of the tasks that would have widened further, but for the time
+WARNED = "warned"  # the count of the times that a task met a warning
 _RATIOS = "screen ratios"  # their histogram, from 1 upwards
 _BINS_PER_DOUBLING = 16
 _N_BINS = 8 * _BINS_PER_DOUBLING
@@ -178,6 +179,7 @@ class AdjustedSearch:
         bins = _BINS_PER_DOUBLING * np.log2(ratios.clip(min=1))
         context.add(_RATIOS, np.bincount(bins.clip(max=_N_BINS - 1).astype(int)))
         while last_p and screen_p < 1 and (ratios >= _warning_ratio(screen_p, last_p)).any():
+            context.add(WARNED, 1)
             earlier_p, screen_p = screen_p, _next_screen(screen_p)
             if screen_p > widest_p:
                 context.add(_HELD_BACK, 1)
