@@ -16,8 +16,11 @@ _OTHER_STRAND = {"A": "T", "C": "G", "G": "C", "T": "A"}
 Alleles = tuple[str, str]  # the counted one, and the other
 
 
-def align(labels: VariantLabels, listed: dict[int, Alleles], listing: TextSource) -> None:
-    """Make the labels count the alleles that a list counts, which it gives by variant's index."""
+def align(labels: VariantLabels, listed: dict[int, Alleles], listing: TextSource) -> list[int]:
+    """Make the labels count the alleles that a list counts, which it gives by variant's index.
+
+    Return the indices of the variants whose alleles do not match.
+    """
     variants = labels.file_variants
     n_found = Counter[str]()
     unmatched = []
@@ -34,7 +37,7 @@ def align(labels: VariantLabels, listed: dict[int, Alleles], listing: TextSource
             is_swapped[index] = theirs != on_other_strand
             n_found["on the other strand"] += 1
         else:
-            unmatched.append(variants.id[number])
+            unmatched.append(index)
     labels.is_swapped = is_swapped
 
     if is_swapped.any():
@@ -49,7 +52,9 @@ def align(labels: VariantLabels, listed: dict[int, Alleles], listing: TextSource
                 "list's before you compare the sign of BETA."
             )
     if unmatched:
+        example = variants.id[labels.numbers[unmatched[0]]]
         log.warning(
             f"{listing} has other alleles for {counted(len(unmatched), 'variant')}, such as "
-            f"{quoted(unmatched[0])}. The sign of their BETA cannot be compared with the list's."
+            f"{quoted(example)}. The sign of their BETA cannot be compared with the list's."
         )
+    return unmatched

@@ -5,6 +5,7 @@ import logging
 
 import numpy as np
 
+from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
 from hpcgen.io import codes
 from hpcgen.io.genotypes import Genotypes
@@ -18,20 +19,26 @@ log = logging.getLogger(__name__)
 class Conditions:
     """Any variant of the file may be one, whether or not the filters keep it."""
 
-    def __init__(self, ids: tuple[str, ...], genotypes: Genotypes, samples: np.ndarray) -> None:
+    def __init__(self, ids: tuple[str, ...], genotypes: Genotypes) -> None:
         self._ids = list(dict.fromkeys(ids))
         rows = [genotypes.calls.read(_find(name, genotypes)) for name in self._ids]
-        self._copies = [codes.decode(row, genotypes.calls.n_samples)[:, samples] for row in rows]
+        self._copies = [codes.decode(row, genotypes.calls.n_samples) for row in rows]
 
-    def extend(self, basis: np.ndarray, trait: np.ndarray, is_logistic: bool) -> np.ndarray:
-        """Return the covariates' orthonormal basis, with the terms that add anything to it.
+    def drop_uncalled(self, samples: Remaining) -> None:
+        """Drop the samples that lack a call, whose share of its effect a pair could stand for."""
+        if self._ids:
+            is_uncalled = (np.vstack(self._copies)[:, samples.numbers] == codes.MISSING).any(axis=0)
+            why = "for lack of a call at a variant of --condition"
+            samples.drop("no_condition", why, is_uncalled, "Choose a variant that has calls.")
 
-        A missing call takes its variant's mean.
-        """
+    def extend(
+        self, basis: np.ndarray, samples: np.ndarray, trait: np.ndarray, is_logistic: bool
+    ) -> np.ndarray:
+        """Return the covariates' orthonormal basis, with the terms that add anything to it."""
         for name, copies in zip(self._ids, self._copies, strict=True):
             n_before = basis.shape[1]
             for is_dominance in (False, True):
-                term = imputed(copies, heterozygosity=is_dominance)[0]
+                term = imputed(copies[:, samples], heterozygosity=is_dominance)[0]
                 if not _adds_to(basis, term):
                     continue
                 extended = np.linalg.qr(np.column_stack([basis, term]))[0]
@@ -73,7 +80,7 @@ def _find(name: str, genotypes: Genotypes) -> np.ndarray:
     if not len(numbers):
         raise InputError(
             f"--condition names {quoted(name)}, which is no variant's ID. Give IDs as the "
-            "genotypes have them, with commas between."
+            "genotypes have them, with commas between, and without the :het of CONDITIONED_ON."
         )
     if len(numbers) > 1:
         raise InputError(

@@ -124,9 +124,8 @@ def load_dataset(
 ) -> tuple[Dataset, Rooted[VariantLabels]]:
     """Apply the remaining filters, and keep the variants that vary and are not on X or Y.
 
-    The root reads the text, and all ranks share the passes over the calls.
+    The caller has made qc choose its variants. All ranks share the passes over the calls.
     """
-    qc.do(QualityControl.choose_variants)
     qc.do(QualityControl.vouch_for_variants)
     filter_samples_by_calls(qc, scanner)
     qc.do(_drop_sex_chromosomes)

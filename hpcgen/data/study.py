@@ -85,6 +85,11 @@ class Phenotypes:
         self.kinships = KinshipMatrices(sample_info, self._inputs.adjustment, samples, memory)
         self._check_trait()
 
+    def read_conditions(self, qc: QualityControl) -> None:
+        """Read the variants of --condition, and drop each sample that lacks one of their calls."""
+        self._conditions = Conditions(self._inputs.adjustment.condition, qc.genotypes)
+        self._conditions.drop_uncalled(qc.samples)
+
     def conclude(self, dataset: Dataset, qc: QualityControl) -> Trait:
         """Return the trait of the samples that quality control has left."""
         self._check_trait()
@@ -99,9 +104,7 @@ class Phenotypes:
                 f"The trait has a range of {np.ptp(values):g}. Rescale it to nearer 1."
             )
         basis = self.covariates.basis(values, self._as_classes)
-        ids = self._inputs.adjustment.condition
-        self._conditions = Conditions(ids, qc.genotypes, dataset.samples)
-        basis = self._conditions.extend(basis, values, self._as_classes)
+        basis = self._conditions.extend(basis, dataset.samples, values, self._as_classes)
         return Trait(values, self._as_classes, basis)
 
     def fingerprints(self) -> dict[str, str]:
@@ -185,6 +188,8 @@ def load_study(
     phenotypes.do(Phenotypes.drop_incomplete_samples, qc.value, budget.memory)
 
     # The filters that look at calls may drop more samples.
+    qc.do(QualityControl.choose_variants)
+    phenotypes.do(Phenotypes.read_conditions, qc.value)
     dataset, labels = load_dataset(qc, RowScanner(comm, context.stopper, budget.n_cores))
     trait = phenotypes.share(Phenotypes.conclude, dataset, qc.value)
     phenotypes.do(lambda phenotypes: phenotypes.kinships.read())

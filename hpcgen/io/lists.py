@@ -100,6 +100,7 @@ class ListedPairs(NamedTuple):
     pairs: np.ndarray  # int32 (pairs, 2): indices into the known IDs, the lower first, and sorted
     unknown_ids: list[str]  # one from each of the other pairs
     alleles: dict[int, tuple[str, str]]  # A1 and A2 by index, if the list has them
+    signs: np.ndarray  # int8 (pairs,): of BETA for those alleles, or 0 if the list lacks either
 
 
 def listed_pairs(path: TextSource, ids: np.ndarray) -> ListedPairs:
@@ -124,6 +125,7 @@ def listed_pairs(path: TextSource, ids: np.ndarray) -> ListedPairs:
     allele_columns = [header.index(name) for name in _ALLELE_COLUMNS if has_alleles]
 
     keys = array.array("q")  # a pair's lower index is in the high 32 bits, and the other in the low
+    signs = array.array("b")
     unknown_ids: dict[frozenset[str], str] = {}
     alleles: dict[int, tuple[str, str]] = {}
     for line, cells in table.rows():
@@ -141,13 +143,24 @@ def listed_pairs(path: TextSource, ids: np.ndarray) -> ListedPairs:
                 f"{path}, line {line} pairs a variant {why}: {name}. Remove that line."
             )
         keys.append(first << 32 | second)
+        sign = _sign_of(cells[header.index("BETA")]) if has_alleles and "BETA" in header else 0
         for name, a1, a2 in zip(names, allele_columns[::2], allele_columns[1::2], strict=False):
             # A list that joins several results may count both alleles. Its first row decides.
-            alleles.setdefault(index_of[name], (cells[a1], cells[a2]))
+            if alleles.setdefault(index_of[name], (cells[a1], cells[a2]))[0] != cells[a1]:
+                sign = -sign
+        signs.append(sign)
 
-    distinct = np.unique(np.frombuffer(keys, np.int64))
+    distinct, first_rows = np.unique(np.frombuffer(keys, np.int64), return_index=True)
     pairs = np.column_stack([distinct >> 32, distinct & 0xFFFFFFFF]).astype(np.int32)
-    return ListedPairs(pairs, list(unknown_ids.values()), alleles)
+    pair_signs = np.frombuffer(signs, np.int8)[first_rows]
+    return ListedPairs(pairs, list(unknown_ids.values()), alleles, pair_signs)
+
+
+def _sign_of(cell: str) -> int:
+    """Return the sign of a number as text, whatever its decimal mark, or 0 if it is no number."""
+    if not any(digit in cell for digit in "123456789"):
+        return 0
+    return -1 if cell.startswith(("-", "\N{MINUS SIGN}")) else 1
 
 
 def _pair_columns(cells: list[str], index_of: dict[str, int]) -> list[int]:

@@ -39,7 +39,7 @@ from hpcgen.units import counted
 _NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
 _STATISTIC_COLUMNS = "N", "MIN_CELL", "BETA", "STAT", "LOGBF", "P", "P_RAW", "P_FWER", "R2"
 _VERDICT_COLUMNS = "VERDICT", "P", "P_FWER", "P_CONDITIONAL", "P_RANK", "CONDITIONED_ON"
-_MAX_INFLATION = 1.15  # a higher inflation factor gets a warning
+_MAX_INFLATION = 1.15  # above which a summary of version 0.1.0, with no `inflated`, gets a warning
 _BONFERRONI_LEVEL = 0.05  # the summary's threshold is this, divided by a whole search's tests
 
 # How the panels of the trait by genotype are laid out. A higher order needs wider panels.
@@ -87,7 +87,7 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("The finding", summary["finding"])
     if "separating_pairs" in summary:
         yield _separation_warning(summary)
-    if (summary.get("lambda_gc") or 0) > _MAX_INFLATION:
+    if summary.get("inflated", (summary.get("lambda_gc") or 0) > _MAX_INFLATION):
         yield _inflation_warning(summary)
     if "approximation" in summary.get("model", ""):
         yield approximation_note(summary)

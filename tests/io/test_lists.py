@@ -96,7 +96,7 @@ def test_a_word_of_an_unknown_id_is_taken_with_a_warning(tmp_path, caplog, text,
 )
 def test_lists_of_pairs_with_spaces(tmp_path, text, expected):
     (tmp_path / "list").write_text(text.replace("|", "\r\n"))
-    pairs, unknown, _ = lists.listed_pairs(tmp_path / "list", SPACED)
+    pairs, unknown, *_ = lists.listed_pairs(tmp_path / "list", SPACED)
     assert (pairs.tolist(), unknown) == (expected, [])
 
 

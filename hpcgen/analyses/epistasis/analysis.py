@@ -63,8 +63,11 @@ class Epistasis(Analysis):
         as_classes = defaults.needs_classes(self.options, self._inputs.adjustment)
         self._study = study = load_study(self.context, self._inputs, as_classes, budget)
         self._model = choose_model(study, n_terms=self.options.df)
-        self.options = defaults.with_defaults(self.options, study.trait)
+        given = self.options
+        self.options = defaults.with_defaults(given, study.trait)
         self._selection = self.comm.from_root(lambda: selection.select(study.labels, self.options))
+        if not given.p_max:
+            self.options = defaults.reaching(self.options, self._selection.bonferroni)
 
     def self_test(self) -> SelfTest:
         options = self.options

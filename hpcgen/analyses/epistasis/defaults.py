@@ -147,6 +147,16 @@ def with_defaults(options: EpistasisOptions, trait: Trait) -> EpistasisOptions:
     return replace(options, p_max=p_max, epi2=epi2, nominal=options.nominal or options.plink_output)
 
 
+def reaching(options: EpistasisOptions, threshold: float) -> EpistasisOptions:
+    """Return the options with a default --p-max that keeps all that is significant.
+
+    That matters to a study of a few variants. A nominal search keeps PLINK's default.
+    """
+    if not options.p_max or options.nominal:
+        return options
+    return replace(options, p_max=max(options.p_max, threshold))
+
+
 def wants_default_screen(given: EpistasisOptions) -> bool:
     """Return whether an adjusted test with these options, as they were typed, screens its pairs."""
     return not (given.screen_p or given.df > 1 or given.pairs or given.p_max == 1)

@@ -12,6 +12,8 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
+IS_REVERSED = "is_reversed"  # a column of the hits: whether BETA has the other sign than in --pairs
+
 # What each verdict says of one clump, and of several.
 _PHRASES = {
     rule.INTERACTION: ("is an interaction", "are interactions"),
@@ -31,6 +33,13 @@ def conclude(top_hits: TopHits, facts: dict[str, Any]) -> dict[str, Any]:
     sentence = _describe_clumps(n_significant, by_verdict, facts)
     if len(is_significant) < facts["n_results"] and is_significant[-1]:
         sentence += f" That is of the best {len(is_significant):,} rows (--clump-top)."
+    elif facts["n_results"] == facts.get("top") and is_significant[-1]:
+        sentence += " More may lie beyond --top."
+    if IS_REVERSED in hits:
+        is_reversed = hits[IS_REVERSED] & is_significant
+        if n_reversed := int(is_reversed[top_hits.leaders].sum()):
+            sentence += f" But in {n_reversed:,} the sign of BETA is opposite to the list's"
+            sentence += ", which is no replication."
     if n_significant and facts.get("inflated"):
         sentence += " But the P values are inflated, so none of this can be trusted yet."
     elif n_significant and facts.get("nominal"):
@@ -49,6 +58,10 @@ def _describe_clumps(n_significant: int, by_verdict: Counter[str], facts: dict[s
         return f"The {facts['test']} test has no P value, so its rows are only a ranking."
     if threshold is None:
         return f"{clumps} the permutations' threshold, which tests for any association at all."
+    # The table may end before the threshold, and then shows only some of what passes.
+    is_cut_short = facts.get("p_max", 1) < threshold
+    if not n_significant and is_cut_short:
+        return f"No row passes --p-max. Raise it to {threshold:.2g} to see all that is significant."
     if not n_significant:
         return f"Nothing is significant: no row passes the threshold of P = {threshold:.2g}."
     parts = [
@@ -56,7 +69,8 @@ def _describe_clumps(n_significant: int, by_verdict: Counter[str], facts: dict[s
         for verdict, (singular, plural) in _PHRASES.items()
         if by_verdict[verdict]
     ]
-    return f"{clumps} the threshold of P = {threshold:.2g}: {', '.join(parts)}."
+    sentence = f"{clumps} the threshold of P = {threshold:.2g}: {', '.join(parts)}."
+    return f"{sentence} More may lie beyond --p-max." if is_cut_short else sentence
 
 
 def separation_facts(counts: Counter[str], named: dict[str, list[str]]) -> dict[str, Any]:

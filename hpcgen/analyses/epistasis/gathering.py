@@ -35,7 +35,7 @@ def gather_epistasis(
         separating |= phase.more.get("separating", {})
     if "screen_p" in facts:  # each phase has widened its own
         facts["screen_p"] = min(phase.more["facts"]["screen_p"] for phase in stored_phases)
-    if facts["bonferroni"]:
+    if verdicts.has_p_values(facts):  # those of version 0.1.0 are nominal, and do not say so
         facts.setdefault("nominal", True)
 
     facts |= count_facts(facts["n_skipped"], counts)

@@ -46,6 +46,7 @@ _MOST_REFIT_BYTES = 2**27
 _NULL_SAMPLE_SECONDS = 3.0
 _FIRTH_SECONDS = 3e-4  # that Firth's fits add for a pair, if many are separated
 _SPARE_REFIT_SECONDS = 4.0  # a default screen is never so tight that a core would refit for less
+_WIDEST_SPARE_SCREEN = 0.25
 
 _WORK_SHARE = 0.65
 _RECORDS_SHARE = 0.2
@@ -135,6 +136,8 @@ class Searches:
             return screen_p
         seconds = self.refit_costs.seconds + (_FIRTH_SECONDS if self.trait.as_classes else 0)
         affordable = _SPARE_REFIT_SECONDS / (self.selection.n_tests * seconds)
+        if affordable < 1:  # which must not be rounded up to every pair
+            affordable = min(affordable, _WIDEST_SPARE_SCREEN)
         return max(screen_p, screening.rounded_screen(affordable))
 
     def choose_block(self) -> int:
@@ -241,7 +244,7 @@ class Searches:
             return p_max
 
         # The limits leave out some pairs, whose share a random sample shows.
-        scope, indices, _, limits, _ = self.selection
+        scope, indices, _, limits = self.selection[:4]
         n_eligible = float(self.selection.n_tests)
         if limits.min_cell or limits.max_r2 is not None or limits.min_distance:
             scorer = ListScorer(*self.nominal._plain)

@@ -80,7 +80,12 @@ class Output:
 
         def clump() -> TopHits:
             assert table
-            return TopHits.of(self._study, table, self._best_records(), self._rule)
+            records = self._best_records()
+            top_hits = TopHits.of(self._study, table, records, self._rule)
+            if self._options.replicate and "BETA" in table.header:
+                signs = self._searches.selection.listed_signs(records["index"])
+                top_hits.hits[finding.IS_REVERSED] = signs * table.statistics(records)["BETA"] < 0
+            return top_hits
 
         table = comm.on_root(make_table)
         top_hits = comm.on_root(clump)
@@ -182,7 +187,6 @@ class Output:
 
     def _note_facts(self, sample: NullSample | None, model_facts: dict[str, Any]) -> None:
         options = self._options
-        n_corrected_for = self._searches.selection.n_corrected_for
         self._plotted |= self._study.labels.genome()
         self._facts |= {
             "analysis": "epistasis",
@@ -190,10 +194,10 @@ class Output:
             "order": options.order,
             **self._study.facts(),
             "lambda_gc": None,
-            "bonferroni": 0.05 / n_corrected_for if options.p_max else None,
+            "bonferroni": self._searches.selection.bonferroni if options.p_max else None,
         }
         if options.p_max:
-            self._facts["nominal"] = options.nominal
+            self._facts |= {"nominal": options.nominal, "p_max": options.p_max, "top": options.top}
         if options.replicate:
             self._facts["replicate"] = True
         if self._searches.model:

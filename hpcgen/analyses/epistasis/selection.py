@@ -28,6 +28,18 @@ class Selection(NamedTuple):
     pairs: np.ndarray | None  # (pairs, 2) indices, if only those of --pairs are tested
     limits: Limits
     n_corrected_for: int  # the tests over which Bonferroni's threshold shares out the error rate
+    signs: np.ndarray | None = None  # for each of the pairs, as in lists.ListedPairs
+
+    @property
+    def bonferroni(self) -> float:
+        return 0.05 / self.n_corrected_for
+
+    def listed_signs(self, pairs: np.ndarray) -> np.ndarray:
+        """Return the sign that the list gives BETA, or else 0, for some of its pairs (n, 2)."""
+        assert self.pairs is not None
+        assert self.signs is not None
+        to_key = np.array([2**32, 1])
+        return self.signs[np.searchsorted(self.pairs @ to_key, pairs @ to_key)]
 
     @property
     def n_tests(self) -> int:
@@ -36,16 +48,16 @@ class Selection(NamedTuple):
 
 def select(labels: VariantLabels, options: EpistasisOptions) -> Selection:
     scope, indices = _find_scope(labels, options)
-    pairs = None
+    pairs = signs = None
     n_corrected_for = scope.n_tests
     if options.pairs:
-        pairs, n_listed = _find_pairs(labels, options.pairs)
+        pairs, signs, n_listed = _find_pairs(labels, options.pairs)
         if options.replicate:
             n_corrected_for = n_listed
     limits = Limits(options.min_cell, options.max_r2, 1000 * (options.min_distance or 0))
     if limits.min_distance:
         limits = limits._replace(loci=labels.loci)
-    return Selection(scope, indices, pairs, limits, n_corrected_for)
+    return Selection(scope, indices, pairs, limits, n_corrected_for, signs)
 
 
 def _find_scope(labels: VariantLabels, options: EpistasisOptions) -> tuple[Scope, np.ndarray]:
@@ -87,14 +99,18 @@ def _members(labels: VariantLabels, flag: str, listing: TextSource) -> np.ndarra
     return is_member
 
 
-def _find_pairs(labels: VariantLabels, listing: TextSource) -> tuple[np.ndarray, int]:
-    """Return the pairs that can be tested, and the number listed. Align the labels' alleles."""
-    pairs, unknown, listed_alleles = lists.listed_pairs(listing, labels.ids)
+def _find_pairs(labels: VariantLabels, listing: TextSource) -> tuple[np.ndarray, np.ndarray, int]:
+    """Return the pairs that can be tested, their signs, and the number listed.
+
+    The labels' alleles are aligned with the list's.
+    """
+    pairs, unknown, listed_alleles, signs = lists.listed_pairs(listing, labels.ids)
     which = f"variants that are not analysed, such as {quoted_list(unknown, 1)}"
     if not len(pairs):
         exception = f", but for those with {which}" if unknown else ""
         raise InputError(f"{listing} has no pair{exception}. Check it, and the filters.")
     if unknown:
         log.warning("Left out: %s of %s with %s.", counted(len(unknown), "pair"), listing, which)
-    alleles.align(labels, listed_alleles, listing)
-    return pairs, len(pairs) + len(unknown)
+    unmatched = alleles.align(labels, listed_alleles, listing)
+    signs[np.isin(pairs, unmatched).any(axis=1)] = 0
+    return pairs, signs, len(pairs) + len(unknown)

@@ -18,6 +18,7 @@ from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.epistasis.permutations import LEVEL
 from hpcgen.methods.verdicts import rule
 from hpcgen.methods.verdicts.job import NO_TERM, RetestJob
+from hpcgen.methods.verdicts.retests import Retested
 from hpcgen.methods.verdicts.terms import FileCalls
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.arrays import ArrayStore
@@ -30,25 +31,30 @@ _NO_VALUE = "NA"
 _DOMINANCE = ":het"  # follows a variant's ID, in CONDITIONED_ON
 
 
+def has_p_values(facts: dict[str, Any]) -> bool:
+    """Return whether a summary is that of a test with P values. No other has a `bonferroni`."""
+    return bool(facts["bonferroni"])
+
+
 def threshold_of(facts: dict[str, Any]) -> float | None:
     """Return the P value that is significant in a study, or None if its test has no P value."""
-    if not facts["bonferroni"]:
+    if not has_p_values(facts):
         return None
     return facts.get("fwer_threshold") or facts["bonferroni"]
 
 
 def is_significant(hits: Columns, facts: dict[str, Any]) -> np.ndarray:
     """Return which rows pass the study's threshold: the permutations', or else Bonferroni's."""
-    if facts.get("fwer_threshold") is not None:
+    if facts.get("fwer_threshold") is not None:  # P_FWER serves for tests with no P value too
         return hits["P_FWER"] <= LEVEL
-    if facts["bonferroni"]:
+    if has_p_values(facts):
         return hits["P"] <= facts["bonferroni"]
     return np.zeros(len(hits["score"]), bool)
 
 
 def without_retests(hits: Columns, facts: dict[str, Any]) -> Columns:
     """Return the columns of the verdicts, with no value wherever one needs a retest."""
-    is_suggestive = ~is_significant(hits, facts) & bool(facts["bonferroni"])
+    is_suggestive = ~is_significant(hits, facts) & has_p_values(facts)
     n_rows = len(is_suggestive)
     return {
         "VERDICT": plots.encoded(np.where(is_suggestive, rule.SUGGESTIVE, _NO_VALUE).tolist()),
@@ -72,7 +78,7 @@ def judge(
     def choose() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         assert top_hits
         hits = top_hits.hits
-        is_chosen = is_significant(hits, facts) & bool(facts["bonferroni"])
+        is_chosen = is_significant(hits, facts) & has_p_values(facts)
         # Any row of a phase may lead a clump of the whole job.
         rows = np.arange(len(is_chosen)) if searches.options.phase else top_hits.leaders
         rows = rows[is_chosen[rows]]
@@ -125,7 +131,9 @@ def _fill_in(
 ) -> None:
     """Put the results of the retests into some rows of the columns."""
     tasks = list(store.read_each(sorted(store.shard_of)))
-    conditional, rank = np.concatenate([task["scores"] for task in tasks]).T
+    retested = np.concatenate([task["scores"] for task in tasks])
+    shares = np.concatenate([task["shares"] for task in tasks])
+    conditional, rank, _ = retested.T
     columns["P_CONDITIONAL"][rows] = chi_square.p_of(conditional)
     columns["P_RANK"][rows] = np.where(np.isnan(rank), np.nan, chi_square.p_of(rank))
 
@@ -133,7 +141,7 @@ def _fill_in(
     conditions = [_NO_VALUE] * len(verdicts)
     all_terms = np.concatenate([task["terms"] for task in tasks]).tolist()
     for k, row in enumerate(rows.tolist()):
-        verdicts[row] = rule.verdict(scores[k], conditional[k], rank[k], threshold)
+        verdicts[row] = rule.verdict(scores[k], Retested(*retested[k]), shares[k], threshold)
         names = [_name_of(term, variants) for term in all_terms[k] if term != NO_TERM]
         conditions[row] = ",".join(names) or _NO_VALUE
     columns["VERDICT"] = plots.encoded(verdicts)

@@ -12,6 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.lmm.fixed import Scaled, Whitened
@@ -102,7 +103,7 @@ class Mixed:
     ) -> None:
         self.null_model = whitened
         self.trait = trait
-        self._basis = basis
+        self.basis = basis
         self.n_terms = n_terms
 
     def screened_trait(self) -> np.ndarray:
@@ -110,7 +111,7 @@ class Mixed:
 
     def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Mixed":
         """Return the test of another trait, with further covariates as rows."""
-        basis = np.linalg.qr(np.hstack([self._basis, covariates.T]))[0]
+        basis = np.linalg.qr(np.hstack([self.basis, covariates.T]))[0]
         return Mixed(self.null_model.changed(trait, covariates), basis, trait, self.n_terms)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
@@ -130,7 +131,7 @@ class Mixed:
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         # The pairs with missing calls are fitted again, best first, so that no batch depends on
         # where the cutoff ends them.
-        is_incomplete = copies.max(axis=1)[pairs].max(axis=1) > 2
+        is_incomplete = copies.max(axis=1)[pairs].max(axis=1) == MISSING
         order = np.argsort(-tests.score, kind="stable")
         order = order[is_incomplete[order]]
         scores = tests.score.copy()
@@ -148,7 +149,7 @@ class Mixed:
 
     @cached_property
     def _guard(self) -> Guard:
-        return guard_for(design_of(self.n_terms), self.trait, self._basis, self.screened_trait())
+        return guard_for(design_of(self.n_terms), self.trait, self.basis, self.screened_trait())
 
     def _fit_with_missing_calls(self, first: np.ndarray, second: np.ndarray) -> Tests:
         """Test pairs of calls (pairs, samples), with separate main effects where one is missing.
@@ -159,7 +160,7 @@ class Mixed:
         first_codings = _codings(first, self.n_terms)
         second_codings = _codings(second, self.n_terms)
         main_effects = [*first_codings, *second_codings]
-        lacks_a_call = ((first > 2) | (second > 2)).astype(float)
+        lacks_a_call = ((first == MISSING) | (second == MISSING)).astype(float)
         columns = [*main_effects, lacks_a_call]
         columns += [lacks_a_call * effect for effect in main_effects]
         columns += [a * b for a in first_codings for b in second_codings]
@@ -174,6 +175,7 @@ class Linear:
     """
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray, n_terms: int) -> None:
+        self.basis = basis
         self._covariates = Weighted(basis)
         self.trait = trait
         self.n_terms = n_terms
@@ -184,11 +186,11 @@ class Linear:
 
     @cached_property
     def null_model(self) -> Scaled:
-        return Scaled(np.ones(len(self.trait)), self._covariates.shared, self._residual)
+        return Scaled(np.ones(len(self.trait)), self.basis, self._residual)
 
     def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Linear":
         """Return the linear test of another trait, with further covariates as rows."""
-        basis = np.linalg.qr(np.hstack([self._covariates.shared, covariates.T]))[0]
+        basis = np.linalg.qr(np.hstack([self.basis, covariates.T]))[0]
         return Linear(basis, trait, self.n_terms)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
@@ -216,8 +218,7 @@ class Linear:
 
     @cached_property
     def _guard(self) -> Guard:
-        basis = self._covariates.shared
-        return guard_for(design_of(self.n_terms), self.trait, basis, self._residual)
+        return guard_for(design_of(self.n_terms), self.trait, self.basis, self._residual)
 
     @property
     def _batch_length(self) -> int:
@@ -231,7 +232,7 @@ class Linear:
         first_codings = _codings(first, self.n_terms)
         second_codings = _codings(second, self.n_terms)
         interactions = [a * b for a in first_codings for b in second_codings]
-        is_called = ((first <= 2) & (second <= 2)).astype(float)
+        is_called = ((first != MISSING) & (second != MISSING)).astype(float)
         return is_called, [*first_codings, *second_codings, *interactions]
 
     def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:

@@ -40,7 +40,7 @@ def _highest_firth(beta: np.ndarray, se: np.ndarray) -> np.ndarray:
 
 
 class Logistic(Linear):
-    """The Wald test in a logistic model with covariates, which Firth's test guards by replacing it.
+    """The Wald test in a logistic model with covariates. Its guarded P is that of Firth's test.
 
     Newton's method starts from the fit of the covariates alone: `log_odds` (samples,) is that fit,
     and `has_converged` says whether it was found.
@@ -59,7 +59,7 @@ class Logistic(Linear):
         """The least-squares problem of a Newton step from the fit of the covariates alone."""
         p = _probability(self.log_odds)
         deviations = np.sqrt(p * (1 - p))
-        basis = np.linalg.qr(deviations[:, None] * self._covariates.shared)[0]
+        basis = np.linalg.qr(deviations[:, None] * self.basis)[0]
         return Scaled(deviations, basis, self._residual / deviations)
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
@@ -90,7 +90,7 @@ class Logistic(Linear):
         cutoff: float = -math.inf,
     ) -> firth.FirthFit:
         """Return Firth's test of some calls (order, samples), with any more covariates as rows."""
-        basis = self._covariates.shared
+        basis = self.basis
         if covariates is not None:
             basis = np.hstack([basis, covariates.T])
         is_called, columns = sample_columns(design, basis, copies)
@@ -117,7 +117,7 @@ class Logistic(Linear):
 
     def _log_odds_of(self, beta: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
         """Return what coefficients (fits, covariates + columns) add to each sample's log odds."""
-        basis = self._covariates.shared
+        basis = self.basis
         log_odds = beta[:, : basis.shape[1]] @ basis.T
         for coefficients, column in zip(beta.T[basis.shape[1] :], columns, strict=True):
             log_odds += coefficients[:, None] * column
@@ -139,7 +139,7 @@ class Logistic(Linear):
         The coefficients are (fits, covariates + columns), and those of the covariates are changes
         from the start. A fit that did not converge keeps the factors of its first step.
         """
-        basis = self._covariates.shared
+        basis = self.basis
         n_fits = len(is_called)
         n_covariates = basis.shape[1]
         beta = np.zeros((n_fits, n_covariates + len(columns)))

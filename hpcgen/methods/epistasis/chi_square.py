@@ -9,6 +9,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+_FEWEST_FOR_INFLATION = 20  # tests
+
 
 def threshold(p: float) -> float:
     """Return the statistic whose upper tail is p."""
@@ -54,9 +56,20 @@ def of_log10p(log10p: float) -> float:
     return threshold(10 ** -min(max(log10p, 0), 300))
 
 
+def deviance(tables: np.ndarray) -> np.ndarray:
+    """Return the likelihood-ratio statistic of independence in tables (n, rows, columns)."""
+    margins = tables.sum(axis=2, keepdims=True) * tables.sum(axis=1, keepdims=True)
+    totals = tables.sum(axis=(1, 2), keepdims=True)
+    ratios = np.divide(tables * totals, margins, out=np.ones(tables.shape), where=tables > 0)
+    return 2 * (tables * np.log(ratios)).sum(axis=(1, 2)).clip(min=0)
+
+
 def is_inflated(factor: float | None, n_tests: int) -> bool:
-    """Return whether an inflation factor exceeds 1.1 by three standard errors of so many tests."""
-    return (factor or 0) > 1.1 + 7 / math.sqrt(max(1, n_tests))
+    """Return whether an inflation factor exceeds 1.1 by three standard errors of so many tests.
+
+    Among a handful of tests, the median may be that of a true finding, and so says nothing.
+    """
+    return n_tests >= _FEWEST_FOR_INFLATION and (factor or 0) > 1.1 + 7 / math.sqrt(n_tests)
 
 
 def inflation(median_log10p: float) -> float:

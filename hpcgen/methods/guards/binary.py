@@ -67,17 +67,19 @@ class BinaryGuard:
         sums = sum_by_cell(self._design, copies, members, self._least_squares.traits)
         sizes, cases = sums[:, 0, :, 0], sums[:, 0, :, 1]
         tables = np.stack([sizes - cases, cases], axis=1)
+        shares = _unpenalised_shares(self._design, tables)
         if self._basis.shape[1] == 1:
-            shares = _shares(tests.stat, self._least_squares.of_sums(sums).plain)
+            shares *= _shares(tests.stat, self._least_squares.of_sums(sums).plain)
             return table_scores(self._design, tables, tests.is_exact, shares)
 
         scores = tests.score.copy()
         for test in np.flatnonzero(tests.score > -math.log10(_TAIL_P)):
-            scores[test] = self._score_with_covariates(copies[members[test]], tests.stat[test])
+            calls = copies[members[test]]
+            scores[test] = self._score_with_covariates(calls, tests.stat[test], shares[test])
         scores[tests.is_exact] = _exact_fit_scores(tables[tests.is_exact].sum(axis=2))
         return scores
 
-    def _score_with_covariates(self, copies: np.ndarray, stat: float) -> float:
+    def _score_with_covariates(self, copies: np.ndarray, stat: float, share: float) -> float:
         n_tested = self._design.n_tested
         is_called, columns = sample_columns(self._design, self._basis, copies)
         is_case = self._is_case[is_called]
@@ -87,9 +89,22 @@ class BinaryGuard:
 
         terms = np.vstack([columns, is_case])
         plain = Factors.of((terms @ terms.T)[None]).f_test(n_tested, len(is_case)).stat
-        return float(chi_square.log10p(fit.stat * _shares(stat, plain), np.array([fit.df]))[0])
+        guarded_stat = fit.stat * share * _shares(stat, plain)
+        return float(chi_square.log10p(guarded_stat, np.array([fit.df]))[0])
+
+
+def _unpenalised_shares(design: Design, tables: np.ndarray) -> np.ndarray:
+    """Return how much of Firth's statistic each table (n, 2, cells) bears out, at most 1.
+
+    The penalty adds half a case to a rare variant's carriers. Where cases are few, that alone makes
+    P three times too small. So a single variant's statistic may not exceed its table's deviance,
+    which no unpenalised likelihood ratio can. An interaction has no such simple bound.
+    """
+    if design.order > 1:
+        return np.ones(len(tables))
+    return _shares(chi_square.deviance(tables), firth.of_tables(design, tables).stat)
 
 
 def _shares(stat: np.ndarray | float, plain: np.ndarray) -> np.ndarray:
-    """Return how much of the plain least-squares statistic a model's statistic keeps, at most 1."""
+    """Return how much of a plain statistic another one keeps, at most 1."""
     return np.minimum(1, stat / np.where(plain > 0, plain, np.inf))

@@ -155,8 +155,12 @@ def _rank_statistic(
     basis: np.ndarray,
     rank: int,
     df: int,
+    lost_variance: float,
 ) -> float:
-    """Return the statistic of the normal scores, allowing for variances that go by genotype."""
+    """Return the statistic of the normal scores, allowing for variances that go by genotype.
+
+    The variance that ties have taken from the scores is added back to that of the residuals.
+    """
     effects = _new_vector()
     residuals = _new_vector()
     variance = _fit(cells, basis, rank, effects, residuals)
@@ -177,7 +181,8 @@ def _rank_statistic(
                 if genotypes[cell, variant] == genotype:
                     variances[cell] *= squares / n_free
     plain = _squared_effects(effects, rank, df) / variance
-    return min(plain, _wald(basis, rank, df, effects, variances))
+    statistic = min(plain, _wald(basis, rank, df, effects, variances))
+    return statistic * (variance / (variance + lost_variance))
 
 
 @jit
@@ -229,6 +234,7 @@ def test_cells(
     x: np.ndarray,
     genotypes: np.ndarray,
     n_tested: int,
+    lost_variance: float,
     results: np.ndarray,
 ) -> None:
     """Fill results (6, tests) with the fields of measured.CellTests.
@@ -246,7 +252,9 @@ def test_cells(
         if df and residual_df > 0:
             plain, robust, robust_df = _robust_statistic(cells, basis, rank, df)
             results[0, test] = plain
-            results[1, test] = _rank_statistic(sums[test, 1], genotypes, basis, rank, df)
+            results[1, test] = _rank_statistic(
+                sums[test, 1], genotypes, basis, rank, df, lost_variance
+            )
             results[2, test] = robust
             results[3, test] = df
             results[4, test] = residual_df

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hpcgen.methods.guards import arrangements
 from hpcgen.methods.guards.binary import BinaryGuard, is_binary
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.measured import MeasuredGuard
@@ -21,8 +22,19 @@ class Guard(Protocol):
 def guard_for(design: Design, trait: np.ndarray, basis: np.ndarray, residuals: np.ndarray) -> Guard:
     """Return the guard for a trait, its covariates' basis, and what the null model leaves of it."""
     if is_binary(trait):
-        return BinaryGuard(design, trait, basis)
-    return MeasuredGuard(design, residuals)
+        return _Limited(BinaryGuard(design, trait, basis), trait)
+    return _Limited(MeasuredGuard(design, residuals), trait)
+
+
+class _Limited:
+    """A guard whose P values are no smaller than the trait's arrangements allow."""
+
+    def __init__(self, guard: Guard, trait: np.ndarray) -> None:
+        self._guard = guard
+        self._highest = arrangements.highest_score(trait)
+
+    def scores(self, copies: np.ndarray, members: np.ndarray, tests: Tests) -> np.ndarray:
+        return arrangements.limited(self._guard.scores(copies, members, tests), self._highest)
 
 
 def guarded_scores(

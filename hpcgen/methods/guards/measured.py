@@ -36,12 +36,12 @@ def _normal_quantiles(n_steps: int) -> np.ndarray:
     return np.array(list(map(NormalDist().inv_cdf, (np.arange(1, n_steps) / n_steps).tolist())))
 
 
-def _kept_variance(scores: np.ndarray) -> float:
-    """Return the variance of some normal scores over what it would be if none were tied.
+def _variance_lost_to_ties(scores: np.ndarray) -> float:
+    """Return how much more variance some normal scores would have if none were tied.
 
     Ties in the middle shrink the variance but not the extremes, which would then look too rare.
     """
-    return min(1.0, float(scores.var() / _normal_quantiles(2 * len(scores))[::2].var()))
+    return max(0.0, float(_normal_quantiles(2 * len(scores))[::2].var() - scores.var()))
 
 
 def sum_by_cell(
@@ -92,7 +92,7 @@ class MeasuredGuard:
         self._design = design
         scores = normal_scores(residuals)
         self.traits = np.array([residuals, scores])
-        self._kept_variance = _kept_variance(scores)
+        self._lost_variance = _variance_lost_to_ties(scores)
 
     def scores(self, copies: np.ndarray, members: np.ndarray, tests: Tests) -> np.ndarray:
         """Return the guard's -log10 P for tests of members (tests, order), indices into copies."""
@@ -105,6 +105,5 @@ class MeasuredGuard:
         """Return the tests for what sum_by_cell gives of self.traits."""
         design = self._design
         results = np.zeros((len(CellTests._fields), len(sums)))
-        _test_cells(sums, design.x, design.genotypes, design.n_tested, results)
-        tests = CellTests(*results)
-        return tests._replace(rank=tests.rank * self._kept_variance)
+        _test_cells(sums, design.x, design.genotypes, design.n_tested, self._lost_variance, results)
+        return CellTests(*results)

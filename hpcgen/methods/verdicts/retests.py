@@ -16,13 +16,15 @@ from hpcgen.methods.guards.measured import MeasuredGuard, normal_scores
 from hpcgen.methods.lmm.fixed import Scaled, Whitened
 
 _THE_PAIR = np.array([[0, 1]])
+_CLEARLY_LESS = 0.99  # so that covariates which explain nearly nothing never undo the ties
 
 
 class Retested(NamedTuple):
-    """Two values of -log10 P."""
+    """Values of -log10 P with the selected terms as covariates. One that does not apply is NaN."""
 
     conditional: float
-    rank: float  # of the trait's normal scores, with the same covariates; NaN for a binary trait
+    rank: float = math.nan  # of a measured trait's normal scores
+    risk: float = math.nan  # of a binary trait, by least squares, in which risks add and not odds
 
 
 class Retest(Protocol):
@@ -65,8 +67,8 @@ class LeastSquaresRetest:
             if self.is_guarded:
                 tests = fitter.guarded(copies, _THE_PAIR, tests, 0)
             score = float(np.nan_to_num(tests.score[0]))
-        if self._normal_scores is None:
-            return Retested(score, math.nan)
+        if is_binary(self.fitter.trait):
+            return Retested(score, risk=_least_squares_score(self.fitter, copies, covariates))
 
         fitter = self.fitter.changed(self._normal_scores, covariates)
         tests = fitter.fit(copies, _THE_PAIR)
@@ -75,8 +77,29 @@ class LeastSquaresRetest:
         return Retested(score, float(np.nan_to_num(rank[0])))
 
     @cached_property
-    def _normal_scores(self) -> np.ndarray | None:
-        return None if is_binary(self.fitter.trait) else normal_scores(self.fitter.trait)
+    def _normal_scores(self) -> np.ndarray:
+        """The normal scores of the trait, or of its residuals if the covariates add on its scale.
+
+        A large effect of a covariate would otherwise bend the scores, and weaken every finding.
+        """
+        trait, basis = self.fitter.trait, self.fitter.basis
+
+        def residuals(values: np.ndarray) -> np.ndarray:
+            return values - basis @ (basis.T @ values)
+
+        scores = normal_scores(trait)
+        left_of_trait = residuals(trait).var() / trait.var()
+        left_of_scores = residuals(scores).var() / scores.var()
+        if left_of_trait < _CLEARLY_LESS * left_of_scores:
+            return normal_scores(residuals(trait))
+        return scores
+
+
+def _least_squares_score(
+    fitter: Linear | Mixed, copies: np.ndarray, covariates: np.ndarray
+) -> float:
+    """Return the nominal -log10 P of a pair's linear test, with further covariates."""
+    return float(fitter.changed(fitter.trait, covariates).fit(copies, _THE_PAIR).score[0])
 
 
 @dataclass(frozen=True)
@@ -97,10 +120,13 @@ class LogisticRetest:
 
     def run(self, copies: np.ndarray, covariates: np.ndarray, score: float) -> Retested:
         if not len(covariates):
-            return Retested(score, math.nan)
+            return Retested(score)
         statistic = self.fitter.firth_fit(self.design, copies, covariates).stat
         if not self.is_the_runs_test:
             # Adding 1 keeps the proportion from being mere noise where Firth's test sees nothing.
             share = (1 + statistic) / (1 + self.fitter.firth_fit(self.design, copies).stat)
             statistic = min(1, share) * chi_square.of_log10p(score)
-        return Retested(float(chi_square.tail(np.array([statistic]))[1][0]), math.nan)
+        conditional = float(chi_square.tail(np.array([statistic]))[1][0])
+        if self.design is not Design.PAIR:
+            return Retested(conditional)
+        return Retested(conditional, risk=_least_squares_score(self.fitter, copies, covariates))

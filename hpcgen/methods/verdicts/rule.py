@@ -3,6 +3,7 @@
 import math
 
 from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.verdicts.retests import Retested
 
 INTERACTION = "interaction"
 SCALE = "scale"
@@ -15,15 +16,18 @@ VERDICTS = INTERACTION, SCALE, SINGLE_VARIANT, SUGGESTIVE
 _KEPT_FRACTION = 0.8
 
 
-def verdict(score: float, conditional: float, rank: float, threshold: float) -> str:
-    """Return the verdict on a significant finding. Each argument is a -log10 P."""
+def verdict(score: float, retested: Retested, share_retested: float, threshold: float) -> str:
+    """Return the verdict on a significant finding. The score and the threshold are -log10 P.
 
-    def survives(before: float, after: float) -> bool:
-        least = _KEPT_FRACTION * chi_square.of_log10p(before)
+    share_retested is the share of the finding's samples that the retests could use.
+    """
+
+    def survives(before: float, after: float, share: float) -> bool:
+        least = _KEPT_FRACTION * share * chi_square.of_log10p(before)
         return after >= threshold or chi_square.of_log10p(after) >= least
 
-    if not survives(score, conditional):
-        return SINGLE_VARIANT
-    if not math.isnan(rank) and not survives(conditional, rank):
+    if not survives(score, retested.conditional, share_retested):
+        return SCALE if retested.risk >= threshold else SINGLE_VARIANT
+    if not math.isnan(retested.rank) and not survives(retested.conditional, retested.rank, 1):
         return SCALE
     return INTERACTION

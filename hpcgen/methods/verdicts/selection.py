@@ -18,12 +18,15 @@ from hpcgen.methods.verdicts.terms import Candidates
 MOST_TERMS = 10
 ENTRY_P = 1e-4  # that a term needs to be selected
 
+_SHARE_OF_FINDING = 0.5  # of its chi-square, with which a term that is like its product enters too
+_LEAST_LIKENESS = 0.1  # the r2 of such a term and the product, given the terms so far
+
 _SHORTLIST = 6
 _DEPENDENT = 1e-7  # a term of which the model leaves less than this fraction adds nothing
 _ROUGHLY_DEPENDENT = 2e-5  # the same, as far as the products with packed calls can tell
 
 
-def main_effects(design: Design, copies: np.ndarray) -> np.ndarray:
+def _main_effects(design: Design, copies: np.ndarray) -> np.ndarray:
     """Return the terms that a design does not test, as rows, for calls (order, samples)."""
     additive = imputed(copies)
     rows = list(additive)
@@ -35,27 +38,29 @@ def main_effects(design: Design, copies: np.ndarray) -> np.ndarray:
     return np.array(rows)
 
 
-def select(model: Whitened | Scaled, given: np.ndarray, candidates: Candidates) -> np.ndarray:
-    """Return the terms that are selected, in order, beside the given ones (terms, samples)."""
+def select(
+    model: Whitened | Scaled,
+    design: Design,
+    copies: np.ndarray,
+    score: float,
+    candidates: Candidates,
+) -> np.ndarray:
+    """Return the selected terms, in order, for a finding's calls (order, samples) and -log10 P."""
     selection = _Selection(model, candidates)
+    given = _main_effects(design, copies)
     whitened = model.whiten(given)
     for values, row, length in zip(given, whitened.rows, whitened.lengths, strict=True):
         selection.include(values, row, length)
+    entry = chi_square.threshold(ENTRY_P)
+    selection.extend(entry)
 
-    selected: list[int] = []
-    while len(selected) < MOST_TERMS:
-        terms = selection.shortlist()
-        if not len(terms):
-            break
-        values = candidates.values(terms)
-        whitened = model.whiten(values)
-        statistics = selection.statistics(*whitened)
-        best = int(statistics.argmax())
-        if statistics[best] <= chi_square.threshold(ENTRY_P):
-            break
-        selected.append(terms[best])
-        selection.include(values[best], whitened.rows[best], whitened.lengths[best])
-    return np.array(selected, np.int64)
+    # A weak finding, as in a replication, may have a cause that is too weak to be selected. But a
+    # cause resembles the product, and so can be looked for among few terms, at a lower level.
+    weak_entry = _SHARE_OF_FINDING * chi_square.of_log10p(score)
+    if weak_entry < entry:
+        selection.keep_those_like(imputed(copies).prod(axis=0))
+        selection.extend(weak_entry)
+    return np.array(selection.terms, np.int64)
 
 
 class _Span:
@@ -87,6 +92,26 @@ class _Selection:
         self._whitened = _Span(len(model.trait))
         self._residual = model.trait
         self._unexplained = candidates.lengths.copy()  # what the plain span leaves of each term
+        self._is_eligible = np.ones(len(candidates.terms), bool)
+        self.terms: list[int] = []  # the candidates that have been selected
+
+    def extend(self, entry: float) -> None:
+        """Select one term after another, while the best has a chi-square above `entry`."""
+        while len(self.terms) < MOST_TERMS and len(terms := self._shortlist()):
+            values = self._candidates.values(terms)
+            whitened = self._model.whiten(values)
+            statistics = self._statistics(*whitened)
+            best = int(statistics.argmax())
+            if statistics[best] <= entry:
+                return
+            self.terms.append(terms[best])
+            self.include(values[best], whitened.rows[best], whitened.lengths[best])
+
+    def keep_those_like(self, values: np.ndarray) -> None:
+        """Consider from now on only the terms that are correlated with some values (samples,)."""
+        remainder = self._plain.remainder(values - values.mean())
+        least_squares = _LEAST_LIKENESS * self._unexplained * (remainder @ remainder)
+        self._is_eligible = self._candidates.products(remainder) ** 2 > least_squares
 
     def include(self, values: np.ndarray, whitened: np.ndarray, whitened_length: float) -> None:
         if self._plain.add(values, values @ values):
@@ -94,17 +119,17 @@ class _Selection:
         self._whitened.add(whitened, whitened_length)
         self._residual = self._whitened.remainder(self._model.trait)
 
-    def shortlist(self) -> np.ndarray:
+    def _shortlist(self) -> np.ndarray:
         """Return the terms that promise most. There are none if nothing is left to explain."""
         trait = self._model.trait
         has_residual = self._residual @ self._residual > NO_RESIDUAL * (trait @ trait)
         is_free = self._unexplained > _ROUGHLY_DEPENDENT * np.maximum(self._candidates.lengths, 1)
-        free = np.flatnonzero(is_free & has_residual)
+        free = np.flatnonzero(is_free & self._is_eligible & has_residual)
         products = self._candidates.products(self._model.unwhiten(self._residual))[free]
         best = np.argsort(-(products**2) / self._unexplained[free], kind="stable")[:_SHORTLIST]
         return self._candidates.terms[free[best]]
 
-    def statistics(self, whitened: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def _statistics(self, whitened: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Return the score chi-square of each of some whitened terms, given those so far."""
         remainders = self._whitened.remainder(whitened)
         remaining = np.vecdot(remainders, remainders)

@@ -39,8 +39,12 @@ class FileCalls:
 
     def term_values(self, terms: np.ndarray) -> np.ndarray:
         """Return some terms as rows (terms, analysed samples)."""
+        return _term_values(terms, self.copies_of_terms(terms))
+
+    def copies_of_terms(self, terms: np.ndarray) -> np.ndarray:
+        """Return the copies (terms, analysed samples) of each term's variant."""
         numbers, which = np.unique(terms // 2, return_inverse=True)
-        return _term_values(terms, self.copies(numbers)[which])
+        return self.copies(numbers)[which]
 
 
 def _term_values(terms: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -109,9 +113,16 @@ class Candidates:
 
     def values(self, terms: np.ndarray) -> np.ndarray:
         """Return some of the terms as rows (terms, analysed samples)."""
+        return _term_values(terms, self._copies(terms))
+
+    def is_called(self, terms: np.ndarray) -> np.ndarray:
+        """Return which analysed samples have the calls of all of some terms."""
+        return (self._copies(terms) != MISSING).all(axis=0)
+
+    def _copies(self, terms: np.ndarray) -> np.ndarray:
         if not self._kept:
-            return self._calls.term_values(terms)
-        return _term_values(terms, self._kept.copies(np.searchsorted(self._numbers, terms // 2)))
+            return self._calls.copies_of_terms(terms)
+        return self._kept.copies(np.searchsorted(self._numbers, terms // 2))
 
     def _blocks(self) -> Iterator[PackedTerms]:
         if self._kept:

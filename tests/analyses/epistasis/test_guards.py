@@ -164,3 +164,36 @@ def test_a_skewed_trait_gives_the_same_rows_with_any_cutoff_and_launch(
     assert same_bytes("x", "y")
     assert result("x")["P"].tolist() == pytest.approx(result("all")["P"][:40].tolist(), rel=1e-7)
     assert result("all")["P_NOMINAL"].min() < 1e-8 < 1e-5 < result("all")["P"].min()
+
+
+@pytest.mark.parametrize(("n_samples", "untied"), [(200, [1, 2, 3]), (16, [5, 4, 4])])
+@pytest.mark.parametrize("has_covariate", [False, True])
+def test_a_few_untied_samples_make_no_finding(n_samples, untied, has_covariate):
+    copies = random_study(400, n_samples, seed=1, maf=(0.02, 0.2))[0]
+    if n_samples == 16:
+        copies = 2 * (copies > 0).astype(np.int8)
+    y = np.concatenate([untied, np.zeros(n_samples - 3)])
+    options = {"covar": np.random.default_rng(0).normal(size=n_samples)} if has_covariate else {}
+    assert search(copies, y, nominal=True, clump_top=1, **options).summary["n_significant_clumps"]
+    assert not search(copies, y, **options).summary["n_significant_clumps"]
+
+
+def test_case_only_takes_linkage_that_the_controls_share_for_no_interaction():
+    random = np.random.default_rng(0)
+    copies = random_study(4, 2000, seed=1, maf=(0.3, 0.5))[0]
+    copies[1] = np.where(random.random(2000) < 0.3, copies[0], copies[1])
+    y = (random.random(2000) < 0.5).astype(float)
+    table = search(copies, y, test="case-only", min_distance=0, p_max=1).table
+    linked = table.set_index(["ID1", "ID2"]).loc["0", "1"]
+    assert linked["P_NOMINAL"] < 1e-12
+    assert linked["P"] > 0.01
+
+
+def test_a_rare_variant_among_few_cases_is_no_more_significant_than_its_table():
+    copies = np.zeros((1, 1200), np.int8)
+    copies[0, 9:21] = 1
+    y = (np.arange(1200) < 12).astype(float)
+    kinship = relatives.centred_kinship(random_study(300, 1200, seed=1)[0])
+    found = hpcgen.lmm(copies, y, kinship=kinship)
+    deviance = stats.chi2_contingency([[3, 9], [9, 1179]], False, "log-likelihood")
+    assert deviance.pvalue * 0.999 < found.table["P"][0] < 2 * deviance.pvalue

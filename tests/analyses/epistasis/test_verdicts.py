@@ -217,3 +217,77 @@ def test_a_list_aligns_the_alleles_and_replicate_counts_its_pairs(tmp_path):
     bim.loc[140, [4, 5]] = "A", "AT"
     bim.to_csv("study.bim", sep="\t", header=False, index=False)
     assert "other alleles for 1 variant, such as 'v140'" in search("--pairs", "first.tsv").stderr
+
+
+def test_a_replication_with_the_opposite_sign_is_said_to_be_none(tmp_path):
+    copies, effects = with_hidden_cause()
+    y = effects + np.random.default_rng(1).normal(size=N)
+    relatives.write_study(tmp_path, copies, y)
+    search("--top", 2, out="first")
+    assert "opposite" not in search("--pairs", "first.tsv", "--replicate").stdout
+    relatives.write_study(tmp_path, copies, -y)
+    search("--pairs", "first.tsv", "--replicate", out="y")
+    assert "in 2 the sign of BETA is opposite" in summary("y")["finding"]
+
+
+def test_a_weak_artefact_does_not_replicate_but_a_weak_interaction_does():
+    copies, _ = with_hidden_cause()
+    noise = np.random.default_rng(1).normal(size=N)
+    y = 0.36 * copies[12] + 0.17 * (copies[120] - 0.8) * (copies[140] - 0.8) + noise
+    found = hpcgen.epistasis(copies, y, pairs=[(10, 11), (120, 140)], replicate=True).clumps
+    assert (found["P"] > 1e-4).all()
+    assert dict(zip(found["ID1"], found["VERDICT"], strict=True)) == {
+        "10": "single-variant",
+        "120": "interaction",
+    }
+
+
+@pytest.mark.parametrize("options", [{}, {"condition": "12"}])
+def test_missing_calls_in_the_cause_leave_no_interaction(options):
+    copies, _ = with_hidden_cause()
+    random = np.random.default_rng(1)
+    y = 8 * copies[12] + random.normal(size=N)
+    copies[12, random.random(N) < 0.15] = -1
+    found = hpcgen.epistasis(copies, y, pairs=[(10, 11)], replicate=True, **options)
+    assert found.clumps["VERDICT"].tolist() == ["suggestive" if options else "single-variant"]
+
+
+def test_complementary_genes_are_not_put_down_to_single_variants():
+    copies = random_study(20, 2000, seed=1, maf=(0.4, 0.5))[0]
+    risk = np.where((copies[3] > 0) & (copies[9] > 0), 0.95, 0.002)
+    y = np.random.default_rng(1).random(2000) < risk
+    found = hpcgen.epistasis(copies, y.astype(float), pairs=[(3, 9)]).clumps.iloc[0]
+    assert found["P_CONDITIONAL"] > 0.01  # in log odds, their dominance terms are all it takes
+    assert found["VERDICT"] == "scale"
+
+
+def test_a_strong_covariate_does_not_weaken_the_normal_scores():
+    copies, _ = with_hidden_cause()
+    random = np.random.default_rng(1)
+    site = (random.random(N) < 0.5).astype(float)
+    y = 30 * site + 0.4 * (copies[120] - 0.8) * (copies[140] - 0.8) + random.normal(size=N)
+    found = hpcgen.epistasis(copies, y, covar=site, pairs=[(120, 140)]).clumps.iloc[0]
+    assert np.log(found["P_RANK"]) == pytest.approx(np.log(found["P_CONDITIONAL"]), rel=0.05)
+
+
+def test_the_finding_says_where_the_table_ends_before_the_threshold():
+    copies, effects = with_hidden_cause()
+    y = effects + np.random.default_rng(1).normal(size=N)
+
+    def finding(**options):
+        return hpcgen.epistasis(copies, y, **options).summary["finding"]
+
+    assert "beyond" not in finding()
+    assert finding(top=1).endswith("More may lie beyond --top.")
+    assert finding(p_max=1e-9).endswith("More may lie beyond --p-max.")
+    assert finding(p_max=1e-200).startswith("No row passes --p-max")
+
+
+def test_a_study_of_a_few_variants_keeps_all_that_is_significant():
+    copies, _ = with_hidden_cause()
+    noise = np.random.default_rng(1).normal(size=N)
+    y = 0.17 * (copies[120] - 0.8) * (copies[140] - 0.8) + noise
+    found = hpcgen.epistasis(copies[[50, 120, 140]], y)
+    assert found.table["P"][0] > 1e-4
+    assert found.summary["verdicts"]["interaction"] == 1
+    assert not found.summary["inflated"]

@@ -10,7 +10,7 @@ from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING, N_STATES, Block, Layers
 from hpcgen.kernels.screens import Screen
 from hpcgen.methods.epistasis.interaction import CandidateTables, LogPTest, Scores, Setup
-from hpcgen.methods.guards import binary
+from hpcgen.methods.guards import arrangements, binary
 from hpcgen.methods.guards.measured import MeasuredGuard
 
 EXACT = 2  # the outcome of a fit whose product term leaves no residual
@@ -65,6 +65,7 @@ class Test(LogPTest):
         self.exact_seconds = 5e-10 * n
 
         # A guard needs the cells' sums of a second trait: the classes, or the normal scores.
+        self._highest_score = arrangements.highest_score(trait)
         self._guard = None
         self._traits = [self._y]
         if setup.is_guarded and binary.is_binary(trait):
@@ -107,6 +108,7 @@ class Test(LogPTest):
             sizes, _, one_class = np.moveaxis(second_sums, 2, 0)
             tables = np.stack([sizes - one_class, one_class], axis=1)
             guards = binary.table_scores(self.design, tables, is_exact[kept])
+        guards = arrangements.limited(guards, self._highest_score)
         scores.score[kept] = np.minimum(scores.score[kept], guards)
         stat = np.where(is_exact, np.nan, scores.stat)
         se = np.where(is_exact, 0, scores.se)
