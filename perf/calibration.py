@@ -78,6 +78,13 @@ def measured(limits: tuple[float, float], noise: str, m: int = 4500, **options: 
     return make
 
 
+def with_variance_loci(random: Random) -> Study:
+    """Each copy of five variants widens the trait by 30%, and only their pairs are tested."""
+    copies = unrelated(random, 2000, 100_000, COMMON)
+    trait = 1.3 ** copies[:5].sum(axis=0) * random.normal(size=2000)
+    return Study(copies, trait, {"set1": list("01234")})
+
+
 def with_age(is_binary: bool) -> Callable:
     def make(random: Random) -> Study:
         age = random.normal(size=2000)
@@ -130,6 +137,7 @@ STUDIES: dict[str, Callable[[Random], Study]] = {
     "linear, 90% zeros, rare": measured(RARE, "mostly zero"),
     "linear, log-normal, mice": lambda r: Study(mice(), r.lognormal(size=1940), {}),
     "linear, log-normal, rare, covariate": with_age(is_binary=False),
+    "linear, pairs of variance loci, common": with_variance_loci,
     "--df 4, log-normal, common": measured(COMMON, "log-normal", 700, df=4),
     "kinship, log-normal, rare": related(RARE, None),
     "kinship, 5% cases, common": related(COMMON, 0.05),

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 IS_REVERSED = "is_reversed"  # a column of the hits: whether BETA has the other sign than in --pairs
 
+_AS_PRINTED = 0.95  # a threshold that is rounded to two digits keeps this much of itself
+
 # What each verdict says of one clump, and of several.
 _PHRASES = {
     rule.INTERACTION: ("is an interaction", "are interactions"),
@@ -59,7 +61,7 @@ def _describe_clumps(n_significant: int, by_verdict: Counter[str], facts: dict[s
     if threshold is None:
         return f"{clumps} the permutations' threshold, which tests for any association at all."
     # The table may end before the threshold, and then shows only some of what passes.
-    is_cut_short = facts.get("p_max", 1) < threshold
+    is_cut_short = facts.get("p_max", 1) < _AS_PRINTED * threshold
     if not n_significant and is_cut_short:
         return f"No row passes --p-max. Raise it to {threshold:.2g} to see all that is significant."
     if not n_significant:

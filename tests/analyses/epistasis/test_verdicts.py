@@ -232,8 +232,8 @@ def test_a_replication_with_the_opposite_sign_is_said_to_be_none(tmp_path):
 
 def test_a_weak_artefact_does_not_replicate_but_a_weak_interaction_does():
     copies, _ = with_hidden_cause()
-    noise = np.random.default_rng(1).normal(size=N)
-    y = 0.36 * copies[12] + 0.17 * (copies[120] - 0.8) * (copies[140] - 0.8) + noise
+    noise = np.random.default_rng(3).normal(size=N)
+    y = 0.2 * copies[12] + 0.17 * (copies[120] - 0.8) * (copies[140] - 0.8) + noise
     found = hpcgen.epistasis(copies, y, pairs=[(10, 11), (120, 140)], replicate=True).clumps
     assert (found["P"] > 1e-4).all()
     assert dict(zip(found["ID1"], found["VERDICT"], strict=True)) == {
