@@ -151,6 +151,8 @@ def read_summary(path):
     """Return what a summary says of the result."""
     summary = json.loads(path.read_text())
     assert "version" in summary
+    if "n_refitted" in summary:  # only a pair that passes the screen can fail to converge
+        summary["n_skipped"].pop("not_converged", None)
     return {key: value for key, value in summary.items() if key not in LAUNCH_KEYS}
 
 

@@ -154,9 +154,7 @@ CAUSES = {
     "libnvrtc.so: cannot open shared": on_gpu(then=NO_COMPILER),
     "Out of memory": on_gpu(memory=1000),
     "does not reproduce": on_gpu(then=altered("2 * twos + __popc(ones)", "2 * twos")),
-    "not reproduce the CPU": on_gpu(
-        then=altered("z_bound < z_cutoff", "z_bound < 1.2f * z_cutoff")
-    ),
+    "not reproduce the CPU": on_gpu(then=altered("highest < cutoff", "highest < 3 * cutoff")),
 }
 
 

@@ -143,8 +143,11 @@ def test_the_screen_keeps_the_exact_scans_rows_on_any_launch(related):
     search(*options, "--threads", 1, cwd=related)
     exact, found = result(related / "exact"), result(related / "x")
     assert len(found) == len(found.merge(exact, on=["ID1", "ID2"])) == len(exact) >= 200
-    assert summary(related / "x")["n_refitted"] < summary(related / "x")["n_tests"] / 2
 
+    # So small a study ends up fitting every pair, unless its screen is given.
+    options += "--screen-p", 0.06
+    search(*options, "--threads", 1, cwd=related)
+    assert summary(related / "x")["n_refitted"] < summary(related / "x")["n_tests"] / 2
     search(*options, "--time-limit", 0, "--threads", 1, out="y", cwd=related, status=None)
     search(*options, "--memory", "200M", out="y", ranks=3, cwd=related)
     assert same_bytes(related / "x", related / "y")
