@@ -68,7 +68,7 @@ categorical : str or list of str, optional
     categorical dtype.
 condition : str or list of str, optional
     The IDs of variants whose additive and dominance terms join the covariates. The filters need not
-    keep them. A missing call takes its variant's mean.
+    keep them. A sample that lacks one of their calls is dropped.
 kinship : path, list of paths, KinshipResult, array, DataFrame or dict, optional
     The relationship matrices of a mixed model, up to six. A file is hpcgen's, GCTA's, PLINK's or
     GEMMA's. An array of shape (samples, samples) is the kind "a", and a dict has such an array

@@ -154,7 +154,9 @@ CAUSES = {
     "libnvrtc.so: cannot open shared": on_gpu(then=NO_COMPILER),
     "Out of memory": on_gpu(memory=1000),
     "does not reproduce": on_gpu(then=altered("2 * twos + __popc(ones)", "2 * twos")),
-    "not reproduce the CPU": on_gpu(then=altered("highest < cutoff", "highest < 3 * cutoff")),
+    "not reproduce the CPU": on_gpu(
+        then=altered("(cutoff - MARGIN) /", "(1.5f * cutoff - MARGIN) /")
+    ),
 }
 
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def describe_search(study: Study, searches: Searches, is_default_screen: bool) -> None:
     options = searches.options
-    passing = f"those with P <= {options.p_max:g}" if (options.p_max or 1) < 1 else None
+    passing = f"those with P <= {options.p_max:.3g}" if (options.p_max or 1) < 1 else None
     kept = searching.describe_kept(options.top, passing, options.phase)
     tests = counted(searches.selection.n_tests, options.noun)
     log.info("The %s test of %s, keeping %s.", options.test, tests, kept)
