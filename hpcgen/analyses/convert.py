@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def convert(context: RunContext, inputs: StudyInputs) -> Outcome:
 
 
 def _convert_matrix(context: RunContext, inputs: StudyInputs) -> dict[str, Any]:
-    source = inputs.main.path
+    source = Path(str(inputs.main.source))
     if inputs != StudyInputs(inputs.main):
         raise UsageError(
             f"{source} is a matrix, which is converted whole. Give filters and traits to the "
@@ -53,7 +54,8 @@ def _convert_matrix(context: RunContext, inputs: StudyInputs) -> dict[str, Any]:
             yield from matrix.blocks
 
     with context.stopwatch.timing("write"):
-        matrix = matrices.read(source, reading.report)
+        request = replace(sources.request_for(context, inputs), report=reading.report)
+        matrix = matrices.read(source, request)
         watched = replace(matrix, blocks=context.then_commit(blocks()))
         n_rows = matrices.write(context.path(".h5"), watched)
     log.info("%s: %s and %s.", source, counted(n_rows, "row"), counted(matrix.n_columns, "column"))
@@ -65,7 +67,7 @@ def _convert_genotypes(context: RunContext, inputs: StudyInputs) -> dict[str, An
     timing = context.stopwatch.timing
     has_filters = inputs.filters != Filters()
     with timing("read"):
-        source = sources.GenotypeSource(context, inputs.main, keeps_conversion=False)
+        source = sources.GenotypeSource(context, inputs, keeps_conversion=False)
         sample_info = _with_trait(source.sample_info, inputs.trait)
 
     # A stream that no filter applies to goes straight into the output.
@@ -101,7 +103,7 @@ def _with_trait(sample_info: SampleInfo, wanted: TraitOptions) -> SampleInfo:
     if wanted == TraitOptions():
         return sample_info
     trait = traits.read(
-        sample_info, wanted.pheno, wanted.pheno_name, wanted.missing_phenotype, wanted.trait
+        sample_info, wanted.pheno, wanted.pheno_name, wanted.missing_phenotype or "-9", wanted.trait
     )
     log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
     hints = sample_info.hints._replace(trait="binary" if trait.is_binary else "quantitative")

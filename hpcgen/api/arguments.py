@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from hpcgen.api.types import KinshipResult, Result
-from hpcgen.data.options import ARRAY, InputFormats
+from hpcgen.data import sources
+from hpcgen.data.options import ARRAY, InputFormats, MainInput
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import formats
+from hpcgen.io import formats, recognition
 from hpcgen.io.genotypes import TEXT, Samples
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.relationships import KinshipInMemory
+from hpcgen.io.request import Request
 from hpcgen.io.text import TextInMemory
 from hpcgen.options import options_of
 
@@ -29,6 +31,13 @@ _MISSING_CALLS = (-1, -9, -127)
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def _are_paths(value: object) -> bool:
+    """Return whether a value is a path, or a list of some."""
+    if isinstance(value, list | tuple) and value:
+        return all(map(_is_path, value))
+    return _is_path(value)
 
 
 class Arguments:
@@ -45,7 +54,7 @@ class Arguments:
                 f"Give the input as the first argument, or as one of {', '.join(_FORMATS)}."
             )
         main = self._given.pop(named[0])
-        self._has_sample_names = _is_path(main) or isinstance(main, pd.DataFrame)
+        self._has_sample_names = _are_paths(main) or isinstance(main, pd.DataFrame)
         self._format, self._source = self._main_input(named[0], main)
 
     def keywords(self) -> dict[str, Any]:
@@ -55,19 +64,24 @@ class Arguments:
             keywords.setdefault("categorical", categories)
         return keywords | {self._format: self._source}
 
-    def _main_input(self, key: str, value: Any) -> tuple[str, Path | MatrixInMemory]:
-        if _is_path(value):
-            return formats.guess(Path(value)) if key == "data" else key, Path(value)
-        if key not in ("data", "matrix"):
+    def _main_input(self, key: str, value: Any) -> tuple[str, tuple[Path, ...] | MatrixInMemory]:
+        """Return the keyword that reads the input, and the input."""
+        if _are_paths(value):
+            paths = (Path(value),) if _is_path(value) else tuple(map(Path, value))
+            if key == "data":  # which, if it shows no format, may be any matrix
+                format = recognition.format_of(paths[0])
+                key = format if format in _FORMATS and len(paths) == 1 else "genotypes"
+            return key, paths
+        if key not in ("data", "genotypes", "matrix"):
             raise InputError(f"{key} must be a path. Give an array as the first argument.")
         is_kmcs_z = self._command == "kinship" and key == "matrix"
         are_measurements = self._command == "similarity" and self._given.get("metric") != "ccc"
-        if is_kmcs_z or are_measurements:
+        if key != "genotypes" and (is_kmcs_z or are_measurements):
             return "matrix", _matrix(key, value)
         return ARRAY, _matrix(key, value, _MISSING_CALLS)
 
     def _convert(self, key: str, value: Any) -> Any:
-        if _is_path(value):
+        if _is_path(value) or (key == "covar" and _are_paths(value)):
             return value
         if key == "dominance_matrix":
             return _matrix(key, value)
@@ -86,8 +100,10 @@ class Arguments:
         """The genotypes' samples, which arrays are matched to by position."""
         if isinstance(self._source, MatrixInMemory):
             return Samples.named(self._source.column_names)
-        opened = formats.read(self._format, self._source, self._scratch, lambda _: None, True)
-        return opened.samples
+        main = MainInput.choose(self._given | {self._format: self._source}, ["comet"])
+        request = Request(main.reading, self._scratch, in_outline=True)
+        path = self._source[0]
+        return formats.read(sources.format_of(main, path), path, request).samples
 
     def _table_by_sample(self, key: str, values: Any) -> pd.DataFrame:
         """Return a trait or covariates as a table with the samples' IDs."""

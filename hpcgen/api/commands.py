@@ -20,6 +20,7 @@ from hpcgen.analyses.simulate.options import GenotypeOptions, ImbalancedOptions,
 from hpcgen.analyses.smurf import options as smurf_options
 from hpcgen.api.console import showing_log
 from hpcgen.data.options import Adjustment, Filters, InputFormats, StudyInputs, TraitOptions
+from hpcgen.io.options import ReadingOptions
 from hpcgen.options import options_of, parse_options
 from hpcgen.run.options import Launch, RunOptions
 
@@ -33,7 +34,7 @@ T = TypeVar("T")
 
 Keywords = Mapping[str, Any]
 
-_OF_ANY_DATA = InputFormats, Filters, RunOptions
+_OF_ANY_DATA = InputFormats, ReadingOptions, Filters, RunOptions
 _OF_A_TRAIT = TraitOptions, Adjustment
 OPTIONS = {
     "epistasis": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, EpistasisOptions),

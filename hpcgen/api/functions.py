@@ -52,20 +52,24 @@ _TRAIT_AND_MODEL = """\
 pheno_name : str, optional
     The column of `pheno` that holds the trait. By default it is the first after the IDs, passing
     over SID, PAT, MAT and SEX.
-missing_phenotype : float or str, default -9
-    The value that marks a missing trait, as NaN also does.
+missing_phenotype : float or str, optional
+    The value that marks a missing trait or covariate, as NaN also does. By default -9, -999 and
+    the like do, where they lie far from all other values.
 trait : {"binary", "quantitative"}, optional
     How to take the trait's values. By default, two distinct values are controls and cases, and
     more are a quantity. But, as in PLINK, a trait of only 0, 1 and 2 is read as missing, control
     and case: give "quantitative" if it is a count.
 covar : path, array, list, Series or DataFrame, optional
     Covariates, with a row for each sample, matched as `pheno` is. They enter as main effects, and
-    a column of words is categories. A sample that lacks a value is left out.
+    a column of words is categories. A sample that lacks a value is left out. A list of paths gives
+    the columns of all those files.
 covar_name : str or list of str, optional
     The columns of `covar` to use, as in "AGE,SITE" or ["AGE", "SITE"]. By default, all but the IDs.
 categorical : str or list of str, optional
     The columns of `covar` whose numbers are categories. By default, those that have pandas'
     categorical dtype.
+numeric : str or list of str, optional
+    The columns of `covar` whose few whole numbers are quantities, and not categories.
 condition : str or list of str, optional
     The IDs of variants whose additive and dominance terms join the covariates. The filters need not
     keep them. A sample that lacks one of their calls is dropped.
@@ -80,9 +84,12 @@ kinds : str or list of str, optional
     default, all that `kinship` has; or "a", if lmm() computes it."""
 
 _INPUT_FORMATS = """\
+genotypes : path, list of paths, array or DataFrame, optional
+    Genotypes in any format, which is told from the name and the content. Several files are joined
+    end to end, as one for each chromosome. This keyword and the next seven are each given in the
+    place of `data`. Those say what format the input has, and take lists of paths too.
 bfile : path, optional
-    The prefix of PLINK's .bed, .bim and .fam. This keyword and the next six are each given in the
-    place of `data`, and say what format the input has.
+    The prefix of PLINK's .bed, .bim and .fam.
 pfile : path, optional
     The prefix of PLINK 2's .pgen, .pvar and .psam.
 file : path, optional
@@ -94,7 +101,18 @@ vcf : path, optional
 h5 : path, optional
     A file that ``hpcgen convert`` wrote.
 matrix : path, array or DataFrame, optional
-    Numbers with a row for each variant or vector. A file is a text table, a .npy or HDF5."""
+    Numbers with a row for each variant or vector. A file is a text table, a .npy or HDF5.
+map : path, optional
+    The markers' chromosomes and positions, in bases or centimorgans, for a table that has none.
+samples_in : {"rows", "columns"}, optional
+    A table's orientation. By default, its corner cell or the IDs of the trait settle that.
+codes : str or list of str, optional
+    A table's codes for no, one and two copies, as in "A,H,B". An unused one may be empty, as in
+    "0,,1". By default they are told from the table's values.
+ignore : str or list of str, optional
+    The columns or rows of a table that are not data.
+keep_filtered : bool, default False
+    Use the sites of a VCF or a .pvar that failed a FILTER."""
 
 _FILTERS = """\
 keep : path, list of IDs or DataFrame, optional

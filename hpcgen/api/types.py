@@ -1,7 +1,7 @@
 """The types of the public functions' arguments and results."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 File: TypeAlias = str | os.PathLike[str]
+Files: TypeAlias = File | Sequence[File]
 Array: TypeAlias = np.ndarray | pd.DataFrame
 Names: TypeAlias = str | Iterable[str]  # as in "a,d" or ["a", "d"]
 Listing: TypeAlias = File | Iterable[Any]  # a file of IDs, or the IDs
@@ -111,13 +112,19 @@ class Options(TypedDict, total=False):
     Where a keyword may be None, that stands for its default.
     """
 
-    bfile: File | None
-    pfile: File | None
-    file: File | None
-    tfile: File | None
-    vcf: File | None
-    h5: File | None
-    matrix: File | Array | None
+    genotypes: Files | Array | None
+    bfile: Files | None
+    pfile: Files | None
+    file: Files | None
+    tfile: Files | None
+    vcf: Files | None
+    h5: Files | None
+    matrix: Files | Array | None
+    map: File | None
+    samples_in: str | None
+    codes: Names | None
+    ignore: Names | None
+    keep_filtered: bool
     keep: Listing | None
     remove: Listing | None
     extract: Listing | None
@@ -149,6 +156,7 @@ class TraitOptions(Options, total=False):
     covar: Values | None
     covar_name: Names | None
     categorical: Names | None
+    numeric: Names | None
     condition: Names | None
     kinship: Kinship | None
     kinds: Names | None

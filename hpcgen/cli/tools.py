@@ -9,13 +9,14 @@ import click
 from hpcgen.api import commands
 from hpcgen.cli.declaring import Command, run_options, taking
 from hpcgen.data.options import Filters, InputFormats, TraitOptions
+from hpcgen.io.options import ReadingOptions
 from hpcgen.run.options import Launch
 
 _PATH = click.Path(path_type=Path, readable=False)
 _REPORT_OUT = replace(run_options()["out"], help="Names the outputs [default: the same].")
 
 
-@taking(InputFormats, TraitOptions, Filters, run_options())
+@taking(InputFormats, ReadingOptions, TraitOptions, Filters, run_options())
 @click.command(cls=Command, epilog="hpcgen convert --bfile study --out study")
 @click.pass_obj
 def convert(launch: Launch, **keywords: Any) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from hpcgen import storage
 from hpcgen.errors import InputError, StoppedEarly
 from hpcgen.io import hdf5
+from hpcgen.io.request import Request
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.parts import has_plan
 from hpcgen.runtime.progress import Progress
@@ -46,11 +47,19 @@ class Conversion:
     """
 
     def __init__(
-        self, context: RunContext, name: str, option: str, files: list[Path], keep: bool
+        self,
+        context: RunContext,
+        name: str,
+        format: str,
+        files: list[Path],
+        keep: bool,
+        request: Request,
     ) -> None:
-        """name is the converted file's. The option and the files are what it is made from."""
+        """name is the converted file's. It is made from files of a format, read as requested."""
+        if request.options.map:
+            files = [*files, request.options.map]
         self.kept_path = context.parts_path / name
-        self.origin = _origin(option, files)
+        self.origin = _origin(format, files, request)
         self._context = context
         self._source = files[0]
         # A pipe's conversion could never be used again, and the kept file may itself be the input.
@@ -102,9 +111,11 @@ class Conversion:
             folder.rmdir()
 
 
-def _origin(option: str, files: list[Path]) -> str:
-    """Return a text that shows whether the files have changed, without reading them."""
+def _origin(format: str, files: list[Path], request: Request) -> str:
+    """Return a text that changes if the files do, or the options that say how to read them."""
     if not all(map(Path.is_file, files)):
         return "a pipe"
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return json.dumps([option, [str(path.resolve()) for path in files], stamps])
+    choices = vars(request.options) | {"pheno_name": request.trait_name}
+    chosen = [f"{keyword}={value}" for keyword, value in choices.items() if value]
+    return json.dumps([format, [str(path.resolve()) for path in files], stamps, *chosen])

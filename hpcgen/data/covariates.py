@@ -32,9 +32,9 @@ class Covariates:
         if not wanted.covar:
             return
 
-        missing_code = inputs.trait.missing_phenotype
+        missing_code = inputs.trait.missing_phenotype or "-9"
         table = covariates.read(
-            sample_info, wanted.covar, wanted.covar_name, wanted.categorical, missing_code
+            sample_info, wanted.covar[0], wanted.covar_name, wanted.categorical, missing_code
         )
         is_missing = np.isnan(table.values[samples.numbers])
         sparsest = quoted(table.names[is_missing.sum(axis=0).argmax()])

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpcgen.errors import UsageError
+from hpcgen.io.options import ReadingOptions
 from hpcgen.options import (
-    InMemory,
     OneOf,
     Section,
     file,
@@ -24,6 +24,7 @@ from hpcgen.options import (
     option,
     options_of,
     parse_options,
+    parse_value,
     whole_number,
 )
 
@@ -51,7 +52,7 @@ def _parse_chromosomes(text: str) -> tuple[str, ...]:
 
 
 def _input(metavar: str, text: str) -> Any:
-    return option(file, metavar, text, section=Section.INPUT)
+    return option(files, metavar, text, default=(), may_repeat=True, section=Section.INPUT)
 
 
 def _list(text: str) -> Any:
@@ -68,21 +69,25 @@ def _threshold(metavar: str, most: float, bare_value: str | None, text: str) -> 
 class InputFormats:
     """The options of which exactly one names the input."""
 
-    bfile: Path | None = _input("PREFIX", "PLINK's .bed, .bim and .fam.")
-    pfile: Path | None = _input("PREFIX", "PLINK 2's .pgen, .pvar and .psam.")
-    file: Path | None = _input("PREFIX", "PLINK's .ped and .map.")
-    tfile: Path | None = _input("PREFIX", "PLINK's .tped and .tfam.")
-    vcf: Path | None = _input("FILE", "VCF, plain or compressed, or BCF.")
-    h5: Path | None = _input("FILE", "What `hpcgen convert` wrote.")
-    matrix: Path | None = _input("FILE", "Numbers with a row per marker: text, .npy or HDF5.")
+    genotypes: tuple[Path, ...] = _input(
+        "FILE", "Genotypes in any format. Repeat it to join files, as one for each chromosome."
+    )
+    bfile: tuple[Path, ...] = _input("PREFIX", "PLINK's .bed, .bim and .fam.")
+    pfile: tuple[Path, ...] = _input("PREFIX", "PLINK 2's .pgen, .pvar and .psam.")
+    file: tuple[Path, ...] = _input("PREFIX", "PLINK's .ped and .map.")
+    tfile: tuple[Path, ...] = _input("PREFIX", "PLINK's .tped and .tfam.")
+    vcf: tuple[Path, ...] = _input("FILE", "VCF, plain or compressed, or BCF.")
+    h5: tuple[Path, ...] = _input("FILE", "What `hpcgen convert` wrote.")
+    matrix: tuple[Path, ...] = _input("FILE", "Numbers with a row per marker: text, .npy or HDF5.")
 
 
 @dataclass(frozen=True)
 class MainInput:
     """The genotypes or the matrix that a command works on."""
 
-    format: str  # the name of its option, or ARRAY
-    source: Path | MatrixInMemory
+    option: str  # the keyword that gave it, or ARRAY
+    sources: tuple[Path | MatrixInMemory, ...]  # genotypes may be in several files, end to end
+    reading: ReadingOptions = field(default_factory=ReadingOptions)
 
     @classmethod
     def choose(cls, keywords: Mapping[str, Any], more_formats: Sequence[str] = ()) -> MainInput:
@@ -91,14 +96,25 @@ class MainInput:
         chosen = [name for name in (*formats, ARRAY) if keywords.get(name) is not None]
         if len(chosen) != 1:
             flags = ", ".join(map(flag_of, chosen or formats))
-            raise UsageError(f"Give the input with exactly one of {flags}.")
-        source = keywords[chosen[0]]
-        return cls(chosen[0], source if isinstance(source, InMemory) else Path(source))  # type: ignore[arg-type]
+            cure = " Files of several formats can all go to --genotypes." if chosen else ""
+            raise UsageError(f"Give the input with exactly one of {flags}.{cure}")
+        sources = parse_value(options_of(InputFormats)["genotypes"], keywords[chosen[0]])
+        return cls(chosen[0], sources, parse_options(ReadingOptions, keywords))
+
+    @property
+    def source(self) -> Path | MatrixInMemory:
+        """The only source of a matrix, which unlike genotypes cannot be joined."""
+        if len(self.sources) > 1:
+            raise UsageError(
+                f"{flag_of(self.option)} takes one matrix here, and {len(self.sources)} are given. "
+                "Join them in one file, or if they are genotypes, give each to --genotypes."
+            )
+        return self.sources[0]
 
     @property
     def path(self) -> Path:
-        """Its path as it was typed. For an array, that is its keyword, which messages show."""
-        return Path(str(self.source))
+        """Its first path as it was typed. For an array, that is its keyword."""
+        return Path(str(self.sources[0]))
 
 
 @dataclass(frozen=True)
@@ -109,8 +125,11 @@ class TraitOptions:
     pheno_name: str | None = option(
         str, "NAME", "Its column [default: first after the IDs].", section=Section.MODEL
     )
-    missing_phenotype: str = option(
-        str, "VALUE", "[default: -9]", default="-9", section=Section.MODEL
+    missing_phenotype: str | None = option(
+        str,
+        "VALUE",
+        "The one code for a missing value [default: -9, -999 and the like, if far from the rest].",
+        section=Section.MODEL,
     )
     trait: str | None = option(
         OneOf(["binary", "quantitative"]),
@@ -118,12 +137,6 @@ class TraitOptions:
         "How to take the values [default: told from them].",
         section=Section.MODEL,
     )
-
-    def __post_init__(self) -> None:
-        if self.pheno_name is not None and self.pheno is None:
-            raise UsageError(
-                "--pheno-name needs --pheno, the table that has that column. That may be a .psam."
-            )
 
 
 @dataclass(frozen=True)
@@ -172,11 +185,17 @@ def _columns(text: str) -> Any:
 class Adjustment:
     """What a model has beside the variants."""
 
-    covar: TextSource | None = option(
-        file, "FILE", "A table of covariates: numbers or words.", section=Section.MODEL
+    covar: tuple[TextSource, ...] = option(
+        files,
+        "FILE",
+        "A table of covariates: numbers or words. May be repeated.",
+        default=(),
+        may_repeat=True,
+        section=Section.MODEL,
     )
     covar_name: tuple[str, ...] = _columns("Its columns [default: all].")
     categorical: tuple[str, ...] = _columns("The columns whose numbers are categories.")
+    numeric: tuple[str, ...] = _columns("The columns whose small whole numbers are quantities.")
     condition: tuple[str, ...] = option(
         names,
         "ID,ID",
@@ -188,7 +207,7 @@ class Adjustment:
     kinship: tuple[Path | KinshipInMemory, ...] = option(
         files,
         "FILE",
-        "A mixed model's matrices: ours, GCTA's or GEMMA's. May be repeated.",
+        "A mixed model's matrices: ours, GCTA's, GEMMA's, or with names. May be repeated.",
         default=(),
         may_repeat=True,
         section=Section.MODEL,
@@ -202,9 +221,13 @@ class Adjustment:
     )
 
     def __post_init__(self) -> None:
-        if (self.covar_name or self.categorical) and self.covar is None:
-            given = "--covar-name" if self.covar_name else "--categorical"
-            raise UsageError(f"{given} needs --covar, the table that has those columns.")
+        for keyword in "covar_name", "categorical", "numeric":
+            if getattr(self, keyword) and not self.covar:
+                raise UsageError(
+                    f"{flag_of(keyword)} needs --covar, the table that has those columns."
+                )
+        if both := set(self.categorical) & set(self.numeric):
+            raise UsageError(f"{min(both)!r} is in --categorical and in --numeric. Choose one.")
 
 
 @dataclass(frozen=True)

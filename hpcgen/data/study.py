@@ -64,7 +64,7 @@ class Phenotypes:
             source.sample_info,
             wanted.pheno,
             wanted.pheno_name,
-            wanted.missing_phenotype,
+            wanted.missing_phenotype or "-9",
             wanted.trait,
         )
         log.info("Trait: %s; %s.", self._trait.source, self._trait.coding or "quantitative")
@@ -182,7 +182,7 @@ def load_study(
     comm = context.comm
 
     # The samples come first, so that a fault in any table shows before a long conversion.
-    source = Rooted(comm, lambda: GenotypeSource(context, inputs.main, keeps_conversion=True))
+    source = Rooted(comm, lambda: GenotypeSource(context, inputs, keeps_conversion=True))
     phenotypes = source.derive(lambda source: Phenotypes(source, inputs, as_classes))
     qc = source.derive(lambda source: QualityControl(source, inputs.filters))
     phenotypes.do(Phenotypes.drop_incomplete_samples, qc.value, budget.memory)

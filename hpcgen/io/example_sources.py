@@ -18,6 +18,7 @@ from hpcgen.io import examples, isolated, matrices, tables
 from hpcgen.io.examples import BLOCK_VALUES, Block, Source, as_text, by_row, places
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.numeric_tables import MixedTable
+from hpcgen.io.request import Request
 from hpcgen.io.text import Chunk, Report, quoted
 
 ROW_NAMES = ""  # what a column without a name is called
@@ -39,7 +40,7 @@ def open_source(path: Path, report: Report) -> Source:
     if not format_name and path.is_file() and os.access(path, os.R_OK) and h5py.is_hdf5(path):
         source = _ForeignHdf5(path, report)
     elif matrices.is_binary(path):
-        source = MatrixSource(matrices.read(path, report))
+        source = MatrixSource(matrices.read(path, Request(report=report)))
     else:
         source = _TextTable(path, report)
 

@@ -1,13 +1,18 @@
-"""The files and the reader that belong to each input option, such as "bfile" or "vcf"."""
+"""The files and the reader that belong to each format, such as "bfile" or "vcf".
+
+A format has the name of its option. BGEN and TABLE have none, and are given to --genotypes.
+"""
 
 from pathlib import Path
 
-from hpcgen import storage
-from hpcgen.io import hdf5, matrices, ped, pgen, plink, vcf
+from hpcgen.io import bgen, hdf5, markers, matrices, ped, pgen, plink, vcf
 from hpcgen.io.genotypes import Genotypes, Stream
-from hpcgen.io.text import Report
+from hpcgen.io.request import Request
 
-_FILESETS = {
+BGEN = "bgen"
+TABLE = "table"  # of genotypes in text, in any of the layouts that io/markers reads
+
+FILESETS = {
     "bfile": plink.SUFFIXES,
     "pfile": pgen.SUFFIXES,
     "file": ped.PED_SUFFIXES,
@@ -15,46 +20,33 @@ _FILESETS = {
 }
 
 
-def files(option: str, path: Path) -> list[Path]:
-    """Return the files that an option's value stands for. The one with the calls comes first."""
-    return plink.fileset(path, _FILESETS[option]) if option in _FILESETS else [path]
+def files(format: str, path: Path) -> list[Path]:
+    """Return the files that a path stands for. The one with the calls comes first."""
+    if format == BGEN:
+        return bgen.files(path)
+    return plink.fileset(path, FILESETS[format]) if format in FILESETS else [path]
 
 
-def is_matrix(option: str, path: Path) -> bool:
+def is_matrix(format: str, path: Path) -> bool:
     """Return whether an input is a matrix of numbers, rather than calls."""
-    return option == "matrix" or (option == "h5" and matrices.is_stored_matrix(path))
+    return format == "matrix" or (format == "h5" and matrices.is_stored_matrix(path))
 
 
-def read(
-    option: str, path: Path, folder: Path, report: Report, in_outline: bool = False
-) -> Genotypes | Stream:
-    """Open an input as Genotypes if its calls can be read in any order, and otherwise as a Stream.
-
-    A Stream may use folder for scratch. With in_outline, Genotypes have only the variants'
-    chromosomes, as genotypes.outline() gives them.
-    """
-    if is_matrix(option, path):
-        return matrices.as_genotypes(matrices.read(path, report))
-    match option:
+def read(format: str, path: Path, request: Request) -> Genotypes | Stream:
+    """Open a file as Genotypes if its calls can be read in any order, and otherwise as a Stream."""
+    if format == TABLE or is_matrix(format, path):
+        return markers.read(path, request)
+    match format:
         case "bfile":
-            return plink.read(path, folder, report, in_outline)
+            return plink.read(path, request.folder, request.report, request.in_outline)
         case "pfile":
-            return pgen.read(path, report)
+            return pgen.read(path, request)
         case "file":
-            return ped.read_ped(path, folder, report)
+            return ped.read_ped(path, request.folder, request.report)
         case "tfile":
-            return ped.read_tped(path, report)
+            return ped.read_tped(path, request.report)
         case "vcf":
-            return vcf.read(path, report)
-    return hdf5.read(path, in_outline)
-
-
-def guess(path: Path) -> str:
-    """Return the option that would read a file, or the prefix of a fileset."""
-    name = path.name.removesuffix(".gz").removesuffix(".bgz").removesuffix(".zst")
-    for option, suffixes in _FILESETS.items():
-        if name.endswith(suffixes) or (not path.is_file() and files(option, path)[0].exists()):
-            return option
-    if name.lower().endswith((".vcf", ".bcf")):
-        return "vcf"
-    return "h5" if storage.format_name(path) else "matrix"
+            return vcf.read(path, request)
+        case "bgen":
+            return bgen.read(path, request)
+    return hdf5.read(path, request.in_outline)

@@ -16,6 +16,7 @@ from hpcgen.io.rows import Rows
 TEXT = np.dtypes.StringDType()
 MAX_COLUMNS = 2**24  # samples or fields of a binary file; counts are exact in float32 up to here
 MAX_VARIANTS = 2**31 - 1
+PER_CENTIMORGAN = 10**6  # a genetic map's positions are stored as if a centimorgan were a megabase
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
 BATCH_CALLS = 2**20  # are unpacked at a time
 _INLINE_TEXT_BYTES = 15  # numpy keeps a longer text outside its array
@@ -142,6 +143,7 @@ class Hints(NamedTuple):
 
     trait: str | None = None  # binary or quantitative; then only NA is missing
     autosomes: int | None = None  # their number
+    in_centimorgans: bool = False  # whether a position is in millionths of a centimorgan, not bases
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from hpcgen.io.genotypes import (
 from hpcgen.io.rows import PAGE_BYTES
 from hpcgen.kernels import squares
 
-FORMAT = storage.Hdf5Format("hpcgen genotypes", 1, "Write it again with `hpcgen convert`.")
+FORMAT = storage.Hdf5Format("hpcgen genotypes", 2, "Write it again with `hpcgen convert`.")
 
 # Text is stored as lines of UTF-8, since HDF5 has no checksum for variable-length strings.
 _SEPARATOR = "\n"

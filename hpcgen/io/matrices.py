@@ -17,6 +17,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, isolated
 from hpcgen.io.genotypes import Batch, Samples, Stream, Variants
 from hpcgen.io.numeric_tables import Block, NumericTable
+from hpcgen.io.request import Request
 from hpcgen.io.text import Report, quoted, reading
 
 log = logging.getLogger(__name__)
@@ -52,8 +53,9 @@ def is_binary(path: Path) -> bool:
     return _first_bytes(path).startswith((_NPY_MAGIC, _HDF5_MAGIC))
 
 
-def read(path: Path, report: Report) -> Matrix:
+def read(path: Path, request: Request) -> Matrix:
     """Open a matrix in any of its formats."""
+    report = request.report
     if is_binary(path):
         is_npy = _first_bytes(path) == _NPY_MAGIC
         items = _read_npy(path) if is_npy else isolated.run(_read_hdf5, path)

@@ -12,8 +12,9 @@ from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, isolated, limits, plink
 from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import TEXT, Batch, Hints, Samples, Stream, Variants
+from hpcgen.io.request import Request
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
-from hpcgen.io.text import Lines, Report, line_batches, reading
+from hpcgen.io.text import Lines, line_batches, reading
 
 SUFFIXES = (".pgen", ".pvar", ".psam")
 
@@ -21,8 +22,9 @@ _HEADER_STARTS = ("#", "FID\t", "FID ", "IID\t", "IID ")
 _PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")  # in the order that Variants.named takes
 
 
-def read(prefix: Path, report: Report) -> Stream:
+def read(prefix: Path, request: Request) -> Stream:
     """Open a PLINK 2 fileset. Its calls are read in a process of their own."""
+    report = request.report
     pgen, pvar, psam = plink.fileset(prefix, SUFFIXES)
     with reading(pgen), pgen.open("rb") as file:
         if file.read(len(plink.MAGIC)) != plink.MAGIC:

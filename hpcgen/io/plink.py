@@ -15,7 +15,15 @@ from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, limits, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Samples, Stream, Variants
 from hpcgen.io.numbers import parse_number
-from hpcgen.io.text import Lines, Report, line_batches, maybe_compressed, quoted, reading
+from hpcgen.io.text import (
+    COMPRESSED_ENDINGS,
+    Lines,
+    Report,
+    line_batches,
+    maybe_compressed,
+    quoted,
+    reading,
+)
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +55,11 @@ class BedCalls(Calls):
 def fileset(prefix: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     """Return a file for each suffix, given a prefix that may have been typed with one of them.
 
-    A text file may be compressed, and end in .gz or .zst.
+    A text file may be compressed, and end in .gz or the like.
     """
     typed = prefix
     if not os.path.exists(f"{prefix}{suffixes[0]}"):
-        endings = (suffix + packed for suffix in suffixes for packed in ("", ".gz", ".zst"))
+        endings = (suffix + packed for suffix in suffixes for packed in ("", *COMPRESSED_ENDINGS))
         typed_ending = next(filter(prefix.name.endswith, endings), "")
         prefix = Path(str(prefix).removesuffix(typed_ending))
 

@@ -27,6 +27,8 @@ from hpcgen.options import InMemory
 Report = Callable[[float], None]  # is told the fraction of an input that has been read
 Lines = tuple[Sequence[int], list[str]]  # some lines' numbers, counted from 1, and their text
 
+COMPRESSED_ENDINGS = ".gz", ".zst", ".bgz", ".bz2", ".xz", ".zip"
+
 _BLOCK_BYTES = 2**20
 _WINDOWS_FALLBACK = "hpcgen-windows-1252"  # the name of an error handler for Python's codecs
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -102,9 +104,14 @@ def reading(path: TextSource) -> Iterator[None]:
         raise InputError(f"{path} is cut short or damaged ({error}). Copy it again.") from error
 
 
+def without_compression(name: str) -> str:
+    """Return a file's name without any ending that says how it is compressed."""
+    return name.removesuffix(next(filter(name.endswith, COMPRESSED_ENDINGS), ""))
+
+
 def maybe_compressed(path: Path) -> Path:
-    """Return the first of path, path.gz and path.zst that exists, or path if none does."""
-    candidates = (Path(f"{path}{ending}") for ending in ("", ".gz", ".zst"))
+    """Return the first of path, path.gz and the like that exists, or path if none does."""
+    candidates = (Path(f"{path}{ending}") for ending in ("", *COMPRESSED_ENDINGS))
     return next(filter(os.path.exists, candidates), path)
 
 

@@ -15,7 +15,8 @@ from hpcgen.errors import InputError
 from hpcgen.io import bcf, codes, genotypes, limits, plink, text
 from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Hints, Samples, Stream, Variants
-from hpcgen.io.text import Report, quoted
+from hpcgen.io.request import Request
+from hpcgen.io.text import quoted
 from hpcgen.kernels.parsing import MAX_ALLELES, CallFault, vcf_alleles
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
@@ -28,8 +29,9 @@ _PROBLEMS = {
 }
 
 
-def read(path: Path, report: Report) -> Stream:
+def read(path: Path, request: Request) -> Stream:
     """Open a VCF or a BCF, which are told apart by their content."""
+    report = request.report
     # The file must stay open after this returns, so the generator that reads it will close it.
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(text.open_bytes(path, report))

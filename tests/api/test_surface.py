@@ -10,10 +10,11 @@ import hpcgen
 from hpcgen.cli.main import hpcgen as program
 from tests.support import random_study
 
-INPUT = "bfile pfile file tfile vcf h5 matrix keep remove extract exclude"
+INPUT = "genotypes map samples-in codes ignore keep-filtered "
+INPUT += "bfile pfile file tfile vcf h5 matrix keep remove extract exclude"
 INPUT += " chr autosomes mind geno hwe maf"
 TRAIT = "pheno pheno-name missing-phenotype trait"
-MODEL = "covar covar-name categorical condition kinship kinds df test nominal"
+MODEL = "covar covar-name categorical numeric condition kinship kinds df test nominal"
 RUN = "out quiet threads memory device seed dry-run time-limit restart"
 DATA = f"data label id ignore label-file config {RUN}"
 FORESTS = "parts fp ratio k trees mtry importances"

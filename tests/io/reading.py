@@ -4,12 +4,13 @@ import numpy as np
 
 from hpcgen.io import formats
 from hpcgen.io.genotypes import Genotypes, Variants
+from hpcgen.io.request import Request
 from tests.support import decode_rows
 
 
 def read_all(option, path):
     """The samples, the variants, and the copies of A1."""
-    found = formats.read(option, path, path.parent, lambda share: None)
+    found = formats.read(option, path, Request(folder=path.parent))
     if isinstance(found, Genotypes):
         variants, rows = found.variants, found.calls.read(np.arange(len(found.variants)))
     else:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from hpcgen.errors import InputError
 from hpcgen.io import formats, hdf5, isolated, matrices, text, transpose
+from hpcgen.io.request import Request
 from tests.io import writers
 from tests.io.reading import read_all
 from tests.io.writers import WRITERS, Study
@@ -54,14 +55,14 @@ def test_a_study_comes_back(write, monkeypatch, n_variants, n_samples, seed):
 
 def stored(study, prefix, random):
     option, path = writers.tped(study, prefix, None)
-    stream = formats.read(option, path, path.parent, lambda share: None)
+    stream = formats.read(option, path, Request(folder=path.parent))
     hdf5.write(path.with_suffix(".h5"), stream, stream.batches)
     return "h5", path.with_suffix(".h5")
 
 
 def stored_matrix(study, prefix, random):
     _, path = writers.matrix(study, prefix, None)
-    matrices.write(path.with_suffix(".h5"), matrices.read(path, lambda share: None))
+    matrices.write(path.with_suffix(".h5"), matrices.read(path, Request()))
     return "h5", path.with_suffix(".h5")
 
 
@@ -114,7 +115,7 @@ def test_damage_to_a_binary_matrix(tmp_path, suffix):
     for _ in range(300 if suffix == ".npy" else 15):
         path.write_bytes(damaged(data, random))
         with contextlib.suppress(InputError):
-            n_read += bool(list(matrices.read(path, lambda share: None).blocks))
+            n_read += bool(list(matrices.read(path, Request()).blocks))
     assert n_read < 200
 
 
@@ -140,7 +141,7 @@ def test_limits_are_enforced(write, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("hpcgen.io.genotypes.MAX_COLUMNS", 10)
         with pytest.raises(InputError, match=r"over 10 (samples|columns), which is the limit"):
-            formats.read(option, path, tmp_path, lambda share: None)
+            formats.read(option, path, Request(folder=tmp_path))
     monkeypatch.setattr("hpcgen.io.limits.MAX_LINE", 5)
     monkeypatch.setattr(text, "_BLOCK_BYTES", 1)
     with pytest.raises(InputError, match="longer than the limit"):

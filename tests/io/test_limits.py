@@ -11,6 +11,7 @@ import pytest
 
 from hpcgen.errors import InputError
 from hpcgen.io import limits, tables, text, vcf
+from hpcgen.io.request import Request
 from tests.io import writers
 from tests.support import random_study, refusal, run, same_bytes, write_fileset
 
@@ -108,7 +109,7 @@ def test_a_record_may_be_longer_if_it_has_many_calls(tmp_path, monkeypatch):
     names, call = b"".join(b"\ts%d" % i for i in range(3000)), b"\t0/1:" + b"99," * 500
     record = b"1\t1\t.\tA\tG\t.\t.\t.\tGT:PL" + call * 3000
     (path := tmp_path / "wide.vcf").write_bytes(VCF_START + names + b"\n" + record + b"\n")
-    (batch,) = vcf.read(path, lambda share: None).batches
+    (batch,) = vcf.read(path, Request()).batches
     assert batch.rows.tolist() == [[0b10101010] * 750]
 
 

@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from hpcgen.errors import InputError
 from hpcgen.io import matrices, text
 from hpcgen.io.numeric_tables import NumericTable
+from hpcgen.io.request import Request
 from tests.io.reading import read_all
 
 NAN = np.nan
 
 
 def read(path):
-    matrix = matrices.read(path, lambda share: None)
+    matrix = matrices.read(path, Request())
     names, blocks = zip(*matrix.blocks, strict=True)
     rows = None if names[0] is None else [name for block in names for name in block]
     return rows, matrix.column_names, np.concatenate(blocks)
@@ -116,7 +117,7 @@ def test_binary_matrices_zstd_and_our_own_file(tmp_path):
     (tmp_path / "x.zst").write_bytes(pyarrow.compress(b"id,a,b,c\nr,1,,3\ns,4,5,6", "zstd"))
     for name in ("x.npy", "x.h5", "x.zst"):
         np.testing.assert_array_equal(read(tmp_path / name)[2], values)
-        matrices.write(tmp_path / "ours.h5", matrices.read(tmp_path / name, lambda share: None))
+        matrices.write(tmp_path / "ours.h5", matrices.read(tmp_path / name, Request()))
         np.testing.assert_equal(read(tmp_path / "ours.h5"), read(tmp_path / name))
 
     np.save(tmp_path / "x.npy", [[1, np.inf]])

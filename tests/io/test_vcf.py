@@ -12,6 +12,7 @@ import pytest
 
 from hpcgen.errors import InputError
 from hpcgen.io import vcf
+from hpcgen.io.request import Request
 from tests.io.reading import read_all
 from tests.io.writers import bgzip
 
@@ -113,6 +114,6 @@ def test_a_pgen_with_several_alts_follows_the_same_rule(tmp_path):
 def test_the_number_of_autosomes_that_plink_notes(small, kind):
     export = ["plink2", "--bfile", small, "--chr-set", "26", "--export", kind, "--out", small]
     subprocess.run(export, check=True)
-    found = vcf.read(small.with_suffix(f".{kind}"), lambda _: None)
+    found = vcf.read(small.with_suffix(f".{kind}"), Request())
     assert found.hints.autosomes == 26
     assert sum(len(batch.rows) for batch in found.batches) == 12

@@ -10,7 +10,7 @@ import itertools
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,17 @@ import numpy as np
 from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.data.conversion import Conversion, ReadProgress
+from hpcgen.data.genotype_file import collect
+from hpcgen.data.matrix_source import open_matrix
 from hpcgen.data.options import Filters, StudyInputs
 from hpcgen.data.qc import QualityControl, filter_by_calls
 from hpcgen.data.scan import RowScanner
-from hpcgen.data.sources import GenotypeSource, collect, open_matrix, vouch_for
+from hpcgen.data.sources import GenotypeSource, request_for, vouch_for
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, Genotypes, Samples, Stream, Variants
 from hpcgen.io.in_memory import MatrixInMemory
+from hpcgen.io.request import Request
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Table, Values
 from hpcgen.methods.kinship.estimators import Totals
@@ -126,12 +129,12 @@ def load_markers(
     """
     comm = context.comm
     scanner = RowScanner(comm, context.stopper, n_threads)
-    sources = {"z": inputs.main.source}
-    if options.dominance_matrix:
-        sources["w"] = options.dominance_matrix
-
     if is_z_and_w:
-        labels = Rooted(comm, lambda: _from_matrices(context, sources))
+        sources = {"z": inputs.main.source}
+        if options.dominance_matrix:
+            sources["w"] = options.dominance_matrix
+        request = request_for(context, inputs)
+        labels = Rooted(comm, lambda: _from_matrices(context, sources, request))
     else:
         labels = _from_genotypes(context, inputs, scanner)
     markers, n_markers = labels.share(lambda labels: (labels.markers, labels.n_markers))
@@ -169,7 +172,7 @@ def _from_genotypes(
     in_outline = filters == Filters(filters.keep, filters.remove, autosomes=filters.autosomes)
 
     def keep_autosomes() -> QualityControl:
-        source = GenotypeSource(context, inputs.main, keeps_conversion=True, in_outline=in_outline)
+        source = GenotypeSource(context, inputs, keeps_conversion=True, in_outline=in_outline)
         qc = QualityControl(source, filters)
         qc.choose_variants()
         is_dropped = qc.is_on("X", "Y", "MT")
@@ -203,12 +206,14 @@ class _NotGenotypes(Exception):
     """Z and W do not code genotypes, or cannot be tried as such. They must be read as numbers."""
 
 
-def _from_matrices(context: RunContext, sources: dict[str, MatrixSource]) -> SampleLabels:
+def _from_matrices(
+    context: RunContext, sources: dict[str, MatrixSource], request: Request
+) -> SampleLabels:
     """Root: open Z and any W, as calls if they code genotypes, and otherwise as real numbers."""
     try:
-        converted = _as_genotypes(context, list(sources.values()))
+        converted = _as_genotypes(context, list(sources.values()), request)
     except _NotGenotypes:
-        return _from_reals(context, sources)
+        return _from_reals(context, sources, request)
     vouch_for(context, converted.calls)
     n_samples = len(converted.samples)
     n_markers = converted.calls.n_variants
@@ -217,7 +222,7 @@ def _from_matrices(context: RunContext, sources: dict[str, MatrixSource]) -> Sam
     return SampleLabels(_path_of(sources["z"]), converted.samples, markers, n_markers, facts)
 
 
-def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes:
+def _as_genotypes(context: RunContext, sources: list[MatrixSource], request: Request) -> Genotypes:
     """Return the genotypes that Z and any W code, or raise _NotGenotypes."""
     files = [source for source in sources if isinstance(source, Path)]
     for path in files:
@@ -228,14 +233,14 @@ def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes
 
     # An array has no file by which a kept conversion could be known again.
     if len(files) < len(sources):
-        stream = _genotype_stream(context, sources)
+        stream = _genotype_stream(context, sources, request)
         return collect(context, stream, stream.batches)
 
-    conversion = Conversion(context, "genotypes.h5", "matrix", files, keep=True)
+    conversion = Conversion(context, "genotypes.h5", "matrix", files, True, request)
     converted = conversion.kept_path
     if not conversion.is_done(hdf5.FORMAT):
         # Most other matrices give themselves away in the first batch, before a file is begun.
-        stream = _genotype_stream(context, sources)
+        stream = _genotype_stream(context, sources, request)
         first_batch = next(stream.batches)
         converted = conversion.begin()
         batches = itertools.chain([first_batch], stream.batches)
@@ -243,7 +248,7 @@ def _as_genotypes(context: RunContext, sources: list[MatrixSource]) -> Genotypes
     return hdf5.read(converted, in_outline=True)
 
 
-def _genotype_stream(context: RunContext, sources: list[MatrixSource]) -> Stream:
+def _genotype_stream(context: RunContext, sources: list[MatrixSource], request: Request) -> Stream:
     """Return Z and any W as a stream of calls.
 
     This function or the stream's batches raise _NotGenotypes, as soon as that becomes clear.
@@ -255,8 +260,8 @@ def _genotype_stream(context: RunContext, sources: list[MatrixSource]) -> Stream
         if isinstance(source, MatrixInMemory):
             return source.in_blocks()
         if source is sources[0]:
-            return matrices.read(source, progress.report)
-        return matrices.read(source, lambda _: None)  # W is read in step with Z
+            return matrices.read(source, replace(request, report=progress.report))
+        return matrices.read(source, request)  # W is read in step with Z
 
     opened = [open_source(source) for source in sources]
     headers = {(matrix.n_columns, tuple(matrix.column_names or ())) for matrix in opened}
@@ -317,10 +322,15 @@ def _copies(z: np.ndarray, w: np.ndarray | None = None) -> np.ndarray:
     return np.where(is_zero & ~is_heterozygous, np.int8(codes.MISSING), z.astype(np.int8) + 1)
 
 
-def _from_reals(context: RunContext, sources: dict[str, MatrixSource]) -> SampleLabels:
+def _from_reals(
+    context: RunContext, sources: dict[str, MatrixSource], request: Request
+) -> SampleLabels:
     """Root: open Z and any W as real numbers."""
     paths = {name: _path_of(source) for name, source in sources.items()}
-    tables = {name: open_matrix(context, source, f"{name}.h5") for name, source in sources.items()}
+    tables = {
+        name: open_matrix(context, source, f"{name}.h5", request)
+        for name, source in sources.items()
+    }
     rows = {name: table.rows for name, table in tables.items() if isinstance(table.rows, Values)}
 
     # Z and W must be of the same markers and samples.

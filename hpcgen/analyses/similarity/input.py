@@ -13,10 +13,11 @@ import numpy as np
 
 from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.data import sources
+from hpcgen.data.matrix_source import open_matrix
 from hpcgen.data.options import Filters, StudyInputs
 from hpcgen.data.qc import QualityControl, Remaining, filter_by_calls
 from hpcgen.data.scan import RowScanner
-from hpcgen.data.sources import GenotypeSource, open_matrix, vouch_for
+from hpcgen.data.sources import GenotypeSource, vouch_for
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import codes, genotypes, lists
 from hpcgen.io.genotypes import TEXT, Calls
@@ -318,7 +319,7 @@ def _is_read_as_genotypes(inputs: StudyInputs, options: SimilarityOptions) -> bo
 
     For CCC, a matrix of copies is read as genotypes too if a filter needs that.
     """
-    is_comet = inputs.main.format == "comet"
+    is_comet = inputs.main.option == "comet"
     if not is_comet and not sources.is_matrix(inputs.main):
         if options.metric == "duo":
             raise UsageError(
@@ -336,7 +337,7 @@ def _is_read_as_genotypes(inputs: StudyInputs, options: SimilarityOptions) -> bo
 
 def _open_genotypes(context: RunContext, inputs: StudyInputs) -> QualityControl:
     """Root: open the genotypes, and apply the filters that need no pass over the calls."""
-    source = GenotypeSource(context, inputs.main, keeps_conversion=True)
+    source = GenotypeSource(context, inputs, keeps_conversion=True)
     qc = QualityControl(source, inputs.filters)
     qc.choose_variants()
     qc.vouch_for_variants()
@@ -347,7 +348,8 @@ def _open_table(context: RunContext, inputs: StudyInputs, options: SimilarityOpt
     """Root: open a matrix, or CoMet's binary file, which is the only input that has a --shape."""
     if options.shape:
         return open_comet(inputs.main.path, options.metric, *options.shape)
-    return open_matrix(context, inputs.main.source, "matrix.h5")
+    request = sources.request_for(context, inputs)
+    return open_matrix(context, inputs.main.source, "matrix.h5", request)
 
 
 def _describe_line(noun: str, number: int, names: np.ndarray | None) -> str:

@@ -16,6 +16,7 @@ from hpcgen.data.sources import vouch_for
 from hpcgen.errors import InputError
 from hpcgen.io import example_sources, examples, parsmurf
 from hpcgen.io.examples import Block, Examples, Source
+from hpcgen.io.request import Request
 from hpcgen.io.text import Report, quoted
 from hpcgen.methods.smurf import folds as dealing
 from hpcgen.methods.smurf import leaks
@@ -166,7 +167,9 @@ def _store(
 
     # Any other input is converted, unless an earlier run has left its conversion.
     files = [path for path in inputs.files if path != inputs.cytobands]
-    conversion = Conversion(context, "examples.h5", json.dumps([texts, features]), files, keep=True)
+    conversion = Conversion(
+        context, "examples.h5", json.dumps([texts, features]), files, True, Request()
+    )
     if conversion.is_done(examples.FORMAT):
         return _annotate(Examples(conversion.kept_path), columns, annotations)
     blocks = _not_empty(source.path, map(annotations.add, source.blocks(texts, features)))

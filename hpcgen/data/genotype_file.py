@@ -1,0 +1,100 @@
+"""On the root: one file of genotypes, which is converted if it cannot be read in any order."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hpcgen.data.conversion import Conversion, ReadProgress
+from hpcgen.io import formats, genotypes, hdf5, in_memory, matrices
+from hpcgen.io.genotypes import Batch, Genotypes, Stream
+from hpcgen.io.in_memory import MatrixInMemory
+from hpcgen.io.request import Request
+from hpcgen.run.context import RunContext
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+
+class GenotypeFile:
+    """A file, a fileset or an array. `opened` has its samples at once."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        format: str,
+        source: Path | MatrixInMemory,
+        request: Request,
+        conversion_name: str,
+        keeps_conversion: bool,
+    ) -> None:
+        self.path = formats.files(format, Path(str(source)))[0]
+        self._context = context
+        self._in_outline = request.in_outline
+        self._reading = ReadProgress(context, self.path)
+        context.cleanup.enter_context(self._reading.progress)
+
+        self._conversion: Conversion | None = None
+        self.opened: Genotypes | Stream
+        if isinstance(source, MatrixInMemory):
+            self.opened = matrices.as_genotypes(source.in_blocks())
+        else:
+            files = formats.files(format, source)
+            self._conversion = Conversion(
+                context, conversion_name, format, files, keeps_conversion, request
+            )
+            if self._conversion.is_done(hdf5.FORMAT):
+                converted = hdf5.read(self._conversion.kept_path, request.in_outline)
+                self.opened = replace(converted, sample_file=self.path)
+            else:
+                request = replace(request, report=self._reading.report)
+                self.opened = formats.read(format, source, request)
+        if isinstance(self.opened, Genotypes):
+            self._announce(self.opened.calls.n_variants)
+
+    def genotypes(self) -> Genotypes:
+        """Return the genotypes with calls that can be read in any order, converting if need be."""
+        if isinstance(self.opened, Stream):
+            stream = self.opened
+            if self._conversion:
+                path = self._conversion.begin()
+                hdf5.write(path, stream, self.batches(), self._conversion.origin)
+                converted = hdf5.read(path, self._in_outline)
+                self.opened = replace(converted, sample_file=stream.sample_file)
+            else:
+                self.opened = collect(self._context, stream, self.batches())
+        return self.opened
+
+    def batches(self) -> Iterator[Batch]:
+        """Make the one pass over a stream, and then warn of whatever its reader noted."""
+        assert isinstance(self.opened, Stream)
+        n_variants = 0
+        notes = Counter[str]()
+        with self._reading.watching():
+            for batch in self.opened.batches:
+                n_variants += len(batch.variants)
+                genotypes.check_size(self.path, n_variants, 1)
+                notes.update(batch.notes)
+                yield batch
+        genotypes.check_size(self.path, n_variants, 1)
+        self._announce(n_variants)
+        for note, count in notes.items():
+            if count:
+                log.warning("%s has %s %s.", self.path, counted(count, "variant"), note)
+
+    def _announce(self, n_variants: int) -> None:
+        sizes = counted(n_variants, "variant"), counted(len(self.opened.samples), "sample")
+        log.info("%s: %s and %s.", self.path, *sizes)
+
+
+def collect(context: RunContext, stream: Stream, batches: Iterator[Batch]) -> Genotypes:
+    """Return the genotypes of a Python caller's array, which stay in memory on one rank.
+
+    Several ranks read them from a scratch file instead, so that none must hold them all.
+    """
+    if context.comm.size == 1:
+        return in_memory.collect(stream, batches)
+    path = context.scratch_file()
+    hdf5.write(path, stream, batches)
+    return replace(hdf5.read(path), sample_file=stream.sample_file)

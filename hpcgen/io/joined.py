@@ -1,0 +1,159 @@
+"""Several genotype files end to end, as one for each chromosome, with no merged copy."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hpcgen.errors import InputError
+from hpcgen.io import codes, genotypes
+from hpcgen.io.genotypes import Calls, Genotypes, Hints, SampleInfo, Samples, Variants
+from hpcgen.io.text import quoted
+from hpcgen.units import counted
+
+
+class CommonSamples:
+    """The samples that all of some files have, in the order of the first."""
+
+    def __init__(self, parts: Sequence[SampleInfo]) -> None:
+        self._parts = [SampleInfo(*_sample_fields(part)) for part in parts]
+        by_family = all((part.samples.fid != "").all() for part in parts)
+        self._keys = [_keys_of(part.samples, by_family) for part in parts]
+
+        # Equal lists need no matching, even if a name occurs twice in them.
+        if all(keys == self._keys[0] for keys in self._keys):
+            self.numbers = [np.arange(len(self._keys[0]))] * len(parts)  # in each file
+            return
+        number_of = [_numbers_by_key(*both) for both in zip(parts, self._keys, strict=True)]
+        common = [key for key in self._keys[0] if all(key in known for known in number_of)]
+        if not common:
+            raise InputError(
+                f"No sample is in all of the {len(parts)} files of genotypes. They are joined end "
+                "to end, as one for each chromosome. Merge files of different samples first, "
+                "with `plink --merge-list` or `bcftools merge`."
+            )
+        self.numbers = [np.array([known[key] for key in common]) for known in number_of]
+
+    def require_all(self) -> None:
+        """Raise if any file has a sample that another lacks."""
+        for part, keys, numbers in zip(self._parts, self._keys, self.numbers, strict=True):
+            if len(numbers) < len(keys):
+                first = int(np.setdiff1d(np.arange(len(keys)), numbers)[0])
+                lacking = next(
+                    other
+                    for other, other_keys in zip(self._parts, self._keys, strict=True)
+                    if keys[first] not in other_keys
+                )
+                raise InputError(
+                    f"{part.sample_file} has {counted(len(keys) - len(numbers), 'sample')} that "
+                    f"another file lacks: {quoted(part.samples.iid[first])} is not in "
+                    f"{lacking.sample_file}. Give --keep a list of the samples to analyse. Those "
+                    "of them that all the files have are then used."
+                )
+
+    def sample_info(self) -> SampleInfo:
+        """Return them as the first file describes them."""
+        first, numbers = self._parts[0], self.numbers[0]
+        lines = None if first.sample_lines is None else first.sample_lines[numbers]
+        hints = _joined_hints(self._parts)
+        return SampleInfo(first.samples.take(numbers), first.sample_file, lines, hints)
+
+
+def _sample_fields(part: SampleInfo) -> tuple:
+    """Return what a file says of its samples, so that nothing else of it is kept alive."""
+    return part.samples, part.sample_file, part.sample_lines, part.hints
+
+
+def _keys_of(samples: Samples, by_family: bool) -> list[tuple[str, str]]:
+    fids = samples.fid.tolist() if by_family else [""] * len(samples)
+    return list(zip(fids, samples.iid.tolist(), strict=True))
+
+
+def _numbers_by_key(part: SampleInfo, keys: list[tuple[str, str]]) -> dict[tuple[str, str], int]:
+    numbers: dict[tuple[str, str], int] = {}
+    for number, key in enumerate(keys):
+        if numbers.setdefault(key, number) != number:
+            raise InputError(
+                f"{part.sample_file} has two samples called {quoted(key[1])}, so they cannot be "
+                "matched with those of the other files. Give each an ID of its own."
+            )
+    return numbers
+
+
+def _joined_hints(parts: Sequence[SampleInfo]) -> Hints:
+    first = parts[0]
+    for part in parts:
+        if part.hints.in_centimorgans != first.hints.in_centimorgans:
+            raise InputError(
+                f"Only one of {first.sample_file} and {part.sample_file} has its positions in "
+                "centimorgans. Give all the files one kind of map."
+            )
+    declared = [part.hints.autosomes for part in parts if part.hints.autosomes]
+    return first.hints._replace(autosomes=max(declared, default=None))
+
+
+class JoinedCalls(Calls):
+    """The calls of several files. sample_numbers has each file's numbers of the common samples."""
+
+    def __init__(self, parts: Sequence[Calls], sample_numbers: Sequence[np.ndarray]) -> None:
+        self._parts = parts
+        self._starts = np.cumsum([0, *(part.n_variants for part in parts)])
+        self._sample_numbers = [
+            None if np.array_equal(numbers, np.arange(part.n_samples)) else numbers
+            for part, numbers in zip(parts, sample_numbers, strict=True)
+        ]
+        super().__init__(parts[0].path, int(self._starts[-1]), len(sample_numbers[0]))
+
+    def read(self, numbers: np.ndarray, is_last_read: bool = False) -> np.ndarray:
+        cuts = np.searchsorted(numbers, self._starts)
+        rows = np.empty((len(numbers), self.row_bytes), np.uint8)
+        for index in np.flatnonzero(np.diff(cuts)).tolist():
+            span = slice(cuts[index], cuts[index + 1])
+            part_numbers = numbers[span] - self._starts[index]
+            self._read_part(index, part_numbers, is_last_read, rows[span])
+        return rows
+
+    def take_checksums(
+        self, starts: np.ndarray, stops: np.ndarray, check: Callable[[], None]
+    ) -> None:
+        for part, offset in zip(self._parts, self._starts.tolist(), strict=False):
+            part_starts = (starts - offset).clip(0, part.n_variants)
+            part_stops = (stops - offset).clip(0, part.n_variants)
+            overlaps = part_starts < part_stops
+            part.take_checksums(part_starts[overlaps], part_stops[overlaps], check)
+
+    def _read_part(
+        self, index: int, numbers: np.ndarray, is_last_read: bool, rows: np.ndarray
+    ) -> None:
+        part, samples = self._parts[index], self._sample_numbers[index]
+        if samples is None:
+            rows[:] = part.read(numbers, is_last_read)
+            return
+        length = genotypes.batch_rows(part.n_samples)
+        for start in range(0, len(numbers), length):
+            batch = slice(start, start + length)
+            copies = codes.decode(part.read(numbers[batch], is_last_read), part.n_samples)
+            rows[batch] = codes.encode(copies.take(samples, axis=1))
+
+    def _open(self) -> Any:
+        raise TypeError("each part opens its own file")
+
+    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
+        raise TypeError("each part reads its own file")
+
+
+def join(parts: Sequence[Genotypes], common: CommonSamples) -> Genotypes:
+    """Return the genotypes of some files end to end. Either all are in outline, or none."""
+    calls = JoinedCalls([part.calls for part in parts], common.numbers)
+    genotypes.check_size(calls.path, calls.n_variants, calls.n_samples)
+    run_lengths = [part.run_lengths for part in parts if part.run_lengths is not None]
+    info = common.sample_info()
+    return Genotypes(
+        info.samples,
+        info.sample_file,
+        info.sample_lines,
+        info.hints,
+        variants=Variants.join([part.variants for part in parts]),
+        calls=calls,
+        run_lengths=np.concatenate(run_lengths) if run_lengths else None,
+    )

@@ -1,0 +1,87 @@
+"""Tells a file's format from its content and its name."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from hpcgen import storage
+from hpcgen.errors import InputError
+from hpcgen.io import formats, hdf5, matrices, text
+
+_HEAD_BYTES = 4096
+
+
+class Known(NamedTuple):
+    """A format that shows in a file's first bytes."""
+
+    format: str
+    description: str
+    signature: bytes  # a regular expression for the start of the file, after any decompression
+
+    @property
+    def option(self) -> str:
+        return "genotypes" if self.format in (formats.BGEN, formats.TABLE) else self.format
+
+
+_SEPARATOR = rb'"?[\t ,;]+"?'
+_KNOWN = (
+    Known("bfile", "PLINK's .bed", rb"\x6c\x1b[\x00\x01]"),
+    Known("pfile", "PLINK 2's .pgen", rb"\x6c\x1b[\x02-\x21]"),
+    Known("vcf", "a VCF", rb"\s*(##fileformat=VCF|#CHROM\sPOS\sID\sREF\sALT\sQUAL)"),
+    Known("vcf", "a BCF", rb"BCF\x02"),
+    Known(formats.BGEN, "a BGEN file", rb"(?s).{16}bgen"),
+    Known(formats.TABLE, "a HapMap file", rb'(?i)\s*"?rs[#.]?' + _SEPARATOR + rb"alleles"),
+    Known(formats.TABLE, "PLINK's .raw", rb"\s*#?FID\s+IID\s+PAT\s+MAT\s+SEX\s+PHENOTYPE\s+\S"),
+    Known(formats.TABLE, "PLINK's .traw", rb"\s*CHR\s+SNP\s+\(C\)M\s+POS\s+COUNTED\s+ALT\s"),
+)
+
+
+def by_content(path: Path) -> Known | None:
+    """Return the format that a file's first bytes show, if any. A pipe is left unread."""
+    if not os.path.isfile(path):
+        return None
+    if storage.format_name(path) == hdf5.FORMAT.name:
+        return Known("h5", "genotypes that `hpcgen convert` wrote", b"")
+    head = b""
+    with contextlib.suppress(InputError), text.open_bytes(path) as stream:  # its reader will say
+        head = stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    return next((known for known in _KNOWN if re.match(known.signature, head)), None)
+
+
+def format_of(path: Path) -> str:
+    """Return the format of a file, or of the fileset whose prefix it is.
+
+    A table that shows no format is called "matrix".
+    """
+    name = text.without_compression(path.name)
+    if name.endswith((".pvar", ".psam")):  # which may begin as a VCF does
+        return "pfile"
+    if known := by_content(path):
+        return known.format
+    for format, suffixes in formats.FILESETS.items():
+        is_prefix = not os.path.isfile(path) and os.path.exists(formats.files(format, path)[0])
+        if name.endswith(suffixes) or is_prefix:
+            return format
+    if name.lower().endswith((".vcf", ".bcf")):
+        return "vcf"
+    if name.lower().endswith(".bgen"):
+        return formats.BGEN
+    return "h5" if matrices.is_stored_matrix(path) else "matrix"
+
+
+def require_format(option: str, path: Path) -> None:
+    """Raise if a file is plainly of another format than the option that it was given to."""
+    if option in formats.FILESETS:
+        if os.path.exists(formats.files(option, path)[0]):
+            return
+        actual = format_of(path)
+        if actual in formats.FILESETS and os.path.exists(formats.files(actual, path)[0]):
+            if actual != option:
+                calls = formats.files(actual, path)[0]
+                raise InputError(f"{calls} is not for --{option}. Give {path} to --{actual}.")
+            return
+    known = by_content(path)
+    if known and known.format != option:
+        raise InputError(f"{path} is {known.description}. Give it to --{known.option}.")
