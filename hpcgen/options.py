@@ -61,6 +61,11 @@ class Option:
     def names_a_file(self) -> bool:
         return self.parse in (file, files, prefix)
 
+    @property
+    def names_data(self) -> bool:
+        """Whether it names an input, a column or a list, so that no value of it may be dropped."""
+        return self.parse in (file, files, str, names) or self.metavar in ("LIST", "A,H,B")
+
 
 class InMemory:
     """The base of the inputs that a Python program gives in the place of a file."""

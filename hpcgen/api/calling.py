@@ -18,7 +18,7 @@ from hpcgen.api.arguments import Arguments
 from hpcgen.api.wording import Rewording
 from hpcgen.data.options import ARRAY
 from hpcgen.errors import HpcgenError, UsageError
-from hpcgen.options import InMemory, as_text, flag_of
+from hpcgen.options import InMemory, as_text, files, flag_of
 from hpcgen.run.options import Launch
 from hpcgen.run.results import Outcome
 from hpcgen.runtime.agreement import require_same_version
@@ -115,7 +115,7 @@ def _without_arrays(command: str, keywords: dict[str, Any]) -> dict[str, Any]:
             shared[keyword] = f"python:{value}"
         elif value is None or isinstance(value, bool) or keyword not in options:
             shared[keyword] = value
-        elif keyword == "kinship" and not isinstance(value, str | os.PathLike):
+        elif options[keyword].parse is files and not isinstance(value, str | os.PathLike):
             shared[keyword] = list(map(os.fspath, value))
         else:
             shared[keyword] = as_text(value, options[keyword].separator)

@@ -303,9 +303,10 @@ def epistasis(
     permutations : int, optional
         Search so many more times with the trait shuffled, for the column P_FWER. It does not go
         with `covar`, `kinship`, `pairs`, `phase` or `plink_output`.
-    clump_kb : float, default 5000
+    clump_kb : float, optional
         Linked variants repeat each other's rows, so rows are grouped into clumps, each led by its
         best. Every variant of a row must lie within so many kilobases of one of its leader's.
+        By default that is 5000. In a genetic map 1000 is a centimorgan, and the default is 50000.
     clump_r2 : float, default 0.2
         The least squared correlation between the copies of two such variants.
     clump_top : int, default 10000

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from hpcgen.errors import UsageError
 from hpcgen.options import OneOf, Option, Section, flag_of, options_of
 from hpcgen.run.options import RunOptions
 from hpcgen.runtime.agreement import require_same_options
@@ -27,10 +28,24 @@ class _ClickOption(click.Option):
             settings["metavar"] = f"[{'|'.join(map(str, details.parse.choices))}]"
         else:
             settings |= {"metavar": details.metavar, "nargs": details.n_words}
-            settings["multiple"] = details.may_repeat
+            settings["multiple"] = details.may_repeat or details.names_data
         if details.bare_value:
             settings |= {"is_flag": False, "flag_value": details.bare_value}
         super().__init__([flag_of(keyword), *details.aliases, keyword], **settings)
+
+    def value_of(self, typed: Any) -> Any:
+        """Return the value for the API, given what click has collected."""
+        if typed == ():
+            return None
+        if not self.multiple or self.details.may_repeat:
+            return typed
+        if len(set(typed)) > 1:
+            cure = "Join the files in one." if self.details.names_a_file else "Give it once."
+            raise UsageError(
+                f"{self.opts[0]} takes one value, and is given {typed[0]} and then "
+                f"{next(value for value in typed if value != typed[0])}. {cure}"
+            )
+        return typed[0]
 
 
 def taking(*declarations: type | Mapping[str, Option]) -> Callable[[click.Command], click.Command]:
@@ -62,16 +77,23 @@ class Command(click.Command):
     """A command whose ranks must agree, and whose help has sections and ends with an example."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        ctx.params = {name: None if value == () else value for name, value in ctx.params.items()}
+        options = [parameter for parameter in self.params if isinstance(parameter, _ClickOption)]
         compared: dict[str, object] = {"the command": self.name}
-        for parameter in self.params:
-            if isinstance(parameter, _ClickOption) and parameter.name not in _MAY_DIFFER_BY_RANK:
+        for parameter in options:
+            if parameter.name not in _MAY_DIFFER_BY_RANK:
                 value = ctx.params[parameter.name or ""]
+                value = None if value == () else value
                 # Only rank 0's paths are used, so it only matters that the others have one.
                 compared[parameter.opts[0]] = (
                     bool(value) if parameter.details.names_a_file else value
                 )
         require_same_options(ctx.obj.comm, compared)
+
+        def values() -> dict[str, Any]:
+            typed = {option.name or "": option for option in options}
+            return {name: option.value_of(ctx.params[name]) for name, option in typed.items()}
+
+        ctx.params |= ctx.obj.comm.everywhere(values)
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -79,6 +79,14 @@ class VariantLabels:
         firsts = np.unique(self.loci[:, 0], return_index=True)[1]
         return self.file_variants.chromosome[self.numbers[firsts]].tolist()
 
+    @property
+    def in_centimorgans(self) -> bool:
+        return self.qc.source.sample_info.hints.in_centimorgans
+
+    def map_facts(self) -> dict[str, str]:
+        """Return what a summary says of the positions, if they are not bases."""
+        return {"position_unit": "cM"} if self.in_centimorgans else {}
+
     def genome(self) -> plots.Plots:
         """Return each chromosome's name and last position, for plots."""
         lengths = np.zeros(len(self.chromosome_names), np.int64)
@@ -94,7 +102,8 @@ class VariantLabels:
         a1 = np.where(is_swapped, variants.a2, variants.a1).tolist()
         a2 = np.where(is_swapped, variants.a1, variants.a2).tolist()
         chromosomes = variants.chromosome.tolist()
-        return [chromosomes, variants.position, variants.id.tolist(), a1, a2, frequencies]
+        positions = genotypes.shown_positions(variants.position, self.in_centimorgans)
+        return [chromosomes, positions, variants.id.tolist(), a1, a2, frequencies]
 
     def printed(self, indices: np.ndarray) -> list[str]:
         """Return those six cells of each variant as one text."""

@@ -102,6 +102,13 @@ class Variants(_Columns):
         return digest(list(self.columns().values()))
 
 
+def shown_positions(positions: np.ndarray, in_centimorgans: bool) -> np.ndarray:
+    """Return positions as results give them: whole bases, or centimorgans with NaN if unplaced."""
+    if not in_centimorgans:
+        return positions
+    return np.where(positions > 0, (positions / PER_CENTIMORGAN).round(5), np.nan)
+
+
 def python_strings(texts: np.ndarray) -> Iterator[str]:
     """Yield the items of an array of TEXT, which are converted in batches to save memory."""
     starts = range(0, len(texts), BATCH_LINES)

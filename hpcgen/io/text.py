@@ -14,7 +14,9 @@ import contextlib
 import io
 import math
 import os
+import re
 import stat
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,13 +34,16 @@ COMPRESSED_ENDINGS = ".gz", ".zst", ".bgz", ".bz2", ".xz", ".zip"
 _BLOCK_BYTES = 2**20
 _WINDOWS_FALLBACK = "hpcgen-windows-1252"  # the name of an error handler for Python's codecs
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZIP_MAGIC = b"PK\x03\x04"
+_ZIP_EXTRA = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
+_WORKBOOK_PARTS = frozenset({"[Content_Types].xml", "META-INF/manifest.xml"})
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 # The first bytes of files that are given for text by mistake, and what to say about each.
 _NOT_TEXT = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive. Export the sheet as CSV, or unpack it",
+    _ZIP_MAGIC: "a workbook or a zip archive, in a pipe or in another archive. Unpack it first",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Export the sheet as CSV",
-    _GZIP_MAGIC: "compressed twice. Unpack it once with `gunzip`",
+    _GZIP_MAGIC: "compressed twice. Unpack it once",
     b"\x89HDF": "HDF5, not text. If `hpcgen convert` wrote it, give it to --h5",
 }
 
@@ -134,9 +139,30 @@ def open_bytes(path: TextSource, report: Report | None = None) -> Iterator[io.Bu
             if report:
                 report(file.tell() / size if size else 0)
 
-        # With no threads, xopen decompresses in this process and starts no other program.
-        with xopen(io.BufferedReader(_RawInput(file, size)), "rb", threads=0) as stream:
+        if size and file.peek(4).startswith(_ZIP_MAGIC):
+            opened = _only_member(path, file)
+        else:  # with no threads, xopen decompresses in this process and starts no other program
+            opened = xopen(io.BufferedReader(_RawInput(file, size)), "rb", threads=0)
+        with opened as stream:
             yield io.BufferedReader(_Decompressed(stream, report_progress), 2**16)
+
+
+def _only_member(path: Path, file: io.BufferedReader) -> Any:
+    """Open the one file in a zip archive, apart from the hidden ones that macOS adds."""
+    try:
+        archive = zipfile.ZipFile(file)
+        names = [name for name in archive.namelist() if not _ZIP_EXTRA.search(name)]
+        if not _WORKBOOK_PARTS.isdisjoint(names):
+            raise InputError(f"{path} is an Excel workbook or the like. Export the sheet as CSV.")
+        if len(names) != 1:
+            raise InputError(
+                f"{path} is a zip archive of {len(names):,} files, and not of one. Unpack it."
+            )
+        return archive.open(names[0])
+    except zipfile.BadZipFile as error:
+        raise OSError(str(error)) from error
+    except RuntimeError as error:  # as for a password, or a rare method of compression
+        raise InputError(f"{path} cannot be opened ({error}). Unpack it first.") from error
 
 
 class _RawInput(io.RawIOBase):

@@ -74,9 +74,11 @@ class Genome:
     Several chromosomes lie end to end, in base pairs. Each begins with a small gap for its unplaced
     variants, which are those with no positive position. `edges` then holds the start of each
     chromosome and the end of the last. A single chromosome is shown in Mb, and has no edges.
+    A genetic map has millionths of a centimorgan for base pairs, and so cM for Mb.
     """
 
-    def __init__(self, plots: dict[str, np.ndarray]) -> None:
+    def __init__(self, plots: dict[str, np.ndarray], summary: dict[str, Any]) -> None:
+        self.unit = summary.get("position_unit", "Mb")
         self._names = plots["chromosomes"]
         lengths = plots["lengths"].astype(float)
         self._gap = lengths.sum() / (12 * len(lengths))
@@ -103,7 +105,7 @@ class Genome:
         The names of chromosomes that would collide are left out.
         """
         if not len(self.edges):
-            axis.set_label_text(f"Position on chromosome {shorten(self._names[0])}, Mb")
+            axis.set_label_text(f"Position on chromosome {shorten(self._names[0])}, {self.unit}")
             return
 
         # Long names differ at their ends, so they are shortened from the front.

@@ -98,7 +98,7 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("No rows", text)
         return
     if "loci" in plots:
-        if Genome(plots).is_placed:
+        if Genome(plots, summary).is_placed:
             yield _hit_map(results)
         yield _clumps(results)
     if len(plots.get("cells", ())):
@@ -163,7 +163,7 @@ def _qq_plots(results: Results) -> Section:
 
 def _hit_map(results: Results) -> Section:
     """Return a section that plots the genome against itself, with dots for the pairs in hits."""
-    genome = Genome(results.plots)
+    genome = Genome(results.plots, results.summary)
     order = results.summary["order"]
 
     # The worst hits come first, so that the best are drawn on top.
@@ -213,10 +213,11 @@ def _clumps(results: Results) -> Section:
     """Return a section with a table of the first clumps: their loci and their best hits."""
     summary = results.summary
     clumps = results.table(".clumps.tsv", SHOWN_ROWS)
+    in_centimorgans = "position_unit" in summary
     columns = {"Clump": clumps["CLUMP"], "Rows": clumps["N_HITS"]}
     for k in range(1, summary["order"] + 1):
         loci = clumps[[f"CHR{k}", f"START{k}", f"END{k}"]].itertuples(index=False)
-        columns[f"Locus {k}"] = [_format_locus(*locus) for locus in loci]
+        columns[f"Locus {k}"] = [_format_locus(in_centimorgans, *locus) for locus in loci]
         columns[f"Best ID{k}"] = clumps[f"ID{k}"]
     has_verdicts = "VERDICT" in clumps and summary["bonferroni"]
     statistics = clumps.filter(_VERDICT_COLUMNS if has_verdicts else _STATISTIC_COLUMNS)
@@ -230,26 +231,27 @@ def _clumps(results: Results) -> Section:
         text += f", of which these are the first {len(table)}"
     text += "."
     positions = clumps.filter(like="POS")
-    if (positions <= 0).any(axis=None):
+    is_unplaced = positions.isna() if in_centimorgans else positions <= 0
+    if is_unplaced.any(axis=None):
         text += " An unplaced variant is near no other."
     if has_verdicts:
         text += (
             " A clump is suggestive if its best row is not significant, and single-variant if the "
             "terms in CONDITIONED_ON explain it. It is scale if it survives those but not on the "
-            "trait's normal scores (P_RANK), and an interaction if it survives both."
+            "trait's normal scores (P_RANK), or if they explain it in log odds but not in risks. "
+            "It is an interaction if it survives all that."
         )
     return Section("Clumps", text, table=table)
 
 
-def _format_locus(chromosome: str, start: int, end: int) -> str:
-    """Return a stretch of base pairs as text in Mb, with one number if its ends round alike."""
-    if end <= 0:
+def _format_locus(in_centimorgans: bool, chromosome: str, start: float, end: float) -> str:
+    """Return a stretch as text in Mb or cM, with one number if its ends round alike."""
+    if math.isnan(end) or (end <= 0 and not in_centimorgans):
         return f"{chromosome}: unplaced"
-    start_mb = f"{start / 1e6:.2f}"
-    end_mb = f"{end / 1e6:.2f}"
-    if start_mb == end_mb:
-        return f"{chromosome}: {start_mb} Mb"
-    return f"{chromosome}: {start_mb}\N{EN DASH}{end_mb} Mb"
+    scale, unit = (1, "cM") if in_centimorgans else (1e6, "Mb")
+    ends = dict.fromkeys(f"{position / scale:.2f}" for position in (start, end))
+    stretch = "\N{EN DASH}".join(ends)
+    return f"{chromosome}: {stretch} {unit}"
 
 
 def _trait_by_genotype(results: Results) -> Section:

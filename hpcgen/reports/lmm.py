@@ -66,7 +66,7 @@ def _sections(results: Results) -> Iterator[Section]:
         yield approximation_note(summary)
     yield _variance_components(results)
     if len(results.plots.get("ranks", ())):
-        if Genome(results.plots).is_placed:
+        if Genome(results.plots, results.summary).is_placed:
             yield _manhattan_plot(results)
         yield _qq_plot(results)
     if results.summary["n_results"]:
@@ -103,7 +103,7 @@ def _variance_components(results: Results) -> Section:
 
 def _manhattan_plot(results: Results) -> Section:
     """Return a section that plots each variant's -log10 P along the genome."""
-    genome = Genome(results.plots)
+    genome = Genome(results.plots, results.summary)
     loci = results.plots["loci"]
     chromosomes, positions = loci.T
     scores = results.plots["log10p"]

@@ -40,7 +40,7 @@ def gather_epistasis(
 
     facts |= count_facts(facts["n_skipped"], counts)
     facts |= finding.separation_facts(counts, separating)
-    facts |= top_hits.write(results, plotted, n_rows)
+    facts |= top_hits.write(results, plotted, n_rows, "position_unit" in facts)
     return facts | finding.conclude(top_hits, facts)
 
 

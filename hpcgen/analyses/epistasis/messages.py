@@ -25,7 +25,10 @@ def describe_search(study: Study, searches: Searches, is_default_screen: bool) -
         log.info("P is the nominal value, which can be far too small in the tail.")
 
     if options.min_distance:
-        log.info("Variants less than %g kb apart are not combined.", options.min_distance)
+        distance = f"{options.min_distance:g} kb"
+        if study.labels.in_centimorgans:
+            distance = f"{options.min_distance / 1000:g} cM"
+        log.info("Variants less than %s apart are not combined.", distance)
     if options.max_r2 is not None:
         log.info("Variants with an r2 above %g are not combined.", options.max_r2)
     if options.min_cell:

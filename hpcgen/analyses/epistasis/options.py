@@ -94,11 +94,11 @@ class EpistasisOptions:
         "N",
         "Search N more times with the trait shuffled, for family-wise P values.",
     )
-    clump_kb: float = option(
+    clump_kb: float | None = option(
         number(0),
         "KB",
-        "How near the ends of a clump's rows are to its best row's [default: 5000].",
-        default=5000.0,
+        "How near the ends of a clump's rows are to its best row's. In a genetic map, 1000 is a "
+        "centimorgan [default: 5000, or there 50000].",
         section=Section.CLUMPS,
         resume=Resume.MAY_CHANGE,
     )

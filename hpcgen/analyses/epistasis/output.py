@@ -34,6 +34,9 @@ log = logging.getLogger(__name__)
 
 SUFFIXES = ".tsv", CLUMPS, plots.SUFFIX, phases.SUFFIX
 
+_CLUMP_KB = 5000.0
+_CROSS_CLUMP_KB = 50_000.0  # which is 50 cM
+
 _ALL_PLINK_SUFFIXES = ".epi.cc", ".epi.qt", ".epi.co"
 PLOTTED = "plotted "  # begins the names of the plots' arrays in a phase's file
 
@@ -60,8 +63,7 @@ class Output:
         self._checkpoint = checkpoint
         self._parts = checkpoint.parts
         self._findings = findings
-        self._options = options = searches.options
-        self._rule = ClumpRule(options.clump_kb, options.clump_r2, options.clump_top)
+        self._options = searches.options
         self._facts: dict[str, Any] = {}
         self._plotted: dict[str, Any] = {}
         self._chunks: list[TableChunk] = []  # with all the rows, if the ranks have printed them
@@ -136,7 +138,9 @@ class Output:
             separating = self._separating_ids()
             self._facts |= count_facts(test.skip_reasons, counts)
             self._facts |= finding.separation_facts(counts, separating)
-            self._facts |= {"n_results": n_rows} | top_hits.write(results, self._plotted, n_rows)
+            self._facts["n_results"] = n_rows
+            in_centimorgans = self._study.labels.in_centimorgans
+            self._facts |= top_hits.write(results, self._plotted, n_rows, in_centimorgans)
             self._facts |= finding.conclude(top_hits, self._facts)
 
             if options.phase:
@@ -150,6 +154,15 @@ class Output:
                 in_phase = f"In this phase alone: {self._facts['finding']}"
                 return self._facts | {"phase": options.phase, "finding": in_phase}
         return self._facts
+
+    @property
+    def _rule(self) -> ClumpRule:
+        """Root: linkage reaches much further in a cross, which is what a genetic map is of."""
+        options = self._options
+        kb = options.clump_kb
+        if kb is None:
+            kb = _CROSS_CLUMP_KB if self._study.labels.in_centimorgans else _CLUMP_KB
+        return ClumpRule(kb, options.clump_r2, options.clump_top)
 
     def _best_records(self) -> np.ndarray:
         """Return as many of the best records as are clumped."""
@@ -193,6 +206,7 @@ class Output:
             "test": self._searches.test.name,
             "order": options.order,
             **self._study.facts(),
+            **self._study.labels.map_facts(),
             "lambda_gc": None,
             "bonferroni": self._searches.selection.bonferroni if options.p_max else None,
         }

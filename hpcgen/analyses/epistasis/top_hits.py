@@ -14,6 +14,7 @@ from hpcgen.analyses.epistasis.table import ResultTable
 from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Study
 from hpcgen.io import codes, plots
+from hpcgen.io.genotypes import shown_positions
 from hpcgen.io.tsv import Column
 from hpcgen.methods.epistasis import clumps
 from hpcgen.run.results import Results
@@ -133,12 +134,14 @@ class TopHits:
         used_rows = np.searchsorted(self.variants["place"], _distinct(hits["index"]))
         return replace(self, hits=hits, variants=_take(self.variants, used_rows))
 
-    def write(self, results: Results, plotted: Columns, n_rows: int) -> dict[str, int]:
+    def write(
+        self, results: Results, plotted: Columns, n_rows: int, in_centimorgans: bool
+    ) -> dict[str, int]:
         """Add the table of clumps and the plots to the results, and return the summary's facts.
 
         plotted has the plots' other arrays, and n_rows is the length of the main table.
         """
-        self._write_clumps(results)
+        self._write_clumps(results, in_centimorgans)
         results.add_plots(plotted | self._plotted())
         n_hits = len(self._variant_rows)
         n_clumps = len(self.leaders)
@@ -165,7 +168,7 @@ class TopHits:
         """The rows in `hits` that lead a clump, best first."""
         return _distinct(self._clumped[0])
 
-    def _write_clumps(self, results: Results) -> None:
+    def _write_clumps(self, results: Results, in_centimorgans: bool) -> None:
         """Add the table that has a row for each clump."""
         leader_of_hit, matched_rows = self._clumped
         leaders = self.leaders
@@ -184,10 +187,10 @@ class TopHits:
             np.minimum.at(starts, clump_of_hit, positions[member_rows])
             np.maximum.at(ends, clump_of_hit, positions[member_rows])
             columns[f"CHR{side}"] = _decoded(self.variants["chromosome"][leader_rows])
-            columns[f"START{side}"] = starts
-            columns[f"END{side}"] = ends
+            columns[f"START{side}"] = shown_positions(starts, in_centimorgans)
+            columns[f"END{side}"] = shown_positions(ends, in_centimorgans)
             columns[f"ID{side}"] = _decoded(self.variants["id"][leader_rows])
-            columns[f"POS{side}"] = positions[leader_rows]
+            columns[f"POS{side}"] = shown_positions(positions[leader_rows], in_centimorgans)
 
         # The leader's row in the main table, its statistics and its verdict.
         columns["ROW"] = leaders + 1

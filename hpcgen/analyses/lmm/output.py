@@ -110,6 +110,7 @@ class ScanResult:
                 "rank_deficient": int((failed_df == 0).sum()),
                 "no_residual": int((failed_df > 0).sum()),
             },
+            **self._labels.map_facts(),
             "n_results": len(self._order),
             "lambda_gc": inflation,
             "bonferroni": threshold,

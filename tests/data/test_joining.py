@@ -1,0 +1,129 @@
+"""Several files of genotypes as one study, --genotypes, and options that are given twice."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hpcgen
+from hpcgen.errors import InputError, UsageError
+from hpcgen.io import codes, plink, recognition
+from hpcgen.io.genotypes import TEXT, Samples, Variants
+from tests.support import random_study, refusal, run, same_bytes
+
+COPIES = random_study(30, 41, seed=1)[0]
+TRAIT = np.random.default_rng(1).normal(size=41).round(3)
+EVERYONE = np.arange(41)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("whole", range(30), EVERYONE)
+    write("one", range(11), EVERYONE)
+    write("two", range(11, 30), EVERYONE[::-1])
+
+
+def write(prefix, variants, samples):
+    ids = np.array([f"s{i}" for i in samples], TEXT)
+    n = len(variants)
+    plink.write(
+        prefix,
+        Samples(ids, ids, np.full(len(ids), "0", TEXT), TRAIT[samples].astype(TEXT)),
+        Variants.named(
+            [1 + v // 11 for v in variants],
+            [1000 * (v + 1) for v in variants],
+            [f"v{v}" for v in variants],
+            ["A"] * n,
+            ["G"] * n,
+        ),
+        [codes.encode(COPIES[list(variants)][:, samples])],
+    )
+
+
+def write_vcf(path, variants):
+    header = "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".split() + [f"s{i}" for i in EVERYONE]
+    lines = ["##fileformat=VCFv4.2", "\t".join(header)]
+    for v in variants:
+        calls = np.array(["0/0", "0/1", "1/1", "./."])[COPIES[v] & 3]
+        fixed = f"{1 + v // 11} {1000 * (v + 1)} v{v} G A . . . GT".split()
+        lines.append("\t".join([*fixed, *calls]))
+    path.write_text("\n".join(lines) + "\n")
+
+
+def table(**inputs):
+    return hpcgen.epistasis(**inputs, p_max=1).table
+
+
+def test_files_of_any_formats_and_orders_give_the_whole_studys_result(tmp_path):
+    write_vcf(tmp_path / "two.vcf", range(11, 30))
+    with zipfile.ZipFile("upload", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write("two.vcf", "folder/two.vcf")
+        archive.writestr("__MACOSX/folder/._two.vcf", "")
+    expected = table(bfile="whole")
+    for inputs in (
+        {"bfile": ["one", "two"]},
+        {"data": ["one.bed", "two.vcf"]},
+        {"genotypes": ["one", "upload"]},
+    ):
+        pd.testing.assert_frame_equal(table(**inputs), expected)
+    joined, whole = hpcgen.kinship(["one", "two"]), hpcgen.kinship("whole")
+    np.testing.assert_array_equal(joined.matrices["a"], whole.matrices["a"])
+
+
+def test_ranks_read_the_files_in_place_and_convert_joins_them(tmp_path):
+    run("epistasis", "--bfile", "whole", "--p-max", 1, "--out", "expected")
+    parts = "--bfile", "one", "--bfile", "two"
+    assert "Converting" not in run("epistasis", *parts, "--p-max", 1, "--out", "x", ranks=2).stdout
+    assert same_bytes("x", "expected")
+    run("convert", *parts, "--out", "both")
+    pd.testing.assert_frame_equal(table(genotypes="both.h5"), table(bfile="whole"))
+
+
+def test_a_sample_that_a_file_lacks_is_left_out_only_on_request():
+    write("two", range(11, 30), EVERYONE[3:])
+    with pytest.raises(InputError, match=r"3 samples that another file lacks: 's0'.*keep"):
+        table(bfile=["one", "two"])
+    everyone = [f"s{i}" for i in EVERYONE]
+    expected = table(bfile="whole", keep=everyone[3:])
+    pd.testing.assert_frame_equal(table(bfile=["one", "two"], keep=everyone), expected)
+
+
+def test_files_that_cannot_be_joined():
+    with pytest.raises(UsageError, match="given twice"):
+        table(bfile=["one", "one.bed"])
+    write("one", range(11), EVERYONE[:20])
+    write("two", range(11), EVERYONE[20:])
+    with pytest.raises(InputError, match="No sample is in all"):
+        table(bfile=["one", "two"])
+
+
+def test_a_known_format_under_the_wrong_option_is_named(tmp_path):
+    write_vcf(tmp_path / "calls.txt", range(30))
+    (tmp_path / "maize.txt").write_text("rs#\talleles\tchrom\n")
+    for option, path, message in (
+        ("matrix", "calls.txt", "is a VCF. Give it to --vcf"),
+        ("bfile", "calls.txt", "is a VCF. Give it to --vcf"),
+        ("vcf", "whole.bed", r"is PLINK's \.bed. Give it to --bfile"),
+        ("vcf", "maize.txt", "is a HapMap file. Give it to --genotypes"),
+        ("pfile", "whole", "Give whole to --bfile"),
+    ):
+        with pytest.raises(InputError, match=message):
+            recognition.require_format(option, tmp_path.joinpath(path).relative_to(tmp_path))
+
+
+def test_a_second_file_or_column_is_never_dropped():
+    for option in "--keep", "--pheno", "--pheno-name", "--kinds":
+        twice = option, "a", option, "d"
+        message = refusal("lmm", "--bfile", "whole", *twice, "--out", "x", status=2)
+        assert f"{option} takes one value, and is given a and then d" in message
+
+
+def test_archives_that_hold_no_single_text():
+    for names, message in (("a", "b"), "of 2 files"), (("[Content_Types].xml",), "workbook"):
+        with zipfile.ZipFile("traits.zip", "w") as archive:
+            for name in names:
+                archive.writestr(name, "IID y\n")
+        with pytest.raises(InputError, match=message):
+            table(bfile="whole", pheno="traits.zip")
