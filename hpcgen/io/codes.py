@@ -51,15 +51,6 @@ def swap_alleles(copies: np.ndarray) -> np.ndarray:
     return 2 - copies
 
 
-def count_commonest(alleles: np.ndarray, n_alleles: int) -> tuple[int, np.ndarray]:
-    """Return the number of a variant's commonest ALT allele, and each sample's copies of it.
-
-    alleles has the shape (samples, 2), and holds numbers below n_alleles, of which 0 is REF. A call
-    with a negative number or with another ALT is missing, and gets -1.
-    """
-    complete_calls = alleles[(alleles >= 0).all(axis=1)]
-    counts = np.bincount(complete_calls.ravel(), minlength=n_alleles + 1)
-    commonest = 1 + int(counts[1:n_alleles].argmax()) if n_alleles > 1 else 1
-    is_counted = alleles == commonest
-    is_called = (is_counted | (alleles == 0)).all(axis=1)
-    return commonest, np.where(is_called, is_counted.sum(axis=1), -1)
+def is_missing(copies: np.ndarray) -> np.ndarray:
+    """Return which of some int8 copies are missing, whether as MISSING or as a negative number."""
+    return copies.view(np.uint8) > 2

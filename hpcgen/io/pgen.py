@@ -1,4 +1,7 @@
-"""PLINK 2 filesets: .pgen through pgenlib, with .pvar and .psam. Hard calls are used."""
+"""PLINK 2 filesets: .pgen through pgenlib, with .pvar and .psam.
+
+PLINK 2 stores no hard call for a dosage that is over 0.1 from any, so there the nearest is taken.
+"""
 
 import itertools
 import os
@@ -9,17 +12,18 @@ from typing import Any
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, isolated, limits, plink
+from hpcgen.io import codes, conclusions, dosages, genotypes, isolated, limits, plink
 from hpcgen.io.chromosomes import autosomes_in
-from hpcgen.io.genotypes import TEXT, Batch, Hints, Samples, Stream, Variants
+from hpcgen.io.genotypes import TEXT, Hints, Samples, Stream
 from hpcgen.io.request import Request
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
+from hpcgen.io.sites import Piece, Sites, Tally, needs_choice
 from hpcgen.io.text import Lines, line_batches, reading
 
 SUFFIXES = (".pgen", ".pvar", ".psam")
 
 _HEADER_STARTS = ("#", "FID\t", "FID ", "IID\t", "IID ")
-_PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")  # in the order that Variants.named takes
+_PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")  # in the order that Sites takes
 
 
 def read(prefix: Path, request: Request) -> Stream:
@@ -34,14 +38,16 @@ def read(prefix: Path, request: Request) -> Stream:
             )
     samples, lines = _read_psam(psam)
 
-    def batches() -> Iterator[Batch]:
-        for batch, fraction in isolated.run(_read_calls, pgen, pvar, psam, len(samples)):
+    def pieces() -> Iterator[Piece]:
+        arguments = pvar, psam, len(samples), request.options.keep_filtered
+        for piece, fraction in isolated.run(_read_calls, pgen, *arguments):
             report(fraction)
-            yield batch
+            yield piece
 
     _, first_lines = next(line_batches(pvar), ((), []))
     hints = Hints(autosomes=autosomes_in("\n".join(first_lines)))
-    return Stream(samples, psam, lines, hints, batches=batches())
+    batches = conclusions.batches(pgen, pieces(), len(samples), request)
+    return Stream(samples, psam, lines, hints, batches=batches)
 
 
 def _split_header(
@@ -88,10 +94,11 @@ def _read_psam(path: Path) -> tuple[Samples, np.ndarray]:
 
 
 def _pvar_batches(path: Path, file_limits: limits.Limits = limits.TABLE) -> Iterator[list]:
-    """Yield the _PVAR_COLUMNS of a .pvar, in batches. With no header, it is a .bim."""
+    """Yield the _PVAR_COLUMNS and FILTER of a .pvar in batches. With no header, it is a .bim."""
     header, batches = _split_header(path, file_limits)
     if header is None:
-        yield from plink.bim_batches(path, batches)
+        for columns in plink.bim_batches(path, batches):
+            yield [*columns, ["."] * len(columns[0])]
         return
     absent = [name for name in _PVAR_COLUMNS if name not in header]
     if absent:
@@ -99,17 +106,20 @@ def _pvar_batches(path: Path, file_limits: limits.Limits = limits.TABLE) -> Iter
 
     # Drop the columns after the last that is needed, since INFO may hold spaces.
     indices = [header.index(name) for name in _PVAR_COLUMNS]
-    used = header[: 1 + max(indices)]
+    filter_index = header.index("FILTER") if "FILTER" in header else None
+    used = header[: 1 + max(*indices, filter_index or 0)]
     batches = plink.leading_fields(batches, len(used))
     for numbers, columns in plink.column_batches(path, " ".join(used), batches):
         chromosomes, positions, ids, alts, refs = (columns[i] for i in indices)
-        yield [chromosomes, plink.parse_positions(positions, path, numbers), ids, alts, refs]
+        whole_positions = plink.parse_positions(positions, path, numbers)
+        verdicts = ["."] * len(ids) if filter_index is None else columns[filter_index]
+        yield [chromosomes, whole_positions, ids, alts, refs, verdicts]
 
 
 def _read_calls(
-    pgen: Path, pvar: Path, psam: Path, n_samples: int
-) -> Iterator[tuple[Batch, float]]:
-    """Yield each batch of a fileset, with the fraction of the variants that it completes.
+    pgen: Path, pvar: Path, psam: Path, n_samples: int, keep_filtered: bool
+) -> Iterator[tuple[Piece, float]]:
+    """Yield each piece of a fileset, with the fraction of the variants that it completes.
 
     This runs in a process of its own.
     """
@@ -135,37 +145,50 @@ def _read_calls(
     batch_rows = genotypes.batch_rows(n_samples)
     for columns in _pvar_batches(pvar):
         for start in range(0, len(columns[0]), batch_rows):
-            batch_columns = [column[start : start + batch_rows] for column in columns]
-            batch = _read_batch(reader, n_read, batch_columns, n_samples)
-            n_read += len(batch.rows)
-            yield batch, n_read / n_variants
+            *site_columns, verdicts = (column[start : start + batch_rows] for column in columns)
+            tally = Tally()
+            kept = tally.choose_by_filter(verdicts, keep_filtered)
+            if len(kept) < len(verdicts):
+                site_columns = [[column[i] for i in kept] for column in site_columns]
+            piece = Piece(None, tally)
+            if kept:
+                indices = n_read + np.array(kept, np.uint32)
+                piece = _read_sites(reader, indices, site_columns, tally).piece(tally)
+            n_read += len(verdicts)
+            yield piece, n_read / n_variants
 
 
 def _allele_counts(pvar: Path, file_limits: limits.Limits) -> Iterator[int]:
     """Yield each variant's number of alleles, with its REF."""
-    for _, _, _, alts, _ in _pvar_batches(pvar, file_limits):
+    for _, _, _, alts, _, _ in _pvar_batches(pvar, file_limits):
         for alt in alts:
             yield 2 + alt.count(",")
 
 
-def _read_batch(reader: Any, first: int, columns: list, n_samples: int) -> Batch:
-    """Return the variants from the index `first` on, given their _PVAR_COLUMNS."""
+def _read_sites(reader: Any, indices: np.ndarray, columns: list, tally: Tally) -> Sites:
+    """Return the sites at some indices of the file, given their _PVAR_COLUMNS."""
     chromosomes, positions, ids, alts, refs = columns
+    n_samples = reader.get_raw_sample_ct()
     copies = np.empty((len(ids), n_samples), np.int8)
-    reader.read_range(first, first + len(ids), copies)
+    reader.read_list(indices, copies)
 
-    # Read each variant with several ALTs again, allele by allele, to count only the commonest.
-    counted = list(alts)
-    multiallelic = [i for i, alt in enumerate(alts) if "," in alt]
-    for i in multiallelic:
-        names = [refs[i], *alts[i].split(",")]
+    # Look for dosages where calls are absent. PLINK 2 has none for a site with several ALTs.
+    is_absent = codes.is_missing(copies)
+    rows = [row for row in np.flatnonzero(is_absent.any(axis=1)).tolist() if "," not in alts[row]]
+    if rows:
+        stored = np.empty((len(rows), n_samples), np.float32)
+        reader.read_dosages_list(indices[rows], stored)
+        has_none = stored < 0
+        if np.count_nonzero(has_none) < np.count_nonzero(is_absent[rows]):
+            stored[has_none] = np.nan
+            copies[rows], tally.agreement = dosages.fill_copies(copies[rows], stored)
+
+    sites = Sites(chromosomes, positions, ids, alts, refs, copies, {})
+    for row in itertools.compress(itertools.count(), map(needs_choice, alts)):
         alleles = np.empty(2 * n_samples, np.int32)
-        reader.read_alleles(first + i, alleles)
-        commonest, copies[i] = codes.count_commonest(alleles.reshape(-1, 2), len(names))
-        counted[i] = names[commonest]
-
-    variants = Variants.named(chromosomes, positions, ids, counted, refs)
-    return Batch(variants, codes.encode(copies), {genotypes.SEVERAL_ALTS: len(multiallelic)})
+        reader.read_alleles(indices[row], alleles)
+        sites.set_pairs(row, alleles.reshape(-1, 2))
+    return sites
 
 
 def _reason(error: RuntimeError) -> str:

@@ -1,4 +1,4 @@
-"""VCF, of whose calls only the field GT is read.
+"""VCF, whose calls are read from GT, and where need be from their depths and dosages.
 
 A kernel parses it, since htslib parses every field, which takes many times as long.
 """
@@ -7,21 +7,23 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import bcf, codes, genotypes, limits, plink, text
+from hpcgen.io import bcf, conclusions, genotypes, limits, plink, text, vcf_fields
 from hpcgen.io.chromosomes import autosomes_in
-from hpcgen.io.genotypes import NO_GT, SEVERAL_ALTS, Batch, Hints, Samples, Stream, Variants
+from hpcgen.io.genotypes import Hints, Samples, Stream
 from hpcgen.io.request import Request
+from hpcgen.io.sites import Piece, Sites, Tally, needs_choice
 from hpcgen.io.text import quoted
-from hpcgen.kernels.parsing import MAX_ALLELES, CallFault, vcf_alleles
+from hpcgen.kernels.parsing import MAX_ALLELES, CallFault, VcfCalls, vcf_calls, vcf_numbers
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 _CUT_CALL = re.compile(r"[/|].*\t\d+$", re.DOTALL)  # diploid calls, and then a lone allele
-_MOST_WITHOUT_GT = 1000  # a file that opens with so many records that lack GT is read no further
+_FILTER = _FIXED.index("FILTER")
 _PROBLEMS = {
     CallFault.MALFORMED: "is not a genotype such as 0/1",
     CallFault.POLYPLOID: "has over two alleles, and polyploids are not supported",
@@ -32,6 +34,7 @@ _PROBLEMS = {
 def read(path: Path, request: Request) -> Stream:
     """Open a VCF or a BCF, which are told apart by their content."""
     report = request.report
+    keep_filtered = request.options.keep_filtered
     # The file must stay open after this returns, so the generator that reads it will close it.
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(text.open_bytes(path, report))
@@ -50,37 +53,20 @@ def read(path: Path, request: Request) -> Stream:
             yield from text.split_chunks(path, stream, checker)
 
     if is_bcf:
-        names, n_autosomes, batches = bcf.read(path, unpacked())
+        names, n_autosomes, pieces = bcf.read(path, unpacked(), keep_filtered)
     else:
-        names, n_autosomes, batches = _read_text(path, chunks())
+        names, n_autosomes, pieces = _read_text(path, chunks(), keep_filtered)
     if not names:
-        raise InputError(f"{path} has sites but no samples. Give a file with GT calls.")
+        raise InputError(f"{path} has sites but no samples. Give a file with their genotypes.")
     genotypes.check_size(path, 1, len(names))
     checker.expect_vcf_records(len(names))
-    hints = Hints(autosomes=n_autosomes)
-    return Stream(Samples.named(names), path, hints=hints, batches=_require_gt(path, batches))
-
-
-def _require_gt(path: Path, batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Yield the batches, but raise if there are records and none of the first has GT."""
-    has_gt = False
-    n_records = 0
-    for batch in batches:
-        has_gt = has_gt or batch.notes.get(NO_GT, 0) < len(batch.rows)
-        n_records += len(batch.rows)
-        if not has_gt and n_records >= _MOST_WITHOUT_GT:
-            break
-        yield batch
-    if n_records and not has_gt:
-        raise InputError(
-            f"{path} has no GT field, and dosages are not read. Make hard calls first, as with "
-            "`plink2 --vcf FILE dosage=DS --make-pgen`."
-        )
+    batches = conclusions.batches(path, pieces, len(names), request)
+    return Stream(Samples.named(names), path, hints=Hints(autosomes=n_autosomes), batches=batches)
 
 
 def _read_text(
-    path: Path, chunks: Iterator[text.Chunk]
-) -> tuple[list[str], int | None, Iterator[Batch]]:
+    path: Path, chunks: Iterator[text.Chunk], keep_filtered: bool
+) -> tuple[list[str], int | None, Iterator[Piece]]:
     """Return the samples' names, the number of autosomes if it is stated, and the records."""
     n_autosomes = None
     n_bytes = 0
@@ -104,25 +90,55 @@ def _read_text(
                 )
             names = columns[len(_FIXED) :]
             body = itertools.chain([chunk.after(number)], chunks)
-            return names, n_autosomes, _RecordParser(path, names).batches(body)
+            return names, n_autosomes, _RecordParser(path, names, keep_filtered).pieces(body)
     raise InputError(f"{path} is empty, or cut short before its #CHROM line. Copy it again.")
 
 
-def _gt_index(keys: str) -> int:
-    """Return the number of keys before GT in a FORMAT field, or -1 if it has none."""
-    start = f":{keys}:".find(":GT:")
-    return keys.count(":", 0, start) if start >= 0 else -1
+def _place_of(key: str, keys: tuple[str, ...]) -> int:
+    """Return the position of a key in a FORMAT, or -1 if it is not there."""
+    return keys.index(key) if key in keys else -1
+
+
+def _as_lines(columns: Sequence[str]) -> bytes:
+    """Return the samples' columns of some records as the kernels take them."""
+    return "\n".join([*columns, ""]).encode()
+
+
+@dataclass(frozen=True)
+class _TextFields:
+    """The samples' fields in some lines of a VCF, as vcf_fields.Fields describes them."""
+
+    path: Path
+    line_numbers: Sequence[int]
+    formats: Sequence[tuple[str, ...]]
+    columns: Sequence[str]  # each record's samples
+    calls: VcfCalls
+
+    def place(self, record: int) -> str:
+        return f"{self.path}, line {self.line_numbers[record]}"
+
+    def has_no_reads(self, records: list[int]) -> np.ndarray:
+        return self.calls.has_no_reads[records].view(bool)
+
+    def has_one_allele(self, records: list[int]) -> np.ndarray:
+        return self.calls.has_one_allele[records].view(bool)
+
+    def numbers(self, key: str, records: list[int], wanted: np.ndarray, most: int) -> np.ndarray:
+        lines = _as_lines([self.columns[record] for record in records])
+        places = [_place_of(key, self.formats[record]) for record in records]
+        return vcf_numbers(lines, places, wanted, most)
 
 
 class _RecordParser:
     """A parser of the lines below the header of a VCF, whose samples have these names."""
 
-    def __init__(self, path: Path, names: list[str]) -> None:
+    def __init__(self, path: Path, names: list[str], keep_filtered: bool) -> None:
         self._path = path
         self.names = names
+        self._keep_filtered = keep_filtered
 
-    def batches(self, chunks: Iterator[text.Chunk]) -> Iterator[Batch]:
-        """Yield a batch for each chunk that holds records."""
+    def pieces(self, chunks: Iterator[text.Chunk]) -> Iterator[Piece]:
+        """Yield a piece for each chunk that holds records."""
         for chunk in chunks:
             numbers, lines = chunk.lines()
             if not lines:
@@ -135,15 +151,26 @@ class _RecordParser:
                     "is cut short. Copy it again, or if the call is haploid, end the line."
                 )
 
-    def _parse(self, numbers: Sequence[int], lines: list[str]) -> Batch:
+    def _parse(self, numbers: Sequence[int], lines: list[str]) -> Piece:
         # Split off the fixed fields. All the calls of a record stay in one string.
         rows = [line.rstrip().split("\t", len(_FIXED)) for line in lines]
         for number, row in zip(numbers, rows, strict=True):
             if len(row) <= len(_FIXED) or len(row[-1]) < len(self.names):
                 raise self._wrong_width(number, row)
-        chromosome, positions, ids, refs, alts, *_, formats, calls = zip(*rows, strict=True)
-        gt_index_of = {keys: _gt_index(keys) for keys in set(formats)}
-        gt_indices = [gt_index_of[keys] for keys in formats]
+
+        # Leave out the sites that failed a FILTER. A file may be cut short in one of them too.
+        tally = Tally()
+        kept = tally.choose_by_filter([row[_FILTER] for row in rows], self._keep_filtered)
+        if len(kept) < len(rows):
+            for i in sorted(set(range(len(rows))).difference(kept)):
+                if rows[i][-1].count("\t") != len(self.names) - 1:
+                    raise self._wrong_width(numbers[i], rows[i])
+            numbers = [numbers[i] for i in kept]
+            rows = [rows[i] for i in kept]
+        return self._parse_rows(numbers, rows, tally) if rows else Piece(None, tally)
+
+    def _parse_rows(self, numbers: Sequence[int], rows: list[list[str]], tally: Tally) -> Piece:
+        chromosomes, positions, ids, refs, alts, *_, formats, columns = zip(*rows, strict=True)
         n_alleles = [2 + alt.count(",") for alt in alts]
         if max(n_alleles) > MAX_ALLELES:
             raise InputError(
@@ -152,12 +179,17 @@ class _RecordParser:
             )
 
         # The kernel gives the alleles' numbers as (2, records, samples), or the first fault.
-        joined = "\n".join([*calls, ""]).encode()
-        alleles, fault, (i, sample) = vcf_alleles(joined, gt_indices, n_alleles, len(self.names))
+        index_of = {format: index for index, format in enumerate(set(formats))}
+        indices = [index_of[format] for format in formats]
+        keys = [tuple(format.split(":")) for format in index_of]
+        places = np.array([[_place_of(key, some) for key in ("GT", "DP", "AD")] for some in keys])
+        calls, fault, (i, sample) = vcf_calls(
+            _as_lines(columns), places[indices], n_alleles, len(self.names)
+        )
         if fault == CallFault.WIDTH:
             raise self._wrong_width(numbers[i], rows[i])
         if fault != CallFault.NONE:
-            call = quoted(calls[i].split("\t")[sample])
+            call = quoted(columns[i].split("\t")[sample])
             name = quoted(self.names[sample])
             raise InputError(
                 f"{self._path}, line {numbers[i]}: the call {call} of {name} {_PROBLEMS[fault]}. "
@@ -165,17 +197,13 @@ class _RecordParser:
             )
 
         # With one ALT, the sum of a call's two numbers is its copies, or -1 if it is missing.
-        copies = (alleles[0] + alleles[1]).astype(np.int8)
-        counted = list(alts)
-        multiallelic = [i for i, count in enumerate(n_alleles) if count > 2]
-        for i in multiallelic:
-            commonest, copies[i] = codes.count_commonest(alleles[:, i].T, n_alleles[i])
-            counted[i] = alts[i].split(",")[commonest - 1]
-
-        position = plink.parse_positions(positions, self._path, numbers)
-        variants = Variants.named(chromosome, position, ids, counted, refs)
-        notes = {NO_GT: gt_indices.count(-1), SEVERAL_ALTS: len(multiallelic)}
-        return Batch(variants, codes.encode(copies), notes)
+        copies = (calls.alleles[0] + calls.alleles[1]).astype(np.int8)
+        whole_positions = plink.parse_positions(positions, self._path, numbers)
+        sites = Sites(chromosomes, whole_positions, ids, alts, refs, copies, {})
+        for i in itertools.compress(itertools.count(), map(needs_choice, alts)):
+            sites.set_pairs(i, calls.alleles[:, i].T)
+        fields = _TextFields(self._path, numbers, [keys[i] for i in indices], columns, calls)
+        return vcf_fields.interpret(sites, fields, tally)
 
     def _wrong_width(self, number: int, row: list[str]) -> InputError:
         n_fields = len(row) + row[-1].count("\t")

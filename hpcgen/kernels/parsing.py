@@ -11,6 +11,7 @@ MAX_ALLELES = 2**15 - 1
 
 _read_cells = Kernel("hpcgen.kernels.cpu.parsing", "read_cells")
 _read_calls = Kernel("hpcgen.kernels.cpu.parsing", "read_calls")
+_read_field = Kernel("hpcgen.kernels.cpu.parsing", "read_field")
 
 
 class Marks(NamedTuple):
@@ -64,17 +65,38 @@ class CallFault(enum.Enum):
     UNKNOWN_ALLELE = 4
 
 
-def vcf_alleles(
-    lines: bytes, gt_places: list[int], n_alleles: list[int], n_samples: int
-) -> tuple[np.ndarray, CallFault, list[int]]:
-    """Return the allele numbers in the samples' columns of some VCF records.
+class VcfCalls(NamedTuple):
+    """The calls of some VCF records."""
 
-    gt_places has the position of GT among each record's fields, or -1 if it has none. The result is
-    an int16 array (2, records, samples), the first fault if there is one, and that fault's record
-    and sample. A haploid call is doubled. A call with any allele missing is -1 and 0.
+    # int16 (2, records, samples). A haploid call is doubled. One that lacks an allele is -1 and 0.
+    alleles: np.ndarray
+    has_one_allele: np.ndarray  # uint8 (records, samples): GT is a single allele or a single dot
+    has_no_reads: np.ndarray  # uint8 (records, samples): DP is 0, or failing a DP, all of AD
+
+
+def vcf_calls(
+    lines: bytes, places: np.ndarray, n_alleles: list[int], n_samples: int
+) -> tuple[VcfCalls, CallFault, list[int]]:
+    """Return the calls in the samples' columns of some VCF records, each of which ends its line.
+
+    places is int64 (records, 3): the positions of GT, DP and AD among a record's fields, or -1.
+    With the calls come the first fault if there is one, and that fault's record and sample.
     """
-    out = np.empty((2, len(gt_places), n_samples), np.int16)
+    shape = len(places), n_samples
+    out = VcfCalls(np.empty((2, *shape), np.int16), *np.zeros((2, *shape), np.uint8))
     where = np.zeros(2, np.int64)
     limits = np.minimum(n_alleles, MAX_ALLELES)
-    fault = _read_calls(np.frombuffer(lines, np.uint8), np.array(gt_places), limits, out, where)
+    fault = _read_calls(np.frombuffer(lines, np.uint8), places, limits, out, where)
     return out, CallFault(fault), where.tolist()
+
+
+def vcf_numbers(lines: bytes, places: list[int], wanted: np.ndarray, most: int) -> np.ndarray:
+    """Return the first numbers in one field of some calls, as float32 (most, wanted calls).
+
+    lines are samples' columns in which vcf_calls found no fault. places has the field's position in
+    each record, or -1, and wanted is bool (records, samples). A number that is absent, a dot or NA
+    is NaN, and any other text is infinite.
+    """
+    out = np.full((most, np.count_nonzero(wanted)), np.nan, np.float32)
+    _read_field(np.frombuffer(lines, np.uint8), np.array(places), wanted.view(np.uint8), out)
+    return out

@@ -4,13 +4,14 @@ import numpy as np
 
 from hpcgen.io import formats
 from hpcgen.io.genotypes import Genotypes, Variants
+from hpcgen.io.options import ReadingOptions
 from hpcgen.io.request import Request
 from tests.support import decode_rows
 
 
-def read_all(option, path):
+def read_all(option, path, **options):
     """The samples, the variants, and the copies of A1."""
-    found = formats.read(option, path, Request(folder=path.parent))
+    found = formats.read(option, path, Request(ReadingOptions(**options), path.parent))
     if isinstance(found, Genotypes):
         variants, rows = found.variants, found.calls.read(np.arange(len(found.variants)))
     else:

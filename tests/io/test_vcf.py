@@ -1,13 +1,10 @@
 """The calls of a VCF file are read as they were written, and its faults are named."""
 
 import gzip
-import os
 import shutil
 import subprocess
 
 import cyvcf2
-import numpy as np
-import pgenlib
 import pytest
 
 from hpcgen.errors import InputError
@@ -36,13 +33,13 @@ def read(tmp_path):
         ("G . . . GT 0/. ./1 . 0/0", "G", [-1, -1, -1, 0]),
         ("G . . . GT 1 0 . 0/1", "G", [2, 0, -1, 1]),
         ("G . . . GT 1 0 . 1", "G", [2, 0, -1, 2]),
-        ("G 5 q10 ZZ=x GT:XX:YY 0/1:oops:3 ./. 1/1:1,2 0/0", "G", [1, -1, 2, 0]),
-        ("G,T . . . GT 0/2 2/2 1/2 0/1", "T", [1, 2, -1, -1]),
+        ("G 5 PASS ZZ=x GT:XX:YY 0/1:oops:3 ./. 1/1:1,2 0/0", "G", [1, -1, 2, 0]),
+        ("G,T . . . GT 0/2 2/2 0/2 0/1", "T", [1, 2, 1, -1]),
         ("G,T . . . GT 1 2/. 0 1/2", "G", [2, -1, 0, -1]),
         ("G,T . . . GT 0/1 0/2 0/0 0/0", "G", [1, -1, 0, 0]),
         (". . . . GT 0/0 0/0 ./. 0/0", ".", [0, 0, -1, 0]),
         ("G . . . DP:GT 3:0/1 4:. 5:1|1 .:0/0", "G", [1, -1, 2, 0]),
-        ("G . . . DS 0.1 1 2 0", "G", [-1] * 4),
+        ("G . . . GQ 10 1 2 0", "G", [-1] * 4),
     ],
 )
 @pytest.mark.parametrize("through_htslib", [False, True])
@@ -66,7 +63,9 @@ def test_calls(read, tmp_path, record, a1, copies, through_htslib):
 @pytest.mark.parametrize(
     ("records", "change", "message"),
     [
-        ("1 5 x A G . . . DS 0 1 2 1\n", bytes, "no GT field"),
+        ("1 5 x A G . . . GQ 0 1 2 1\n", bytes, "no GT field"),
+        (GOOD + "1 5 x A G . . . DS 0 1 3.2 1\n", bytes, "line 4: sample 3 .* DS of 3.2"),
+        (GOOD + "1 5 x A G . q10 . GT 0/0 0/1", bytes, "line 4 has 11 fields"),
         (GOOD + "\n\n" + GOOD[:-5] + "\n" + GOOD, bytes, "line 6 has 12 fields"),
         (
             GOOD + "2" + GOOD[1:].replace("1/1", "x/1") + GOOD,
@@ -94,19 +93,26 @@ def test_faults_are_named(read, records, change, message):
         read(records, change)
 
 
-def test_a_pgen_with_several_alts_follows_the_same_rule(tmp_path):
-    with pgenlib.PgenWriter(os.fsencode(tmp_path / "x.pgen"), 4, 2, False, 3) as writer:
-        writer.append_alleles(np.int32([0, 1, 0, 0, 1, 1, -9, -9]))
-        writer.append_alleles(np.int32([0, 2, 2, 2, 1, 2, 0, 1]), allele_ct=3)
-    (tmp_path / "x.pvar").write_text("#CHROM POS ID REF ALT\n1 5 x A G\n1 9 . A G,T\n")
-    (tmp_path / "x.psam").write_text("#IID\na\nb\nc\nd\n")
-    _, variants, copies = read_all("pfile", tmp_path / "x.psam")
-    assert variants.id.tolist() == ["x", "1:9:A:T"]
-    assert copies.tolist() == [[1, 0, 2, -1], [1, 2, -1, -1]]
+def test_the_advice_on_faults_works(read):
+    haploid_at_the_end = GOOD + GOOD[:-3]
+    with pytest.raises(InputError, match="end the line"):
+        read(haploid_at_the_end)
+    assert read(haploid_at_the_end + "\n")[2][1].tolist() == [0, 1, 2, 0]
 
-    (tmp_path / "x.psam").write_text("#IID\na\nb\nc\n")
-    with pytest.raises(InputError, match=r"does not fit .* 3 samples"):
-        read_all("pfile", tmp_path / "x")
+    with pytest.raises(InputError, match="write a dot"):
+        read("1 5 x A G . . . DS 0 1 9 1\n")
+    assert read("1 5 x A G . . . DS 0 1 . 1\n")[2].tolist() == [[0, 1, -1, 1]]
+
+
+def test_the_advice_on_limits_works(read, monkeypatch):
+    crowded = GOOD.replace(" G ", " " + "G," * 2**15 + "T ")
+    with pytest.raises(InputError, match=r"line 4 .* Remove that site"):
+        read(GOOD + crowded)
+    monkeypatch.setattr("hpcgen.io.text._BLOCK_BYTES", 100)
+    monkeypatch.setattr("hpcgen.io.limits.MAX_HEADER_LINES", 10)
+    with pytest.raises(InputError, match="Remove the ##contig lines"):
+        read(GOOD, header="##contig=<ID=1>\n" * 30 + HEADER)
+    assert read(GOOD)[2].tolist() == [[0, 1, 2, 1]]
 
 
 @pytest.mark.skipif(not shutil.which("plink2"), reason="PLINK 2 is absent")

@@ -3,12 +3,17 @@
 The text is UTF-8 bytes. Its last line is ended, which is what stops every loop.
 """
 
+import math
+
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
-from hpcgen.kernels.parsing import CallFault, Cells, Marks
+from hpcgen.kernels.parsing import CallFault, Cells, Marks, VcfCalls
 
 _TAB, _NEWLINE, _SPACE, _QUOTE, _ZERO, _MINUS, _DOT, _COLON, _SLASH, _BAR = b'\t\n "0-.:/|'
+_COMMA, _PLUS, _LOWER_E, _LOWER_N = b",+en"
+_LOWER_CASE = 0x20  # the bit that makes a letter lower case
+_LOG_10 = math.log(10)
 _MOST_DIGITS = 15  # such an integer and its power of ten are exact, so their quotient is right
 _POWERS = np.array([float(10**k) for k in range(_MOST_DIGITS + 1)])
 _MISSING = -1  # an allele that is written as a dot
@@ -160,40 +165,69 @@ def _field_end(text: np.ndarray, at: int, also: int) -> int:
 
 
 @jit
+def _ends_field(byte: int) -> bool:
+    return (byte == _TAB) | (byte == _NEWLINE) | (byte == _COLON)
+
+
+@jit
+def _field_start(text: np.ndarray, at: int, place: int) -> int:
+    """Return where a field of the sample at `at` starts, or -1 if the sample does not have it."""
+    for _ in range(place):
+        at = _field_end(text, at, _COLON)
+        if _byte(text, at) != _COLON:  # trailing fields may be dropped
+            return -1
+        at += 1
+    return at if place >= 0 else -1
+
+
+@jit
+def _has_no_reads(text: np.ndarray, sample_start: int, dp_place: int, ad_place: int) -> bool:
+    """Return whether a sample's DP is 0, or if it has no DP, whether its AD is all zeros."""
+    at = _field_start(text, sample_start, dp_place)
+    if at < 0 or _byte(text, at) == _DOT:
+        at = _field_start(text, sample_start, ad_place)
+    if at < 0 or _byte(text, at) != _ZERO:
+        return False
+    while _byte(text, at) == _ZERO or _byte(text, at) == _COMMA or _byte(text, at) == _DOT:
+        at += 1
+    return _ends_field(_byte(text, at))
+
+
+@jit
 def read_calls(
-    text: np.ndarray,
-    gt_positions: np.ndarray,
-    n_alleles: np.ndarray,
-    out: np.ndarray,
-    where: np.ndarray,
+    text: np.ndarray, places: np.ndarray, n_alleles: np.ndarray, out: VcfCalls, where: np.ndarray
 ) -> int:
-    """Fill out as kernels.parsing.vcf_alleles describes, and return the value of a CallFault.
+    """Fill out as kernels.parsing.vcf_calls describes, and return the value of a CallFault.
 
     The line and the sample of a fault are left in `where`.
     """
     at = 0
-    n_samples = out.shape[2]
-    for line in range(len(gt_positions)):
+    n_samples = out.alleles.shape[2]
+    for line in range(len(places)):
+        gt_place = places[line, 0]
+        dp_place = places[line, 1]
+        ad_place = places[line, 2]
+        allele_limit = n_alleles[line]
+        where[0] = line
         for sample in range(n_samples):
-            where[0], where[1] = line, sample
+            where[1] = sample
             first = second = _MISSING
-            # Skip the fields that come before GT.
-            has_gt = gt_positions[line] >= 0
-            for _ in range(gt_positions[line]):
-                at = _field_end(text, at, _COLON)
-                has_gt = _byte(text, at) == _COLON  # trailing fields may be dropped
-                at += has_gt
+            if max(dp_place, ad_place) >= 0:
+                out.has_no_reads[line, sample] = _has_no_reads(text, at, dp_place, ad_place)
             # Read one or two alleles. The first may have a sign of phase before it.
-            if has_gt:
-                at, first = _allele(text, at + _is_phase(_byte(text, at)))
+            gt_start = at if gt_place == 0 else _field_start(text, at, gt_place)
+            if gt_start >= 0:
+                at, first = _allele(text, gt_start + _is_phase(_byte(text, gt_start)))
                 second = first
                 if _is_phase(_byte(text, at)):
                     at, second = _allele(text, at + 1)
+                else:
+                    out.has_one_allele[line, sample] = 1
                 if _is_phase(_byte(text, at)):
                     return CallFault.POLYPLOID.value
-                if min(first, second) == _ABSENT or _field_end(text, at, _COLON) != at:
+                if min(first, second) == _ABSENT or not _ends_field(_byte(text, at)):
                     return CallFault.MALFORMED.value
-                if max(first, second) >= n_alleles[line]:
+                if max(first, second) >= allele_limit:
                     return CallFault.UNKNOWN_ALLELE.value
             # Skip the remaining fields. The line must end after the last sample, and only there.
             at = _field_end(text, at, _TAB)
@@ -201,6 +235,65 @@ def read_calls(
                 return CallFault.WIDTH.value
             at += 1
             is_missing = min(first, second) < 0
-            out[0, line, sample] = _MISSING if is_missing else first
-            out[1, line, sample] = 0 if is_missing else second
+            out.alleles[0, line, sample] = _MISSING if is_missing else first
+            out.alleles[1, line, sample] = 0 if is_missing else second
     return CallFault.NONE.value
+
+
+@jit
+def _sign(text: np.ndarray, at: int) -> tuple[int, int]:
+    """Return the position after any sign, and 1 or -1."""
+    is_negative = _byte(text, at) == _MINUS
+    return at + (is_negative | (_byte(text, at) == _PLUS)), 1 - 2 * is_negative
+
+
+@jit
+def _real_digits(text: np.ndarray, at: int, number: float) -> tuple[int, float]:
+    """Append digits to a float, which unlike an integer has room for any number of them."""
+    while np.uint64(_byte(text, at) - _ZERO) < np.uint64(10):
+        number = 10 * number + (_byte(text, at) - _ZERO)
+        at += 1
+    return at, number
+
+
+@jit
+def _list_item(text: np.ndarray, at: int) -> tuple[int, float]:
+    """Return where an item of a field's list ends, and its value as vcf_numbers describes."""
+    start, sign = _sign(text, at)
+    point, number = _real_digits(text, start, 0.0)
+    has_point = _byte(text, point) == _DOT
+    at, number = _real_digits(text, point + has_point, number)
+    n_decimals = at - point - has_point
+    if at - start == has_point:  # there are no digits
+        number = math.nan
+    elif n_decimals <= _MOST_DIGITS:
+        number /= _POWERS[np.uint64(n_decimals)]
+    else:
+        number *= math.exp(-n_decimals * _LOG_10)
+    if _byte(text, at) | _LOWER_CASE == _LOWER_E:
+        at, exponent_sign = _sign(text, at + 1)
+        at, exponent = _real_digits(text, at, 0.0)
+        number *= math.exp(exponent_sign * exponent * _LOG_10)
+
+    while _byte(text, at) != _COMMA and not _ends_field(_byte(text, at)):
+        number = math.nan if _byte(text, start) | _LOWER_CASE == _LOWER_N else math.inf
+        at += 1
+    return at, sign * number
+
+
+@jit
+def read_field(text: np.ndarray, places: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
+    """Fill out as kernels.parsing.vcf_numbers describes."""
+    at = n_calls = 0
+    for line in range(len(places)):
+        for sample in range(wanted.shape[1]):
+            if wanted[line, sample]:
+                start = _field_start(text, at, places[line])
+                for item in range(len(out) if start >= 0 else 0):
+                    at, number = _list_item(text, start)
+                    out[item, n_calls] = number
+                    if _byte(text, at) != _COMMA:
+                        break
+                    start = at + 1
+                n_calls += 1
+            at = _field_end(text, at, _TAB) + 1
