@@ -95,7 +95,7 @@ class _Block:
     def __init__(self, path: Path, n_rows: int, n_samples: int) -> None:
         self._path = path
         self._n_samples = n_samples
-        self.formats: list[tuple[str, ...]] = []
+        self.formats: list[str] = []
         self._record_numbers: list[int] = []
         self._names: list[tuple] = []  # each record's chromosome, position, ID, ALT and REF
         self._copies = np.empty((n_rows, n_samples), np.int8)
@@ -106,9 +106,9 @@ class _Block:
     def add(self, record: Any, number: int) -> None:
         """Read the next record, which has this number in the file."""
         row = len(self.formats)
-        keys = tuple(record.FORMAT)
+        keys = record.FORMAT
         alt = ",".join(record.ALT) or "."
-        self.formats.append(keys)
+        self.formats.append(":".join(keys))
         self._record_numbers.append(number)
         self._names.append((record.CHROM, record.POS, record.ID or ".", alt, record.REF))
 
@@ -146,7 +146,7 @@ class _Block:
     def has_one_allele(self, records: list[int]) -> np.ndarray:
         result = np.zeros((len(records), self._n_samples), bool)
         for row, record in zip(result, records, strict=True):
-            if "GT" in self.formats[record]:
+            if "GT" in self._with_dosages[record].FORMAT:
                 row[:] = (_alleles(self._with_dosages[record])[:, 1:] == _NO_ALLELE).all(axis=1)
         return result
 
@@ -155,7 +155,7 @@ class _Block:
         start = 0
         for record, samples in zip(records, wanted, strict=True):
             stop = start + np.count_nonzero(samples)
-            if key in self.formats[record]:
+            if key in self._with_dosages[record].FORMAT:
                 values = _numbers(self._with_dosages[record], key, most)[:most]
                 result[: len(values), start:stop] = values[:, samples]
             start = stop
@@ -178,7 +178,7 @@ def _alleles(record: Any) -> np.ndarray:
     return record.genotype.array(_NO_ALLELE)[:, :-1]  # the last column is the phasing
 
 
-def _depths(record: Any, keys: tuple[str, ...]) -> np.ndarray:
+def _depths(record: Any, keys: list[str]) -> np.ndarray:
     """Return each sample's DP, or failing that the highest of its AD, or NaN if it has neither."""
     depths = _numbers(record, "DP", 1)[0] if "DP" in keys else np.full(1, np.nan)
     if "AD" in keys and np.isnan(depths).any():
@@ -198,7 +198,7 @@ def _numbers(record: Any, key: str, most: int) -> np.ndarray:
 
         texts = values.astype(str).tolist()
         line = "\t".join(re.sub(r"\s", "?", text) for text in texts) + "\n"
-        return vcf_numbers(line.encode(), [0], np.ones((1, len(texts)), bool), most)
+        return vcf_numbers(line.encode(), np.array([0]), np.ones((1, len(texts)), bool), most)
     # htslib's own NaNs are of the signalling kind, on which numpy's fmin and fmax go wrong.
     is_absent = np.isnan(values) if values.dtype.kind == "f" else values <= _LAST_NON_NUMBER
     return np.where(is_absent, np.nan, values).T.astype(np.float32, order="C")

@@ -17,7 +17,7 @@ from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import TEXT, Hints, Samples, Stream
 from hpcgen.io.request import Request
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
-from hpcgen.io.sites import Piece, Sites, Tally, needs_choice
+from hpcgen.io.sites import Piece, Sites, Tally, sites_with_choice
 from hpcgen.io.text import Lines, line_batches, reading
 
 SUFFIXES = (".pgen", ".pvar", ".psam")
@@ -184,7 +184,7 @@ def _read_sites(reader: Any, indices: np.ndarray, columns: list, tally: Tally) -
             copies[rows], tally.agreement = dosages.fill_copies(copies[rows], stored)
 
     sites = Sites(chromosomes, positions, ids, alts, refs, copies, {})
-    for row in itertools.compress(itertools.count(), map(needs_choice, alts)):
+    for row in sites_with_choice(alts):
         alleles = np.empty(2 * n_samples, np.int32)
         reader.read_alleles(indices[row], alleles)
         sites.set_pairs(row, alleles.reshape(-1, 2))

@@ -43,6 +43,12 @@ def needs_choice(alt: str) -> bool:
     return "," in alt or alt in NOT_ALLELES
 
 
+def sites_with_choice(alts: Sequence[str]) -> list[int]:
+    """Return the indices of the ALTs that need a choice of alleles."""
+    found = set(filter(needs_choice, set(alts)))
+    return [site for site, alt in enumerate(alts) if alt in found] if found else []
+
+
 @dataclass
 class Tally:
     """What was seen in some sites of a file. Calls are counted only at the sites that are used."""

@@ -17,7 +17,7 @@ from hpcgen.io import bcf, conclusions, genotypes, limits, plink, text, vcf_fiel
 from hpcgen.io.chromosomes import autosomes_in
 from hpcgen.io.genotypes import Hints, Samples, Stream
 from hpcgen.io.request import Request
-from hpcgen.io.sites import Piece, Sites, Tally, needs_choice
+from hpcgen.io.sites import Piece, Sites, Tally, sites_with_choice
 from hpcgen.io.text import quoted
 from hpcgen.kernels.parsing import MAX_ALLELES, CallFault, VcfCalls, vcf_calls, vcf_numbers
 
@@ -94,9 +94,18 @@ def _read_text(
     raise InputError(f"{path} is empty, or cut short before its #CHROM line. Copy it again.")
 
 
-def _place_of(key: str, keys: tuple[str, ...]) -> int:
-    """Return the position of a key in a FORMAT, or -1 if it is not there."""
-    return keys.index(key) if key in keys else -1
+def _place_of(key: str, format: str) -> int:
+    """Return the number of keys before one in a FORMAT, or -1 if it is not there."""
+    start = f":{format}:".find(f":{key}:")
+    return format.count(":", 0, start) if start >= 0 else -1
+
+
+def _places_of(key: str, formats: Sequence[str]) -> np.ndarray:
+    """Return the place of a key in each of some FORMATs, which mostly are all the same."""
+    place_in = {format: _place_of(key, format) for format in set(formats)}
+    if len(place_in) == 1:
+        return np.full(len(formats), place_in[formats[0]])
+    return np.array([place_in[format] for format in formats])
 
 
 def _as_lines(columns: Sequence[str]) -> bytes:
@@ -110,7 +119,7 @@ class _TextFields:
 
     path: Path
     line_numbers: Sequence[int]
-    formats: Sequence[tuple[str, ...]]
+    formats: Sequence[str]
     columns: Sequence[str]  # each record's samples
     calls: VcfCalls
 
@@ -125,7 +134,7 @@ class _TextFields:
 
     def numbers(self, key: str, records: list[int], wanted: np.ndarray, most: int) -> np.ndarray:
         lines = _as_lines([self.columns[record] for record in records])
-        places = [_place_of(key, self.formats[record]) for record in records]
+        places = _places_of(key, [self.formats[record] for record in records])
         return vcf_numbers(lines, places, wanted, most)
 
 
@@ -154,8 +163,10 @@ class _RecordParser:
     def _parse(self, numbers: Sequence[int], lines: list[str]) -> Piece:
         # Split off the fixed fields. All the calls of a record stay in one string.
         rows = [line.rstrip().split("\t", len(_FIXED)) for line in lines]
+        n_fixed = len(_FIXED)
+        n_samples = len(self.names)
         for number, row in zip(numbers, rows, strict=True):
-            if len(row) <= len(_FIXED) or len(row[-1]) < len(self.names):
+            if len(row) <= n_fixed or len(row[-1]) < n_samples:
                 raise self._wrong_width(number, row)
 
         # Leave out the sites that failed a FILTER. A file may be cut short in one of them too.
@@ -163,7 +174,7 @@ class _RecordParser:
         kept = tally.choose_by_filter([row[_FILTER] for row in rows], self._keep_filtered)
         if len(kept) < len(rows):
             for i in sorted(set(range(len(rows))).difference(kept)):
-                if rows[i][-1].count("\t") != len(self.names) - 1:
+                if rows[i][-1].count("\t") != n_samples - 1:
                     raise self._wrong_width(numbers[i], rows[i])
             numbers = [numbers[i] for i in kept]
             rows = [rows[i] for i in kept]
@@ -171,20 +182,19 @@ class _RecordParser:
 
     def _parse_rows(self, numbers: Sequence[int], rows: list[list[str]], tally: Tally) -> Piece:
         chromosomes, positions, ids, refs, alts, *_, formats, columns = zip(*rows, strict=True)
-        n_alleles = [2 + alt.count(",") for alt in alts]
-        if max(n_alleles) > MAX_ALLELES:
+        choices = sites_with_choice(alts)
+        n_alleles = np.full(len(alts), 2)
+        n_alleles[choices] = [2 + alts[i].count(",") for i in choices]
+        if n_alleles.max() > MAX_ALLELES:
             raise InputError(
                 f"{self._path}, line {numbers[int(np.argmax(n_alleles))]} has over {MAX_ALLELES:,} "
                 "alleles, which is the limit. Remove that site."
             )
 
         # The kernel gives the alleles' numbers as (2, records, samples), or the first fault.
-        index_of = {format: index for index, format in enumerate(set(formats))}
-        indices = [index_of[format] for format in formats]
-        keys = [tuple(format.split(":")) for format in index_of]
-        places = np.array([[_place_of(key, some) for key in ("GT", "DP", "AD")] for some in keys])
+        places = np.column_stack([_places_of(key, formats) for key in ("GT", "DP", "AD")])
         calls, fault, (i, sample) = vcf_calls(
-            _as_lines(columns), places[indices], n_alleles, len(self.names)
+            _as_lines(columns), places, n_alleles, len(self.names)
         )
         if fault == CallFault.WIDTH:
             raise self._wrong_width(numbers[i], rows[i])
@@ -200,9 +210,9 @@ class _RecordParser:
         copies = (calls.alleles[0] + calls.alleles[1]).astype(np.int8)
         whole_positions = plink.parse_positions(positions, self._path, numbers)
         sites = Sites(chromosomes, whole_positions, ids, alts, refs, copies, {})
-        for i in itertools.compress(itertools.count(), map(needs_choice, alts)):
+        for i in choices:
             sites.set_pairs(i, calls.alleles[:, i].T)
-        fields = _TextFields(self._path, numbers, [keys[i] for i in indices], columns, calls)
+        fields = _TextFields(self._path, numbers, formats, columns, calls)
         return vcf_fields.interpret(sites, fields, tally)
 
     def _wrong_width(self, number: int, row: list[str]) -> InputError:

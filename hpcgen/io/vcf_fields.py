@@ -21,8 +21,8 @@ class Fields(Protocol):
     """The samples' fields in a block of records. Records are known by their index in it."""
 
     @property
-    def formats(self) -> Sequence[tuple[str, ...]]:
-        """The keys of each record's FORMAT."""
+    def formats(self) -> Sequence[str]:
+        """Each record's FORMAT, such as GT:DP."""
 
     def place(self, record: int) -> str:
         """Return the file and the line or record, for a message."""
@@ -67,7 +67,12 @@ def interpret(sites: Sites, fields: Fields, tally: Tally) -> Piece:
 
 def _records_with(fields: Fields, keys: tuple[str, ...]) -> list[int]:
     """Return the records whose FORMAT has any of some keys."""
-    fitting = {format for format in set(fields.formats) if not set(keys).isdisjoint(format)}
+    formats = set(fields.formats)
+    fitting = {format for format in formats if not set(keys).isdisjoint(format.split(":"))}
+    if not fitting:
+        return []
+    if fitting == formats:
+        return list(range(len(fields.formats)))
     return [record for record, format in enumerate(fields.formats) if format in fitting]
 
 
@@ -148,7 +153,7 @@ def _read_dosages(
     result = np.full((n_alleles - 1, n_calls), np.nan, np.float32)
     is_open = np.ones(n_calls, bool)  # no field has yet given a dosage, or said that there is none
     has_values = np.zeros(n_calls, bool)
-    keys = set().union(*{fields.formats[record] for record in records})
+    keys = ":".join({fields.formats[record] for record in records}).split(":")
     sizes = {"HDS": 2, "GP": dosages.n_genotypes(n_alleles), "DS": n_alleles - 1}
 
     for key in DOSAGE_KEYS:

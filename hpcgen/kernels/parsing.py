@@ -75,7 +75,7 @@ class VcfCalls(NamedTuple):
 
 
 def vcf_calls(
-    lines: bytes, places: np.ndarray, n_alleles: list[int], n_samples: int
+    lines: bytes, places: np.ndarray, n_alleles: np.ndarray, n_samples: int
 ) -> tuple[VcfCalls, CallFault, list[int]]:
     """Return the calls in the samples' columns of some VCF records, each of which ends its line.
 
@@ -90,7 +90,7 @@ def vcf_calls(
     return out, CallFault(fault), where.tolist()
 
 
-def vcf_numbers(lines: bytes, places: list[int], wanted: np.ndarray, most: int) -> np.ndarray:
+def vcf_numbers(lines: bytes, places: np.ndarray, wanted: np.ndarray, most: int) -> np.ndarray:
     """Return the first numbers in one field of some calls, as float32 (most, wanted calls).
 
     lines are samples' columns in which vcf_calls found no fault. places has the field's position in
@@ -98,5 +98,5 @@ def vcf_numbers(lines: bytes, places: list[int], wanted: np.ndarray, most: int) 
     is NaN, and any other text is infinite.
     """
     out = np.full((most, np.count_nonzero(wanted)), np.nan, np.float32)
-    _read_field(np.frombuffer(lines, np.uint8), np.array(places), wanted.view(np.uint8), out)
+    _read_field(np.frombuffer(lines, np.uint8), places, wanted.view(np.uint8), out)
     return out

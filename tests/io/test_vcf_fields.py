@@ -108,7 +108,7 @@ def test_a_bcf_whose_header_calls_the_numbers_text(tmp_path):
 def test_numbers_are_read_as_python_reads_them():
     numbers = ["0", "2.", ".5", "+1.25", "-0.001", "1e-3", "1.5E+0", "0." + "3" * 40, "nan"]
     line = "\t".join(f"0/0:{item},7:1" for item in [*numbers, ".", "NA", "", "high", "1x"]) + "\n"
-    found = vcf_numbers(line.encode(), [1], np.ones((1, len(numbers) + 5), bool), 3)
+    found = vcf_numbers(line.encode(), np.array([1]), np.ones((1, len(numbers) + 5), bool), 3)
     expected = [*map(float, numbers), np.nan, np.nan, np.nan, np.inf, np.inf]
     np.testing.assert_allclose(found, np.broadcast_arrays(expected, 7, np.nan), rtol=1e-7)
 

@@ -194,6 +194,35 @@ def _has_no_reads(text: np.ndarray, sample_start: int, dp_place: int, ad_place: 
 
 
 @jit
+def _read_plain_calls(text: np.ndarray, at: int, line: int, alleles: np.ndarray) -> bool:
+    """Read a line of calls such as 0/1 and ./., four bytes each. Return whether it was just that.
+
+    Most lines of most files are, and with no branch in it this loop is turned into vector code.
+    """
+    n_samples = alleles.shape[2]
+    end = at + 4 * n_samples
+    if end > len(text) or _byte(text, end - 1) != _NEWLINE:
+        return False
+    n_fitting = n_tabs = 0
+    for sample in range(n_samples):
+        start = at + 4 * sample
+        first = _byte(text, start)
+        second = _byte(text, start + 2)
+        n_fitting += _is_plain(first) & _is_phase(_byte(text, start + 1)) & _is_plain(second)
+        n_tabs += _byte(text, start + 3) == _TAB
+        is_missing = (first == _DOT) | (second == _DOT)
+        alleles[0, np.uint64(line), np.uint64(sample)] = _MISSING if is_missing else first - _ZERO
+        alleles[1, np.uint64(line), np.uint64(sample)] = 0 if is_missing else second - _ZERO
+    return n_fitting == n_samples and n_tabs == n_samples - 1
+
+
+@jit
+def _is_plain(byte: int) -> bool:
+    """Return whether a byte is an allele that any record has: 0, 1 or a dot."""
+    return (byte == _ZERO) | (byte == _ZERO + 1) | (byte == _DOT)
+
+
+@jit
 def read_calls(
     text: np.ndarray, places: np.ndarray, n_alleles: np.ndarray, out: VcfCalls, where: np.ndarray
 ) -> int:
@@ -209,6 +238,9 @@ def read_calls(
         ad_place = places[line, 2]
         allele_limit = n_alleles[line]
         where[0] = line
+        if gt_place == 0 and _read_plain_calls(text, at, line, out.alleles):
+            at += 4 * n_samples
+            continue
         for sample in range(n_samples):
             where[1] = sample
             first = second = _MISSING
