@@ -154,7 +154,7 @@ class _Block:
         result = np.full((most, np.count_nonzero(wanted)), np.nan, np.float32)
         start = 0
         for record, samples in zip(records, wanted, strict=True):
-            stop = start + np.count_nonzero(samples)
+            stop = start + int(np.count_nonzero(samples))
             if key in self._with_dosages[record].FORMAT:
                 values = _numbers(self._with_dosages[record], key, most)[:most]
                 result[: len(values), start:stop] = values[:, samples]

@@ -23,7 +23,8 @@ def read_samples(path: Path) -> SampleInfo:
     """Return the samples of a .sample file, with their sexes and the first of its traits."""
     lines = text.numbered_lines(text.line_batches(path, limits=limits.SAMPLES))
     _, first_line = next(lines, (0, ""))
-    header = [name.upper() for name in _cells(first_line, None)]
+    separator = next((mark for mark in "\t;," if mark in first_line), None)
+    header = [name.upper() for name in _cells(first_line.strip(), separator)]
 
     # Keep only the columns that are used, since there may be thousands of traits.
     types: list[str] = []
@@ -31,7 +32,9 @@ def read_samples(path: Path) -> SampleInfo:
     rows: list[list[str]] = []
     numbers = []
     for number, line in lines:
-        cells = _cells(line, len(header))
+        cells = _cells(line, separator)
+        if len(cells) != len(header) and separator == "\t":  # some lines may have spaces
+            cells = _cells(line, None)
         if len(cells) != len(header):
             raise InputError(
                 f"{path}, line {number} has {len(cells)} fields where the header has "
@@ -56,12 +59,9 @@ def read_samples(path: Path) -> SampleInfo:
     return SampleInfo(samples, path, np.array(numbers))
 
 
-def _cells(line: str, width: int | None) -> list[str]:
-    """Return a line's words without R's quotes, or its cells between tabs if only those fit."""
-    cells = line.split()
-    if len(cells) != width and "\t" in line:
-        cells = line.rstrip(" ").split("\t") if width else line.strip().split("\t")
-    return [cell.strip('" ') for cell in cells]
+def _cells(line: str, separator: str | None) -> list[str]:
+    """Return a line's cells, or with no separator its words, without R's quotes."""
+    return [cell.strip('" ') for cell in line.split(separator)]
 
 
 def _used_columns(header: list[str], types: list[str]) -> list[int | None]:

@@ -120,7 +120,7 @@ def _find_dosages(
     is_wanted = codes.is_missing(sites.copies)
     if is_unread is not None:
         is_wanted |= is_unread
-    has_wanted = is_wanted.any(axis=1)
+    has_wanted = np.asarray(is_wanted.any(axis=1))
     records = [record for record in records if has_wanted[record]]
     if not records:
         return None
