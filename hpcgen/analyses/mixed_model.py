@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from hpcgen.data import relatedness
 from hpcgen.data.study import Phenotypes, Study, Trait
 from hpcgen.errors import InputError
 from hpcgen.jobs import Arrays
@@ -41,6 +42,12 @@ class Use(enum.Enum):
 def fit_seconds(n_samples: int, n_matrices: int) -> float:
     """Return about how long a fit takes, for a forecast."""
     return n_samples**3 * (2e-10 if n_matrices == 1 else 4e-10)
+
+
+def check_study(study: Study) -> None:
+    """Root: refuse a given kinship that the genotypes contradict, and warn of duplicates."""
+    study.phenotypes.kinships.compare_with_genotypes(study.labels.qc)
+    relatedness.warn_of_duplicates(study.labels.qc, study.trait.values)
 
 
 def describe_if_binary(phenotypes: Phenotypes, is_guarded: bool) -> None:
@@ -309,7 +316,8 @@ def _eigen(matrix: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
     )
     if negative_share > _MOST_NEGATIVE:
         raise InputError(
-            f"{problem}. Compute it with `hpcgen kinship --estimator gemma`, which always is."
+            f"{problem}. Compute it with --estimator vanraden, which always is: `hpcgen kinship` "
+            "and `hpcgen lmm` both take that option."
         )
     if negative_share:
         log.warning("%s, and are taken as 0.", problem)

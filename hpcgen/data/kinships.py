@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgen.data import inbreeding, relatedness
 from hpcgen.data.options import KINDS, Adjustment
-from hpcgen.data.qc import Remaining
+from hpcgen.data.qc import QualityControl, Remaining
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import relationships
 from hpcgen.io.genotypes import SampleInfo
@@ -52,6 +53,17 @@ class KinshipMatrices:
             digest.update(self.matrices[name].data)
         if self._files:
             self.fingerprints = {"the kinship": digest.hexdigest()}
+
+    def compare_with_genotypes(self, qc: QualityControl) -> None:
+        """After read(), refuse any matrix that the genotypes contradict."""
+        files = self._files.values()
+        stated_kinds = [kind for kind in KINDS if any(kind == matrix.kind for matrix in files)]
+        if any("d" not in kind for kind in stated_kinds):  # so that --kinds can choose those
+            inbreeding.check_kinds(qc.counts, qc.source.path, stated_kinds)
+        for name, matrix in self._files.items():
+            if matrix.wanted_listing:
+                kinds = [name] if name in KINDS else ["a", "d", "aa"]
+                relatedness.check_order(qc, matrix, self.matrices[name], kinds)
 
     def _drop_absent_samples(self, sample_info: SampleInfo) -> None:
         samples = self._samples

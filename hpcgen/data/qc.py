@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgen.data import inbreeding, sex_chromosomes
 from hpcgen.data.options import Filters
 from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource
 from hpcgen.errors import InputError
 from hpcgen.io import lists
-from hpcgen.io.chromosomes import Chromosomes
+from hpcgen.io.chromosomes import AFTER_AUTOSOMES, HUMAN_AUTOSOMES, Chromosomes
 from hpcgen.io.genotypes import Calls, Genotypes
+from hpcgen.io.ranges import Loci
 from hpcgen.io.text import TextSource
 from hpcgen.methods import frequencies
 from hpcgen.runtime.comm import Rooted
@@ -57,13 +59,19 @@ class Remaining:
         self.dropped[key] = n_dropped
         self.numbers = self.numbers[~is_dropped]
 
-    def apply_list(self, option: str, source: TextSource, is_listed: np.ndarray) -> None:
+    def apply_list(
+        self, option: str, source: TextSource, is_listed: np.ndarray, are_ranges: bool = False
+    ) -> None:
         """Apply --keep, --remove, --extract or --exclude, given a bool for each of the file's."""
         keeps_listed = option in ("keep", "extract")
         if not is_listed.any():
             problem = f"No ID in {source} matches one of {self._path}"
+            cure = "Use the same IDs as the input does."
+            if are_ranges:
+                problem = f"No range in {source} holds a variant of {self._path}"
+                cure = "Use the same chromosomes and the same unit as the input does."
             if keeps_listed:
-                raise InputError(f"{problem}. Use the same IDs as the input does.")
+                raise InputError(f"{problem}. {cure}")
             log.warning("%s, so --%s drops nothing.", problem, option)
         self.drop(option, f"by --{option} {source}", is_listed[self.numbers] != keeps_listed)
 
@@ -98,23 +106,45 @@ class QualityControl:
         names = self.genotypes.variants
         self.variants = Remaining("variant", len(names), self.source.path)
         self.variants.run_lengths = self.genotypes.run_lengths
+        n_autosomes = filters.autosomes or self.source.sample_info.hints.autosomes
+        self.chromosomes = sex_chromosomes.interpret(self.genotypes, n_autosomes)
+
         for option, listing in ("extract", filters.extract), ("exclude", filters.exclude):
             if listing:
-                self.variants.apply_list(option, listing, lists.listed_variants(listing, names.id))
-
-        n_autosomes = filters.autosomes or self.source.sample_info.hints.autosomes
-        self.chromosomes = Chromosomes(names.chromosome, n_autosomes)
+                self.variants.apply_list(option, listing, *self.read_list(listing))
         if filters.chr:
+            self._check_named_chromosomes()
             why = f"by --chr {','.join(filters.chr)}"
-            cure = f"Give names as in the file, whose first is {names.chromosome[0]}."
-            self.variants.drop("chr", why, ~self.is_on(*filters.chr), cure)
+            first_left = names.chromosome[self.variants.numbers[0]]
+            cure = f"Give names as in the file, whose first is {first_left}."
+            is_chosen = self.is_on(*self.chromosomes.named_by(filters.chr))
+            self.variants.drop("chr", why, ~is_chosen, cure)
+
+    def read_list(self, listing: TextSource, is_one_set: bool = False) -> lists.ListedVariants:
+        """Return which of the file's variants a list has, by their IDs or in its ranges."""
+        variants = self.genotypes.variants
+        loci = Loci(self.chromosomes, variants.position, self.genotypes.hints.in_centimorgans)
+        return lists.read_variants(listing, variants.id, loci, is_one_set)
+
+    def _check_named_chromosomes(self) -> None:
+        """Refuse a --chr X that would miss chromosome 23, which was not found to be X."""
+        present = set(self.chromosomes.run_names)
+        wanted = {self.chromosomes.name_of(item) for item in self.filters.chr}
+        for number, name in enumerate(AFTER_AUTOSOMES, HUMAN_AUTOSOMES + 1):
+            is_missed = name in wanted and name not in present and str(number) in present
+            if is_missed and not self.filters.autosomes:
+                raise InputError(
+                    f"--chr names {name}, but {self.source.path} has no such chromosome, and "
+                    f"nothing shows that its {number} is {name}. If it is, give --autosomes 22. "
+                    f"Otherwise leave {name} out."
+                )
 
     def vouch_for_variants(self) -> None:
         """Let other ranks read the calls of the variants that remain."""
         self.source.vouch_for(self.variants.numbers)
 
     def is_on(self, *chromosomes: str) -> np.ndarray:
-        """Return a bool for each remaining variant, which says whether it is on any of these."""
+        """Return whether each remaining variant is on any of these, given by their plain names."""
         return self.chromosomes.on(chromosomes)[self.variants.numbers]
 
     def drop_counted(self, key: str, why: str, is_dropped: np.ndarray, cure: str = _LOOSEN) -> None:
@@ -154,7 +184,10 @@ class QualityControl:
             self.drop_counted("geno", f"by --geno {geno:g}", is_sparse & ~self.is_on("Y"))
         if hwe is not None:
             fails = frequencies.hardy_weinberg_p(self.counts) < hwe
-            self.drop_counted("hwe", f"by --hwe {hwe:g}", fails & ~self.is_on("X", "Y", "MT"))
+            is_tested = ~self.is_on("X", "Y", "MT")
+            path = self.source.path
+            inbreeding.check_hardy_weinberg(self.counts[is_tested], fails[is_tested], path)
+            self.drop_counted("hwe", f"by --hwe {hwe:g}", fails & is_tested)
         if maf is not None:
             is_rare = frequencies.minor_frequency(self.counts) < maf
             self.drop_counted("maf", f"by --maf {maf:g}", is_rare)

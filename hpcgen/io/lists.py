@@ -1,16 +1,19 @@
 """Lists of samples (--keep, --remove), of variants (--extract, --exclude) and of pairs."""
 
 import array
+import itertools
 import logging
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import kinship, limits, tables
+from hpcgen.io import kinship, limits, ranges, tables
 from hpcgen.io.genotypes import SampleInfo, python_strings
-from hpcgen.io.sample_tables import SampleTable, match
+from hpcgen.io.sample_tables import match
 from hpcgen.io.text import TextSource, quoted
 
 log = logging.getLogger(__name__)
@@ -18,6 +21,14 @@ log = logging.getLogger(__name__)
 _PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
 _ALLELE_COLUMNS = "A1_1", "A2_1", "A1_2", "A2_2"
 _REPEATED = -1  # stands for the index of an ID that several variants have
+_MOST_TITLES = 10  # lines above a list of samples
+_HEAD_LINES = 60  # of a list of variants, which tell ranges from IDs
+# What the column of a list of samples is often called. R writes x or V1.
+_HEADING = re.compile(
+    r"[#<]? ?((.*[\W_]|sample|line|animal|geno|ind|g)?(id|name)"
+    r"|taxa|taxon|sample|line|genotype|accession|individual|animal|strain|variety|x|v1)s?>?",
+    re.I,
+)
 
 
 def sample_ids(
@@ -28,11 +39,82 @@ def sample_ids(
         kinship_ids = kinship.read_samples(path, sample_info.samples)
         if kinship_ids:
             return kinship_ids
-    table = SampleTable.open(path, n_values=0, may_be_empty=may_be_empty)
-    n_needed = 1 + max(table.iid, table.fid or 0)
-    rows = [cells[:n_needed] for _, cells in table.table.rows(n_needed)]
-    fids = ["" if table.fid is None else cells[table.fid] for cells in rows]
-    return fids, [cells[table.iid] for cells in rows]
+    table = tables.open_table(
+        path,
+        lambda cells: "IID" in map(_plain_heading, cells),
+        may_be_empty=may_be_empty,
+        limits=limits.SAMPLE_TABLE,
+    )
+    if table.header:
+        headings = [_plain_heading(cell) for cell in table.header]
+        fid_column = headings.index("FID") if "FID" in headings else None
+        iid_column = headings.index("IID")
+        rows = list(table.rows(1))
+    else:
+        rows, fid_column, iid_column = _find_ids(table, sample_info)
+
+    for line, cells in rows:
+        if len(cells) <= max(iid_column, fid_column or 0):
+            raise InputError(
+                f"{path}, line {line} has too few fields to name a sample. Give its FID and IID "
+                "as the other lines do."
+            )
+    fids = ["" if fid_column is None else cells[fid_column] for _, cells in rows]
+    return fids, [cells[iid_column] for _, cells in rows]
+
+
+def _plain_heading(cell: str) -> str:
+    return cell.lstrip("# ").upper()
+
+
+def _find_ids(
+    table: tables.Table, sample_info: SampleInfo
+) -> tuple[list[tables.Row], int | None, int]:
+    """Return the rows of a list whose header, if any, lacks IID, and its columns of FID and IID."""
+    known = set(sample_info.samples.iid.tolist())
+    lines = list(table.lines())
+    # One column of IDs with spaces in them is not cut.
+    is_one_column = any(line.strip() in known and " " in line.strip() for _, line in lines)
+    separator = "\t" if is_one_column else table.separator
+    rows = [(number, tables.split(line, separator)) for number, line in lines]
+    rows = [(number, cells) for number, cells in rows if any(cells)]
+
+    def names_a_sample(cells: list[str]) -> bool:
+        return not known.isdisjoint([*cells, "_".join(cells[:2])])
+
+    def width_of(cells: list[str]) -> int:
+        return max(column for column, cell in enumerate(cells, 1) if cell)
+
+    # Above the first known sample, skip the titles, which have another width, and any header.
+    first = next((i for i, (_, cells) in enumerate(rows) if names_a_sample(cells)), None)
+    if first is None:
+        return (rows, 0, 1) if table.width > 1 else (rows, None, 0)
+    width = width_of(rows[first][1])
+    above = [cells for _, cells in rows[: min(first, _MOST_TITLES)]]
+    is_heading = [any(map(_HEADING.fullmatch, cells)) for cells in above]
+    skipped = [i for i, cells in enumerate(above) if is_heading[i] or width_of(cells) != width]
+    rows = rows[max(skipped, default=-1) + 1 :]
+    if width == 1 and (table.width <= 1 or all(width_of(cells) == 1 for _, cells in rows)):
+        return rows, None, 0
+
+    # The columns are PLINK's FID and IID, unless another one alone has the samples' IDs.
+    columns = [{cells[i] for _, cells in rows if i < len(cells)} for i in range(width)]
+    n_known = [len(column & known) for column in columns]
+    best = int(np.argmax(n_known))
+    samples = sample_info.samples
+    known_pairs = set(zip(samples.fid.tolist(), samples.iid.tolist(), strict=True))
+    has_pairs = any(
+        tuple(cells[:2]) in known_pairs or "_".join(cells[:2]) in known
+        for _, cells in rows
+        if len(cells) > 1
+    )
+    if width > 1 and not has_pairs and n_known[best] > n_known[1]:
+        # With no header, numbers might be the FIDs of unknown samples, and later columns parents.
+        is_plain = best == 0 and not n_known[1] and not all(map(str.isdecimal, columns[0]))
+        if any(is_heading) or is_plain:
+            log.info("%s: column %d has the samples' IDs.", table.path, best + 1)
+            return rows, None, best
+    return rows, 0, 1
 
 
 def listed_samples(path: TextSource, sample_info: SampleInfo, must_match: bool) -> np.ndarray:
@@ -44,17 +126,52 @@ def listed_samples(path: TextSource, sample_info: SampleInfo, must_match: bool) 
     return is_listed
 
 
-def listed_variants(path: TextSource, ids: np.ndarray, is_one_set: bool = False) -> np.ndarray:
-    """Return a bool for each of ids, which says whether the list has it.
+class ListedVariants(NamedTuple):
+    """The variants that a list chooses."""
 
-    As in PLINK, every word of the list may be an ID. But a line that is an ID with a space, or has
-    one as a cell, is not cut at its spaces. If is_one_set, a file of several of PLINK's sets is
-    refused.
-    """
-    spaced_ids = set(ids[np.strings.find(ids, " ") >= 0].tolist())
+    is_listed: np.ndarray  # a bool for each variant
+    are_ranges: bool  # whether the list holds ranges, and not IDs
+
+
+def listed_variants(path: TextSource, ids: np.ndarray, is_one_set: bool = False) -> np.ndarray:
+    """Return a bool for each of ids, which have no positions, that says whether a list has it."""
+    return read_variants(path, ids, None, is_one_set).is_listed
+
+
+def read_variants(
+    path: TextSource, ids: np.ndarray, loci: ranges.Loci | None, is_one_set: bool = False
+) -> ListedVariants:
+    """Read a list of IDs or of ranges. If is_one_set, several of PLINK's sets are refused."""
     table = tables.open_table(
         path, lambda cells: False, may_be_empty=True, limits=limits.VARIANT_LIST
     )
+    unread = table.lines()
+    head = list(itertools.islice(unread, _HEAD_LINES))
+    lines = itertools.chain(head, unread)
+    layout = ranges.find_layout(path, head, ids, loci)
+    if not layout:
+        return ListedVariants(_listed_ids(table, lines, ids, is_one_set), are_ranges=False)
+
+    is_listed = ranges.variants_in(path, lines, layout, loci)
+    words = {word for _, line in head for word in tables.split(line, table.separator)}
+    if not is_listed.any() and words <= set(ids[_is_among(ids, words)].tolist()):
+        raise InputError(
+            f"{path} reads as ranges (chromosome, start, end) that hold no variant, and its "
+            "numbers are also IDs. If it lists IDs, give each a line of its own."
+        )
+    return ListedVariants(is_listed, are_ranges=True)
+
+
+def _listed_ids(
+    table: tables.Table, lines: Iterable[tables.Line], ids: np.ndarray, is_one_set: bool
+) -> np.ndarray:
+    """Return a bool for each of ids, which says whether the lines of a table have it.
+
+    As in PLINK, every word of the list may be an ID. But a line that is an ID with a space, or has
+    one as a cell, is not cut at its spaces.
+    """
+    path = table.path
+    spaced_ids = set(ids[np.strings.find(ids, " ") >= 0].tolist())
     # Where IDs have spaces, a word of an unknown ID may be taken for another ID. Warn of that once.
     may_warn = bool(spaced_ids)
     known_ids = set(ids.tolist()) if may_warn else set()
@@ -62,7 +179,7 @@ def listed_variants(path: TextSource, ids: np.ndarray, is_one_set: bool = False)
     listed: set[str] = set()
     cells_by_line: dict[str, list[str]] = {}  # of the lines that hold the table's separator
     n_sets = 0
-    for number, line in table.lines():
+    for number, line in lines:
         if spaced_ids:
             cells = _cells_with(spaced_ids, line)
             if cells:
@@ -137,10 +254,14 @@ def listed_pairs(path: TextSource, ids: np.ndarray) -> ListedPairs:
             continue
         first, second = sorted(map(index_of.__getitem__, names))
         if first in (_REPEATED, second):
-            why = "whose ID several have" if first == _REPEATED else "with itself"
             name = quoted(min(names, key=index_of.__getitem__))
+            if first == _REPEATED:
+                raise InputError(
+                    f"{path}, line {line} pairs a variant whose ID several have: {name}. Give "
+                    "those variants IDs of their own, in the genotypes and in this list."
+                )
             raise InputError(
-                f"{path}, line {line} pairs a variant {why}: {name}. Remove that line."
+                f"{path}, line {line} pairs a variant with itself: {name}. Remove that line."
             )
         keys.append(first << 32 | second)
         sign = _sign_of(cells[header.index("BETA")]) if has_alleles and "BETA" in header else 0

@@ -1,10 +1,10 @@
-"""The input of --kinship: matrices in our own file, or as GCTA, PLINK and GEMMA write them."""
+"""The input of --kinship: matrices in our own file or another program's, matched to the samples."""
 
 import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,21 +13,17 @@ import h5py
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import kinship, lists, tables
+from hpcgen.io import kinship, kinship_tables, lists
 from hpcgen.io.genotypes import SampleInfo, Samples
-from hpcgen.io.numeric_tables import MixedTable
+from hpcgen.io.kinship_tables import BAND_ROWS, KinshipTable, Rows
+from hpcgen.io.numbers import parse_number
 from hpcgen.io.sample_tables import match
-from hpcgen.io.text import line_batches, numbered_lines, quoted, reading
+from hpcgen.io.text import line_batches, numbered_lines, quoted, reading, without_compression
 from hpcgen.options import InMemory
 
 log = logging.getLogger(__name__)
 
 _GCTA_SUFFIX = ".grm.bin"
-_BAND_ROWS = 256  # that are read at once
-
-# A function that reads a matrix from its start, and yields it in bands of consecutive rows. The
-# bands of a triangle have only the columns up to the diagonal of their last row.
-Rows = Callable[[], Iterator[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +35,8 @@ class Relationship:
     places: np.ndarray  # the index of each genotyped sample's row, or -1 if it has none
     rows: Rows
     is_triangle: bool = False  # whether only the lower triangle is stored
+    # If no IDs vouch for the order of the rows, the file that should list them.
+    wanted_listing: Path | None = None
 
     def read(self, samples: np.ndarray) -> np.ndarray:
         """Return the float64 square matrix of some genotyped samples, each of which has a row."""
@@ -106,27 +104,83 @@ def open_matrices(typed: Path, sample_info: SampleInfo) -> list[Relationship]:
     if h5py.is_hdf5(path):
         return _open_hdf5(path, sample_info)
 
-    # The rows are the samples of the .id file beside the matrix, or else the genotyped samples.
-    name = str(path).removesuffix(".gz").removesuffix(".zst")
-    listing = Path(f"{name.removesuffix('.bin').removesuffix('.txt')}.id")
-    if listing.exists() or name.endswith(_GCTA_SUFFIX):
-        fids, iids = lists.sample_ids(listing, sample_info)
-        row_indices = _row_indices(listing, fids, iids, sample_info)
-        n_rows = len(iids)
-        why = f"{listing} lists {n_rows:,} samples"
+    name = without_compression(str(path))
+    listing = _listing_beside(name)
+    if name.endswith(".bin"):
+        order = _RowOrder.of(path, listing, sample_info, needs_listing=name.endswith(_GCTA_SUFFIX))
+        rows, is_triangle = _open_binary(path, order)
+    elif form := _triangle_form(path):
+        order = _RowOrder.of(path, listing, sample_info)
+        rows = partial(_triangle_bands, path, order, is_list=form == "list")
+        is_triangle = True
+        next(rows())  # so that a faulty start is refused at once
     else:
+        table = kinship_tables.open_table(path, set(sample_info.samples.iid.tolist()))
+        order = _RowOrder.of_table(path, table, listing, sample_info)
+        rows = table.rows
+        is_triangle = table.is_triangle
+    return [Relationship(path, None, order.places, rows, is_triangle, order.wanted_listing)]
+
+
+def _listing_beside(name: str) -> Path:
+    """Return the file that lists the samples of a matrix, or the one that would."""
+    usual = re.sub(r"(\.txt|\.sp)?(\.bin)?$", "", name, count=1) + ".id"
+    return Path(next(filter(os.path.exists, [usual, f"{name}.id"]), usual))
+
+
+@dataclass(frozen=True)
+class _RowOrder:
+    """Which samples the rows of a matrix are."""
+
+    places: np.ndarray  # as in Relationship
+    n_rows: int
+    mismatch: str = ""  # the end of the message for a matrix of another size
+    wanted_listing: Path | None = None  # as in Relationship
+
+    @classmethod
+    def of(
+        cls, path: Path, listing: Path, sample_info: SampleInfo, needs_listing: bool = False
+    ) -> "_RowOrder":
+        """Return the samples of the listing beside a matrix, or else the genotyped samples."""
+        if listing.exists() or needs_listing:
+            fids, iids = lists.sample_ids(listing, sample_info)
+            mismatch = (
+                f"but {listing} lists {len(iids):,} samples. It must have a line for each row: "
+                "correct it, or copy both files again."
+            )
+            return cls(_row_indices(listing, fids, iids, sample_info), len(iids), mismatch)
+
         n_rows = len(sample_info.samples)
-        row_indices = np.arange(n_rows)
         why = (
             f"there is no {listing}, so its rows are the {n_rows:,} samples of "
             f"{sample_info.sample_file}"
         )
         log.info("%s is matched by position: %s.", path, why)
+        mismatch = f"but {why}. List the sample of each row in {listing}, one to a line."
+        return cls(np.arange(n_rows), n_rows, mismatch, wanted_listing=listing)
 
-    open_rows = _open_binary if name.endswith(".bin") else _open_text
-    rows, is_triangle = open_rows(path, n_rows, why)
-    next(rows())  # so that the wrong size is refused at once
-    return [Relationship(path, None, row_indices, rows, is_triangle)]
+    @classmethod
+    def of_table(
+        cls, path: Path, table: KinshipTable, listing: Path, sample_info: SampleInfo
+    ) -> "_RowOrder":
+        """Return the samples that a table names, or if it names none, those that of() gives."""
+        is_named = bool(table.iids)
+        wanted_listing = None
+        if is_named and kinship_tables.are_row_numbers(table.iids):
+            # They are IDs only if the samples have such IDs, and then the genotypes must agree.
+            known = set(sample_info.samples.iid.tolist())
+            fits_by_position = table.n_rows == len(sample_info.samples)
+            is_named = known == set(table.iids) if fits_by_position else table.iids[0] != "0"
+            is_named = is_named and not known.isdisjoint(table.iids) and not listing.exists()
+            wanted_listing = listing
+        if is_named:
+            places = _row_indices(path, table.fids, table.iids, sample_info)
+            return cls(places, table.n_rows, wanted_listing=wanted_listing)
+
+        order = cls.of(path, listing, sample_info)
+        if order.n_rows != table.n_rows:
+            raise InputError(f"{path} has {table.n_rows:,} columns, {order.mismatch}")
+        return order
 
 
 def _in_order(kinds: Iterable[str]) -> list[str]:
@@ -142,7 +196,9 @@ def _row_indices(
     for row, sample in enumerate(match(path, fids, iids, sample_info)):
         if sample is not None:
             if indices[sample] >= 0:
-                raise InputError(f"{path} lists {quoted(iids[row])} twice. Rename or remove one.")
+                raise InputError(
+                    f"{path} lists {quoted(iids[row])} twice. Rename the one that is not to count."
+                )
             indices[sample] = row
     return indices
 
@@ -159,16 +215,16 @@ def _open_hdf5(path: Path, sample_info: SampleInfo) -> list[Relationship]:
 def _hdf5_bands(path: Path, kind: str) -> Iterator[np.ndarray]:
     with kinship.FORMAT.open(path) as file, kinship.FORMAT.reading(path):
         matrix = file[f"kinship/{kind}"]
-        for start in range(0, len(matrix), _BAND_ROWS):
-            yield matrix[start : start + _BAND_ROWS]
+        for start in range(0, len(matrix), BAND_ROWS):
+            yield matrix[start : start + BAND_ROWS]
 
 
-def _open_binary(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
+def _open_binary(path: Path, order: _RowOrder) -> tuple[Rows, bool]:
     """Return the reader of a binary matrix, and whether it is a triangle.
 
-    The file's size tells a triangle from a square, and float32 from float64. For a message, `why`
-    says why n_rows are expected.
+    The file's size tells a triangle from a square, and float32 from float64.
     """
+    n_rows = order.n_rows
     n_square = n_rows**2
     n_triangle = n_rows * (n_rows + 1) // 2
     form_by_size = {
@@ -179,7 +235,7 @@ def _open_binary(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
     }
     size = path.stat().st_size
     if size not in form_by_size:
-        raise InputError(f"{path} has {size:,} bytes, but {why}. Copy both files again.")
+        raise InputError(f"{path} has {size:,} bytes, {order.mismatch}")
     dtype, is_triangle = form_by_size[size]
 
     def rows() -> Iterator[np.ndarray]:
@@ -190,29 +246,32 @@ def _open_binary(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
     return lambda: _bands(rows()), is_triangle
 
 
-def _open_text(path: Path, n_rows: int, why: str) -> tuple[Rows, bool]:
-    """Return the reader of a matrix in text, and whether it is a triangle.
+def _triangle_form(path: Path) -> str | None:
+    """Return "triangle" for PLINK's triangle, "list" for GCTA's list, or None for any other text.
 
-    The first line tells the form: a square, PLINK's triangle, or GCTA's list. The list has a line
-    for each value of the triangle, with that value in its fourth column. For a message, `why` says
-    why n_rows are expected.
+    The list has a line for each value of the triangle, with that value in its fourth column.
     """
-    _, first_line = next(numbered_lines(line_batches(path)), (0, ""))
-    cells = re.findall(r"[^\s,;]+", first_line)
-    is_list = len(cells) == 4 and cells[:2] == ["1", "1"]
-    if is_list or len(cells) == 1:
-        return lambda: _bands(_triangle_rows(path, n_rows, why, is_list)), True
-    return partial(_square_bands, path, n_rows, why), False
+    lines = itertools.islice(numbered_lines(line_batches(path)), 2)
+    first, second, *_ = [*(line.split() for _, line in lines), [], []]
+    if len(first) == 4 and first[:2] == ["1", "1"] and second[:2] in (["2", "1"], []):
+        return "list"
+    is_number = len(first) == 1 and parse_number(first[0]) is not None
+    # TASSEL's first line is one number too, that of the samples.
+    return "triangle" if is_number and len(second) in (0, 2) else None
 
 
-def _triangle_rows(path: Path, n_rows: int, why: str, is_list: bool) -> Iterator[np.ndarray]:
+def _triangle_bands(path: Path, order: _RowOrder, is_list: bool) -> Iterator[np.ndarray]:
+    return _bands(_triangle_rows(path, order, is_list))
+
+
+def _triangle_rows(path: Path, order: _RowOrder, is_list: bool) -> Iterator[np.ndarray]:
     """Yield the rows of PLINK's triangle, or of GCTA's list, each up to the diagonal."""
     lines = numbered_lines(line_batches(path))
     first_column = 3 if is_list else 0
-    for row in range(n_rows):
+    for row in range(order.n_rows):
         row_lines = list(itertools.islice(lines, row + 1 if is_list else 1))
         if not row_lines:
-            raise InputError(f"{path} has {row:,} rows, but {why}. Copy both files again.")
+            raise InputError(f"{path} has {row:,} rows, {order.mismatch}")
         words = [word for _, line in row_lines for word in line.split()[first_column:]]
         try:
             values = np.array(words, float).reshape(row + 1)
@@ -224,28 +283,12 @@ def _triangle_rows(path: Path, n_rows: int, why: str, is_list: bool) -> Iterator
             ) from None
         yield values
     if next(lines, None):
-        raise InputError(f"{path} has more rows, but {why}. Copy both files again.")
+        raise InputError(f"{path} has more rows, {order.mismatch}")
 
 
 def _bands(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Yield rows in bands, in which each is padded with zeros to the length of the band's last."""
     remaining = iter(rows)
-    while band := list(itertools.islice(remaining, _BAND_ROWS)):
+    while band := list(itertools.islice(remaining, BAND_ROWS)):
         width = len(band[-1])
         yield np.array([np.pad(row, (0, width - len(row))) for row in band])
-
-
-def _square_bands(path: Path, n_rows: int, why: str) -> Iterator[np.ndarray]:
-    """Yield a square matrix in text, which has no names in it, in bands."""
-    table = tables.open_table(path, lambda cells: False)
-    cure = "Give a square matrix with no names in it, or list its samples in that file."
-    if table.width != n_rows:
-        raise InputError(f"{path} has {table.width:,} columns, but {why}. {cure}")
-    numbers = MixedTable(table, is_text=np.zeros(n_rows, bool))
-    n_read = 0
-    for chunk in table.chunks:
-        _, band = numbers.cells(chunk)
-        n_read += len(band)
-        yield band
-    if n_read != n_rows:
-        raise InputError(f"{path} has {n_read:,} rows, but {why}. {cure}")

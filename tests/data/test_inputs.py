@@ -172,10 +172,10 @@ def test_x_y_and_duplicates_are_noted(small):
     bim = ending(small, ".bim")
     bim.write_text(bim.read_text().replace("1\tv11", "23\tv11").replace("v3", "v2"))
     search = "epistasis", "--bfile", small, "--out", small.with_name("x")
-    done = run(*search)
+    done = run(*search, "--autosomes", 22)
     assert "1 variant dropped for being on X or Y" in done.stdout
     assert "share 1 ID, such as 'v2'" in done.stderr
-    run(*search, "--autosomes", 26)
+    run(*search)
     assert summary(small.with_name("x"))["n_variants"] == 12
 
 

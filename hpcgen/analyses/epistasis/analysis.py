@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from hpcgen import storage
-from hpcgen.analyses import guarding, searching
+from hpcgen.analyses import guarding, mixed_model, searching
 from hpcgen.analyses.epistasis import defaults, messages, output, selection, widening
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.table import row_bytes
 from hpcgen.analyses.epistasis.trait_models import choose_model
+from hpcgen.data import inbreeding
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
 from hpcgen.data.study import load_study
@@ -62,6 +63,7 @@ class Epistasis(Analysis):
     def load(self, budget: Budget) -> None:
         as_classes = defaults.needs_classes(self.options, self._inputs.adjustment)
         self._study = study = load_study(self.context, self._inputs, as_classes, budget)
+        self.comm.on_root(self._check_study)
         self._model = choose_model(study, n_terms=self.options.df)
         given = self.options
         self.options = defaults.with_defaults(given, study.trait)
@@ -208,6 +210,20 @@ class Epistasis(Analysis):
 
     def write(self, results: Results) -> dict[str, Any]:
         return self._output.write(results)
+
+    def _check_study(self) -> None:
+        """Root: refuse a test that the genotypes cannot support."""
+        qc = self._study.labels.qc
+        require_heterozygotes = partial(inbreeding.require_heterozygotes, qc.counts, qc.source.path)
+        if self.options.df > 1:
+            require_heterozygotes("--df 4", "Leave out --df.")
+        if self.options.test == "joint-effects":
+            cure = "Use --test allelic."
+            if self.options.je_cellmin is not None:
+                cure = "Use --test allelic, without --je-cellmin."
+            require_heterozygotes("--test joint-effects", cure)
+        if self._study.n_matrices:
+            mixed_model.check_study(self._study)
 
     def _search(
         self, checkpoint: Checkpoint, searches: Searches, last_p: float | None, folder: str | None

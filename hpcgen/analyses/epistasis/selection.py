@@ -89,12 +89,11 @@ def _find_scope(labels: VariantLabels, options: EpistasisOptions) -> tuple[Scope
 
 def _members(labels: VariantLabels, flag: str, listing: TextSource) -> np.ndarray:
     """Return a bool for each analysed variant, which says whether a set has it."""
-    is_listed = lists.listed_variants(listing, labels.file_variants.id, is_one_set=True)
+    is_listed, are_ranges = labels.qc.read_list(listing, is_one_set=True)
     is_member = is_listed[labels.numbers]
     if not is_member.any():
-        raise InputError(
-            f"No ID in {listing} is of an analysed variant. Check it, and the filters."
-        )
+        problem = f"No range in {listing} holds" if are_ranges else f"No ID in {listing} is of"
+        raise InputError(f"{problem} an analysed variant. Check it, and the filters.")
     log.info("%s %s has %s.", flag, listing, counted(int(is_member.sum()), "analysed variant"))
     return is_member
 

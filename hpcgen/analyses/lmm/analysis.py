@@ -16,6 +16,7 @@ from hpcgen.analyses.lmm.computed_kinship import ComputedKinship, self_test_for
 from hpcgen.analyses.lmm.options import LmmOptions
 from hpcgen.analyses.lmm.scan import TASK_VARIANTS, Round, ScanJob, ScanMemory
 from hpcgen.analyses.mixed_model import GivenKinship, KinshipSource, NullModel, Use, Variances
+from hpcgen.data import inbreeding
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
@@ -49,6 +50,7 @@ class Lmm(Analysis):
     options: LmmOptions
 
     def __init__(self, context: RunContext, inputs: StudyInputs, options: LmmOptions) -> None:
+        self._is_estimator_given = bool(options.estimator)
         self._inputs, options = _with_defaults(inputs, options, context.options.device)
         super().__init__(context, options)
         self._kinds = self._inputs.adjustment.kinds
@@ -66,6 +68,7 @@ class Lmm(Analysis):
 
     def load(self, budget: Budget) -> None:
         self._study = study = load_study(self.context, self._inputs, False, budget)
+        self.comm.on_root(self._check_study)
         self.comm.on_root(
             lambda: mixed_model.describe_if_binary(study.phenotypes, not self.options.nominal)
         )
@@ -104,9 +107,13 @@ class Lmm(Analysis):
             )
             n_dropped = labels.qc.variants.dropped
             if n_dropped.get("chr") or n_dropped.get("extract", 0) > len(labels):
+                cure = "give --kinship"
+                if options.loco:  # which takes no --kinship
+                    cure = "leave out --chr and --extract, and take these rows from the result"
+                elif self._is_estimator_given:
+                    cure = "give --kinship in place of --estimator"
                 log.warning(
-                    f"The kinship is of only the {variants} chosen. "
-                    "For that of all, give --kinship."
+                    f"The kinship is of only the {variants} chosen. For that of all, {cure}."
                 )
         if options.loco:
             source += ", leaving out each chromosome"
@@ -189,14 +196,26 @@ class Lmm(Analysis):
     def _table_bytes(self) -> float:
         return self._n_tests * (_STATISTICS_BYTES + self._study.labels.printed_bytes)
 
+    def _check_study(self) -> None:
+        """Root: refuse a model that the genotypes cannot support."""
+        qc = self._study.labels.qc
+        if self._is_computed:
+            inbreeding.check_kinds(qc.counts, qc.source.path, self._kinds)
+        if self.options.df > 1:
+            inbreeding.require_heterozygotes(qc.counts, qc.source.path, "--df 2", "Leave out --df.")
+        mixed_model.check_study(self._study)
+
     def _chromosomes_to_leave_out(self) -> list[str]:
         if not self.options.loco:
             return []
         names = self._study.labels.chromosome_names
         if not 1 < len(names) <= _MOST_CHROMOSOMES:
+            cure = "Leave it out, or change --chr."
+            if names == ["0"]:  # the variants are unplaced
+                cure = "Leave it out, or give a table of genotypes its --map."
             raise InputError(
                 f"--loco needs 2 to {_MOST_CHROMOSOMES} chromosomes, and the analysed variants are "
-                f"on {len(names):,}. Leave it out, or change --chr."
+                f"on {len(names):,}. {cure}"
             )
         return names
 

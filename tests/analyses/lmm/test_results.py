@@ -119,6 +119,7 @@ def test_bad_matrices_are_named(study, tmp_path):
     assert "small.txt has 9 columns" in refused("--kinship", "small.txt")
     noise = np.random.default_rng(0).normal(size=(N, N))
     np.savetxt("bad.txt", kinship + noise + noise.T + np.eye(N))
+    (tmp_path / "bad.id").write_text("".join(f"s{i}\n" for i in range(N)))
     assert "bad.txt is not positive semidefinite" in refused("--kinship", "bad.txt")
     assert not (tmp_path / "x.parts").exists()
     np.savetxt("mild.txt", kinship + 0.008 * (noise + noise.T))

@@ -92,6 +92,7 @@ def test_a_kinship_of_strangers_gets_a_warning_of_inflation(tmp_path):
     copies, y, _ = relatives.families(3000, 10, 20, seed=4)
     relatives.write_study(tmp_path, copies, y)
     np.savetxt(tmp_path / "k.txt", relatives.centred_kinship(random_study(500, 200, seed=1)[0]))
+    (tmp_path / "k.id").write_text("".join(f"s{i}\n" for i in range(200)))
     command = "lmm", "--bfile", "study", "--out", "x"
     assert "P values are too small" in run(*command, "--kinship", "k.txt", cwd=tmp_path).stderr
     assert summary(tmp_path / "x")["inflated"]
