@@ -181,7 +181,7 @@ def _falls_short(n_found: float, n_expected: float) -> bool:
 
 def _heterozygosity(copies: np.ndarray) -> float:
     """Return the share of the calls that are heterozygous, or 0 if there is no call."""
-    return np.count_nonzero(copies == 1) / max(1, np.count_nonzero(copies != MISSING))
+    return int((copies == 1).sum()) / max(1, int((copies != MISSING).sum()))
 
 
 def _is_typed(copies: np.ndarray) -> np.ndarray:

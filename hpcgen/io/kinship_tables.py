@@ -74,7 +74,7 @@ def _open_square(table: tables.Table, width: int, known_ids: set[str]) -> Kinshi
         cells = _trimmed(tables.split(line[1], table.separator))
         return line[1].startswith("##") or len(cells) < width - _MOST_LABELS
 
-    lines = itertools.dropwhile(is_title, table.lines())
+    lines: Iterator[tables.Line] = itertools.dropwhile(is_title, table.lines())
     first_number, first_text = next(lines, (0, ""))
     header = _trimmed(tables.split(first_text, table.separator))
     if not _is_header(header, known_ids):

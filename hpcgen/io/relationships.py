@@ -251,8 +251,8 @@ def _triangle_form(path: Path) -> str | None:
 
     The list has a line for each value of the triangle, with that value in its fourth column.
     """
-    lines = itertools.islice(numbered_lines(line_batches(path)), 2)
-    first, second, *_ = [*(line.split() for _, line in lines), [], []]
+    lines = numbered_lines(line_batches(path))
+    first, second = (next(lines, (0, ""))[1].split() for _ in range(2))
     if len(first) == 4 and first[:2] == ["1", "1"] and second[:2] in (["2", "1"], []):
         return "list"
     is_number = len(first) == 1 and parse_number(first[0]) is not None

@@ -217,6 +217,10 @@ class Lmm(Analysis):
                 f"--loco needs 2 to {_MOST_CHROMOSOMES} chromosomes, and the analysed variants are "
                 f"on {len(names):,}. {cure}"
             )
+        if len(names) == 2 and self._study.labels.qc.is_on("MT").any():
+            raise InputError(
+                "--loco needs two autosomes, since MT is no part of a kinship. Leave out --loco."
+            )
         return names
 
     def _round(self, number: int) -> Round:

@@ -84,8 +84,9 @@ def _choose_markers(
         labels = study.labels
         is_used = ~labels.qc.is_on("MT") & (labels.loci[:, 0] != left_out)
         if not is_used.any():
-            cure = "Give one with --kinship." if left_out is None else "Leave out --loco."
-            raise InputError(f"No autosomal variant is left for the kinship. {cure}")
+            raise InputError(
+                "No autosomal variant is left for the kinship. Give one with --kinship."
+            )
         totals = Totals.of(labels.counts[is_used].astype(np.int64))
         return Runs.of_numbers(labels.numbers[is_used]), totals
 
