@@ -2,10 +2,12 @@
 
 import hashlib
 import logging
+import shlex
 from typing import Any
 
 import numpy as np
 
+from hpcgen.data import coded_categories
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
@@ -19,26 +21,33 @@ from hpcgen.units import counted
 log = logging.getLogger(__name__)
 
 _SPARE_SAMPLES = 3  # that a model needs beyond its columns
+# A column of whole numbers is dependent if the earlier ones leave less than this fraction of its
+# squared length.
+_EXACTLY_DEPENDENT = 1e-20
 
 
 class Covariates:
     """Without --covar, this is the intercept alone. It follows the samples as more are dropped."""
 
     def __init__(self, sample_info: SampleInfo, inputs: StudyInputs, samples: Remaining) -> None:
-        """Read the table, and drop the samples that lack any covariate."""
+        """Read the tables, and drop the samples that lack any covariate."""
         self._samples = samples
         self._table = None
         wanted = inputs.adjustment
         if not wanted.covar:
             return
 
-        missing_code = inputs.trait.missing_phenotype or "-9"
         table = covariates.read(
-            sample_info, wanted.covar[0], wanted.covar_name, wanted.categorical, missing_code
+            sample_info,
+            wanted.covar,
+            wanted.covar_name,
+            wanted.categorical,
+            inputs.trait.missing_phenotype,
+            wanted.numeric,
         )
         is_missing = np.isnan(table.values[samples.numbers])
         sparsest = quoted(table.names[is_missing.sum(axis=0).argmax()])
-        cure = f"Most lack {sparsest}: choose the others with --covar-name."
+        cure = f"Most lack {sparsest}: fill it in, or leave it out {_way_to_leave_out(table)}."
         samples.drop("no_covariate", "for lack of a covariate", is_missing.any(axis=1), cure)
         if len(samples) < len(is_missing) / 2:
             log.warning(
@@ -49,7 +58,8 @@ class Covariates:
     def basis(self, trait: np.ndarray, is_logistic: bool) -> np.ndarray:
         """Return orthonormal columns that span the intercept and the covariates.
 
-        It is an error if they are too many, are collinear, or already explain the trait.
+        It is an error if they are too many, are collinear, or already explain the trait, or if
+        one's numbers seem to be the codes of categories.
         """
         samples = self._samples.numbers
         intercept = np.full((len(samples), 1), len(samples) ** -0.5)
@@ -67,19 +77,18 @@ class Covariates:
         centred = np.column_stack([columns, trait])
         centred /= np.maximum(abs(centred).max(axis=0), 1e-300)
         centred = (centred - centred.mean(axis=0)) * (np.ptp(centred, axis=0) > 1e-12)
-        if dependence := first_dependent(centred):
-            problem = _describe_dependence(names, *dependence)
-            raise InputError(
-                f"Among the analysed samples of {table.path}, {problem} out, with --covar-name."
-            )
+        if dependence := _first_dependent(centred, columns):
+            problem = _describe_dependence(names, *dependence, _way_to_leave_out(table))
+            raise InputError(f"Among the analysed samples of {table.path}, {problem}")
         table.describe(samples)
 
         basis = np.linalg.qr(np.hstack([intercept, centred[:, :-1]]))[0]
+        _check_codes(table, samples, basis, centred[:, -1])
         if is_logistic and not Logistic(basis, trait).has_converged:
             raise InputError(
                 f"The logistic model of {table.path} alone does not converge: "
-                f"{table.separator(samples, trait)}. Merge small categories, or choose "
-                "with --covar-name."
+                f"{table.separator(samples, trait)}. Merge small categories, or leave that "
+                f"covariate out {_way_to_leave_out(table)}."
             )
         return basis
 
@@ -100,11 +109,60 @@ class Covariates:
         return {"covariates": self._table.names} if self._table else {}
 
 
-def _describe_dependence(names: list[str], column: int, earlier_columns: np.ndarray) -> str:
-    """Say how a column follows from earlier ones, up to the words `Leave it`."""
-    others = quoted_list(list(dict.fromkeys(names[index] for index in earlier_columns)), 10)
+def _way_to_leave_out(table: covariates.Covariates) -> str:
+    """Return the words that follow `Leave it out` in a message about one covariate."""
+    return "with --covar-name" if len(table.names) > 1 else "by giving no --covar"
+
+
+def _first_dependent(centred: np.ndarray, columns: np.ndarray) -> tuple[int, np.ndarray] | None:
+    """Return the first of the centred columns that follows from earlier ones, and those ones.
+
+    Whole numbers carry no error of rounding, so they may come far nearer to collinearity than other
+    columns, as the powers of a year do. Such a column is replaced in `centred` by what the earlier
+    ones leave of it, which changes nothing that the columns span.
+    """
+    is_exact = ((columns == columns.round()) & (abs(columns) < 2**53)).all(axis=0)
+    while dependence := first_dependent(centred):
+        k, earlier = dependence
+        if k == len(is_exact) or not len(earlier) or not is_exact[[k, *earlier]].all():
+            break
+        # The differences from one sample are exact, however large the numbers are.
+        exact = np.flatnonzero(is_exact[: k + 1])
+        shifted = columns[:, exact] - columns[0, exact]
+        shifted -= shifted.mean(axis=0)
+        orthonormal, upper = np.linalg.qr(shifted / np.linalg.norm(shifted, axis=0))
+        is_replaced = np.array_equal(centred[:, k], orthonormal[:, -1])
+        if is_replaced or upper[-1, -1] ** 2 < _EXACTLY_DEPENDENT:
+            break
+        centred[:, k] = orthonormal[:, -1]
+    return dependence
+
+
+def _describe_dependence(names: list[str], column: int, earlier: np.ndarray, way: str) -> str:
+    """Say how a column follows from earlier ones, and the cure. way is how to leave one out."""
+    others = quoted_list(list(dict.fromkeys(names[index] for index in earlier)), 10)
     if column == len(names):
-        return f"the trait follows exactly from {others}. Leave that"
-    if len(earlier_columns):
-        return f"{quoted(names[column])} is collinear with {others}. Leave one"
-    return f"{quoted(names[column])} is constant, and the model has its own intercept. Leave it"
+        return f"the trait follows exactly from {others}. Leave that out {way}."
+    name = quoted(names[column])
+    if len(earlier):
+        return (
+            f"{name} is collinear with {others}. Leave one out {way}. If they are powers of one "
+            "quantity, centre it before you raise it to them."
+        )
+    return f"{name} is constant, and the model has its own intercept. Leave it out {way}."
+
+
+def _check_codes(
+    table: covariates.Covariates, samples: np.ndarray, basis: np.ndarray, trait: np.ndarray
+) -> None:
+    """Raise if a covariate's few whole numbers fit the trait far better as categories."""
+    for k, name in enumerate(table.names):
+        if table.words[k] or table.is_declared_numeric[k]:
+            continue
+        if gain := coded_categories.gain(table.values[samples, k], basis, trait):
+            word = shlex.quote(name)
+            raise InputError(
+                f"The numbers of {quoted(name)} in {table.path} look like codes: as categories, "
+                f"they explain {gain:.0%} of the variance that a slope leaves in the trait. Pass "
+                f"--categorical {word} if they are codes, or --numeric {word} if they are amounts."
+            )

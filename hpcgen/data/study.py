@@ -64,7 +64,7 @@ class Phenotypes:
             source.sample_info,
             wanted.pheno,
             wanted.pheno_name,
-            wanted.missing_phenotype or "-9",
+            wanted.missing_phenotype,
             wanted.trait,
         )
         log.info("Trait: %s; %s.", self._trait.source, self._trait.coding or "quantitative")

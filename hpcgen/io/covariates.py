@@ -1,22 +1,25 @@
-"""The table of --covar, which has numbers and categories for each sample."""
+"""The tables of --covar, which have numbers and categories for each sample."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hpcgen.errors import InputError
+from hpcgen.io import covariate_values
+from hpcgen.io.covariate_values import Values
 from hpcgen.io.genotypes import SampleInfo
+from hpcgen.io.sample_columns import Cell, Column
+from hpcgen.io.sample_layouts import TRAIT_ROLES, Role
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import TextSource, quoted, quoted_list
-from hpcgen.io.traits import Meaning, meanings_of
 
 log = logging.getLogger(__name__)
 
 MOST_COLUMNS = 200  # of a design matrix, with an indicator for each category but the first
-_NOT_COVARIATES = {"FID", "IID", "SID", "PAT", "MAT", ""}
+_PEDIGREE = {"FID", "IID", "SID", "PAT", "MAT"}
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,11 @@ class Covariates:
     Each method takes the indices of some samples, none of which may have a missing value.
     """
 
-    path: TextSource
+    path: str  # of the tables, for messages
     names: list[str]
-    values: (
-        np.ndarray
-    )  # float64 (samples, names), NaN if missing. A category is its index in words.
+    values: np.ndarray  # float64 (samples, names), NaN if missing. A category is an index in words.
     words: list[list[str]]  # each covariate's sorted categories, or none if it is numeric
+    is_declared_numeric: list[bool]  # whether --numeric names each
 
     def columns(self, samples: np.ndarray) -> tuple[list[str], np.ndarray]:
         """Return the name of each column's covariate, and the float64 design (samples, columns).
@@ -45,7 +47,7 @@ class Covariates:
             if len(columns) + max(1, len(levels)) > MOST_COLUMNS:
                 raise InputError(
                     f"With {quoted(name)}, {self.path} has over {MOST_COLUMNS} covariates and "
-                    "categories, which is the limit. Choose fewer with --covar-name."
+                    "categories, which is the limit. Choose fewer with --covar-name, or merge some."
                 )
             new_columns = [values == level for level in levels] or [values]
             names += [name] * len(new_columns)
@@ -88,88 +90,122 @@ class Covariates:
         return zip(self.names, self.values[samples].T, self.words, strict=True)
 
 
+class _Choice(NamedTuple):
+    """A column of one of the tables."""
+
+    table: int  # its index among them
+    column: int
+
+
 def read(
     sample_info: SampleInfo,
-    path: TextSource,
+    paths: TextSource | Sequence[TextSource],
     wanted: tuple[str, ...],
     categorical: tuple[str, ...],
-    missing: str,
+    missing: str | None,
+    numeric: tuple[str, ...] = (),
 ) -> Covariates:
-    """Return the wanted columns of a table, or if none is named, all but its IDs and parents.
+    """Return the wanted columns of one or more tables, or if none is named, all their covariates.
 
-    A column is categorical if it is mostly words, or if `categorical` names it. missing is a value
-    that stands for a missing one, besides NA and the like.
+    A column is categorical if it is mostly words, or if `categorical` or its table says so and
+    `numeric` does not. missing is the one code for a missing value besides NA and the like, or None
+    to judge -9, -999 and such by the other values.
     """
-    table = SampleTable.open(path, n_values=1)
-    declared = {table.value_column(name, "--categorical") for name in categorical}
-    columns = _choose_columns(table, wanted)
-    rows = table.cells(columns, sample_info)
+    paths = paths if isinstance(paths, Sequence) else [paths]
+    tables = [SampleTable.open(path, n_values=1, sample_info=sample_info) for path in paths]
+    as_categories = _named_columns(tables, categorical, "--categorical")
+    as_numbers = _named_columns(tables, numeric, "--numeric")
+    choices = _named_columns(tables, wanted, "--covar-name") or _all_columns(tables)
 
-    values = np.empty((len(sample_info.samples), len(columns)))
-    words = []
-    for k, column in enumerate(columns):
-        cells = [(sample, line, texts[k]) for sample, line, texts in rows]
-        values[:, k], categories = _parse_column(
-            table, table.name(column), cells, column in declared, missing, sample_info
-        )
-        words.append(categories)
-    return Covariates(path, list(map(table.name, columns)), values, words)
+    # Read each table once.
+    parsed: dict[_Choice, Values] = {}
+    for index, table in enumerate(tables):
+        table_choices = [choice for choice in choices if choice.table == index]
+        if not table_choices:
+            log.info("--covar-name names no column of %s.", table.table.path)
+            continue
+        rows = table.cells([choice.column for choice in table_choices], sample_info)
+        for k, choice in enumerate(table_choices):
+            cells = [Cell(sample, texts[k], line) for sample, line, texts in rows]
+            title = f"column {quoted(table.name(choice.column))}"
+            column = Column(table.table.path, title, cells, table.table.separator, sample_info)
+            is_factor = table.roles.get(choice.column) is Role.FACTOR
+            if choice in as_numbers:
+                parsed[choice] = covariate_values.as_numbers(column, missing)
+            elif choice in as_categories or is_factor:
+                parsed[choice] = covariate_values.as_categories(column, missing)
+            else:
+                parsed[choice] = covariate_values.as_written(column, missing)
+
+    choices = _without_copies(tables, choices, parsed)
+    return Covariates(
+        " and ".join(dict.fromkeys(str(paths[choice.table]) for choice in choices)),
+        _distinct_names(tables, choices),
+        np.column_stack([parsed[choice].numbers for choice in choices]),
+        [parsed[choice].categories for choice in choices],
+        [choice in as_numbers for choice in choices],
+    )
 
 
-def _choose_columns(table: SampleTable, wanted: tuple[str, ...]) -> list[int]:
-    """Return the indices of the covariates' columns, each once."""
-    if wanted:
-        return list(dict.fromkeys(table.value_column(name, "--covar-name") for name in wanted))
-    columns = [
-        i
-        for i in range(table.table.width)
-        if i not in (table.fid, table.iid) and table.name(i).upper() not in _NOT_COVARIATES
-    ]
-    if not columns:
-        raise InputError(f"{table.table.path} has IDs but no column of values. Add one after IID.")
-    return columns
+def _named_columns(tables: list[SampleTable], names: tuple[str, ...], option: str) -> list[_Choice]:
+    """Return the columns that an option names, each once. FILE:NAME names that of one table."""
+    choices = []
+    for name in names:
+        found = []
+        for index, table in enumerate(tables):
+            column = table.find_column(name.removeprefix(f"{table.table.path}:"))
+            if column is not None:
+                found.append(_Choice(index, column))
+        if not found:
+            raise InputError(" ".join(table.describe_lack_of(name, option) for table in tables))
+        choices += found
+    return list(dict.fromkeys(choices))
 
 
-def _parse_column(
-    table: SampleTable,
-    name: str,
-    cells: list[tuple[int, int, str]],
-    is_declared_categorical: bool,
-    missing: str,
-    sample_info: SampleInfo,
-) -> tuple[np.ndarray, list[str]]:
-    """Return one covariate's values for all genotyped samples, and its categories.
-
-    A cell is its sample's index, its line's number, and its text.
-    """
-    path = table.table.path
-    meanings = meanings_of({text for _, _, text in cells}, table.table.separator, missing)
-
-    # A few words among numbers are mistakes, and not categories.
-    type_counts = Counter(type(meanings[text]) for _, _, text in cells)
-    n_words = type_counts[str]
-    if 0 < n_words <= type_counts[float] and not is_declared_categorical:
-        line, text = next((line, text) for _, line, text in cells if type(meanings[text]) is str)
-        raise InputError(
-            f"{path}, line {line}, column {quoted(name)}: {quoted(text)} is not a number, as "
-            "the other values are. Correct it, write NA, or name the column in --categorical."
-        )
-
-    categories = []
-    if n_words or is_declared_categorical:
-        categories = sorted(map(str, set(meanings.values()) - {None}))
-    levels = {category: level for level, category in enumerate(categories)}
-
-    values = np.full(len(sample_info.samples), np.nan)
-    first_rows: dict[int, tuple[int, Meaning]] = {}
-    for sample, line, text in cells:
-        meaning = meanings[text]
-        first_line, first_meaning = first_rows.setdefault(sample, (line, meaning))
-        if first_meaning != meaning:
+def _all_columns(tables: list[SampleTable]) -> list[_Choice]:
+    """Return every column of values but parents, and those that their table calls traits."""
+    choices = []
+    for index, table in enumerate(tables):
+        path = table.table.path
+        columns = [i for i in table.value_columns() if table.name(i).upper() not in _PEDIGREE]
+        traits = [i for i in columns if table.roles.get(i) in TRAIT_ROLES]
+        if len(traits) == len(columns):
             raise InputError(
-                f"{path}, line {line}: sample {quoted(sample_info.samples.iid[sample])} has "
-                f"another {quoted(name)} on line {first_line}. Remove one of the rows."
+                f"{path} has no column that is a covariate. Name any that should be with "
+                f"--covar-name, of: {table.listing()}."
             )
-        if meaning is not None:
-            values[sample] = levels.get(str(meaning), meaning)
-    return values, categories
+        if traits:
+            listed = quoted_list([table.name(i) for i in traits])
+            log.info("%s marks these as traits, so they are not covariates: %s.", path, listed)
+        choices += [_Choice(index, column) for column in columns if column not in traits]
+    return choices
+
+
+def _without_copies(
+    tables: list[SampleTable], choices: list[_Choice], parsed: dict[_Choice, Values]
+) -> list[_Choice]:
+    """Return the columns less those that an earlier table has too, with the same values."""
+    kept = []
+    first_of_name: dict[str, _Choice] = {}
+    for choice in choices:
+        table = tables[choice.table]
+        name = table.name(choice.column)
+        first = first_of_name.setdefault(name.lower(), choice)
+        if first.table != choice.table and parsed[first].equals(parsed[choice]):
+            log.info("%s repeats column %s, which enters once.", table.table.path, quoted(name))
+        else:
+            kept.append(choice)
+    return kept
+
+
+def _distinct_names(tables: list[SampleTable], choices: list[_Choice]) -> list[str]:
+    """Return the columns' names, as FILE:NAME where several tables have the name."""
+    names = []
+    for choice in choices:
+        table = tables[choice.table]
+        name = table.name(choice.column)
+        is_shared = any(
+            other is not table and other.find_column(name) is not None for other in tables
+        )
+        names.append(f"{table.table.path}:{name}" if is_shared else name)
+    return names

@@ -2,12 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MISSING_WORDS = frozenset({"", ".", "na", "nan", "n/a", "#n/a", "<na>", "null"})
 
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # as 1,234 and 1.234 may be
+_GROUPING_SPACES = " '\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}\u2019"
+
+# Numbers whose digits are in groups, by the marks between the groups and before the decimals.
+# Groups of two are Indian.
+_GROUPED = {
+    (marks, decimal_mark): re.compile(
+        rf"[+-]?[1-9]\d{{0,2}}(,\d\d)*([{marks}]\d{{3}})+([{decimal_mark}]\d+)?", re.ASCII
+    )
+    for marks, decimal_mark in [(",", "."), (".", ","), (_GROUPING_SPACES, ".,")]
+}
 
 
 def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
@@ -37,3 +47,30 @@ def parse_number(cell: str, decimal_commas: bool = False) -> float | None:
         return None
     number = float(cell)
     return number if math.isfinite(number) else None
+
+
+def without_thousands(cells: Collection[str], separator: str) -> dict[str, str]:
+    """Return the plain form of each cell of a column that certainly has separators of thousands.
+
+    One like 1,234 has them only if the table's separator is a comma, or another cell shows it, as
+    1,234,567 and 1,234.5 do.
+    """
+    odd_cells = [cell for cell in cells if parse_number(cell) is None]
+    if not odd_cells:
+        return {}
+    for (marks, _), pattern in _GROUPED.items():
+        marked = [cell for cell in cells if any(mark in cell for mark in marks)]
+        marked = [cell for cell in marked if any(map(str.isdigit, cell))]
+        if not marked or not all(map(pattern.fullmatch, marked)):
+            continue
+        has_decimal_points = any("." in cell and _NUMBER.fullmatch(cell) for cell in cells)
+        is_shown = marks == "," and (separator == "," or has_decimal_points)
+        if is_shown or not all(map(_MAYBE_THOUSANDS.fullmatch, marked)):
+            no_marks = str.maketrans("", "", marks)
+            return {cell: cell.translate(no_marks).replace(",", ".") for cell in marked}
+    return {}
+
+
+def may_have_thousands(cell: str) -> bool:
+    """Return whether a cell is like 1,234 or 1.234, whose mark may or may not be a decimal one."""
+    return bool(_MAYBE_THOUSANDS.fullmatch(cell))

@@ -1,20 +1,29 @@
 """Tables with a row for each sample, matched to the genotyped samples by ID."""
 
 import logging
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hpcgen.errors import InputError
-from hpcgen.io import limits, tables
+from hpcgen.io import id_columns, sample_layouts, similar_ids, tables
 from hpcgen.io.genotypes import SampleInfo
-from hpcgen.io.numbers import parse_number
+from hpcgen.io.id_columns import ROW_NUMBERS
+from hpcgen.io.sample_layouts import (
+    TRAIT_ROLES,
+    Role,
+    column_of,
+    is_id_heading,
+    is_word,
+    plain_name,
+)
 from hpcgen.io.text import TextSource, quoted
 
 log = logging.getLogger(__name__)
 
 PEDIGREE_COLUMNS = frozenset({"FID", "IID", "SID", "PAT", "MAT", "SEX"})
 
-_FAM_PHENOTYPE = 5  # the index of that column in a .fam file
+_MOST_LISTED = 20  # names of columns in a message
 
 Id = tuple[str, str]  # a sample's FID, which may be empty, and its IID
 
@@ -25,97 +34,126 @@ class SampleTable:
 
     table: tables.Table
     fid: int | None
-    iid: int
+    iid: int  # ROW_NUMBERS if a table of values has no IDs, and neither have the genotypes
+    roles: dict[int, Role] = field(default_factory=dict)  # by column, where its format gives them
 
     @classmethod
-    def open(cls, path: TextSource, n_values: int, may_be_empty: bool = False) -> "SampleTable":
+    def open(
+        cls,
+        path: TextSource,
+        n_values: int,
+        may_be_empty: bool = False,
+        sample_info: SampleInfo | None = None,
+    ) -> "SampleTable":
         """Open a table that should have IDs and at least n_values other columns.
 
-        The header is the line that names IID. With no header, the columns are FID, IID and values,
-        or IID and values if the table is too narrow for that.
+        The IDs are under IID, or else in the column that matches the samples of sample_info. With
+        no header, the columns are FID, IID and values, or IID and values.
         """
-        table = tables.open_table(
-            path,
-            lambda cells: "IID" in map(_plain_name, cells),
-            may_be_empty=may_be_empty,
-            limits=limits.SAMPLE_TABLE,
-        )
-        if table.header:
-            names = [_plain_name(name) for name in table.header]
-            return cls(table, names.index("FID") if "FID" in names else None, names.index("IID"))
-        if table.width > 1 and _looks_like_header(table.head):
+        names = id_columns.sample_names(sample_info)
+        layout = sample_layouts.read(path, names, may_be_empty)
+        fid, iid = id_columns.find(layout, sample_info, names, n_values)
+        return cls(layout.table, fid, iid, layout.roles)
+
+    @property
+    def is_cross(self) -> bool:
+        """Whether it is R/qtl's file of traits and markers."""
+        return Role.MARKER in self.roles.values()
+
+    def value_columns(self) -> list[int]:
+        """Return the indices of the named columns that are not IDs, markers or the like."""
+        columns = [
+            i
+            for i in range(self.table.width)
+            if i not in (self.fid, self.iid)
+            and self.name(i)
+            and self.roles.get(i) not in (Role.OTHER, Role.MARKER)
+            and not self._repeats_ids(i)
+        ]
+        if not columns:
             raise InputError(
-                f"The first line of {path} looks like a header, but does not say which column "
-                f"has the samples' IDs. Call that one IID; the first is {quoted(table.head[0][0])}."
+                f"{self.table.path} has IDs but no column of values. Add one, with a heading."
             )
-        if n_values and _lacks_ids(table):
+        return columns
+
+    def _repeats_ids(self, column: int) -> bool:
+        """Return whether a column has the IDs again, and not numbers that happen to equal them."""
+        cells = column_of(self.table.head, column)
+        if self.iid == ROW_NUMBERS or cells != column_of(self.table.head, self.iid):
+            return False
+        return is_id_heading(self.name(column)) or any(map(is_word, cells))
+
+    def find_column(self, name: str) -> int | None:
+        """Return the index of the column of that name, if there is one.
+
+        Where there is no header, the columns are named by their numbers, counted from 1.
+        """
+        ids = self.fid, self.iid
+        columns = [i for i in range(self.table.width) if self.table.header or i not in ids]
+        found = [i for i in columns if self.name(i) == name]
+        if not found:
+            found = [i for i in columns if self.name(i).lower() == name.lower()]
+        if len(found) > 1:
             raise InputError(
-                f"{path} has no IDs, like GEMMA's files, and samples are matched by ID. "
-                "Put FID and IID before each row, as the .fam has them, and drop any intercept."
+                f"{self.table.path} has {len(found)} columns called {quoted(name)}. Rename one."
             )
-        if table.width >= 2 + n_values:
-            return cls(table, fid=0, iid=1)
-        return cls(table, fid=None, iid=0)
+        return found[0] if found else None
 
     def value_column(self, name: str | None, option: str) -> int:
-        """Return the index of the column of that name, or with no name, of the first with values.
+        """Return the index of the column of that name, or with no name, of the first trait.
 
         option is the one that gave the name, for messages.
         """
-        if name is None:
-            return self._first_value_column()
+        column = self._first_trait_column() if name is None else self.find_column(name)
+        if column is None:
+            raise InputError(self.describe_lack_of(str(name), option))
+        return column
 
+    def describe_lack_of(self, name: str, option: str) -> str:
+        """Return the message for an option that names a column which the table does not have."""
         path = self.table.path
-        header = self.table.header
-        if not header:
-            raise InputError(
-                f"{path} has no header that names IID, so no column is called {quoted(name)}. "
-                f"Add a first line such as `FID IID {name}`, or leave out {option}."
-            )
-        found = [i for i, cell in enumerate(header) if cell == name]
-        if not found:
-            found = [i for i, cell in enumerate(header) if cell.lower() == name.lower()]
-        if len(found) > 1:
-            raise InputError(f"{path} has {len(found)} columns called {quoted(name)}. Rename one.")
-        if not found:
-            id_columns = self.fid, self.iid
-            names = [cell for i, cell in enumerate(header) if cell and i not in id_columns]
-            listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
-            raise InputError(
-                f"{path} has no column {quoted(name)}. Give {option} one of: {listed}."
-            )
-        return found[0]
+        if self.table.header:
+            return f"{path} has no column {quoted(name)}. Give {option} one of: {self.listing()}."
+        return (
+            f"{path} has no header, so no column is called {quoted(name)}. Give {option} a "
+            f"column's number, one of: {self.listing()}."
+        )
 
-    def _first_value_column(self) -> int:
-        """Return the index of the first column after the IDs, passing over those of a pedigree."""
-        path = self.table.path
-        header = self.table.header
-        is_fam = not header and str(path).endswith((".fam", ".tfam"))
-        if is_fam and self.table.width > _FAM_PHENOTYPE:
-            return _FAM_PHENOTYPE
+    def listing(self) -> str:
+        """Return the names of the first columns of values, for a message."""
+        names = [self.name(column) for column in self.value_columns()]
+        return ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
 
-        # Columns before the IDs come next, and those of a pedigree serve only as a last resort.
-        after_ids = max(self.iid, self.fid or 0) + 1
-        candidates = [*range(after_ids, self.table.width), *range(after_ids)]
-        if header:
-            candidates = [i for i in candidates if header[i]]
-            candidates.sort(key=lambda i: _plain_name(header[i]) in PEDIGREE_COLUMNS)
-        for column in candidates:
-            if column not in (self.fid, self.iid):
-                return column
-        raise InputError(f"{path} has IDs but no column of values. Add one after IID.")
+    def _first_trait_column(self) -> int:
+        """Return the first column that the format calls a trait, or else the first after the IDs.
+
+        Columns before the IDs come next, and those of a pedigree serve only as a last resort. In a
+        cross, the IDs may stand anywhere among the traits.
+        """
+        last_id = -1 if self.is_cross else max(self.iid, self.fid or -1)
+
+        def rank(column: int) -> tuple[bool, bool, bool]:
+            name = plain_name(self.name(column))
+            is_pedigree = name in PEDIGREE_COLUMNS or (self.is_cross and name == "PGM")
+            return self.roles.get(column) not in TRAIT_ROLES, is_pedigree, column < last_id
+
+        return min(self.value_columns(), key=rank)
 
     def cells(
         self, columns: list[int], sample_info: SampleInfo
     ) -> list[tuple[int, int, list[str]]]:
         """Return (sample's index, line's number, these columns' cells) for each matched row."""
+        is_cross = self.is_cross
         fids = []
         iids = []
         rows = []
-        for line, cells in self.table.rows():
+        for number, (line, cells) in enumerate(self.table.rows(), 1):
             fids.append("" if self.fid is None else cells[self.fid])
-            iids.append(cells[self.iid])
-            rows.append((line, [cells[i] for i in columns]))
+            iids.append(str(number) if self.iid == ROW_NUMBERS else cells[self.iid])
+            texts = [cells[i] for i in columns]
+            if is_cross:
+                texts = ["NA" if text == "-" else text for text in texts]  # R/qtl's missing code
+            rows.append((line, texts))
         samples = match(self.table.path, fids, iids, sample_info)
         return [
             (sample, line, cells)
@@ -128,6 +166,18 @@ class SampleTable:
         return self.table.header[column] if self.table.header else str(column + 1)
 
 
+class _Way(NamedTuple):
+    """A way to match rows to samples: what is compared on each side."""
+
+    description: str
+    sample_keys: Sequence[str | Id]
+    row_keys: Sequence[str | Id]
+    joins_ids: bool = False  # whether an FID and an IID are compared with a single name
+
+    def n_shared(self) -> int:
+        return len(set(self.sample_keys) & set(self.row_keys))
+
+
 def match(
     path: TextSource,
     fids: Sequence[str],
@@ -137,18 +187,20 @@ def match(
 ) -> list[int | None]:
     """Return the index of the genotyped sample for each row's IDs, or None where there is none.
 
-    The log says how they were matched. If must_match, it is an error that no row matches.
+    The log says how they were matched. It is an error that a row and a sample are left over whose
+    IDs differ only in spelling. If must_match, it is also an error that no row matches.
     """
     samples = sample_info.samples
     sample_file = sample_info.sample_file
     sample_ids = list(zip(samples.fid.tolist(), samples.iid.tolist(), strict=True))
     row_ids = list(zip(fids, iids, strict=True))
-    way, sample_keys, row_keys = _choose_keys(sample_ids, row_ids)
+    ways = _ways(sample_ids, row_ids)
+    way = max(ways, key=_Way.n_shared)  # of equals, the first
 
     # Samples may share a key, as long as no row asks for it.
-    index_of: dict[Hashable, int] = {}
-    wanted = set(row_keys)
-    for index, key in enumerate(sample_keys):
+    index_of: dict[str | Id, int] = {}
+    wanted = set(way.row_keys)
+    for index, key in enumerate(way.sample_keys):
         first = index_of.setdefault(key, index)
         if first != index and key in wanted:
             cure = "Rename one." if sample_ids[index] == sample_ids[first] else "Add a FID column."
@@ -156,75 +208,72 @@ def match(
                 f"{sample_file} has the ID {quoted(sample_ids[index][1])} more than once, so its "
                 f"row in {path} is ambiguous. {cure}"
             )
-
-    matches = [index_of.get(key) for key in row_keys]
+    matches = [index_of.get(key) for key in way.row_keys]
     n_matched = len(set(matches) - {None})
-    if must_match and not n_matched:
+
+    # Joined IDs resemble others too easily, as 1_1 does 11, unless nothing else explains a failure.
+    has_failed = must_match and not n_matched
+    for compared in ways:
+        if compared is way or has_failed or not compared.joins_ids:
+            _check_leftovers(path, sample_file, compared, matches)
+    if has_failed:
         if not row_ids:
             raise InputError(f"{path} has no rows. Check that it was written in full.")
-        first_row = quoted(" ".join(row_ids[0]).strip())
-        first_sample = quoted(" ".join(sample_ids[0]).strip())
         raise InputError(
-            f"No sample of {path} matches one of {sample_file}: their first IDs are {first_row} "
-            f"and {first_sample}. Use the same IDs, under a header that names the IID column."
+            f"No sample of {path} matches one of {sample_file}: their first IDs are "
+            f"{quoted(_as_text(row_ids[0]))} and {quoted(_as_text(sample_ids[0]))}. Use the same "
+            "IDs in both. In a table, call their column IID."
         )
     log.log(
-        logging.WARNING if "disagree" in way else logging.INFO,
-        f"{path}: {n_matched:,} of {len(sample_ids):,} samples matched by {way}; "
+        logging.WARNING if "disagree" in way.description else logging.INFO,
+        f"{path}: {n_matched:,} of {len(sample_ids):,} samples matched by {way.description}; "
         f"rows for other samples: {matches.count(None):,}.",
     )
     return matches
 
 
-def _choose_keys(
-    sample_ids: list[Id], row_ids: list[Id]
-) -> tuple[str, Sequence[Hashable], Sequence[Hashable]]:
-    """Return the way of matching that finds the most samples, and the samples' and rows' keys."""
+def _ways(sample_ids: list[Id], row_ids: list[Id]) -> list[_Way]:
+    """Return the ways in which these IDs may be matched, in order of preference."""
     sample_iids = [iid for _, iid in sample_ids]
     row_iids = [iid for _, iid in row_ids]
     samples_have_fid = any(fid for fid, _ in sample_ids)
     rows_have_fid = any(fid for fid, _ in row_ids)
 
-    ways: dict[str, tuple[Sequence[Hashable], Sequence[Hashable]]] = {}
     if samples_have_fid and rows_have_fid:
-        ways["FID and IID"] = sample_ids, row_ids
+        ways = [_Way("FID and IID", sample_ids, row_ids)]
         # The FIDs may be ignored only if neither side needs them to tell its samples apart.
         if len(set(sample_iids)) == len(sample_ids) and len(set(row_iids)) == len(set(row_ids)):
-            ways["IID alone, since the FIDs disagree"] = sample_iids, row_iids
-    else:
-        ways["IID alone, since one side has no FID"] = sample_iids, row_iids
-        if rows_have_fid:
-            ways["FID_IID"] = sample_iids, [f"{fid}_{iid}" for fid, iid in row_ids]
+            ways.append(_Way("IID alone, since the FIDs disagree", sample_iids, row_iids))
+        return ways
 
-    def n_shared(way: str) -> int:
-        sample_keys, row_keys = ways[way]
-        return len(set(sample_keys) & set(row_keys))
-
-    best = max(ways, key=n_shared)  # of equals, the first
-    return best, *ways[best]
+    # PLINK names a sample FID_IID when it writes a VCF or a BGEN, and often the FID is the IID.
+    by_iid = _Way("IID alone, since one side has no FID", sample_iids, row_iids)
+    if samples_have_fid:
+        return [by_iid, _Way("FID_IID", _joined(sample_ids), row_iids, joins_ids=True)]
+    return [by_iid, _Way("FID_IID", sample_iids, _joined(row_ids), joins_ids=True)]
 
 
-def _lacks_ids(table: tables.Table) -> bool:
-    """Return whether a table with no header is one column, or opens with values or an intercept."""
-    first_cells = [row[0] for row in table.head]
-    are_decimals = all("." in cell and parse_number(cell) is not None for cell in first_cells)
-    is_measurement = are_decimals and len(set(first_cells)) > 1
-    # A column of ones could also be the FID of a single family, but then the IIDs would differ.
-    n_distinct = len({tuple(row[:2]) for row in table.head})
-    is_intercept = set(first_cells) == {"1"} and n_distinct < len(first_cells) / 2
-    return table.width == 1 or is_measurement or is_intercept
+def _joined(ids: list[Id]) -> list[str]:
+    return [f"{fid or iid}_{iid}" for fid, iid in ids]
 
 
-def _looks_like_header(rows: list[list[str]]) -> bool:
-    """Return whether the first row is all words, and one of them is over a column of numbers."""
-    if len(rows) < 4 or any(parse_number(cell) is not None for cell in rows[0] if cell):
-        return False
-    for column in zip(*rows[1:], strict=False):
-        if any(column) and all(parse_number(cell) is not None for cell in column):
-            return True
-    return False
+def _as_text(key: str | Id) -> str:
+    return key if isinstance(key, str) else " ".join(key).strip()
 
 
-def _plain_name(name: str) -> str:
-    """Return a column's name in upper case, without the # that PLINK 2 puts before the first."""
-    return name.lstrip("# ").upper()
+def _check_leftovers(
+    path: TextSource, sample_file: TextSource, way: _Way, matches: list[int | None]
+) -> None:
+    """Raise if a row that matches no sample has nearly the ID of a sample that has no row."""
+    matched = set(matches)
+    if None not in matched:
+        return
+    samples = (key for index, key in enumerate(way.sample_keys) if index not in matched)
+    rows = (key for key, sample in zip(way.row_keys, matches, strict=True) if sample is None)
+    if pair := similar_ids.first_pair(map(_as_text, rows), map(_as_text, samples)):
+        row, sample = map(quoted, pair)
+        raise InputError(
+            f"{path} has the ID {row} where {sample_file} has {sample}. They differ only in case, "
+            "punctuation, leading zeros or the X that R adds, and IDs must match exactly. Spell "
+            f"all IDs as the genotypes do, or if these are two samples, give {row} a distinct name."
+        )

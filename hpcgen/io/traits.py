@@ -3,15 +3,15 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io.genotypes import TEXT, SampleInfo
-from hpcgen.io.numbers import has_decimal_commas, parse_number
+from hpcgen.io.numbers import may_have_thousands
+from hpcgen.io.sample_columns import Cell, Column, Meaning
+from hpcgen.io.sample_layouts import Role, is_fam
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import TextSource, quoted
 
@@ -22,7 +22,10 @@ _CONTROL_WORDS = set(
     "control controls ctrl no n false f unaffected negative neg healthy normal".split()
 )
 
-Meaning = float | str | None  # of a cell: a number, a word in lower case, or None if it is missing
+_REPEATED_CURE = "Give each sample one row, with the mean of its values that are not missing."
+_REPEATED_WORDS_CURE = (
+    "Write 0 and 1 for the two words, and give each sample one row, with the mean of its values."
+)
 
 
 @dataclass(frozen=True)
@@ -45,139 +48,124 @@ class Trait:
         return np.array(texts, TEXT)
 
 
-class _Cell(NamedTuple):
-    """A value of the trait as it was written."""
-
-    sample: int  # the index of the genotyped sample
-    text: str
-    line: int | None  # None if the file is not text
-
-
 def read(
     sample_info: SampleInfo,
     table: TextSource | None,
     name: str | None,
-    missing: str,
+    missing: str | None,
     kind: str | None = None,
 ) -> Trait:
     """Return the trait in a table, or with no table, the one in the genotype files.
 
-    name is the table's column, or None for its first column of values. missing is a value that
-    stands for a missing one, besides NA and the like. kind is "binary" or "quantitative", or None
-    to tell that from the values. docs/inputs.md has the rules.
+    name is the table's column, or None for its first trait. With no table, it is the column that
+    the genotypes' reader has chosen. missing is the one code for a missing value, besides NA and
+    the like, or None to judge -9, -999 and such by the other values. kind is "binary" or
+    "quantitative", or None to tell that from the values. docs/inputs.md has the rules.
     """
     # Collect the cells.
-    path: TextSource
+    is_measured = False
     if table:
-        path = table
-        cells, separator, column = _table_cells(table, name, sample_info)
+        opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
+        index = opened.value_column(name, "--pheno-name")
+        rows = opened.cells([index], sample_info)
+        cells = [Cell(sample, text, line) for sample, line, (text,) in rows]
+        title = f"column {opened.name(index)}"
+        column = Column(table, title, cells, opened.table.separator, sample_info)
+        is_measured = opened.roles.get(index) is Role.MEASURED_TRAIT
     else:
-        path = sample_info.sample_file
-        cells = _phenotype_cells(sample_info)
-        separator = " "
-        column = "the phenotype column"
-        if sample_info.hints.trait:
-            # `hpcgen convert` has read this trait already, and wrote NA for all that was missing.
-            kind = kind or sample_info.hints.trait
-            if missing == "-9":
-                missing = "NA"
-    source = f"{column} of {path}"
+        column = _phenotype_column(sample_info, name)
 
-    def where(cell: _Cell) -> str:
-        if cell.line is None:
-            return f"{path}, sample {quoted(sample_info.samples.iid[cell.sample])}"
-        return f"{path}, line {cell.line}"
-
-    # They must be all numbers or all words, with a single value for each sample.
-    meanings = meanings_of({cell.text for cell in cells}, separator, missing)
-    present = [cell for cell in cells if meanings[cell.text] is not None]
+    # Find those that are missing. `hpcgen convert` has done so already, and wrote NA for them.
+    meanings = column.parse(missing)
+    if not table and sample_info.hints.trait:
+        kind = kind or sample_info.hints.trait
+    else:
+        meanings = column.without_codes(meanings, missing)
+    present = [cell for cell in column.cells if meanings[cell.text] is not None]
     if not present:
-        cure = "Choose another with --pheno-name." if table else "Give one with --pheno."
-        raise InputError(f"There is no trait: every value in {source} is missing. {cure}")
+        cure = _other_traits(opened) if table else _other_sources(sample_info, name)
+        raise InputError(f"There is no trait: every value in {column.source} is missing. {cure}")
+
+    # The others must be all numbers or two words, with a single value for each sample.
     words = [cell for cell in present if isinstance(meanings[cell.text], str)]
-    if words and (len(words) < len(present) or kind == "quantitative"):
-        numbers = [cell for cell in present if not isinstance(meanings[cell.text], str)]
-        odd_cell, problem = _odd_one_out(words, numbers)
-        raise InputError(
-            f"{where(odd_cell)}: {quoted(odd_cell.text)} {problem}. Correct it, write NA, or name "
-            "it with --missing-phenotype."
-        )
-    _check_repeats(cells, meanings, sample_info, where)
+    if words:
+        _check_words(column, meanings, words, kind)
+    by_sample = column.by_sample(meanings, _REPEATED_WORDS_CURE if words else _REPEATED_CURE)
 
     # Decide what each distinct value stands for.
-    counts = Counter(meanings[cell.text] for cell in present)
-    if words and len(counts) > 2:
+    counts = Counter(by_sample.values())
+    if is_measured and len(counts) > 2:
+        kind = kind or "quantitative"
+    if words:
+        codes, coding = _word_codes(sorted(counts))
+    else:
+        codes, coding = _number_codes(counts, kind, column.source)
+    values = np.full(len(sample_info.samples), np.nan)
+    values[list(by_sample)] = [codes[meaning] for meaning in by_sample.values()]
+    return Trait(values, column.source, coding)
+
+
+def _phenotype_column(sample_info: SampleInfo, name: str | None) -> Column:
+    """Return the trait that the genotype files have."""
+    lines = sample_info.sample_lines
+    cells = [
+        Cell(sample, text, None if lines is None else int(lines[sample]))
+        for sample, text in enumerate(sample_info.samples.phenotype.tolist())
+    ]
+    title = f"column {name}" if name else "the phenotype column"
+    return Column(sample_info.sample_file, title, cells, " ", sample_info)
+
+
+def _other_traits(table: SampleTable) -> str:
+    """Return the advice for a table whose chosen column is empty."""
+    if len(table.value_columns()) == 1:
+        return "Give another table to --pheno."
+    return f"Choose another with --pheno-name, of: {table.listing()}."
+
+
+def _other_sources(sample_info: SampleInfo, name: str | None) -> str:
+    """Return the advice for genotype files that have no trait."""
+    if name:
+        return "Choose another with --pheno-name."
+    path = sample_info.sample_file
+    if is_fam(path):
+        return f"Give a table to --pheno, or for a 7th column, pass --pheno {path} --pheno-name 7."
+    return "Give one with --pheno."
+
+
+def _check_words(
+    column: Column, meanings: dict[str, Meaning], words: list[Cell], kind: str | None
+) -> None:
+    """Raise unless the cells that are words can be cases and controls."""
+    numbers = [cell for cell in column.cells if isinstance(meanings[cell.text], float)]
+    if may_have_thousands(words[0].text):
+        raise InputError(
+            f"{column.where(words[0])}: {quoted(words[0].text)} is not a number that can be read "
+            "in only one way. Write the trait with decimal points, and no separators of thousands."
+        )
+    if numbers:
+        if len(words) <= len(numbers):
+            odd_cell, problem = words[0], "is not a number, as the other values are"
+        else:
+            odd_cell, problem = numbers[0], "is a number among words"
+        raise InputError(
+            f"{column.where(odd_cell)}: {quoted(odd_cell.text)} {problem}. Correct it, or if it "
+            "stands for a missing value, write NA or name it with --missing-phenotype."
+        )
+
+    counts = Counter(meanings[cell.text] for cell in words)
+    if len(counts) > 2:
         rarest = min(words, key=lambda cell: counts[meanings[cell.text]])
         listed = ", ".join(quoted(str(word)) for word, _ in counts.most_common(5))
         raise InputError(
-            f"{where(rarest)}: with {quoted(rarest.text)}, the trait has {len(counts):,} different "
-            f"words ({listed}). Use two categories, or numbers; NA is a missing value."
+            f"{column.where(rarest)}: with {quoted(rarest.text)}, the trait has {len(counts):,} "
+            f"different words ({listed}). Use two categories, or numbers; NA is a missing value."
         )
-    codes, coding = _word_codes(sorted(counts)) if words else _number_codes(counts, kind, source)
-    values = np.full(len(sample_info.samples), np.nan)
-    values[[cell.sample for cell in present]] = [codes[meanings[cell.text]] for cell in present]
-    return Trait(values, source, coding)
-
-
-def _table_cells(
-    path: TextSource, name: str | None, sample_info: SampleInfo
-) -> tuple[list[_Cell], str, str]:
-    """Return the cells of a table's trait, the table's separator, and what to call the column."""
-    table = SampleTable.open(path, n_values=1)
-    column = table.value_column(name, "--pheno-name")
-    rows = table.cells([column], sample_info)
-    cells = [_Cell(sample, text, line) for sample, line, (text,) in rows]
-    return cells, table.table.separator, f"column {table.name(column)}"
-
-
-def _phenotype_cells(sample_info: SampleInfo) -> list[_Cell]:
-    """Return the cells of the trait that the genotype files have."""
-    lines = sample_info.sample_lines
-    return [
-        _Cell(sample, text, None if lines is None else int(lines[sample]))
-        for sample, text in enumerate(sample_info.samples.phenotype.tolist())
-    ]
-
-
-def _odd_one_out(words: list[_Cell], numbers: list[_Cell]) -> tuple[_Cell, str]:
-    """Return the cell to blame if a trait wrongly has words, and what is wrong with that cell."""
-    if not numbers:
-        return words[0], "is not a number"
-    if len(words) <= len(numbers):
-        return words[0], "is not a number, as the other values are"
-    return numbers[0], "is a number among words"
-
-
-def _check_repeats(
-    cells: list[_Cell],
-    meanings: dict[str, Meaning],
-    sample_info: SampleInfo,
-    where: Callable[[_Cell], str],
-) -> None:
-    """Raise if a sample has two cells that mean different things."""
-    first_cells: dict[int, _Cell] = {}
-    for cell in cells:
-        first = first_cells.setdefault(cell.sample, cell)
-        if meanings[first.text] != meanings[cell.text]:
-            raise InputError(
-                f"{where(cell)}: sample {quoted(sample_info.samples.iid[cell.sample])} is repeated "
-                f"with another value ({quoted(cell.text)}, and {quoted(first.text)} on line "
-                f"{first.line}). Remove one of the rows."
-            )
-
-
-def meanings_of(texts: set[str], separator: str, missing: str) -> dict[str, Meaning]:
-    """Return the meaning of each distinct text of a column. separator is that of its table."""
-    decimal_commas = has_decimal_commas(texts, separator)
-    missing_number = parse_number(missing)
-
-    def meaning(text: str) -> Meaning:
-        number = parse_number(text, decimal_commas)
-        if number is None:
-            return None if text.lower() == missing.lower() else text.lower()
-        return None if math.isnan(number) or number == missing_number else number
-
-    return {text: meaning(text) for text in texts}
+    if kind == "quantitative":
+        raise InputError(
+            f"{column.where(words[0])}: {quoted(words[0].text)} is not a number. Leave out "
+            "--trait quantitative, and the two words are cases and controls."
+        )
 
 
 def _number_codes(counts: Counter, kind: str | None, source: str) -> tuple[dict, str | None]:
@@ -196,7 +184,7 @@ def _number_codes(counts: Counter, kind: str | None, source: str) -> tuple[dict,
         control, case = numbers
         coding = f"{control:g} is a control, {case:g} a case"
         if not kind and numbers != [0, 1]:
-            log.warning(f"In {source}, {coding}. {hint}, or name one with --missing-phenotype.")
+            log.warning(f"In {source}, {coding}. {hint}.")
         return {control: 0, case: 1}, coding
     if kind == "binary" and len(numbers) > 2:
         listed = ", ".join(f"{number:g}" for number in numbers[:5])

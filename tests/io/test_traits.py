@@ -18,7 +18,7 @@ def read(tmp_path):
     """Read a table, given with | for line ends, against the samples f0 s0 to f3 s3."""
     prefix = write_fileset(tmp_path / "x", random_study(2, 4, seed=0)[0], [1, 2, 0, -9])
 
-    def read(table, name=None, missing="-9", fam=None, kind=None):
+    def read(table, name=None, missing=None, fam=None, kind=None):
         if fam:
             lines = (f"{ids} 0 0 0 -9\n" for ids in fam.split("|"))
             ending(prefix, ".fam").write_text("".join(lines), encoding="utf-8")
@@ -97,7 +97,7 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
         ("IID A B|s0 1 2", "C", "no column 'C'.*A, B"),
         ("IID A A|s0 1 2", "A", "2 columns called"),
         ("s0 1|s1 2", "A", "no header"),
-        ("eid,age,bmi|s0,1,2|s1,2,3|s2,3,4", None, "looks like a header"),
+        ("age,bmi|1,2|2,3|3,4", None, "No column .* matches the samples"),
         ("IID|s0|s1", None, "no column of values"),
         ("IID Y|s0 NA", None, "every value .* is missing"),
         ("", None, "empty"),
@@ -124,7 +124,7 @@ def test_the_kind_of_trait_can_be_given(read):
     ("table", "warning"),
     [
         ("IID Y|s0 0|s1 0|s2 1|s3 2", "2 zeros"),
-        ("IID Y|s0 -99|s1 2", "-99 is a control"),
+        ("IID Y|s0 -5|s1 2", "-5 is a control"),
         ("s0 s0 1|s1 s1 2", "the FIDs disagree"),
     ],
 )
@@ -142,5 +142,40 @@ def test_a_vcf_name_may_join_fid_and_iid(tmp_path):
     blank, names = np.full(3, "", TEXT), np.array(["a_b_1", "c_1", "d"], TEXT)
     (tmp_path / "y").write_text("c 1 5\na_b 1 7\n")
     sample_info = SampleInfo(Samples(blank, names, blank, blank), tmp_path)
-    values = traits.read(sample_info, tmp_path / "y", None, "-9", "quantitative").values
+    values = traits.read(sample_info, tmp_path / "y", None, None, "quantitative").values
     np.testing.assert_array_equal(values, [7, 5, NAN])
+
+
+@pytest.mark.parametrize(
+    ("table", "advice", "cured", "expected"),
+    [
+        ("s0 1|s1 5|s0 2|s2 4", "the mean of its values", "s0 1.5|s1 5|s2 4", [1.5, 5, 4]),
+        ("s0 no|s0 yes|s1 no|s2 yes", "Write 0 and 1 .* mean", "s0 .5|s1 0|s2 1", [0.5, 0, 1]),
+        ("s0\t1,234|s1\t2|s2\t3", "no separators", "s0\t1234|s1\t2|s2\t3", [1234, 2, 3]),
+        ("s0 3|s1 ?|s2 4|s3 5", "write NA", "s0 3|s1 NA|s2 4|s3 5", [3, NAN, 4]),
+    ],
+)
+def test_the_advised_edit_works(read, table, advice, cured, expected):
+    with pytest.raises(InputError, match=advice):
+        read(table)
+    np.testing.assert_array_equal(read(cured).values[:3], expected)
+
+
+def test_the_advised_option_works(read):
+    np.testing.assert_array_equal(read("s0 3|s1 ?|s2 4|s3 5", missing="?").values, [3, NAN, 4, 5])
+    assert read("s0 1|s1 2|s2 3", missing="3", kind="binary").is_binary
+    with pytest.raises(InputError, match="--pheno-name, of: A, B"):
+        read("IID A B|s0 NA 1|s1 NA 2")
+    assert read("IID A B|s0 NA 1|s1 NA 2", "B").is_binary
+
+
+def test_a_fam_without_a_trait_points_to_its_further_columns(tmp_path):
+    prefix = write_fileset(tmp_path / "x", random_study(2, 3, seed=0)[0], ["-9 3", "-9 4", "-9 6"])
+    with pytest.raises(InputError, match=r"--pheno \S+x.fam --pheno-name 7"):
+        traits.read(plink.read(prefix), None, None, None)
+    trait = traits.read(plink.read(prefix), ending(prefix, ".fam"), "7", None)
+    np.testing.assert_array_equal(trait.values, [3, 4, 6])
+
+
+def test_the_genotypes_own_column_is_called_by_its_name(read):
+    assert read(None, "height").source.startswith("column height of ")

@@ -1,0 +1,90 @@
+"""Numbers such as -9, -999 and 9999, which stand for a missing value unless they are real ones.
+
+A code is judged by the other numbers of its column. Far from them it is missing, and among them it
+is a value. In between, only the user can tell.
+"""
+
+import enum
+import re
+from collections import Counter
+
+import numpy as np
+
+_NINES = re.compile(r"-?(9|99+(\.9+)?)")
+_INTEGER_NA = -(2.0**31)  # R's missing integer, as other programs see it
+_FEW = 0.25  # the largest share of a column that a few 9s may be
+_NEAR_MINUS_NINE = 2  # values this close to -9 are near it, however little they vary
+_HEAP_FACTOR = 3  # by which a code must outnumber every other value to stand out among them
+
+
+class Verdict(enum.Enum):
+    MISSING = enum.auto()
+    VALUE = enum.auto()
+    DOUBTFUL = enum.auto()
+
+
+def judge(counts: Counter[float], n_words: int) -> dict[float, Verdict]:
+    """Return a verdict on each number of a column that could be a code.
+
+    counts has the frequencies of the column's numbers, and n_words is that of its distinct words.
+    """
+    codes = sorted(filter(could_be_code, counts))
+    if not codes:
+        return {}
+    others = np.array(sorted(set(counts) - set(codes)))
+    if not len(others):
+        # Beside words, only a status has 9 for a code.
+        return {
+            code: Verdict.MISSING if code != 9 or n_words == 2 else Verdict.VALUE for code in codes
+        }
+
+    frequencies = np.array([counts[number] for number in others.tolist()])
+    with np.errstate(over="ignore", invalid="ignore"):  # absurd numbers are refused later
+        mean = np.average(others, weights=frequencies)
+        deviation = float(np.sqrt(np.average((others - mean) ** 2, weights=frequencies)))
+
+    verdicts = {}
+    for code in codes:
+        if code == -9:
+            verdicts[code] = _judge_minus_nine(others, deviation)
+        elif code == 9:
+            verdicts[code] = _judge_nine(others, counts[9] / (counts[9] + frequencies.sum()))
+        else:
+            is_heap = counts[code] >= _HEAP_FACTOR * frequencies.max()
+            verdicts[code] = _judge_long_code(code, others, deviation, is_heap)
+    return verdicts
+
+
+def could_be_code(number: float) -> bool:
+    """Return whether a number is one of those that are used for missing values."""
+    if abs(number) < 9:
+        return False
+    return number == _INTEGER_NA or bool(_NINES.fullmatch(repr(number).removesuffix(".0")))
+
+
+def _judge_minus_nine(others: np.ndarray, deviation: float) -> Verdict:
+    """PLINK's code is missing unless other negative values are near it."""
+    is_near = abs(others[others < 0] + 9) <= max(_NEAR_MINUS_NINE, deviation)
+    return Verdict.DOUBTFUL if is_near.any() else Verdict.MISSING
+
+
+def _judge_nine(others: np.ndarray, share: float) -> Verdict:
+    """9 is an ordinary number, except beside a status or beyond the end of a short scale."""
+    if others.tolist() in ([0, 1], [1, 2]):
+        return Verdict.MISSING if share <= _FEW else Verdict.DOUBTFUL
+    if len(others) < 2 or share > _FEW:
+        return Verdict.VALUE
+    gap = 9 - others[-1]
+    is_apart = gap >= np.ptp(others) and gap > 2 * np.diff(others).max() and others[0] <= 1
+    return Verdict.DOUBTFUL if is_apart else Verdict.VALUE
+
+
+def _judge_long_code(code: float, others: np.ndarray, deviation: float, is_heap: bool) -> Verdict:
+    """Judge a code like -99 or 9999. is_heap says that it is far commoner than any other value."""
+    gap = abs(others - code).min()
+    if gap > max(np.ptp(others), abs(code) / 10) or code < 0 <= others[0]:
+        return Verdict.MISSING
+    # The most extreme value is seldom exactly 999 by chance, though it often is 99.
+    is_extreme = not others[0] < code < others[-1]
+    is_apart = abs(code) >= 999 or gap > max(deviation, 2 * np.diff(others).max(initial=1))
+    return Verdict.DOUBTFUL if is_heap or (is_extreme and is_apart) else Verdict.VALUE

@@ -1,0 +1,161 @@
+"""One column of values of the samples, be it a trait or a covariate, and what its cells mean."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hpcgen.errors import InputError
+from hpcgen.io import missing_codes
+from hpcgen.io.genotypes import SampleInfo
+from hpcgen.io.missing_codes import Verdict
+from hpcgen.io.numbers import (
+    has_decimal_commas,
+    may_have_thousands,
+    parse_number,
+    without_thousands,
+)
+from hpcgen.io.text import TextSource, quoted
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+Meaning = float | str | None  # of a cell: a number, a word in lower case, or None if it is missing
+
+
+class Cell(NamedTuple):
+    """A value as it was written."""
+
+    sample: int  # the index of the genotyped sample
+    text: str
+    line: int | None  # None if the file is not text
+
+
+@dataclass(frozen=True)
+class Column:
+    """The cells of a column that belong to genotyped samples."""
+
+    path: TextSource
+    title: str  # what messages call it, as in "column AGE"
+    cells: list[Cell]
+    separator: str  # of its table
+    sample_info: SampleInfo
+
+    @property
+    def source(self) -> str:
+        return f"{self.title} of {self.path}"
+
+    def where(self, cell: Cell) -> str:
+        """Return the file and the line of a cell, for a message."""
+        if cell.line is None:
+            return f"{self.path}, sample {quoted(self.sample_info.samples.iid[cell.sample])}"
+        return f"{self.path}, line {cell.line}"
+
+    def first(self, is_wanted: Callable[[str], bool]) -> Cell:
+        """Return the first cell whose text is wanted. There must be one."""
+        return next(cell for cell in self.cells if is_wanted(cell.text))
+
+    def parse(self, missing: str | None, reads_thousands: bool = True) -> dict[str, Meaning]:
+        """Return the meaning of each distinct text, before any code for missing values is judged.
+
+        missing is the user's code, if there is one.
+        """
+        texts = {cell.text for cell in self.cells}
+        plain_forms = without_thousands(texts, self.separator) if reads_thousands else {}
+        if plain_forms:
+            log.info("The numbers in %s have separators of thousands.", self.source)
+        elif reads_thousands and self.separator == ";":
+            self._check_marks(texts)
+        decimal_commas = has_decimal_commas(texts - set(plain_forms), self.separator)
+        missing_word = (missing or "").lower()
+        missing_number = parse_number(missing_word)
+
+        def meaning(text: str) -> Meaning:
+            if text in plain_forms:
+                number = parse_number(plain_forms[text])
+            else:
+                number = parse_number(text, decimal_commas)
+            if number is None:
+                return None if text.lower() == missing_word else text.lower()
+            return None if math.isnan(number) or number == missing_number else number
+
+        return {text: meaning(text) for text in texts}
+
+    def _check_marks(self, texts: set[str]) -> None:
+        """Raise if numbers like 1.234 stand beside ones like 987, and so may well be thousands."""
+        marked = [text for text in texts if "." in text or "," in text]
+        marked = [text for text in marked if text != "."]
+        if not marked or not all(map(may_have_thousands, marked)):
+            return
+        highest = max(float(text.replace(",", ".")) for text in marked)
+        whole = [float(text) for text in texts if text.isdecimal() and text != "0"]
+        whole = [number for number in whole if not missing_codes.could_be_code(number)]
+        if whole and min(whole) > highest:
+            cell = self.first(may_have_thousands)
+            raise InputError(
+                f"{self.where(cell)}: {quoted(cell.text)} could have a decimal mark or a separator "
+                f"of thousands. Write {self.title} without such separators, or if these are "
+                "decimals, with four of them."
+            )
+
+    def without_codes(
+        self, meanings: dict[str, Meaning], missing: str | None
+    ) -> dict[str, Meaning]:
+        """Return the meanings with None for -9, -999 and the like, where they are not values.
+
+        The user's code, if there is one, replaces all of those.
+        """
+        counts = Counter(meanings[cell.text] for cell in self.cells)
+        numbers = Counter({key: n for key, n in counts.items() if isinstance(key, float)})
+        verdicts = missing_codes.judge(numbers, sum(isinstance(key, str) for key in counts))
+        codes = [code for code, verdict in verdicts.items() if verdict is Verdict.MISSING]
+        if missing is not None:
+            for code in codes:
+                log.warning(
+                    f"In {self.source}, {code:.12g} is a value, since --missing-phenotype names "
+                    "the only code. If it is missing, write NA for it."
+                )
+            return meanings
+
+        for code, verdict in verdicts.items():
+            if verdict is Verdict.DOUBTFUL:
+                raise self._doubt(code, codes, meanings)
+        for code in codes:
+            n_times = counted(counts[code], "time")
+            log.info(f"In {self.source}, {code:.12g} stands for a missing value ({n_times}).")
+        return {text: None if meaning in codes else meaning for text, meaning in meanings.items()}
+
+    def _doubt(self, code: float, codes: list[float], meanings: dict[str, Meaning]) -> InputError:
+        """Return the error for a number that may be a code, given the column's certain codes."""
+        cell = self.first(lambda text: meanings[text] == code)
+        if codes:
+            listed = " and ".join(f"{other:.12g}" for other in codes)
+            cure = f"Write NA for {listed}, as --missing-phenotype names just one code. Then pass"
+        else:
+            cure = "Pass"
+        return InputError(
+            f"{self.where(cell)}: {code:.12g} could be a real value of {self.title}, or a code for "
+            f"a missing one. {cure} --missing-phenotype NA if it is real, or --missing-phenotype "
+            f"{code:.12g} if it is missing."
+        )
+
+    def by_sample(self, meanings: dict[str, Meaning], cure: str) -> dict[int, float | str]:
+        """Return the value of each sample that has one. Raise with the cure if it has several."""
+        values: dict[int, float | str] = {}
+        for cell in self.cells:
+            meaning = meanings[cell.text]
+            if meaning is not None and values.setdefault(cell.sample, meaning) != meaning:
+                earlier = next(
+                    other
+                    for other in self.cells
+                    if other.sample == cell.sample and meanings[other.text] is not None
+                )
+                name = quoted(self.sample_info.samples.iid[cell.sample])
+                raise InputError(
+                    f"{self.where(cell)}: sample {name} is repeated with another value in "
+                    f"{self.title} ({quoted(cell.text)}, and {quoted(earlier.text)} on line "
+                    f"{earlier.line}). Repeated measures are not modelled. {cure}"
+                )
+        return values
