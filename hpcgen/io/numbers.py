@@ -9,6 +9,7 @@ MISSING_WORDS = frozenset({"", ".", "na", "nan", "n/a", "#n/a", "<na>", "null"})
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # as 1,234 and 1.234 may be
 _GROUPING_SPACES = " '\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}\u2019"
+_SIGN_OF_GROUPS = re.compile(rf"[,{_GROUPING_SPACES}]\d|\.\d{{3}}\.")
 
 # Numbers whose digits are in groups, by the marks between the groups and before the decimals.
 # Groups of two are Indian.
@@ -52,11 +53,10 @@ def parse_number(cell: str, decimal_commas: bool = False) -> float | None:
 def without_thousands(cells: Collection[str], separator: str) -> dict[str, str]:
     """Return the plain form of each cell of a column that certainly has separators of thousands.
 
-    One like 1,234 has them only if the table's separator is a comma, or another cell shows it, as
-    1,234,567 and 1,234.5 do.
+    One like 1,234 has them only if another cell shows it, as 1,234,567 does, and as 2.5 does unless
+    the table's separator is a semicolon.
     """
-    odd_cells = [cell for cell in cells if parse_number(cell) is None]
-    if not odd_cells:
+    if not _SIGN_OF_GROUPS.search("\n".join(cells)):
         return {}
     for (marks, _), pattern in _GROUPED.items():
         marked = [cell for cell in cells if any(mark in cell for mark in marks)]
@@ -64,7 +64,7 @@ def without_thousands(cells: Collection[str], separator: str) -> dict[str, str]:
         if not marked or not all(map(pattern.fullmatch, marked)):
             continue
         has_decimal_points = any("." in cell and _NUMBER.fullmatch(cell) for cell in cells)
-        is_shown = marks == "," and (separator == "," or has_decimal_points)
+        is_shown = marks == "," and separator != ";" and has_decimal_points
         if is_shown or not all(map(_MAYBE_THOUSANDS.fullmatch, marked)):
             no_marks = str.maketrans("", "", marks)
             return {cell: cell.translate(no_marks).replace(",", ".") for cell in marked}

@@ -5,9 +5,12 @@ Beside plain tables, these are known:
 - TASSEL's, whose header begins with <Trait>, or follows <Phenotype> and a row of types.
 - Oxford's .sample, whose header is followed by a row of types.
 - R/qtl's cross, whose header is followed by the markers' chromosomes, and often their positions.
+  It may also be rotated, with a column for each sample.
 """
 
+import csv
 import enum
+import io
 import itertools
 import math
 import os
@@ -102,6 +105,8 @@ def read(path: TextSource, sample_names: Collection[str], may_be_empty: bool) ->
     # Find the header.
     top = _top(source, table.separator)
     rows = [cells for _, cells in top]
+    if not table.header and (trait_rows := _rotated_traits(rows, sample_names)):
+        return read(_transposed(source, trait_rows), sample_names, may_be_empty)
     header = table.header
     if header:
         index = [_filled(cells) for cells in rows].index(_filled(header))
@@ -171,10 +176,50 @@ def _top(path: TextSource, separator: str) -> list[tables.Row]:
     n_characters = 0
     for line, cells in itertools.islice(_split_lines(path, separator), _TOP_ROWS):
         top.append((line, cells))
-        n_characters += sum(map(len, cells))
+        n_characters += _n_characters([cells])
         if n_characters > _TOP_CHARACTERS and len(top) >= _FEWEST_TOP_ROWS:
             break
     return top
+
+
+def _rotated_traits(rows: list[list[str]], sample_names: Collection[str]) -> list[list[str]]:
+    """Return the rows of traits if these are all of a rotated cross's, or else none.
+
+    In a whole cross they come before the markers, and have empty cells where those have their map.
+    In a file of traits alone, one of them has the IDs.
+    """
+    if not rows or len(rows[0]) <= _MOST_GENOTYPE_CODES or len(set(map(len, rows))) > 1:
+        return []
+    if not all(is_word(cells[0]) and cells[0] not in sample_names for cells in rows):
+        return []
+
+    traits = list(itertools.takewhile(lambda cells: not cells[1], rows))
+    markers = rows[len(traits) :]
+    codes = {cell for cells in markers for cell in cells[3:]}
+    has_markers = len(markers) >= _FEWEST_MARKERS and len(codes) <= _MOST_GENOTYPE_CODES
+    if traits and has_markers and all(_CHROMOSOME.fullmatch(cells[1]) for cells in markers):
+        n_map_columns = 1 if any(column_of(traits, 2)) else 2
+        is_filled = all(cell for cells in traits for cell in cells[1 + n_map_columns :])
+        return [[cells[0], *cells[1 + n_map_columns :]] for cells in traits] if is_filled else []
+
+    for heading, *cells in rows:
+        n_names = sum(cell in sample_names for cell in cells)
+        if heading.upper() == "ID" and n_names > len(cells) / 2:
+            is_whole_file = len(rows) < _TOP_ROWS and _n_characters(rows) <= _TOP_CHARACTERS
+            return rows if is_whole_file else []
+    return []
+
+
+def _transposed(path: TextSource, rows: list[list[str]]) -> TextInMemory:
+    """Return a rotated cross's traits as a table with a row for each sample."""
+    text = io.StringIO()
+    columns = (["NA" if cell == "-" else cell for cell in cells] for cells in rows)
+    csv.writer(text, delimiter="\t").writerows(zip(*columns, strict=True))
+    return TextInMemory(f"{path} (rotated)", text.getvalue().encode())
+
+
+def _n_characters(rows: list[list[str]]) -> int:
+    return sum(len(cell) for cells in rows for cell in cells)
 
 
 def _filled(cells: list[str]) -> list[str]:

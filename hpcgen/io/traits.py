@@ -96,6 +96,7 @@ def read(
     counts = Counter(by_sample.values())
     if is_measured and len(counts) > 2:
         kind = kind or "quantitative"
+    coding: str | None
     if words:
         codes, coding = _word_codes(sorted(counts))
     else:

@@ -109,7 +109,6 @@ def test_samples_that_are_numbered(content):
         (",tag,y|1,d,0|2,a,1.5|3,b,-2|4,c,NA", "called IID", "IID,y|4,0|1,1.5|2,-2"),
         ("y|1.5|-2|0", "called IID", "IID y|1 1.5|2 -2|4 0"),
         ("1.5|-2|NA|0", "Put FID and IID before", "1 1 1.5|2 2 -2|4 4 0"),
-        ("Line,y|1,7,5|2,8,0|4,0,0", "a field more", 'IID,y|1,"1,5"|2,"-2,0"|4,"0,0"'),
         ("Line,y|a,1|b,2", "No sample .* Use the same IDs", "Line,y|1,1.5|2,-2|4,0"),
     ],
 )
@@ -117,6 +116,22 @@ def test_doubtful_ids_are_refused_with_advice_that_works(content, message, cured
     with pytest.raises(InputError, match=message):
         trait(content, None, ONE_TO_FOUR)
     assert_array_equal(trait(cured, None, ONE_TO_FOUR), HEIGHTS)
+
+
+def test_a_field_too_many_is_not_taken_for_row_names():
+    with pytest.raises(InputError, match=r"a field more .* quotes"):
+        trait("Line,y|s0,1,5|s1,-2,0|s3,0,0")
+    assert_array_equal(trait('IID,y|s0,"1,5"|s1,"-2,0"|s3,"0,0"'), HEIGHTS)
+
+
+def test_a_cross_may_be_rotated():
+    heights = [f"{i}.5" for i in range(19)] + ["-"]
+    expected = [*np.arange(19) + 0.5, NAN]
+    calls = ",".join("AHBH" * 5)
+    whole = f"y,,,{','.join(heights)}|a,1,0,{calls}|b,1,5,{calls}|c,X,0,{calls}"
+    assert_array_equal(trait(whole, "y", numbered(20, "", first=1)), expected)
+    alone = f"y,{','.join(heights)}|id,{','.join(f's{i}' for i in range(20))}"
+    assert_array_equal(trait(alone, "y", numbered(20)), expected)
 
 
 def test_a_format_says_which_columns_are_covariates():
