@@ -103,7 +103,7 @@ def _with_trait(sample_info: SampleInfo, wanted: TraitOptions) -> SampleInfo:
     if wanted == TraitOptions():
         return sample_info
     trait = traits.read(
-        sample_info, wanted.pheno, wanted.pheno_name, wanted.missing_phenotype or "-9", wanted.trait
+        sample_info, wanted.pheno, wanted.pheno_name, wanted.missing_phenotype, wanted.trait
     )
     log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
     hints = sample_info.hints._replace(trait="binary" if trait.is_binary else "quantitative")

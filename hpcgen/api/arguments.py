@@ -114,6 +114,9 @@ class Arguments:
         if "IID" in (name.lstrip("# ").upper() for name in table):
             return table
 
+        if self._has_id_column(table):
+            return table
+
         samples = None
         if isinstance(values, pd.Series | pd.DataFrame):
             samples = self._named_by(table.index)
@@ -127,6 +130,17 @@ class Arguments:
                 )
         ids = pd.DataFrame({"FID": samples.fid.tolist(), "IID": samples.iid.tolist()})
         return ids.join(table.reset_index(drop=True).drop(columns=["FID", "IID"], errors="ignore"))
+
+    def _has_id_column(self, table: pd.DataFrame) -> bool:
+        """Return whether a table names the samples in a column of text, such as GAPIT's Taxa."""
+        if not self._has_sample_names or table.shape[1] < 2:
+            return False
+        texts = table.select_dtypes(exclude=["number", "bool"])
+        if texts.empty:
+            return False
+        names = set(self._samples.iid.tolist())
+        shared = (len(names.intersection(column.astype(str))) for _, column in texts.items())
+        return 2 * max(shared) > min(len(names), len(table))
 
     def _named_by(self, index: pd.Index) -> Samples | None:
         """Return the samples that an index names, or None if its rows go by position.

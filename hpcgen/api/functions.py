@@ -38,7 +38,7 @@ data : path, array or DataFrame, optional
 _PHENO = """\
 pheno : path, array, list, Series or DataFrame, optional
     The trait, with a row for each sample. By default it is the one in the genotype files. Samples
-    without a value are left out. A file, or a table with an IID column, is matched to the
+    without a value are left out. A file, or a table with a column of IDs, is matched to the
     genotypes by ID. Any other pandas object is matched by its index, whose two levels may be FID
     and IID. Arrays and lists are matched by position. So are pandas objects if the genotypes are
     a plain array, or if their index is just 0, 1, 2, ... and those are not the samples' names."""

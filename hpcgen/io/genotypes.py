@@ -21,10 +21,6 @@ BATCH_LINES = 2**14  # a column of text is turned into Python strings this many 
 BATCH_CALLS = 2**20  # are unpacked at a time
 _INLINE_TEXT_BYTES = 15  # numpy keeps a longer text outside its array
 
-# The keys of Batch.notes, which are worded to follow a number of variants in the log.
-NO_GT = "with no GT field, so all their calls are missing"
-SEVERAL_ALTS = "with several ALT alleles: the commonest is counted, and calls with another missing"
-
 
 @dataclass(frozen=True)
 class _Columns:
@@ -179,7 +175,7 @@ class Batch:
 
     variants: Variants
     rows: np.ndarray  # uint8 (variants, ceil(n_samples / 4)), coded as in a .bed file
-    notes: Mapping[str, int] = field(default_factory=dict)  # how many variants each remark is about
+    notes: Mapping[str, int] = field(default_factory=dict)  # by words that follow "12 variants"
 
 
 @dataclass(frozen=True)
@@ -222,4 +218,4 @@ def check_size(
         if count == 0:
             raise InputError(f"{path} holds no {noun}s. Check that it was written in full.")
         if count > limit:
-            raise InputError(f"{path} holds over {limit:,} {noun}s, which is the limit. Split it.")
+            raise InputError(f"{path} holds over {limit:,} {noun}s, which is the limit. Use fewer.")

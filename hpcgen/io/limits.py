@@ -74,7 +74,7 @@ class Checker:
     def expect_vcf_records(self, n_samples: int) -> None:
         """Allow longer lines from here on if they have many calls, with fields such as PL."""
         self._longest_line = min(max(MAX_LINE, VCF_CALL_BYTES * n_samples), MAX_VCF_RECORD)
-        self._cure = "Drop all fields but GT with `bcftools annotate -x FORMAT`, or give a BCF."
+        self._cure = "Convert it to BCF with `bcftools view -Ob`."
 
     def check_length(self, n_bytes: int) -> None:
         """Check the length so far of the line that has not ended yet."""

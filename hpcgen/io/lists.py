@@ -3,7 +3,6 @@
 import array
 import itertools
 import logging
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import kinship, limits, ranges, tables
 from hpcgen.io.genotypes import SampleInfo, python_strings
-from hpcgen.io.sample_tables import match
+from hpcgen.io.sample_tables import SampleTable, match
 from hpcgen.io.text import TextSource, quoted
 
 log = logging.getLogger(__name__)
@@ -21,14 +20,7 @@ log = logging.getLogger(__name__)
 _PAIR_COLUMNS = ("ID1", "ID2"), ("SNP1", "SNP2"), ("VARIANT1", "VARIANT2")
 _ALLELE_COLUMNS = "A1_1", "A2_1", "A1_2", "A2_2"
 _REPEATED = -1  # stands for the index of an ID that several variants have
-_MOST_TITLES = 10  # lines above a list of samples
 _HEAD_LINES = 60  # of a list of variants, which tell ranges from IDs
-# What the column of a list of samples is often called. R writes x or V1.
-_HEADING = re.compile(
-    r"[#<]? ?((.*[\W_]|sample|line|animal|geno|ind|g)?(id|name)"
-    r"|taxa|taxon|sample|line|genotype|accession|individual|animal|strain|variety|x|v1)s?>?",
-    re.I,
-)
 
 
 def sample_ids(
@@ -39,82 +31,28 @@ def sample_ids(
         kinship_ids = kinship.read_samples(path, sample_info.samples)
         if kinship_ids:
             return kinship_ids
-    table = tables.open_table(
-        path,
-        lambda cells: "IID" in map(_plain_heading, cells),
-        may_be_empty=may_be_empty,
-        limits=limits.SAMPLE_TABLE,
-    )
-    if table.header:
-        headings = [_plain_heading(cell) for cell in table.header]
-        fid_column = headings.index("FID") if "FID" in headings else None
-        iid_column = headings.index("IID")
-        rows = list(table.rows(1))
-    else:
-        rows, fid_column, iid_column = _find_ids(table, sample_info)
+    table = SampleTable.open(path, 0, may_be_empty, sample_info)
+    rows = list(table.table.rows(1))
+
+    # One column of IDs that hold spaces is not cut at them.
+    if table.table.separator == tables.SPACES:
+        known = set(sample_info.samples.iid.tolist())
+        if any(" ".join(cells) in known for _, cells in rows if len(cells) > 1):
+            return [""] * len(rows), [" ".join(cells) for _, cells in rows]
+
+    # With no header, numbers before a second column are FIDs, even if some samples have such IIDs.
+    has_two_columns = not table.table.header and table.table.width > 1
+    if has_two_columns and all(cells[0].isdecimal() for _, cells in rows):
+        table = SampleTable(table.table, fid=0, iid=1)
 
     for line, cells in rows:
-        if len(cells) <= max(iid_column, fid_column or 0):
+        if len(cells) <= max(table.iid, table.fid or 0):
             raise InputError(
                 f"{path}, line {line} has too few fields to name a sample. Give its FID and IID "
                 "as the other lines do."
             )
-    fids = ["" if fid_column is None else cells[fid_column] for _, cells in rows]
-    return fids, [cells[iid_column] for _, cells in rows]
-
-
-def _plain_heading(cell: str) -> str:
-    return cell.lstrip("# ").upper()
-
-
-def _find_ids(
-    table: tables.Table, sample_info: SampleInfo
-) -> tuple[list[tables.Row], int | None, int]:
-    """Return the rows of a list whose header, if any, lacks IID, and its columns of FID and IID."""
-    known = set(sample_info.samples.iid.tolist())
-    lines = list(table.lines())
-    # One column of IDs with spaces in them is not cut.
-    is_one_column = any(line.strip() in known and " " in line.strip() for _, line in lines)
-    separator = "\t" if is_one_column else table.separator
-    rows = [(number, tables.split(line, separator)) for number, line in lines]
-    rows = [(number, cells) for number, cells in rows if any(cells)]
-
-    def names_a_sample(cells: list[str]) -> bool:
-        return not known.isdisjoint([*cells, "_".join(cells[:2])])
-
-    def width_of(cells: list[str]) -> int:
-        return max(column for column, cell in enumerate(cells, 1) if cell)
-
-    # Above the first known sample, skip the titles, which have another width, and any header.
-    first = next((i for i, (_, cells) in enumerate(rows) if names_a_sample(cells)), None)
-    if first is None:
-        return (rows, 0, 1) if table.width > 1 else (rows, None, 0)
-    width = width_of(rows[first][1])
-    above = [cells for _, cells in rows[: min(first, _MOST_TITLES)]]
-    is_heading = [any(map(_HEADING.fullmatch, cells)) for cells in above]
-    skipped = [i for i, cells in enumerate(above) if is_heading[i] or width_of(cells) != width]
-    rows = rows[max(skipped, default=-1) + 1 :]
-    if width == 1 and (table.width <= 1 or all(width_of(cells) == 1 for _, cells in rows)):
-        return rows, None, 0
-
-    # The columns are PLINK's FID and IID, unless another one alone has the samples' IDs.
-    columns = [{cells[i] for _, cells in rows if i < len(cells)} for i in range(width)]
-    n_known = [len(column & known) for column in columns]
-    best = int(np.argmax(n_known))
-    samples = sample_info.samples
-    known_pairs = set(zip(samples.fid.tolist(), samples.iid.tolist(), strict=True))
-    has_pairs = any(
-        tuple(cells[:2]) in known_pairs or "_".join(cells[:2]) in known
-        for _, cells in rows
-        if len(cells) > 1
-    )
-    if width > 1 and not has_pairs and n_known[best] > n_known[1]:
-        # With no header, numbers might be the FIDs of unknown samples, and later columns parents.
-        is_plain = best == 0 and not n_known[1] and not all(map(str.isdecimal, columns[0]))
-        if any(is_heading) or is_plain:
-            log.info("%s: column %d has the samples' IDs.", table.path, best + 1)
-            return rows, None, best
-    return rows, 0, 1
+    fids = ["" if table.fid is None else cells[table.fid] for _, cells in rows]
+    return fids, [cells[table.iid] for _, cells in rows]
 
 
 def listed_samples(path: TextSource, sample_info: SampleInfo, must_match: bool) -> np.ndarray:

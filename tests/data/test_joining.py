@@ -127,3 +127,9 @@ def test_archives_that_hold_no_single_text():
                 archive.writestr(name, "IID y\n")
         with pytest.raises(InputError, match=message):
             table(bfile="whole", pheno="traits.zip")
+
+
+def test_a_frame_is_matched_by_its_column_of_ids_whatever_its_heading():
+    frame = pd.DataFrame({"Taxa": [f"s{i}" for i in EVERYONE], "height": TRAIT})
+    shuffled = frame.sample(frac=1, random_state=0).reset_index(drop=True)
+    pd.testing.assert_frame_equal(table(bfile="whole", pheno=shuffled), table(bfile="whole"))
