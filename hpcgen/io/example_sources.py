@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,16 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import examples, isolated, matrices, tables
+from hpcgen.io import arranging, examples, headings, isolated, matrices, table_bounds, totals
 from hpcgen.io.examples import BLOCK_VALUES, Block, Source, as_text, by_row, places
-from hpcgen.io.numbers import parse_number
-from hpcgen.io.numeric_tables import MixedTable
+from hpcgen.io.numeric_tables import MixedTable, is_word
 from hpcgen.io.request import Request
 from hpcgen.io.text import Chunk, Report, quoted
 
 ROW_NAMES = ""  # what a column without a name is called
 _NAME_KEYS = ("feature_names", "column_names", "columns")  # of the names of an HDF5 matrix
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_SUMMARY_ROWS = totals.NEVER_DATA | totals.MEAN_ROWS
 
 
 def open_source(path: Path, report: Report) -> Source:
@@ -70,26 +70,20 @@ class _Features(MixedTable):
         )
 
 
-def _is_word(cell: str) -> bool:
-    """Return whether a cell is neither a number nor a missing value."""
-    return parse_number(cell.replace(",", ".")) is None
-
-
 class _TextTable:
     """A Source from a text table. A line with a word in it may be the header."""
 
     def __init__(self, path: Path, report: Report) -> None:
         self.path = path
-        self._table = tables.open_table(
-            path, lambda cells: any(map(_is_word, cells)), report=report
-        )
+        bounded = table_bounds.open_table(path, lambda cells: any(map(is_word, cells)), report)
+        self._table = bounded.table
         self.names = self._table.header or numbered(self._table.width)
         self.numeric = self.names
 
         # A header that is mostly decimals is a row of data with a mistake in it.
-        n_decimals = sum("." in name and not _is_word(name) for name in self.names)
+        n_decimals = sum("." in name and not is_word(name) for name in self.names)
         if 2 * n_decimals > len(self.names):
-            word = quoted(next(filter(_is_word, self.names)))
+            word = quoted(next(filter(is_word, self.names)))
             raise InputError(
                 f"{path} begins with a line of numbers and {word}. Correct that, or add a header."
             )
@@ -105,14 +99,26 @@ class _TextTable:
         is_in_order = (np.diff(columns) > 0).all()
         order = columns.argsort().argsort()
 
-        def locate(chunk: Chunk, column: str, row: int) -> str:
-            line, _ = next(itertools.islice(table.rows(chunk), row, None))
+        def locate(chunk: Chunk, rows: Sequence[int], column: str, row: int) -> str:
+            line, _ = next(itertools.islice(table.rows(chunk), rows[row], None))
             return f"{self.path}, line {line}"
 
+        # A row of totals is known by its ID.
+        has_ids = bool(text_names) and headings.is_corner(text_names[0])
+        dropped: list[str] = []
         for chunk in self._table.chunks:
             cells, values = table.cells(chunk)
             wanted = {name: cells[text_names.index(name) :: len(text_names)] for name in texts}
-            yield Block(wanted, values if is_in_order else values[:, order], partial(locate, chunk))
+            ids = cells[:: len(text_names)] if has_ids else []
+            rows: Sequence[int] = range(len(values))
+            if not _SUMMARY_ROWS.isdisjoint(ids):
+                dropped += filter(_SUMMARY_ROWS.__contains__, ids)
+                rows = [i for i in rows if ids[i] not in _SUMMARY_ROWS]
+                wanted = {name: [column[i] for i in rows] for name, column in wanted.items()}
+                values = values[rows]
+            place = partial(locate, chunk, rows)
+            yield Block(wanted, values if is_in_order else values[:, order], place)
+        arranging.log_left_out(self.path, "rows", dropped)
 
 
 class MatrixSource:

@@ -4,17 +4,20 @@ Each has the name of its keyword, which messages show where they would show a pa
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hpcgen.io import genotypes
+from hpcgen.errors import InputError
+from hpcgen.io import arranging, genotypes, headings, totals
 from hpcgen.io.genotypes import TEXT, Calls, Genotypes, Stream, Variants
 from hpcgen.io.matrices import Matrix
 from hpcgen.io.numeric_tables import Block
+from hpcgen.io.options import ReadingOptions
 from hpcgen.io.rows import Rows, Stamp
 from hpcgen.io.values import Table, Values
 from hpcgen.options import InMemory
@@ -33,6 +36,46 @@ class MatrixInMemory(InMemory):
 
     def __str__(self) -> str:
         return self.name
+
+    def arranged(self, options: ReadingOptions) -> "MatrixInMemory":
+        """Return it with its samples as columns, and without what is ignored or known not as data.
+
+        Only names are looked at: those of leading annotation, and those of rows of totals.
+        """
+        ignored = set(options.ignore)
+        if ignored:
+            arranging.require_found(self.name, ignored, {*self.row_names, *self.column_names})
+        present = (name for name in self.column_names if name not in ignored)
+        leading = list(itertools.islice(present, 100))
+        n_known = len(list(itertools.takewhile(bool, headings.kinds_of(leading))))
+        rows = self._kept("rows", self.row_names, ignored | totals.NEVER_DATA)
+        columns = self._kept("columns", self.column_names, {*ignored, *leading[:n_known]})
+
+        matrix = self
+        if not (all(rows) and all(columns)):
+            matrix = replace(
+                self,
+                array=self.array[np.ix_(rows, columns)],
+                row_names=list(itertools.compress(self.row_names, rows)),
+                column_names=list(itertools.compress(self.column_names, columns)),
+                is_named=True,  # since the numbers no longer count
+            )
+        if options.samples_in != "rows":
+            return matrix
+        return replace(
+            matrix,
+            array=matrix.array.T,
+            row_names=matrix.column_names,
+            column_names=matrix.row_names,
+        )
+
+    def _kept(self, noun: str, names: list[str], unwanted: set[str]) -> list[bool]:
+        """Return whether each of the rows or columns is kept, and log those that are not."""
+        is_kept = [name not in unwanted for name in names]
+        if not any(is_kept):
+            raise InputError(f"{self.name} has no {noun} but annotation and those in --ignore.")
+        arranging.log_left_out(self.name, noun, [name for name in names if name in unwanted])
+        return is_kept
 
     def in_blocks(self) -> Matrix:
         """Return it as a reader of matrices would, in blocks of float64."""

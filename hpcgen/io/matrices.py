@@ -3,9 +3,7 @@
 It is read from text, .npy or HDF5, and stored in our own HDF5 file, as docs/formats.md describes.
 """
 
-import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +12,19 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, hdf5, isolated
+from hpcgen.io import arranging, codes, genotypes, hdf5, isolated
+from hpcgen.io.arranging import Matrix as Matrix
 from hpcgen.io.genotypes import Batch, Samples, Stream, Variants
-from hpcgen.io.numeric_tables import Block, NumericTable
+from hpcgen.io.numeric_tables import Block
 from hpcgen.io.request import Request
 from hpcgen.io.text import Report, quoted, reading
-
-log = logging.getLogger(__name__)
+from hpcgen.io.text_matrices import TextMatrix
 
 FORMAT = storage.Hdf5Format("hpcgen matrix", 1, "Write it again with `hpcgen convert`.")
 
 _NPY_MAGIC = b"\x93NUMPY"
 _HDF5_MAGIC = b"\x89HDF"
 _BLOCK_VALUES = 2**19
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """An open matrix, whose blocks of rows can be read once."""
-
-    path: Path
-    n_columns: int
-    column_names: list[str] | None
-    blocks: Iterator[Block]
 
 
 def _first_bytes(path: Path) -> bytes:
@@ -54,24 +42,27 @@ def is_binary(path: Path) -> bool:
 
 
 def read(path: Path, request: Request) -> Matrix:
-    """Open a matrix in any of its formats."""
-    report = request.report
+    """Open a matrix in any of its formats, with its samples as columns and nothing but its data."""
+    options = request.options
+    arranging.refuse_options_for_genotypes(path, options)
     if is_binary(path):
-        is_npy = _first_bytes(path) == _NPY_MAGIC
-        items = _read_npy(path) if is_npy else isolated.run(_read_hdf5, path)
-        (n_rows, n_columns), names = next(items)
-        genotypes.check_size(path, n_rows, n_columns, ("row", "column"))
-        return Matrix(path, n_columns, names, _checked_blocks(path, items, n_rows, report))
+        matrix = _read_binary(path, request.report)
+        if options.ignore:
+            matrix = arranging.without(matrix, options.ignore)
+        has_samples_in_rows = options.samples_in == "rows"
+    else:
+        table = TextMatrix(path, request)
+        matrix = Matrix(path, table.n_columns, table.column_names, table.blocks)
+        has_samples_in_rows = table.has_samples_in_rows
+    return arranging.transposed(matrix, request.folder) if has_samples_in_rows else matrix
 
-    table = NumericTable(path, report)
-    genotypes.check_size(path, len(table.table.head), table.n_columns, ("row", "column"))
-    log.info(
-        "%s: taking the first row as %s, and the first column as %s.",
-        path,
-        "names" if table.column_names else "numbers",
-        "names" if table.has_names else "numbers",
-    )
-    return Matrix(path, table.n_columns, table.column_names, table.blocks())
+
+def _read_binary(path: Path, report: Report) -> Matrix:
+    is_npy = _first_bytes(path) == _NPY_MAGIC
+    items = _read_npy(path) if is_npy else isolated.run(_read_hdf5, path)
+    (n_rows, n_columns), names = next(items)
+    genotypes.check_size(path, n_rows, n_columns, ("row", "column"))
+    return Matrix(path, n_columns, names, _checked_blocks(path, items, n_rows, report))
 
 
 def is_stored_matrix(path: Path) -> bool:
@@ -99,6 +90,7 @@ def write(path: Path, matrix: Matrix, origin: str = "") -> int:
                 names = []
             genotypes.check_size(matrix.path, len(values), 1, ("row", "column"))
             file.check()
+        genotypes.check_size(matrix.path, len(values), 1, ("row", "column"))
         hdf5.append_text(file, "row_names", names)
         values.flush()
     return len(values)

@@ -6,22 +6,17 @@ regular lines, and converts decimals of up to 15 digits. It leaves any other cel
 the 17 digits that pandas writes, to Arrow. If either balks, the chunk goes to the plain reader.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import tables
 from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, parse_number
-from hpcgen.io.text import Chunk, Report, quoted
+from hpcgen.io.text import Chunk, quoted
 from hpcgen.kernels import parsing
 
-# Over a column of names, these show a header even if the other columns are named by numbers.
-_CORNER = re.compile(r"#?(|(.*id|.*name|snp|rs|marker|variant|gene|probe|feature|sample)s?)", re.I)
-_FEWEST_NUMBERED = 6  # columns called 0, 1, 2... or 1, 2, 3... that cannot be mistaken for data
 _SAMPLED_CELLS = 1000  # of a row or a column, that are looked at to tell what it holds
 
 # Some rows' names, if they have any, and their values: float64 (rows, columns), NaN if missing.
@@ -101,25 +96,6 @@ class MixedTable:
         return f"column {1 + column}: {cell} is not a finite number. Correct it, or write NA."
 
 
-class NumericTable(MixedTable):
-    """A matrix in text. Its first row and its first column are names if they are mostly words."""
-
-    def __init__(self, path: Path, report: Report | None = None) -> None:
-        table = tables.open_table(path, _is_header, has_titles=False, report=report)
-        has_corner = bool(table.header and _CORNER.fullmatch(table.header[0]))
-        self.has_names = has_corner or mostly_words([cells[0] for cells in table.head])  # of rows
-        n_text_columns = 1 if self.has_names else 0
-        self.column_names = table.header[n_text_columns:] if table.header else table.header
-        self.n_columns = table.width - n_text_columns
-        super().__init__(table, np.arange(table.width) < n_text_columns)
-
-    def blocks(self) -> Iterator[Block]:
-        """Yield the rows in blocks that are never empty."""
-        for names, values in map(self.cells, self.table.chunks):
-            if len(values):
-                yield names if self.has_names else None, values
-
-
 def _lines_of(data: np.ndarray) -> list[str]:
     """Return the lines in an array of UTF-8 bytes, each of which ends in LF."""
     return str(data.data, "utf-8").split("\n")[:-1]
@@ -157,17 +133,17 @@ def _convert_by_arrow(lines: np.ndarray, decimal_mark: str) -> np.ndarray | None
     return values
 
 
+def is_word(cell: str) -> bool:
+    """Return whether a cell is neither a number, with either decimal mark, nor a missing value."""
+    return parse_number(cell.replace(",", ".")) is None
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number, with either decimal mark."""
+    return cell.lower() not in MISSING_WORDS and not is_word(cell)
+
+
 def mostly_words(cells: list[str]) -> bool:
     """Return whether over half of the first cells are neither numbers nor missing values."""
     sampled = cells[:_SAMPLED_CELLS]
-    n_words = sum(parse_number(cell.replace(",", ".")) is None for cell in sampled)
-    return 2 * n_words > len(sampled)
-
-
-def _is_header(cells: list[str]) -> bool:
-    """Return whether a matrix's first line has a corner cell, counts up, or is mostly words."""
-    if len(cells) > 1 and _CORNER.fullmatch(cells[0]) and all(cells[1:]):
-        return True
-    if len(cells) >= _FEWEST_NUMBERED and cells[0] in ("0", "1"):
-        return all(cell == str(i) for i, cell in enumerate(cells, int(cells[0])))
-    return mostly_words(cells[1:] or cells)
+    return 2 * sum(map(is_word, sampled)) > len(sampled)

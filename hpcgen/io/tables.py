@@ -15,9 +15,10 @@ SPACES = " "  # stands for any run of spaces and tabs
 SEPARATORS = ("\t", ";", ",", SPACES)  # in order of preference
 
 # The separator and the header are told from the head of a table: its first lines, up to these
-# limits, but two lines at least.
+# limits, but two long lines at least, so that a title does not take the place of the first row.
 _HEAD_LINES = 60
 _HEAD_CHARACTERS = 2**20
+_LONG_LINE = 2**12  # characters
 
 Line = tuple[int, str]  # its number, counted from 1, and its text
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
@@ -81,14 +82,14 @@ def open_table(
     lines are rows. If tabs give each of the first lines usual_width cells, tabs are taken for the
     separator, and spaces are then text.
     """
-    head, all_chunks = _peek(chunks(path, report, limits))
+    head, all_chunks = peek(chunks(path, report, limits))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
 
     # Split the head in every way, and choose the separator that holds if no header is found.
     splits = {separator: [split(text, separator) for _, text in head] for separator in SEPARATORS}
-    is_tabbed = {len(_trimmed(cells)) for cells in splits["\t"]} == {usual_width}
-    separator = "\t" if is_tabbed else _likeliest_separator(splits)
+    is_tabbed = {len(trimmed(cells)) for cells in splits["\t"]} == {usual_width}
+    separator = "\t" if is_tabbed else likeliest_separator(splits)
 
     if has_titles:
         found = _find_header(splits, len(head), is_header)
@@ -99,15 +100,15 @@ def open_table(
         index, separator = found
         header_line = head[index][0]
         below = splits[separator][index + 1 :]
-        header = _trimmed(splits[separator][index])
-        if _has_row_names(header, below):
+        header = trimmed(splits[separator][index])
+        if has_row_names(header, below):
             header = ["", *header]
         width = len(header)
     else:
         header_line = 0
         below = splits[separator]
         header = None
-        width = _width(below)
+        width = common_width(below)
 
     first_rows = [cells for cells in below if any(cells)]
     body = (
@@ -137,21 +138,22 @@ def _find_header(
     return best
 
 
-def _peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
+def peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
     """Return the head of a table, and an iterator that still has all its lines."""
     head: list[Line] = []
     seen = []
     n_characters = 0
+    n_long_lines = 0
     for chunk in unread:
         numbers, lines = chunk.lines()
         if lines:
             seen.append(chunk)
         for number, line in zip(numbers, lines, strict=True):
-            n_wanted = 2 if n_characters > _HEAD_CHARACTERS else _HEAD_LINES
-            if len(head) >= n_wanted:
+            if len(head) >= _HEAD_LINES or (n_characters > _HEAD_CHARACTERS and n_long_lines >= 2):
                 return head, itertools.chain(seen, unread)
             head.append((number, line))
             n_characters += len(line)
+            n_long_lines += len(line) > _LONG_LINE
     return head, iter(seen)
 
 
@@ -194,7 +196,7 @@ def _ends_inside_quotes(line: str, separator: str) -> bool:
     return split(f"{line.rstrip()}{separator}end", separator)[-1] != "end"
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def trimmed(cells: list[str]) -> list[str]:
     """Return the cells without the empty ones at their end."""
     width = len(cells)
     while width and not cells[width - 1]:
@@ -202,41 +204,43 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells if width == len(cells) else cells[:width]
 
 
-def _width(rows: list[list[str]]) -> int:
+def common_width(rows: list[list[str]]) -> int:
     """Return the commonest number of cells, less the last columns if they are empty throughout."""
     counts = Counter(len(cells) for cells in rows if any(cells))
     if not counts:
         return 0
     commonest = max(counts, key=lambda width: (counts[width], width))
-    return min(commonest, max(len(_trimmed(cells)) for cells in rows))
+    return min(commonest, max(len(trimmed(cells)) for cells in rows))
 
 
-def _has_row_names(header: list[str], below: list[list[str]]) -> bool:
+def has_row_names(header: list[str], below: list[list[str]]) -> bool:
     """Return whether the header lacks a cell for a first column of row names, as R writes it."""
-    return _width(below) == len(header) + 1 and all(len(cells) != len(header) for cells in below)
+    return common_width(below) == len(header) + 1 and all(
+        len(cells) != len(header) for cells in below
+    )
 
 
 def _misfit(header: list[str], below: list[list[str]]) -> float:
     """Return about the fraction of the rows below that could not belong to this header."""
-    names = _trimmed(header)
-    width = len(names) + 1 if _has_row_names(names, below) else len(names)
+    names = trimmed(header)
+    width = len(names) + 1 if has_row_names(names, below) else len(names)
     rows = [cells for cells in below if any(cells)]
     n_misfits = sum(len(cells) < width or any(cells[width:]) for cells in rows)
     # Half a misfit is added, so that of two headers that fit, the one with more rows wins.
     return (n_misfits + 0.5) / (len(rows) + 1)
 
 
-def _likeliest_separator(splits: dict[str, list[list[str]]]) -> str:
+def likeliest_separator(splits: dict[str, list[list[str]]]) -> str:
     """Return the first of SEPARATORS that gives the head several columns, or else SPACES."""
     for separator in SEPARATORS:
-        if _width(splits[separator]) > 1:
-            if separator == "\t" and _mixes_tabs_and_spaces(splits):
+        if common_width(splits[separator]) > 1:
+            if separator == "\t" and mixes_tabs_and_spaces(splits):
                 return SPACES
             return separator
     return SPACES
 
 
-def _mixes_tabs_and_spaces(splits: dict[str, list[list[str]]]) -> bool:
+def mixes_tabs_and_spaces(splits: dict[str, list[list[str]]]) -> bool:
     """Return whether spaces separate cells as well as tabs, which PLINK allows.
 
     The sign is that they make every row equally wide, and some row wider than tabs alone do.

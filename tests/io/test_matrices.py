@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from hpcgen.errors import InputError
 from hpcgen.io import matrices, text
-from hpcgen.io.numeric_tables import NumericTable
 from hpcgen.io.request import Request
+from hpcgen.io.text_matrices import TextMatrix
 from tests.io.reading import read_all
 
 NAN = np.nan
@@ -70,7 +70,7 @@ ODD_CELLS = st.one_of(
 def test_the_quick_path_agrees_with_the_plain_one(tmp_path, cells, separator, has_names):
     names = ["a"] if has_names else []
     (tmp_path / "x").write_text(separator.join([*names, "1", "2", "3"]))
-    table, line = NumericTable(tmp_path / "x"), separator.join(cells)
+    table, line = TextMatrix(tmp_path / "x", Request()).parser, separator.join(cells)
     assert table.parse_by_kernel(text.Chunk(1, separator.join([*names, "4", "5.5", "NA"]).encode()))
     if quick := table.parse_by_kernel(chunk := text.Chunk(1, line.encode())):
         np.testing.assert_equal(quick, table.parse_plainly(chunk))

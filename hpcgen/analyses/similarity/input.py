@@ -19,8 +19,9 @@ from hpcgen.data.qc import QualityControl, Remaining, filter_by_calls
 from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource, vouch_for
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import codes, genotypes, lists
+from hpcgen.io import codes, genotypes, headings, lists
 from hpcgen.io.genotypes import TEXT, Calls
+from hpcgen.io.options import ReadingOptions
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Table, Values, open_comet
 from hpcgen.kernels import packing
@@ -35,9 +36,9 @@ _NAMED_IN_THE_LOG = 5  # the most empty vectors that a warning names
 _VALUE_OF_COPIES = np.array([0, 1, 2, np.nan], np.float32)  # the last is for codes.MISSING
 # By metric, what to do about a value that it cannot take.
 _CURES = {
-    "ps": "Proportional Similarity needs a finite number of at least 0 in every field: correct it, "
-    "or leave out that row or column.",
-    "ccc": "CCC takes 0, 1 or 2 copies of an allele, or NA.",
+    "ps": "Proportional Similarity needs a finite number of at least 0 in every field.",
+    "ccc": "CCC takes 0, 1 or 2 copies of an allele, or NA. If the table has genotypes in other "
+    "codes, give it to --genotypes.",
     "duo": "DUO takes 0 (low), 1 (high) or NA; or any finite numbers, with --quantile 0.25.",
 }
 
@@ -155,6 +156,10 @@ class VectorLabels:
     ) -> None:
         self._options = options
         self._qc = qc
+        # What a vector and a field are in the file.
+        is_transposed = inputs.main.reading.samples_in == "rows"
+        self._vector_noun = "column" if is_transposed else "row"
+        self._field_noun = "row" if is_transposed else "column"
         self.path = sources.name_of(inputs.main)
         # For genotypes, the names of allele 0 and of allele 1, each by the variant's number.
         self.alleles: tuple[np.ndarray, np.ndarray] | None = None
@@ -174,7 +179,7 @@ class VectorLabels:
         if n_vectors < options.way:
             raise InputError(
                 f"{self.path} gives {counted(n_vectors, 'vector')}, and --way {options.way} "
-                f"needs at least {options.way}. Each row is a vector."
+                f"needs at least {options.way}. Each {self._vector_noun} is a vector."
             )
 
         # Only quality control drops fields, which are then samples.
@@ -204,16 +209,34 @@ class VectorLabels:
 
         field is an index among the fields that are used. If it is None, value is the vector's sum.
         """
-        where = f"{self.path}, {_describe_line('row', number, self._table.row_names)}"
+        where = f"{self.path}, {_describe_line(self._vector_noun, number, self._table.row_names)}"
         if field is None:
             is_single = self._options.precision == "single"
             cure = "Add --precision double, or rescale" if is_single else "Rescale"
             raise InputError(f"{where}: its sum, {value:g}, is out of range. {cure} the values.")
 
         column = field if self.vectors.fields is None else int(self.vectors.fields[field])
-        where += f", {_describe_line('column', column, self._table.column_names)}"
+        where += f", {_describe_line(self._field_noun, column, self._table.column_names)}"
         what = "the value is missing" if np.isnan(value) else f"{value:.15g} is not allowed"
-        raise InputError(f"{where}: {what}. {_CURES[self._options.metric]}")
+        cure = _CURES[self._options.metric]
+        if self._options.metric == "ps":
+            cure += f" {self._how_to_leave_out(number, column)}"
+        raise InputError(f"{where}: {what}. {cure}")
+
+    def _how_to_leave_out(self, number: int, column: int) -> str:
+        """Return the advice for a value that PS cannot take, in this vector and column."""
+        if self._qc:
+            return "Add --geno 0 to leave out the variants with a missing call."
+        (name,) = self.names(np.array([number])).tolist()
+        if self._table.row_names is None:
+            cure = f"list {name} in a file for --exclude"
+        else:
+            cure = headings.how_to_leave_out([name])
+        advice = f"Correct it, or to leave out that {self._vector_noun}, {cure}."
+        if self._table.column_names is not None:
+            cure = headings.how_to_leave_out([self._table.column_names[column]])
+            advice += f" To leave out that {self._field_noun}, {cure}."
+        return advice
 
     def conclude(self, batches: list[_Inspected], digest: str) -> bool:
         """Take in and log the inspection's results. Return whether any call is missing."""
@@ -347,6 +370,11 @@ def _open_genotypes(context: RunContext, inputs: StudyInputs) -> QualityControl:
 def _open_table(context: RunContext, inputs: StudyInputs, options: SimilarityOptions) -> Table:
     """Root: open a matrix, or CoMet's binary file, which is the only input that has a --shape."""
     if options.shape:
+        if inputs.main.reading != ReadingOptions():
+            raise UsageError(
+                "CoMet's input is read as it is. Leave out any --samples-in, --ignore, --codes, "
+                "--map and --keep-filtered."
+            )
         return open_comet(inputs.main.path, options.metric, *options.shape)
     request = sources.request_for(context, inputs)
     return open_matrix(context, inputs.main.source, "matrix.h5", request)

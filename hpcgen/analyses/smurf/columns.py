@@ -6,16 +6,17 @@ Such a column has a *role*, which is named after its option: label, id, fold, gr
 import difflib
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hpcgen.analyses.smurf.options import ExampleInput
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import cytobands
+from hpcgen.io import arranging, cytobands, headings
 from hpcgen.io.example_sources import ROW_NAMES, numbered
-from hpcgen.io.examples import MAX_FEATURES, Block, Source
+from hpcgen.io.examples import MAX_FEATURES, Block, Examples, Source
+from hpcgen.io.headings import Kind
 from hpcgen.io.numbers import MISSING_WORDS, parse_number
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.methods.smurf.folds import MOST_FOLDS
@@ -55,10 +56,20 @@ class Columns:
         """Choose the columns of a source, or raise if any that are needed are absent.
 
         model_features is the features of the model that is to score the rows. If it is None, a
-        model is to be learnt: labels are then needed, and all other numeric columns are features.
+        model is to be learnt: labels are then needed, and the other numeric columns are features,
+        but for known annotation.
         """
         roles = _find_roles(source, inputs, model_features)
-        not_features = {*roles.values(), *inputs.ignore, ROW_NAMES}
+        annotation = _find_annotation(source, roles, inputs.ignore, model_features or [])
+        if "id" not in roles:
+            ids = [name for name in annotation if headings.kind_of(name) is Kind.ID]
+            if ids:
+                roles["id"] = ids[0]
+                annotation.remove(ids[0])
+                log.info("%s: the rows are named by %s.", source.path, quoted(ids[0]))
+        arranging.log_left_out(source.path, "columns", annotation)
+
+        not_features = {*roles.values(), *annotation, *inputs.ignore, ROW_NAMES}
         features = model_features or [name for name in source.numeric if name not in not_features]
         _check_features(source, features, not_features)
 
@@ -120,6 +131,32 @@ def _find_roles(
     return {role: name for role, name in roles.items() if name is not None}
 
 
+def _find_annotation(
+    source: Source, roles: dict[str, str], ignored: Sequence[str], model_features: list[str]
+) -> list[str]:
+    """Return the columns without a role that are known to be no features.
+
+    Those are the leading IDs, loci, alleles and descriptions, and a chromosome with its position
+    wherever they are. A length may well be a feature, and stays one.
+    """
+    if isinstance(source, Examples):  # whose features were chosen when it was written
+        return []
+    kinds = dict(zip(source.names, headings.kinds_of(source.names), strict=True))
+    has_locus = {Kind.CHROMOSOME, Kind.POSITION} <= set(kinds.values())
+    taken = {*roles.values(), *ignored, *model_features, ROW_NAMES}
+    found = []
+    is_leading = True
+    for name, kind in kinds.items():
+        if name in taken:
+            continue
+        is_locus = has_locus and kind in (Kind.CHROMOSOME, Kind.POSITION)
+        is_allele = has_locus and name.lower() in ("ref", "alt")
+        is_leading = is_leading and (is_allele or kind not in (None, Kind.LENGTH))
+        if is_leading or is_locus:
+            found.append(name)
+    return found
+
+
 def _usual_column(role: str, names: list[str]) -> str | None:
     """Return the name among `names` that is the most usual for a role, or None if none is usual."""
     for usual_name in _USUAL_NAMES[role]:
@@ -162,6 +199,7 @@ class Annotations:
     def __init__(self, columns: Columns, inputs: ExampleInput, needs_labels: bool) -> None:
         self._roles = columns.roles
         self._needs_labels = needs_labels
+        self._is_label_named = bool(inputs.label or inputs.label_file)
         self._bands = cytobands.Cytobands(inputs.cytobands) if inputs.cytobands else None
         self._labels: list[np.ndarray] = []  # an array for each block
         self._groups: list[np.ndarray] = []  # an array for each block
@@ -223,7 +261,12 @@ class Annotations:
         number = parse_number(cell, "," in cell)
         label = _LABELS.get(cell.lower() if number is None else number)
         if label is None:
-            other = "" if self._needs_labels else f", or add --ignore {self._roles['label']}"
+            if self._needs_labels:
+                other = ""
+            elif self._is_label_named:
+                other = ", or give no labels"
+            else:
+                other = f", or add --ignore {self._roles['label']}"
             raise ValueError(f"is not a label. Write 1 for a positive and 0 for a negative{other}.")
         return label
 

@@ -233,9 +233,9 @@ def _deal_folds(
         )  # a band may have no row
         noun = "band" if inputs.cytobands else "group"
     if n_units < n_folds:
+        cure = f"Give --folds {n_units}." if n_units > 1 else "Divide the rows in another way."
         raise InputError(
-            f"{inputs.data} has {counted(n_units, noun)}, too few for {n_folds} folds. "
-            "Lower --folds."
+            f"{inputs.data} has {counted(n_units, noun)}, too few for {n_folds} folds. {cure}"
         )
 
     if groups is None:

@@ -1,0 +1,161 @@
+"""Asks about whatever a text matrix's first rows leave in doubt.
+
+That is a first row or a leading column whose numbers may be no data, and samples that may be rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcgen.errors import InputError
+from hpcgen.io import headings
+from hpcgen.io.text import quoted, quoted_list
+
+_LEADING = 6  # the most rows or columns that are doubted
+_COMPARED = 200  # the most rows, columns or names that are looked at
+_FEWEST_IN_STEPS = 5  # numbers such as 101, 102, 103, 104, 105, that are no coincidence
+_FEWEST_RISING = 9  # numbers, which are in order by chance once in 362,880 times
+
+
+@dataclass(frozen=True)
+class FirstRows:
+    """The first rows of a matrix, without the annotation that is known."""
+
+    where: str  # the file and the line at which the table begins, for messages
+    corner: str  # the heading over the rows' names
+    row_names: list[str] | None
+    column_names: list[str] | None
+    values: np.ndarray
+
+
+def check_first_row(first: FirstRows) -> None:
+    """Raise if the table begins with what may be a header of numbers, or facts about samples."""
+    names = first.row_names or []
+    n_doubted = 0
+    for name in names[: min(_LEADING, len(names) // 2)]:
+        if not (headings.describes_samples(name) or (name and headings.is_corner(name))):
+            break
+        n_doubted += 1
+    if n_doubted:
+        doubted = names[:n_doubted]
+        raise InputError(
+            f"{first.where}: the table begins with {quoted_list(doubted)}, which may describe the "
+            f"columns. If that is not data, {headings.how_to_leave_out(doubted)}. If it is, move "
+            "it below the other rows."
+        )
+
+    values = first.values[:_COMPARED, :_COMPARED]
+    if first.column_names or (names and headings.is_in_a_series(names[0], names[1:_COMPARED])):
+        return
+    if _are_labels(values[0], values[1:]):
+        if names:
+            cure = f"write ID in place of {quoted(names[0])}, or "
+            cure += headings.how_to_leave_out(names[:1])
+        else:
+            cure = "put a letter before each, as in s101"
+        raise InputError(
+            f"{first.where} has numbers that look like the columns' names. If they are, {cure}. "
+            "If they are data, add a header above them."
+        )
+
+
+def check_leading_columns(first: FirstRows) -> None:
+    """Raise if the first columns of numbers are unlike the rest, as IDs or positions would be."""
+    n_columns = first.values.shape[1]
+    if n_columns < 3:
+        return
+    values = first.values[:_COMPARED]
+    start_of_rest = max(min(_LEADING, n_columns // 2), n_columns - _COMPARED)
+    rest = values[:, start_of_rest:]
+    if not first.column_names:
+        if _are_labels(values[:, 0], rest.T):
+            raise InputError(
+                f"{first.where}: the first column of numbers looks like IDs or positions. Add a "
+                "header, and call that column ID or position. If it is data, call the columns s1, "
+                "s2 and so on."
+            )
+        return
+
+    names = first.column_names
+    rest_names = names[start_of_rest:]
+    is_numbered = all(any(map(str.isdigit, name)) for name in rest_names)
+    doubted = []
+    for i, name in enumerate(names[: min(_LEADING, n_columns // 2)]):
+        if headings.is_in_a_series(name, names[i + 1 : i + _COMPARED]):
+            break
+        is_named_so = headings.hints_at_annotation(name) or headings.describes_samples(name)
+        # Any two of these signs are enough.
+        is_odd = sum([is_numbered, is_named_so, _is_of_another_kind(values[:, i], rest)]) >= 2
+        if is_odd or _are_labels(values[:, i], rest.T):
+            doubted.append(name)
+        elif not is_numbered:
+            break
+    if doubted:
+        raise InputError(
+            f"{first.where}: {quoted_list(doubted)} is unlike the other columns, and may be "
+            f"annotation. If it is not data, {headings.how_to_leave_out(doubted)}. If it is, move "
+            "it after the other columns."
+        )
+
+
+def has_samples_in_rows(first: FirstRows) -> bool:
+    """Return whether the names show that the rows are samples, or raise if they only suggest it.
+
+    A corner such as `sample` is not enough, since it may as well speak of the names beside it.
+    """
+    if not first.column_names:
+        return False
+    columns = first.column_names[:_COMPARED]
+    rows = (first.row_names or [])[:_COMPARED]
+    if headings.are_features(rows) or headings.are_samples(columns):
+        return False
+    has_corner = headings.is_corner_of_samples(first.corner)
+    has_features = headings.are_features(columns)
+    if has_corner and has_features:
+        return True
+    if has_corner:
+        sign = f"the rows' names are headed {quoted(first.corner)}"
+    elif has_features and headings.kind_of(first.corner) is not headings.Kind.CHROMOSOME:
+        sign = f"the columns are named like markers or genes, such as {quoted(columns[-1])}"
+    else:
+        return False
+    raise InputError(
+        f"{first.where}: {sign}, so the samples may be in rows. Add --samples-in rows to make each "
+        "column a marker or a vector, or --samples-in columns to make each row one."
+    )
+
+
+def _are_labels(line: np.ndarray, others: np.ndarray) -> bool:
+    """Return whether a row or a column has whole numbers that are not like those of the others.
+
+    others has the shape (lines, len(line)).
+    """
+    is_whole = (line == np.round(line)).all() and line.min() >= 0
+    if len(others) < 2 or len(line) < 4 or not is_whole or len(np.unique(line)) < len(line):
+        return False
+
+    steps = np.diff(line)
+    is_regular = len(line) >= _FEWEST_IN_STEPS and (steps == steps[0]).all()
+    is_rising = (steps > 0).all() and (is_regular or len(line) >= _FEWEST_RISING)
+    # In a time course or a sorted table, the other lines rise too.
+    if is_rising and (np.diff(others, axis=1) > 0).mean() < 0.75:
+        return True
+
+    known = others[~np.isnan(others) & (others != 0)]
+    if not len(known):
+        return False
+    is_among_fractions = (known != np.round(known)).mean() > 0.8 and len(line) >= 6
+    is_among_genotypes = (np.abs(known) <= 2).mean() > 0.9 and np.median(line) > 9
+    is_far_above = line.min() > 2 * known.max() and line.max() < 1.1 * line.min()
+    return bool(is_among_fractions or is_among_genotypes or is_far_above)
+
+
+def _is_of_another_kind(column: np.ndarray, rest: np.ndarray) -> bool:
+    """Return whether a column's numbers differ from the rest in size, or in being whole."""
+    column = column[~np.isnan(column) & (column != 0)]
+    rest = rest[~np.isnan(rest) & (rest != 0)]
+    if len(column) < 8 or len(rest) < 8:
+        return False
+    share_whole, share_whole_in_rest = ((x == np.round(x)).mean() for x in (column, rest))
+    is_larger = np.quantile(np.abs(column), 0.5) > 5 * np.quantile(np.abs(rest), 0.9)
+    return bool(is_larger or abs(share_whole - share_whole_in_rest) > 0.8)
