@@ -13,7 +13,7 @@ from hpcgen.io.text import Chunk, quoted
 
 log = logging.getLogger(__name__)
 
-_EDGE_COLUMNS = 32  # at each end of a row, that are looked at
+_EDGE_COLUMNS = 24  # at each end of a row, that are looked at
 _MOST_NOTES = 200  # lines in one chunk
 _MOST_HELD_CHUNKS = 32
 _GLANCE_BYTES = 2**10  # of a line, in which most rows show their numbers

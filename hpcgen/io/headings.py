@@ -4,6 +4,7 @@ Names are compared without their case and punctuation, so `#Chr` is `chr`.
 """
 
 import enum
+import itertools
 import re
 import shlex
 from collections.abc import Sequence
@@ -45,7 +46,7 @@ _LIKELY_CORNER = re.compile(
 _CORNER_OF_SAMPLES = re.compile(rf"({_SAMPLE})s?(id|name)?s?|iid")
 _ABOUT_SAMPLES = re.compile(
     r"batch|group|class|label|condition|treatment|replicate|rep|time|timepoint|sex|gender|age"
-    r"|phenotype|pat|mat"
+    r"|phenotype|pat|mat|tissue|dose|hour|day|week|year"
 )
 _HINTS_OF_ANNOTATION = {
     *("id", "entrez", "index", "no", "nr", "num", "number", "rank", "cluster", "module"),
@@ -67,10 +68,11 @@ _HINTS_OF_ANNOTATION = {
     ),
     *("maf", "freq", "frequency", "score", "qual", "pvalue", "pval", "padj", "fdr", "fold"),
 }
-_NAME_OF_A_FEATURE = re.compile(
-    r"(rs|cg|ax-|ilmn_|ens[a-z]*[gt]|(snp|marker|gene|probe|otu|asv)[-_. ]?)\d+.*|.*\d_(\w_)?at"
-    r"|(chr\w{1,2}[:_]|\d{1,2}:|s\d{1,2}_)\d{4,}.*",
-    re.I,
+_NAME_OF_A_MARKER = re.compile(
+    r"(rs|ax-|(snp|marker)[-_. ]?)\d.*|(chr\w{1,2}[:_]|\d{1,2}:|s\d{1,2}_)\d{4}.*", re.I
+)
+_NAME_OF_A_GENE = re.compile(
+    r"(cg|ilmn_|ens[a-z]*[gt]|(gene|probe|otu|asv)[-_. ]?)\d.*|.*\d_(\w_)?at", re.I
 )
 _NAME_OF_A_SAMPLE = re.compile(
     rf"(gsm|[sed]rr|hg|na|s|({_SAMPLE}|tissue)[-_. ]?)\d+|(tcga|gtex)[-.].*|.*\.bam", re.I
@@ -103,11 +105,15 @@ def kinds_of(names: Sequence[str]) -> list[Kind | None]:
     """Return the kind of each of some neighbouring columns, where one may settle another's."""
     keys = list(map(key_of, names))
     kinds = list(map(kind_of, names))
+    if "lg" in keys and Kind.POSITION in kinds:  # a linkage group
+        kinds[keys.index("lg")] = Kind.CHROMOSOME
     if Kind.CHROMOSOME in kinds:
         return [
             Kind.LENGTH if key == "width" else kind for key, kind in zip(keys, kinds, strict=True)
         ]
     doubtful = set(_POSITIONS_ONLY_BESIDE_A_CHROMOSOME)
+    if {"start", "end"} in map(set, itertools.pairwise(keys)):
+        doubtful -= {"start", "end"}
     if "neg" in keys:  # these are controls
         doubtful.add("pos")
     return [None if key in doubtful else kind for key, kind in zip(keys, kinds, strict=True)]
@@ -130,6 +136,11 @@ def is_corner_of_samples(cell: str) -> bool:
     return bool(_CORNER_OF_SAMPLES.fullmatch(key_of(cell)))
 
 
+def is_corner_of_features(cell: str) -> bool:
+    """Return whether a first cell says that markers, genes or the like are below it."""
+    return bool(re.match(f"{_FEATURE}|{_DATABASE}", key_of(cell)))
+
+
 def describes_samples(name: str) -> bool:
     """Return whether a name is that of a usual fact about samples, such as their batch."""
     return bool(_ABOUT_SAMPLES.fullmatch(key_of(name)))
@@ -142,14 +153,23 @@ def hints_at_annotation(name: str) -> bool:
     return not _HINTS_OF_ANNOTATION.isdisjoint([key_of(name), *words_of(name)])
 
 
+def are_markers(names: Sequence[str]) -> bool:
+    """Return whether most names are plainly of markers, such as rs17."""
+    return _most_match(_NAME_OF_A_MARKER, names)
+
+
 def are_features(names: Sequence[str]) -> bool:
-    """Return whether most names are plainly of markers or genes, such as rs17 or ENSG0001."""
-    return 2 * sum(bool(_NAME_OF_A_FEATURE.fullmatch(name)) for name in names) > len(names)
+    """Return whether most names are plainly of markers, or of genes and the like."""
+    return are_markers(names) or _most_match(_NAME_OF_A_GENE, names)
 
 
 def are_samples(names: Sequence[str]) -> bool:
     """Return whether most names are plainly of samples, such as S1 or GSM1234."""
-    return 2 * sum(bool(_NAME_OF_A_SAMPLE.fullmatch(name)) for name in names) > len(names)
+    return _most_match(_NAME_OF_A_SAMPLE, names)
+
+
+def _most_match(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(name)) for name in names) > len(names)
 
 
 def form_of(name: str) -> str:

@@ -3,6 +3,7 @@
 That is a first row or a leading column whose numbers may be no data, and samples that may be rows.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,35 +29,43 @@ class FirstRows:
     values: np.ndarray
 
 
-def check_first_row(first: FirstRows) -> None:
+def check_first_rows(first: FirstRows) -> None:
     """Raise if the table begins with what may be a header of numbers, or facts about samples."""
     names = first.row_names or []
-    n_doubted = 0
-    for name in names[: min(_LEADING, len(names) // 2)]:
-        if not (headings.describes_samples(name) or (name and headings.is_corner(name))):
-            break
-        n_doubted += 1
-    if n_doubted:
-        doubted = names[:n_doubted]
+    leading = names[: min(_LEADING, len(names) // 2)]
+    doubted = list(itertools.takewhile(_may_describe_columns, leading))
+
+    if not first.column_names and (len(doubted) == 1 or _may_be_a_header(names, first.values)):
+        if names:
+            cure = f"write ID in place of {quoted(names[0])}, or "
+            cure += headings.how_to_leave_out(names[:1])
+        else:
+            cure = "put a letter before each, as in s101"
+        if doubted:
+            other_cure = "move them below the other rows"
+        else:
+            other_cure = "add a header above them"
+        raise InputError(
+            f"{first.where} has numbers that look like the columns' names. If they are, {cure}. "
+            f"If they are data, {other_cure}."
+        )
+    if doubted:
         raise InputError(
             f"{first.where}: the table begins with {quoted_list(doubted)}, which may describe the "
             f"columns. If that is not data, {headings.how_to_leave_out(doubted)}. If it is, move "
             "it below the other rows."
         )
 
-    values = first.values[:_COMPARED, :_COMPARED]
-    if first.column_names or (names and headings.is_in_a_series(names[0], names[1:_COMPARED])):
-        return
-    if _are_labels(values[0], values[1:]):
-        if names:
-            cure = f"write ID in place of {quoted(names[0])}, or "
-            cure += headings.how_to_leave_out(names[:1])
-        else:
-            cure = "put a letter before each, as in s101"
-        raise InputError(
-            f"{first.where} has numbers that look like the columns' names. If they are, {cure}. "
-            "If they are data, add a header above them."
-        )
+
+def _may_describe_columns(name: str) -> bool:
+    return headings.describes_samples(name) or headings.kind_of(name) is headings.Kind.ID
+
+
+def _may_be_a_header(row_names: list[str], values: np.ndarray) -> bool:
+    """Return whether the first row's numbers look like names, and its own name is not a row's."""
+    if row_names and headings.is_in_a_series(row_names[0], row_names[1:]):
+        return False
+    return _are_labels(values[0, :_COMPARED], values[1:, :_COMPARED])
 
 
 def check_leading_columns(first: FirstRows) -> None:
@@ -68,7 +77,7 @@ def check_leading_columns(first: FirstRows) -> None:
     start_of_rest = max(min(_LEADING, n_columns // 2), n_columns - _COMPARED)
     rest = values[:, start_of_rest:]
     if not first.column_names:
-        if _are_labels(values[:, 0], rest.T):
+        if _are_ids(values[:, 0], rest):
             raise InputError(
                 f"{first.where}: the first column of numbers looks like IDs or positions. Add a "
                 "header, and call that column ID or position. If it is data, call the columns s1, "
@@ -86,15 +95,15 @@ def check_leading_columns(first: FirstRows) -> None:
         is_named_so = headings.hints_at_annotation(name) or headings.describes_samples(name)
         # Any two of these signs are enough.
         is_odd = sum([is_numbered, is_named_so, _is_of_another_kind(values[:, i], rest)]) >= 2
-        if is_odd or _are_labels(values[:, i], rest.T):
+        if is_odd or _are_ids(values[:, i], rest):
             doubted.append(name)
         elif not is_numbered:
             break
     if doubted:
         raise InputError(
-            f"{first.where}: {quoted_list(doubted)} is unlike the other columns, and may be "
-            f"annotation. If it is not data, {headings.how_to_leave_out(doubted)}. If it is, move "
-            "it after the other columns."
+            f"{first.where}: the numbers under {quoted_list(doubted)} may be "
+            f"annotation. If they are not data, {headings.how_to_leave_out(doubted)}. "
+            "If they are, move them after the other columns."
         )
 
 
@@ -102,6 +111,7 @@ def has_samples_in_rows(first: FirstRows) -> bool:
     """Return whether the names show that the rows are samples, or raise if they only suggest it.
 
     A corner such as `sample` is not enough, since it may as well speak of the names beside it.
+    Nor are the names of genes, since to compare samples by their genes is usual too.
     """
     if not first.column_names:
         return False
@@ -110,19 +120,28 @@ def has_samples_in_rows(first: FirstRows) -> bool:
     if headings.are_features(rows) or headings.are_samples(columns):
         return False
     has_corner = headings.is_corner_of_samples(first.corner)
-    has_features = headings.are_features(columns)
-    if has_corner and has_features:
+    if has_corner and headings.are_markers(columns):
         return True
     if has_corner:
         sign = f"the rows' names are headed {quoted(first.corner)}"
-    elif has_features and headings.kind_of(first.corner) is not headings.Kind.CHROMOSOME:
+    elif headings.are_features(columns):
         sign = f"the columns are named like markers or genes, such as {quoted(columns[-1])}"
+    elif headings.are_samples(rows) and not headings.is_corner_of_features(first.corner):
+        sign = f"the rows are named like samples, such as {quoted(rows[-1])}"
     else:
         return False
     raise InputError(
         f"{first.where}: {sign}, so the samples may be in rows. Add --samples-in rows to make each "
         "column a marker or a vector, or --samples-in columns to make each row one."
     )
+
+
+def _are_ids(column: np.ndarray, rest: np.ndarray) -> bool:
+    """Return whether a column looks like IDs or positions, beside the rest of the same rows."""
+    is_distinct = len(np.unique(column)) == len(column) >= _FEWEST_RISING
+    is_whole = (column == np.round(column)).all()
+    is_far_above = np.quantile(column, 0.1) > 3 * np.nanmax(np.abs(rest), initial=1)
+    return bool(is_distinct and is_whole and is_far_above) or _are_labels(column, rest.T)
 
 
 def _are_labels(line: np.ndarray, others: np.ndarray) -> bool:

@@ -36,7 +36,8 @@ class MixedTable:
 
         sampled_columns = self._number_columns[:_SAMPLED_CELLS]
         cells = (row[i] for row in table.head for i in sampled_columns if i < len(row))
-        self._has_commas = table.separator != "," and has_decimal_commas(cells, table.separator)
+        may_have_commas = table.separator != "," and any("," in "".join(row) for row in table.head)
+        self._has_commas = may_have_commas and has_decimal_commas(cells, table.separator)
 
     def cells(self, chunk: Chunk) -> Cells:
         """Return the texts and the numbers of one of the table's chunks."""
@@ -77,7 +78,7 @@ class MixedTable:
             cells.values.reshape(-1)[cells.other_places] = others
             if np.isnan(cells.values).all(axis=1).any():  # separators alone make no row
                 return None
-        return list(map(str.strip, _lines_of(cells.names))), cells.values
+        return _stripped_lines(cells.names), cells.values
 
     def _numbers(self, cells: list[str]) -> np.ndarray | None:
         """Return cells as float64, or None if one is neither a number nor a missing value."""
@@ -96,9 +97,13 @@ class MixedTable:
         return f"column {1 + column}: {cell} is not a finite number. Correct it, or write NA."
 
 
-def _lines_of(data: np.ndarray) -> list[str]:
-    """Return the lines in an array of UTF-8 bytes, each of which ends in LF."""
-    return str(data.data, "utf-8").split("\n")[:-1]
+def _stripped_lines(data: np.ndarray) -> list[str]:
+    """Return the lines in an array of UTF-8 bytes, each of which ends in LF, without end spaces."""
+    lines = str(data.data, "utf-8").split("\n")
+    lines.pop()
+    # Bytes beyond ASCII are negative here. Most names have none of those, and no space to strip.
+    n_unprinted = np.count_nonzero(data.view(np.int8) <= ord(" "))
+    return lines if n_unprinted == len(lines) else list(map(str.strip, lines))
 
 
 def _convert_by_arrow(lines: np.ndarray, decimal_mark: str) -> np.ndarray | None:

@@ -184,10 +184,22 @@ def _shape_of_rows(splits: dict[str, list[list[str]]]) -> RowShape | None:
         for separator, vote in votes.items()
         if 2 * vote.n_lines > most_lines or 2 * vote.n_numbers > most_numbers
     )
-    if separator == "\t" and tables.mixes_tabs_and_spaces(splits):
+    if separator == "\t" and _has_spaces_between_cells(splits):
         separator = SPACES
         width = len(splits[SPACES][0])
     return RowShape.of(separator, [cells for cells in splits[separator] if len(cells) == width])
+
+
+def _has_spaces_between_cells(splits: dict[str, list[list[str]]]) -> bool:
+    """Return whether spaces separate cells as tabs do, rather than the words of some names."""
+    if not tables.mixes_tabs_and_spaces(splits):
+        return False
+    by_tabs = splits["\t"]
+    if len(set(map(len, by_tabs))) > 1:
+        return True
+    corner = by_tabs[0][0]
+    n_by_tabs, n_by_spaces = (sum(map(is_number, splits[key][-1])) for key in ("\t", SPACES))
+    return n_by_spaces > n_by_tabs and not (" " in corner and headings.is_corner(corner))
 
 
 class _Top:
@@ -296,7 +308,9 @@ class _Top:
             is_over_names = 0 in shape.text_columns and all(map(is_number, names[:1000]))
             if is_quoted or is_over_names:
                 return True
-        if not shape.width - 1 <= len(names) <= shape.padded_width:
+        is_padded = len(names) < len(self._rows[index])  # as a row that ends in a missing value is
+        least_width = shape.width if is_padded else shape.width - 1
+        if not least_width <= len(names) <= shape.padded_width:
             return False
         if must_be_named and not names[0] and 0 in shape.number_columns:
             return False

@@ -71,7 +71,7 @@ class TextMatrix:
         first = matrix_doubts.FirstRows(where, corner, row_names, names, values)
         self.has_samples_in_rows = request.options.samples_in == "rows"
         if not self._bounded.gct:
-            matrix_doubts.check_first_row(first)
+            matrix_doubts.check_first_rows(first)
             matrix_doubts.check_leading_columns(first)
             if not request.options.samples_in:
                 self.has_samples_in_rows = matrix_doubts.has_samples_in_rows(first)

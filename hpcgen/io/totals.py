@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,10 @@ _TOLERANCE = 2e-3  # relative, since a spreadsheet rounds what it shows
 
 def _spellings(names: tuple[str, ...]) -> frozenset[str]:
     """Return names in each usual case and punctuation, since a set is quicker than a pattern."""
-    cases = str, str.lower, str.upper, str.title, str.capitalize
+    cased = [(name, name.lower(), name.upper(), name.title(), name.capitalize()) for name in names]
     return frozenset(
-        case(name).replace(" ", space) + end
-        for name, case, space, end in itertools.product(names, cases, " _.", ("", ":"))
+        name.replace(" ", space) + end
+        for name, space, end in itertools.product(itertools.chain(*cased), " _.", ("", ":"))
     )
 
 
@@ -156,7 +157,7 @@ class RowFilter:
         return is_sum and _is_telling(values)
 
 
-_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("total", "totals", "grandtotal", "sum", "rowtotal", "rowsum"), np.nansum),
     **dict.fromkeys((*_MEANS, "rowmean", "basemean"), np.nanmean),
     "median": np.nanmedian,

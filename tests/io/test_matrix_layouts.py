@@ -104,6 +104,7 @@ LAYOUTS = {
         *table({"#OTU ID": GENES}, {"taxonomy": "k__Bacteria; p__Firmicutes"}),
     ],
     "ranks": table({"": GENES}, {"Kingdom": "Bacteria", "Genus": ["Bacillus", "NA"] * 7}),
+    "a linkage map": table({"marker": GENES, "LG": 2, "cM": 0.5}),
     "rrBLUP": table({"marker": GENES, "chrom": 2, "pos": NUMBERS}),
     "R's row numbers": table({"": [*range(1, 15)], "gene": GENES}),
     "R's short header": ["Counts of reads", SAMPLES, *ROWS],
@@ -219,7 +220,9 @@ def test_numbers_that_may_be_names_are_asked_about(tmp_path):
     assert "write ID in place of 'Day'" in refusal(path)
     np.testing.assert_equal(read(path, ignore=("Day",)), (GENES, None, COUNTS))
     assert read(save(path, [["ID", *days], *ROWS]))[1] == list(map(str, days))
-    assert len(read(save(path, [HEADER, ["Day", *days], *ROWS]))[0]) == 15
+    assert len(read(save(path, [HEADER, *ROWS, ["Day", *days]]))[0]) == 15
+    assert "add a header above" in refusal(save(path, [["x", *days], *ROWS]))
+    assert len(read(save(path, [HEADER, ["x", *days], *ROWS]))[0]) == 15
 
     _, *rows = table({"": sorted(NUMBERS)})
     assert "Add a header" in refusal(save(path, rows))
@@ -254,7 +257,7 @@ def test_names_settle_the_orientation_or_it_is_asked_for(tmp_path):
     markers = [f"rs{i}" for i in range(14)]
     path = save(tmp_path / "x", turned("taxa", markers))
     np.testing.assert_equal(read(path), (markers, SAMPLES, COUNTS))
-    for corner, genes in ("sample_id", GENES), ("", markers):
+    for corner, genes in ("sample_id", GENES), ("", markers), ("", GENES):
         assert "--samples-in rows" in refusal(save(path, turned(corner, genes)))
         np.testing.assert_equal(read(path, samples_in="rows"), (genes, SAMPLES, COUNTS))
         np.testing.assert_equal(read(path, samples_in="columns"), (SAMPLES, genes, COUNTS.T))
