@@ -41,10 +41,7 @@ def check_first_rows(first: FirstRows) -> None:
             cure += headings.how_to_leave_out(names[:1])
         else:
             cure = "put a letter before each, as in s101"
-        if doubted:
-            other_cure = "move them below the other rows"
-        else:
-            other_cure = "add a header above them"
+        other_cure = "move them below the other rows" if doubted else "add a header above them"
         raise InputError(
             f"{first.where} has numbers that look like the columns' names. If they are, {cure}. "
             f"If they are data, {other_cure}."
@@ -100,9 +97,12 @@ def check_leading_columns(first: FirstRows) -> None:
         elif not is_numbered:
             break
     if doubted:
+        cure = headings.how_to_leave_out(doubted)
+        if not first.row_names:
+            cure += ", or to name the rows by them, call that column ID"
         raise InputError(
             f"{first.where}: the numbers under {quoted_list(doubted)} may be "
-            f"annotation. If they are not data, {headings.how_to_leave_out(doubted)}. "
+            f"annotation. If they are not data, {cure}. "
             "If they are, move them after the other columns."
         )
 
