@@ -12,6 +12,7 @@ from typing import Any
 from hpcgen.analyses.kinship import output, tiles
 from hpcgen.analyses.kinship.input import load_markers
 from hpcgen.analyses.kinship.markers import RealMarkers
+from hpcgen.analyses.kinship.matrix_kind import InputKind, kind_of_input, with_missing_calls
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.data import sources
 from hpcgen.data.options import Filters, StudyInputs
@@ -48,12 +49,14 @@ class Kinship(Analysis):
 
     def __init__(self, context: RunContext, inputs: StudyInputs, options: KinshipOptions) -> None:
         """All ranks: check the options, whose default estimator depends on the kind of input."""
-        is_matrix = context.comm.from_root(lambda: sources.is_matrix(inputs.main))
+        self._input_kind = context.comm.from_root(lambda: kind_of_input(context, inputs, options))
+        self._is_z_and_w = self._input_kind != InputKind.GENOTYPES
         for_genotypes = "gcta" if options.kinds == ("a",) else "vanraden"
-        estimator = options.estimator or ("kmc" if is_matrix or options.raw else for_genotypes)
+        estimator = options.estimator or (
+            "kmc" if self._is_z_and_w or options.raw else for_genotypes
+        )
         super().__init__(context, replace(options, estimator=estimator))
-        self._inputs = inputs
-        self._is_z_and_w = is_matrix and estimator == "kmc"  # KMC's matrices, and not genotypes
+        self._inputs = inputs if self._is_z_and_w else with_missing_calls(inputs)
         self._check_options(estimator)
 
     def output_paths(self) -> Sequence[Path]:
@@ -65,7 +68,7 @@ class Kinship(Analysis):
 
     def load(self, budget: Budget) -> None:
         self._markers, totals, labels = load_markers(
-            self.context, self._inputs, self.options, self._is_z_and_w, budget.n_cores
+            self.context, self._inputs, self.options, self._input_kind, budget.n_cores
         )
         self._labels = labels.value
         n_samples = labels.share(lambda labels: len(labels.samples))
@@ -119,6 +122,9 @@ class Kinship(Analysis):
         return super().fingerprints() | self._labels.fingerprints()
 
     def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
+        was_kmc = stored.get("--estimator") == "kmc" != wanted.get("--estimator")
+        if was_kmc and self._inputs.main.option == "matrix":
+            return ["It used the matrix as KMC's Z: add --estimator kmc."]
         return tiles.estimator_advice(stored, wanted)
 
     def disk_needs(self) -> DiskNeeds:
@@ -182,10 +188,18 @@ class Kinship(Analysis):
         if needing_w and not options.dominance_matrix:
             raise UsageError(
                 f"The kind {min(needing_w)} needs --dominance-matrix, since --matrix is KMC's Z. "
-                "For genotypes 0, 1 and 2 under the samples' names, there is --estimator vanraden."
+                "To read it as genotypes instead, give --estimator vanraden."
             )
-        if self._inputs.filters != Filters():
-            raise UsageError("KMC's Z and W are used as given, so no filter applies. Leave it out.")
+        reading = self._inputs.main.reading
+        cure = "Leave it out, or to read the matrix as genotypes, give --estimator vanraden."
+        refuse_first(
+            (
+                self._inputs.filters != Filters(),
+                f"KMC's Z and W are used as given, so no filter applies. {cure}",
+            ),
+            (reading.codes, f"KMC's Z and W are used as given, so --codes does not apply. {cure}"),
+            (reading.map, f"KMC's Z and W are used as given, so --map does not apply. {cure}"),
+        )
 
     def _refuse_what_has_no_value(self) -> None:
         estimator = self._estimator

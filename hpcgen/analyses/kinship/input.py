@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcgen.analyses.kinship.markers import CalledMarkers, Inspection, RealMarkers, Runs
+from hpcgen.analyses.kinship.matrix_kind import InputKind
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.genotype_file import collect
@@ -30,6 +31,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, hdf5, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, Genotypes, Samples, Stream, Variants
 from hpcgen.io.in_memory import MatrixInMemory
+from hpcgen.io.markers.survey import Evidence, shows_genotypes
 from hpcgen.io.request import Request
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Table, Values
@@ -46,6 +48,14 @@ MatrixSource = Path | MatrixInMemory
 _REMOVE_SAMPLES = "Leave such samples out, with --mind or --remove."
 _DELETE_COLUMNS = "Z and W are both 0 there throughout: delete such columns."
 _LARGEST_VALUE = 1e60  # float64 still holds its fourth power, summed over all pairs of markers
+
+
+class _ValueSummary(NamedTuple):
+    """What the pass over a matrix of real numbers finds in a batch of its rows."""
+
+    n_missing: int
+    largest: float  # of the absolute values
+    evidence: Evidence  # of whether they are genotypes
 
 
 @dataclass
@@ -94,22 +104,25 @@ class SampleLabels:
         return Totals(*map(math.fsum, zip(*batch_totals, strict=True)))
 
     def conclude_values(
-        self, name: str, batches: list[tuple[int, float]], digest: str, path: Path
+        self, name: str, batches: list[_ValueSummary], digest: str, path: Path, kind: InputKind
     ) -> None:
-        """Take in the results of the pass over the matrix z or w, and refuse it if it is unusable.
-
-        batches has what _inspect_values made of each batch of its rows.
-        """
+        """Take in the results of the pass over the matrix z or w, and refuse it if unusable."""
         self.digest += digest
-        n_missing = sum(n_batch_missing for n_batch_missing, _ in batches)
-        largest = max(batch_largest for _, batch_largest in batches)
+        n_missing = sum(batch.n_missing for batch in batches)
+        largest = max(batch.largest for batch in batches)
+        if kind == InputKind.PIPED_Z and shows_genotypes(batch.evidence for batch in batches):
+            raise InputError(
+                f"{path} turns out to hold genotypes, but a pipe cannot be read again. Give it to "
+                "--genotypes, or to use its values as KMC's Z, add --estimator kmc."
+            )
         if n_missing:
             log.warning("%s lacks %s, taken as 0.", path, counted(n_missing, "value"))
         if not largest:
             raise InputError(f"{path} is 0 throughout, so its kinds are undefined. Leave them out.")
         if largest == 2 and name == "z":
             log.warning(
-                f"{path} is used as KMC's Z. For genotypes 0, 1 and 2, add --estimator gcta."
+                f"{path} is used as KMC's Z. If it holds genotypes or dosages from 0 to 2, give "
+                "it to --genotypes instead."
             )
         if largest > _LARGEST_VALUE:
             raise InputError(f"{path} has a value of size {largest:g}. Rescale {name.upper()}.")
@@ -119,15 +132,15 @@ def load_markers(
     context: RunContext,
     inputs: StudyInputs,
     options: KinshipOptions,
-    is_z_and_w: bool,
+    kind: InputKind,
     n_threads: int,
 ) -> tuple[CalledMarkers | RealMarkers, Totals, Rooted[SampleLabels]]:
     """All ranks: read the input, and return its markers, their totals and the root's labels.
 
-    is_z_and_w says that the input is KMC's matrices. The root reads the text, and all ranks share
-    the passes over the markers.
+    The root reads the text, and all ranks share the passes over the markers.
     """
     comm = context.comm
+    is_z_and_w = kind != InputKind.GENOTYPES
     scanner = RowScanner(comm, context.stopper, n_threads)
     if is_z_and_w:
         sources = {"z": inputs.main.source}
@@ -152,14 +165,19 @@ def load_markers(
     for name, matrix in markers.matrices.items():
         inspect = partial(_inspect_values, matrix)
         batches, digest = scanner.inspect(matrix, _all_rows(n_markers), inspect)
-        labels.do(SampleLabels.conclude_values, name, batches, digest, _path_of(sources[name]))
+        path = _path_of(sources[name])
+        labels.do(SampleLabels.conclude_values, name, batches, digest, path, kind)
     return markers, Totals(n_markers), labels
 
 
-def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> tuple[int, float]:
-    """Return the number of missing values in some rows, and the largest absolute value."""
-    sizes = np.abs(rows.view(matrix.dtype).astype(np.float64))
-    return int(np.isnan(sizes).sum()), float(np.fmax.reduce(sizes, axis=None, initial=0))
+def _inspect_values(matrix: Values, rows: np.ndarray, _: np.ndarray) -> _ValueSummary:
+    values = rows.view(matrix.dtype).astype(np.float64)
+    largest = float(np.fmax.reduce(np.abs(values), axis=None, initial=0))
+    # The first row of real numbers spares a look at the others.
+    evidence = Evidence.of(values[:1])
+    if not evidence.is_against:
+        evidence = Evidence.of(values)
+    return _ValueSummary(int(np.isnan(values).sum()), largest, evidence)
 
 
 def _from_genotypes(

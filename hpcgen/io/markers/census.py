@@ -1,0 +1,200 @@
+"""Tells a table's coding from its cells, and holds every later cell to it."""
+
+import logging
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from hpcgen.errors import InputError
+from hpcgen.io.codes import MISSING
+from hpcgen.io.markers import codings
+from hpcgen.io.markers.cells import Block
+from hpcgen.io.markers.codings import Coding, Numbers, Parents, Value, Words
+from hpcgen.io.markers.headings import Field
+from hpcgen.io.markers.layout import Dialect
+from hpcgen.io.markers.nucleotides import Nucleotides
+from hpcgen.io.markers.symbols import Vocabulary
+from hpcgen.io.text import quoted
+from hpcgen.kernels.markers import N_SYMBOLS
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+_COPIES = Numbers([0.0, 1.0, 2.0])
+_CENTRED = Numbers([-1.0, 0.0, 1.0])
+_SHARES = Numbers([0.0, 0.5, 1.0])  # of an allele, as TASSEL writes them
+_KNOWN = (
+    _COPIES,
+    _CENTRED,
+    _SHARES,
+    Parents(),
+    Words("aa/Aa/AA", ["aa", "Aa", "AA"]),
+    Words("0/0, 0/1, 1/1", ["0/0", "0/1", "1/1"]),
+    Nucleotides(),
+)
+_UNSURE = 0.1  # a dosage that is further from its call gets none from PLINK 2
+
+
+class Census:
+    """The cells of one file so far. coding is None until they have settled it."""
+
+    def __init__(
+        self,
+        path: Path,
+        vocabulary: Vocabulary,
+        codes: tuple[str, ...],
+        dialect: Dialect,
+        column_names: list[str] | None,
+        row_noun: str = "line",
+    ) -> None:
+        """codes are those of --codes. column_names and row_noun are for messages."""
+        self._path = path
+        self._vocabulary = vocabulary
+        self._dialect = dialect
+        self._column_names = column_names
+        self._row_noun = row_noun
+        self._has_codes = bool(codes)
+        self._counts = np.zeros(N_SYMBOLS, np.int64)
+        self._values: dict[int, Value] = {}  # of the symbols that have occurred
+        self.copies = np.full(N_SYMBOLS, MISSING, np.int8)  # of each symbol, once coding is set
+
+        self.coding: Coding | None = None
+        if codes:
+            self.coding = codings.as_given(codes, vocabulary, dialect == Dialect.CROSS)
+        elif dialect in (Dialect.RAW, Dialect.TRAW):
+            self.coding = _COPIES
+        self._fitting = [self.coding] if self.coding else list(_KNOWN)
+
+    def observe(self, block: Block) -> None:
+        """Take in the next rows, or raise if no coding fits them as well as the earlier ones."""
+        new_symbols = np.flatnonzero((block.counts > 0) & (self._counts == 0)).tolist()
+        self._counts += block.counts
+        if not new_symbols:
+            return
+        new = {symbol: self._vocabulary.value(symbol) for symbol in new_symbols}
+        self._values |= new
+
+        misfits = {
+            coding: [symbol for symbol, value in new.items() if coding.copies(value) is None]
+            for coding in self._fitting
+        }
+        self._fitting = [coding for coding, symbols in misfits.items() if not symbols]
+        if not self._fitting:
+            closest = min(misfits, key=lambda coding: block.counts[misfits[coding]].sum())
+            raise self._not_a_genotype(block, closest, misfits[closest])
+
+        values = self._values.values()
+        shown = (coding for coding in self._fitting if coding.is_shown_by(values))
+        if coding := self.coding or next(shown, None):
+            self._adopt(coding)
+
+    def settle(self) -> None:
+        """At the end of the file, choose among the codings that still fit, or ask for --codes."""
+        if self.coding:
+            return
+        if _COPIES not in self._fitting:
+            # Only A and C, say, or only 0/0. Nucleotides come last, and fit such letters best.
+            self._adopt(self._fitting[-1])
+            return
+
+        numbers = {value for value in self._values.values() if isinstance(value, float)}
+        is_tassel = self._dialect == Dialect.TASSEL and _SHARES in self._fitting
+        if is_tassel or numbers == {0, 0.5, 1}:
+            self._adopt(_SHARES)
+        elif len(numbers) < 2:  # nothing varies, so the coding is of no consequence
+            self._adopt(_COPIES)
+        elif numbers in ({0, 1}, {1, 2}):
+            low, high = map(int, sorted(numbers))
+            backcross = "0,1,2" if low == 0 else "1,2,"
+            raise InputError(
+                f"{self._path} has no calls but {low} and {high}, which could be inbred lines or a "
+                f"backcross. Give --codes {low},,{high} if both are homozygous, or --codes "
+                f"{backcross} if {high} is heterozygous."
+            )
+        elif _SHARES in self._fitting:
+            raise InputError(
+                f"{self._path} has only numbers from 0 to 1. Give --codes 0,0.5,1 if 1 stands for "
+                "two copies of an allele, or --codes 0,1,2 if it stands for one."
+            )
+        else:
+            raise InputError(
+                f"{self._path} has only numbers from 1 to 2. Give --codes 1,1.5,2 if both ends are "
+                "homozygous, or --codes 0,1,2 if 1 is heterozygous."
+            )
+
+    def report(self) -> None:
+        """Log the coding, what was taken for missing, and how well calls agree with any dosages."""
+        coding = self.coding
+        assert coding
+        missing = [symbol for symbol in self._values if self.copies[symbol] == MISSING]
+        message = f"{self._path}: the calls are coded as {coding.describe()}."
+        if missing and not isinstance(coding, Nucleotides):  # whose dashes may be deletions
+            listed = ", ".join(map(self._vocabulary.describe, missing[:10]))
+            message += f" Missing: {counted(int(self._counts[missing].sum()), 'call')} ({listed})."
+        log.info("%s", message)
+
+        dosages = {
+            symbol: dosage
+            for symbol, value in self._values.items()
+            if (dosage := coding.dosage(value)) is not None and self.copies[symbol] != MISSING
+        }
+        exact = np.array(list(dosages.values()))
+        calls = self.copies[list(dosages)]
+        weights = self._counts[list(dosages)]
+        if (exact != calls).any():
+            (exact_variance, covariance), (_, call_variance) = np.cov(
+                exact, calls, aweights=weights, ddof=0
+            )
+            log.info(
+                "%s has dosages, and each is taken as the nearest genotype. Calls and dosages "
+                "agree with an r2 of %.3f, and %.1f%% differ by over %g.",
+                self._path,
+                covariance**2 / (exact_variance * call_variance or np.inf),
+                100 * weights[np.abs(exact - calls) > _UNSURE].sum() / weights.sum(),
+                _UNSURE,
+            )
+
+    def _adopt(self, coding: Coding) -> None:
+        self.coding = coding
+        self._fitting = [coding]
+        for symbol, value in self._values.items():
+            self.copies[symbol] = coding.copies(value)
+
+    def _not_a_genotype(self, block: Block, coding: Coding, misfits: list[int]) -> InputError:
+        """Return the error for the first cell of a block that does not fit the closest coding."""
+        is_misfit = np.isin(block.symbols, misfits)
+        row, column = map(int, np.unravel_index(is_misfit.argmax(), is_misfit.shape))
+        cell = self._vocabulary.describe(int(block.symbols[row, column]))
+        row_name = block.labels[Field.NAME][row] if Field.NAME in block.labels else None
+        column_name = self._column_names[column] if self._column_names else None
+        where = f"{self._path}, {self._row_noun} {block.lines[row]}, "
+        where += f"column {quoted(column_name)}" if column_name else f"call {column + 1}"
+
+        numbers = {value for value in self._values.values() if isinstance(value, float)}
+        is_isolated = is_misfit.sum() == max(is_misfit[row].sum(), is_misfit[:, column].sum())
+        if self._has_codes:
+            fault = f"is none of --codes, which are {coding.name}"
+        elif is_misfit.mean() > 0.5 and not self.coding:
+            fault = "is not a genotype in any coding that is known"
+        else:
+            fault = f"is not a genotype among calls that are coded as {coding.name}"
+
+        if numbers == {-1, 0, 1, 2} and not self._has_codes:
+            cure = "If the calls are 0, 1 and 2, and -1 is a missing one, give --codes 0,1,2."
+        elif numbers >= {0, 3, 4} and not self._has_codes:
+            cure = "Only diploid calls can be read, with no, one or two copies of an allele."
+        elif row_name and is_isolated and is_misfit[row].mean() > 0.5 and len(is_misfit[row]) > 2:
+            cure = f"If that row is not data, leave it out with --ignore {shlex.quote(row_name)}."
+        elif (
+            column_name and is_isolated and is_misfit[:, column].sum() > max(2, len(is_misfit) / 2)
+        ):
+            cure = f"If that column is not data, give --ignore {shlex.quote(column_name)}."
+        elif isinstance(coding, Nucleotides):
+            cure = "Write its two alleles, as in AG, or NA for a missing call."
+        else:
+            cure = (
+                "Correct it, or write NA for a missing call. If the table has other codes for no, "
+                "one and two copies of an allele, give them to --codes."
+            )
+        return InputError(f"{where}: {cell} {fault}. {cure}")

@@ -1,0 +1,209 @@
+"""The layouts that a program fixes: HapMap, PLINK's .raw and .traw, and R/qtl's csv and csvr.
+
+Each function returns None if the table is not of its kind.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpcgen.io.markers import headings
+from hpcgen.io.markers.head import NUMBER, Head
+from hpcgen.io.markers.headings import Field, Labels, key, says
+from hpcgen.io.markers.layout import COLUMNS, ROWS, Dialect, Layout, no_such_trait
+from hpcgen.io.markers.symbols import number_in
+from hpcgen.io.request import Request
+
+_HAPMAP_LEADING = 11  # columns before the calls
+_RAW_HEADINGS = ["fid", "iid", "pat", "mat", "sex", "phenotype"]
+_TRAW_HEADINGS = ["chr", "snp", "cm", "pos", "counted", "alt"]
+# A marker's heading in a .raw: its name, the counted allele and, with include-alt, the other one.
+_RAW_MARKER = re.compile(r"(.+)_([^_(\d][^_(]*|[0-4])(?:\(/(.*)\))?")
+
+
+def hapmap(head: Head, request: Request) -> Layout | None:
+    """A row for each marker: rs#, alleles, chrom, pos, seven unused columns, and the calls."""
+    # A file that has been through R may have a line of V1, V2 and so on above its header.
+    for index, (_, cells) in enumerate(head.rows[:2]):
+        keys = list(map(key, cells[:_HAPMAP_LEADING]))
+        if len(keys) == _HAPMAP_LEADING and keys[1] == "alleles" and keys[-1].startswith("qc"):
+            header = head.header() if index == 0 else head.cells(index)
+            first = 0 if header[0] else 1  # R's row names may come before
+            fields = Field.NAME, Field.ALLELES, Field.CHROMOSOME, Field.POSITION
+            labels = {field: column for column, field in enumerate(fields, first)}
+            calls = _kept(header, first + _HAPMAP_LEADING, request)
+            names = {Field.NAME: [header[i] for i in calls]}
+            table = head.body(index + 1)
+            return Layout(Dialect.HAPMAP, table, np.array(calls, int), names, labels, COLUMNS)
+    return None
+
+
+def plink_raw(head: Head, request: Request) -> Layout | None:
+    """A row for each sample: the six columns of a .fam, and the copies of each marker's allele."""
+    if list(map(key, head.rows[0][1][:6])) != _RAW_HEADINGS:
+        return None
+    header = head.cells(0)
+    if request.trait_name and key(request.trait_name) != "phenotype":
+        raise no_such_trait(head.path, request.trait_name, [header[5]])
+
+    # --recode AD follows each marker with a column that says whether it is heterozygous.
+    calls = [i for i in _kept(header, 6, request) if not header[i].endswith("_HET")]
+    markers: Labels = {Field.NAME: [header[i] for i in calls]}
+    matches = [found for name in markers[Field.NAME] if (found := _RAW_MARKER.fullmatch(name))]
+    if len(matches) == len(calls):
+        markers = {
+            Field.NAME: [found[1] for found in matches],
+            Field.COUNTED_ALLELE: [found[2] for found in matches],
+            Field.OTHER_ALLELE: [found[3] or "0" for found in matches],
+        }
+    labels = {Field.FAMILY: 0, Field.NAME: 1, Field.SEX: 4, Field.TRAIT: 5}
+    columns = np.array(calls, int)
+    return Layout(Dialect.RAW, head.body(1), columns, markers, labels, ROWS, trait_name=header[5])
+
+
+def plink_traw(head: Head, request: Request) -> Layout | None:
+    """A row for each marker: the six columns of a .bim, and each sample's copies."""
+    if list(map(key, head.rows[0][1][:6])) != _TRAW_HEADINGS:
+        return None
+    header = head.cells(0)
+    is_genetic = not any(map(number_in, head.column(3, 1))) and any(
+        map(number_in, head.column(2, 1))
+    )
+    labels = {
+        Field.CHROMOSOME: 0,
+        Field.NAME: 1,
+        Field.POSITION: 2 if is_genetic else 3,
+        Field.COUNTED_ALLELE: 4,
+        Field.OTHER_ALLELE: 5,
+    }
+    calls = _kept(header, 6, request)
+    names = {Field.NAME: [header[i] for i in calls]}
+    return Layout(
+        Dialect.TRAW,
+        head.body(1),
+        np.array(calls, int),
+        names,
+        labels,
+        COLUMNS,
+        position_heading="cM" if is_genetic else "bp",
+    )
+
+
+def cross(head: Head, request: Request) -> Layout | None:
+    """R/qtl's csv: a row for each sample, with its traits and then its calls.
+
+    Below the header come a row of chromosomes and perhaps one of centimorgans, which are empty
+    under the traits.
+    """
+    if len(head.rows) < 3 or len(head.rows[0][1]) < head.width:
+        return None
+    header, second, third = (cells[: head.width] for _, cells in head.rows[:3])
+    n_traits = _n_leading_empty(second)
+    chromosomes = second[n_traits:]
+    if not n_traits or not chromosomes or not all(chromosomes):
+        return None
+    has_positions = _n_leading_empty(third) == n_traits and all(
+        number_in(cell) is not None for cell in third[n_traits:]
+    )
+    # Where the calls are numbers, a first row of them could pass for chromosomes 1 and 2.
+    if head.mostly_calls(chromosomes):
+        has_trait = not head.mostly_calls(head.column(0, 2))
+        if head.shape != NUMBER or not _is_grouped(chromosomes) or not (has_positions or has_trait):
+            return None
+
+    calls = _kept(header, n_traits, request)
+    rows = {Field.NAME: header, Field.CHROMOSOME: head.cells(1)}
+    if has_positions:
+        rows[Field.POSITION] = head.cells(2)
+    markers = {field: [cells[i] for i in calls] for field, cells in rows.items()}
+    labels = _sample_fields(head, header[:n_traits], request)
+    return Layout(
+        Dialect.CROSS,
+        head.body(len(rows)),
+        np.array(calls, int),
+        markers,
+        labels,
+        ROWS,
+        position_heading="cM",
+        trait_name=header[labels[Field.TRAIT]] if Field.TRAIT in labels else None,
+    )
+
+
+def rotated_cross(head: Head, request: Request) -> Layout | None:
+    """R/qtl's csvr, which is its csv transposed. The rows of traits have no chromosome."""
+    rows = [cells for _, cells in head.rows]
+    if min(map(len, rows)) < 3:
+        return None
+    n_traits = _n_leading_empty([cells[1] for cells in rows])
+    if not 0 < n_traits < len(rows) or not rows[0][0] or not all(head.column(1, n_traits)):
+        return None
+    has_positions = not any(cells[2] for cells in rows[:n_traits]) and all(
+        number_in(cell) is not None for cell in head.column(2, n_traits)
+    )
+    # A table with no header may merely begin with a missing call.
+    if head.mostly_calls(rows[0][2:]) and head.mostly_calls(head.column(2, n_traits)):
+        return None
+
+    labels = {Field.NAME: 0, Field.CHROMOSOME: 1}
+    if has_positions:
+        labels[Field.POSITION] = 2
+    names = [cells[0] for cells in rows[:n_traits]]
+    fields = _sample_fields(head, names, request)
+    calls = list(range(len(labels), head.width))
+    if Field.NAME in fields:
+        calls = _kept(head.cells(fields[Field.NAME]), len(labels), request)
+    samples = {field: [head.cells(row)[i] for i in calls] for field, row in fields.items()}
+    return Layout(
+        Dialect.CROSS,
+        head.body(n_traits),
+        np.array(calls, int),
+        samples,
+        labels,
+        COLUMNS,
+        position_heading="cM",
+        trait_name=names[fields[Field.TRAIT]] if Field.TRAIT in fields else None,
+    )
+
+
+def _sample_fields(head: Head, names: list[str], request: Request) -> dict[Field, int]:
+    """Return which of a cross's traits are its IDs, its sexes and the trait to be analysed."""
+    fields = {}
+    keys = list(map(key, names))
+    id_patterns = re.compile("i?id"), headings.SAMPLE, headings.MARKER, re.compile("|name|genotype")
+    ids = [i for pattern in id_patterns for i, name in enumerate(names) if says(pattern, name)]
+    if ids:
+        fields[Field.NAME] = ids[0]
+    if "sex" in keys:
+        fields[Field.SEX] = keys.index("sex")
+
+    if request.trait_name:
+        found = [i for i, name in enumerate(names) if name == request.trait_name]
+        found = found or [i for i, name in enumerate(keys) if name == key(request.trait_name)]
+        if not found:
+            traits = [name for i, name in enumerate(names) if i not in ids]
+            raise no_such_trait(head.path, request.trait_name, traits)
+    else:
+        # pgm is the direction of the cross.
+        passed_over = {"sex", "pgm", *map(key, request.options.ignore)}
+        found = [i for i, name in enumerate(keys) if i not in ids and name not in passed_over]
+    if found:
+        fields[Field.TRAIT] = found[0]
+    return fields
+
+
+def _kept(header: list[str], first: int, request: Request) -> list[int]:
+    """Return the indices of the columns from `first` on that --ignore does not name."""
+    ignored = set(request.options.ignore)
+    return [i for i in range(first, len(header)) if header[i] not in ignored]
+
+
+def _n_leading_empty(cells: Sequence[str]) -> int:
+    return next((i for i, cell in enumerate(cells) if cell), len(cells))
+
+
+def _is_grouped(chromosomes: list[str]) -> bool:
+    """Return whether each name occurs in a single run, and could be a chromosome's."""
+    runs = [name for name, _ in itertools.groupby(chromosomes)]
+    return len(runs) == len(set(runs)) and not {"0", "-1"}.intersection(runs)
