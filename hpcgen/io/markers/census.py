@@ -172,10 +172,12 @@ class Census:
         where += f"column {quoted(column_name)}" if column_name else f"call {column + 1}"
 
         numbers = {value for value in self._values.values() if isinstance(value, float)}
-        is_isolated = is_misfit.sum() == max(is_misfit[row].sum(), is_misfit[:, column].sum())
+        is_rare = 2 * is_misfit.sum() < self._counts.sum()
+        n_in_line = max(is_misfit[row].sum(), is_misfit[:, column].sum())
+        is_isolated = is_rare and is_misfit.sum() == n_in_line
         if self._has_codes:
             fault = f"is none of --codes, which are {coding.name}"
-        elif is_misfit.mean() > 0.5 and not self.coding:
+        elif not is_rare and not self.coding:
             fault = "is not a genotype in any coding that is known"
         else:
             fault = f"is not a genotype among calls that are coded as {coding.name}"

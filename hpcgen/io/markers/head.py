@@ -60,6 +60,8 @@ class Head:
         """Return whether most of the cells that are not missing look like the table's calls."""
         stride = len(cells) // _SAMPLED_CELLS + 1
         present = Counter(cell for cell in cells[::stride] if not is_no_call(cell))
+        if self.shape in (LETTER, PAIR):
+            del present["0"]
         n_calls = sum(count for cell, count in present.items() if self._is_call(cell))
         return not present or 2 * n_calls > present.total()
 
@@ -122,7 +124,8 @@ def commonest_shape(cells: Sequence[str]) -> str | None:
     shapes = Counter[str | None]()
     for cell, count in Counter(cells).items():
         if not is_no_call(cell):
-            shapes[_shape(cell)] += count
+            # A zero says less than other cells, since among letters it is a missing call.
+            shapes[_shape(cell)] += count if cell == "0" else 4 * count
     return shapes.most_common(1)[0][0] if shapes else NUMBER
 
 

@@ -41,10 +41,12 @@ def unit_of(heading: str, cells: Sequence[str]) -> str:
         return MEGABASES
     if "bp" in name or "base" in name or name.startswith("phys"):
         return BASES
-    # 1,234 could be either, unless another position is as plain as 1,234,567.
-    if any(found[2] for cell in cells if (found := _THOUSANDS.fullmatch(cell))):
+    # Marks between thousands show in a position such as 1.234.567, or in commas that all fit.
+    marked = [cell for cell in cells if not cell.isdecimal() and cell.lower() not in _NO_PLACE]
+    grouped = [found for cell in marked if (found := _THOUSANDS.fullmatch(cell))]
+    if len(grouped) == len(marked) and any(found[2] or found[1] != "." for found in grouped):
         return BASES
-    numbers = (number_in(cell) for cell in cells if not cell.isdecimal())
+    numbers = map(number_in, marked)
     return CENTIMORGANS if any(number and not number.is_integer() for number in numbers) else BASES
 
 

@@ -89,10 +89,17 @@ def orient(
 
     column_names = layout.column_labels.get(Field.NAME, [])
     row_names = layout.first_labels(Field.NAME)
-    if side := _known_side(trait_ids, row_names, column_names):
-        return Orientation(side, f"the IDs of {trait_ids.table} show")
-    if marker_map and (side := _known_side(marker_map, row_names, column_names)):
-        return Orientation(ROWS if side == COLUMNS else COLUMNS, f"{marker_map.path} shows")
+
+    def by_other_files(rows: list[str], columns: list[str]) -> Orientation | None:
+        if side := _known_side(trait_ids, rows, columns):
+            return Orientation(side, f"the IDs of {trait_ids.table} show")
+        if marker_map and (side := _known_side(marker_map, rows, columns)):
+            return Orientation(ROWS if side == COLUMNS else COLUMNS, f"{marker_map.path} shows")
+        return None
+
+    # Names that are numbers may match by chance, so they are tried only after the corner cell.
+    if found := by_other_files(_without_numbers(row_names), _without_numbers(column_names)):
+        return found
 
     # The corner may head the names below it, but some use it to label the names beside it.
     by_corner = None
@@ -105,6 +112,8 @@ def orient(
         return Orientation(ROWS, f"the corner cell {quoted(layout.corner)} says")
     if by_corner == COLUMNS and lean < 2:
         return Orientation(COLUMNS, f"the corner cell {quoted(layout.corner)} says")
+    if found := by_other_files(row_names, column_names):
+        return found
     if by_corner or lean > 0:
         sides = ("its first column is called", column_names), ("its first row is called", row_names)
         cause = " and ".join(f"{words} {quoted(names[0])}" for words, names in sides if names)
@@ -129,15 +138,17 @@ def _known_side(
     source: TraitIds | MarkerMap, row_names: list[str], column_names: list[str]
 ) -> str | None:
     """Return ROWS or COLUMNS if another file knows the names of that side alone."""
-    # Numbers match by chance, so they count only where no other names match.
-    for keeps in (lambda name: not name.isdecimal()), bool:
-        n_rows = source.count_known(list(filter(keeps, row_names)))
-        n_columns = source.count_known(list(filter(keeps, column_names)))
-        if n_rows > 1 and not n_columns:
-            return ROWS
-        if n_columns > 1 and not n_rows:
-            return COLUMNS
+    n_rows = source.count_known(row_names)
+    n_columns = source.count_known(column_names)
+    if n_rows > 1 and not n_columns:
+        return ROWS
+    if n_columns > 1 and not n_rows:
+        return COLUMNS
     return None
+
+
+def _without_numbers(names: list[str]) -> list[str]:
+    return [name for name in names if not name.isdecimal()]
 
 
 def _sample_likeness(names: list[str]) -> int:

@@ -38,7 +38,7 @@ def given_as(form, values):
 @pytest.mark.parametrize(("form", "missing"), [("text", 9), ("npy", -(2**31)), ("array", -9)])
 def test_zero_one_two_gives_what_the_fileset_gives(tmp_path, form, missing):
     expected = additive(bfile=write_fileset(tmp_path / "study", COPIES, STATUS))
-    matrix = given_as(form, np.where(COPIES < 0, missing, COPIES))
+    matrix = given_as(form, np.where(COPIES < 0, missing, COPIES.astype(int)))
     np.testing.assert_array_equal(additive(matrix=matrix), expected)
 
 
@@ -56,7 +56,7 @@ def test_any_other_matrix_is_z(form, monkeypatch):
 def test_what_z_does_not_allow_works_with_the_advised_estimator():
     matrix = given_as("text", COPIES.clip(0) - 1)
     for keywords in {"kinds": "d"}, {"maf": 0.1}:
-        with pytest.raises(hpcgen.UsageError, match="give --estimator vanraden"):
+        with pytest.raises(hpcgen.UsageError, match="give estimator='vanraden'"):
             hpcgen.kinship(matrix=matrix, **keywords)
     found = hpcgen.kinship(matrix=matrix, kinds="d", maf=0.1, estimator="vanraden")
     expected = hpcgen.kinship(COPIES.clip(0), kinds="d", maf=0.1, estimator="vanraden")
@@ -75,7 +75,7 @@ def test_genotypes_in_a_pipe_are_not_taken_for_z():
         threading.Thread(target=feed, daemon=True).start()
         return additive(**{keyword: "pipe"}, **keywords)
 
-    with pytest.raises(hpcgen.InputError, match=r"--genotypes.*--estimator kmc"):
+    with pytest.raises(hpcgen.InputError, match=r"to genotypes.*estimator='kmc'"):
         from_pipe("matrix")
     np.testing.assert_array_equal(from_pipe("genotypes"), additive(data=whole))
     np.testing.assert_allclose(from_pipe("matrix", estimator="kmc"), kmc(whole))

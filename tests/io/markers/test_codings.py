@@ -80,7 +80,7 @@ def test_nucleotides_count_the_minor_allele(table, codes):
 @pytest.mark.parametrize(
     ("alleles", "calls", "copies", "counted"),
     [
-        ("+/-", "+ + - 0 N", [0, 0, 2, 1, -1], "-"),
+        ("+/-", "N 0 - + +", [-1, 1, 2, 0, 0], "-"),
         ("A/-", "AA AA -- A- NN", [0, 0, 2, 1, -1], "-"),
         ("A/T", "AA AA -- AT A-", [0, 0, -1, 1, -1], "T"),
         ("I/D", "DD DD II ID NN", [0, 0, 2, 1, -1], "I"),
