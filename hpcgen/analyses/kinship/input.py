@@ -112,8 +112,9 @@ class SampleLabels:
         largest = max(batch.largest for batch in batches)
         if kind == InputKind.PIPED_Z and shows_genotypes(batch.evidence for batch in batches):
             raise InputError(
-                f"{path} turns out to hold genotypes, but a pipe cannot be read again. Give it to "
-                "--genotypes, or to use its values as KMC's Z, add --estimator kmc."
+                f"{path} turns out to hold genotypes, but a pipe cannot be read again. To read it "
+                "as such, add --estimator gcta, or for further --kinds, --estimator vanraden. "
+                "To use its values as KMC's Z, add --estimator kmc."
             )
         if n_missing:
             log.warning("%s lacks %s, taken as 0.", path, counted(n_missing, "value"))

@@ -25,7 +25,7 @@ def once_settled(blocks: Iterator[Block], census: Census, folder: Path) -> Itera
 
     The first block nearly always does so. Until then they wait in a nameless file in folder.
     """
-    with storage.writing(folder), tempfile.SpooledTemporaryFile(2**23, dir=folder) as file:
+    with storage.writing(folder), tempfile.SpooledTemporaryFile(2**23, dir=str(folder)) as file:
         n_waiting = 0
         for block in blocks:
             census.observe(block)

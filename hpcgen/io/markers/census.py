@@ -159,7 +159,9 @@ class Census:
         self.coding = coding
         self._fitting = [coding]
         for symbol, value in self._values.items():
-            self.copies[symbol] = coding.copies(value)
+            copies = coding.copies(value)
+            assert copies is not None
+            self.copies[symbol] = copies
 
     def _not_a_genotype(self, block: Block, coding: Coding, misfits: list[int]) -> InputError:
         """Return the error for the first cell of a block that does not fit the closest coding."""

@@ -115,7 +115,7 @@ class MarkerMap:
             if not is_flapjack or (len(cells) > 2 and cells[2] and not cells[0].startswith("#"))
         )
         self._names: list[str] = []
-        chromosomes = [np.empty(0, TEXT)]
+        chromosomes: list[np.ndarray] = []
         cells: list[str] = []
         while batch := list(itertools.islice(rows, BATCH_LINES)):
             self._names += [row[0] for row in batch]

@@ -91,22 +91,20 @@ def decode(symbols: np.ndarray, vocabulary: Vocabulary, declared: list[str] | No
     names = [*sorted({allele for pair in pairs for allele in pair}), _NO_ALLELE, _NO_ALLELE]
     content = np.array([[pair.count(name) for name in names] for pair in pairs])
 
+    def has(allele: str) -> np.ndarray:
+        """Return whether each marker is said to have an allele, or has a call that spells it."""
+        is_spelled = (content[:, names.index(allele)] > 0) & ~is_zero if allele in names else []
+        found = n_calls[:, is_spelled].sum(axis=1) > 0
+        return found | _is_declared(allele, declared)
+
+    is_zero = np.array([value == 0 for value in values])
     is_call = np.ones(n_calls.shape, bool)
     for deletion, insertion in _INSERTION_OF.items():
         if deletion in names:
-            has_insertion = [
-                isinstance(value, str) and insertion in pair
-                for value, pair in zip(values, pairs, strict=True)
-            ]
-            is_indel = n_calls[:, has_insertion].any(axis=1)
-            if declared:
-                is_indel |= [_declares(alleles, deletion) for alleles in declared]
+            is_indel = has(insertion) | _is_declared(deletion, declared)
             is_call[np.ix_(~is_indel, content[:, names.index(deletion)] > 0)] = False
-            if deletion == "-":  # 0 is a heterozygote only beside +, and otherwise missing
-                has_plus = n_calls[:, has_insertion].any(axis=1)
-                if declared:
-                    has_plus |= [_declares(alleles, insertion) for alleles in declared]
-                is_call[np.ix_(~has_plus, [value == 0 for value in values])] = False
+    if is_zero.any():  # 0 is a heterozygote only beside +, and otherwise a missing call
+        is_call[np.ix_(~has("+"), is_zero)] = False
 
     # Take the two commonest alleles. Among equals the last by name comes first, as the major.
     n_copies = (n_calls * is_call) @ content
@@ -125,6 +123,6 @@ def decode(symbols: np.ndarray, vocabulary: Vocabulary, declared: list[str] | No
     )
 
 
-def _declares(alleles: str, allele: str) -> bool:
-    """Return whether a cell such as A/- lists an allele. A dash alone says that none is known."""
-    return len(alleles) > 1 and allele in alleles.upper()
+def _is_declared(allele: str, declared: list[str] | None) -> np.ndarray:
+    """Return whether each cell such as A/- lists an allele. A dash alone lists none."""
+    return np.array([len(cell) > 1 and allele in cell.upper() for cell in declared or [""]])

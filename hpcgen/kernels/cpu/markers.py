@@ -33,7 +33,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 @jit
 def _is_digit(byte: int) -> bool:
-    return np.uint64(byte - _ZERO) < np.uint64(10)
+    return (byte >= _ZERO) & (byte <= _ZERO + 9)
 
 
 @jit
@@ -79,7 +79,7 @@ def _slot_of(text: np.ndarray, start: int, stop: int, spellings: Spellings) -> i
     for at in range(start, stop):
         hashed = (hashed << np.uint64(8) | hashed >> np.uint64(56)) ^ np.uint64(_byte(text, at))
         hashed *= _MULTIPLIER
-    index = np.int64(hashed >> np.uint64(64 - HASH_BITS))
+    index = int(np.int64(hashed >> np.uint64(64 - HASH_BITS)))
     while spellings.symbols[N_SHORT_SLOTS + index] != EMPTY:
         if spellings.hashes[N_SHORT_SLOTS + index] == hashed:
             return N_SHORT_SLOTS + index

@@ -67,15 +67,15 @@ def test_genotypes_in_a_pipe_are_not_taken_for_z():
     whole = COPIES.clip(0)
     os.mkfifo("pipe")
 
-    def from_pipe(keyword, **keywords):
+    def from_pipe(**keywords):
         def feed():
             with open("pipe", "w") as pipe:
                 np.savetxt(pipe, whole, "%d")
 
         threading.Thread(target=feed, daemon=True).start()
-        return additive(**{keyword: "pipe"}, **keywords)
+        return additive(matrix="pipe", **keywords)
 
-    with pytest.raises(hpcgen.InputError, match=r"to genotypes.*estimator='kmc'"):
-        from_pipe("matrix")
-    np.testing.assert_array_equal(from_pipe("genotypes"), additive(data=whole))
-    np.testing.assert_allclose(from_pipe("matrix", estimator="kmc"), kmc(whole))
+    with pytest.raises(hpcgen.InputError, match=r"estimator='gcta'.*estimator='kmc'"):
+        from_pipe()
+    np.testing.assert_array_equal(from_pipe(estimator="gcta"), additive(data=whole))
+    np.testing.assert_allclose(from_pipe(estimator="kmc"), kmc(whole))
