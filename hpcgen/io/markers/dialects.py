@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcgen.io.markers import headings
-from hpcgen.io.markers.head import NUMBER, Head
+from hpcgen.io.markers.head import NUMBER, Head, commonest_shape
 from hpcgen.io.markers.headings import Field, Labels, key, says
 from hpcgen.io.markers.layout import COLUMNS, ROWS, Dialect, Layout, no_such_trait
 from hpcgen.io.markers.symbols import number_in
@@ -143,7 +143,7 @@ def rotated_cross(head: Head, request: Request) -> Layout | None:
         number_in(cell) is not None for cell in head.column(2, n_traits)
     )
     # A table with no header may merely begin with a missing call.
-    if head.mostly_calls(rows[0][2:]) and head.mostly_calls(head.column(2, n_traits)):
+    if commonest_shape(rows[0][2:]) == head.shape and head.mostly_calls(head.column(2, n_traits)):
         return None
 
     labels = {Field.NAME: 0, Field.CHROMOSOME: 1}
