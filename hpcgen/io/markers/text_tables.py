@@ -80,6 +80,7 @@ def read(path: Path, request: Request) -> Stream:
     column_names = layout.column_labels.get(Field.NAME)
     census = Census(path, vocabulary, options.codes, layout.dialect, column_names)
     n_columns = len(layout.call_columns)
+    genotypes.check_size(path, 1, n_columns, ("row", "column"))
 
     def blocks() -> Iterator[Block]:
         left_out: list[str] = []
