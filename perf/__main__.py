@@ -10,7 +10,19 @@ import compileall
 import shutil
 import sys
 
-from perf import bgen, epistasis, harness, inputs, kinship, limits, lmm, orders, similarity, smurf
+from perf import (
+    bgen,
+    epistasis,
+    harness,
+    inputs,
+    kinship,
+    limits,
+    lmm,
+    markers,
+    orders,
+    similarity,
+    smurf,
+)
 
 SECTIONS = {
     "epistasis": (epistasis.start_up, epistasis.one_core, epistasis.mouse, epistasis.two_cores),
@@ -19,7 +31,7 @@ SECTIONS = {
     "kinship": (kinship.one_core,),
     "lmm": (lmm.scan, lmm.adjusted),
     "smurf": (smurf.cv, smurf.predict, smurf.ranks),
-    "inputs": (inputs.bed, inputs.vcf, inputs.csv, bgen.bgen),
+    "inputs": (inputs.bed, inputs.vcf, inputs.csv, bgen.bgen, markers.tables, markers.kmc),
 }
 ELSEWHERE = (
     ("smurf cv, against parSMURF", "smurf --parsmurf PATH", "floor 5"),

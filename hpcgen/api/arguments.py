@@ -19,7 +19,7 @@ from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.relationships import KinshipInMemory
 from hpcgen.io.request import Request
 from hpcgen.io.text import TextInMemory
-from hpcgen.options import options_of
+from hpcgen.options import as_text, options_of
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ _FORMATS = tuple(options_of(InputFormats))
 _SAMPLE_LISTS = ("keep", "remove")
 _VARIANT_LISTS = ("extract", "exclude", "set1", "set2")
 _MISSING_CALLS = (-1, -9, -127)
+_MOST_MINUS_ONES = 0.05  # the share of an array with no 2 above which -1 may be a genotype
+_ROWS_LOOKED_AT = 1000
 
 
 def _is_path(value: object) -> bool:
@@ -78,7 +80,22 @@ class Arguments:
         are_measurements = self._command == "similarity" and self._given.get("metric") != "ccc"
         if key != "genotypes" and (is_kmcs_z or are_measurements):
             return "matrix", _matrix(key, value)
-        return ARRAY, _matrix(key, value, _MISSING_CALLS)
+        return ARRAY, self._genotypes(key, value)
+
+    def _genotypes(self, key: str, value: Any) -> MatrixInMemory:
+        """Return an array of genotypes, which are copies unless `codes` says otherwise."""
+        if "codes" in self._given:
+            codes = as_text(self._given["codes"]).replace(" ", "").split(",")
+            return _matrix(key, value, tuple(c for c in _MISSING_CALLS if str(c) not in codes))
+        matrix = _matrix(key, value, _MISSING_CALLS)
+        first_rows = matrix.array[:_ROWS_LOOKED_AT]
+        if (first_rows == -1).mean() > _MOST_MINUS_ONES and not (matrix.array == 2).any():
+            raise InputError(
+                f'{key} has many -1 and no 2. Give codes="-1,0,1" if that is its coding, or '
+                'codes="0,1,2" if -1 is a missing call.'
+            )
+        self._given["codes"] = "0,1,2"
+        return matrix
 
     def _convert(self, key: str, value: Any) -> Any:
         if _is_path(value) or (key == "covar" and _are_paths(value)):
@@ -98,9 +115,9 @@ class Arguments:
     @cached_property
     def _samples(self) -> Samples:
         """The genotypes' samples, which arrays are matched to by position."""
-        if isinstance(self._source, MatrixInMemory):
-            return Samples.named(self._source.column_names)
         main = MainInput.choose(self._given | {self._format: self._source}, ["comet"])
+        if isinstance(self._source, MatrixInMemory):
+            return Samples.named(self._source.arranged(main.reading).column_names)
         request = Request(main.reading, self._scratch, in_outline=True)
         path = self._source[0]
         return formats.read(sources.format_of(main, path), path, request).samples

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcgen.data.conversion import Conversion, ReadProgress
-from hpcgen.io import formats, genotypes, hdf5, in_memory, matrices
+from hpcgen.io import formats, genotypes, hdf5, in_memory, markers
 from hpcgen.io.genotypes import Batch, Genotypes, Stream
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.request import Request
@@ -38,9 +38,12 @@ class GenotypeFile:
         self._conversion: Conversion | None = None
         self.opened: Genotypes | Stream
         if isinstance(source, MatrixInMemory):
-            self.opened = matrices.as_genotypes(source.in_blocks())
+            matrix = source.arranged(request.options).in_blocks()
+            self.opened = markers.from_matrix(matrix, request)
         else:
             files = formats.files(format, source)
+            if isinstance(request.trait_table, Path) and formats.is_table(format, source):
+                files.append(request.trait_table)  # whose IDs may settle how the table is read
             self._conversion = Conversion(
                 context, conversion_name, format, files, keeps_conversion, request
             )

@@ -14,13 +14,13 @@ from hpcgen.io.genotypes import Batch, Genotypes, SampleInfo, Stream
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.request import Request
 from hpcgen.io.rows import Rows
-from hpcgen.options import refuse_first
+from hpcgen.options import flag_of
 from hpcgen.run.context import RunContext
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_TABLES = formats.TABLE, "matrix"
+_TABLES = formats.TABLE, "matrix", ARRAY
 
 
 def input_paths(inputs: StudyInputs, *others: object) -> list[Path]:
@@ -71,22 +71,18 @@ def request_for(context: RunContext, inputs: StudyInputs, in_outline: bool = Fal
     )
 
 
-def _check_reading_options(main: MainInput, request: Request, file_formats: set[str]) -> None:
-    """Refuse an option that no file's reader would look at."""
-    given = main.reading
-    has_no_table = file_formats.isdisjoint(_TABLES)
-    for_tables = "is for a table of genotypes. Leave it out."
-    refuse_first(
-        (given.map and has_no_table and "h5" not in file_formats, f"--map {for_tables}"),
-        (given.samples_in and has_no_table, f"--samples-in {for_tables}"),
-        (given.codes and has_no_table and "h5" not in file_formats, f"--codes {for_tables}"),
-        (given.ignore and has_no_table, f"--ignore {for_tables}"),
-        (
-            request.trait_name is not None and has_no_table,
+def _check_reading_options(main: MainInput, request: Request, file_formats: list[str]) -> None:
+    """Refuse an option that only the reader of a table would look at, if there is none."""
+    if any(format in _TABLES for format in file_formats) or is_matrix(main):
+        return
+    for keyword in "map", "samples_in", "codes", "ignore":
+        if getattr(main.reading, keyword):
+            raise UsageError(f"{flag_of(keyword)} is for a table of genotypes. Leave it out.")
+    if request.trait_name is not None:
+        raise UsageError(
             "--pheno-name needs --pheno, the table that has that column. That may be a .psam, "
-            "a .sample or a .fam.",
-        ),
-    )
+            "a .sample or a .fam."
+        )
 
 
 class GenotypeSource:
@@ -108,7 +104,7 @@ class GenotypeSource:
         self._context = context
         request = request_for(context, inputs, in_outline)
         file_formats = [format_of(main, source) for source in main.sources]
-        _check_reading_options(main, request, set(file_formats))
+        _check_reading_options(main, request, file_formats)
 
         self._files: list[GenotypeFile] = []
         for format, source in zip(file_formats, main.sources, strict=True):

@@ -32,9 +32,14 @@ def is_matrix(format: str, path: Path) -> bool:
     return format == "matrix" or (format == "h5" and matrices.is_stored_matrix(path))
 
 
+def is_table(format: str, path: Path) -> bool:
+    """Return whether io/markers reads an input as genotypes."""
+    return format == TABLE or is_matrix(format, path)
+
+
 def read(format: str, path: Path, request: Request) -> Genotypes | Stream:
     """Open a file as Genotypes if its calls can be read in any order, and otherwise as a Stream."""
-    if format == TABLE or is_matrix(format, path):
+    if is_table(format, path):
         return markers.read(path, request)
     match format:
         case "bfile":

@@ -12,12 +12,11 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import arranging, codes, genotypes, hdf5, isolated
+from hpcgen.io import arranging, genotypes, hdf5, isolated
 from hpcgen.io.arranging import Matrix as Matrix
-from hpcgen.io.genotypes import Batch, Samples, Stream, Variants
 from hpcgen.io.numeric_tables import Block
 from hpcgen.io.request import Request
-from hpcgen.io.text import Report, quoted, reading
+from hpcgen.io.text import Report, reading
 from hpcgen.io.text_matrices import TextMatrix
 
 FORMAT = storage.Hdf5Format("hpcgen matrix", 1, "Write it again with `hpcgen convert`.")
@@ -94,50 +93,6 @@ def write(path: Path, matrix: Matrix, origin: str = "") -> int:
         hdf5.append_text(file, "row_names", names)
         values.flush()
     return len(values)
-
-
-def as_genotypes(matrix: Matrix) -> Stream:
-    """Return a matrix as genotypes, with its rows for variants and its columns for samples.
-
-    A value is the number of copies of an allele that is called 1. The other allele is called 0.
-    """
-    if not matrix.column_names:
-        raise InputError(
-            f"{matrix.path} does not name its columns, and samples are matched by ID, never by "
-            "position. Give a text table whose first line has the samples' IDs."
-        )
-
-    samples = Samples.named(matrix.column_names)
-    return Stream(samples, matrix.path, batches=_genotype_batches(matrix, samples))
-
-
-def _genotype_batches(matrix: Matrix, samples: Samples) -> Iterator[Batch]:
-    """Yield a matrix's rows as unplaced variants. Rows with no names are numbered from 0."""
-    start = 0
-    for names, values in matrix.blocks:
-        n_rows = len(values)
-        names = names or list(map(str, range(start, start + n_rows)))
-        start += n_rows
-
-        # Any value other than 1, 2 or NaN gets zero copies, which is right only if it is zero.
-        copies = np.where(np.isnan(values), codes.MISSING, 0).astype(np.int8)
-        copies += (values == 1) + 2 * (values == 2).view(np.int8)
-        is_invalid = (copies == 0) & (values != 0)
-        if is_invalid.any():
-            row, column = np.argwhere(is_invalid)[0]
-            raise InputError(
-                f"{matrix.path}, row {quoted(names[row])}, column {quoted(samples.iid[column])}"
-                f": {values[row, column]:g} is not a genotype. Write 0, 1 or 2, or NA."
-            )
-
-        variants = Variants.named(
-            chromosome=["0"] * n_rows,
-            position=[0] * n_rows,
-            ids=names,
-            a1=["1"] * n_rows,
-            a2=["0"] * n_rows,
-        )
-        yield Batch(variants, codes.encode(copies))
 
 
 def _checked_blocks(

@@ -68,7 +68,7 @@ def format_of(path: Path) -> str:
         return "vcf"
     if name.lower().endswith(".bgen"):
         return formats.BGEN
-    return "h5" if matrices.is_stored_matrix(path) else "matrix"
+    return "h5" if os.path.isfile(path) and matrices.is_stored_matrix(path) else "matrix"
 
 
 def require_format(option: str, path: Path) -> None:

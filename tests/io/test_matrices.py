@@ -12,7 +12,6 @@ from hpcgen.errors import InputError
 from hpcgen.io import matrices, text
 from hpcgen.io.request import Request
 from hpcgen.io.text_matrices import TextMatrix
-from tests.io.reading import read_all
 
 NAN = np.nan
 
@@ -127,13 +126,3 @@ def test_binary_matrices_zstd_and_our_own_file(tmp_path):
         file["y"] = values
     with pytest.raises(InputError, match="2 two-dimensional datasets of numbers: group/x, y"):
         read(tmp_path / "x.h5")
-
-
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [("0,1\n2,1", "does not name its columns"), ("a,b\n0,1\n2,0.5", "row '1', column 'b': 0.5")],
-)
-def test_what_cannot_serve_as_genotypes(tmp_path, table, message):
-    (tmp_path / "x").write_text(table)
-    with pytest.raises(InputError, match=message):
-        read_all("matrix", tmp_path / "x")

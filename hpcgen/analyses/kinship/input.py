@@ -28,7 +28,7 @@ from hpcgen.data.qc import QualityControl, filter_by_calls
 from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource, request_for, vouch_for
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, hdf5, matrices, text
+from hpcgen.io import arranging, codes, genotypes, hdf5, matrices, text
 from hpcgen.io.genotypes import TEXT, Batch, Genotypes, Samples, Stream, Variants
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.markers.survey import Evidence, shows_genotypes
@@ -277,7 +277,8 @@ def _genotype_stream(context: RunContext, sources: list[MatrixSource], request: 
 
     def open_source(source: MatrixSource) -> matrices.Matrix:
         if isinstance(source, MatrixInMemory):
-            return source.in_blocks()
+            arranging.refuse_options_for_genotypes(source, request.options)
+            return source.arranged(request.options).in_blocks()
         if source is sources[0]:
             return matrices.read(source, replace(request, report=progress.report))
         return matrices.read(source, request)  # W is read in step with Z

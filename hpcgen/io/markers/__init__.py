@@ -12,6 +12,7 @@ A binary matrix, or an array, joins at the fourth step.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ from hpcgen.io.request import Request
 def read(path: Path, request: Request) -> Stream:
     """Open a table of genotypes, or a binary matrix of them."""
     if matrices.is_binary(path):
-        return from_matrix(matrices.read(path, request), request)
+        as_numbers = replace(request.options, map=None, codes=(), keep_filtered=False)
+        return from_matrix(matrices.read(path, replace(request, options=as_numbers)), request)
     return text_tables.read(path, request)
 
 

@@ -6,7 +6,7 @@ The text is UTF-8 bytes, and ends in three line ends, which is what stops every 
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
-from hpcgen.kernels.cpu.parsing import _byte, _copy_line, _ends_cell, _name_end, _skip_blanks
+from hpcgen.kernels.cpu.parsing import byte_of, copy_line, ends_cell, name_end, skip_blanks
 from hpcgen.kernels.markers import (
     EMPTY,
     HASH_BITS,
@@ -39,21 +39,21 @@ def _is_digit(byte: int) -> bool:
 @jit
 def _dosage_symbol(text: np.ndarray, start: int, stop: int) -> int:
     """Return the symbol of a cell such as 0.25 or -0,5, or EMPTY if it must be looked up."""
-    is_negative = _byte(text, start) == _MINUS
+    is_negative = byte_of(text, start) == _MINUS
     first = start + is_negative
-    if stop - first < 3 or not _is_digit(_byte(text, first)):
+    if stop - first < 3 or not _is_digit(byte_of(text, first)):
         return EMPTY
-    if _byte(text, first + 1) != _DOT and _byte(text, first + 1) != _COMMA:
+    if byte_of(text, first + 1) != _DOT and byte_of(text, first + 1) != _COMMA:
         return EMPTY
 
-    number = _byte(text, first) - _ZERO
+    number = byte_of(text, first) - _ZERO
     power = 1
     is_cut = False
     for at in range(first + 2, stop):
-        if not _is_digit(_byte(text, at)):
+        if not _is_digit(byte_of(text, at)):
             return EMPTY
         if power < _LARGEST_POWER:
-            number = 10 * number + _byte(text, at) - _ZERO
+            number = 10 * number + byte_of(text, at) - _ZERO
             power = 10 * power
         else:
             is_cut = True
@@ -71,13 +71,13 @@ def _dosage_symbol(text: np.ndarray, start: int, stop: int) -> int:
 def _slot_of(text: np.ndarray, start: int, stop: int, spellings: Spellings) -> int:
     """Return the slot that has a spelling or that is to get it, or -1 if the table is full."""
     if stop - start == 1:
-        return _byte(text, start) | _NEWLINE << 8
+        return byte_of(text, start) | _NEWLINE << 8
     if stop - start == 2:
-        return _byte(text, start) | _byte(text, start + 1) << 8
+        return byte_of(text, start) | byte_of(text, start + 1) << 8
 
     hashed = np.uint64(stop - start)
     for at in range(start, stop):
-        hashed = (hashed << np.uint64(8) | hashed >> np.uint64(56)) ^ np.uint64(_byte(text, at))
+        hashed = (hashed << np.uint64(8) | hashed >> np.uint64(56)) ^ np.uint64(byte_of(text, at))
         hashed *= _MULTIPLIER
     index = int(np.int64(hashed >> np.uint64(64 - HASH_BITS)))
     while spellings.symbols[N_SHORT_SLOTS + index] != EMPTY:
@@ -118,8 +118,8 @@ def read_symbols(
     last_column = len(roles) - 1
     at = n_calls = n_rows = n_lines = 0
     while at < len(text) - _N_PADDING:
-        at = _skip_blanks(text, at, separator)
-        if _byte(text, at) == _NEWLINE:
+        at = skip_blanks(text, at, separator)
+        if byte_of(text, at) == _NEWLINE:
             at += 1
             n_lines += 1
             continue
@@ -129,10 +129,10 @@ def read_symbols(
 
             # Nearly every call is one or two known bytes and a separator. Which of the two lengths
             # comes next is a coin toss, so it is found without a branch.
-            second = _byte(text, at + 1)
+            second = byte_of(text, at + 1)
             is_long = (second != separator) & (second != other_separator)
-            after = _byte(text, at + 1 + is_long)
-            slot = _byte(text, at) | (_NEWLINE + is_long * (second - _NEWLINE)) << 8
+            after = byte_of(text, at + 1 + is_long)
+            slot = byte_of(text, at) | (_NEWLINE + is_long * (second - _NEWLINE)) << 8
             symbol = spellings.symbols[np.uint64(slot)] + 0
             is_separated = ((after == separator) | (after == other_separator)) & (
                 second != _NEWLINE
@@ -144,35 +144,35 @@ def read_symbols(
                 at += 2 + is_long
                 continue
 
-            start = _skip_blanks(text, at, separator)
+            start = skip_blanks(text, at, separator)
             if role == _CALL:
                 at = start
-                while not _ends_cell(_byte(text, at), separator):
+                while not ends_cell(byte_of(text, at), separator):
                     at += 1
                 symbol = _symbol_of(text, start, at, spellings, out)
                 out.symbols[np.uint64(n_calls)] = symbol
                 out.counts[np.uint64(symbol)] += 1
                 n_calls += 1
             else:
-                at = _name_end(text, start, separator)
+                at = name_end(text, start, separator)
                 if at < 0:
                     return -1
                 if role == _TEXT:
-                    n_quotes = _byte(text, start) == _QUOTE
-                    out.sizes[0] = _copy_line(
+                    n_quotes = byte_of(text, start) == _QUOTE
+                    out.sizes[0] = copy_line(
                         text, start + n_quotes, at - n_quotes, out.texts, out.sizes[0]
                     )
             if at == start and separator == _SPACE:
                 return -1
-            if _byte(text, at) != _NEWLINE:
+            if byte_of(text, at) != _NEWLINE:
                 at += 1
             elif column < last_column:
                 return -1
 
         # Only empty cells may follow the last column.
-        while _byte(text, at) == separator or _byte(text, at) == other_separator:
+        while byte_of(text, at) == separator or byte_of(text, at) == other_separator:
             at += 1
-        if _byte(text, at) != _NEWLINE:
+        if byte_of(text, at) != _NEWLINE:
             return -1
         out.lines[n_rows] = n_lines
         at += 1

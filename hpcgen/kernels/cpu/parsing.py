@@ -21,54 +21,54 @@ _ABSENT = -2  # text that is not an allele
 
 
 @jit
-def _byte(text: np.ndarray, at: int) -> int:
+def byte_of(text: np.ndarray, at: int) -> int:
     return text[np.uint64(at)] + 0  # unsigned, to spare a test for negatives; the sum is an int64
 
 
 @jit
 def _digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """Append the digits that start at `at` to a number. Return where they end, and the number."""
-    digit = _byte(text, at) - _ZERO
+    digit = byte_of(text, at) - _ZERO
     while np.uint64(digit) < np.uint64(10):
         at = at + 1
         number = 10 * number + digit
-        digit = _byte(text, at) - _ZERO
+        digit = byte_of(text, at) - _ZERO
     return at, number
 
 
 @jit
-def _ends_cell(byte: int, separator: int) -> bool:
+def ends_cell(byte: int, separator: int) -> bool:
     """Return whether a byte ends a cell. If the separator is a space, a tab does too."""
     return (byte == separator) | (byte == _NEWLINE) | ((byte == _TAB) & (separator == _SPACE))
 
 
 @jit
-def _skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
+def skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
     """Return the position after any spaces, and after any tabs unless they are the separator."""
-    while _byte(text, at) == _SPACE or (_byte(text, at) == _TAB and separator != _TAB):
+    while byte_of(text, at) == _SPACE or (byte_of(text, at) == _TAB and separator != _TAB):
         at += 1
     return at
 
 
 @jit
-def _name_end(text: np.ndarray, at: int, separator: int) -> int:
+def name_end(text: np.ndarray, at: int, separator: int) -> int:
     """Return where a cell of text ends, or -1 if it has a quote other than a pair around it."""
-    is_quoted = _byte(text, at) == _QUOTE
+    is_quoted = byte_of(text, at) == _QUOTE
     at += is_quoted
-    while _byte(text, at) != _QUOTE and not _ends_cell(
-        _byte(text, at), -1 if is_quoted else separator
+    while byte_of(text, at) != _QUOTE and not ends_cell(
+        byte_of(text, at), -1 if is_quoted else separator
     ):
         at += 1
-    if is_quoted != (_byte(text, at) == _QUOTE):
+    if is_quoted != (byte_of(text, at) == _QUOTE):
         return -1
-    return at + is_quoted if _ends_cell(_byte(text, at + is_quoted), separator) else -1
+    return at + is_quoted if ends_cell(byte_of(text, at + is_quoted), separator) else -1
 
 
 @jit
-def _copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
+def copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int) -> int:
     """Copy text[start:stop] and a newline to out[at:], and return the position after them."""
     for i in range(stop - start):
-        out[np.uint64(at + i)] = _byte(text, start + i)
+        out[np.uint64(at + i)] = byte_of(text, start + i)
     out[at + stop - start] = _NEWLINE
     return at + stop - start + 1
 
@@ -77,23 +77,23 @@ def _copy_line(text: np.ndarray, start: int, stop: int, out: np.ndarray, at: int
 def _read_number(text: np.ndarray, at: int, marks: Marks, index: int, out: Cells) -> int:
     """Read a cell into out.values[index] or out.others. Return its end, or -1 if there is none."""
     separator = marks.separator
-    start = _skip_blanks(text, at, separator) if _byte(text, at) <= _SPACE else at
-    is_negative = (_byte(text, start) ^ _MINUS) - 1 >> 63 & 1  # a branch would be a coin toss
+    start = skip_blanks(text, at, separator) if byte_of(text, at) <= _SPACE else at
+    is_negative = (byte_of(text, start) ^ _MINUS) - 1 >> 63 & 1  # a branch would be a coin toss
     point, number = _digits(text, start + is_negative, 0)
-    has_point = _byte(text, point) == marks.decimal
+    has_point = byte_of(text, point) == marks.decimal
     at, number = _digits(text, point + has_point, number)
     n_digits = at - start - is_negative - has_point
-    if 0 < n_digits <= _MOST_DIGITS and _ends_cell(_byte(text, at), separator):
+    if 0 < n_digits <= _MOST_DIGITS and ends_cell(byte_of(text, at), separator):
         power = _POWERS[np.uint64(at - point - has_point)]
         out.values[np.uint64(index)] = number / power * (1 - 2 * is_negative)
         return at
 
     # The cell is not a plain decimal, so leave its text to the caller.
-    while not _ends_cell(_byte(text, at), separator):
+    while not ends_cell(byte_of(text, at), separator):
         at += 1
     if at == start and separator == _SPACE:
         return -1
-    out.sizes[1] = _copy_line(text, start, at, out.others, out.sizes[1])
+    out.sizes[1] = copy_line(text, start, at, out.others, out.sizes[1])
     out.other_places[out.sizes[2]] = index
     out.sizes[2] += 1
     return at
@@ -102,12 +102,12 @@ def _read_number(text: np.ndarray, at: int, marks: Marks, index: int, out: Cells
 @jit
 def _read_name(text: np.ndarray, at: int, separator: int, out: Cells) -> int:
     """Append a cell, without its quotes, to out.names. Return its end, or -1 if there is none."""
-    at = _skip_blanks(text, at, separator)
-    stop = _name_end(text, at, separator)
+    at = skip_blanks(text, at, separator)
+    stop = name_end(text, at, separator)
     if stop < 0 or (stop == at and separator == _SPACE):
         return -1
-    is_quoted = _byte(text, at) == _QUOTE
-    out.sizes[0] = _copy_line(text, at + is_quoted, stop - is_quoted, out.names, out.sizes[0])
+    is_quoted = byte_of(text, at) == _QUOTE
+    out.sizes[0] = copy_line(text, at + is_quoted, stop - is_quoted, out.names, out.sizes[0])
     return stop
 
 
@@ -116,8 +116,8 @@ def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) 
     """Fill out as kernels.parsing.split_cells describes, and return the number of rows, or -1."""
     at = n_values = n_rows = 0
     while at < len(text):
-        at = _skip_blanks(text, at, marks.separator)
-        if _byte(text, at) == _NEWLINE:
+        at = skip_blanks(text, at, marks.separator)
+        if byte_of(text, at) == _NEWLINE:
             at += 1
             continue
         for column in range(len(is_text)):
@@ -128,12 +128,12 @@ def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) 
                 n_values = n_values + 1
             if at < 0:
                 return -1
-            if _byte(text, at) != _NEWLINE:
+            if byte_of(text, at) != _NEWLINE:
                 at += 1
             elif column < len(is_text) - 1:
                 return -1
-        at = _skip_blanks(text, at, marks.separator)
-        if _byte(text, at) != _NEWLINE:
+        at = skip_blanks(text, at, marks.separator)
+        if byte_of(text, at) != _NEWLINE:
             return -1
         at = at + 1
         n_rows = n_rows + 1
@@ -143,7 +143,7 @@ def read_cells(text: np.ndarray, marks: Marks, is_text: np.ndarray, out: Cells) 
 @jit
 def _allele(text: np.ndarray, at: int) -> tuple[int, int]:
     """Return where an allele ends, and its number, _MISSING or _ABSENT."""
-    if _byte(text, at) == _DOT:
+    if byte_of(text, at) == _DOT:
         return at + 1, _MISSING
     stop, number = _digits(text, at, 0)
     return stop, number if 0 < stop - at < 10 else _ABSENT
@@ -158,7 +158,7 @@ def _is_phase(byte: int) -> bool:
 def _field_end(text: np.ndarray, at: int, also: int) -> int:
     """Return the position of the next tab, newline or byte `also`."""
     while not (
-        (_byte(text, at) == _TAB) | (_byte(text, at) == _NEWLINE) | (_byte(text, at) == also)
+        (byte_of(text, at) == _TAB) | (byte_of(text, at) == _NEWLINE) | (byte_of(text, at) == also)
     ):
         at += 1
     return at
@@ -174,7 +174,7 @@ def _field_start(text: np.ndarray, at: int, place: int) -> int:
     """Return where a field of the sample at `at` starts, or -1 if the sample does not have it."""
     for _ in range(place):
         at = _field_end(text, at, _COLON)
-        if _byte(text, at) != _COLON:  # trailing fields may be dropped
+        if byte_of(text, at) != _COLON:  # trailing fields may be dropped
             return -1
         at += 1
     return at if place >= 0 else -1
@@ -184,13 +184,13 @@ def _field_start(text: np.ndarray, at: int, place: int) -> int:
 def _has_no_reads(text: np.ndarray, sample_start: int, dp_place: int, ad_place: int) -> bool:
     """Return whether a sample's DP is 0, or if it has no DP, whether its AD is all zeros."""
     at = _field_start(text, sample_start, dp_place)
-    if at < 0 or _byte(text, at) == _DOT:
+    if at < 0 or byte_of(text, at) == _DOT:
         at = _field_start(text, sample_start, ad_place)
-    if at < 0 or _byte(text, at) != _ZERO:
+    if at < 0 or byte_of(text, at) != _ZERO:
         return False
-    while _byte(text, at) == _ZERO or _byte(text, at) == _COMMA or _byte(text, at) == _DOT:
+    while byte_of(text, at) == _ZERO or byte_of(text, at) == _COMMA or byte_of(text, at) == _DOT:
         at += 1
-    return _ends_field(_byte(text, at))
+    return _ends_field(byte_of(text, at))
 
 
 @jit
@@ -201,15 +201,15 @@ def _read_plain_calls(text: np.ndarray, at: int, line: int, alleles: np.ndarray)
     """
     n_samples = alleles.shape[2]
     end = at + 4 * n_samples
-    if end > len(text) or _byte(text, end - 1) != _NEWLINE:
+    if end > len(text) or byte_of(text, end - 1) != _NEWLINE:
         return False
     n_fitting = n_tabs = 0
     for sample in range(n_samples):
         start = at + 4 * sample
-        first = _byte(text, start)
-        second = _byte(text, start + 2)
-        n_fitting += _is_plain(first) & _is_phase(_byte(text, start + 1)) & _is_plain(second)
-        n_tabs += _byte(text, start + 3) == _TAB
+        first = byte_of(text, start)
+        second = byte_of(text, start + 2)
+        n_fitting += _is_plain(first) & _is_phase(byte_of(text, start + 1)) & _is_plain(second)
+        n_tabs += byte_of(text, start + 3) == _TAB
         is_missing = (first == _DOT) | (second == _DOT)
         alleles[0, np.uint64(line), np.uint64(sample)] = _MISSING if is_missing else first - _ZERO
         alleles[1, np.uint64(line), np.uint64(sample)] = 0 if is_missing else second - _ZERO
@@ -249,21 +249,21 @@ def read_calls(
             # Read one or two alleles. The first may have a sign of phase before it.
             gt_start = at if gt_place == 0 else _field_start(text, at, gt_place)
             if gt_start >= 0:
-                at, first = _allele(text, gt_start + _is_phase(_byte(text, gt_start)))
+                at, first = _allele(text, gt_start + _is_phase(byte_of(text, gt_start)))
                 second = first
-                if _is_phase(_byte(text, at)):
+                if _is_phase(byte_of(text, at)):
                     at, second = _allele(text, at + 1)
                 else:
                     out.has_one_allele[line, sample] = 1
-                if _is_phase(_byte(text, at)):
+                if _is_phase(byte_of(text, at)):
                     return CallFault.POLYPLOID.value
-                if min(first, second) == _ABSENT or not _ends_field(_byte(text, at)):
+                if min(first, second) == _ABSENT or not _ends_field(byte_of(text, at)):
                     return CallFault.MALFORMED.value
                 if max(first, second) >= allele_limit:
                     return CallFault.UNKNOWN_ALLELE.value
             # Skip the remaining fields. The line must end after the last sample, and only there.
             at = _field_end(text, at, _TAB)
-            if (_byte(text, at) == _NEWLINE) != (sample == n_samples - 1):
+            if (byte_of(text, at) == _NEWLINE) != (sample == n_samples - 1):
                 return CallFault.WIDTH.value
             at += 1
             is_missing = min(first, second) < 0
@@ -275,15 +275,15 @@ def read_calls(
 @jit
 def _sign(text: np.ndarray, at: int) -> tuple[int, int]:
     """Return the position after any sign, and 1 or -1."""
-    is_negative = _byte(text, at) == _MINUS
-    return at + (is_negative | (_byte(text, at) == _PLUS)), 1 - 2 * is_negative
+    is_negative = byte_of(text, at) == _MINUS
+    return at + (is_negative | (byte_of(text, at) == _PLUS)), 1 - 2 * is_negative
 
 
 @jit
 def _real_digits(text: np.ndarray, at: int, number: float) -> tuple[int, float]:
     """Append digits to a float, which unlike an integer has room for any number of them."""
-    while np.uint64(_byte(text, at) - _ZERO) < np.uint64(10):
-        number = 10 * number + (_byte(text, at) - _ZERO)
+    while np.uint64(byte_of(text, at) - _ZERO) < np.uint64(10):
+        number = 10 * number + (byte_of(text, at) - _ZERO)
         at += 1
     return at, number
 
@@ -293,7 +293,7 @@ def _list_item(text: np.ndarray, at: int) -> tuple[int, float]:
     """Return where an item of a field's list ends, and its value as vcf_numbers describes."""
     start, sign = _sign(text, at)
     point, number = _real_digits(text, start, 0.0)
-    has_point = _byte(text, point) == _DOT
+    has_point = byte_of(text, point) == _DOT
     at, number = _real_digits(text, point + has_point, number)
     n_decimals = at - point - has_point
     if at - start == has_point:  # there are no digits
@@ -302,13 +302,13 @@ def _list_item(text: np.ndarray, at: int) -> tuple[int, float]:
         number /= _POWERS[np.uint64(n_decimals)]
     else:
         number *= math.exp(-n_decimals * _LOG_10)
-    if _byte(text, at) | _LOWER_CASE == _LOWER_E:
+    if byte_of(text, at) | _LOWER_CASE == _LOWER_E:
         at, exponent_sign = _sign(text, at + 1)
         at, exponent = _real_digits(text, at, 0.0)
         number *= math.exp(exponent_sign * exponent * _LOG_10)
 
-    while _byte(text, at) != _COMMA and not _ends_field(_byte(text, at)):
-        number = math.nan if _byte(text, start) | _LOWER_CASE == _LOWER_N else math.inf
+    while byte_of(text, at) != _COMMA and not _ends_field(byte_of(text, at)):
+        number = math.nan if byte_of(text, start) | _LOWER_CASE == _LOWER_N else math.inf
         at += 1
     return at, sign * number
 
@@ -324,7 +324,7 @@ def read_field(text: np.ndarray, places: np.ndarray, wanted: np.ndarray, out: np
                 for item in range(len(out) if start >= 0 else 0):
                     at, number = _list_item(text, start)
                     out[item, n_calls] = number
-                    if _byte(text, at) != _COMMA:
+                    if byte_of(text, at) != _COMMA:
                         break
                     start = at + 1
                 n_calls += 1
