@@ -610,8 +610,8 @@ def kinship(
         first letter's code for the earlier variant and the second's for the later.
     estimator : str, optional
         How relationship is measured. By default it is "gcta" for the kind "a" alone, and
-        "vanraden" for any other kinds; but "kmc" with `raw`, or if the input is `matrix` or a file
-        of a matrix. These have all six kinds:
+        "vanraden" for any other kinds; but "kmc" with `raw`, or for a `matrix` that is not
+        genotypes, such as 0, 1 and 2. These have all six kinds:
 
         - "kmc": KMC's sums of uncentred codes, each divided by the mean of its diagonal. The
           additive code is the copies less one, and the dominance code is 1 for a heterozygote.

@@ -60,7 +60,7 @@ def read(
     name is the table's column, or None for its first trait. With no table, it is the column that
     the genotypes' reader has chosen. missing is the one code for a missing value, besides NA and
     the like, or None to judge -9, -999 and such by the other values. kind is "binary" or
-    "quantitative", or None to tell that from the values. docs/inputs.md has the rules.
+    "quantitative", or None to tell that from the values. docs/traits.md has the rules.
     """
     # Collect the cells.
     is_measured = False

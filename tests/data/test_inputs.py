@@ -36,9 +36,12 @@ GEMMA = Path("/usr/share/doc/gemma/example")
 
 @pytest.mark.slow
 @needs_shared
-def test_the_shared_cases():
-    folder, env = SHARED / "inputs", os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    check = [sys.executable, folder / "check_cases.py"]
+@pytest.mark.parametrize("checker", ["inputs/check_cases.py", "layouts/check_layouts.py"])
+def test_the_shared_cases(checker):
+    if "layouts" in checker and not shutil.which("plink2"):
+        pytest.skip("one case needs plink2")
+    env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    check = [sys.executable, SHARED / checker]
     done = subprocess.run(check, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stdout.splitlines()[:-1]) == (0, [])
 

@@ -11,6 +11,8 @@ from tests.support import decode_rows
 
 def read_all(option, path, **options):
     """The samples, the variants, and the copies of A1."""
+    if option == "matrix":  # a tiny study may have no second homozygote to show its coding
+        options.setdefault("codes", ("0", "1", "2"))
     found = formats.read(option, path, Request(ReadingOptions(**options), path.parent))
     if isinstance(found, Genotypes):
         variants, rows = found.variants, found.calls.read(np.arange(len(found.variants)))
