@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 
 import numpy as np
 
@@ -25,6 +26,8 @@ def plain_layout(head: Head, request: Request) -> Layout:
     header = _header(head)
     annotation_rows = _annotation_rows(head, request) if header else {}
     n_above = (1 if header else 0) + len(annotation_rows)
+    if header:
+        _refuse_list_of_calls(head, header)
     columns = _Columns(head, header, n_above, request)
     calls = columns.of_calls()
 
@@ -99,6 +102,22 @@ def _dialect(head: Head, header: list[str] | None) -> Dialect:
     return Dialect.PLAIN
 
 
+def _refuse_list_of_calls(head: Head, header: list[str]) -> None:
+    """Raise if each row names both a marker and a sample, as in Illumina's final report."""
+    leading = header[:_LEADING]
+    markers = [i for i, name in enumerate(leading) if says(headings.MARKER, name)]
+    samples = [i for i, name in enumerate(leading) if says(headings.SAMPLE, name)]
+    if not markers or not samples or head.width > _LEADING:
+        return
+    both = head.column(markers[0], 1), head.column(samples[0], 1)
+    if 2 * min(len(set(cells)) for cells in both) <= len(both[0]) and len(both[0]) >= _ENOUGH_ROWS:
+        raise InputError(
+            f"{head.path} has a row for each call, with its {quoted(header[markers[0]])} and its "
+            f"{quoted(header[samples[0]])}. Spread it into a table with a row for each marker, a "
+            "column for each sample, and calls such as AG."
+        )
+
+
 def _annotation_rows(head: Head, request: Request) -> dict[int, Field | None]:
     """Return the rows just below the header that are not calls, with what each holds, if known."""
     found: dict[int, Field | None] = {}
@@ -114,6 +133,8 @@ def _annotation_rows(head: Head, request: Request) -> dict[int, Field | None]:
             found[index] = Field.POSITION
         elif says(headings.ALLELES, name):
             found[index] = Field.ALLELES
+        elif Field.CHROMOSOME in found.values() and says(headings.UNUSED_IN_HAPMAP, name):
+            found[index] = None
         elif says(headings.OTHER_ANNOTATION, name):
             raise InputError(
                 f"{head.path}, line {number}: the row {quoted(name)} does not seem to hold calls. "
@@ -181,6 +202,7 @@ class _Columns:
             # A column of chromosomes looks like calls, but lies before the positions.
             self._unknown = sorted(set(range(max(self._unknown) + 1)) - self._skipped)
         self._choose_names()
+        self._unknown += self._calls_before_map()
         self._refuse_unknown()
 
     def of_calls(self) -> np.ndarray:
@@ -214,6 +236,8 @@ class _Columns:
             self._unknown.append(index)
         elif says(headings.CHROMOSOME, heading) and not is_mapped:
             self.fields[Field.CHROMOSOME] = index
+        elif is_mapped and is_leading and _is_spare(heading):
+            self._skipped.add(index)
         elif says(headings.POSITION, heading) and (
             not looks_like_calls or (is_leading and is_mapped)
         ):
@@ -230,7 +254,8 @@ class _Columns:
             not looks_like_calls
             or says(headings.OTHER_ANNOTATION, heading)
             or (is_leading and self._is_headed_as_names(index))
-            or (is_leading and self._is_of_fractions(cells))
+            or (is_leading and self._is_headed_as_map(index))
+            or (self._is_of_fractions(cells) and (is_leading or self._has_whole_calls()))
         ):
             self._unknown.append(index)
         else:
@@ -256,6 +281,31 @@ class _Columns:
         is_first = not self._unknown if heading else index == 0
         is_plausible = len(cells) < _ENOUGH_ROWS or 2 * len(set(cells)) > len(cells)
         return is_first and is_plausible and says(headings.NAME, heading)
+
+    def _is_headed_as_map(self, index: int) -> bool:
+        """Return whether a heading begins as a map's does, such as Chr_v4, and few others do so."""
+        heading = self._heading(index)
+        word = _first_word(heading)
+        if not (says(headings.CHROMOSOME, word) or says(headings.POSITION, word)):
+            return False
+        if re.search(r"\d{3}", heading):  # as in a marker called after its place
+            return False
+        words = Counter(map(_first_word, (self._header or [])[:_LEADING]))
+        return words[word] <= 2 < words.total() - words[word]
+
+    def _calls_before_map(self) -> list[int]:
+        """Return any few columns that look like calls, but that the map parts from the rest."""
+        of_map = [self.fields[f] for f in (Field.CHROMOSOME, Field.POSITION) if f in self.fields]
+        calls = self.of_calls()
+        before = calls[calls < max(of_map, default=0)].tolist()
+        is_few = 2 * len(before) < len(calls)
+        return [index for index in before if is_few and index not in self._unknown]
+
+    def _has_whole_calls(self) -> bool:
+        """Return whether the columns in the middle of the table have no fraction at all."""
+        middle = range(self._head.width // 2, self._head.width - _TRAILING)[:_TRAILING]
+        cells = {cell for index in middle for cell in self._cells(index)}
+        return bool(cells) and not any(map(_is_fraction, cells))
 
     def _is_of_fractions(self, cells: list[str]) -> bool:
         """Return whether a column has varied fractions, such as frequencies, beside whole calls."""
@@ -339,6 +389,15 @@ class _Columns:
         """Return the name by which --ignore knows a column: its heading, or else its number."""
         heading = self._heading(index)
         return heading if heading and "," not in heading else str(index + 1)
+
+
+def _is_spare(heading: str) -> bool:
+    """Return whether a heading after a map's is a second map's chromosome, or one of HapMap's."""
+    return says(headings.CHROMOSOME, heading) or says(headings.UNUSED_IN_HAPMAP, heading)
+
+
+def _first_word(heading: str) -> str:
+    return re.split(r"[\W_]+", heading.lower(), maxsplit=1)[0]
 
 
 def _is_fraction(cell: str) -> bool:

@@ -94,6 +94,6 @@ def batches(
         )
 
     if n_earlier:
-        census.report()
+        census.conclude()
         if marker_map:
             marker_map.conclude(path, has_names)

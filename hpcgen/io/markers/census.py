@@ -16,7 +16,7 @@ from hpcgen.io.markers.layout import Dialect
 from hpcgen.io.markers.nucleotides import Nucleotides
 from hpcgen.io.markers.symbols import Vocabulary
 from hpcgen.io.text import quoted
-from hpcgen.kernels.markers import N_SYMBOLS
+from hpcgen.kernels.markers import N_NUMBERS, N_SYMBOLS, STEPS
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,9 @@ _KNOWN = (
     Nucleotides(),
 )
 _UNSURE = 0.1  # a dosage that is further from its call gets none from PLINK 2
+_IS_FRACTION = (np.arange(N_SYMBOLS) < N_NUMBERS) & (np.arange(N_SYMBOLS) % (2 * STEPS) > 0)
+_MOST_ROWS_OF_SUMMARIES = 3  # with fractions. More of them are dosages.
+_FEWEST_ROWS = 20  # of whole calls, beside which such rows stand out
 
 
 class Census:
@@ -59,6 +62,10 @@ class Census:
         self._values: dict[int, Value] = {}  # of the symbols that have occurred
         self.copies = np.full(N_SYMBOLS, MISSING, np.int8)  # of each symbol, once coding is set
 
+        self._n_rows = 0
+        self._n_rows_with_fractions = 0  # which are counted only until they are many
+        self._summaries: list[tuple[int, str]] = []  # the line and name of rows mostly of fractions
+
         self.coding: Coding | None = None
         if codes:
             self.coding = codings.as_given(codes, vocabulary, dialect == Dialect.CROSS)
@@ -70,6 +77,7 @@ class Census:
         """Take in the next rows, or raise if no coding fits them as well as the earlier ones."""
         new_symbols = np.flatnonzero((block.counts > 0) & (self._counts == 0)).tolist()
         self._counts += block.counts
+        self._note_fractions(block)
         if not new_symbols:
             return
         new = {symbol: self._vocabulary.value(symbol) for symbol in new_symbols}
@@ -123,7 +131,72 @@ class Census:
                 "homozygous, or --codes 0,1,2 if 1 is heterozygous."
             )
 
-    def report(self) -> None:
+    def conclude(self) -> None:
+        """At the end of the file, raise if the whole shows that some cells were misread."""
+        if not self._has_codes and self._dialect not in (Dialect.RAW, Dialect.TRAW):
+            self._refuse_summaries()
+            self._refuse_other_letters()
+        self._report()
+
+    def _note_fractions(self, block: Block) -> None:
+        self._n_rows += len(block.lines)
+        is_open = self._n_rows_with_fractions <= _MOST_ROWS_OF_SUMMARIES
+        if not is_open or not block.counts[_IS_FRACTION].any():
+            return
+        shares = _IS_FRACTION.take(block.symbols).mean(axis=1)
+        self._n_rows_with_fractions += int(np.count_nonzero(shares))
+        names = block.labels.get(Field.NAME)
+        for row in np.flatnonzero(shares > 0.5)[:_MOST_ROWS_OF_SUMMARIES].tolist():
+            if len(np.unique(block.symbols[row])) > 4:  # and not one mean for the missing calls
+                self._summaries.append((int(block.lines[row]), names[row] if names else ""))
+
+    def _refuse_summaries(self) -> None:
+        """Raise if all calls are whole but for a few rows, such as of frequencies or of a trait."""
+        are_few = self._n_rows_with_fractions == len(self._summaries) <= _MOST_ROWS_OF_SUMMARIES
+        if not (self._summaries and are_few and self._n_rows > _FEWEST_ROWS):
+            return
+        assert self.coding
+        names = [name for _, name in self._summaries]
+        cure = "delete it"
+        if all(names):
+            cure = f"leave it out with --ignore {shlex.quote(','.join(names))}"
+        raise InputError(
+            f"{self._path}, {self._row_noun} {self._summaries[0][0]} has fractions, where the "
+            f"other rows have whole calls. If it is not data, {cure}. If it holds dosages, give "
+            f"--codes {self.coding.name.replace('/', ',')}."
+        )
+
+    def _refuse_other_letters(self) -> None:
+        """Raise if the letters fit a coding only by chance, and rather stand for two parents."""
+        words = {value.upper(): value for value in self._values.values() if isinstance(value, str)}
+        if isinstance(self.coding, Parents):
+            # C and D are partly known calls beside A and B, but the BXD mice have B, H and D.
+            parents = [words[word] for word in ("A", "AA", "B", "BB") if word in words]
+            others = [words[word] for word in ("C", "CC", "D", "DD") if word in words]
+            if len(parents) != 1 or not others:
+                return
+            first, second = parents[0], others[0]
+            between = next((words[word] for word in ("H", "HH", "AB") if word in words), "")
+            usual = "A,H,B" if len(first) == 1 else "AA,AB,BB"
+            otherwise = (
+                f"If {second} is a partly known call, give "
+                f"--codes {usual.lower() if first.islower() else usual}."
+            )
+        elif isinstance(self.coding, Nucleotides):
+            letters = sorted(word for word in words if word in tuple("RYSWKM"))
+            if len(letters) != 2 or any(set(word) & set("ACGT") for word in words.keys() - {"NA"}):
+                return
+            first, second = (words[letter] for letter in letters)
+            between = ""
+            otherwise = "As IUPAC's codes, all its calls would be heterozygous."
+        else:
+            return
+        raise InputError(
+            f"{self._path} has calls of {first} and {second}. If those are the two homozygotes, "
+            f"give --codes {first},{between},{second}. {otherwise}"
+        )
+
+    def _report(self) -> None:
         """Log the coding, what was taken for missing, and how well calls agree with any dosages."""
         coding = self.coding
         assert coding
@@ -186,6 +259,8 @@ class Census:
 
         if numbers == {-1, 0, 1, 2} and not self._has_codes:
             cure = "If the calls are 0, 1 and 2, and -1 is a missing one, give --codes 0,1,2."
+        elif numbers == {0, 1, 2, 5} and not self._has_codes:
+            cure = "If the calls are 0, 1 and 2, and 5 is a missing one, give --codes 0,1,2."
         elif numbers >= {0, 3, 4} and not self._has_codes:
             cure = "Only diploid calls can be read, with no, one or two copies of an allele."
         elif row_name and is_isolated and is_misfit[row].mean() > 0.5 and len(is_misfit[row]) > 2:

@@ -148,6 +148,8 @@ def as_given(codes: Sequence[str], vocabulary: Vocabulary, is_cross: bool) -> Co
     usual: set[Value] = {-1.0, 0.0, 4.0, 5.0} if is_cross else {-1.0, 0.0, 5.0}
     if set("".join(codes)) <= set("AHB"):
         usual |= _PARTLY_KNOWN
+    if not any("0" in code for code in codes):  # where alleles are 1 and 2, as in a .ped
+        usual |= {"0/0", "0|0", "0 0"}
     missing = usual.difference(values)
     if all(isinstance(value, float) or not value for value in values):
         return Numbers([value if isinstance(value, float) else None for value in values], missing)

@@ -13,12 +13,13 @@ from hpcgen.io.markers import headings
 from hpcgen.io.markers.head import NUMBER, Head, commonest_shape
 from hpcgen.io.markers.headings import Field, Labels, key, says
 from hpcgen.io.markers.layout import COLUMNS, ROWS, Dialect, Layout, no_such_trait
-from hpcgen.io.markers.symbols import number_in
+from hpcgen.io.markers.symbols import is_no_call, number_in
+from hpcgen.io.numbers import MISSING_WORDS
 from hpcgen.io.request import Request
 
 _HAPMAP_LEADING = 11  # columns before the calls
-_RAW_HEADINGS = ["fid", "iid", "pat", "mat", "sex", "phenotype"]
-_TRAW_HEADINGS = ["chr", "snp", "cm", "pos", "counted", "alt"]
+_RAW_HEADINGS = re.compile("fid iid pat mat sex phenotype")
+_TRAW_HEADINGS = re.compile("chr snp x?cm pos counted alt")  # R turns (C)M into X.C.M
 # A marker's heading in a .raw: its name, the counted allele and, with include-alt, the other one.
 _RAW_MARKER = re.compile(r"(.+)_([^_(\d][^_(]*|[0-4])(?:\(/(.*)\))?")
 
@@ -42,14 +43,16 @@ def hapmap(head: Head, request: Request) -> Layout | None:
 
 def plink_raw(head: Head, request: Request) -> Layout | None:
     """A row for each sample: the six columns of a .fam, and the copies of each marker's allele."""
-    if list(map(key, head.rows[0][1][:6])) != _RAW_HEADINGS:
+    if not _begins_with(head, _RAW_HEADINGS):
         return None
-    header = head.cells(0)
+    header = head.header()
+    first = 0 if header[0] else 1
+    trait = header[first + 5]
     if request.trait_name and key(request.trait_name) != "phenotype":
-        raise no_such_trait(head.path, request.trait_name, [header[5]])
+        raise no_such_trait(head.path, request.trait_name, [trait])
 
     # --recode AD follows each marker with a column that says whether it is heterozygous.
-    calls = [i for i in _kept(header, 6, request) if not header[i].endswith("_HET")]
+    calls = [i for i in _kept(header, first + 6, request) if not header[i].endswith("_HET")]
     markers: Labels = {Field.NAME: [header[i] for i in calls]}
     matches = [found for name in markers[Field.NAME] if (found := _RAW_MARKER.fullmatch(name))]
     if len(matches) == len(calls):
@@ -58,27 +61,34 @@ def plink_raw(head: Head, request: Request) -> Layout | None:
             Field.COUNTED_ALLELE: [found[2] for found in matches],
             Field.OTHER_ALLELE: [found[3] or "0" for found in matches],
         }
-    labels = {Field.FAMILY: 0, Field.NAME: 1, Field.SEX: 4, Field.TRAIT: 5}
+    labels = {
+        Field.FAMILY: first,
+        Field.NAME: first + 1,
+        Field.SEX: first + 4,
+        Field.TRAIT: first + 5,
+    }
     columns = np.array(calls, int)
-    return Layout(Dialect.RAW, head.body(1), columns, markers, labels, ROWS, trait_name=header[5])
+    return Layout(Dialect.RAW, head.body(1), columns, markers, labels, ROWS, trait_name=trait)
 
 
 def plink_traw(head: Head, request: Request) -> Layout | None:
     """A row for each marker: the six columns of a .bim, and each sample's copies."""
-    if list(map(key, head.rows[0][1][:6])) != _TRAW_HEADINGS:
+    if not _begins_with(head, _TRAW_HEADINGS):
         return None
-    header = head.cells(0)
-    is_genetic = not any(map(number_in, head.column(3, 1))) and any(
-        map(number_in, head.column(2, 1))
+    header = head.header()
+    first = 0 if header[0] else 1
+    chromosome, name, centimorgans, bases, counted, other = range(first, first + 6)
+    is_genetic = not any(map(number_in, head.column(bases, 1))) and any(
+        map(number_in, head.column(centimorgans, 1))
     )
     labels = {
-        Field.CHROMOSOME: 0,
-        Field.NAME: 1,
-        Field.POSITION: 2 if is_genetic else 3,
-        Field.COUNTED_ALLELE: 4,
-        Field.OTHER_ALLELE: 5,
+        Field.CHROMOSOME: chromosome,
+        Field.NAME: name,
+        Field.POSITION: centimorgans if is_genetic else bases,
+        Field.COUNTED_ALLELE: counted,
+        Field.OTHER_ALLELE: other,
     }
-    calls = _kept(header, 6, request)
+    calls = _kept(header, first + 6, request)
     names = {Field.NAME: [header[i] for i in calls]}
     return Layout(
         Dialect.TRAW,
@@ -92,33 +102,51 @@ def plink_traw(head: Head, request: Request) -> Layout | None:
 
 
 def cross(head: Head, request: Request) -> Layout | None:
-    """R/qtl's csv: a row for each sample, with its traits and then its calls.
+    """R/qtl's csv: a row for each sample, with its traits and its calls.
 
     Below the header come a row of chromosomes and perhaps one of centimorgans, which are empty
-    under the traits.
+    under the traits. Those usually come first, but need not.
     """
-    if len(head.rows) < 3 or len(head.rows[0][1]) < head.width:
+    if len(head.rows) < 3 or min(len(cells) for _, cells in head.rows[:3]) < head.width:
         return None
     header, second, third = (cells[: head.width] for _, cells in head.rows[:3])
-    n_traits = _n_leading_empty(second)
-    chromosomes = second[n_traits:]
-    if not n_traits or not chromosomes or not all(chromosomes):
+    mapped = [i for i, cell in enumerate(second) if not _is_empty(cell)]
+    if not 0 < len(mapped) < head.width:
         return None
-    has_positions = _n_leading_empty(third) == n_traits and all(
-        number_in(cell) is not None for cell in third[n_traits:]
+    # Where no trait comes first, the table must begin with a named column of calls.
+    if mapped[0] == 0 and (head.mostly_calls(header) or not head.mostly_calls(head.column(0, 3))):
+        return None
+    unmapped = [i for i, cell in enumerate(second) if _is_empty(cell)]
+    chromosomes = [second[i] for i in mapped]
+    has_positions = _is_empty(third[unmapped[0]]) and _are_positions(
+        head, [third[i] for i in mapped]
     )
+    if not has_positions and (mapped[0] == 0 or len(chromosomes) <= 2 * len(set(chromosomes))):
+        is_as_usual = unmapped[-1] < mapped[0] and not any(second[: mapped[0]])
+        if not is_as_usual:
+            return None
     # Where the calls are numbers, a first row of them could pass for chromosomes 1 and 2.
-    if head.mostly_calls(chromosomes):
-        has_trait = not head.mostly_calls(head.column(0, 2))
+    if head.mostly_calls(chromosomes) and not (has_positions and head.shape != NUMBER):
+        has_trait = not head.mostly_calls(head.column(unmapped[0], 2))
         if head.shape != NUMBER or not _is_grouped(chromosomes) or not (has_positions or has_trait):
             return None
 
-    calls = _kept(header, n_traits, request)
+    # Between markers, a column of calls that lacks its chromosome is an unplaced marker.
+    traits, unplaced = [], []
+    for i in unmapped:
+        cells = head.column(i, 2 + has_positions)
+        if mapped[0] < i < mapped[-1] and header[i] and head.mostly_calls(cells):
+            unplaced.append(i)
+        elif header[i] or any(cells):
+            traits.append(i)
+    ignored = set(request.options.ignore)
+    calls = [i for i in sorted(mapped + unplaced) if header[i] not in ignored]
     rows = {Field.NAME: header, Field.CHROMOSOME: head.cells(1)}
     if has_positions:
         rows[Field.POSITION] = head.cells(2)
     markers = {field: [cells[i] for i in calls] for field, cells in rows.items()}
-    labels = _sample_fields(head, header[:n_traits], request)
+    fields = _sample_fields(head, [header[i] for i in traits], request)
+    labels = {field: traits[index] for field, index in fields.items()}
     return Layout(
         Dialect.CROSS,
         head.body(len(rows)),
@@ -139,8 +167,8 @@ def rotated_cross(head: Head, request: Request) -> Layout | None:
     n_traits = _n_leading_empty([cells[1] for cells in rows])
     if not 0 < n_traits < len(rows) or not rows[0][0] or not all(head.column(1, n_traits)):
         return None
-    has_positions = not any(cells[2] for cells in rows[:n_traits]) and all(
-        number_in(cell) is not None for cell in head.column(2, n_traits)
+    has_positions = all(_is_empty(cells[2]) for cells in rows[:n_traits]) and _are_positions(
+        head, head.column(2, n_traits)
     )
     # A table with no header may merely begin with a missing call.
     if commonest_shape(rows[0][2:]) == head.shape and head.mostly_calls(head.column(2, n_traits)):
@@ -199,8 +227,28 @@ def _kept(header: list[str], first: int, request: Request) -> list[int]:
     return [i for i in range(first, len(header)) if header[i] not in ignored]
 
 
+def _begins_with(head: Head, six_headings: re.Pattern[str]) -> bool:
+    """Return whether a table has these first headings, after any column of R's row numbers."""
+    cells = head.rows[0][1]
+    first = 0 if cells[0] else 1
+    return bool(six_headings.fullmatch(" ".join(map(key, cells[first : first + 6]))))
+
+
+def _is_empty(cell: str) -> bool:
+    return cell.lower() in MISSING_WORDS
+
+
 def _n_leading_empty(cells: Sequence[str]) -> int:
-    return next((i for i, cell in enumerate(cells) if cell), len(cells))
+    return next((i for i, cell in enumerate(cells) if not _is_empty(cell)), len(cells))
+
+
+def _are_positions(head: Head, cells: list[str]) -> bool:
+    """Return whether cells are a map, of which some may be missing, and not a sample's calls."""
+    numbers = [number for cell in cells if (number := number_in(cell)) is not None]
+    if any(number_in(cell) is None and not is_no_call(cell) for cell in cells):
+        return False
+    are_calls = head.shape == NUMBER and set(numbers) <= {-1, 0, 1, 2} and len(numbers) > 3
+    return 2 * len(numbers) > len(cells) and not are_calls
 
 
 def _is_grouped(chromosomes: list[str]) -> bool:

@@ -31,7 +31,9 @@ SAMPLE = re.compile(
 )
 NAME = re.compile(f"|{MARKER.pattern}|{SAMPLE.pattern}|(.*id|.*name|gene|feature|genotype)s?|idref")
 ROW_NUMBER = re.compile("|x|index|no|n|row|unnamed0")
-CHROMOSOME = re.compile(f"(chr|chrom|chromosome|lg|linkagegroup|contig|scaffold|seq){_NAMING}")
+CHROMOSOME = re.compile(
+    f"(chr|chrom|chromosome?|lg|linkagegroup|contig|scaffold|seq)({_NAMING}|number|num|nr)"
+)
 POSITION = re.compile(
     "(chr|chrom|map|snp|genetic|physical|phys|gen)?"
     "((pos|position|location|coordinate|distance|dist)(in)?(bp|cm|mb|mbp)?"
@@ -40,12 +42,15 @@ POSITION = re.compile(
 ALLELES = re.compile("alleles?|snpalleles|refalt")
 ONE_ALLELE = re.compile("(ref|alt|reference|alternate|major|minor)(allele)?|allele[012ab]|a[012]")
 TOTAL = re.compile("(grand|row|col|column)?(totals?|sums?|means?|average)")
+UNUSED_IN_HAPMAP = re.compile("strand|assembly|center|(prot|assay|panel)lsid|panel|qccode")
 # These head what is surely no call, even where the values could be calls.
 OTHER_ANNOTATION = re.compile(
-    "maf|af|freq|frequency|allelefreq|allelefrequency|callrate|missing|missingness|nmiss|het"
+    "(maf|af|freq|frequency|allelefreq|allelefrequency|callrate|missing|missingness|nmiss|het"
     "|heterozygosity|pic|hwe|info|qual|quality|filter|strand|length|end|description|type"
     "|sex|gender|pat|mat|sire|dam|father|mother|family|fam|pop|population|subpop|group|cluster"
     "|generation|batch|plate|rep|replicate|block|year|status|class|label|phenotype|pheno|trait"
+    "|affected|affection|disease|casecontrol|treatment|subpopulation|cohort|environment|env"
+    "|comment|note|remark|assembly|imputed)(s|id|name|code|status)?"
 )
 
 

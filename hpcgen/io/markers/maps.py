@@ -235,9 +235,10 @@ def _find_columns(path: Path, table: tables.Table) -> tuple[list[int], str]:
             others.remove(0)  # R's row numbers
         names = [i for i in others if says(headings.MARKER, header[i])]
         names += [i for i in others if says(headings.NAME, header[i])] + others
-        others = [i for i in others if i not in names[:1]]
+        names.sort(key=lambda i: 2 * n_distinct(i) <= len(cells(i)))  # Illumina's SNP is [A/G]
+        others = sorted((i for i in others if i not in names[:1]), key=n_distinct)
 
-        # A heading that is not known is told by its place, if it can only be one thing.
+        # A heading that is not known can only be one thing, or of two, chromosomes repeat more.
         if len(others) == (not chromosomes) + (not positions):
             chromosomes = chromosomes or others[:1]
             positions = positions or others[-1:]
@@ -252,6 +253,9 @@ def _find_columns(path: Path, table: tables.Table) -> tuple[list[int], str]:
     # PLINK's .map and .bim begin with the chromosome, and may have centimorgans before the bases.
     is_named_second = any(number_in(cell) is None for cell in cells(1))
     is_named_first = any(number_in(cell) is None for cell in cells(0))
+    is_named_third = all(number_in(cell) is None for cell in cells(2))
+    if is_named_third and not is_named_second and n_distinct(2) > n_distinct(0):  # as in a VCF
+        return [2, 0, 1], ""
     if (n_distinct(1), is_named_second) > (n_distinct(0), is_named_first):
         if table.width == 3:
             return [1, 0, 2], ""

@@ -115,10 +115,32 @@ def orient(
     if found := by_other_files(row_names, column_names):
         return found
     if by_corner or lean > 0:
-        sides = ("its first column is called", column_names), ("its first row is called", row_names)
-        cause = " and ".join(f"{words} {quoted(names[0])}" for words, names in sides if names)
-        raise _in_doubt(path, cause)
+        raise _names_in_doubt(path, row_names, column_names)
     return Orientation(COLUMNS, "its names suggest" if lean < 0 else "")
+
+
+def has_samples_in_rows(
+    path: Path, corner: str, row_names: list[str], column_names: list[str], ids: set[str]
+) -> bool:
+    """Return whether a matrix of numbers has its samples in rows, or raise if it only seems to.
+
+    ids are those of the trait, if any.
+    """
+    in_rows, in_columns = (ids.intersection(_without_numbers(n)) for n in (row_names, column_names))
+    if in_rows or in_columns:
+        return not in_columns
+    lean = _sample_likeness(row_names) - _sample_likeness(column_names)
+    if says(headings.SAMPLE, corner) and lean >= 0:
+        return True
+    if lean > (1 if says(headings.MARKER, corner) else 0):
+        raise _names_in_doubt(path, row_names, column_names)
+    return False
+
+
+def _names_in_doubt(path: Path, row_names: list[str], column_names: list[str]) -> InputError:
+    sides = ("its first column is called", column_names), ("its first row is called", row_names)
+    cause = " and ".join(f"{words} {quoted(names[0])}" for words, names in sides if names)
+    return _in_doubt(path, cause)
 
 
 def check_shape(path: Path, n_rows: int, n_columns: int) -> None:

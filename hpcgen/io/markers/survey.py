@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.io import matrices
-from hpcgen.io.markers import text_tables
+from hpcgen.io.markers import headings, samples, text_tables
 from hpcgen.io.markers.head import NUMBER, Head
+from hpcgen.io.markers.headings import says
 from hpcgen.io.markers.symbols import MISSING_NUMBERS, Vocabulary, number_in
 from hpcgen.io.request import Request
 
@@ -60,6 +61,17 @@ def holds_genotypes(path: Path, request: Request) -> bool:
         _evidence(map(str, map(vocabulary.value, np.flatnonzero(block.counts).tolist())))
         for block in text_tables.data_blocks(layout, vocabulary, request, [])
     )
+
+
+def check_orientation(path: Path, request: Request) -> None:
+    """Raise if the names in a text table of any numbers suggest that its samples are rows."""
+    if request.options.samples_in or not path.is_file() or matrices.is_binary(path):
+        return
+    head = Head(path, request)
+    # The corner is left to the reader of matrices.
+    _, first_row = head.rows[0]
+    if not says(headings.MARKER, first_row[0]):
+        samples.has_samples_in_rows(path, "", head.column(0, 1), first_row[1:], set())
 
 
 def _evidence(cells: Iterable[str]) -> Evidence:

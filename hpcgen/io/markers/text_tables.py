@@ -14,9 +14,9 @@ from hpcgen.io.markers import annotation, batches, dialects, headings, maps, sam
 from hpcgen.io.markers.batches import Markers
 from hpcgen.io.markers.cells import Block, CellReader
 from hpcgen.io.markers.census import Census
-from hpcgen.io.markers.head import Head
+from hpcgen.io.markers.head import LETTER, Head
 from hpcgen.io.markers.headings import Field, Labels
-from hpcgen.io.markers.layout import ROWS, Layout, no_such_trait
+from hpcgen.io.markers.layout import ROWS, Dialect, Layout, no_such_trait
 from hpcgen.io.markers.maps import MarkerMap
 from hpcgen.io.markers.symbols import Vocabulary, number_in
 from hpcgen.io.request import Request
@@ -70,6 +70,8 @@ def read(path: Path, request: Request) -> Stream:
     orientation = samples.orient(path, layout, options.samples_in, trait_ids, marker_map)
 
     is_by_sample = orientation.samples_in == ROWS
+    if is_by_sample and layout.dialect == Dialect.PLAIN:
+        _refuse_single_alleles(head, layout)
     first_positions = layout.column_labels.get(Field.POSITION) or layout.first_labels(
         Field.POSITION
     )
@@ -109,6 +111,34 @@ def read(path: Path, request: Request) -> Stream:
         Hints(in_centimorgans=unit == maps.CENTIMORGANS and bool(marker_map or first_positions)),
         batches=batches.batches(path, markers, census, vocabulary, marker_map, unit),
     )
+
+
+def _refuse_single_alleles(head: Head, layout: Layout) -> None:
+    """Raise if a table with samples in rows has each allele in a column, or a row, of its own."""
+    markers = layout.column_labels.get(Field.NAME, [])
+    endings = set(map(_endings, markers[0::2], markers[1::2]))
+    if len(markers) >= 6 and len(endings) == 1 and head.shape == LETTER:
+        raise InputError(
+            f"{head.path} has two columns for each marker, such as {quoted(markers[0])} and "
+            f"{quoted(markers[1])}, as if each allele had one. Join each two into one call, such "
+            "as A/G."
+        )
+    names = layout.first_labels(Field.NAME)
+    pairs = list(zip(names[0::2], names[1::2], strict=False))
+    is_paired = len(pairs) >= 2 and all(first == second for first, second in pairs)
+    if is_paired and Field.FAMILY not in layout.label_columns:
+        raise InputError(
+            f"{head.path} has two rows for each sample, such as {quoted(names[0])}. If each has "
+            "one allele, as for STRUCTURE, join them into one row of calls such as A/G. If they "
+            "are two samples, name them apart."
+        )
+
+
+def _endings(first: str, second: str) -> tuple[str, str]:
+    """Return two names without the beginning that they share."""
+    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    n_shared = next(differences, min(len(first), len(second)))
+    return first[n_shared:], second[n_shared:]
 
 
 def _transposed(
