@@ -16,9 +16,10 @@ from hpcgen.errors import InputError, UsageError
 from hpcgen.io import formats, recognition
 from hpcgen.io.genotypes import TEXT, Samples
 from hpcgen.io.in_memory import MatrixInMemory
+from hpcgen.io.markers.samples import TraitIds, has_samples_in_rows
 from hpcgen.io.relationships import KinshipInMemory
 from hpcgen.io.request import Request
-from hpcgen.io.text import TextInMemory
+from hpcgen.io.text import TextInMemory, TextSource
 from hpcgen.options import as_text, options_of
 
 T = TypeVar("T")
@@ -78,9 +79,31 @@ class Arguments:
             raise InputError(f"{key} must be a path. Give an array as the first argument.")
         is_kmcs_z = self._command == "kinship" and key == "matrix"
         are_measurements = self._command == "similarity" and self._given.get("metric") != "ccc"
+        if isinstance(value, pd.DataFrame) and not are_measurements:
+            value = _with_names_as_index(value)
+            self._orient(key, value)
         if key != "genotypes" and (is_kmcs_z or are_measurements):
             return "matrix", _matrix(key, value)
         return ARRAY, self._genotypes(key, value)
+
+    def _orient(self, key: str, frame: pd.DataFrame) -> None:
+        """Set samples_in if a DataFrame's names show that its samples are rows."""
+        if "samples_in" in self._given:
+            return
+        ids = self._trait_ids()
+        rows, columns = (list(map(str, axis)) for axis in frame.axes)
+        if has_samples_in_rows(Path(key), str(frame.index.name or ""), rows, columns, ids):
+            self._given["samples_in"] = "rows"
+
+    def _trait_ids(self) -> set[str]:
+        """Return the names in `pheno` that could be the samples' IDs."""
+        trait = self._given.get("pheno")
+        if isinstance(trait, str | os.PathLike):
+            return set().union(*TraitIds(Path(trait)).columns)
+        if not isinstance(trait, pd.Series | pd.DataFrame):
+            return set()
+        texts = pd.DataFrame(trait).select_dtypes(exclude=["number", "bool"])
+        return set(map(str, (*trait.index, *texts.to_numpy().ravel())))
 
     def _genotypes(self, key: str, value: Any) -> MatrixInMemory:
         """Return an array of genotypes, which are copies unless `codes` says otherwise."""
@@ -94,7 +117,9 @@ class Arguments:
                 f'{key} has many -1 and no 2. Give codes="-1,0,1" if that is its coding, or '
                 'codes="0,1,2" if -1 is a missing call.'
             )
-        self._given["codes"] = "0,1,2"
+        # With two of the three values alone, the reader of tables asks what they stand for.
+        if not _has_two_neighbouring_calls(matrix.array):
+            self._given["codes"] = "0,1,2"
         return matrix
 
     def _convert(self, key: str, value: Any) -> Any:
@@ -118,9 +143,23 @@ class Arguments:
         main = MainInput.choose(self._given | {self._format: self._source}, ["comet"])
         if isinstance(self._source, MatrixInMemory):
             return Samples.named(self._source.arranged(main.reading).column_names)
-        request = Request(main.reading, self._scratch, in_outline=True)
         path = self._source[0]
-        return formats.read(sources.format_of(main, path), path, request).samples
+
+        def read(trait_table: TextSource | None) -> Samples:
+            request = Request(main.reading, self._scratch, in_outline=True, trait_table=trait_table)
+            return formats.read(sources.format_of(main, path), path, request).samples
+
+        # The trait's IDs may be needed to tell which way round a table lies.
+        trait = self._given.get("pheno")
+        if isinstance(trait, str | os.PathLike):
+            return read(Path(trait))
+        try:
+            return read(None)
+        except InputError:
+            names = sorted(name for name in self._trait_ids() if not name.isdecimal())
+            if not names:
+                raise
+        return read(_as_text("pheno", pd.DataFrame({"IID": names, "END": 0})))
 
     def _table_by_sample(self, key: str, values: Any) -> pd.DataFrame:
         """Return a trait or covariates as a table with the samples' IDs."""
@@ -292,6 +331,26 @@ def _numbers(key: str, values: Any) -> np.ndarray:
     if array.ndim != 2 or not array.size:
         raise InputError(f"{key} has the shape {array.shape}. Give a matrix with rows and columns.")
     return array
+
+
+def _has_two_neighbouring_calls(array: np.ndarray) -> bool:
+    """Return whether an array has 1 and only one of 0 and 2, as inbred lines may be coded."""
+    for rows in array[:_ROWS_LOOKED_AT], array:
+        has_none, has_one, has_two = ((rows == copies).any() for copies in range(3))
+        if has_none and has_two:
+            return False
+    return bool(has_one and (has_none or has_two))
+
+
+def _with_names_as_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a table of numbers whose names are its index, if they were its first column."""
+    first = frame.iloc[:, :1].select_dtypes(exclude=["number", "bool"])
+    if first.empty or not isinstance(frame.index, pd.RangeIndex):
+        return frame
+    names = first.iloc[:, 0]
+    if not names.is_unique or pd.to_numeric(names, errors="coerce").notna().all():
+        return frame
+    return frame.iloc[:, 1:].set_axis(pd.Index(names))
 
 
 def _matrix(key: str, values: Any, missing_codes: tuple[int, ...] = ()) -> MatrixInMemory:

@@ -1,5 +1,6 @@
 """Tells a file's format from its content and its name."""
 
+import codecs
 import contextlib
 import os
 import re
@@ -47,6 +48,8 @@ def by_content(path: Path) -> Known | None:
     head = b""
     with contextlib.suppress(InputError), text.open_bytes(path) as stream:  # its reader will say
         head = stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        head = head.decode("utf-16", "replace").encode()
     return next((known for known in _KNOWN if re.match(known.signature, head)), None)
 
 
@@ -64,11 +67,25 @@ def format_of(path: Path) -> str:
         is_prefix = not os.path.isfile(path) and os.path.exists(formats.files(format, path)[0])
         if name.endswith(suffixes) or is_prefix:
             return format
+    _refuse_oxford(path, name)
     if name.lower().endswith((".vcf", ".bcf")):
         return "vcf"
     if name.lower().endswith(".bgen"):
         return formats.BGEN
     return "h5" if os.path.isfile(path) and matrices.is_stored_matrix(path) else "matrix"
+
+
+def _refuse_oxford(path: Path, name: str) -> None:
+    """Raise for a BGEN file's prefix or .sample file, and for Oxford's text of probabilities."""
+    is_file = os.path.isfile(path)
+    if is_file and name.endswith(".gen") and os.path.isfile(f"{path.parent / name[:-4]}.sample"):
+        raise InputError(
+            f"{path} is Oxford's text of probabilities, which is not read. Write it as BGEN, with "
+            "`plink2 --data PREFIX ref-last --export bgen-1.2`, and give that to --genotypes."
+        )
+    calls = path.parent / f"{name.removesuffix('.sample')}.bgen"
+    if (name.endswith(".sample") or not os.path.exists(path)) and os.path.isfile(calls):
+        raise InputError(f"{path} goes with a BGEN file. Give {calls} to --genotypes.")
 
 
 def require_format(option: str, path: Path) -> None:
@@ -82,6 +99,15 @@ def require_format(option: str, path: Path) -> None:
                 calls = formats.files(actual, path)[0]
                 raise InputError(f"{calls} is not for --{option}. Give {path} to --{actual}.")
             return
+        if actual == "matrix" and os.path.isfile(path):
+            raise InputError(
+                f"{path} is a file, but --{option} takes the prefix of one of PLINK's filesets. "
+                "If it is a table of genotypes, give it to --genotypes."
+            )
     known = by_content(path)
     if known and known.format != option:
         raise InputError(f"{path} is {known.description}. Give it to --{known.option}.")
+    if option not in formats.FILESETS and (os.path.isfile(path) or not os.path.exists(path)):
+        actual = format_of(path)
+        if actual in formats.FILESETS and all(map(os.path.exists, formats.files(actual, path))):
+            raise InputError(f"{path} belongs to one of PLINK's filesets. Give it to --{actual}.")

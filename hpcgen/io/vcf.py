@@ -86,7 +86,8 @@ def _read_text(
             if columns[:8] != _FIXED[:8]:  # a file with no samples has no FORMAT
                 raise InputError(
                     f"{path}, line {number} is {quoted(line)}, where a VCF names its columns, "
-                    "from #CHROM on and separated by tabs. Check that this is the right file."
+                    "from #CHROM on and separated by tabs. Check that this is the right file. "
+                    "If it is a table of genotypes, give it to --genotypes."
                 )
             names = columns[len(_FIXED) :]
             body = itertools.chain([chunk.after(number)], chunks)

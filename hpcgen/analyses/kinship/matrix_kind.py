@@ -25,6 +25,14 @@ class InputKind(enum.Enum):
 
 def kind_of_input(context: RunContext, inputs: StudyInputs, options: KinshipOptions) -> InputKind:
     """Root: return what the input is. If the options leave that open, its values settle it."""
+    kind = _kind_of_input(context, inputs, options)
+    source = inputs.main.sources[0]
+    if kind == InputKind.Z and isinstance(source, Path):
+        survey.check_orientation(source, sources.request_for(context, inputs))
+    return kind
+
+
+def _kind_of_input(context: RunContext, inputs: StudyInputs, options: KinshipOptions) -> InputKind:
     main = inputs.main
     if not sources.is_matrix(main):
         return InputKind.GENOTYPES
@@ -60,7 +68,7 @@ def _holds_genotypes(
     context: RunContext, inputs: StudyInputs, source: Path | MatrixInMemory
 ) -> bool:
     if isinstance(source, MatrixInMemory):
-        return survey.is_of_genotypes(source.in_blocks())
+        return survey.is_of_genotypes(source.arranged(inputs.main.reading).in_blocks())
     progress = ReadProgress(context, source)
     request = replace(sources.request_for(context, inputs), report=progress.report)
     with progress.watching():
