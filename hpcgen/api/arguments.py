@@ -334,12 +334,14 @@ def _numbers(key: str, values: Any) -> np.ndarray:
 
 
 def _has_two_neighbouring_calls(array: np.ndarray) -> bool:
-    """Return whether an array has 1 and only one of 0 and 2, as inbred lines may be coded."""
-    for rows in array[:_ROWS_LOOKED_AT], array:
-        has_none, has_one, has_two = ((rows == copies).any() for copies in range(3))
-        if has_none and has_two:
+    """Return whether an array's only calls are 0 and 1, or 1 and 2, as inbred lines may have."""
+    found: set[float] = set()
+    for row in array:
+        values = np.unique(row).astype(float)
+        found |= set(values[~np.isnan(values)].tolist()).difference(_MISSING_CALLS)
+        if not (found <= {0, 1} or found <= {1, 2}):
             return False
-    return bool(has_one and (has_none or has_two))
+    return len(found) == 2
 
 
 def _with_names_as_index(frame: pd.DataFrame) -> pd.DataFrame:
