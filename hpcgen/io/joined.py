@@ -8,7 +8,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes
 from hpcgen.io.genotypes import Calls, Genotypes, Hints, SampleInfo, Samples, Variants
-from hpcgen.io.text import quoted
+from hpcgen.io.text import quoted, quoted_list
 from hpcgen.units import counted
 
 
@@ -17,8 +17,7 @@ class CommonSamples:
 
     def __init__(self, parts: Sequence[SampleInfo]) -> None:
         self._parts = [SampleInfo(*_sample_fields(part)) for part in parts]
-        by_family = all((part.samples.fid != "").all() for part in parts)
-        self._keys = [_keys_of(part.samples, by_family) for part in parts]
+        self._keys = _keys_of([part.samples for part in parts])
 
         # Equal lists need no matching, even if a name occurs twice in them.
         if all(keys == self._keys[0] for keys in self._keys):
@@ -27,10 +26,12 @@ class CommonSamples:
         number_of = [_numbers_by_key(*both) for both in zip(parts, self._keys, strict=True)]
         common = [key for key in self._keys[0] if all(key in known for known in number_of)]
         if not common:
+            firsts = list(dict.fromkeys(str(part.samples.iid[0]) for part in parts))
             raise InputError(
-                f"No sample is in all of the {len(parts)} files of genotypes. They are joined end "
-                "to end, as one for each chromosome. Merge files of different samples first, "
-                "with `plink --merge-list` or `bcftools merge`."
+                f"No sample is in all of the {len(parts)} files of genotypes, whose first IDs are "
+                f"{quoted_list(firsts)}. They are joined end to end, as one for each chromosome, "
+                "so spell the IDs alike. Merge files of different samples first, with "
+                "`plink --merge-list` or `bcftools merge`."
             )
         self.numbers = [np.array([known[key] for key in common]) for known in number_of]
 
@@ -64,9 +65,33 @@ def _sample_fields(part: SampleInfo) -> tuple:
     return part.samples, part.sample_file, part.sample_lines, part.hints
 
 
-def _keys_of(samples: Samples, by_family: bool) -> list[tuple[str, str]]:
-    fids = samples.fid.tolist() if by_family else [""] * len(samples)
-    return list(zip(fids, samples.iid.tolist(), strict=True))
+def _keys_of(files: list[Samples]) -> list[list[tuple[str, str]]]:
+    """Return each file's FIDs and IIDs, with the FIDs blank unless all the files agree on some."""
+    pairs = [list(zip(file.fid.tolist(), file.iid.tolist(), strict=True)) for file in files]
+    has_families = all((file.fid != "").all() for file in files)
+    if has_families and set(pairs[0]).intersection(*pairs[1:]):
+        return pairs
+    if has_families and not all(_is_placeholder(file) for file in files):
+        # Other families may number their members alike.
+        named = [both for file, both in zip(files, pairs, strict=True) if not _is_placeholder(file)]
+        if not set(named[0]).intersection(*named[1:]):
+            return pairs
+
+    # PLINK calls a sample FID_IID in a VCF, whose own format has no families.
+    iid_of = {f"{fid}_{iid}": iid for both in pairs for fid, iid in both if fid}
+    known = set(iid_of.values())
+    keys = []
+    for file in files:
+        names = file.iid.tolist()
+        if known.isdisjoint(names):
+            names = [iid_of.get(name, name) for name in names]
+        keys.append([("", name) for name in names])
+    return keys
+
+
+def _is_placeholder(samples: Samples) -> bool:
+    """Return whether a file's FIDs say nothing, as when they are 0 or repeat the IIDs."""
+    return bool(((samples.fid == "0") | (samples.fid == samples.iid)).all())
 
 
 def _numbers_by_key(part: SampleInfo, keys: list[tuple[str, str]]) -> dict[tuple[str, str], int]:
