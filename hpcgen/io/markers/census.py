@@ -251,7 +251,7 @@ class Census:
         n_in_line = max(is_misfit[row].sum(), is_misfit[:, column].sum())
         is_isolated = is_rare and is_misfit.sum() == n_in_line
         if self._has_codes:
-            fault = f"is none of --codes, which are {coding.name}"
+            fault = f"is not a genotype: it is none of --codes, which are {coding.name}"
         elif not is_rare and not self.coding:
             fault = "is not a genotype in any coding that is known"
         else:

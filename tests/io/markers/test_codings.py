@@ -143,9 +143,13 @@ def test_the_last_cell_is_held_to_the_coding(table, codes, stray):
 
 
 def test_given_codes_leave_no_other_call_unnoticed(table):
-    assert "2 is none of --codes" in refusal(table(by_marker()), codes=("0", "", "1"))
+    assert "2 is not a genotype: it is none of --codes" in refusal(
+        table(by_marker()), codes=("0", "", "1")
+    )
     path = table(by_marker(codes=["AA", "AG", "CC", "NN"]))
-    assert "'CC' is none of --codes" in refusal(path, codes=("AA", "AG", "GG"))
+    assert "'CC' is not a genotype: it is none of --codes" in refusal(
+        path, codes=("AA", "AG", "GG")
+    )
 
 
 def test_dosages_become_the_nearest_genotype_and_the_loss_is_logged(table, caplog):
