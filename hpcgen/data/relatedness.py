@@ -13,7 +13,7 @@ from hpcgen.data.qc import QualityControl
 from hpcgen.data.spot_checks import evenly_spaced, is_common, read_copies, some_samples
 from hpcgen.errors import InputError
 from hpcgen.io.codes import MISSING
-from hpcgen.io.relationships import Relationship
+from hpcgen.io.relationships import INDEX_OF_A_FRAME, Relationship
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.units import counted
 
@@ -78,10 +78,15 @@ def check_order(
     clear = _CLEAR * _standard_error(len(samples))
 
     def refusal(problem: str) -> InputError:
+        if relationship.wanted_listing == INDEX_OF_A_FRAME:
+            cure = "Give it as a DataFrame whose index and columns are the samples' IDs."
+        else:
+            cure = (
+                "A file of IDs beside it settles the matter: list the sample of each row in "
+                f"{relationship.wanted_listing}, one to a line."
+            )
         return InputError(
-            f"{path} does not name its samples, and disagrees with the genotypes: {problem}. "
-            f"A file of IDs beside it settles the matter: list the sample of each row in "
-            f"{relationship.wanted_listing}, one to a line."
+            f"{path} does not name its samples, and disagrees with the genotypes: {problem}. {cure}"
         )
 
     for order in list(owners)[1:]:

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 # A number with a currency or a percent sign, or a decimal one with any unit.
 _AMOUNT = re.compile(r"[$€£] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£]|-?\d+[.,]\d+ ?[a-z]*")
+_WHOLE_AMOUNT = re.compile(r"-?[\d,]+ ?(?P<unit>[a-z°/]+)( [\d:.]+)?")  # or 3 days 12:00
+_MOST_DOSES = 12  # amounts such as 5 mg, that may as well be categories
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 
 _REPEATED_CURE = "Give each sample one row, with the mean of its values that are not missing."
@@ -72,6 +74,9 @@ def as_written(column: Column, missing: str | None) -> Values:
             "the other values are. Correct it, write NA, or name the column in --categorical."
         )
     amounts = {text for text in words if _AMOUNT.fullmatch(text.lower())}
+    units = {text: it["unit"] for text in words if (it := _WHOLE_AMOUNT.fullmatch(text.lower()))}
+    if len(units) > _MOST_DOSES and len(set(units.values())) == 1:
+        amounts.update(units)
     if len(amounts) > max(2, len(words) / 2):
         cell = column.first(amounts.__contains__)
         raise InputError(

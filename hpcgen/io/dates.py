@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 
 _EPOCH = datetime(1970, 1, 1)
 _SECONDS_IN_DAY = 86400
@@ -15,6 +15,8 @@ _TIME = re.compile(
     r" ?(?:[a-z]{1,4}|[+-]\d\d:?(?:\d\d)?)?$",  # the zone is ignored, so times are local
     re.ASCII,
 )
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_NEEDLESS_LETTERS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|(?<=\bsep)t\b")  # of 3rd and Sept
 _PUNCTUATION = re.compile(r"[-/., ]+")
 _UNPUNCTUATED = re.compile(r"(19\d\d|20\d\d)(\d\d)(\d\d)|(\d\d?)([a-z]{3})(\d\d|\d{4})", re.ASCII)
 
@@ -74,7 +76,7 @@ def _are_most(results: Iterable[object]) -> bool:
 
 def _days(text: str, format: str) -> float | None:
     """Return the days since 1970 of a date that may have a time, or None if it has another form."""
-    text = text.lower()
+    text = _NEEDLESS_LETTERS.sub("", _WEEKDAY.sub("", text.lower()))
     seconds = 0.0
     if time := _TIME.search(text):
         hour, minute, second, half = time.groups()
@@ -88,6 +90,8 @@ def _days(text: str, format: str) -> float | None:
     try:
         date = datetime.strptime(_PUNCTUATION.sub("-", text.strip(", ")), format)
     except ValueError:
+        return None
+    if date.year in (MINYEAR, MAXYEAR):  # which databases write for a missing date
         return None
     return (date - _EPOCH).days + seconds / _SECONDS_IN_DAY
 

@@ -106,16 +106,27 @@ class _TextTable:
         # A row of totals is known by its ID.
         has_ids = bool(text_names) and headings.is_corner(text_names[0])
         dropped: list[str] = []
+        earlier = np.empty((0, len(columns)))  # the last rows that were kept
         for chunk in self._table.chunks:
             cells, values = table.cells(chunk)
             wanted = {name: cells[text_names.index(name) :: len(text_names)] for name in texts}
             ids = cells[:: len(text_names)] if has_ids else []
             rows: Sequence[int] = range(len(values))
             if not _SUMMARY_ROWS.isdisjoint(ids):
-                dropped += filter(_SUMMARY_ROWS.__contains__, ids)
-                rows = [i for i in rows if ids[i] not in _SUMMARY_ROWS]
+                compared = np.vstack([earlier, values])
+                rows = [
+                    i
+                    for i in rows
+                    if ids[i] not in _SUMMARY_ROWS
+                    or (
+                        ids[i] in totals.MAY_BE_DATA
+                        and totals.is_too_small(compared, len(earlier) + i)
+                    )
+                ]
+                dropped += np.delete(np.array(ids, object), rows).tolist()
                 wanted = {name: [column[i] for i in rows] for name, column in wanted.items()}
                 values = values[rows]
+            earlier = values[-totals.COMPARED_ROWS :].copy()
             place = partial(locate, chunk, rows)
             yield Block(wanted, values if is_in_order else values[:, order], place)
         arranging.log_left_out(self.path, "rows", dropped)

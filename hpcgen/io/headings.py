@@ -51,21 +51,8 @@ _ABOUT_SAMPLES = re.compile(
 _HINTS_OF_ANNOTATION = {
     *("id", "entrez", "index", "no", "nr", "num", "number", "rank", "cluster", "module"),
     *("chr", "chrom", "lg", "contig", "scaffold", "pos", "position", "location", "distance"),
-    *(
-        "start",
-        "end",
-        "stop",
-        "bp",
-        "kb",
-        "mb",
-        "cm",
-        "tss",
-        "length",
-        "len",
-        "size",
-        "width",
-        "gc",
-    ),
+    *("start", "end", "stop", "bp", "kb", "mb", "cm", "tss"),
+    *("length", "len", "size", "width", "gc", "exons", "mz", "mass", "mw", "peptides"),
     *("maf", "freq", "frequency", "score", "qual", "pvalue", "pval", "padj", "fdr", "fold"),
 }
 _NAME_OF_A_MARKER = re.compile(

@@ -40,7 +40,7 @@ class MatrixInMemory(InMemory):
     def arranged(self, options: ReadingOptions) -> "MatrixInMemory":
         """Return it with its samples as columns, and without what is ignored or known not as data.
 
-        Only names are looked at: those of leading annotation, and those of rows of totals.
+        Leading annotation and rows of totals are told by name, unless a row is too small for one.
         """
         ignored = set(options.ignore)
         if ignored:
@@ -48,8 +48,14 @@ class MatrixInMemory(InMemory):
         present = (name for name in self.column_names if name not in ignored)
         leading = list(itertools.islice(present, 100))
         n_known = len(list(itertools.takewhile(bool, headings.kinds_of(leading))))
-        rows = self._kept("rows", self.row_names, ignored | totals.NEVER_DATA)
         columns = self._kept("columns", self.column_names, {*ignored, *leading[:n_known]})
+        first_columns = np.flatnonzero(columns)[:100]
+        not_totals = {
+            name
+            for i, name in enumerate(self.row_names)
+            if name in totals.MAY_BE_DATA and totals.is_too_small(self.array[:, first_columns], i)
+        }
+        rows = self._kept("rows", self.row_names, ignored | (totals.NEVER_DATA - not_totals))
 
         matrix = self
         if not (all(rows) and all(columns)):

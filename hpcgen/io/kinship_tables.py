@@ -186,7 +186,7 @@ def _open_pairs(table: tables.Table, width: int) -> KinshipTable:
     path = Path(str(table.path))
 
     def is_pair(cells: list[str]) -> bool:
-        if len(cells) < width or not cells[width - 1]:
+        if len(cells) < width or not all(cells[width - 2 : width]):  # pandas's header is ",,0"
             return False
         is_numbered_header = are_row_numbers(cells[width - 3 : width]) and cells[width - 1] == "2"
         value = parse_number(cells[width - 1].replace(",", "."))

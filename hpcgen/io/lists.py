@@ -88,7 +88,10 @@ def read_variants(
     lines = itertools.chain(head, unread)
     layout = ranges.find_layout(path, head, ids, loci)
     if not layout:
-        return ListedVariants(_listed_ids(table, lines, ids, is_one_set), are_ranges=False)
+        is_listed = _listed_ids(table, lines, ids, is_one_set)
+        if loci and not is_listed.any():
+            ranges.refuse_named_ranges(path, head)
+        return ListedVariants(is_listed, are_ranges=False)
 
     is_listed = ranges.variants_in(path, lines, layout, loci)
     words = {word for _, line in head for word in tables.split(line, table.separator)}

@@ -13,6 +13,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import headings
 from hpcgen.io.headings import Kind
+from hpcgen.io.numbers import parse_number
 from hpcgen.io.numeric_tables import is_number, mostly_words
 from hpcgen.io.table_bounds import Bounded
 from hpcgen.io.text import quoted, quoted_list
@@ -21,6 +22,8 @@ _RUN_OF_DATA = 12  # columns in a row, beyond which no more annotation is sought
 _PROSE = re.compile(r"[^\W\d].*|\d+[A-Za-z]{2,}.+")  # unlike 5%, <0.1, 1,234,567 or #DIV/0!
 _PLACEHOLDER = re.compile(r"n\.?[dq]\.?|b?[dl]o?[dlq]|x|inf(inity)?|true|false|missing|none", re.I)
 _GENOTYPE = re.compile(r"[ACGTHBN]{1,2}|[ACGTB01.][/|][ACGTB01.]")
+_ALSO_SAMPLES = "pos", "len"  # a positive control, and a drug
+_FEWEST_COMPARED = 8  # rows, that show two columns to be alike
 _ALLELES = re.compile(r"ref|alt|a[012]|.*allele.*|counted")
 
 GIVE_GENOTYPES = "If the table has genotypes in other codes than numbers, give it to --genotypes."
@@ -75,6 +78,9 @@ class _Examiner:
         is_data = self._is_present.copy()
         is_data[list(kinds)] = False
         self._require_numbers(kinds, int(is_data.sum()))
+        if not self._bounded.gct and Kind.CHROMOSOME not in kinds.values():
+            for column in kinds:
+                self._refuse_a_possible_sample(column, int(is_data.argmax()))
 
         ids = sorted((i for i in kinds if kinds[i] is Kind.ID), key=self._demerit_as_names)
         locus = [i for i in sorted(kinds) if kinds[i] is Kind.CHROMOSOME][:1]
@@ -184,6 +190,27 @@ class _Examiner:
             f"the other numbers. If that is not data, {headings.how_to_leave_out(names)}. If it "
             f"is, {headings.how_to_leave_out(dividers)}."
         )
+
+    def _refuse_a_possible_sample(self, column: int, data_column: int) -> None:
+        """Raise if a column such as `pos`, which may be a control, has numbers like the data's."""
+        name = self._heading(column)
+        if headings.key_of(name) not in _ALSO_SAMPLES:
+            return
+        pairs = [(cells[column], cells[data_column]) for cells in self._rows]
+        pairs = [pair for pair in pairs if all(map(is_number, pair))]
+        values = np.array(
+            [[parse_number(cell.replace(",", ".")) for cell in pair] for pair in pairs]
+        )
+        if len(values) < _FEWEST_COMPARED or (np.diff(values[:, 0]) >= 0).mean() > 0.8:
+            return  # positions are mostly in order
+        sizes = np.median(np.abs(values), axis=0)
+        are_whole = (values == values.round()).all(axis=0)
+        if sizes.max() < 2 * sizes.min() and are_whole[0] == are_whole[1]:
+            raise InputError(
+                f"{self._where}: {quoted(name)} is called like annotation, but has numbers like "
+                f"those of the data. If it is not data, {headings.how_to_leave_out([name])}. If it "
+                "is, rename it."
+            )
 
     def _require_numbers(self, kinds: dict[int, Kind], n_data_columns: int) -> None:
         """Raise if no column has data, or if more of them have genotypes in letters."""

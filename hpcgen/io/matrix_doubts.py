@@ -92,6 +92,7 @@ def check_leading_columns(first: FirstRows) -> None:
         is_named_so = headings.hints_at_annotation(name) or headings.describes_samples(name)
         # Any two of these signs are enough.
         is_odd = sum([is_numbered, is_named_so, _is_of_another_kind(values[:, i], rest)]) >= 2
+        is_odd = is_odd or (headings.hints_at_annotation(name) and _is_apart(values[:, i], rest))
         if is_odd or _are_ids(values[:, i], rest):
             doubted.append(name)
         elif not is_numbered:
@@ -167,6 +168,18 @@ def _are_labels(line: np.ndarray, others: np.ndarray) -> bool:
     is_among_genotypes = (np.abs(known) <= 2).mean() > 0.9 and np.median(line) > 9
     is_far_above = line.min() > 2 * known.max() and line.max() < 1.1 * line.min()
     return bool(is_among_fractions or is_among_genotypes or is_far_above)
+
+
+def _is_apart(column: np.ndarray, rest: np.ndarray) -> bool:
+    """Return whether a column is in order where the rest are not, or is outside their spread."""
+    table = np.column_stack([column, rest])
+    table = table[~np.isnan(table).any(axis=1)]
+    if len(table) < _FEWEST_RISING:
+        return False
+    rising = (np.diff(table, axis=0) >= 0).mean(axis=0)
+    sizes = np.quantile(np.abs(table), 0.75, axis=0)
+    is_sorted = rising[0] > 0.9 and rising[1:].mean() < 0.75
+    return bool(is_sorted or not sizes[1:].min() / 2 <= sizes[0] <= 2 * sizes[1:].max())
 
 
 def _is_of_another_kind(column: np.ndarray, rest: np.ndarray) -> bool:

@@ -11,9 +11,20 @@ from collections import Counter
 import numpy as np
 
 _NINES = re.compile(r"-?(9|99+(\.9+)?)")
+# Surveys and instruments have further codes, such as -888 and 9998. They are never assumed.
+_RARER_CODES = frozenset(
+    {-77, -88, -97, -98, -9.9, -9.99, -9.999, -32767, -32768, -1e9, -1e10, -1e30, 1e30}
+    | {
+        sign * int(digits)
+        for sign in (1, -1)
+        for n in range(2, 7)
+        for digits in ("6" * n + "6", "7" * n + "7", "8" * n + "8", "9" * n + "7", "9" * n + "8")
+    }
+)
 _INTEGER_NA = -(2.0**31)  # R's missing integer, as other programs see it
 _FEW = 0.25  # the largest share of a column that a few 9s may be
 _NEAR_MINUS_NINE = 2  # values this close to -9 are near it, however little they vary
+_LONG_TAIL = 3  # times the range of the other values, by which a real one may lie beyond them
 _HEAP_FACTOR = 3  # by which a code must outnumber every other value to stand out among them
 
 
@@ -29,9 +40,10 @@ def judge(counts: Counter[float], n_words: int) -> dict[float, Verdict]:
     counts has the frequencies of the column's numbers, and n_words is that of its distinct words.
     """
     codes = sorted(filter(could_be_code, counts))
+    rarer_codes = _far_rarer_codes(counts, codes)
     if not codes:
-        return {}
-    others = np.array(sorted(set(counts) - set(codes)))
+        return dict.fromkeys(rarer_codes, Verdict.DOUBTFUL)
+    others = np.array(sorted(set(counts) - {*codes, *rarer_codes}))
     if not len(others):
         # Beside words, only a status has 9 for a code.
         return {
@@ -43,7 +55,7 @@ def judge(counts: Counter[float], n_words: int) -> dict[float, Verdict]:
         mean = np.average(others, weights=frequencies)
         deviation = float(np.sqrt(np.average((others - mean) ** 2, weights=frequencies)))
 
-    verdicts = {}
+    verdicts = dict.fromkeys(rarer_codes, Verdict.DOUBTFUL)
     for code in codes:
         if code == -9:
             verdicts[code] = _judge_minus_nine(others, deviation)
@@ -51,13 +63,32 @@ def judge(counts: Counter[float], n_words: int) -> dict[float, Verdict]:
             verdicts[code] = _judge_nine(others, counts[9] / (counts[9] + frequencies.sum()))
         else:
             is_heap = counts[code] >= _HEAP_FACTOR * frequencies.max()
-            verdicts[code] = _judge_long_code(code, others, deviation, is_heap)
+            verdict = _judge_long_code(code, others, deviation, is_heap)
+            # The tail of a skewed trait may well reach a single 99.
+            is_in_tail = others[-1] < code < min(100, others[-1] + _LONG_TAIL * np.ptp(others))
+            is_lone = verdict is Verdict.MISSING and counts[code] == 1 and is_in_tail
+            verdicts[code] = Verdict.DOUBTFUL if is_lone else verdict
     return verdicts
+
+
+def _far_rarer_codes(counts: Counter[float], codes: list[float]) -> list[float]:
+    """Return the rarer codes that lie far beyond all the other numbers of a column."""
+    found = sorted(float(code) for code in _RARER_CODES if code in counts)
+    others = set(counts) - {*codes, *found} if found else set()
+    if len(others) < 2:
+        return []
+    low, high = min(others), max(others)
+    reach = _LONG_TAIL * (high - low)
+    return [
+        code
+        for code in found
+        if max(low - code, code - high) > max(reach, abs(code) / 4) or code < 0 <= low
+    ]
 
 
 def could_be_code(number: float) -> bool:
     """Return whether a number is one of those that are used for missing values."""
-    if abs(number) < 9:
+    if abs(number) < 99 and abs(number) != 9:
         return False
     return number == _INTEGER_NA or bool(_NINES.fullmatch(repr(number).removesuffix(".0")))
 

@@ -27,11 +27,11 @@ def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
     Between semicolons they always are. Elsewhere they are only if no number has a decimal point,
     and some comma cannot be a separator of thousands.
     """
-    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell.replace(",", "."))]
-    with_comma = [cell for cell in numbers if "," in cell]
-    if separator == ";":
+    cells = list(cells)
+    with_comma = [c for c in cells if "," in c and _NUMBER.fullmatch(c.replace(",", "."))]
+    if separator == ";" or not with_comma:
         return bool(with_comma)
-    has_points = any("." in cell for cell in numbers)
+    has_points = any("." in cell and _NUMBER.fullmatch(cell) for cell in cells)
     return not has_points and not all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))
 
 

@@ -25,7 +25,12 @@ log = logging.getLogger(__name__)
 
 _SEPARATORS = ("\t", ";", tables.SPACES, ",")  # the comma is last, since it may mark thousands
 _COMMENT = re.compile(r"#|(track|browser)\s")
-_REGION = re.compile(r"([^\s:]+):([\d,.]+)-([\d,.]+)(\s.*)?")  # as in chr2:1,000-2,000
+# As in chr2:1,000-2,000 and 2:1000..2000, perhaps in the first cell of a spreadsheet's row.
+_REGION = re.compile(
+    r'"?([^\s:"]+):([\d,.]+?)(?:-|\N{EN DASH}|\.\.)([\d,.]*\d)(["\s;].*|,(\D.*)?)?'
+)
+_GFF_ROW = re.compile(r"([^\t]+\t){3}\d+\t\d+\t[^\t]+\t[-+.?]\t[.012]\t.*")
+_GFF_COLUMNS = 0, 3, 4
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+|\d{1,3}(\.\d{3}){2,}")
 _USUAL_CHROMOSOME = re.compile(r"chr\w{1,5}|\d{1,2}|[XYZW]|XY|MT?", re.I)
 _HEADINGS = (
@@ -98,6 +103,24 @@ def find_layout(
         or any(re.match(r"(track|browser)\s", line) for _, line in head)
     )
     return Layout(rows[0][0], columns, start_heading, is_bed)
+
+
+def refuse_named_ranges(path: TextSource, head: list[Line]) -> None:
+    """Raise if a list with no known ID seems to have a name before each range, as MAGMA's do."""
+    rows = [_cells(line, (1, 2, 3)) for _, line in head if _has_content(line)]
+
+    def is_range(cells: list[str]) -> bool:
+        is_placed = len(cells) > 3 and bool(_USUAL_CHROMOSOME.fullmatch(cells[1]))
+        if not (is_placed and cells[2].isdecimal() and cells[3].isdecimal()):
+            return False
+        return 0 < float(cells[2]) < float(cells[3]) - 1  # unlike a map's, or a single base
+
+    if 2 * sum(map(is_range, rows)) > len(rows):
+        raise InputError(
+            f"{path} has no variant's ID, and seems to hold ranges after their names. If it does, "
+            "add a header that calls their columns chr, start and end. If it lists IDs, give only "
+            "its first column."
+        )
 
 
 def variants_in(
@@ -183,7 +206,7 @@ def _has_content(line: str) -> bool:
 def _find_header(head: list[Line]) -> tuple[int, list[str], tuple[int, ...]]:
     """Return the number and the cells of a header of ranges, and its three columns.
 
-    With no such header, those are 0, none, and the first three.
+    With no such header, those are 0, none, and the first three, or those of GFF and GTF.
     """
     for (number, line), separator in itertools.product(head, _SEPARATORS):
         cells = tables.split(line, separator)
@@ -197,7 +220,8 @@ def _find_header(head: list[Line]) -> tuple[int, list[str], tuple[int, ...]]:
             if below and all(len(row) == len(cells) + 1 for row in below):
                 return number, ["", *cells], tuple(column + 1 for column in found)
             return number, cells, tuple(found)
-    return 0, [], (0, 1, 2)
+    is_gff = any(_GFF_ROW.fullmatch(line) for _, line in head)
+    return 0, [], _GFF_COLUMNS if is_gff else (0, 1, 2)
 
 
 def _cells(line: str, columns: tuple[int, ...]) -> list[str]:

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 _GCTA_SUFFIX = ".grm.bin"
 
+INDEX_OF_A_FRAME = Path("the index")  # the wanted listing of an array in memory
+
 
 @dataclass(frozen=True)
 class Relationship:
@@ -53,6 +55,11 @@ class Relationship:
                 matrix[np.ix_(in_band, has_column)] = band[np.ix_(band_rows, wanted[has_column])]
             start += len(band)
 
+        # A spreadsheet shows a triangle as a square with empty cells.
+        if not self.is_triangle and np.isnan(matrix).any():
+            for is_empty in wanted[:, None] < wanted, wanted[:, None] > wanted:
+                if np.array_equal(np.isnan(matrix), is_empty):
+                    matrix = np.where(is_empty, matrix.T, matrix)
         if not np.isfinite(matrix).all():
             row = wanted[np.isfinite(matrix).all(axis=1).argmin()]
             raise InputError(f"{self.path}, row {row + 1:,} has a missing value. Compute it again.")
@@ -69,6 +76,7 @@ class KinshipInMemory(InMemory):
 
     matrices: dict[str, np.ndarray]
     samples: Samples
+    is_named: bool = True  # if not, the rows are only taken to be those samples
 
     def __str__(self) -> str:
         return "kinship"
@@ -79,9 +87,11 @@ class KinshipInMemory(InMemory):
         fids = self.samples.fid.tolist()
         iids = self.samples.iid.tolist()
         row_indices = _row_indices(name, fids, iids, sample_info)
+        listing = None if self.is_named else INDEX_OF_A_FRAME
+        bands = {kind: partial(_bands, self.matrices[kind]) for kind in _in_order(self.matrices)}
         return [
-            Relationship(name, kind, row_indices, partial(_bands, self.matrices[kind]))
-            for kind in _in_order(self.matrices)
+            Relationship(name, kind, row_indices, rows, wanted_listing=listing)
+            for kind, rows in bands.items()
         ]
 
 

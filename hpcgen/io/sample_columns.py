@@ -66,7 +66,7 @@ class Column:
         plain_forms = without_thousands(texts, self.separator) if reads_thousands else {}
         if plain_forms:
             log.info("The numbers in %s have separators of thousands.", self.source)
-        elif reads_thousands and self.separator == ";":
+        elif reads_thousands:
             self._check_marks(texts)
         decimal_commas = has_decimal_commas(texts - set(plain_forms), self.separator)
         missing_word = (missing or "").lower()
@@ -85,14 +85,15 @@ class Column:
 
     def _check_marks(self, texts: set[str]) -> None:
         """Raise if numbers like 1.234 stand beside ones like 987, and so may well be thousands."""
-        marked = [text for text in texts if "." in text or "," in text]
+        is_european = self.separator == ";"
+        marked = [text for text in texts if "." in text or (is_european and "," in text)]
         marked = [text for text in marked if text != "."]
         if not marked or not all(map(may_have_thousands, marked)):
             return
         highest = max(float(text.replace(",", ".")) for text in marked)
         whole = [float(text) for text in texts if text.isdecimal() and text != "0"]
         whole = [number for number in whole if not missing_codes.could_be_code(number)]
-        if whole and min(whole) > highest:
+        if whole and min(whole) > max(highest, 0 if is_european else 99):
             cell = self.first(may_have_thousands)
             raise InputError(
                 f"{self.where(cell)}: {quoted(cell.text)} could have a decimal mark or a separator "

@@ -33,6 +33,8 @@ from hpcgen.io.text import (
 _TOP_ROWS = 80
 _TOP_CHARACTERS = 2**20
 _FEWEST_TOP_ROWS = 6
+_MOST_COMMENTS = 40  # lines that the top has room for
+_COMMENT = re.compile(r"#[# ]|#$")  # and not an ID such as #17
 
 _ID_HEADING = re.compile(
     r"<TRAIT>|I?ID|EID|F\.EID|ID_[12]|NAMES?|ROW\.NAMES"
@@ -95,7 +97,7 @@ class Layout:
 
 def read(path: TextSource, sample_names: Collection[str], may_be_empty: bool) -> Layout:
     """Open a table. The samples' names, if there are any, help to tell its rows from its header."""
-    source = _rereadable(path)
+    source = _without_long_preamble(_rereadable(path))
     table = tables.open_table(
         source, _is_certain_header, may_be_empty=may_be_empty, limits=limits.SAMPLE_TABLE
     )
@@ -160,6 +162,18 @@ def _rereadable(path: TextSource) -> TextSource:
         return path
     text = b"".join(chunk.data for chunk in chunks(path, limits=limits.SAMPLE_TABLE))
     return TextInMemory(str(path), text)
+
+
+def _without_long_preamble(path: TextSource) -> TextSource:
+    """Return a table's text, with blank lines for its comments if those would fill its top."""
+    lines = numbered_lines(line_batches(path, limits=limits.SAMPLE_TABLE))
+    comments = itertools.takewhile(lambda line: _COMMENT.match(line[1]), lines)
+    numbers = [number for number, _ in comments]
+    if len(numbers) <= _MOST_COMMENTS:
+        return path
+    last = numbers[-2]  # the very last may be the header
+    rest = (chunk.after(last) for chunk in chunks(path, limits=limits.SAMPLE_TABLE))
+    return TextInMemory(str(path), b"\n" * last + b"".join(chunk.data for chunk in rest))
 
 
 def _split_lines(path: TextSource, separator: str) -> Iterator[tables.Row]:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 PEDIGREE_COLUMNS = frozenset({"FID", "IID", "SID", "PAT", "MAT", "SEX"})
 
+_FEWEST_REPEATED = 20  # numbers, which do not equal the IDs by chance
 _MOST_LISTED = 20  # names of columns in a message
 
 Id = tuple[str, str]  # a sample's FID, which may be empty, and its IID
@@ -81,7 +82,10 @@ class SampleTable:
         cells = column_of(self.table.head, column)
         if self.iid == ROW_NUMBERS or cells != column_of(self.table.head, self.iid):
             return False
-        return is_id_heading(self.name(column)) or any(map(is_word, cells))
+        # Beside a column that is not called IID, as Family beside Plant, many numbers suffice.
+        is_by_match = bool(self.table.header) and plain_name(self.name(self.iid)) != "IID"
+        are_many = is_by_match and len(set(cells)) >= _FEWEST_REPEATED
+        return are_many or is_id_heading(self.name(column)) or any(map(is_word, cells))
 
     def find_column(self, name: str) -> int | None:
         """Return the index of the column of that name, if there is one.

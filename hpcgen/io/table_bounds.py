@@ -30,6 +30,9 @@ _COMMENT = re.compile(r'"?([!^][A-Za-z]|#(?![^\s,;]*+[\s,;]++-?\d[-+.\d\s,;]*+$)
 _GCT_VERSION = re.compile(r'"?#1\.[23]"?[\s,;]*')
 _GCT_SIZES = re.compile(r'("?\d{1,10}\b"?[\s,;]*){2,4}')
 _VOTING_CELLS = 8  # at each end of a line, that are looked at to choose the separator
+_FEW_TITLES = 25  # lines, below which the head of a table still has rows enough
+_MOST_TITLES = 1000
+_LAST_ROWS = 10  # of the lines that are searched for titles, which show the shape of the rows
 _MOST_ROWS_ABOVE = 10  # rows of numbers, such as the samples' ages, that may be above a header
 
 
@@ -55,7 +58,7 @@ class Bounded:
 def open_table(path: Path, is_header: IsHeader, report: Report | None = None) -> Bounded:
     """Open a table whose rows have numbers. is_header(cells) says if a line could be its header."""
     gct, unread = _skip_preamble(path, text.chunks(path, report))
-    lines, unread = tables.peek(unread)
+    lines, unread = tables.peek(unread if gct else _skip_long_titles(unread))
     if not lines:
         raise InputError(f"{path} is empty. Check that it was written in full.")
     splits = {
@@ -122,6 +125,35 @@ def _skip_preamble(path: Path, unread: Iterator[Chunk]) -> tuple[Gct | None, Ite
     # The last comment may be the header, as QIIME's `#OTU ID` is.
     may_be_header = comment[1].lstrip('"').startswith("#")
     return None, _put_back(comment if may_be_header else None, unread)
+
+
+def _skip_long_titles(unread: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Skip to the header, if so many titles lie above it that they would fill the table's head."""
+    lines, unread = tables.peek(unread, _MOST_TITLES)
+    if len(lines) <= _FEW_TITLES:
+        return unread
+    last = [line for _, line in lines[_FEW_TITLES:][-_LAST_ROWS:]]
+    shape = _shape_of_rows(
+        {key: [tables.split(line, key) for line in last] for key in tables.SEPARATORS}
+    )
+    if not shape:
+        return unread
+
+    # Find the first line that is as wide as a row. Between spaces, a title may be so by chance.
+    def begins_table(line: Line) -> bool:
+        cells = tables.split(line[1], shape.separator)
+        is_as_wide = len(trimmed(cells)) >= max(3, shape.width - 1)
+        return shape.is_full(cells) or (is_as_wide and shape.separator != SPACES)
+
+    first = next((i for i, line in enumerate(lines) if begins_table(line)), 0)
+    if first <= _FEW_TITLES:
+        return unread
+    for number, line in lines[first], lines[first - 1]:
+        names = trimmed(tables.split(line, shape.separator))
+        if len(names) >= shape.width - 1 and mostly_words(names[1:]):
+            rest = (chunk.after(number - 1) if chunk.first < number else chunk for chunk in unread)
+            return (chunk for chunk in rest if chunk.data)
+    return unread
 
 
 def _take(

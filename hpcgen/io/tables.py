@@ -58,6 +58,8 @@ class Table:
             cure = "Put quotes around any value that holds the separator."
         elif number == 1:
             cure = "Remove any lines above the table, or write NA for a missing value."
+        elif n_cells == 1:
+            cure = "Write NA for a missing value. If the line is a title or a note, delete it."
         else:
             cure = "Write NA for a missing value."
         return InputError(
@@ -138,7 +140,7 @@ def _find_header(
     return best
 
 
-def peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
+def peek(unread: Iterator[Chunk], n_lines: int = _HEAD_LINES) -> tuple[list[Line], Iterator[Chunk]]:
     """Return the head of a table, and an iterator that still has all its lines."""
     head: list[Line] = []
     seen = []
@@ -149,7 +151,7 @@ def peek(unread: Iterator[Chunk]) -> tuple[list[Line], Iterator[Chunk]]:
         if lines:
             seen.append(chunk)
         for number, line in zip(numbers, lines, strict=True):
-            if len(head) >= _HEAD_LINES or (n_characters > _HEAD_CHARACTERS and n_long_lines >= 2):
+            if len(head) >= n_lines or (n_characters > _HEAD_CHARACTERS and n_long_lines >= 2):
                 return head, itertools.chain(seen, unread)
             head.append((number, line))
             n_characters += len(line)

@@ -173,7 +173,8 @@ class _Parser(MixedTable):
             name = self._name_of(cells)
             if name in self._not_data:
                 for i in self._number_columns:
-                    cells[i] = "NA"
+                    if name not in totals.MAY_BE_DATA or self._number(cells[i]) is None:
+                        cells[i] = "NA"
             elif name is not None and is_word(cells[self._number_columns[0]]):
                 self._refuse_a_row_of_words(line, name, cells)
             yield line, cells

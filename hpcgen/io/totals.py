@@ -13,8 +13,10 @@ from hpcgen.errors import InputError
 from hpcgen.io import headings
 from hpcgen.io.text import quoted
 
+_PLAIN_TOTALS = "total", "sum"  # which could also name a gene or a measurement
 _TOTALS = (
-    *("total", "totals", "grand total", "subtotal", "sum", "sums", "column total", "column sum"),
+    *_PLAIN_TOTALS,
+    *("totals", "grand total", "subtotal", "sums", "column total", "column sum"),
     *("colSums", "total counts", "total reads", "library size"),
 )
 # HTSeq and STAR count the reads that belong to no gene in rows of their own.
@@ -25,8 +27,9 @@ _STATISTICS = *_MEANS, "median", "stdev", "std dev", "standard deviation", "vari
 _SHORT_STATISTICS = "sd", "std", "se", "sem", "cv", "var", "min", "max", "n", "count"  # also genes
 
 _TOTAL_WORDS = {"total", "totals", "subtotal", "sum", "sums"}
-_SUMMARY_WORD = re.compile(r"total|sum|mean|average|avg|median|std|sd|var|min|max|cv", re.I)
+_SUMMARY_WORD = re.compile(r"total|sum|mean|ave|avg|median|std|sd|var|min|max|cv", re.I)
 _SUMMED_COLUMNS = 16  # the first so many are enough to tell a row of totals
+COMPARED_ROWS = 32  # of earlier blocks, that may show a row to be too small for a total
 _FEWEST_SUMMED = 4  # rows, whose sum another row would hardly equal by chance
 _TOLERANCE = 2e-3  # relative, since a spreadsheet rounds what it shows
 
@@ -41,6 +44,7 @@ def _spellings(names: tuple[str, ...]) -> frozenset[str]:
 
 
 NEVER_DATA = _spellings(_TOTALS) | {*_STAR, *_HTSEQ, *(f"__{name}" for name in _HTSEQ)}
+MAY_BE_DATA = frozenset(name for name in _spellings(_PLAIN_TOTALS) if name.isalpha())
 MEAN_ROWS = _spellings(_MEANS)
 _STATISTIC_ROWS = _spellings(_STATISTICS)
 _ANY_STATISTIC_ROWS = _STATISTIC_ROWS | _spellings(_SHORT_STATISTICS)
@@ -60,11 +64,26 @@ def _has_total_word(name: str) -> bool:
     return not _TOTAL_WORDS.isdisjoint(headings.words_of(name))
 
 
+def is_too_small(values: np.ndarray, row: int) -> bool:
+    """Return whether one of some rows cannot be a total, since others exceed it in most columns.
+
+    A subtotal may be exceeded too, so the row must not be the sum of those next to it either.
+    """
+    values = np.nan_to_num(values[:, :_SUMMED_COLUMNS])
+    if not values[row].any() or (np.abs(values).max(axis=0) > np.abs(values[row])).mean() <= 0.5:
+        return False
+    for neighbours in values[:row][::-1], values[row + 1 :]:
+        sums = neighbours.cumsum(axis=0)[1:]
+        if np.isclose(sums, values[row], _TOLERANCE, 0).all(axis=1).any():
+            return False
+    return True
+
+
 class RowFilter:
     """Drops the rows that are not data, as a matrix's blocks go by.
 
-    Those are the unwanted ones, those that are called totals, and those whose name and values both
-    say that they sum up the rows above.
+    Those are the unwanted ones, those that are called totals and could be, and those whose name and
+    values both say that they sum up the rows above.
     """
 
     def __init__(self, path: Path, unwanted: set[str]) -> None:
@@ -76,6 +95,7 @@ class RowFilter:
         self._sums: np.ndarray | float = 0.0  # of their first columns
         self._sums_at_last_total: np.ndarray | float = 0.0
         self._follows_total = False
+        self._last_rows: list[np.ndarray] = []  # that were kept
         self._ends: list[tuple[str, np.ndarray]] = []  # the first and the last row that were kept
 
     def keep(self, names: list[str] | None, values: np.ndarray) -> np.ndarray | None:
@@ -93,6 +113,7 @@ class RowFilter:
             sums = np.einsum("ij->j", summed)  # which is several times quicker than sum()
             self._sums = self._sums + (np.nansum(summed, axis=0) if np.isnan(sums).any() else sums)
             self._n_rows += len(summed)
+            self._last_rows = [*self._last_rows, *summed[-COMPARED_ROWS:].copy()][-COMPARED_ROWS:]
             first, last = ((names[i] if names else "", np.nan_to_num(summed[i])) for i in (0, -1))
             self._ends = [self._ends[0] if self._ends else first, last]
         return is_kept
@@ -104,7 +125,7 @@ class RowFilter:
         for place, (name, values) in zip(("first", "last"), self._ends, strict=True):
             if _is_telling(values) and _agree(values, self._sums - values):
                 problem = "is the sum of the others"
-            elif place == "last" and name in _STATISTIC_ROWS:
+            elif place == "last" and self._is_called_a_summary(name, values):
                 problem = "seems to sum up the others"
             else:
                 continue
@@ -114,6 +135,16 @@ class RowFilter:
                 f"{self._path}: its {row} {problem}. If it is not data, {cure}. If it is, move it "
                 "among the other rows."
             )
+
+    def _is_called_a_summary(self, name: str, values: np.ndarray) -> bool:
+        """Return whether a row is called a statistic, or a total that may just be small.
+
+        It is taken for a gene if its name is in capitals, unless the other rows cancel out.
+        """
+        may_cancel = np.abs(self._sums - values).sum() < 2 * np.abs(values).sum()
+        return name in _STATISTIC_ROWS or (
+            name in MAY_BE_DATA and (may_cancel or not name.isupper())
+        )
 
     def _has_suspects(self, names: list[str]) -> bool:
         if not self._suspects.isdisjoint(names):
@@ -134,6 +165,9 @@ class RowFilter:
             sums = sums + values[start:i].sum(axis=0)
             n_rows += i - start
             is_total = self._is_total(name, values[i], sums, n_rows)
+            if name in MAY_BE_DATA and not self._is_sum(values[i], sums):
+                earlier = self._last_rows
+                is_total = not is_too_small(np.vstack([*earlier, values]), len(earlier) + i)
             if is_total:
                 self._sums_at_last_total = sums
             self._follows_total = is_total
@@ -153,13 +187,16 @@ class RowFilter:
             return _agree(values, sums / n_rows)
         if name and not _has_total_word(name):
             return False
-        is_sum = _agree(values, sums) or _agree(values, sums - self._sums_at_last_total)
-        return is_sum and _is_telling(values)
+        return self._is_sum(values, sums) and _is_telling(values)
+
+    def _is_sum(self, values: np.ndarray, sums: np.ndarray) -> bool:
+        """Return whether a row is the sum of all those above it, or of those since a total."""
+        return _agree(values, sums) or _agree(values, sums - self._sums_at_last_total)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("total", "totals", "grandtotal", "sum", "rowtotal", "rowsum"), np.nansum),
-    **dict.fromkeys((*_MEANS, "rowmean", "basemean"), np.nanmean),
+    **dict.fromkeys((*_MEANS, "rowmean", "basemean", "aveexpr"), np.nanmean),
     "median": np.nanmedian,
     "min": np.nanmin,
     "max": np.nanmax,

@@ -44,7 +44,15 @@ def test_far_codes_are_missing(read, values, codes):
 
 @pytest.mark.parametrize(
     "values",
-    [range(20, 100), range(1, 10), [1, 3, 5, 7, 9] * 4, [1, 5, 9] * 4, [*YIELD, 9999], [0, 50, 99]],
+    [
+        range(20, 100),
+        range(1, 10),
+        [1, 3, 5, 7, 9] * 4,
+        [1, 5, 9] * 4,
+        [*YIELD, 9999],
+        [0, 50, 99],
+        [*YIELD, 888, 8888],
+    ],
 )
 def test_nines_among_the_values_are_values(read, values):
     assert_array_equal(read(values), values)
@@ -58,6 +66,9 @@ def test_nines_among_the_values_are_values(read, values):
         ([*range(20, 70), 99], 99),
         ([*[1, 2, 3, 4, 5] * 4, 9], 9),
         ([1, 2, 9] * 4, 9),
+        ([0, 1, 1, 2, 3, 5, 8, 13, 21, 40, 99], 99),
+        ([*HEIGHT, -888, -888], -888),
+        ([*CENTRED, 9998], 9998),
     ],
 )
 def test_the_user_settles_a_doubtful_code(read, values, code):

@@ -51,6 +51,8 @@ FORMS = {
         + frame.to_csv(header=False, sep="\t")
     ),
     "spreadsheet": lambda frame: f"Kinship{',' * N}\n{',' * N}\n{frame.to_csv()}{',' * N}\n",
+    "an empty half": lambda frame: frame.where(np.tri(N, dtype=bool)).to_csv(),
+    "stacked by pandas": lambda frame: frame.stack().to_csv(),
     "lower pairs": lambda frame: pairs(frame).to_csv(header=False, index=False),
     "upper pairs": lambda frame: pairs(frame, np.less_equal).to_csv(index=False),
     "all pairs from R": lambda frame: pairs(frame, lambda i, j: i >= 0).to_csv(**QUOTED),
