@@ -11,7 +11,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import covariate_values
 from hpcgen.io.covariate_values import Values
 from hpcgen.io.genotypes import SampleInfo
-from hpcgen.io.sample_columns import Cell, Column
+from hpcgen.io.sample_columns import Column
 from hpcgen.io.sample_layouts import TRAIT_ROLES, Role
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import TextSource, quoted, quoted_list
@@ -124,9 +124,8 @@ def read(
         if not table_choices:
             log.info("--covar-name names no column of %s.", table.table.path)
             continue
-        rows = table.cells([choice.column for choice in table_choices], sample_info)
-        for k, choice in enumerate(table_choices):
-            cells = [Cell(sample, texts[k], line) for sample, line, texts in rows]
+        all_cells = table.cells([choice.column for choice in table_choices], sample_info)
+        for choice, cells in zip(table_choices, all_cells, strict=True):
             title = f"column {quoted(table.name(choice.column))}"
             column = Column(table.table.path, title, cells, table.table.separator, sample_info)
             is_factor = table.roles.get(choice.column) is Role.FACTOR

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,12 +34,24 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Cells:
+    """Some cells, as a list for each field, since a biobank's are too many for an object each."""
+
+    samples: Sequence[int]
+    texts: Sequence[str]
+    lines: Sequence[int | None]
+
+    def __iter__(self) -> Iterator[Cell]:
+        return map(Cell, self.samples, self.texts, self.lines)
+
+
+@dataclass(frozen=True)
 class Column:
     """The cells of a column that belong to genotyped samples."""
 
     path: TextSource
     title: str  # what messages call it, as in "column AGE"
-    cells: list[Cell]
+    cells: Cells
     separator: str  # of its table
     sample_info: SampleInfo
 
@@ -62,7 +74,7 @@ class Column:
 
         missing is the user's code, if there is one.
         """
-        texts = {cell.text for cell in self.cells}
+        texts = set(self.cells.texts)
         plain_forms = without_thousands(texts, self.separator) if reads_thousands else {}
         if plain_forms:
             log.info("The numbers in %s have separators of thousands.", self.source)
@@ -108,7 +120,7 @@ class Column:
 
         The user's code, if there is one, replaces all of those.
         """
-        counts = Counter(meanings[cell.text] for cell in self.cells)
+        counts = Counter(map(meanings.__getitem__, self.cells.texts))
         numbers = Counter({key: n for key, n in counts.items() if isinstance(key, float)})
         verdicts = missing_codes.judge(numbers, sum(isinstance(key, str) for key in counts))
         codes = [code for code, verdict in verdicts.items() if verdict is Verdict.MISSING]
@@ -126,6 +138,8 @@ class Column:
         for code in codes:
             n_times = counted(counts[code], "time")
             log.info(f"In {self.source}, {code:.12g} stands for a missing value ({n_times}).")
+        if not codes:
+            return meanings
         return {text: None if meaning in codes else meaning for text, meaning in meanings.items()}
 
     def _doubt(self, code: float, codes: list[float], meanings: dict[str, Meaning]) -> InputError:
@@ -145,9 +159,11 @@ class Column:
     def by_sample(self, meanings: dict[str, Meaning], cure: str) -> dict[int, float | str]:
         """Return the value of each sample that has one. Raise with the cure if it has several."""
         values: dict[int, float | str] = {}
-        for cell in self.cells:
-            meaning = meanings[cell.text]
-            if meaning is not None and values.setdefault(cell.sample, meaning) != meaning:
+        cells = self.cells
+        for sample, text, line in zip(cells.samples, cells.texts, cells.lines, strict=True):
+            meaning = meanings[text]
+            if meaning is not None and values.setdefault(sample, meaning) != meaning:
+                cell = Cell(sample, text, line)
                 earlier = next(
                     other
                     for other in self.cells

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 from hpcgen.errors import InputError
 from hpcgen.io import id_columns, sample_layouts, similar_ids, tables
 from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.id_columns import ROW_NUMBERS
+from hpcgen.io.sample_columns import Cells
 from hpcgen.io.sample_layouts import (
     TRAIT_ROLES,
     Role,
@@ -143,26 +145,27 @@ class SampleTable:
 
         return min(self.value_columns(), key=rank)
 
-    def cells(
-        self, columns: list[int], sample_info: SampleInfo
-    ) -> list[tuple[int, int, list[str]]]:
-        """Return (sample's index, line's number, these columns' cells) for each matched row."""
-        is_cross = self.is_cross
+    def cells(self, columns: list[int], sample_info: SampleInfo) -> list[Cells]:
+        """Return the cells of each of these columns, in the rows that match a sample."""
         fids = []
         iids = []
-        rows = []
+        lines = []
+        texts: list[str] = []  # row by row
         for number, (line, cells) in enumerate(self.table.rows(), 1):
             fids.append("" if self.fid is None else cells[self.fid])
             iids.append(str(number) if self.iid == ROW_NUMBERS else cells[self.iid])
-            texts = [cells[i] for i in columns]
-            if is_cross:
-                texts = ["NA" if text == "-" else text for text in texts]  # R/qtl's missing code
-            rows.append((line, texts))
-        samples = match(self.table.path, fids, iids, sample_info)
+            lines.append(line)
+            texts += [cells[i] for i in columns]
+        if self.is_cross:
+            texts = ["NA" if text == "-" else text for text in texts]  # R/qtl's missing code
+
+        matches = match(self.table.path, fids, iids, sample_info)
+        is_matched = [sample is not None for sample in matches]
+        samples = [sample for sample in matches if sample is not None]
+        lines = list(compress(lines, is_matched))
         return [
-            (sample, line, cells)
-            for sample, (line, cells) in zip(samples, rows, strict=True)
-            if sample is not None
+            Cells(samples, list(compress(texts[k :: len(columns)], is_matched)), lines)
+            for k in range(len(columns))
         ]
 
     def name(self, column: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io.genotypes import TEXT, SampleInfo
 from hpcgen.io.numbers import may_have_thousands
-from hpcgen.io.sample_columns import Cell, Column, Meaning
+from hpcgen.io.sample_columns import Cell, Cells, Column, Meaning
 from hpcgen.io.sample_layouts import Role, is_fam
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import TextSource, quoted
@@ -67,8 +67,7 @@ def read(
     if table:
         opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
         index = opened.value_column(name, "--pheno-name")
-        rows = opened.cells([index], sample_info)
-        cells = [Cell(sample, text, line) for sample, line, (text,) in rows]
+        (cells,) = opened.cells([index], sample_info)
         title = f"column {opened.name(index)}"
         column = Column(table, title, cells, opened.table.separator, sample_info)
         is_measured = opened.roles.get(index) is Role.MEASURED_TRAIT
@@ -81,23 +80,23 @@ def read(
         kind = kind or sample_info.hints.trait
     else:
         meanings = column.without_codes(meanings, missing)
-    present = [cell for cell in column.cells if meanings[cell.text] is not None]
-    if not present:
+    if all(meaning is None for meaning in meanings.values()):
         cure = _other_traits(opened) if table else _other_sources(sample_info, name)
         raise InputError(f"There is no trait: every value in {column.source} is missing. {cure}")
 
     # The others must be all numbers or two words, with a single value for each sample.
-    words = [cell for cell in present if isinstance(meanings[cell.text], str)]
-    if words:
+    has_words = any(isinstance(meaning, str) for meaning in meanings.values())
+    if has_words:
+        words = [cell for cell in column.cells if isinstance(meanings[cell.text], str)]
         _check_words(column, meanings, words, kind)
-    by_sample = column.by_sample(meanings, _REPEATED_WORDS_CURE if words else _REPEATED_CURE)
+    by_sample = column.by_sample(meanings, _REPEATED_WORDS_CURE if has_words else _REPEATED_CURE)
 
     # Decide what each distinct value stands for.
     counts = Counter(by_sample.values())
     if is_measured and len(counts) > 2:
         kind = kind or "quantitative"
     coding: str | None
-    if words:
+    if has_words:
         codes, coding = _word_codes(sorted(counts))
     else:
         codes, coding = _number_codes(counts, kind, column.source)
@@ -109,10 +108,10 @@ def read(
 def _phenotype_column(sample_info: SampleInfo, name: str | None) -> Column:
     """Return the trait that the genotype files have."""
     lines = sample_info.sample_lines
-    cells = [
-        Cell(sample, text, None if lines is None else int(lines[sample]))
-        for sample, text in enumerate(sample_info.samples.phenotype.tolist())
-    ]
+    texts = sample_info.samples.phenotype.tolist()
+    cells = Cells(
+        range(len(texts)), texts, [None] * len(texts) if lines is None else lines.tolist()
+    )
     title = f"column {name}" if name else "the phenotype column"
     return Column(sample_info.sample_file, title, cells, " ", sample_info)
 
