@@ -24,6 +24,8 @@ ROW_NAMES = ""  # what a column without a name is called
 _NAME_KEYS = ("feature_names", "column_names", "columns")  # of the names of an HDF5 matrix
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _SUMMARY_ROWS = totals.NEVER_DATA | totals.MEAN_ROWS
+# Features may cancel, so a small total passes for an example only if it is spelled as a gene is.
+_GENES_OR_TOTALS = frozenset(filter(str.isupper, totals.MAY_BE_DATA))
 
 
 def open_source(path: Path, report: Report) -> Source:
@@ -119,7 +121,7 @@ class _TextTable:
                     for i in rows
                     if ids[i] not in _SUMMARY_ROWS
                     or (
-                        ids[i] in totals.MAY_BE_DATA
+                        ids[i] in _GENES_OR_TOTALS
                         and totals.is_too_small(compared, len(earlier) + i)
                     )
                 ]
