@@ -36,6 +36,10 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _is_frame(value: object) -> bool:
+    return isinstance(value, pd.DataFrame)
+
+
 def _are_paths(value: object) -> bool:
     """Return whether a value is a path, or a list of some."""
     if isinstance(value, list | tuple) and value:
@@ -129,6 +133,8 @@ class Arguments:
             return _matrix(key, value)
         if key == "kinship":
             return self._kinship(value)
+        if key == "covar" and isinstance(value, list) and value and all(map(_is_frame, value)):
+            raise UsageError("covar is a list of tables. Join them in one, or give their paths.")
         if key in ("pheno", "covar"):
             return _as_text(key, self._table_by_sample(key, value))
         if key == "pairs":
@@ -233,7 +239,9 @@ class Arguments:
                     f"kinship has the shape {matrix.shape}, for {len(samples):,} samples. "
                     "Give a square."
                 )
-        return KinshipInMemory(matrices, samples)
+        # Only a matrix that goes by position beside named samples can be in the wrong order.
+        is_named = samples is not self._samples or not self._has_sample_names
+        return KinshipInMemory(matrices, samples, is_named=is_named)
 
     def _samples_of_squares(self, squares: list[Any]) -> Samples:
         frames = [square for square in squares if isinstance(square, pd.DataFrame)]

@@ -12,7 +12,7 @@ from tests.support import command, refusal, run
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--out x", "exactly one of --bfile"),
+        ("--out x", "exactly one of --genotypes, --bfile"),
         ("--bfile a --h5 b --out x", "exactly one of --bfile, --h5"),
         ("--bfile a", "--out"),
         ("--bfile a --out results/", "is a folder"),
@@ -21,7 +21,6 @@ from tests.support import command, refusal, run
         ("--bfile a --out x --top 0", "--top"),
         ("--bfile a --out x --memory lots", "such as 512M"),
         ("--bfile a --out x --time-limit soon", "such as 90s"),
-        ("--bfile a --out x --pheno-name Y", "needs --pheno"),
     ],
 )
 def test_bad_usage_has_status_2(tmp_path, arguments, message):

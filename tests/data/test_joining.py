@@ -133,3 +133,8 @@ def test_a_frame_is_matched_by_its_column_of_ids_whatever_its_heading():
     frame = pd.DataFrame({"Taxa": [f"s{i}" for i in EVERYONE], "height": TRAIT})
     shuffled = frame.sample(frac=1, random_state=0).reset_index(drop=True)
     pd.testing.assert_frame_equal(table(bfile="whole", pheno=shuffled), table(bfile="whole"))
+
+
+def test_a_traits_name_needs_a_table_that_has_it():
+    with pytest.raises(UsageError, match="pheno_name needs pheno"):
+        table(bfile="whole", pheno_name="height")

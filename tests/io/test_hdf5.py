@@ -53,7 +53,7 @@ def test_truncated_foreign_and_newer_files_are_named(stored, tmp_path):
     (tmp_path / "cut.h5").write_bytes(stored.read_bytes()[:-1])
     h5py.File(tmp_path / "foreign.h5", "w").close()
     with h5py.File(stored, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = hdf5.FORMAT.version + 1
     messages = {"cut": "cut short", "foreign": "does not hold", "study": "Upgrade", "x": "No such"}
     for name, message in messages.items():
         with pytest.raises(InputError, match=message):

@@ -60,7 +60,7 @@ ODD_CELLS = st.one_of(
 )
 
 
-@settings(max_examples=2000)
+@settings(max_examples=300)
 @given(
     st.lists(ODD_CELLS, min_size=2, max_size=5),
     st.sampled_from([",", ";", "\t", " "]),

@@ -101,7 +101,7 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
         ("IID|s0|s1", None, "no column of values"),
         ("IID Y|s0 NA", None, "every value .* is missing"),
         ("", None, "empty"),
-        (b"PK\x03\x04", None, "Export the sheet as CSV"),
+        (b"\xd0\xcf\x11\xe0", None, "Export the sheet as CSV"),
         (gzip.compress(b"IID Y\ns0 1\n", mtime=0)[:-5], None, "cut short"),
     ],
 )

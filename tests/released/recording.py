@@ -182,7 +182,14 @@ def assert_same_hdf5(found, recorded, tolerance):
     assert found_arrays.keys() >= recorded_arrays.keys(), found.name
     for name, recorded_array in recorded_arrays.items():
         where = f"{found.name}:{name}"
-        if name == "about":  # JSON, whose counts are in the order in which threads met them
+        if recorded_arrays["@format"] == b"hpcgen genotypes" and name == "@format_version":
+            assert found_arrays[name] == 2, where  # which adds only to the hints
+        elif name == "hints":
+            found_hints = json.loads(found_arrays[name].tobytes())
+            recorded_hints = json.loads(recorded_array.tobytes())
+            assert found_hints["trait"] == recorded_hints["trait"], where
+            assert found_hints["autosomes"] in (recorded_hints["autosomes"], None), where
+        elif name == "about":  # JSON, whose counts are in the order in which threads met them
             found_about = json.loads(found_arrays[name].tobytes())
             recorded_about = json.loads(recorded_array.tobytes())
             if isinstance(recorded_about, dict) and "job" in recorded_about:

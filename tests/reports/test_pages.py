@@ -52,7 +52,7 @@ def inputs(tmp_path, monkeypatch):
     [
         ("epistasis --bfile study --test linear --top 50", "cells map qq", MARKUP),
         ("epistasis --bfile study --order 3 --chr 1 --top 5", "cells map", "LOGBF"),
-        ("epistasis --bfile study --p-max 1e-99", "qq", "Nothing is significant"),
+        ("epistasis --bfile study --p-max 1e-99", "qq", "No row passes"),
         (
             "similarity --bfile study --metric ccc --way 3 --histogram",
             "groups histogram kept",

@@ -55,7 +55,7 @@ def copies(tmp_path_factory):
         ("similarity --bfile study --metric ccc", "study.bed"),
         ("similarity --matrix values.npy --metric ps", "values.npy"),
         ("kinship --bfile study", "study.bed"),
-        ("kinship --matrix values.npy", "values.npy"),
+        ("kinship --matrix values.npy --estimator kmc", "values.npy"),
         ("lmm --bfile study", "study.bed"),
         (f"smurf cv {FORESTS}", "rare.h5"),
     ],

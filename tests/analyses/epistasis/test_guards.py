@@ -103,6 +103,7 @@ def test_a_binary_trait_under_a_kinship_takes_a_share_of_firths_statistic():
 @pytest.mark.parametrize("model", ["plain", "covariate", "kinship", "dominance", "binary"])
 def test_a_pair_that_leaves_no_residual_comes_first(model):
     copies = 2 * (random_study(30, 200, seed=6, maf=(0.3, 0.5))[0] == 1).astype(np.int8)
+    copies[10:] = random_study(20, 200, seed=6)[0]  # so that the samples are not inbred lines
     copies[9] = np.where(np.arange(200) < 2, 2 - copies[4], copies[4])  # a close rival
     y = 1.0 * copies[4] * copies[7] + (0 if model == "binary" else copies[4])
     age = np.random.default_rng(0).normal(size=200)
@@ -194,6 +195,6 @@ def test_a_rare_variant_among_few_cases_is_no_more_significant_than_its_table():
     copies[0, 9:21] = 1
     y = (np.arange(1200) < 12).astype(float)
     kinship = relatives.centred_kinship(random_study(300, 1200, seed=1)[0])
-    found = hpcgen.lmm(copies, y, kinship=kinship)
+    found = hpcgen.lmm(copies, y, kinship=kinship, codes="0,1,2")
     deviance = stats.chi2_contingency([[3, 9], [9, 1179]], False, "log-likelihood")
     assert deviance.pvalue * 0.999 < found.table["P"][0] < 2 * deviance.pvalue

@@ -68,7 +68,7 @@ def test_a_stopped_run_resumes_and_redoes_a_damaged_part(long, tmp_path):
     job = "kinship", "--bfile", long, *ALL, "--threads", 1, "--out", tmp_path / "x"
     for ranks in (1, 2):
         assert "same command again" in run(*job, "--time-limit", 0, ranks=ranks, status=75).stderr
-    assert "differs in: --kinds" in refusal(*job, "--kinds", "a,d")
+    assert "differs in: --kinds" in refusal(*job[:3], *job[3 + len(ALL) :], "--kinds", "a,d")
     part = next((tmp_path / "x.parts").glob("*.arrays.h5"))
     stored = bytearray(part.read_bytes())
     stored[len(stored) // 2] ^= 1

@@ -70,7 +70,7 @@ def test_the_error_of_the_share_matches_the_likelihoods_curvature():
 def test_a_mendelian_variant_comes_first(options, is_binary):
     copies = random_study(300, 150, seed=2, maf=(0.3, 0.5))[0]
     if is_binary:
-        copies = 2 * (copies == 1).astype(np.int8)
+        copies[7] = 2 * (copies[7] == 1)
     copies[8] = np.where(np.arange(150) < 1, 2 - copies[7], copies[7])
     copies[7, 0] = 2 if copies[8, 0] < 2 else 0
     found = hpcgen.lmm(copies, 2.5 * copies[7] + 10, **options)
