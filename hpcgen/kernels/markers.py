@@ -30,6 +30,9 @@ HASH_BITS = 16  # the longer ones follow in a hash table
 MOST_HASHED = 2 ** (HASH_BITS - 1)
 
 _read_symbols = Kernel("hpcgen.kernels.cpu.markers", "read_symbols")
+_mark = Kernel("hpcgen.kernels.cpu.symbol_rows", "mark")
+_count = Kernel("hpcgen.kernels.cpu.symbol_rows", "count")
+_translate = Kernel("hpcgen.kernels.cpu.symbol_rows", "translate")
 
 
 class Role(enum.Enum):
@@ -119,3 +122,27 @@ class Splitter:
         """Empty the table of spellings, which may be full, or hold some that are still pending."""
         self._spellings.symbols[:] = EMPTY
         self._spellings.n_hashed[0] = 0
+
+
+class KindsOfCall:
+    """The symbols that occur among some markers' calls (markers, samples), numbered from 0."""
+
+    def __init__(self, symbols: np.ndarray) -> None:
+        self._calls = np.ascontiguousarray(symbols, np.uint16)
+        occurs = np.zeros(2**16, np.uint8)
+        _mark(self._calls, occurs)
+        self.symbols = np.flatnonzero(occurs)  # of each kind
+        self._kind_of_symbol = np.zeros(len(occurs), np.uint16)
+        self._kind_of_symbol[self.symbols] = np.arange(len(self.symbols))
+
+    def counts(self) -> np.ndarray:
+        """Return each marker's number of calls of each kind, as (markers, kinds)."""
+        counts = np.zeros((len(self._calls), len(self.symbols)), np.int64)
+        _count(self._calls, self._kind_of_symbol, counts)
+        return counts
+
+    def translated(self, values: np.ndarray) -> np.ndarray:
+        """Return int8 (markers, samples), given a value for each marker and kind."""
+        out = np.empty(self._calls.shape, np.int8)
+        _translate(self._calls, self._kind_of_symbol, np.ascontiguousarray(values, np.int8), out)
+        return out

@@ -9,7 +9,7 @@ import numpy as np
 from hpcgen.io.codes import MISSING
 from hpcgen.io.markers.codings import Coding, Value
 from hpcgen.io.markers.symbols import Vocabulary, alleles_in, is_no_call
-from hpcgen.kernels.markers import N_SYMBOLS
+from hpcgen.kernels.markers import KindsOfCall
 
 # A key of Batch.notes.
 THIRD_ALLELE = "with over two alleles: the two commonest are used, and other calls are missing"
@@ -76,17 +76,11 @@ def decode(symbols: np.ndarray, vocabulary: Vocabulary, declared: list[str] | No
     symbols has the shape (markers, samples). declared has each marker's alleles, as in A/G.
     """
     # Number the kinds of call that occur, and count each marker's calls of each kind.
-    n_markers = len(symbols)
-    places = symbols.astype(np.intp)
-    kinds = np.flatnonzero(np.bincount(places.ravel()))
-    kind_of_symbol = np.zeros(N_SYMBOLS, np.intp)
-    kind_of_symbol[kinds] = np.arange(len(kinds))
-    places = kind_of_symbol.take(places)
-    places += len(kinds) * np.arange(n_markers)[:, None]  # in a table of (markers, kinds)
-    n_calls = np.bincount(places.ravel(), minlength=n_markers * len(kinds)).reshape(n_markers, -1)
+    kinds = KindsOfCall(symbols)
+    n_calls = kinds.counts()
 
     # The copies of each allele in each kind of call. Two columns of zeros are for absent alleles.
-    values = [vocabulary.value(symbol) for symbol in kinds.tolist()]
+    values = [vocabulary.value(symbol) for symbol in kinds.symbols.tolist()]
     pairs = [_alleles(value) or () for value in values]
     names = [*sorted({allele for pair in pairs for allele in pair}), _NO_ALLELE, _NO_ALLELE]
     content = np.array([[pair.count(name) for name in names] for pair in pairs])
@@ -111,12 +105,12 @@ def decode(symbols: np.ndarray, vocabulary: Vocabulary, declared: list[str] | No
     order = np.argsort(n_copies, axis=1, kind="stable")
     major, minor = order[:, -1], order[:, -2]
     is_call &= content.T[major] + content.T[minor] == 2
-    copies_by_kind = np.where(is_call, content.T[minor], MISSING).astype(np.int8)
+    copies_by_kind = np.where(is_call, content.T[minor], MISSING)
 
     n_alleles = np.count_nonzero(n_copies, axis=1)
     alleles = np.array(names, object)
     return Decoded(
-        copies_by_kind.take(places),
+        kinds.translated(copies_by_kind),
         counted=np.where(n_alleles > 1, alleles[minor], _NO_ALLELE),
         other=np.where(n_alleles > 0, alleles[major], _NO_ALLELE),
         n_with_third_allele=int(np.count_nonzero(n_alleles > 2)),
