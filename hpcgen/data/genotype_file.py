@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcgen.data.conversion import Conversion, ReadProgress
-from hpcgen.io import formats, genotypes, hdf5, in_memory, markers
+from hpcgen.io import formats, genotypes, hdf5, in_memory
 from hpcgen.io.genotypes import Batch, Genotypes, Stream
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.request import Request
@@ -38,6 +38,8 @@ class GenotypeFile:
         self._conversion: Conversion | None = None
         self.opened: Genotypes | Stream
         if isinstance(source, MatrixInMemory):
+            from hpcgen.io import markers  # as in formats.read
+
             matrix = source.arranged(request.options).in_blocks()
             self.opened = markers.from_matrix(matrix, request)
         else:

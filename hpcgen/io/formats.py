@@ -5,7 +5,7 @@ A format has the name of its option. BGEN and TABLE have none, and are given to 
 
 from pathlib import Path
 
-from hpcgen.io import bgen, hdf5, markers, matrices, ped, pgen, plink, vcf
+from hpcgen.io import bgen, hdf5, matrices, ped, pgen, plink, vcf
 from hpcgen.io.genotypes import Genotypes, Stream
 from hpcgen.io.request import Request
 
@@ -40,6 +40,8 @@ def is_table(format: str, path: Path) -> bool:
 def read(format: str, path: Path, request: Request) -> Genotypes | Stream:
     """Open a file as Genotypes if its calls can be read in any order, and otherwise as a Stream."""
     if is_table(format, path):
+        from hpcgen.io import markers  # which is large, so that only a table should pay for it
+
         return markers.read(path, request)
     match format:
         case "bfile":
