@@ -77,6 +77,7 @@ def test_the_default_screen_widens_until_it_loses_nothing(seed, n_variants, opti
 
 
 @pytest.mark.parametrize("is_common", [False, True])
+@pytest.mark.slow
 def test_a_large_study_widens_its_screen_where_it_must(monkeypatch, is_common):
     """Its fits are made to look slow, so that fitting every pair is no way out."""
     monkeypatch.setattr(widening, "_SHORT_SECONDS", 0)

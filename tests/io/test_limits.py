@@ -147,6 +147,7 @@ def test_too_little_address_space_gives_a_message_or_the_result(small, megabytes
         assert same_bytes(small.with_name("x"), small.with_name("free"))
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_in_a_step(tmp_path):
     copies, _ = random_study(20, 9000, seed=0)
     write_fileset(tmp_path / "study", copies, np.arange(9000) % 7)

@@ -25,6 +25,7 @@ def use_kernel(cache, **env):
     return run(program=("-c", SCRIPT), env={"HPCGEN_CACHE_DIR": str(cache)} | env)
 
 
+@pytest.mark.slow
 def test_one_of_several_processes_compiles_and_a_damaged_file_is_replaced(tmp_path):
     env = os.environ | {"HPCGEN_CACHE_DIR": str(tmp_path)}
     together = [

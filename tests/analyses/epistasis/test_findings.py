@@ -28,6 +28,7 @@ def search(*options, out="x", **how):
         ("--order 3", "LOGBF"),
     ],
 )
+@pytest.mark.slow
 def test_each_permutation_is_the_search_of_a_shuffled_trait(tmp_path, options, column):
     copies, status = random_study(30, 200, seed=1, missing=0.02)
     write_fileset("study", copies, status)

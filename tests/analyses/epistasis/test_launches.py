@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from hpcgen.runtime.score_ranges import LEAST_ROWS
-from tests.support import command, ending, result, run, same_bytes, slow, summary
+from tests.support import command, ending, result, run, same_bytes, summary
 
 COLUMNS = (
     "CHR1 POS1 ID1 A1_1 A2_1 FREQ_1 CHR2 POS2 ID2 A1_2 A2_2 FREQ_2 "
@@ -39,6 +39,7 @@ def test_a_planted_pair_comes_first(tmp_path):
     assert left == ["clumps.tsv", "json", "log", "plots.h5", "tsv"]
 
 
+@pytest.mark.slow
 def test_screened_runs_are_the_start_of_the_unscreened_one(awkward, tmp_path):
     def search(*options):
         run("epistasis", "--bfile", awkward, *options, "--out", tmp_path / "x")
@@ -161,7 +162,8 @@ def test_a_dry_run_forecasts_and_writes_nothing(awkward, awkward_result, tmp_pat
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("options", [("--p-max", 1), slow(("--top", 300_000, "--test", "linear"))])
+@pytest.mark.parametrize("options", [("--p-max", 1), ("--top", 300_000, "--test", "linear")])
+@pytest.mark.slow
 def test_ranks_that_share_a_long_table_give_the_same_files(awkward, tmp_path, options):
     for ranks in (1, 3):
         run("epistasis", "--bfile", awkward, *options, "--out", tmp_path / str(ranks), ranks=ranks)

@@ -51,6 +51,7 @@ def test_a_pure_interaction_comes_first(tmp_path, order, test):
     assert result(tmp_path / "x")["LOGBF"][0] < 0
 
 
+@pytest.mark.slow
 def test_main_effects_can_be_planted(tmp_path):
     design = "--variants", 40, "--order", 3, "--effect", 0, "--main-effect", 1
     run("simulate", "genotypes", *design, "--out", "study", cwd=tmp_path)
@@ -67,6 +68,7 @@ def test_main_effects_can_be_planted(tmp_path):
         (600, "--test boost --plink-output --epi1 0.01"),
     ],
 )
+@pytest.mark.slow
 def test_any_launch_and_a_resume_give_the_same_bytes(tmp_path, n_variants, options):
     copies, status = random_study(n_variants, 150, seed=0, missing=0.02)
     copies[20:30] = copies[:10]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import SHARED, ending, needs_shared, result, run, slow, summary
+from tests.support import SHARED, ending, needs_shared, result, run, summary
 
 pytestmark = needs_shared
 DATA, EXPECTED = SHARED / "epistasis" / "data", SHARED / "epistasis" / "expected"
@@ -108,8 +108,9 @@ def test_plinks_sets(tmp_path, name):
 
 @pytest.mark.parametrize("fileset", ["sim", "mouse60"])
 @pytest.mark.parametrize(
-    ("order", "test"), [(2, "mi"), (2, "ig"), slow(3, "mi"), slow(3, "ig"), slow(3, "logistic")]
+    ("order", "test"), [(2, "mi"), (2, "ig"), (3, "mi"), (3, "ig"), (3, "logistic")]
 )
+@pytest.mark.slow
 def test_hybridgwais(tmp_path, fileset, order, test):
     ours = search(tmp_path, fileset, order, f"--test {test} --top 100000")
     peer = pd.read_csv(
@@ -128,6 +129,7 @@ def test_hybridgwais(tmp_path, fileset, order, test):
 @pytest.mark.parametrize(
     ("fileset", "order"), [("mouse", 3), ("mouse60", 2), ("mouse60", 3), ("mouse60", 4)]
 )
+@pytest.mark.slow
 def test_fiuncho(tmp_path, fileset, order):
     peer = pd.read_csv(
         EXPECTED / "fiuncho" / f"{fileset}.order{order}.txt.gz", sep=" ", header=None
@@ -140,8 +142,9 @@ def test_fiuncho(tmp_path, fileset, order):
     np.testing.assert_allclose(ours["STAT"][: len(peer)], peer[order], atol=2e-6)
 
 
-@pytest.mark.parametrize("order", [2, 3, slow(4)])
-@pytest.mark.parametrize("score", ["Alpha", slow("Beta")])
+@pytest.mark.parametrize("order", [2, 3, 4])
+@pytest.mark.parametrize("score", ["Alpha", "Beta"])
+@pytest.mark.slow
 def test_bitepi(tmp_path, score, order):
     peer = pd.read_csv(EXPECTED / "bitepi" / f"mouse60.{score}.{order}.csv.gz")
     ours = search(
@@ -155,6 +158,7 @@ def test_bitepi(tmp_path, score, order):
     "name",
     ["mouse.k2.order3", "mouse60.k2.order2", "mouse60.k2.order4", "sim.k2-minus-null.order3"],
 )
+@pytest.mark.slow
 def test_k2(tmp_path, name):
     peer, order = pd.read_csv(EXPECTED / "k2" / f"{name}.tsv.gz", sep="\t"), int(name[-1])
     peer["LOGBF"] = peer["K2_NULL"] - peer["K2"]

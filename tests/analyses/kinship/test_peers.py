@@ -112,6 +112,7 @@ def test_kings_table_of_relatives(tmp_path):
     assert np.count_nonzero(np.tril(found, -1) >= 0.15) == len(expected)
 
 
+@pytest.mark.slow
 def test_a_gpu_gives_the_same(tmp_path, gpu_kind):
     study = write_fileset(tmp_path / "s", *random_study(300, 70, seed=0, missing=0.05))
     for options, tolerance in (ALL, 0), (("--estimator", "king"), 0), ((), 2e-6):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.support import SHARED, needs_shared, result, run, slow, summary
+from tests.support import SHARED, needs_shared, result, run, summary
 
 DATA, EXPECTED = SHARED / "kinship/data/mice", SHARED / "kinship/expected/mice"
 MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")  # from gemma-doc
@@ -92,8 +92,9 @@ def test_the_scans_under_six_matrices():
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("kinds", "n_hits", "best"), [("a", 174, 2.31113e-6), slow(SIX, 115, 3.09571e-6)]
+    ("kinds", "n_hits", "best"), [("a", 174, 2.31113e-6), (SIX, 115, 3.09571e-6)]
 )
+@pytest.mark.slow
 def test_the_whole_two_dimensional_scan(kinds, n_hits, best):
     run("kinship", "--bfile", DATA / "mice", "--kinds", kinds, "--estimator", "kmc", "--out", "k")
     run("epistasis", *MCH, "--kinship", "k.h5", "--screen-p", 1, "--nominal", "--out", "x")

@@ -122,6 +122,7 @@ def passes(screen, tables, cutoffs):
 
 
 @pytest.mark.parametrize(("name", "order"), ON_THE_DEVICE)
+@pytest.mark.slow
 def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(new_device, name, order):
     n_tables = 480_000 if name in ("logistic", "firth") else 12_800
     test, tables, cutoffs = scored_hostile_tables(name, order, n_tables, seed=order)
