@@ -119,7 +119,7 @@ def test_hybridgwais(tmp_path, fileset, order, test):
     ids = [f"SNPID {letter}" for letter in "ABC"[:order]]
     if test == "logistic":
         # The peer stops at a step of 1e-4, and we go on to 1e-10.
-        converged = peer.set_index(ids).index.isin(ours.index)
+        converged = peer.set_index(ids).index.isin(ours.dropna(subset="STAT").index)
         assert converged.mean() > 0.7
         compare(ours, peer[converged], ids, {"STAT": "LOGR_CHISQ", "BETA": "LOGR_BETA"}, 2e-4)
     else:

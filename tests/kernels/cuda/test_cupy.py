@@ -58,9 +58,14 @@ def test_every_kernel_compiles_without_spills(architecture):
     assert "warning" not in report
     for name in names:
         about = report.partition(f"Function properties for {name}")[2].lstrip()
+        stack, spilled = map(
+            int, re.findall(r"(\d+) bytes (?:stack frame|spill stores)", about)[:2]
+        )
+        # Firth's screen spills a few words rather than halve the blocks on a multiprocessor.
+        allowed = 64 if "screen_pairsI5FirthLi2ELi2E" in name else 0
+        assert spilled <= allowed, name
         # The kernels other than screen_pairs keep their sums in local memory.
-        stack = "0" if "screen_pairs" in name else r"\d+"
-        assert re.match(rf".*\b{stack} bytes stack frame, 0 bytes spill stores", about), name
+        assert stack <= allowed or "screen_pairs" not in name, name
         n_registers = int(re.findall(r"Used (\d+) registers", about)[0])
         assert n_registers * program.SIDE**2 <= REGISTERS_PER_MULTIPROCESSOR
 
