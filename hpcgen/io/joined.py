@@ -1,5 +1,6 @@
 """Several genotype files end to end, as one for each chromosome, with no merged copy."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from hpcgen.io import codes, genotypes
 from hpcgen.io.genotypes import Calls, Genotypes, Hints, SampleInfo, Samples, Variants
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.units import counted
+
+_COMPARED_VARIANTS = 50
+_FEWEST_TO_TELL = 10  # variants, since a few linked ones may well have the same calls
 
 
 class CommonSamples:
@@ -167,10 +171,28 @@ class JoinedCalls(Calls):
         raise TypeError("each part reads its own file")
 
 
+def _refuse_copies(parts: Sequence[Genotypes], calls: JoinedCalls) -> None:
+    """Raise if two files have as many variants as each other, and begin with the same calls."""
+    first_with: dict[tuple[int, int], Genotypes] = {}
+    start = 0
+    for part in parts:
+        n_variants = part.calls.n_variants
+        rows = calls.read(start + np.arange(min(n_variants, _COMPARED_VARIANTS)))
+        copies = codes.decode(rows, calls.n_samples)
+        earlier = first_with.setdefault((n_variants, zlib.crc32(copies.tobytes())), part)
+        if earlier is not part and n_variants >= _FEWEST_TO_TELL:
+            raise InputError(
+                f"The genotypes of {part.sample_file} repeat those of {earlier.sample_file}, and "
+                "files are joined end to end. Give only one of them."
+            )
+        start += n_variants
+
+
 def join(parts: Sequence[Genotypes], common: CommonSamples) -> Genotypes:
     """Return the genotypes of some files end to end. Either all are in outline, or none."""
     calls = JoinedCalls([part.calls for part in parts], common.numbers)
     genotypes.check_size(calls.path, calls.n_variants, calls.n_samples)
+    _refuse_copies(parts, calls)
     run_lengths = [part.run_lengths for part in parts if part.run_lengths is not None]
     info = common.sample_info()
     return Genotypes(

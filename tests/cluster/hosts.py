@@ -26,8 +26,9 @@ def on(host, line):
     subprocess.run(["on", host, line], check=False)
 
 
-def start(method, *options, patch="", ranks=3, name="job"):
+def start(method, *options, patch="", ranks=3, name="job", study="../study"):
     line = " ".join([*methods.arguments(method), "--threads 1", *options])
+    line = line.replace("../study", study)
     return Job(line, patch, ranks, name)
 
 
@@ -77,11 +78,11 @@ def stale_disk(method):
     for host in ("h1", "h2", "h3"):
         on(host, "cp ../study.bed ../study.bim ../study.fam /tmp")
     on("h2", r"printf '\001' | dd of=/tmp/study.bed bs=1 seek=1400000 conv=notrunc status=none")
-    with start(method, "--bfile /tmp/study") as job:
+    with start(method, study="/tmp/study") as job:
         assert job.status() == 1
     assert "From rank 1 on h2: /tmp/study.bed" in job.messages, job.messages
     on("h2", "cp ../study.bed /tmp")
-    with start(method, "--bfile /tmp/study") as job:
+    with start(method, study="/tmp/study") as job:
         assert job.status(200) == 0, job.messages
 
 

@@ -93,6 +93,9 @@ def test_a_sample_that_a_file_lacks_is_left_out_only_on_request():
 def test_files_that_cannot_be_joined():
     with pytest.raises(UsageError, match="given twice"):
         table(bfile=["one", "one.bed"])
+    write("copy", range(11), EVERYONE[::-1])
+    with pytest.raises(InputError, match=r"copy\.fam repeat those of one\.fam"):
+        hpcgen.kinship(["one", "copy"])
     write("one", range(11), EVERYONE[:20])
     write("two", range(11), EVERYONE[20:])
     with pytest.raises(InputError, match="No sample is in all"):
