@@ -11,6 +11,7 @@ def campaign(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("method", "fault"), faults.schedule(len(faults.FAULTS)))
+@pytest.mark.slow
 def test_a_fault_loses_nothing(campaign, method, fault):
     """A trial makes its own checks."""
     assert campaign.inject(method, fault, seed=1)
