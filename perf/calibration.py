@@ -142,9 +142,11 @@ STUDIES: dict[str, Callable[[Random], Study]] = {
     "kinship, log-normal, rare": related(RARE, None),
     "kinship, 5% cases, common": related(COMMON, 0.05),
     "kinship, 5% cases, rare, covariate": related(RARE, 0.05, 1200, has_age=True),
+    "kinship, 1% cases, common": related(COMMON, 0.01),
     "lmm, log-normal, rare": related(RARE, None, 200_000),
     "lmm --df 2, log-normal, rare": related(RARE, None, 200_000, df=2),
     "lmm, 1% cases, rare": related(RARE, 0.01, 200_000),
+    "lmm, 3% cases, rare": related(RARE, 0.03, 200_000),
     "lmm, 5% cases, rare, covariate": related(RARE, 0.05, 200_000, has_age=True),
 }
 

@@ -14,6 +14,8 @@ from hpcgen.data import relatedness
 from hpcgen.data.study import Phenotypes, Study, Trait
 from hpcgen.errors import InputError
 from hpcgen.jobs import Arrays
+from hpcgen.methods.guards.binary import is_binary
+from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm import matrices as algebra
 from hpcgen.methods.lmm import reml, starts
 from hpcgen.methods.lmm.exact import ExactScan
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 Matrices = dict[str, np.ndarray]
 
 _RESIDUAL = "residual"
+_RELATIVES = "relatives"  # the name of their stored array
 _APPROXIMATION = "linear approximation for a binary trait"
 _MOST_NEGATIVE = 0.05  # of a matrix's trace, that may be set to 0
 _STARTING_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # of a single matrix
@@ -189,13 +192,15 @@ class NullModel:
 
         return self._comm.on_root(read_variances)
 
-    def whitened(self) -> Whitened:
-        """All ranks: read a fit that was made for Use.WHITENED."""
-        return Whitened(**self._read_for_tests())
+    def whitened(self) -> tuple[Whitened, Relatives | None]:
+        """All ranks: read a fit for Use.WHITENED, and the relatives if the trait is binary."""
+        arrays, relatives = self._read_for_tests()
+        return Whitened(**arrays), relatives
 
-    def exact_scan(self) -> ExactScan:
-        """All ranks: read a fit that was made for Use.EXACT_SCAN."""
-        return ExactScan(**self._read_for_tests())
+    def exact_scan(self) -> tuple[ExactScan, Relatives | None]:
+        """All ranks: read a fit for Use.EXACT_SCAN, and the relatives if the trait is binary."""
+        arrays, relatives = self._read_for_tests()
+        return ExactScan(**arrays), relatives
 
     def drop_all_but_variances(self) -> None:
         """Root: free the disk of what only tests need."""
@@ -228,9 +233,11 @@ class NullModel:
             store.write(rank=0, results={0: arrays})
             store.find_tasks(verify=False)
 
-    def _read_for_tests(self) -> Arrays:
+    def _read_for_tests(self) -> tuple[Arrays, Relatives | None]:
         store = self._comm.broadcast(self._for_tests)
-        return self._comm.everywhere(lambda: store.read(0))
+        arrays = self._comm.everywhere(lambda: store.read(0))
+        percents = arrays.pop(_RELATIVES, None)
+        return arrays, None if percents is None else Relatives(percents)
 
 
 def _limiting_new_libraries() -> Any:
@@ -262,8 +269,11 @@ def _fit(
                 "If it holds distances, give similarities."
             )
 
-    # A single matrix's eigenvectors make the covariance diagonal. Several have no such basis.
     for_tests: Arrays = {}
+    if use is not Use.VARIANCES_ONLY and is_binary(trait.values):
+        for_tests[_RELATIVES] = Relatives.of(matrices).percents
+
+    # A single matrix's eigenvectors make the covariance diagonal. Several have no such basis.
     if len(matrices) == 1:
         eigenvalues, vectors = _eigen(matrices[0], sources[0])
         rotated = {"x": vectors.T @ x, "y": y @ vectors}
@@ -273,7 +283,7 @@ def _fit(
         more_starts = starts.peaks(eigenvalues, **rotated)
         if use is Use.EXACT_SCAN:  # GEMMA's range of ratios is for the matrix as it is given
             given_scale = scales[0] if 0.01 < scales[0] < 100 else 1
-            for_tests = {"eigenvalues": eigenvalues * given_scale, "vectors": vectors, **rotated}
+            for_tests |= {"eigenvalues": eigenvalues * given_scale, "vectors": vectors, **rotated}
         elif use is Use.WHITENED and not algebra.is_semidefinite(matrices[0]):
             matrices[0] = algebra.without_negatives(eigenvalues, vectors)
     else:
@@ -294,7 +304,7 @@ def _fit(
         )
 
     if use is Use.WHITENED:
-        for_tests = vars(Whitened.of(matrices, found.theta, x, y))
+        for_tests |= vars(Whitened.of(matrices, found.theta, x, y))
     variances = {
         "theta": found.theta,
         "se": found.se,

@@ -23,6 +23,7 @@ from tests.support import BIN, ROOT, SHARED, needs_shared, slow
         slow("boost, half cases, common"),
         slow("--df 4, log-normal, common"),
         slow("kinship, 5% cases, rare, covariate"),
+        slow("lmm, 1% cases, rare"),
     ],
 )
 def test_the_tail_holds(name):

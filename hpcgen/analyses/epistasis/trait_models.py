@@ -18,6 +18,7 @@ from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
+from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Whitened
 from hpcgen.runtime.checkpoint import Checkpoint
 
@@ -86,14 +87,16 @@ class MixedModel(TraitModel):
 
     n_matrices: int
     whitened: Whitened | None = None  # after fit_null
+    relatives: Relatives | None = None  # after it too, if the trait is binary
 
     screen_test = MixedScreen
 
     @cached_property
     def fitter(self) -> Fitter:
+        basis, values = self.trait.basis, self.trait.values
         if self.whitened is None:  # as in a dry run. The covariates alone then stand in.
-            return adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
-        return adjusted.Mixed(self.whitened, self.trait.basis, self.trait.values, self.n_terms)
+            return adjusted.Linear(basis, values, self.n_terms)
+        return adjusted.Mixed(self.whitened, basis, values, self.n_terms, self.relatives)
 
     @cached_property
     def costs(self) -> Costs:
@@ -112,7 +115,8 @@ class MixedModel(TraitModel):
         null_model = mixed_model.NullModel(checkpoint, study.trait)
         variances = null_model.fit_once(mixed_model.GivenKinship(study), mixed_model.Use.WHITENED)
         facts = variances.facts(study.phenotypes) if variances else {}
-        return replace(self, whitened=null_model.whitened()), facts
+        whitened, relatives = null_model.whitened()
+        return replace(self, whitened=whitened, relatives=relatives), facts
 
 
 def choose_model(study: Study, n_terms: int) -> TraitModel | None:

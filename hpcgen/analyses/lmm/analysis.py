@@ -255,15 +255,17 @@ class Lmm(Analysis):
         """All ranks: read a round's fit, and return the job that tests its variants."""
         options, trait = self.options, self._study.trait
         if self._is_exact:
-            exact = model.exact_scan()
+            exact, relatives = model.exact_scan()
             scan = partial(exact.scan, test=str(options.test))
             residuals = exact.adjusted_trait()
         else:
-            whitened = model.whitened()
+            whitened, relatives = model.whitened()
             scan = partial(whitened.scan, test=str(options.test), df=options.df)
             residuals = whitened.adjusted_trait()
         design = Design.SINGLE if options.df == 1 else Design.SINGLE_WITH_DOMINANCE
-        guard = None if options.nominal else guard_for(design, trait.values, trait.basis, residuals)
+        guard = None
+        if not options.nominal:
+            guard = guard_for(design, trait.values, trait.basis, residuals, relatives)
         return ScanJob(self._study.dataset, round_, scan, guard)
 
     def _kinship(self, round_: Round) -> KinshipSource:

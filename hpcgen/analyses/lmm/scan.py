@@ -79,4 +79,6 @@ class ScanMemory(NamedTuple):
         n_samples, n_columns = trait.basis.shape
         shared_values = n_samples * (n_samples + 3 * N_NODES * (n_columns + 1) + n_columns**2)
         variant_values = 5 * n_samples + N_NODES * (2 * n_columns + 8) + 2 * (n_columns + 2) ** 2
-        return cls(8 * shared_values, 8 * TASK_VARIANTS * variant_values + 4 * MIB)
+        relatives_bytes = n_samples**2
+        shared_bytes = 8 * shared_values + relatives_bytes
+        return cls(shared_bytes, 8 * TASK_VARIANTS * variant_values + 4 * MIB)

@@ -15,6 +15,7 @@ import numpy as np
 from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
 from hpcgen.methods.guards.designs import Design
+from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Scaled, Whitened
 from hpcgen.methods.lmm.least_squares import Factors, Tests, Weighted, imputed
 
@@ -59,7 +60,7 @@ class Costs:
         if is_mixed:
             return cls(
                 seconds=n_terms * n * (3e-11 * n + 1e-8),
-                shared_bytes=8 * n * n,
+                shared_bytes=9 * n * n,  # the whitening triangle, and any relatives
                 batch_bytes=8 * n * _WHITENED_AT_ONCE * (6 + 2 * n_terms),
                 variant_bytes=n * (20 + 8 * n_terms),
             )
@@ -99,8 +100,14 @@ class Mixed:
     """
 
     def __init__(
-        self, whitened: Whitened, basis: np.ndarray, trait: np.ndarray, n_terms: int
+        self,
+        whitened: Whitened,
+        basis: np.ndarray,
+        trait: np.ndarray,
+        n_terms: int,
+        relatives: Relatives | None = None,
     ) -> None:
+        self._relatives = relatives
         self.null_model = whitened
         self.trait = trait
         self.basis = basis
@@ -112,7 +119,8 @@ class Mixed:
     def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Mixed":
         """Return the test of another trait, with further covariates as rows."""
         basis = np.linalg.qr(np.hstack([self.basis, covariates.T]))[0]
-        return Mixed(self.null_model.changed(trait, covariates), basis, trait, self.n_terms)
+        null_model = self.null_model.changed(trait, covariates)
+        return Mixed(null_model, basis, trait, self.n_terms, self._relatives)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
         model = self.null_model
@@ -149,7 +157,8 @@ class Mixed:
 
     @cached_property
     def _guard(self) -> Guard:
-        return guard_for(design_of(self.n_terms), self.trait, self.basis, self.screened_trait())
+        design = design_of(self.n_terms)
+        return guard_for(design, self.trait, self.basis, self.screened_trait(), self._relatives)
 
     def _fit_with_missing_calls(self, first: np.ndarray, second: np.ndarray) -> Tests:
         """Test pairs of calls (pairs, samples), with separate main effects where one is missing.

@@ -2,8 +2,8 @@
 
 Least squares goes wrong where cases or carriers are few, and takes odds ratios that multiply for an
 interaction. Firth's test has neither fault, but knows nothing of relatives. So its statistic is cut
-in the proportion in which a mixed model cuts that of least squares. That is a heuristic, whose
-calibration docs/p-values.md gives.
+in the proportion in which a mixed model cuts that of least squares, or by the design effect of
+relatives.py if that is more. Both are heuristics, whose calibration docs/p-values.md gives.
 """
 
 import math
@@ -14,10 +14,12 @@ from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.guards import firth
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.measured import MeasuredGuard, sum_by_cell
+from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.least_squares import Factors, Tests
 
-# With covariates the guard is slow. A P value above this is not in the tail, and goes without it.
-_TAIL_P = 0.01
+# Covariates and relatives slow the guard. A lower score than this, of P = 0.01, is not in the tail,
+# and goes without them.
+_TAIL_SCORE = 2.0
 
 
 def is_binary(values: np.ndarray) -> bool:
@@ -56,10 +58,14 @@ def _exact_fit_scores(class_sizes: np.ndarray) -> np.ndarray:
 class BinaryGuard:
     """Guards the tests of one design. basis (samples, covariates) spans the intercept too."""
 
-    def __init__(self, design: Design, trait: np.ndarray, basis: np.ndarray) -> None:
+    def __init__(
+        self, design: Design, trait: np.ndarray, basis: np.ndarray, relatives: Relatives | None
+    ) -> None:
         self._design = design
         self._is_case = (trait == trait.max()).astype(float)
         self._basis = basis
+        self._relatives = relatives
+        self._residuals = self._is_case - basis @ (basis.T @ self._is_case)
         self._least_squares = MeasuredGuard(design, self._is_case)
 
     def scores(self, copies: np.ndarray, members: np.ndarray, tests: Tests) -> np.ndarray:
@@ -68,18 +74,33 @@ class BinaryGuard:
         sizes, cases = sums[:, 0, :, 0], sums[:, 0, :, 1]
         tables = np.stack([sizes - cases, cases], axis=1)
         shares = _unpenalised_shares(self._design, tables)
+        in_tail = np.flatnonzero(tests.score > _TAIL_SCORE)
+        independent_shares = np.ones(len(members))
+        independent_shares[in_tail] = [
+            self._independent_share(copies[variants]) for variants in members[in_tail]
+        ]
+
         if self._basis.shape[1] == 1:
-            shares *= _shares(tests.stat, self._least_squares.of_sums(sums).plain)
+            model_shares = _shares(tests.stat, self._least_squares.of_sums(sums).plain)
+            shares *= np.minimum(model_shares, independent_shares)
             return table_scores(self._design, tables, tests.is_exact, shares)
 
         scores = tests.score.copy()
-        for test in np.flatnonzero(tests.score > -math.log10(_TAIL_P)):
-            calls = copies[members[test]]
-            scores[test] = self._score_with_covariates(calls, tests.stat[test], shares[test])
+        for test in in_tail:
+            fit, plain = self._fit_with_covariates(copies[members[test]])
+            share = np.minimum(_shares(tests.stat[test], plain), independent_shares[test])
+            scores[test] = chi_square.log10p(fit.stat * shares[test] * share, np.array([fit.df]))[0]
         scores[tests.is_exact] = _exact_fit_scores(tables[tests.is_exact].sum(axis=2))
         return scores
 
-    def _score_with_covariates(self, copies: np.ndarray, stat: float, share: float) -> float:
+    def _independent_share(self, copies: np.ndarray) -> float:
+        """Return the share of a test's statistic that is left if relatives count for less."""
+        if not self._relatives:
+            return 1.0
+        return 1 / self._relatives.design_effect(self._design, copies, self._residuals)
+
+    def _fit_with_covariates(self, copies: np.ndarray) -> tuple[firth.FirthFit, np.ndarray]:
+        """Return Firth's test of some calls (order, samples), and least squares' statistic."""
         n_tested = self._design.n_tested
         is_called, columns = sample_columns(self._design, self._basis, copies)
         is_case = self._is_case[is_called]
@@ -88,9 +109,7 @@ class BinaryGuard:
         fit = firth.of_samples(columns, is_case, n_tested, start)
 
         terms = np.vstack([columns, is_case])
-        plain = Factors.of((terms @ terms.T)[None]).f_test(n_tested, len(is_case)).stat
-        guarded_stat = fit.stat * share * _shares(stat, plain)
-        return float(chi_square.log10p(guarded_stat, np.array([fit.df]))[0])
+        return fit, Factors.of((terms @ terms.T)[None]).f_test(n_tested, len(is_case)).stat
 
 
 def _unpenalised_shares(design: Design, tables: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from hpcgen.methods.guards import arrangements
 from hpcgen.methods.guards.binary import BinaryGuard, is_binary
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.measured import MeasuredGuard
+from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.least_squares import Tests
 
 
@@ -19,10 +20,19 @@ class Guard(Protocol):
         """
 
 
-def guard_for(design: Design, trait: np.ndarray, basis: np.ndarray, residuals: np.ndarray) -> Guard:
-    """Return the guard for a trait, its covariates' basis, and what the null model leaves of it."""
+def guard_for(
+    design: Design,
+    trait: np.ndarray,
+    basis: np.ndarray,
+    residuals: np.ndarray,
+    relatives: Relatives | None = None,
+) -> Guard:
+    """Return the guard for a trait, its covariates' basis, and what the null model leaves of it.
+
+    Only the guard of a binary trait has a use for the relatives.
+    """
     if is_binary(trait):
-        return _Limited(BinaryGuard(design, trait, basis), trait)
+        return _Limited(BinaryGuard(design, trait, basis, relatives), trait)
     return _Limited(MeasuredGuard(design, residuals), trait)
 
 

@@ -198,3 +198,20 @@ def test_a_rare_variant_among_few_cases_is_no_more_significant_than_its_table():
     found = hpcgen.lmm(copies, y, kinship=kinship, codes="0,1,2")
     deviance = stats.chi2_contingency([[3, 9], [9, 1179]], False, "log-likelihood")
     assert deviance.pvalue * 0.999 < found.table["P"][0] < 2 * deviance.pvalue
+
+
+def test_affected_siblings_who_share_an_allele_count_for_less_than_strangers():
+    family = np.arange(1200) // 4
+    kinship = ((family[:, None] == family) + np.eye(1200)) / 2
+    y = np.zeros(1200)
+    y[[0, 1, 2, *range(4, 40, 4)]] = 1
+    copies = np.zeros((2, 1200), np.int8)
+    copies[:, 100:136:4] = 1
+    copies[0, [0, 1, 2]] = copies[1, [4, 8, 12]] = 1
+    found = hpcgen.lmm(copies, y, kinship=kinship, codes="0,1,2")
+    siblings, strangers = stats.chi2.isf(found.table.sort_values("ID")["P"], 1)
+
+    # Three siblings have the variance of 3 + 6 / 2 strangers, which is twice that of three.
+    deviance = stats.chi2_contingency([[3, 9], [9, 1179]], False, "log-likelihood").statistic
+    assert siblings == pytest.approx(deviance / 2, rel=0.03)
+    assert strangers > 0.9 * deviance
