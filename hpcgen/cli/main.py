@@ -28,6 +28,7 @@ from hpcgen.runtime.comm import Communicator, place
 from hpcgen.runtime.watch import Watch
 
 _FINALIZE_SECONDS = 60.0
+_THREADS_SECONDS = 0.2
 
 
 @click.group(
@@ -132,12 +133,23 @@ def _exit(comm: Communicator, status: int) -> NoReturn:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
+    # Libraries may crash if they are torn down under a thread that was left behind. But MPICH takes
+    # leave of its launcher only in that teardown, and without it the other ranks may be killed.
+    skips_teardown = status and (comm.size == 1 or _has_threads_at_work())
     if comm.size > 1:  # a rank may freeze even now, and MPI would wait for it for ever
         last_resort = threading.Timer(_FINALIZE_SECONDS, os._exit, [status])
         last_resort.daemon = True
         last_resort.start()
     comm.finalize()
-    if status:  # libraries may crash if they are torn down under a step that was left behind
+    if skips_teardown:
         os._exit(status)
     gc.freeze()  # spares the interpreter a last collection
     sys.exit(status)
+
+
+def _has_threads_at_work() -> bool:
+    """Return whether any other thread outlasts a short wait."""
+    deadline = time.monotonic() + _THREADS_SECONDS
+    while threading.active_count() > 1 and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return threading.active_count() > 1
