@@ -9,11 +9,12 @@ demo: .venv/.installed
 	mkdir -p demo
 	cd demo && ../demo.sh
 
+# Three workers suit two cores, since many tests wait for the processes that they launch.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 3 -m "not slow"
 
 test-long: .venv/.dev
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 3 -m slow
 
 test-all: test test-long
 

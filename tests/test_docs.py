@@ -11,6 +11,7 @@ import pytest
 from tests.support import BIN, ROOT, slow
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICK_PAGES = "README.md", "CHANGELOG.md", "epistasis.md", "p-values.md"
 
 
 def blocks(page):
@@ -19,7 +20,7 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     "page",
-    [slow(page) if page.name == "mice.md" else page for page in filter(blocks, PAGES)],
+    [page if page.name in QUICK_PAGES else slow(page) for page in filter(blocks, PAGES)],
     ids=lambda page: page.name,
 )
 def test_a_pages_commands_run_in_order(page, tmp_path):

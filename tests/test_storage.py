@@ -106,6 +106,7 @@ def test_commands_refuse_a_wiped_chunk(small, monkeypatch, writer, suffix, names
 
 
 @pytest.mark.parametrize("locking", [None, "TRUE"])
+@pytest.mark.slow
 def test_a_file_that_another_program_has_open_is_not_called_damaged(small, monkeypatch, locking):
     monkeypatch.chdir(small.parent)
     run("convert", "--bfile", small, "--out", "held")

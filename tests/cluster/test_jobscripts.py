@@ -109,6 +109,7 @@ def test_pbs_under_bash(shell, tmp_path, line, submitted):
     assert submitted in (tmp_path / "submitted").read_text()
 
 
+@pytest.mark.slow
 def test_one_phase_of_a_pbs_array_can_be_run_again(shell, tmp_path):
     array = f"ARGS='{SEARCH} --out x' PHASES=2 bash $JOBS/pbs-array.sh"
     done = shell(f"{array} && rm x.tsv x.of2.phase2.* && ONLY=2 {array}")

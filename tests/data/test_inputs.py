@@ -213,6 +213,7 @@ def test_convert_stores_a_trait_and_a_matrix(study, tmp_path):
 
 @pytest.mark.skipif(not GEMMA.exists(), reason="needs Debian's gemma-doc")
 @pytest.mark.parametrize(("name", "n_variants"), [("mouse_hs1940", 12_226), ("HLC", 358_499)])
+@pytest.mark.slow
 def test_real_filesets_load_whole(tmp_path, name, n_variants):
     for suffix in (".bed", ".bim", ".fam"):
         packed = (GEMMA / f"{name}{suffix}.gz").read_bytes()

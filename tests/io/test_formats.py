@@ -104,6 +104,7 @@ def test_damage_gives_a_message_or_a_valid_reading(write, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".h5"])
+@pytest.mark.slow
 def test_damage_to_a_binary_matrix(tmp_path, suffix):
     path, values = tmp_path / f"x{suffix}", np.arange(6.0).reshape(2, 3)
     if suffix == ".npy":

@@ -17,6 +17,7 @@ from tests.support import (
     ROOT,
     SHARED,
     needs_shared,
+    one_in,
     random_study,
     refusal,
     run,
@@ -76,6 +77,7 @@ def test_a_tiny_hit_buffer(gpu_kind, awkward, tmp_path):
     check_against_the_cpu(awkward, tmp_path, "--p-max", 0.01, **on_gpu(gpu_kind, TINY_HIT_BUFFER))
 
 
+@pytest.mark.slow
 def test_data_larger_than_the_gpu_streams_through_it(gpu_kind, tmp_path):
     study = write_fileset(tmp_path / "study", *random_study(900, 9000, seed=0, missing=0.01))
     memory = 2_600_000
@@ -96,6 +98,7 @@ CombinationSearch.run = noting
 
 
 @pytest.mark.parametrize("device", [slow("auto"), "cuda"])
+@pytest.mark.slow
 def test_two_ranks_with_one_device_of_each_kind(
     gpu_kind, awkward, awkward_result, tmp_path, device
 ):
@@ -161,7 +164,7 @@ CAUSES = {
 
 
 @needs_compiler
-@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("cause", one_in(3, CAUSES))
 def test_cuda_fails_with_the_cause_and_auto_warns(small, cause):
     search = "epistasis", "--bfile", small, "--out", small.with_name("x")
     assert cause in refusal(*search, "--device", "cuda", ranks=2, **CAUSES[cause])
@@ -235,6 +238,7 @@ def test_doctor_without_mpi_and_on_too_few_cores():
     assert report.count("No GPU is visible") == 2
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs(gpu_kind):
     tiny = "from perf.gpu import main; main = lambda main=main: main(100, 64, 300)"
     report = run(**on_gpu(gpu_kind, tiny), cwd=ROOT).stdout

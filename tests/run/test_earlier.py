@@ -112,6 +112,7 @@ def test_a_scan_outlasts_a_fit_without_one():
     assert Path("x.lmm.tsv").read_bytes() == scan
 
 
+@pytest.mark.slow
 def test_gather_keeps_what_it_gathered_of_another_analysis():
     before = {}
     for line in (SEARCH, "similarity --bfile study --metric ccc"):

@@ -143,6 +143,7 @@ def test_a_rank_that_raises_ends_the_job(awkward, tmp_path, rank):
     assert not (tmp_path / "x.tsv").exists()
 
 
+@pytest.mark.slow
 def test_a_launcher_that_starts_copies_of_rank_0(small, search):
     env = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
     assert "srun --mpi=pmi2" in refusal(*search, env=env)

@@ -51,12 +51,12 @@ def copies(tmp_path_factory):
     ("line", "name"),
     [
         ("epistasis --bfile study --chr 5,6", "study.bed"),
-        ("epistasis --h5 study.h5 --chr 6 --mind 0.5", "study.h5"),
-        ("similarity --bfile study --metric ccc", "study.bed"),
+        slow("epistasis --h5 study.h5 --chr 6 --mind 0.5", "study.h5"),
+        slow("similarity --bfile study --metric ccc", "study.bed"),
         ("similarity --matrix values.npy --metric ps", "values.npy"),
-        ("kinship --bfile study", "study.bed"),
-        ("kinship --matrix values.npy --estimator kmc", "values.npy"),
-        ("lmm --bfile study", "study.bed"),
+        slow("kinship --bfile study", "study.bed"),
+        slow("kinship --matrix values.npy --estimator kmc", "values.npy"),
+        slow("lmm --bfile study", "study.bed"),
         (f"smurf cv {FORESTS}", "rare.h5"),
     ],
 )
@@ -91,6 +91,7 @@ def test_a_stale_model(copies, tmp_path):
 
 
 @pytest.mark.parametrize(("ranks", "keeps_time"), [(2, False), slow(2, True), (1, True)])
+@pytest.mark.slow
 def test_a_bed_that_is_overwritten_during_a_fit(copies, tmp_path, monkeypatch, ranks, keeps_time):
     monkeypatch.chdir(tmp_path)
     for path in (copies / "fresh").glob("study.[bf]*"):

@@ -131,6 +131,7 @@ def test_restart_removes_only_our_files(folder):
 
 @pytest.mark.mpi
 @pytest.mark.parametrize(("n_tasks", "top"), [(600, 0), (600, 25), (1, 0)])
+@pytest.mark.slow
 def test_ranks_share_the_tasks_by_speed_and_wait_asleep(tmp_path, n_tasks, top):
     done = run(tmp_path / "parts", n_tasks, top, 2, ranks=3, program=("-m", "tests.runtime.toy"))
     found = json.loads(done.stdout)

@@ -69,6 +69,7 @@ def test_a_time_limit_waits_for_the_lock():
     assert "Took over the lock" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_a_successor_waits_for_a_job_that_is_ending():
     with Job(SEARCH, SLOW.format(4)) as first:
         first.until_slowed()
@@ -76,6 +77,7 @@ def test_a_successor_waits_for_a_job_that_is_ending():
         assert first.status() == 0
 
 
+@pytest.mark.slow
 def test_a_suspended_job_on_this_machine_keeps_its_lock():
     with Job(SEARCH, HURRIED + SLOW.format(1)) as first:
         first.until_slowed()

@@ -95,6 +95,7 @@ def test_a_signal_to_a_waiting_rank_ends_the_fit_of_rank_0(study):
         assert_stops(job, "SIGUSR1", 75, rank=2)
 
 
+@pytest.mark.slow
 def test_a_signal_ends_a_report(study):
     with Job("report plain --out x", slowed("analyses.report", "_png")) as job:
         job.until_slowed()
@@ -125,6 +126,7 @@ def test_a_signal_to_every_process_is_not_taken_for_a_damaged_pgen(tmp_path, mon
     ("step", "ranks"),
     [("a fit", 2), slow("a dry run", 1), slow("the pool", 1), slow("the ring", 2)],
 )
+@pytest.mark.slow
 def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
     line, patch = (STEPS | TASKS)[step]
     with Job(f"{line} --time-limit 0 --out x", patch, ranks) as job:
@@ -192,6 +194,7 @@ except hpcgen.HpcgenError:
 """
 
 
+@pytest.mark.slow
 def test_a_script_can_end_while_a_fit_that_was_left_behind_goes_on(study):
     assert run(program=("-c", ENDS_UNDER_A_FIT), status=7).stdout == "stopped\n"
 

@@ -174,6 +174,7 @@ def test_ranks_that_share_a_long_table_give_the_same_files(awkward, tmp_path, op
 
 
 @pytest.mark.mpi
+@pytest.mark.slow
 def test_a_failure_to_join_a_long_table_leaves_no_pieces(awkward, tmp_path):
     full = "import hpcgen.analyses.epistasis.table as t, hpcgen.cli.main as m"
     full += "\nt.ResultTable.join = lambda *_: open('/dev/full', 'wb', 0).write(b'x'); m.main()"

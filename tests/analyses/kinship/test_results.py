@@ -173,6 +173,7 @@ def test_bad_usage(small, options, words):
     assert words in refusal("kinship", "--bfile", small, *options.split(), "--out", small, status=2)
 
 
+@pytest.mark.slow
 def test_a_result_too_large_for_the_disk(tmp_path):
     run("simulate", "genotypes", "--samples", 1_000_000, "--variants", 2, "--out", tmp_path / "s")
     job = "kinship", "--bfile", tmp_path / "s", "--out", tmp_path / "x"

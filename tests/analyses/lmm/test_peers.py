@@ -60,6 +60,7 @@ def test_the_reml_fits(trait):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_scans_under_six_matrices():
     run("kinship", "--bfile", DATA / "mice", "--kinds", SIX, *KMC, "--out", "k")
     expected = table("mice.MCH.p3d.tsv")

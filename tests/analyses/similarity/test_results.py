@@ -165,6 +165,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_too_much_output_is_refused_with_a_threshold_that_fits(tmp_path):
     np.save(tmp_path / "m.npy", np.random.default_rng(0).random((2000, 30)))
     search = "similarity", "--matrix", tmp_path / "m.npy", "--metric", "ps", "--out", tmp_path / "x"

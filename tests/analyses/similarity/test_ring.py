@@ -75,6 +75,7 @@ def test_split_fields_change_only_the_rounding_of_ps(searches, tmp_path, name, t
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_gpus_on_a_ring_with_split_fields(searches, tmp_path):
     search, plain = searches["ccc2"]
     run(*search, "--grid", "2,2,1", "--out", tmp_path / "x", ranks=4, **on_gpu(n_gpus=3))

@@ -127,6 +127,7 @@ def test_a_stopped_search_resumes_from_its_trials():
     assert same_bytes("x.trials", "y.trials")
 
 
+@pytest.mark.slow
 def test_gpyopt_searches():
     smurf(
         "tune",

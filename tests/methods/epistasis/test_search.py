@@ -17,7 +17,8 @@ CASES = [(name, order) for name in ORACLES for order in scores.find(name).orders
 
 
 @pytest.mark.parametrize(
-    ("name", "order"), [slow(*case) if case[1] == 4 and case[0] != "ig" else case for case in CASES]
+    ("name", "order"),
+    [case if case[1] == 2 or case == ("k2", 3) else slow(*case) for case in CASES],
 )
 @settings(max_examples=8)
 @given(
@@ -32,6 +33,7 @@ def test_every_order_matches_a_brute_force(name, order, n_variants, n_samples, m
         check_search(TermDevice(), name, order, n_variants, n_samples, missing, seed)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(3, 4), st.integers(2, 9), st.integers(2, 1200), st.integers(0, 999))
 def test_both_products_agree_when_some_variants_lack_calls(order, block, n_samples, seed):
@@ -45,6 +47,7 @@ def test_both_products_agree_when_some_variants_lack_calls(order, block, n_sampl
     assert dense.tobytes() == sparse.tobytes()
 
 
+@pytest.mark.slow
 def test_triples_across_panels():
     copies, status = random_study(530, 70, seed=0)
     copies[525, 3] = -1
