@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perf import harness, inputs, kinship, similarity, smurf
+from perf import harness, inputs, kinship, linkage, similarity, smurf
 from perf.epistasis import search
 from perf.harness import CORES, WORK, hpcgen, on_one_core, report, seconds, simulated, unpack_mouse
 
@@ -30,8 +30,13 @@ def mouse_kinship() -> str:
 
 def measured_trait(n_samples: int = 16_003) -> str:
     values = np.random.default_rng(0).normal(size=n_samples)
-    (WORK / "trait").write_text("".join(f"sim{i} sim{i} {y:.6f}\n" for i, y in enumerate(values)))
-    return "trait"
+    name = f"trait_{n_samples}"
+    (WORK / name).write_text("".join(f"sim{i} sim{i} {y:.6f}\n" for i, y in enumerate(values)))
+    return name
+
+
+def linked(panel: str, *options: object, n_variants: int = 9000) -> list[object]:
+    return search(linkage.mosaics(panel, n_variants), "--p-max", 1e-6, *options)
 
 
 def rare_variants() -> str:
@@ -47,6 +52,10 @@ def rare_variants() -> str:
 CASES: dict[str, Callable[[], list[object]]] = {
     "tiny": lambda: search(simulated(100, 1000)),
     "logistic": lambda: search(simulated(24_000)),
+    "human": lambda: linked("human"),
+    "mouse": lambda: linked("mouse"),
+    "human-linear": lambda: linked("human", "--pheno", measured_trait(linkage.N_SAMPLES)),
+    "covariates": lambda: linked("human", "--covar", linkage.covariates(), n_variants=1500),
     "rare": lambda: search(rare_variants()),
     "two-ranks": lambda: search(simulated(24_000), "--threads", 1, ranks=2),
     "boost": lambda: search(simulated(16_000), "--test", "boost"),

@@ -111,6 +111,26 @@ def random_study(n_variants, n_samples, seed, missing=0.0, maf=(0.1, 0.5)):
     return copies, random.choice([1, 2], n_samples, p=[0.6, 0.4])
 
 
+def linked_variants(n_variants, n_samples, seed, missing=0.0):
+    """Copies of variants that each differ from the last in a few haplotypes, or count the others.
+
+    Some are duplicates or constant, and now and then a new one is drawn, which may be rare.
+    """
+    random = np.random.default_rng(seed)
+    copies = np.empty((n_variants, n_samples), np.int8)
+    for variant in range(n_variants):
+        if variant % 25 == 0:
+            frequency = random.choice([0.003, 0.2, 0.49, 0.5])
+            haplotypes = random.random((2, n_samples)) < frequency
+        change = random.choice([0, 0.002, 0.03])
+        haplotypes ^= random.random(haplotypes.shape) < change
+        copies[variant] = (haplotypes ^ (random.random() < 0.3)).sum(axis=0)
+        if random.random() < 0.6:
+            copies[variant, random.random(n_samples) < missing] = -1
+    copies[17::40] = 1
+    return copies
+
+
 def bed_rows(copies):
     low, high = np.isin(copies, (-1, 0)), np.isin(copies, (0, 1))
     bits = np.stack([low, high], axis=2).reshape(len(copies), -1)

@@ -30,7 +30,7 @@ class Shape(NamedTuple):
     n_columns: int
     n_samples: int
     n_cells: int = 9  # of a table: three for each cell of a row
-    n_layers: int = 1  # see packing.Layers
+    n_layers: int = 1  # see layers.py
     depth: float = 1.0  # the mean number of layers that a sample is in
 
 

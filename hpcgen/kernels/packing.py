@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcgen.kernels.layers import Layers
 from hpcgen.kernels.native import Kernel
 
 # A call's state is its number of minor alleles, or MISSING. Plane p holds state p + 1.
@@ -47,48 +48,6 @@ class Classes(NamedTuple):
     def n_words(self) -> int:
         """The number of 64-bit words in a plane."""
         return int(self.starts[-1])
-
-
-class Layers(NamedTuple):
-    """Whole-number weights of the samples, written as sets of samples that each add one weight.
-
-    When a block has layers, all its samples are of class 0. Class 0 of a table then counts the
-    samples in each cell, and class 1 holds the sum of their weights.
-    """
-
-    masks: np.ndarray  # uint64 (layers, words)
-    weights: np.ndarray  # int64 (layers,)
-    labels: np.ndarray  # int64 (layers,): the class that it adds to, in ascending order
-
-    @classmethod
-    def plain(cls, n_words: int) -> "Layers":
-        """Return the single layer that counts every sample once."""
-        return cls(np.full((1, n_words), 2**64 - 1, np.uint64), np.array([1]), np.array([0]))
-
-    @classmethod
-    def from_weights(cls, weights: np.ndarray) -> "Layers":
-        """Return the plain layer, followed by a layer for each signed power of two that is used.
-
-        The positive powers come first, and those of one sign fall in size. A weight is written in
-        its non-adjacent form, which takes as few powers as possible: 7 is 8 - 1.
-        """
-        assert weights.any(), "class 1 needs a layer"
-        padded: np.ndarray = np.pad(weights, (0, -len(weights) % 64))
-        layers: dict[int, np.ndarray] = {}
-        power = 1
-        while padded.any():
-            # An odd weight takes the digit, 1 or -1, that leaves a multiple of four.
-            digits = np.where(padded & 1, 2 - (padded & 3), 0)
-            for sign in (1, -1):
-                has_digit = digits == sign
-                if has_digit.any():
-                    layers[sign * power] = has_digit
-            padded = (padded - digits) >> 1
-            power = 2 * power
-        order = sorted(layers, key=lambda weight: (weight < 0, -abs(weight)))
-        masks = [np.ones(len(padded), bool), *(layers[weight] for weight in order)]
-        bits = np.packbits(masks, axis=1, bitorder="little")
-        return cls(bits.view(np.uint64), np.array([1, *order]), np.array([0] + [1] * len(order)))
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,11 @@ MIN_DETERMINANT = 1e-4  # of the Hessian scaled to a unit diagonal: float32 then
 MAX_LOG_ODDS = 40.0  # a pair passes once the log odds of a cell reach this size
 MARGIN = 0.02  # for rounding, on the scale of z, both relative and absolute
 
+# Rounding a trait at random moves its product with a unit vector by more than t steps with a chance
+# of at most 2 exp(-2 t²), by Hoeffding's inequality. A pair's fit rests on four such products, and
+# the chance that any of them moves by more than this is below 1e-15.
+ROUNDING_SLACK = 4.3
+
 # The further limits of Firth's test.
 MAX_NULL_STEPS = 4  # of the main effects
 NULL_SETTLED = 0.5  # they stop once a step would take less than this from the statistic

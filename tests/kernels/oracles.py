@@ -11,9 +11,17 @@ from hpcgen.kernels.cpu.arrays import aligned
 from hpcgen.kernels.device import Shape
 from hpcgen.kernels.screens import Screen
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, Sides, Step, Window, multiplier_of
+from hpcgen.kernels.weighting import Weighting
 from hpcgen.methods.epistasis import scores
 from hpcgen.methods.epistasis.interaction import CandidateTables, Setup
-from tests.support import bed_rows, count_tables, hostile_tables, minor_states, random_study
+from tests.support import (
+    bed_rows,
+    count_tables,
+    hostile_tables,
+    linked_variants,
+    minor_states,
+    random_study,
+)
 
 # The tests of cases and controls that have a screen on the CPU, and the orders at which they do.
 SCREENED = {
@@ -48,6 +56,29 @@ def check_all_tables(device, left, right, labels):
 
     promised = device.thread_bytes(Shape(*seen.shape, len(labels)))
     assert rows.nbytes + columns.nbytes <= (promised.device or promised.host)
+
+
+def check_sums_of_weights(device, n_samples, shape):
+    """Check a device's counts and sums of a rounded trait, whose shape names a distribution."""
+    random = np.random.default_rng(n_samples)
+    if shape == "two values":
+        trait = (np.arange(n_samples) % 50 == 0).astype(float)
+    else:
+        trait = getattr(random, shape)(size=n_samples)
+    weighting = Weighting(trait - trait.mean(), likely_p=10.0 ** -(n_samples % 3 * 4))
+    labels = np.zeros(n_samples, int)
+    copies = linked_variants(20, n_samples, seed=0, missing=0.02)
+    copies[:2] = trait > np.median(trait)  # every listed sample has its bit set, and weighs much
+    marks = (minor_states(copies, labels)[:, None] == np.arange(3)[:, None]).astype(float)
+    block = weighting.weighted(packing.pack(bed_rows(copies), packing.Classes.from_labels(labels)))
+
+    sides = device.rows(block, np.full(len(block), -1)), device.columns(block)
+    ((pairs, tables),) = device.screen_pairs(*sides, 0, Screen.LINEAR, lambda: 0)
+
+    by_class = [np.tensordot(marks * values, marks, (2, 2)) for values in (1, weighting.weights)]
+    expected = np.stack(by_class).transpose(1, 3, 0, 2, 4)
+    assert len(pairs) == len(block) ** 2
+    np.testing.assert_array_equal(tables.reshape(-1, 2, 3, 3), expected[tuple(pairs.T)])
 
 
 def check_screens_are_typed(device):

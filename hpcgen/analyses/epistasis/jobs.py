@@ -327,7 +327,9 @@ class Searches:
         options = self.options
         measured = None if trait.as_classes else trait.values
         n_samples = self.dataset.n_samples
-        setup = Setup(options.order, n_samples, measured, options.je_cellmin, is_guarded)
+        share_in_top = (options.top or math.inf) / max(1, self.selection.n_tests)
+        likely_p = options.screen_p or min(options.p_max or 1, share_in_top)
+        setup = Setup(options.order, n_samples, measured, options.je_cellmin, is_guarded, likely_p)
         scorer = Scorer(test_class(setup), self.device, self.selection.limits)
         classes = trait.classes(self.dataset)
         return _TableScan(scorer, lambda indices: packing.pack(self.dataset.rows(indices), classes))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.kernels.packing import Layers
+from hpcgen.kernels.layers import Layers
 
 LANES = 16  # 32-bit lanes in a vector, which is one cache line
 PANEL = 32 * LANES  # variants whose calls of one sample fill a vector, one bit each
@@ -14,8 +14,12 @@ COUNTER_BITS = 16  # the width of a counter, which is read out into half a lane
 LOW_BITS = 7  # the bits of the counters that every step updates; a GROUP takes four of them
 CHUNK_WORDS = 127  # 8,128 samples, whose indices fit a list's 16 bits: 508 KiB of a plane, for L2
 GROUP = 16  # samples added in one step
-LOOKAHEAD = 32  # samples between the prefetch of a line and its use
+LOOKAHEAD = 64  # samples between the prefetch of a line and its use
 TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
+TALL_TILE = 16  # times as many, if the samples are too many for a whole panel to stay there
+MOST_TILE_ROWS = TALL_TILE * TILE_ROWS[9]
+SKETCH_WORDS = 16  # of a row's samples, from which its distance to other rows is estimated
+NO_PARENT = -1
 LINE_STEP = 8  # lists count in 8 bytes, the largest step that an x86 address can scale by
 
 # The sizes of the dense product, in dense.py.
@@ -29,24 +33,53 @@ class Chunks(NamedTuple):
 
     starts: np.ndarray  # int64 (chunks + 1,)
     labels: np.ndarray  # int64 (chunks,): the class
-    sizes: np.ndarray  # int64 (chunks,): samples, which only a class's last chunk has too few of
+
+
+class Pieces(NamedTuple):
+    """The parts of the layers that lie in each chunk.
+
+    The counters run on through a chunk's pieces. Adding them after each, times the fall of the
+    weight from it to the next, gives the sum of the weights (summation by parts).
+    """
+
+    starts: np.ndarray  # int64 (chunks + 1,): each chunk's first piece
+    layers: np.ndarray  # int64 (pieces,)
+    spans: np.ndarray  # int64 (pieces, 2), as in Layers
+    falls: np.ndarray  # int64 (pieces,): its weight less the next one's, which after the last is 0
+    ends_plain: np.ndarray  # uint8 (pieces,): whether it is the chunk's last of the plain layers
+
+
+class Links(NamedTuple):
+    """From which other row of its tile each row's counts start, if from any; see listing.py."""
+
+    height: int  # the rows of a tile
+    order: np.ndarray  # int64 (rows,): each tile's rows, with every parent before its children
+    parents: np.ndarray  # int64 (rows,), or NO_PARENT
+    is_parent: np.ndarray  # uint8 (rows,)
+    occurs: np.ndarray  # uint8 (rows, states): whether any sample is in the state
+    sources: np.ndarray  # int64 (rows, states): the parent's state to start from, or NO_PARENT
+    derived: np.ndarray  # int64 (rows,): the state whose counts follow by subtraction
+    n_listed: np.ndarray  # int64 (rows,): at least the samples that the other states list
 
 
 class Rows(NamedTuple):
     """The left side of the sparse product, as lists of samples.
 
-    For each chunk, row, state and layer there is a list of the samples in that state. The commonest
-    state of each variant has empty lists; its counts follow by subtraction.
+    There is a list for each tile, chunk, row, state and piece, in that order, but none for a state
+    that is derived or does not occur. It has the samples that join the state. If the state has a
+    source, a second list follows, of those that leave it.
     """
 
     samples: np.ndarray  # uint16: LINE_STEP * (1 + index in the chunk), 0-padded to a GROUP
-    offsets: np.ndarray  # int64 (chunks, rows, states, layers + 1): where each list starts
-    commonest: np.ndarray  # int64 (rows,)
+    lengths: np.ndarray  # uint16, of each list with its padding
+    starts: np.ndarray  # int64 (tiles, chunks, 2): where the lists start, in samples and in lengths
+    links: Links
+    layers: Layers
+    pieces: Pieces
+    n_bits: np.ndarray  # int64 (N_CLASSES,): enough for any sum
     totals: np.ndarray  # int32 (rows, N_CLASSES, states)
-    occurs: np.ndarray  # uint8, in the shape of totals: whether any sample adds to that total
     extra: np.ndarray  # float32 (rows,)
     after: np.ndarray  # int64 (rows,): see Device.rows
-    layers: Layers
 
 
 class Columns(NamedTuple):
@@ -60,6 +93,7 @@ class Columns(NamedTuple):
     lines: np.ndarray  # uint32 (panels, planes, chunks + 64 * words, LANES)
     n_planes: np.ndarray  # int64 (panels,): 3, or 2 where no call in the panel is missing
     totals: np.ndarray  # uint32 (panels, N_CLASSES, N_PLANES, PANEL): bits set in each plane
+    sliced_totals: np.ndarray  # the same as sliced numbers, with (32, LANES) in place of PANEL
     extra: np.ndarray  # float32 (panels, PANEL)
     chunks: Chunks
     n_variants: int

@@ -6,10 +6,16 @@ sum such vectors at two instructions each, into counters that are sliced by bit 
 registers. A dense popcount needs three instructions for as many bits, and visits every
 sample for every state; this visits a sample once, or not at all if its state is the
 commonest. It needs no popcount instruction, so it is as fit for AVX2 and NEON.
+
+A row that has a parent visits only the samples in which the two differ; see listing.py.
+
+A sliced number is an array (bits, LANES), whose vector b has bit b of the 512 values of a panel.
+All are in two's complement.
 """
 
 import numpy as np
 
+from hpcgen.kernels.cpu.bits import transpose_halves
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import (
     COUNTER_BITS,
@@ -18,130 +24,17 @@ from hpcgen.kernels.cpu.layout import (
     LINE_STEP,
     LOOKAHEAD,
     LOW_BITS,
-    PANEL,
-    Chunks,
+    NO_PARENT,
     Columns,
+    Links,
     Rows,
 )
-from hpcgen.kernels.cpu.vector import (
-    Lanes,
-    full_adder,
-    load,
-    lowest_bit,
-    popcount,
-    prefetch,
-    store,
-    words,
-)
+from hpcgen.kernels.cpu.vector import Lanes, full_adder, load, prefetch, store, words
+from hpcgen.kernels.packing import N_CLASSES
 
-ONE = np.uint64(1)
+_ALL_BITS = 0xFFFFFFFF
 
-_sixteen_vectors = stack_array(np.uint32, 16, LANES)
-
-
-@jit
-def _swap_bits(vectors: np.ndarray, n_vectors: int, distance: int, mask: int) -> None:
-    """Exchange blocks of bits between vectors that lie `distance` apart: one step of a transpose.
-
-    mask selects the low `distance` bits of every block of twice as many.
-    """
-    for pair in range(n_vectors // 2):
-        i = pair + (pair & -distance)
-        low, high = load(vectors, (i, 0)), load(vectors, (i + distance, 0))
-        kept = mask << distance
-        store(vectors, (i, 0), (low & mask) | ((high << distance) & kept))
-        store(vectors, (i + distance, 0), (high & kept) | ((low >> distance) & mask))
-
-
-@jit
-def _transpose_halves(vectors: np.ndarray) -> None:
-    """Transpose a 16 by 16 matrix of bits in each 16-bit half of each lane.
-
-    Bit b of vector i becomes bit i of vector b.
-    """
-    _swap_bits(vectors, 16, 8, 0x00FF00FF)
-    _swap_bits(vectors, 16, 4, 0x0F0F0F0F)
-    _swap_bits(vectors, 16, 2, 0x33333333)
-    _swap_bits(vectors, 16, 1, 0x55555555)
-
-
-@jit
-def transpose_bits(vectors: np.ndarray) -> None:
-    """Transpose a 32 by 32 bit matrix in each lane: bit b of vector i becomes bit i of vector b."""
-    _swap_bits(vectors, 32, 16, 0x0000FFFF)
-    for half in range(2):
-        _transpose_halves(vectors[16 * half :])
-
-
-@jit
-def transpose_columns(planes: np.ndarray, columns: Columns) -> None:
-    """Fill columns.lines from planes, seen as uint32 (variants, N_PLANES, 2 * words)."""
-    starts = columns.chunks.starts
-    for panel in range(len(columns.lines)):
-        variants = planes[panel * PANEL : (panel + 1) * PANEL]
-        for plane in range(columns.n_planes[panel]):
-            for chunk in range(len(starts) - 1):
-                lines = columns.lines[panel, plane, 64 * starts[chunk] + chunk :]
-                store(lines, (0, 0), words(0))
-                # Gather one word of every variant, which covers 32 samples, and transpose them.
-                for w in range(2 * (starts[chunk + 1] - starts[chunk])):
-                    square = lines[1 + 32 * w :]
-                    for v in range(PANEL):
-                        word = variants[v, plane, 2 * starts[chunk] + w] if v < len(variants) else 0
-                        square[v // LANES, v % LANES] = word
-                    transpose_bits(square)
-
-
-@jit
-def _state_word(planes: np.ndarray, state: int, w: int, n_samples: int) -> np.uint64:
-    """Return the samples of word w that are in a state. n_samples remain from that word on."""
-    if state:
-        return planes[state - 1, w]
-    present = (ONE << np.uint64(n_samples)) - ONE if n_samples < 64 else ~np.uint64(0)
-    for plane in range(len(planes)):
-        present &= ~planes[plane, w]
-    return present
-
-
-@jit
-def _list_samples(word: np.uint64, w: int, samples: np.ndarray, at: int) -> int:
-    """Append the samples of word w of a chunk to the list at `at`, and return its new end.
-
-    Up to seven entries beyond that end are overwritten.
-    """
-    stop = at + popcount(word)
-    while at < stop:  # eight at a time, since a loop's end is mispredicted
-        for k in range(8):
-            samples[np.uint64(at + k)] = LINE_STEP * (1 + 64 * w + lowest_bit(word))
-            word &= word - ONE
-        at += 8
-    return stop
-
-
-@jit
-def list_rows(planes: np.ndarray, chunks: Chunks, rows: Rows) -> None:
-    """Fill rows.samples, which has LOOKAHEAD entries to spare, and rows.offsets."""
-    at = 0
-    n_states = planes.shape[1] + 1
-    for chunk in range(len(chunks.labels)):
-        start, stop = chunks.starts[chunk], chunks.starts[chunk + 1]
-        for row in range(len(planes)):
-            for state in range(n_states):
-                offsets = rows.offsets[chunk, row, state]
-                occurs = rows.occurs[row]
-                is_listed = state != rows.commonest[row] and occurs[chunks.labels[chunk], state]
-                for layer in range(len(rows.layers.masks)):
-                    offsets[layer] = at
-                    mask = rows.layers.masks[layer, start:stop]
-                    for w in range(len(mask) if is_listed else 0):
-                        n_remaining = chunks.sizes[chunk] - 64 * w
-                        word = _state_word(planes[row], state, start + w, n_remaining) & mask[w]
-                        at = _list_samples(word, w, rows.samples, at)
-                    # Pad the list to whole GROUPs with the index of the line of zeros.
-                    while at % GROUP:
-                        rows.samples[at] = 0
-                        at += 1
-                offsets[-1] = at
+_new_counters = stack_array(np.uint32, COUNTER_BITS, LANES)
 
 
 @jit
@@ -202,96 +95,159 @@ def _sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> 
 
 
 @jit
-def _double(counters: np.ndarray) -> None:
-    """Multiply every counter by two."""
-    for bit in range(COUNTER_BITS - 1, 0, -1):
-        store(counters, (bit, 0), load(counters, (bit - 1, 0)))
-    store(counters, (0, 0), words(0))
+def _clear(number: np.ndarray) -> None:
+    for bit in range(len(number)):
+        store(number, (bit, 0), words(0))
 
 
 @jit
-def _clear(counters: np.ndarray) -> None:
+def _add_counters(number: np.ndarray, counters: np.ndarray, subtracts: bool) -> None:
+    """Add the counters to a sliced number of at least as many bits, or subtract them from it."""
+    flip = carry = addend = words(_ALL_BITS if subtracts else 0)
     for bit in range(COUNTER_BITS):
-        store(counters, (bit, 0), words(0))
+        addend = load(counters, (bit, 0)) ^ flip
+        carry = _add(number, bit, addend, carry)
+    for bit in range(COUNTER_BITS, len(number)):  # where the sign is repeated
+        carry = _add(number, bit, addend, carry)
 
 
 @jit
-def _read_out(counters: np.ndarray, weight: int, out: np.ndarray, is_first: bool) -> None:
-    """Add weight times the counters to out, (PANEL,), or overwrite out if is_first.
-
-    The counters are transposed in place, so they cannot be added to afterwards.
-    """
-    _transpose_halves(counters)
-    kept = 0 if is_first else 0xFFFFFFFF
-    for i in range(16):
-        both = load(counters, (i, 0))
-        low = (i * LANES,)
-        high = ((i + 16) * LANES,)
-        first, second = both & 0xFFFF, both >> 16
-        if weight != 1:
-            first, second = first * weight, second * weight
-        store(out, low, (load(out, low) & kept) + first)
-        store(out, high, (load(out, high) & kept) + second)
+def _add_multiple(number: np.ndarray, counters: np.ndarray, factor: int) -> None:
+    """Add a multiple of the counters to a sliced number, by the factor's signed binary digits."""
+    shift = 0
+    while factor:
+        if factor & 1:
+            digit = 2 - (factor & 3)
+            _add_counters(number[shift:], counters, digit < 0)
+            factor -= digit
+        factor >>= 1
+        shift += 1
 
 
 @jit
-def _sum_layers(
-    lines: np.ndarray, rows: Rows, offsets: np.ndarray, layer: int, out: np.ndarray, is_first: bool
-) -> int:
-    """Sum a run of layers whose weights halve, by Horner's rule, and return the next layer.
-
-    Reading the counters out costs as much as a short list, so a run goes on while they have room.
-    It keeps to one class, since the plain layer's weight of 1 has no half.
-    """
-    counters = _sixteen_vectors()
-    weights = rows.layers.weights
-    largest_count = 0
-    _clear(counters)
-    while True:
-        _sum_lines(counters, lines, rows.samples[offsets[layer] : offsets[layer + 1]])
-        largest_count += offsets[layer + 1] - offsets[layer]
-        layer += 1
-        # The run ends if the next weight is not half of this one, or if a counter might overflow.
-        if layer == len(weights) or weights[layer - 1] != 2 * weights[layer]:
-            break
-        if 2 * largest_count + offsets[layer + 1] - offsets[layer] >= 2**COUNTER_BITS:
-            break
-        _double(counters)
-        largest_count *= 2
-    if largest_count or is_first:
-        _read_out(counters, weights[layer - 1], out, is_first)
-    return layer
+def _add_sliced(number: np.ndarray, other: np.ndarray, subtracts: bool) -> None:
+    """Add another sliced number to one, or subtract it."""
+    flip = carry = words(_ALL_BITS if subtracts else 0)
+    for bit in range(len(number)):
+        carry = _add(number, bit, load(other, (bit, 0)) ^ flip, carry)
 
 
 @jit
-def count_tile(
+def _sum_state(
+    lines: np.ndarray,
     rows: Rows,
-    first: int,
-    n_rows: int,
-    columns: Columns,
-    panel: int,
+    chunk: int,
+    has_leavers: bool,
+    place: tuple[int, int],
     counts: np.ndarray,
-    n_states: int,
-) -> None:
-    """Multiply the rows first .. first + n_rows by one panel of the columns.
+    weights: np.ndarray,
+) -> tuple[int, int]:
+    """Add one state's lists in a chunk to its sliced counts and sums of weights.
 
-    counts is uint32 (rows, N_CLASSES, n_states, N_PLANES, PANEL). It is set only for the panel's
-    planes, and only for the states that occur in a row's class, other than the row's commonest.
+    place is where the lists start in rows.samples and rows.lengths. Return where they end.
+    """
+    at, n_lists = place
+    pieces = rows.pieces
+    counters = _new_counters()
+    _clear(counters)
+    for piece in range(pieces.starts[chunk], pieces.starts[chunk + 1]):
+        # Add the joiners, and then subtract the leavers, since ~(~a + b) is a - b.
+        for _ in range(1 + has_leavers):
+            stop = at + rows.lengths[np.uint64(n_lists)]
+            _sum_lines(counters, lines, rows.samples[at:stop])
+            at = stop
+            n_lists += 1
+            if has_leavers:
+                for bit in range(COUNTER_BITS):
+                    store(counters, (bit, 0), ~load(counters, (bit, 0)))
+        if pieces.ends_plain[piece]:
+            _add_counters(counts, counters, False)
+        _add_multiple(weights, counters, pieces.falls[piece])
+    return at, n_lists
+
+
+@jit
+def is_listed(links: Links, row: int, state: int) -> bool:
+    """Return whether a row's state is counted from lists."""
+    return (state != links.derived[row]) & (links.occurs[row, state] > 0)
+
+
+@jit
+def _add_parents(
+    links: Links, first: int, stop: int, totals: np.ndarray, sums: np.ndarray, n_bits: int
+) -> None:
+    """Turn a tile's differences into whole sums, for one class and plane of the columns.
+
+    sums is (rows, states, bits, LANES), and totals has the columns' sums over all the states.
+    """
+    for row in links.order[first:stop]:
+        rest = sums[row - first, links.derived[row], :n_bits]
+        for bit in range(n_bits if links.is_parent[row] else 0):
+            store(rest, (bit, 0), load(totals, (bit, 0)))
+        for state in range(sums.shape[1]):
+            if is_listed(links, row, state):
+                number = sums[row - first, state, :n_bits]
+                source = links.sources[row, state]
+                if source != NO_PARENT:
+                    _add_sliced(number, sums[links.parents[row] - first, source], False)
+                if links.is_parent[row]:
+                    _add_sliced(rest, number, True)
+
+
+@jit
+def count_tile(rows: Rows, tile: int, columns: Columns, panel: int, sums: np.ndarray) -> None:
+    """Multiply a tile of the rows by a panel of the columns.
+
+    sums is uint32 (N_PLANES, N_CLASSES, rows, states, bits, LANES). It gets sliced numbers of
+    rows.n_bits, for the panel's planes and the states that are listed.
     """
     chunks = columns.chunks
-    labels = rows.layers.labels
-    for chunk in range(len(chunks.labels)):
-        chunk_class = chunks.labels[chunk]
-        opens_class = chunk == 0 or chunks.labels[chunk - 1] != chunk_class
-        for plane in range(columns.n_planes[panel]):
+    links = rows.links
+    first = tile * links.height
+    stop = min(first + links.height, len(links.parents))
+    for plane in range(columns.n_planes[panel]):
+        for chunk in range(len(chunks.labels)):
+            label = chunks.labels[chunk]
+            opens_class = chunk == 0 or chunks.labels[chunk - 1] != label
             lines = columns.lines[panel, plane, 64 * chunks.starts[chunk] + chunk :]
-            for row in range(first, first + n_rows):
-                for state in range(n_states):
-                    if state == rows.commonest[row] or not rows.occurs[row, chunk_class, state]:
+            place = rows.starts[tile, chunk, 0], rows.starts[tile, chunk, 1]
+            for row in range(first, stop):
+                for state in range(sums.shape[3]):
+                    if not is_listed(links, row, state):
                         continue
-                    offsets = rows.offsets[chunk, row, state]
-                    layer = 0
-                    while layer < len(labels):
-                        out = counts[row - first, chunk_class + labels[layer], state, plane]
-                        is_first = opens_class and (not layer or labels[layer - 1] != labels[layer])
-                        layer = _sum_layers(lines, rows, offsets, layer, out, is_first)
+                    counts = sums[plane, label, row - first, state, : rows.n_bits[label]]
+                    weights = sums[plane, 1, row - first, state, : rows.n_bits[1]]
+                    for bit in range(len(counts)):
+                        prefetch(counts, (bit, 0))
+                    if opens_class:
+                        _clear(counts)
+                    if opens_class and chunks.labels[-1] == 0:  # so class 1 is for the weights
+                        _clear(weights)
+                    has_leavers = links.sources[row, state] != NO_PARENT
+                    place = _sum_state(lines, rows, chunk, has_leavers, place, counts, weights)
+        for label in range(N_CLASSES):
+            totals = columns.sliced_totals[panel, label, plane]
+            _add_parents(links, first, stop, totals, sums[plane, label], rows.n_bits[label])
+
+
+@jit
+def read_out(number: np.ndarray, out: np.ndarray) -> None:
+    """Fill out, (PANEL,), with the values of a sliced number.
+
+    One of only COUNTER_BITS must not be negative.
+    """
+    counters = _new_counters()
+    for shift in range(0, len(number), COUNTER_BITS):
+        for bit in range(COUNTER_BITS):
+            store(counters, (bit, 0), load(number, (min(shift + bit, len(number) - 1), 0)))
+        transpose_halves(counters)
+        for i in range(COUNTER_BITS):
+            both = load(counters, (i, 0))
+            low = (i * LANES,)
+            high = ((i + COUNTER_BITS) * LANES,)
+            if shift:
+                store(out, low, load(out, low) | both << 16)
+                store(out, high, load(out, high) | both & 0xFFFF0000)
+            else:
+                store(out, low, both & 0xFFFF)
+                store(out, high, both >> 16)

@@ -16,6 +16,7 @@ from hpcgen.kernels.screens import (
     MAX_LOG_ODDS,
     MAX_STEPS,
     MIN_DETERMINANT,
+    ROUNDING_SLACK,
     SETTLED,
 )
 
@@ -179,15 +180,16 @@ def _linear_row(tables: np.ndarray, a: int) -> tuple[Lanes, ...]:
 def linear(tables: np.ndarray, cutoff: float, squares: Lanes, lanes: int) -> int:
     """Return the lanes whose F statistic may reach the cutoff, or whose fit may fail.
 
-    Class 1 of the tables sums the trait rounded to whole numbers, whose sum of squares is at least
-    `squares`. Rounding moves the trait, and so any projection of it, by no more than √N / 2.
+    Class 1 of the tables sums the rounded trait, and the unrounded one's sum of squares is at least
+    `squares`. Rounding moves the effect by at most ROUNDING_SLACK, and the whole fit by twice that.
     """
     x, y, z = _linear_row(tables, 0), _linear_row(tables, 1), _linear_row(tables, 2)
     _, _, _, beta, variance, explained, sound = _solve(x, y, z)
     n = x[0] + y[0] + z[0]
     # Bound the effect from above and the residual from below, and so the F statistic from above.
-    slack = 0.5 * sqrt(n)
-    effect = absolute(beta) / sqrt(variance) + MARGIN * sqrt(explained) + slack
-    residual = sqrt(squares - (1 + 2 * MARGIN) * explained) - slack
-    is_weak = effect * effect * (n - 4.0) < (1 - MARGIN) * cutoff * residual * residual
-    return lanes & ~(sound & (n > 4.5) & (residual > slack) & is_weak)
+    length = sqrt(explained)
+    effect = absolute(beta) / sqrt(variance) + MARGIN * length + ROUNDING_SLACK
+    longest = (1 + MARGIN) * length + 2 * ROUNDING_SLACK
+    residual = squares - longest * longest
+    is_weak = effect * effect * (n - 4.0) < (1 - MARGIN) * cutoff * residual
+    return lanes & ~(sound & (n > 4.5) & (residual > 0.0) & is_weak)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hpcgen.kernels.cpu.bits import transpose_bits, transpose_words
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
-from hpcgen.kernels.cpu.product import transpose_bits
-from hpcgen.kernels.cpu.vector import choose, load, store, words, zip_lanes
+from hpcgen.kernels.cpu.vector import choose, load, store, words
 
 _new_squares = stack_array(np.uint32, LANES, 33, LANES)  # the spare row spreads them over the cache
 _new_lines = stack_array(np.uint32, LANES, LANES)
@@ -20,7 +20,6 @@ def transpose_calls(bed: np.ndarray, planes: np.ndarray) -> None:
     """
     squares = _new_squares()
     lines = _new_lines()
-    zipped = _new_lines()
     for start in range(0, planes.shape[2], LANES):
         for at in range(0, bed.shape[1], LANES):
             # The last run of words overlaps the one before, so that no load passes a row's end.
@@ -28,22 +27,11 @@ def transpose_calls(bed: np.ndarray, planes: np.ndarray) -> None:
             for bit in range(32):
                 for lane in range(LANES):
                     store(lines, (lane, 0), load(bed, (32 * (start + lane) + bit, first)))
-                for _ in range(2):  # four shuffles transpose the words
-                    _shuffle(lines, zipped)
-                    _shuffle(zipped, lines)
+                transpose_words(lines)
                 for word in range(LANES):
                     store(squares, (word, bit, 0), load(lines, (word, 0)))
             for word in range(LANES):
                 _split_square(squares[word], planes, 16 * (first + word), start)
-
-
-@jit
-def _shuffle(lines: np.ndarray, out: np.ndarray) -> None:
-    """Interleave the lanes of each line in the first half with its partner's in the second."""
-    for i in range(LANES // 2):
-        low, high = zip_lanes(load(lines, (i, 0)), load(lines, (i + LANES // 2, 0)))
-        store(out, (2 * i, 0), low)
-        store(out, (2 * i + 1, 0), high)
 
 
 @jit

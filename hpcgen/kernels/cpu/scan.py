@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES, PANEL, Columns, Rows
-from hpcgen.kernels.cpu.product import count_tile
+from hpcgen.kernels.cpu.product import count_tile, is_listed, read_out
 from hpcgen.kernels.cpu.screens import FUNCTIONS
 from hpcgen.kernels.cpu.vector import load, lowest_bit, store, to_float, words
 from hpcgen.kernels.device import Candidates
@@ -21,26 +21,31 @@ def _complete_counts(
     columns: Columns,
     panel: int,
     span: range,
+    sums: np.ndarray,
     counts: np.ndarray,
-    n_states: int,
 ) -> None:
-    """Fill in the states that count_tile left out of one row's counts.
+    """Fill one row's counts, (N_CLASSES, states, N_PLANES, PANEL), from the sums of its tile.
 
-    A state that does not occur gets zeros, and the commonest gets what the others leave of each
+    A state that does not occur gets zeros, and the derived one gets what the others leave of each
     column's total.
     """
-    commonest = rows.commonest[row]
+    links = rows.links
+    n_states = counts.shape[1]
     for label in range(N_CLASSES):
         for plane in range(columns.n_planes[panel]):
+            rest = counts[label, links.derived[row], plane]
             for at in span:
-                rest = load(columns.totals, (panel, label, plane, at))
-                for state in range(n_states):
-                    if not rows.occurs[row, label, state]:
-                        if state != n_states - 1:  # the state of missing calls is in no cell
-                            store(counts, (label, state, plane, at), words(0))
-                    elif state != commonest:
-                        rest -= load(counts, (label, state, plane, at))
-                store(counts, (label, commonest, plane, at), rest)
+                store(rest, (at,), load(columns.totals, (panel, label, plane, at)))
+            for state in range(n_states):
+                out = counts[label, state, plane]
+                if is_listed(links, row, state):
+                    number = sums[plane, label, row % links.height, state, : rows.n_bits[label]]
+                    read_out(number, out)
+                    for at in span:
+                        store(rest, (at,), load(rest, (at,)) - load(out, (at,)))
+                elif not links.occurs[row, state] and state != n_states - 1:  # which is in no cell
+                    for at in span:
+                        store(out, (at,), words(0))
 
 
 @jit
@@ -84,7 +89,7 @@ def lanes_between(start: int, stop: int) -> int:
 def _scan(screen: Any, n_cells: int) -> Any:
     """Return the kernel that applies a function of screens.py to tables of n_cells."""
     new_tables = stack_array(np.float32, N_CLASSES, n_cells, LANES)
-    n_states = n_cells // 3 + 1
+    new_counts = stack_array(np.uint32, N_CLASSES, n_cells // 3 + 1, N_PLANES, PANEL)
 
     @jit
     def scan(
@@ -93,42 +98,39 @@ def _scan(screen: Any, n_cells: int) -> Any:
         first_column: int,
         cutoff: float,
         cursor: np.ndarray,
-        counts: np.ndarray,
+        sums: np.ndarray,
         out: Candidates,
     ) -> int:
-        """Screen tiles from number cursor[0] until the last, or until another might not fit in out.
+        """Screen each panel with each row, until the last or until another might not fit in out.
 
-        Return the number of candidates, and move the cursor past the finished tiles.
+        cursor has the panel and the row to go on with, and sums keeps the row's tile between calls.
+        Return the number of candidates.
         """
         tables = new_tables()
-        n_rows = len(rows.commonest)
-        height = len(counts)
-        tiles_per_panel = (n_rows + height - 1) // height
+        counts = new_counts()
         n = 0
-        while cursor[0] < tiles_per_panel * len(columns.lines):
-            if n + height * PANEL > len(out.pairs):
-                break
-            panel = cursor[0] // tiles_per_panel
-            first = cursor[0] % tiles_per_panel * height
-            cursor[0] += 1
+        while cursor[0] < len(columns.lines) and n + PANEL <= len(out.pairs):
+            panel, row = cursor[0], cursor[1]
             origin = first_column + panel * PANEL
             width = min(PANEL, columns.n_variants - panel * PANEL)
-            # Skip the tile if even its first row meets none of the panel's columns.
-            if rows.after[first] + 1 >= origin + width:
+            # If a row meets none of the panel's columns, no later one does.
+            if row == len(rows.after) or rows.after[row] + 1 >= origin + width:
+                cursor[0], cursor[1] = panel + 1, 0
                 continue
-            stop = min(first + height, n_rows)
-            count_tile(rows, first, stop - first, columns, panel, counts, n_states)
+            cursor[1] += 1
+            if row % rows.links.height == 0:
+                count_tile(rows, row // rows.links.height, columns, panel, sums)
+
+            # Screen the row's tables, LANES columns at a time, while its counts are in cache.
             has_missing = columns.n_planes[panel] == N_PLANES
-            # Screen each row's tables, LANES columns at a time, while the counts are in cache.
-            for row in range(first, stop):
-                start = max(0, rows.after[row] + 1 - origin)
-                span = range(start - start % LANES, width, LANES)
-                _complete_counts(rows, row, columns, panel, span, counts[row - first], n_states)
-                for at in span:
-                    _fill_tables(counts[row - first], rows.totals[row], has_missing, at, tables)
-                    extra = rows.extra[row] + load(columns.extra, (panel, at))
-                    lanes = screen(tables, cutoff, extra, lanes_between(start - at, width - at))
-                    n = keep(tables, lanes, row, panel * PANEL + at, out, n)
+            start = max(0, rows.after[row] + 1 - origin)
+            span = range(start - start % LANES, width, LANES)
+            _complete_counts(rows, row, columns, panel, span, sums, counts)
+            for at in span:
+                _fill_tables(counts, rows.totals[row], has_missing, at, tables)
+                extra = rows.extra[row] + load(columns.extra, (panel, at))
+                lanes = screen(tables, cutoff, extra, lanes_between(start - at, width - at))
+                n = keep(tables, lanes, row, panel * PANEL + at, out, n)
         return n
 
     return scan

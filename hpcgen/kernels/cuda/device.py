@@ -13,7 +13,7 @@ from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError, brief
 from hpcgen.kernels.cuda.stream import CudaStream
 from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
-from hpcgen.kernels.packing import N_PLANES, Block, Layers, combine
+from hpcgen.kernels.packing import N_PLANES, Block, combine
 from hpcgen.kernels.screens import Screen
 
 _USABLE_SHARE = 0.8  # of free memory; the rest is for what CuPy's pool holds on to
@@ -62,28 +62,24 @@ class CudaDevice:
 
     def thread_bytes(self, shape: Shape) -> Footprint:
         plane = shape.n_samples // 8 + 40
-        rows = (shape.n_rows * (shape.n_cells // 3) + shape.n_layers + 1) * plane
+        rows = (shape.n_rows * (shape.n_cells // 3) + shape.n_layers + 2) * plane
         columns = shape.n_columns * N_PLANES * plane
         hits = self._hit_bytes
         # CuPy rounds pinned buffers up to a power of two, and keeps the outgrown ones.
         return Footprint(host=4 * max(rows, columns) + 2 * hits, device=rows + columns + hits)
 
     def rows(self, block: Block, after: np.ndarray) -> _Operand:
+        # A pass sums some words under a mask, and adds them to a class with a weight. With layers,
+        # class 1 has no samples of its own.
         starts = block.starts.tolist()
-        layers = block.layers or Layers.plain(block.planes.shape[2])
-
-        # A pass sums one layer over the words of one class. With layers, only class 0 has samples.
-        n_classes = 1 if block.layers else 2
-        spans = [(label, *starts[label : label + 2]) for label in range(n_classes)]
-        passes = []
-        for label, start, stop in spans:
-            for weight, layer_label in zip(layers.weights, layers.labels, strict=True):
-                passes.append((start, stop, weight, label + layer_label))
-        row_arrays = (
-            after.astype(np.int32),
-            np.tile(layers.masks, (len(spans), 1)),
-            np.array(passes, np.int32),
-        )
+        layers = block.layers
+        passes = [(*starts[label : label + 2], 1, label) for label in range(1 if layers else 2)]
+        masks = [block.present] * len(passes)
+        if layers:
+            for layer in np.flatnonzero(layers.weights):
+                passes.append((*layers.spans[layer], layers.weights[layer], 1))
+                masks.append(layers.masks[layer])
+        row_arrays = after.astype(np.int32), np.array(masks), np.array(passes, np.int32)
         is_plain = block.planes.shape[1] == N_PLANES and not block.layers
         return self._upload(block, is_plain, row_arrays, len(passes))
 

@@ -124,8 +124,9 @@ struct Logistic {
     }
 };
 
-// The screen of the linear test. Class 1 of a table sums the trait rounded to whole numbers, whose
-// sum of squares is at least `squares`. Rounding moves any projection of it by at most sqrt(N) / 2.
+// The screen of the linear test. Class 1 of a table sums the rounded trait, and the unrounded one's
+// sum of squares is at least `squares`. Rounding moves the effect by at most ROUNDING_SLACK, and the
+// whole fit by twice that.
 struct Linear {
     static __device__ __forceinline__ Logistic::RowSums sum_row(const Table<9>& table, int a) {
         const int *n = table.n[0] + 3 * a, *y = table.n[1] + 3 * a;
@@ -137,11 +138,12 @@ struct Linear {
                                                   float squares) {
         const Logistic::RowSums x = sum_row(table, 0), y = sum_row(table, 1), z = sum_row(table, 2);
         const Logistic::Newton fit = Logistic::solve(x, y, z);
-        const float n = x.w + y.w + z.w, slack = sqrtf(n) / 2;
+        const float n = x.w + y.w + z.w, length = sqrtf(fit.decrement);
         const float effect =
-            fabsf(fit.step.c3) * sqrtf(fit.precision) + MARGIN * sqrtf(fit.decrement) + slack;
-        const float residual = sqrtf(squares - (1 + 2 * MARGIN) * fit.decrement) - slack;
-        const bool is_weak = effect * effect * (n - 4) < (1 - MARGIN) * cutoff * residual * residual;
-        return !(fit.is_sound && n > 4.5f && residual > slack && is_weak);
+            fabsf(fit.step.c3) * sqrtf(fit.precision) + MARGIN * length + ROUNDING_SLACK;
+        const float longest = (1 + MARGIN) * length + 2 * ROUNDING_SLACK;
+        const float residual = squares - longest * longest;
+        const bool is_weak = effect * effect * (n - 4) < (1 - MARGIN) * cutoff * residual;
+        return !(fit.is_sound && n > 4.5f && residual > 0 && is_weak);
     }
 };

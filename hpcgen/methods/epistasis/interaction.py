@@ -5,12 +5,13 @@ A new test is a subclass, in a file of its own in scores/.
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from hpcgen.kernels.packing import Block, Layers
+from hpcgen.kernels.packing import Block
 from hpcgen.kernels.screens import Screen
+from hpcgen.kernels.weighting import Weighting
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.guards import firth
 from hpcgen.methods.guards.designs import Design
@@ -24,6 +25,7 @@ class Setup(NamedTuple):
     measured: np.ndarray | None = None  # their trait, if it is not taken as two classes
     je_cellmin: int | None = None  # the fewest samples in a cell, for the joint-effects test
     is_guarded: bool = False  # whether a P value is the one that holds in the tail, or the nominal
+    likely_p: float = 1e-4  # about the highest that will be kept, which may tune a screen
 
 
 class CandidateTables(NamedTuple):
@@ -31,7 +33,7 @@ class CandidateTables(NamedTuple):
 
     tables: np.ndarray  # int32 (n, 2, 3**order): controls and cases, by minor-allele counts
     pairs: np.ndarray | None = None  # (n, 2): each one's row and column of the blocks
-    blocks: tuple | None = None  # the blocks of the rows and columns, if the test keeps_blocks
+    blocks: tuple | None = None  # what the test has kept() of the rows and of the columns
 
     def take(self, which: np.ndarray) -> "CandidateTables":
         """Return the candidates that have the given indices."""
@@ -82,8 +84,7 @@ class InteractionTest:
     keeps_blocks = False  # whether evaluate() needs the packed genotypes besides the tables
     screen = Screen.EVERYTHING  # the bound by which a device drops tables
     default_distance = 0.0  # for --min-distance, in kb
-    exact_seconds = 2e-6  # roughly the time to score a table. With layers, it sizes the tasks
-    layers: Layers | None = None  # the weights of the samples, if the device is to sum any
+    exact_seconds = 2e-6  # roughly the time to score a table. With weights, it sizes the tasks
     plink_suffix: str | None = None  # in the names of PLINK's files, if they can be written
     notes_separation = False  # whether tables that separate the classes are to be reported
 
@@ -97,9 +98,14 @@ class InteractionTest:
         """The test's name in --test, which is that of its module with hyphens for underscores."""
         return type(self).__module__.rpartition(".")[2].replace("_", "-")
 
-    def prepare(self, block: Block) -> Block:
-        """Return the block with whatever the test adds to it before a device takes it."""
-        return block
+    @property
+    def weighting(self) -> Weighting | None:
+        """The weights of the samples, if the device is to sum any."""
+        return None
+
+    def kept(self, block: Block) -> Any:
+        """Return what evaluate() needs of a block besides the tables, if the test keeps_blocks."""
+        return None
 
     def evaluate(self, found: CandidateTables) -> Scores:
         """Return the exact scores of a batch. No table's result may depend on the other tables."""

@@ -45,13 +45,13 @@ def _moments(first: np.ndarray, second: np.ndarray, y: np.ndarray) -> tuple[int,
 
 
 @jit
-def sum_by_state(side: Side, y: np.ndarray) -> None:
-    """Fill side.sums (variants, N_STATES, 2) with the sums of y and of y² in each state."""
+def sum_by_state(side: Side, variants: np.ndarray, y: np.ndarray) -> None:
+    """Fill side.sums for some variants with the sums of y and of y² in each state."""
     all_total = all_squares = 0.0
     for value in y:
         all_total += value
         all_squares += value * value
-    for variant in range(len(side.planes)):
+    for variant in variants:
         # State 0 has no plane, so its sums are what the other states leave of the whole.
         sums = side.sums[variant]
         sums[0, 0], sums[0, 1] = all_total, all_squares
@@ -174,20 +174,21 @@ def fit_pairs(
     rows: Side,
     columns: Side,
     pairs: np.ndarray,
+    which: np.ndarray,
     y: np.ndarray,
     fits: np.ndarray,
     outcomes: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Fit pairs (n, 2), each an index into the rows and one into the columns.
+    """Fit pairs[which]. Each of pairs (n, 2) is an index into the rows and one into the columns.
 
     The rows of fits (3, n) get -log10 P, the interaction's coefficient and 1 / its variance. They
-    are NaN for a pair with no result, and outcomes (n,) then says why: 0 if the pair is
+    are left alone for a pair with no result, and outcomes (n,) then says why: 0 if the pair is
     rank-deficient, and 1 if its main effects leave no residual. The outcome is EXACT if only the
     product leaves none. sums (n, 9, 3) gets the cells that have both calls.
     """
     cells = _cells()
-    for k in range(len(pairs)):
+    for k in which:
         n, beta, pivot, residual, least = _sum_and_fit(
             rows, pairs[k, 0], columns, pairs[k, 1], y, cells
         )
@@ -195,7 +196,6 @@ def fit_pairs(
             for moment in range(3):
                 sums[k, cell, moment] = cells[cell // 3, cell % 3, moment]
 
-        fits[0, k] = fits[1, k] = fits[2, k] = math.nan
         is_exact = residual <= least and beta * beta * pivot > NEEDED * least
         outcomes[k] = EXACT if is_exact else pivot > 0
         if pivot > 0 and (residual > least or is_exact):

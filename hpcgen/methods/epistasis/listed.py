@@ -57,8 +57,8 @@ class ListScorer:
         variants, pair_rows = np.unique(pairs, return_inverse=True)
         pair_rows = pair_rows.astype(np.int32)
         block = self.load(variants)
-        prepared = self.test.prepare(block)
-        return CandidateTables(count_listed(block, pair_rows), pair_rows, (prepared, prepared))
+        kept = self.test.kept(block)
+        return CandidateTables(count_listed(block, pair_rows), pair_rows, (kept, kept))
 
 
 class ListSearch:

@@ -8,7 +8,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Side:
 
     operand: Operand
     indices: np.ndarray  # (n, variants): the variants of each row or column, among those searched
-    block: Block | None  # if the test keeps_blocks
+    block: Any  # what the test has kept() of it, which has the planes, or None
 
     @property
     def nbytes(self) -> int:
@@ -75,7 +75,8 @@ class Scorer:
         n_samples is the number of samples in the file.
         """
         order = self.test.order
-        n_layers = len(self.test.layers.masks) if self.test.layers else 1
+        weighting = self.test.weighting
+        n_layers = len(weighting.layers.masks) if weighting else 1
         shape = Shape(n_rows, n_columns, n_samples, 3**order, n_layers, self._depth())
         host_bytes, device_bytes = self.device.thread_bytes(shape)
         n_planes = 5 * max(n_columns, n_rows * (order - 1))  # .bed rows, and three planes
@@ -83,8 +84,10 @@ class Scorer:
             n_planes += n_rows * 3 ** (order - 1)  # the planes of the prefixes
         elif self.test.keeps_blocks:
             n_planes += n_rows * 6
-        plane_bytes = n_planes * (n_samples // 8 + 20)
-        return Footprint(host_bytes + plane_bytes + _RESCORING_BYTES, device_bytes)
+        host_bytes += n_planes * (n_samples // 8 + 20) + _RESCORING_BYTES
+        if weighting:
+            host_bytes += weighting.scratch_bytes
+        return Footprint(host_bytes, device_bytes)
 
     def rows(
         self, load: Callable[[np.ndarray], Block], places: np.ndarray, after: np.ndarray
@@ -98,15 +101,14 @@ class Scorer:
             variants = np.array(sorted(set(places.ravel().tolist())))
             members = np.searchsorted(variants, places)
             return Side(self.device.prefixes(load(variants), members, after), places, None)
-        block = self.test.prepare(load(places[:, 0]))
-        kept_block = block if self.test.keeps_blocks else None
-        return Side(self.device.rows(block, after), places, kept_block)
+        block = load(places[:, 0])
+        return Side(self.device.rows(self._weighted(block), after), places, self.test.kept(block))
 
     def columns(self, load: Callable[[np.ndarray], Block], places: np.ndarray) -> Side:
         """Load the variants of the given indices, and prepare them as the right side."""
-        block = self.test.prepare(load(places))
-        kept_block = block if self.test.keeps_blocks else None
-        return Side(self.device.columns(block), places[:, None], kept_block)
+        block = load(places)
+        operand = self.device.columns(self._weighted(block))
+        return Side(operand, places[:, None], self.test.kept(block))
 
     def records(
         self,
@@ -200,10 +202,11 @@ class Scorer:
                 fails |= is_placed & (abs(first[:, 1] - second[:, 1]) < limits.min_distance)
         return records[~fails] if fails.any() else records
 
+    def _weighted(self, block: Block) -> Block:
+        weighting = self.test.weighting
+        return weighting.weighted(block) if weighting else block
+
     def _depth(self) -> float:
         """Return the mean number of layers that a sample is in."""
-        layers = self.test.layers
-        n_samples = self.test.setup.n_samples
-        if not layers:
-            return 1
-        return 1 + int(np.bitwise_count(layers.masks[1:]).sum()) / n_samples
+        weighting = self.test.weighting
+        return weighting.layers.depth if weighting else 1

@@ -1,18 +1,17 @@
 """Test the tables of the CPU's products against numpy, at the sizes where their layouts break."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cpu.term_device import TermDevice
-from hpcgen.kernels.screens import Screen
-from tests.kernels.oracles import check_all_tables
-from tests.support import bed_rows, minor_states, random_study
+from hpcgen.kernels.screens import ROUNDING_SLACK
+from hpcgen.kernels.weighting import Weighting
+from tests.kernels.oracles import check_all_tables, check_sums_of_weights
+from tests.support import bed_rows, linked_variants, random_study
 
 DEVICE = CpuDevice()  # shared, so that what one product leaves behind meets the next
 
@@ -49,24 +48,43 @@ def test_full_chunks_do_not_overflow_the_counters(n_cases):
     check_all_tables(DEVICE, copies, copies.copy(), labels)
 
 
-@pytest.mark.parametrize("n_samples", [1, 700, 20_000])
-@pytest.mark.parametrize("values", [range(-3000, 3000), [0, 1, 64], [-1], [5461, -5461, 2730]])
-def test_sums_of_weights_are_exact_when_the_counters_fill(n_samples, values):
-    random = np.random.default_rng(n_samples)
-    labels = np.zeros(n_samples, int)
-    copies, _ = random_study(20, n_samples, seed=0, missing=0.02, maf=(0.3, 0.5))
-    copies[:2] = np.arange(n_samples) % 5 < 2  # every listed sample has its bit set
-    weights = random.choice(values, n_samples)
-    states = minor_states(copies, labels)
-    marks = (states[:, None] == np.arange(3)[:, None]).astype(float)
-    block = packing.pack(bed_rows(copies), packing.Classes.from_labels(labels))
-    # With layers, class 1 of the totals holds each state's sum of weights.
-    block.totals[:, 1, :3], block.totals[:, 1, 3] = marks @ weights, (states == 3) @ weights
-    block = replace(block, layers=packing.Layers.from_weights(weights))
+@given(st.sampled_from([40, 900, 9000]), st.sampled_from([0, 0.02, 0.5]), st.integers(0, 999))
+@settings(max_examples=20)
+def test_linked_rows_give_the_same_tables_in_any_order(n_samples, missing, seed):
+    copies = linked_variants(150, n_samples, seed, missing)
+    random = np.random.default_rng(seed)
+    labels = np.append([0, 1], random.integers(0, 2, n_samples - 2))
+    rows = random.permutation(copies) if seed % 2 else copies
+    check_all_tables(DEVICE, rows, copies[::9].copy(), labels)
 
-    sides = DEVICE.rows(block, np.full(len(block), -1)), DEVICE.columns(block)
-    ((pairs, tables),) = DEVICE.screen_pairs(*sides, 0, Screen.EVERYTHING, lambda: 0)
 
-    expected = np.einsum("ias,jbs,cs->ijcab", marks, marks, [labels + 1, weights])
-    assert len(pairs) == len(block) ** 2
-    np.testing.assert_array_equal(tables.reshape(-1, 2, 3, 3), np.float32(expected[tuple(pairs.T)]))
+def test_linked_rows_list_far_fewer_samples():
+    copies = linked_variants(256, 20_000, seed=0)
+    block = packing.pack(bed_rows(copies), packing.Classes.from_labels(np.arange(20_000) % 2))
+    rows = DEVICE.rows(block, np.arange(256)).side
+    uncommon = 20_000 - block.totals.sum(axis=1).max(axis=1)
+    assert rows.lengths.sum() < uncommon.sum() / 3
+    assert (rows.links.sources[:, 0] == 2).any()  # some variants count the other haplotypes
+
+
+def test_the_leavers_of_a_full_chunk_do_not_overflow_the_counters():
+    copies = np.zeros((4, 80_000), np.int8)
+    copies[:2, :33_000] = copies[2, :8128] = 1
+    copies[1, :8128] = copies[3, 70_000:] = 0
+    check_all_tables(DEVICE, copies, copies.copy(), (np.arange(80_000) >= 79_000).astype(int))
+
+
+@pytest.mark.parametrize("n_samples", [2, 700, 4000, 4001, 40_000])
+@pytest.mark.parametrize("shape", ["normal", "standard_cauchy", "two values"])
+def test_sums_of_weights_are_exact(n_samples, shape):
+    check_sums_of_weights(DEVICE, n_samples, shape)
+
+
+def test_rounding_has_no_bias_and_stays_within_its_slack():
+    """Rounding to the nearest step would move this trait's product with the signs by 100 steps."""
+    signs = np.resize([1, -1], 100_000)
+    values = np.repeat([4.0, -4.0], 50_000) + 0.3 * signs
+    errors = Weighting(values, likely_p=1e-12).weights - values * 4 / values.std()
+    assert abs(errors).max() < 1
+    assert abs(errors @ signs) / np.sqrt(len(signs)) < ROUNDING_SLACK
+    assert 8 * np.exp(-2 * ROUNDING_SLACK**2) < 1e-15

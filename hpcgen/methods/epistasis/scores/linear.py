@@ -1,21 +1,23 @@
 """Least squares with the product term, as in PLINK's --epistasis, with an exact F test."""
 
 import math
-from dataclasses import dataclass, replace
+import threading
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcgen.kernels.native import Kernel
-from hpcgen.kernels.packing import MISSING, N_STATES, Block, Layers
+from hpcgen.kernels.packing import N_STATES, Block
 from hpcgen.kernels.screens import Screen
+from hpcgen.kernels.weighting import Weighting
 from hpcgen.methods.epistasis.interaction import CandidateTables, LogPTest, Scores, Setup
+from hpcgen.methods.epistasis.tables import full_rank
 from hpcgen.methods.guards import arrangements, binary
 from hpcgen.methods.guards.measured import MeasuredGuard
 
 EXACT = 2  # the outcome of a fit whose product term leaves no residual
-
-_SLACK = 0.4  # what rounding the trait may add to the screen's bound on t
 
 _sum_by_state = Kernel("hpcgen.methods.epistasis.linear_fit", "sum_by_state")
 _fit_pairs = Kernel("hpcgen.methods.epistasis.linear_fit", "fit_pairs")
@@ -29,17 +31,37 @@ class Side(NamedTuple):
     sums: np.ndarray  # float64 (variants, N_STATES, 2): of y and y² over the samples in each state
 
 
-@dataclass(frozen=True)
-class _Block(Block):
-    """A Block that also carries its Sides for the exact fit."""
+class _Variants:
+    """A block as the exact fit takes it. Few variants are ever fitted, so their sums wait for that.
 
-    sides: tuple[Side, ...] = ()  # of the trait, and of a guard's second trait
+    Threads may share one.
+    """
+
+    def __init__(self, block: Block, traits: list[np.ndarray]) -> None:
+        self.planes = block.planes
+        self._traits = traits
+        self._sides = [
+            Side(block.planes, block.totals, np.empty((len(block), N_STATES, 2))) for _ in traits
+        ]
+        self._has_sums = np.zeros((len(traits), len(block)), bool)
+        self._lock = threading.Lock()
+
+    def side(self, trait: int, variants: np.ndarray) -> Side:
+        """Return the Side for one of the traits, with the sums of at least the given variants."""
+        with self._lock:
+            is_wanted = np.zeros(len(self.planes), bool)
+            is_wanted[variants] = True
+            lacking = np.flatnonzero(is_wanted & ~self._has_sums[trait])
+            if len(lacking):
+                _sum_by_state(self._sides[trait], lacking, self._traits[trait])
+                self._has_sums[trait, lacking] = True
+        return self._sides[trait]
 
 
 class Test(LogPTest):
     """The F test of the product term, for a measured trait.
 
-    The device sums the trait rounded to whole numbers, and the host refits what passes.
+    The device sums the trait rounded to coarse steps, and the host refits what passes.
     """
 
     column_names = ("BETA", "SE", "STAT", "DF", "P", "LOG10P")
@@ -58,11 +80,7 @@ class Test(LogPTest):
         # Centred, so that sums of squares keep their digits; scaled, so that they stay finite.
         self._scale = 2.0 ** (math.frexp(np.abs(trait).max())[1] - 1)
         self._y = trait / self._scale - math.fsum(trait / self._scale) / n
-        # Give the rounded trait a standard deviation at which rounding costs the bound only _SLACK.
-        spread = min(max(math.sqrt(n) / (2 * _SLACK), 8), 2**29 / n)  # sums must fit 32 bits
-        self._rounded = np.rint(self._y * spread / math.sqrt(math.fsum(self._y**2) / n))
-        self.layers = Layers.from_weights(self._rounded.astype(np.int64))
-        self.exact_seconds = 5e-10 * n
+        self.exact_seconds = 1e-9 * n
 
         # A guard needs the cells' sums of a second trait: the classes, or the normal scores.
         self._highest_score = arrangements.highest_score(trait)
@@ -74,18 +92,12 @@ class Test(LogPTest):
             self._guard = MeasuredGuard(self.design, self._y)
             self._traits = list(self._guard.traits)
 
-    def prepare(self, block: Block) -> Block:
-        """Return the block with the rounded trait's layers and sums, and the exact fit's Sides."""
-        exact = tuple(self._side(block, trait) for trait in self._traits)
-        rounded = self._side(block, self._rounded)
-        totals = block.totals.copy()
-        totals[:, 1] = rounded.sums[:, :, 0]
-        # A pair's sum of squares is at least the whole less each variant's missing part.
-        squares = rounded.sums[:, :, 1]
-        extra = (0.5 - 1e-6) * squares.sum(axis=1) - squares[:, MISSING]
-        return _Block(
-            block.planes, totals, block.starts, self.layers, extra.astype(np.float32), exact
-        )
+    @cached_property
+    def weighting(self) -> Weighting:
+        return Weighting(self._y, self.setup.likely_p)
+
+    def kept(self, block: Block) -> _Variants:
+        return _Variants(block, self._traits)
 
     def evaluate(self, found: CandidateTables) -> Scores:
         """Return the scores. That of an exact fit is as in least_squares.Tests."""
@@ -118,11 +130,16 @@ class Test(LogPTest):
         """Return the scores for one of the traits, and each cell's count, sum and squares."""
         assert found.blocks and found.pairs is not None
         n_pairs = len(found.pairs)
-        fits = np.empty((3, n_pairs))
+        fits = np.full((3, n_pairs), np.nan)
         outcomes = np.zeros(n_pairs, np.int8)
-        sums = np.empty((n_pairs, 9, 3))
-        sides = (block.sides[trait] for block in found.blocks)
-        _fit_pairs(*sides, found.pairs, self._traits[trait], fits, outcomes, sums)
+        sums = np.zeros((n_pairs, 9, 3))
+
+        # Real genotypes have many duplicates, whose tables alone show that they have no fit.
+        occupied = (found.tables[:, 0] > 0) @ (1 << np.arange(9))
+        which = np.flatnonzero(full_rank()[occupied])
+        both = zip(found.blocks, found.pairs[which].T, strict=True)
+        sides = (block.side(trait, variants) for block, variants in both)
+        _fit_pairs(*sides, found.pairs, which, self._traits[trait], fits, outcomes, sums)
         scores, beta, precision = fits
         se = self._scale / np.sqrt(precision)
         return Scores(scores, beta * beta * precision, beta * self._scale, se, 1, outcomes), sums
@@ -132,9 +149,3 @@ class Test(LogPTest):
 
     def screen_cutoff(self, score: float) -> float:
         return self.chi_square(score)  # the normal tail is thinner than F's
-
-    def _side(self, block: Block, y: np.ndarray) -> Side:
-        """Return the block's Side for the trait y."""
-        side = Side(block.planes, block.totals, np.empty((len(block), N_STATES, 2)))
-        _sum_by_state(side, y)
-        return side
