@@ -5,6 +5,7 @@ one genotype of each variant, and the first variant's changes slowest.
 """
 
 import functools
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -24,6 +25,7 @@ def design(order: int) -> np.ndarray:
     return functools.reduce(np.kron, [np.array([[1, 0], [1, 1], [1, 2]])] * order)
 
 
+@functools.cache
 def full_rank() -> np.ndarray:
     """Return, for each set of a pair's nine cells, whether it determines all four terms.
 
