@@ -11,7 +11,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
@@ -21,27 +20,16 @@ from hpcgen.kernels import native
 _C_LIBRARY = {"exp", "log", "log1p", "log10", "sqrt", "erfc", "memset", "memcpy", "memmove"}
 
 
-class _Dispatcher(CPUDispatcher):
-    """A function that is compiled once for all constant arguments, where numba would for each.
-
-    LLVM still folds the constants, since every call is inlined.
-    """
-
-    def get_call_template(self, args: tuple, kws: dict) -> Any:
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
-
-
 def jit(function: Callable) -> Any:
     """Mark a function as kernel code: always inlined, with no heap, exceptions or Python entry."""
-    options = {
-        "nopython": True,
-        "_nrt": False,
-        "error_model": "numpy",
-        "forceinline": True,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-    }
-    return _Dispatcher(function, targetoptions=options)
+    return numba.njit(
+        function,
+        _nrt=False,
+        error_model="numpy",
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
 
 
 def stack_array(dtype: type, *shape: int) -> Any:
