@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import dosages, genotypes
+from hpcgen.io import bgen_blocks, dosages, genotypes
 from hpcgen.io.sites import NOT_ALLELES, Piece, Sites, Tally
 
 _CALLS_AT_ONCE = 2**17  # whose dosages are rounded together, while they are still in the cache
 _NO_ID = ("", ".", "NA", "---")
 # Times the three probabilities of BGEN 1.1, these give the first allele's dosage, and their total.
 _DOSAGE_AND_TOTAL = np.array([[2, 1, 0], [1, 1, 1]], np.float32)
+_OLD_UNIT = np.float32(1 / 32768)  # of those probabilities
 
 
 def read(path: Path) -> Iterator[Any]:
@@ -36,9 +37,10 @@ def read(path: Path) -> Iterator[Any]:
         genotypes.check_size(path, 1, header.nsamples)
         yield header.nsamples, reader.samples if header.has_sample_ids else None
 
+        zlib_file = file.fileno() if header.compression == "zlib" else None
         n_read = 0
         while True:
-            block = _Block(path, n_read, header.nsamples, header.layout)
+            block = _Block(path, n_read, header.nsamples, header.layout, zlib_file)
             if not block.read(reader):
                 return
             n_read += len(block.names)
@@ -46,10 +48,16 @@ def read(path: Path) -> Iterator[Any]:
 
 
 class _Block:
-    """The variants of one batch, of which n_before precede it in the file."""
+    """The variants of one batch, of which n_before precede it in the file.
 
-    def __init__(self, path: Path, n_before: int, n_samples: int, layout: int) -> None:
+    zlib_file is the descriptor of the open file, if that is compressed with zlib.
+    """
+
+    def __init__(
+        self, path: Path, n_before: int, n_samples: int, layout: int, zlib_file: int | None
+    ) -> None:
         self._path = path
+        self._zlib_file = zlib_file
         self._n_before = n_before
         self._n_samples = n_samples
         self._has_ploidy = layout > 1
@@ -96,6 +104,7 @@ class _Block:
 
         if self._has_ploidy:
             ploidies[:] = variant.ploidy
+        data = self._checked_data(variant)
         if len(alleles) != 2 or not NOT_ALLELES.isdisjoint(alleles):
             self._refuse_polyploids(index, ploidies[None])
             self._pairs[index] = self._nearest_pairs(variant, len(alleles), ploidies)
@@ -107,9 +116,25 @@ class _Block:
                 self._refuse_polyploids(index, ploidies[None])
                 raise
         else:  # these probabilities need not add up to 1, as the library's dosage assumes
-            weighted, totals = _DOSAGE_AND_TOTAL @ variant.probabilities.T
+            if data is None:
+                probabilities = variant.probabilities
+            else:  # which need not be inflated again
+                probabilities = np.frombuffer(data, "<u2").reshape(-1, 3) * _OLD_UNIT
+            weighted, totals = _DOSAGE_AND_TOTAL @ probabilities.T
             totals[totals < dosages.LEAST_TOTAL] = np.nan
             np.divide(weighted, totals, out=first_dosages)
+
+    def _checked_data(self, variant: Any) -> bytes | None:
+        """Return the last variant's inflated block, or None without zlib. Raise if damaged."""
+        if self._zlib_file is None:
+            return None
+        data = bgen_blocks.inflated(self._zlib_file, variant)
+        if data is None:
+            raise InputError(
+                f"{self._path}, variant {self._n_before + len(self.names):,} ({self.names[-1][2]}) "
+                "is damaged: its calls do not match their checksum. Copy the file again."
+            )
+        return data
 
     def _round(self, start: int, first_dosages: np.ndarray, ploidies: np.ndarray) -> None:
         """Store the nearest genotypes of the variants from the index `start` on."""

@@ -196,3 +196,22 @@ def test_faults_are_named(tmp_path, change, message):
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(InputError, match=message):
         read_all("bgen", path)
+
+
+@pytest.mark.parametrize("layout", [1, 2])
+def test_a_block_that_inflates_to_other_calls_is_refused(tmp_path, layout):
+    # At level 0 the calls are stored as they are, just before the four bytes of the checksum.
+    if layout == 1:
+        data = (32768 * np.eye(3)[[0, 1, 2, 2]]).astype("<u2").tobytes()
+        body = zlib.compress(data, 0)
+        start = struct.pack("<I", 4) + site("v", "AG", layout=1) + struct.pack("<I", len(body))
+    else:
+        data = struct.pack("<IH8B", 4, 2, *[2] * 6, 0, 8) + bytes([255, 0, 0, 255, 0, 0, 0, 0])
+        body = zlib.compress(data, 0)
+        start = site("v", "AG") + struct.pack("<II", len(body) + 4, len(data))
+    path = write(tmp_path / "x.bgen", [start + body] * 2, flags=4 * layout + 1)
+    assert read_all("bgen", path)[2].tolist() == [[2, 1, 0, 0]] * 2
+
+    write(path, [start + body, start + body[:-5] + b"\xff" + body[-4:]], flags=4 * layout + 1)
+    with pytest.raises(InputError, match=r"variant 2 \(v\) is damaged"):
+        read_all("bgen", path)
