@@ -5,14 +5,15 @@ are divided into pages, each with a checksum, and every rank holds what it reads
 A page is checked once, and again only if the file's times show that something has touched it.
 """
 
+import contextlib
 import itertools
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -202,3 +203,18 @@ def differing_copy(path: Path) -> InputError:
         f"{path.absolute()} changed during the run, or is another copy that differs from rank 0's. "
         "See that all ranks read the same file, leave it alone, and run the command again."
     )
+
+
+class FlatRows(Rows):
+    """Rows that lie one after another in a plain file."""
+
+    offset = 0  # of the first row, in bytes
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        with reading(self.path), self.path.open("rb") as file:
+            yield file
+
+    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
+        file.seek(self.offset + first * self.row_bytes)
+        file.readinto(rows)

@@ -4,33 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes, matrices
 from hpcgen.io.genotypes import Calls
-from hpcgen.io.rows import Rows
+from hpcgen.io.rows import FlatRows, Rows
 from hpcgen.io.text import reading
 
 # The copies that CoMet's two-bit codes stand for. DUO's high is two copies, and its low none.
 _COMET_COPIES = {"ccc": (0, 1, codes.MISSING, 2), "duo": (0, 2, codes.MISSING, 2)}
-
-
-class _Flat(Rows):
-    """Rows that lie one after another in a plain file."""
-
-    offset = 0  # of the first row, in bytes
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[BinaryIO]:
-        with reading(self.path), self.path.open("rb") as file:
-            yield file
-
-    def _read_into(self, file: Any, first: int, rows: np.ndarray) -> None:
-        file.seek(self.offset + first * self.row_bytes)
-        file.readinto(rows)
 
 
 class Values(Rows):
@@ -42,7 +27,7 @@ class Values(Rows):
         self.dtype = dtype
 
 
-class _FlatValues(_Flat, Values):
+class _FlatValues(FlatRows, Values):
     """The rows of a .npy file, or of CoMet's file of floats."""
 
 
@@ -58,7 +43,7 @@ class _Hdf5Values(Values):
         file.read_direct(rows.view(self.dtype), np.s_[first : first + len(rows)])
 
 
-class _CometCalls(_Flat, Calls):
+class _CometCalls(FlatRows, Calls):
     """The rows of CoMet's file of two-bit codes, which are turned into .bed codes when read."""
 
     recoded: np.ndarray  # uint8 (256,): the .bed byte for each of CoMet's bytes
