@@ -11,10 +11,9 @@ from hpcgen.data.options import ARRAY, MainInput, StudyInputs
 from hpcgen.errors import UsageError
 from hpcgen.io import formats, joined, recognition, relationships
 from hpcgen.io.genotypes import Batch, Genotypes, SampleInfo, Stream
-from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.request import Request
 from hpcgen.io.rows import Rows
-from hpcgen.options import flag_of
+from hpcgen.options import InMemory, flag_of
 from hpcgen.run.context import RunContext
 from hpcgen.units import counted
 
@@ -36,7 +35,7 @@ def input_paths(inputs: StudyInputs, *others: object) -> list[Path]:
     return paths + [path for path in (*tables, *lists, *others) if isinstance(path, Path)]
 
 
-def format_of(main: MainInput, source: Path | MatrixInMemory) -> str:
+def format_of(main: MainInput, source: Path | InMemory) -> str:
     """Return the format of one of the input's sources. Raise if its option is the wrong one."""
     if not isinstance(source, Path) or main.option == "comet":
         return main.option
@@ -68,6 +67,7 @@ def request_for(context: RunContext, inputs: StudyInputs, in_outline: bool = Fal
         in_outline=in_outline,
         trait_table=trait.pheno,
         trait_name=trait_name,
+        is_one_of_several=len(inputs.main.sources) > 1,
     )
 
 

@@ -7,6 +7,7 @@ A table passes through these steps:
 3. cells.py turns its rows into symbols, which are transposed if a row is a sample.
 4. census.py tells from the symbols which of codings.py they follow, and checks every one.
 5. batches.py decodes them, and places the markers by maps.py.
+6. strays.py and plausibility.py ask about whatever the whole table then leaves in doubt.
 
 A binary matrix, or an array, joins at the fourth step.
 """
@@ -19,18 +20,19 @@ import numpy as np
 
 from hpcgen.io import matrices
 from hpcgen.io.genotypes import Hints, Stream
-from hpcgen.io.markers import batches, maps, samples, text_tables
+from hpcgen.io.markers import batches, maps, plausibility, samples, text_tables
 from hpcgen.io.markers.cells import Block
 from hpcgen.io.markers.census import Census
 from hpcgen.io.markers.headings import Field
 from hpcgen.io.markers.layout import Dialect, no_such_trait
 from hpcgen.io.markers.symbols import Vocabulary
 from hpcgen.io.request import Request
+from hpcgen.io.text import TextSource
 
 
-def read(path: Path, request: Request) -> Stream:
+def read(path: TextSource, request: Request) -> Stream:
     """Open a table of genotypes, or a binary matrix of them."""
-    if matrices.is_binary(path):
+    if isinstance(path, Path) and matrices.is_binary(path):
         as_numbers = replace(request.options, map=None, codes=(), keep_filtered=False)
         return from_matrix(matrices.read(path, replace(request, options=as_numbers)), request)
     return text_tables.read(path, request)
@@ -59,6 +61,10 @@ def from_matrix(matrix: matrices.Matrix, request: Request) -> Stream:
     labels = {Field.NAME: matrix.column_names} if matrix.column_names else {}
     trait_ids = samples.TraitIds(request.trait_table)
     markers = batches.once_settled(blocks(), census, request.folder)
+    is_oriented = bool(options.samples_in)
+    markers = plausibility.checked(
+        path, markers, census, trait_ids, matrix.column_names, is_oriented
+    )
     return Stream(
         samples.samples_of(path, labels, matrix.n_columns, Dialect.PLAIN, trait_ids),
         path,

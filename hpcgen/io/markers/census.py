@@ -1,6 +1,7 @@
 """Tells a table's coding from its cells, and holds every later cell to it."""
 
 import logging
+import re
 import shlex
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from hpcgen.io.markers.codings import Coding, Numbers, Parents, Value, Words
 from hpcgen.io.markers.headings import Field
 from hpcgen.io.markers.layout import Dialect
 from hpcgen.io.markers.nucleotides import Nucleotides
-from hpcgen.io.markers.symbols import Vocabulary
+from hpcgen.io.markers.symbols import Vocabulary, is_no_call
 from hpcgen.io.text import quoted
 from hpcgen.kernels.markers import N_NUMBERS, N_SYMBOLS, STEPS
 from hpcgen.units import counted
@@ -37,6 +38,10 @@ _UNSURE = 0.1  # a dosage that is further from its call gets none from PLINK 2
 _IS_FRACTION = (np.arange(N_SYMBOLS) < N_NUMBERS) & (np.arange(N_SYMBOLS) % (2 * STEPS) > 0)
 _MOST_ROWS_OF_SUMMARIES = 3  # with fractions. More of them are dosages.
 _FEWEST_ROWS = 20  # of whole calls, beside which such rows stand out
+_TETRAPLOID = re.compile("'[ABCGT]{4}'")  # as a message quotes it
+_MISSING_OR_CALLS = -1.0, "X", "x"  # cells that programs use for either
+# The codes of a backcross, by the two numbers that it has. The higher is the heterozygote.
+_BACKCROSSES = {(-1.0, 0.0): "-1,0,1", (0.0, 1.0): "0,1,2", (1.0, 2.0): "1,2,"}
 
 
 class Census:
@@ -60,6 +65,7 @@ class Census:
         self._has_codes = bool(codes)
         self._counts = np.zeros(N_SYMBOLS, np.int64)
         self._values: dict[int, Value] = {}  # of the symbols that have occurred
+        self._first_places: dict[Value, str] = {}  # of those among _MISSING_OR_CALLS
         self.copies = np.full(N_SYMBOLS, MISSING, np.int8)  # of each symbol, once coding is set
 
         self._n_rows = 0
@@ -82,6 +88,10 @@ class Census:
             return
         new = {symbol: self._vocabulary.value(symbol) for symbol in new_symbols}
         self._values |= new
+        for symbol, value in new.items():
+            if value in _MISSING_OR_CALLS:
+                row, column = _first(block.symbols == symbol)
+                self._first_places[value] = self._place(block, row, column)
 
         misfits = {
             coding: [symbol for symbol, value in new.items() if coding.copies(value) is None]
@@ -101,25 +111,22 @@ class Census:
         """At the end of the file, choose among the codings that still fit, or ask for --codes."""
         if self.coding:
             return
-        if _COPIES not in self._fitting:
-            # Only A and C, say, or only 0/0. Nucleotides come last, and fit such letters best.
-            self._adopt(self._fitting[-1])
-            return
-
-        numbers = {value for value in self._values.values() if isinstance(value, float)}
+        numbers = tuple(sorted(self._numbers()))
         is_tassel = self._dialect == Dialect.TASSEL and _SHARES in self._fitting
-        if is_tassel or numbers == {0, 0.5, 1}:
-            self._adopt(_SHARES)
-        elif len(numbers) < 2:  # nothing varies, so the coding is of no consequence
-            self._adopt(_COPIES)
-        elif numbers in ({0, 1}, {1, 2}):
-            low, high = map(int, sorted(numbers))
-            backcross = "0,1,2" if low == 0 else "1,2,"
+        if numbers in _BACKCROSSES and not is_tassel:
+            low, high = map(int, numbers)
             raise InputError(
                 f"{self._path} has no calls but {low} and {high}, which could be inbred lines or a "
                 f"backcross. Give --codes {low},,{high} if both are homozygous, or --codes "
-                f"{backcross} if {high} is heterozygous."
+                f"{_BACKCROSSES[low, high]} if {high} is heterozygous."
             )
+        if _COPIES not in self._fitting:
+            # Only A and C, say, or only 0/0. Nucleotides come last, and fit such letters best.
+            self._adopt(self._fitting[-1])
+        elif is_tassel or numbers == (0, 0.5, 1):
+            self._adopt(_SHARES)
+        elif len(numbers) < 2:  # nothing varies, so the coding is of no consequence
+            self._adopt(_COPIES)
         elif _SHARES in self._fitting:
             raise InputError(
                 f"{self._path} has only numbers from 0 to 1. Give --codes 0,0.5,1 if 1 stands for "
@@ -136,7 +143,20 @@ class Census:
         if not self._has_codes and self._dialect not in (Dialect.RAW, Dialect.TRAW):
             self._refuse_summaries()
             self._refuse_other_letters()
+            self._refuse_x_between_parents()
         self._report()
+
+    def place_of_doubtful_minus_one(self) -> str | None:
+        """Return where the first -1 is, if it is taken as a call and only 0 and 1 are beside it.
+
+        A table that has another mark for a missing call leaves no doubt.
+        """
+        if self.coding is _CENTRED and set(self._values.values()) == {-1, 0, 1}:
+            return self._first_places[-1]
+        return None
+
+    def _numbers(self) -> set[float]:
+        return {value for value in self._values.values() if isinstance(value, float)}
 
     def _note_fractions(self, block: Block) -> None:
         self._n_rows += len(block.lines)
@@ -196,6 +216,19 @@ class Census:
             f"give --codes {first},{between},{second}. {otherwise}"
         )
 
+    def _refuse_x_between_parents(self) -> None:
+        """Raise if A and B have no heterozygote, since some programs write X for that."""
+        x = next((letter for letter in "Xx" if letter in self._first_places), None)
+        words = (value for value in self._values.values() if isinstance(value, str))
+        calls = {word for word in words if not is_no_call(word)}
+        for first, second in ("A", "B"), ("a", "b"), ("AA", "BB"):
+            if x and calls and calls <= {first, second}:
+                raise InputError(
+                    f"{self._first_places[x]}: {quoted(x)} may be a heterozygote, since the table "
+                    f"has no other. If so, give --codes {first},{x},{second}. If it is a missing "
+                    f"call, give --codes {first},,{second}."
+                )
+
     def _report(self) -> None:
         """Log the coding, what was taken for missing, and how well calls agree with any dosages."""
         coding = self.coding
@@ -236,17 +269,21 @@ class Census:
             assert copies is not None
             self.copies[symbol] = copies
 
+    def _place(self, block: Block, row: int, column: int) -> str:
+        """Return the file, the line and the column of a block's cell, for a message."""
+        name = self._column_names[column] if self._column_names else None
+        within_line = f"column {quoted(name)}" if name else f"call {column + 1}"
+        return f"{self._path}, {self._row_noun} {block.lines[row]}, {within_line}"
+
     def _not_a_genotype(self, block: Block, coding: Coding, misfits: list[int]) -> InputError:
         """Return the error for the first cell of a block that does not fit the closest coding."""
         is_misfit = np.isin(block.symbols, misfits)
-        row, column = map(int, np.unravel_index(is_misfit.argmax(), is_misfit.shape))
+        row, column = _first(is_misfit)
         cell = self._vocabulary.describe(int(block.symbols[row, column]))
         row_name = block.labels[Field.NAME][row] if Field.NAME in block.labels else None
         column_name = self._column_names[column] if self._column_names else None
-        where = f"{self._path}, {self._row_noun} {block.lines[row]}, "
-        where += f"column {quoted(column_name)}" if column_name else f"call {column + 1}"
 
-        numbers = {value for value in self._values.values() if isinstance(value, float)}
+        numbers = self._numbers()
         is_rare = 2 * is_misfit.sum() < self._counts.sum()
         n_in_line = max(is_misfit[row].sum(), is_misfit[:, column].sum())
         is_isolated = is_rare and is_misfit.sum() == n_in_line
@@ -257,11 +294,11 @@ class Census:
         else:
             fault = f"is not a genotype among calls that are coded as {coding.name}"
 
-        if numbers == {-1, 0, 1, 2} and not self._has_codes:
+        if numbers - {1} == {-1, 0, 2} and not self._has_codes:
             cure = "If the calls are 0, 1 and 2, and -1 is a missing one, give --codes 0,1,2."
-        elif numbers == {0, 1, 2, 5} and not self._has_codes:
+        elif numbers - {1} == {0, 2, 5} and not self._has_codes:
             cure = "If the calls are 0, 1 and 2, and 5 is a missing one, give --codes 0,1,2."
-        elif numbers >= {0, 3, 4} and not self._has_codes:
+        elif (numbers >= {0, 3, 4} or _TETRAPLOID.fullmatch(cell)) and not self._has_codes:
             cure = "Only diploid calls can be read, with no, one or two copies of an allele."
         elif row_name and is_isolated and is_misfit[row].mean() > 0.5 and len(is_misfit[row]) > 2:
             cure = f"If that row is not data, leave it out with --ignore {shlex.quote(row_name)}."
@@ -276,4 +313,9 @@ class Census:
                 "Correct it, or write NA for a missing call. If the table has other codes for no, "
                 "one and two copies of an allele, give them to --codes."
             )
-        return InputError(f"{where}: {cell} {fault}. {cure}")
+        return InputError(f"{self._place(block, row, column)}: {cell} {fault}. {cure}")
+
+
+def _first(mask: np.ndarray) -> tuple[int, int]:
+    """Return the row and the column of the first true cell."""
+    return divmod(int(mask.argmax()), mask.shape[1])

@@ -65,10 +65,10 @@ class Numbers(Coding):
         return None if abs(self._copies[nearest] - self._copies[next_nearest]) == 2 else MISSING
 
     def is_shown_by(self, values: Collection[Value]) -> bool:
-        # What lies between 0 and 1 fits every scale, and 1 and 2 alone could be inbred lines.
+        # What lies between 0 and 1 fits every scale, and two neighbours could be inbred lines.
         numbers = [value for value in values if isinstance(value, float)]
         if self._lowest < 0:
-            return min(numbers, default=0) < -_ROUNDING
+            return min(numbers, default=0) < -_ROUNDING and max(numbers) > 0
         return max(numbers, default=0) > 1 + _ROUNDING and min(numbers) < 1
 
     def dosage(self, value: Value) -> float | None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hpcgen.errors import InputError
 from hpcgen.io.markers import headings
 from hpcgen.io.markers.head import NUMBER, Head, commonest_shape
 from hpcgen.io.markers.headings import Field, Labels, key, says
@@ -16,6 +17,7 @@ from hpcgen.io.markers.layout import COLUMNS, ROWS, Dialect, Layout, no_such_tra
 from hpcgen.io.markers.symbols import is_no_call, number_in
 from hpcgen.io.numbers import MISSING_WORDS
 from hpcgen.io.request import Request
+from hpcgen.io.text import quoted
 
 _HAPMAP_LEADING = 11  # columns before the calls
 _RAW_HEADINGS = re.compile("fid iid pat mat sex phenotype")
@@ -193,6 +195,25 @@ def rotated_cross(head: Head, request: Request) -> Layout | None:
         position_heading="cM",
         trait_name=names[fields[Field.TRAIT]] if Field.TRAIT in fields else None,
     )
+
+
+def refuse_traits_below_markers(head: Head) -> None:
+    """Raise if a table is like R/qtl's csvr, but has rows of traits after its first markers."""
+    rows = [cells for _, cells in head.rows if len(cells) > 3]
+    markers = rows[_n_leading_empty([cells[1] for cells in rows]) :]
+    if len(markers) < 3 or markers[0][1] != markers[1][1] or number_in(markers[0][0]) is not None:
+        return
+    shape = commonest_shape(markers[0][3:])
+    if not shape or not _is_grouped([cells[1] for cells in markers if cells[1]]):
+        return
+    first_marker = next(number for number, cells in head.rows if cells is markers[0])
+    for number, cells in head.rows_without_second_cell():
+        if number > first_marker and commonest_shape(cells[3:]) != shape:
+            raise InputError(
+                f"{head.path}, line {number}: {quoted(cells[0])} has no chromosome, like a trait "
+                "in R/qtl's csvr, but lies below markers. Move the rows of traits and IDs to "
+                "the top."
+            )
 
 
 def _sample_fields(head: Head, names: list[str], request: Request) -> dict[Field, int]:

@@ -10,7 +10,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import tables, text
 from hpcgen.io.markers.symbols import is_no_call, number_in
 from hpcgen.io.request import Request
-from hpcgen.io.text import Chunk
+from hpcgen.io.text import Chunk, TextSource
 
 NUMBER = "number"
 LETTER = "letter"
@@ -31,14 +31,15 @@ class Head:
     titles has the lines above the table. rows has the others, of which the first may be a header.
     """
 
-    def __init__(self, path: Path, request: Request) -> None:
-        self.path = path
-        lines, self._chunks = _peek(text.chunks(path, request.report))
+    def __init__(self, source: TextSource, request: Request) -> None:
+        self.source = source
+        self.path = Path(str(source))  # for messages
+        lines, self._chunks = _peek(text.chunks(source, request.report))
         self.separator = _separator([line for _, line in lines])
         rows = [(number, tables.split(line, self.separator)) for number, line in lines]
         rows = [(number, cells) for number, cells in rows if any(cells)]
         if not rows:
-            raise InputError(f"{path} is empty. Check that it was written in full.")
+            raise InputError(f"{source} is empty. Check that it was written in full.")
         self.width = _width([cells for _, cells in rows])
 
         # The cells at the end of the last rows are nearly always calls.
@@ -94,6 +95,15 @@ class Head:
         chunks = (chunk.after(last) if chunk.first <= last else chunk for chunk in self._chunks)
         first_rows = [cells for _, cells in self.rows[n_above:]]
         return tables.Table(self.path, self.separator, None, self.width, first_rows, chunks)
+
+    def rows_without_second_cell(self) -> Iterator[tables.Row]:
+        """Yield the rows whose second cell is empty: of a whole file, or of the head of a pipe."""
+        if not (isinstance(self.source, Path) and self.source.is_file()):
+            yield from (row for row in self.rows if row[1][1:2] == [""])
+            return
+        for number, line in text.numbered_lines(text.line_batches(self.source)):
+            if number >= self.rows[0][0] and _SECOND_CELL_EMPTY.match(line):
+                yield number, tables.split(line, self.separator)
 
     def is_wide(self, cells: list[str]) -> bool:
         """Return whether a line fills over half of the table's width, as a title seldom does."""

@@ -158,7 +158,8 @@ class MarkerMap:
         if not has_names and self._n_markers != len(self._names):
             raise InputError(
                 f"{table} has {counted(self._n_markers, 'marker')} without names, but {self.path} "
-                f"lists {len(self._names):,}. Name the markers, or list just those, in their order."
+                f"lists {len(self._names):,}. Name the markers, or list just those, in their "
+                "order. If each row of the table is a sample, give --samples-in rows."
             )
         if not self._n_absent:
             return

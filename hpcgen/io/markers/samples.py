@@ -65,6 +65,15 @@ class TraitIds:
         """Return how many of some names the best of the columns has."""
         return max((len(column.intersection(names)) for column in self.columns), default=0)
 
+    def count_up_to(self, n: int) -> bool:
+        """Return whether a column's only whole numbers are n in a row, from 0 or from 1."""
+        numbers = ({cell for cell in column if cell.isdecimal()} for column in self.columns)
+        return any(
+            len(found) == n and found == set(map(str, range(first, first + n)))
+            for found in numbers
+            for first in (0, 1)
+        )
+
 
 class Orientation(NamedTuple):
     samples_in: str  # ROWS or COLUMNS
@@ -137,19 +146,32 @@ def has_samples_in_rows(
     return False
 
 
+def are_in_columns(row_names: list[str], column_names: list[str], trait_ids: TraitIds) -> bool:
+    """Return whether a table's names show that its samples are its columns."""
+    if _sample_likeness(row_names) < _sample_likeness(column_names):
+        return True
+    return trait_ids.count_known(_without_numbers(column_names)) > 1
+
+
+def is_usual_name(name: str) -> bool:
+    """Return whether a name is of a kind that markers or samples often have."""
+    return bool(_MARKER_NAME.fullmatch(name) or _SAMPLE_NAME.fullmatch(name))
+
+
 def _names_in_doubt(path: Path, row_names: list[str], column_names: list[str]) -> InputError:
     sides = ("its first column is called", column_names), ("its first row is called", row_names)
     cause = " and ".join(f"{words} {quoted(names[0])}" for words, names in sides if names)
-    return _in_doubt(path, cause)
+    return in_doubt(path, cause)
 
 
 def check_shape(path: Path, n_rows: int, n_columns: int) -> None:
     """Raise if a table whose samples are columns by default has more columns than rows."""
     if n_columns > n_rows and n_columns >= _FEWEST_MARKERS:
-        raise _in_doubt(path, f"it has {n_columns:,} columns and only {n_rows:,} rows")
+        raise in_doubt(path, f"it has {n_columns:,} columns and only {n_rows:,} rows")
 
 
-def _in_doubt(path: Path, cause: str) -> InputError:
+def in_doubt(path: Path, cause: str) -> InputError:
+    """Return the error for a table that may lie either way round."""
     return InputError(
         f"It is not clear which way round {path} lies: {cause}. Give --samples-in rows if each "
         "row is a sample, or --samples-in columns if each row is a marker."
@@ -214,7 +236,8 @@ def _numbers(path: Path, n_samples: int, dialect: Dialect, trait_ids: TraitIds) 
             raise InputError(
                 f"{path} does not name its samples, and the IDs of {trait_ids.table} do not number "
                 f"them from 0 to {n_samples - 1}, or from 1 to {n_samples}. Give the genotypes as "
-                "a text table that has the samples' IDs."
+                "a text table that has the samples' IDs, or if each row is a sample, give "
+                "--samples-in rows."
             )
         first = 0 if "0" in ids else 1
     log.info("%s does not name its samples, so they are numbered from %d.", path, first)

@@ -8,9 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import genotypes, transpose
+from hpcgen.io import arranging, genotypes, transpose
 from hpcgen.io.genotypes import Hints, Stream
-from hpcgen.io.markers import annotation, batches, dialects, headings, maps, samples
+from hpcgen.io.markers import (
+    annotation,
+    batches,
+    dialects,
+    headings,
+    maps,
+    plausibility,
+    samples,
+    strays,
+)
 from hpcgen.io.markers.batches import Markers
 from hpcgen.io.markers.cells import Block, CellReader
 from hpcgen.io.markers.census import Census
@@ -20,7 +29,7 @@ from hpcgen.io.markers.layout import ROWS, Dialect, Layout, no_such_trait
 from hpcgen.io.markers.maps import MarkerMap
 from hpcgen.io.markers.symbols import Vocabulary, number_in
 from hpcgen.io.request import Request
-from hpcgen.io.text import quoted, quoted_list
+from hpcgen.io.text import TextSource, quoted, quoted_list
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +45,10 @@ _DIALECTS = (
 def layout_of(head: Head, request: Request) -> Layout:
     """Return a table's layout: that of the program whose header it has, or else as it looks."""
     known = (layout for dialect in _DIALECTS if (layout := dialect(head, request)))
-    layout = next(known, None) or annotation.plain_layout(head, request)
+    layout = next(known, None)
+    if not layout:
+        dialects.refuse_traits_below_markers(head)
+        layout = annotation.plain_layout(head, request)
     if not len(layout.call_columns) or not layout.table.head:
         raise InputError(f"{head.path} holds no calls. Check that it was written in full.")
     return layout
@@ -58,10 +70,11 @@ def data_blocks(
             yield block
 
 
-def read(path: Path, request: Request) -> Stream:
+def read(source: TextSource, request: Request) -> Stream:
     """Open a table. If its samples are rows, all of it is read now, since they must be known."""
     options = request.options
-    head = Head(path, request)
+    head = Head(source, request)
+    path = head.path
     layout = layout_of(head, request)
     if request.trait_name and not layout.trait_name:
         raise no_such_trait(path, request.trait_name, [])
@@ -84,12 +97,26 @@ def read(path: Path, request: Request) -> Stream:
     n_columns = len(layout.call_columns)
     genotypes.check_size(path, 1, n_columns, ("row", "column"))
 
+    def is_known(name: str) -> bool:
+        """Return whether the map has a marker of that name, or the table of traits a sample."""
+        if marker_map and marker_map.count_known([name]):
+            return True
+        is_of_samples = (name in (column_names or ())) != is_by_sample
+        return is_of_samples and trait_ids.count_known([name]) > 0
+
     def blocks() -> Iterator[Block]:
         left_out: list[str] = []
         n_rows = 0
-        for block in data_blocks(layout, vocabulary, request, left_out):
+        unread = data_blocks(layout, vocabulary, request, left_out)
+        if layout.dialect == Dialect.PLAIN:
+            unread = strays.checked(path, layout.column_labels, unread, vocabulary, is_known)
+        for block in unread:
             n_rows += len(block.lines)
             yield block
+        if options.ignore and not request.is_one_of_several:
+            above = head.rows[: len(head.rows) - len(layout.table.head)]
+            found = {*left_out, *layout.left_out, *(cell for _, cells in above for cell in cells)}
+            arranging.require_found(path, options.ignore, found)
         if left_out:
             log.info("%s: leaving out the rows %s.", path, quoted_list(left_out))
         if not orientation.reason:
@@ -100,6 +127,8 @@ def read(path: Path, request: Request) -> Stream:
     else:
         labels, lines = layout.column_labels, None
         markers = batches.once_settled(blocks(), census, request.folder)
+    is_oriented = bool(orientation.reason)
+    markers = plausibility.checked(path, markers, census, trait_ids, column_names, is_oriented)
 
     if Field.TRAIT in labels and layout.table.separator == ";":  # where a comma is a decimal mark
         labels[Field.TRAIT] = list(map(_with_decimal_point, labels[Field.TRAIT]))

@@ -97,7 +97,7 @@ def test_indels_and_third_alleles(tmp_path, alleles, calls, copies, counted):
     assert found.notes == (alleles == "A/C/T")
 
 
-@pytest.mark.parametrize("codes", ["0 1 NA", "1 2 NA"])
+@pytest.mark.parametrize("codes", ["0 1 NA", "1 2 NA", "-1 0 NA"])
 def test_two_numbers_need_codes_and_both_cures_work(table, codes):
     low, high, missing = codes.split()
     path = table(by_marker(codes=[low, "", high, missing], copies=INBRED))

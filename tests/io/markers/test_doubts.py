@@ -74,12 +74,67 @@ def test_one_marker_of_dosages_is_kept_by_its_codes(path):
         ("BB - CC -", INBRED),
         ("R - S NA", INBRED),
         ("0 1 2 5", COPIES),
+        ("0 1 2 -1", INBRED),
+        ("A X B -", COPIES),
+        ("a x b -", np.minimum(COPIES, 1)),
     ],
 )
 def test_codes_that_fit_another_coding_by_chance_are_asked_about(path, letters, copies):
     write(path, by_marker(codes=letters.split(), copies=copies))
     codes = advice(refusal(path), "--codes")[0]
     assert_is_the_study(read(path, codes=codes), copies)
+
+
+def test_x_is_missing_beside_h_or_if_the_codes_say_so(path):
+    assert_is_the_study(read(write(path, by_marker(codes="A H B X".split()))))
+    message = refusal(write(path, by_marker(codes="A - B X".split(), copies=INBRED)))
+    assert ", line " in message
+    assert_is_the_study(read(path, codes=advice(message, "--codes")[1]), INBRED)
+
+
+@pytest.mark.parametrize("place", [1, 31])
+@pytest.mark.parametrize("turn", [list, transposed])
+@pytest.mark.parametrize("name", ["blight", "T2D"])
+def test_a_status_under_an_odd_name_is_asked_about(path, name, turn, place):
+    side = "columns" if turn is list else "rows"
+    status = [1, 1, 2] * 7
+
+    def table(*row):
+        rows = by_marker()
+        rows.insert(place, row)
+        return write(path, turn(rows))
+
+    message = refusal(table(name, *status), samples_in=side)
+    (ignore,) = advice(message, "--ignore")
+    assert_is_the_study(read(path, ignore=ignore, samples_in=side))
+
+    # It is a marker if a map has it, if it is named like one, or if it has all three calls.
+    sites = write(path.with_name("map"), [*SITES, (name, 1, 5)])
+    assert len(read(path, map=sites, samples_in=side).variants) == 31
+    assert "a name like 'PZ" in message
+    for row in ("PZ99.a", *status), (name, 0, *status[1:]):
+        assert len(read(table(*row), samples_in=side).variants) == 31
+
+
+@pytest.mark.parametrize("rows", [by_marker(), transposed(by_marker("taxa")), hapmap(), cross()])
+def test_a_misspelt_name_to_ignore_is_refused(path, rows):
+    assert "no column or row 'Ky3'" in refusal(write(path, rows), ignore=("PZ3.a", "Ky3"))
+    assert read(path, ignore=("PZ3.a", "Ky-3")).copies.shape == (29, 20)
+
+
+@pytest.mark.parametrize("n_repeats", [1, 5])
+@pytest.mark.parametrize("has_positions", [True, False])
+def test_a_rotated_cross_with_its_traits_last(path, has_positions, n_repeats):
+    traits, markers = cross(has_positions)[:4], cross(has_positions)[4:]
+    markers = [[f"{name}{i}", *rest] for name, *rest in markers for i in range(n_repeats)]
+    message = refusal(write(path, markers + traits, ","))
+    assert f"line {len(markers) + 1}: 'sex'" in message
+    assert "to the top" in message
+    assert len(read(write(path, traits + markers, ",")).variants) == len(markers)
+
+
+def test_tetraploid_calls_are_named_as_such(path):
+    assert "diploid" in refusal(write(path, by_marker(codes="AAAA AAAG GGGG NA".split())))
 
 
 def test_a_backcross_with_partly_known_calls(path):
