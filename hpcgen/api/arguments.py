@@ -9,18 +9,20 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from hpcgen.api import marker_frames
 from hpcgen.api.types import KinshipResult, Result
 from hpcgen.data import sources
 from hpcgen.data.options import ARRAY, InputFormats, MainInput
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import formats, recognition
+from hpcgen.io import formats, markers, recognition
 from hpcgen.io.genotypes import TEXT, Samples
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.markers.samples import TraitIds, has_samples_in_rows
+from hpcgen.io.options import ReadingOptions
 from hpcgen.io.relationships import KinshipInMemory
 from hpcgen.io.request import Request
 from hpcgen.io.text import TextInMemory, TextSource
-from hpcgen.options import as_text, options_of
+from hpcgen.options import as_text, options_of, parse_options
 
 T = TypeVar("T")
 
@@ -71,7 +73,9 @@ class Arguments:
             keywords.setdefault("categorical", categories)
         return keywords | {self._format: self._source}
 
-    def _main_input(self, key: str, value: Any) -> tuple[str, tuple[Path, ...] | MatrixInMemory]:
+    def _main_input(
+        self, key: str, value: Any
+    ) -> tuple[str, tuple[Path, ...] | MatrixInMemory | TextInMemory]:
         """Return the keyword that reads the input, and the input."""
         if _are_paths(value):
             paths = (Path(value),) if _is_path(value) else tuple(map(Path, value))
@@ -83,12 +87,25 @@ class Arguments:
             raise InputError(f"{key} must be a path. Give an array as the first argument.")
         is_kmcs_z = self._command == "kinship" and key == "matrix"
         are_measurements = self._command == "similarity" and self._given.get("metric") != "ccc"
-        if isinstance(value, pd.DataFrame) and not are_measurements:
-            value = _with_names_as_index(value)
-            self._orient(key, value)
-        if key != "genotypes" and (is_kmcs_z or are_measurements):
+        if are_measurements and key != "genotypes":
             return "matrix", _matrix(key, value)
-        return ARRAY, self._genotypes(key, value)
+
+        calls, sites = value, None
+        if isinstance(value, pd.DataFrame):
+            value = marker_frames.with_names_as_index(value)
+            ignored = parse_options(ReadingOptions, self._given).ignore
+            calls, sites = marker_frames.split_map(value, ignored)
+        if marker_frames.has_words(calls):  # which the reader of tables decodes
+            text = pd.DataFrame(value).to_csv(sep="\t", na_rep="NA")
+            return ARRAY, TextInMemory(key, text.encode())
+        if isinstance(calls, pd.DataFrame) and sites is None:
+            self._orient(key, calls)
+        if is_kmcs_z:
+            return "matrix", _matrix(key, calls)
+        if sites is not None:
+            self._given.setdefault("samples_in", "columns")
+            self._given.setdefault("map", _as_text(f"the map in {key}", sites))
+        return ARRAY, self._genotypes(key, calls)
 
     def _orient(self, key: str, frame: pd.DataFrame) -> None:
         """Set samples_in if a DataFrame's names show that its samples are rows."""
@@ -118,8 +135,9 @@ class Arguments:
         first_rows = matrix.array[:_ROWS_LOOKED_AT]
         if (first_rows == -1).mean() > _MOST_MINUS_ONES and not (matrix.array == 2).any():
             raise InputError(
-                f'{key} has many -1 and no 2. Give codes="-1,0,1" if that is its coding, or '
-                'codes="0,1,2" if -1 is a missing call.'
+                f'{key} has many -1 and no 2. Give codes="-1,0,1" if that is its coding. If -1 '
+                'is a missing call, give codes="0,,1" for inbred lines, or codes="0,1,2" if 1 is '
+                "heterozygous."
             )
         # With two of the three values alone, the reader of tables asks what they stand for.
         if not _has_two_neighbouring_calls(matrix.array):
@@ -149,11 +167,13 @@ class Arguments:
         main = MainInput.choose(self._given | {self._format: self._source}, ["comet"])
         if isinstance(self._source, MatrixInMemory):
             return Samples.named(self._source.arranged(main.reading).column_names)
-        path = self._source[0]
+        source = self._source if isinstance(self._source, TextInMemory) else self._source[0]
 
         def read(trait_table: TextSource | None) -> Samples:
             request = Request(main.reading, self._scratch, in_outline=True, trait_table=trait_table)
-            return formats.read(sources.format_of(main, path), path, request).samples
+            if isinstance(source, TextInMemory):
+                return markers.read(source, request).samples
+            return formats.read(sources.format_of(main, source), source, request).samples
 
         # The trait's IDs may be needed to tell which way round a table lies.
         trait = self._given.get("pheno")
@@ -350,17 +370,6 @@ def _has_two_neighbouring_calls(array: np.ndarray) -> bool:
         if not (found <= {0, 1} or found <= {1, 2}):
             return False
     return len(found) == 2
-
-
-def _with_names_as_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return a table of numbers whose names are its index, if they were its first column."""
-    first = frame.iloc[:, :1].select_dtypes(exclude=["number", "bool"])
-    if first.empty or not isinstance(frame.index, pd.RangeIndex):
-        return frame
-    names = first.iloc[:, 0]
-    if not names.is_unique or pd.to_numeric(names, errors="coerce").notna().all():
-        return frame
-    return frame.iloc[:, 1:].set_axis(pd.Index(names))
 
 
 def _matrix(key: str, values: Any, missing_codes: tuple[int, ...] = ()) -> MatrixInMemory:

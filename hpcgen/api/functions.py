@@ -33,6 +33,8 @@ data : path, array or DataFrame, optional
     the counted allele, A1: 0, 1 or 2, with NaN, -1, -9 or -127 for a missing call. A DataFrame's
     index and columns name the variants and samples, and an array's are numbered from 0. Such
     variants have the chromosome "0", the position 0, and the alleles "1" (A1) and "0" (A2).
+    A DataFrame may also have columns such as chrom and pos, which place its variants, or calls
+    in letters, which are read as a marker table's are.
     Leave `data` out only if a keyword such as `bfile` or `vcf` gives the input."""
 
 _PHENO = """\

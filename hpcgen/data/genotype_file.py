@@ -11,6 +11,7 @@ from hpcgen.io import formats, genotypes, hdf5, in_memory
 from hpcgen.io.genotypes import Batch, Genotypes, Stream
 from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.request import Request
+from hpcgen.io.text import TextInMemory
 from hpcgen.run.context import RunContext
 from hpcgen.units import counted
 
@@ -24,7 +25,7 @@ class GenotypeFile:
         self,
         context: RunContext,
         format: str,
-        source: Path | MatrixInMemory,
+        source: Path | MatrixInMemory | TextInMemory,
         request: Request,
         conversion_name: str,
         keeps_conversion: bool,
@@ -37,11 +38,14 @@ class GenotypeFile:
 
         self._conversion: Conversion | None = None
         self.opened: Genotypes | Stream
-        if isinstance(source, MatrixInMemory):
+        if not isinstance(source, Path):
             from hpcgen.io import markers  # as in formats.read
 
-            matrix = source.arranged(request.options).in_blocks()
-            self.opened = markers.from_matrix(matrix, request)
+            if isinstance(source, TextInMemory):
+                self.opened = markers.read(source, request)
+            else:
+                matrix = source.arranged(request.options).in_blocks()
+                self.opened = markers.from_matrix(matrix, request)
         else:
             files = formats.files(format, source)
             if isinstance(request.trait_table, Path) and formats.is_table(format, source):

@@ -86,7 +86,8 @@ class MainInput:
     """The genotypes or the matrix that a command works on."""
 
     option: str  # the keyword that gave it, or ARRAY
-    sources: tuple[Path | MatrixInMemory, ...]  # genotypes may be in several files, end to end
+    # Genotypes may be in several files, end to end. An ARRAY of letters is held as TextInMemory.
+    sources: tuple[Path | MatrixInMemory, ...]
     reading: ReadingOptions = field(default_factory=ReadingOptions)
 
     @classmethod

@@ -46,6 +46,28 @@ def test_a_map_does_not_make_a_frame_of_genotypes_a_z():
     np.testing.assert_allclose(kinship(matrix=mapped), kinship(FRAME))
 
 
+@pytest.mark.parametrize("codes", [[0, 1, 2], ["A", "H", "B"], ["GG", "AG", "AA"]])
+def test_a_frame_with_a_map_in_numbers_or_letters(codes):
+    calls = FRAME.map(codes.__getitem__)
+    sites = {"chrom": ["chr1"] * 20 + ["chr2"] * 20, "pos": range(100, 140)}
+    expected = kinship(FRAME[20:])
+    for frame in calls.assign(**sites), calls.assign(**sites).rename_axis("rs").reset_index():
+        np.testing.assert_allclose(kinship(frame, chr=2), expected)
+    np.testing.assert_allclose(kinship(calls[20:].to_numpy()), expected)
+    np.testing.assert_allclose(kinship(calls[20:].T, samples_in="rows"), expected)
+
+    table = hpcgen.lmm(calls.assign(**sites), pheno=TRAIT.to_numpy()).table.set_index("ID")
+    assert table.POS[FRAME.index].tolist() == list(sites["pos"])
+    np.testing.assert_allclose(table.P, hpcgen.lmm(FRAME, pheno=TRAIT).table.P, rtol=1e-4)
+
+
+def test_a_name_to_ignore_may_be_in_only_one_of_several_files(tmp_path):
+    paths = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    FRAME[:20].to_csv(paths[0])
+    FRAME[20:].to_csv(paths[1])
+    np.testing.assert_allclose(kinship(paths, ignore="rs0"), kinship(FRAME[1:]))
+
+
 def test_an_array_of_zeros_and_ones_needs_codes():
     ones = FRAME.to_numpy() // 2
     with pytest.raises(InputError, match="codes='0,,1'"):
