@@ -40,6 +40,11 @@ def sample_ids(
         if any(" ".join(cells) in known for _, cells in rows if len(cells) > 1):
             return [""] * len(rows), [" ".join(cells) for _, cells in rows]
 
+    if not table.table.header and _has_iids_side_by_side(path, rows, sample_info):
+        iids = [cell for _, cells in rows for cell in cells if cell]
+        log.info("%s has several IIDs to a line, and no FIDs.", path)
+        return [""] * len(iids), iids
+
     # With no header, numbers before a second column are FIDs, even if some samples have such IIDs.
     has_two_columns = not table.table.header and table.table.width > 1
     if has_two_columns and all(cells[0].isdecimal() for _, cells in rows):
@@ -53,6 +58,35 @@ def sample_ids(
             )
     fids = ["" if table.fid is None else cells[table.fid] for _, cells in rows]
     return fids, [cells[table.iid] for _, cells in rows]
+
+
+def _has_iids_side_by_side(
+    path: TextSource, rows: list[tables.Row], sample_info: SampleInfo
+) -> bool:
+    """Return whether a list is like s1,s2,s3, and not FID, IID and more. Raise if in doubt.
+
+    Most of its cells are then IIDs, none recurs, and no line begins with a sample's FID and IID.
+    """
+    width = max((len(tables.trimmed(cells)) for _, cells in rows), default=0)
+    cells = [cell for _, row in rows for cell in row if cell]
+    if width < 2 or len(set(cells)) < len(cells):
+        return False
+    fids, iids = sample_info.samples.fid.tolist(), sample_info.samples.iid.tolist()
+    if 2 * len(set(cells).intersection(iids)) <= len(cells):
+        return False
+    if not {tuple(row[:2]) for _, row in rows}.isdisjoint(zip(fids, iids, strict=True)):
+        return False
+
+    # An FID may equal an IID by chance if it is a number, and an unknown IID looks like an FID.
+    firsts = {row[0] for _, row in rows}
+    if not firsts.isdisjoint(iids) and not all(map(str.isdecimal, firsts)):
+        return True
+    if len(rows) == 1 and width > 2:
+        raise InputError(
+            f"{path}, line {rows[0][0]} could be several IIDs, or one sample's FID, IID and more. "
+            "Give each IID a line of its own, with nothing else."
+        )
+    return False
 
 
 def listed_samples(path: TextSource, sample_info: SampleInfo, must_match: bool) -> np.ndarray:

@@ -8,6 +8,7 @@ from hpcgen.io import lists, plink
 from hpcgen.io.chromosomes import Chromosomes
 from hpcgen.io.genotypes import TEXT, SampleInfo, Samples
 from hpcgen.io.ranges import Loci
+from tests.io import tables_of_samples
 
 
 @pytest.mark.parametrize(
@@ -25,12 +26,40 @@ from hpcgen.io.ranges import Loci
         '"","x"|"1","s1"|"2","s3"',
         "s1 outlier|s3 relative",
         "f1 s1 s7 s8|f3 s3 s9 s10|f0 unknown s11 s12",
+        "s1,s3",
+        "s3, unknown, s1",
     ],
 )
 def test_lists_of_samples(small, text):
     small.with_name("list").write_text(text.replace("|", "\r\n"))
     listed = lists.listed_samples(small.with_name("list"), plink.read(small), must_match=True)
     assert np.flatnonzero(listed).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "prefix", "expected"),
+    [
+        ("s1,s2,s3", "s", [1, 2, 3]),
+        ("s1 s2 s3|s4 s5", "s", [1, 2, 3, 4, 5]),
+        ("s1 s1|s1 s2", "s", [1, 2]),
+        ("f1 s1 s7 s8|f3 s3 s5 s6", "s", [1, 3]),
+        ("1 2", "", [2]),
+        ("1,2,3", "", None),
+        ("s99,s2,s3", "s", None),
+    ],
+)
+def test_several_iids_to_a_line_where_the_samples_have_no_fids(text, prefix, expected):
+    def listed(content):
+        samples = tables_of_samples.numbered(9, prefix)
+        is_listed = lists.listed_samples(tables_of_samples.text(content), samples, False)
+        return np.flatnonzero(is_listed).tolist()
+
+    if expected:
+        assert listed(text) == expected
+    else:
+        with pytest.raises(InputError, match=r"line 1 .* a line of its own"):
+            listed(text)
+        assert listed(text.replace(",", "|"))[-2:] == [2, 3]
 
 
 @pytest.mark.parametrize(
