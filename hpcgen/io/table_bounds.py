@@ -27,6 +27,7 @@ IsHeader = Callable[[list[str]], bool]
 
 # GEO begins its lines with ! or ^. A # before a name and nothing but numbers begins a row.
 _COMMENT = re.compile(r'"?([!^][A-Za-z]|#(?![^\s,;]*+[\s,;]++-?\d[-+.\d\s,;]*+$))')
+_END_OF_SERIES = "!series_matrix_table_end"
 _GCT_VERSION = re.compile(r'"?#1\.[23]"?[\s,;]*')
 _GCT_SIZES = re.compile(r'("?\d{1,10}\b"?[\s,;]*){2,4}')
 _VOTING_CELLS = 8  # at each end of a line, that are looked at to choose the separator
@@ -61,6 +62,11 @@ def open_table(path: Path, is_header: IsHeader, report: Report | None = None) ->
     lines, unread = tables.peek(unread if gct else _skip_long_titles(unread))
     if not lines:
         raise InputError(f"{path} is empty. Check that it was written in full.")
+    if any(line.startswith(_END_OF_SERIES) for _, line in lines[:2]):
+        raise InputError(
+            f"{path}, line {lines[0][0]}: this series matrix has no values, as is usual for "
+            "sequencing. Give the table of counts from the series' supplementary files in GEO."
+        )
     splits = {
         separator: [tables.split(line, separator) for _, line in lines]
         for separator in tables.SEPARATORS

@@ -308,3 +308,10 @@ def test_the_log_says_what_was_left_out(tmp_path, caplog):
         read(save(tmp_path / "x", [*LAYOUTS["rrBLUP"], ["Total", "", "", *TOTAL[1:]], "* A note"]))
     for words in "named by 'marker'", "'chrom', 'pos'", "'Total'", "'* A note'":
         assert words in caplog.text
+
+
+def test_a_series_matrix_without_values_says_where_they_are(tmp_path):
+    rows = ["!series_matrix_table_begin", ["ID_REF", *SAMPLES], "!series_matrix_table_end"]
+    save(tmp_path / "series", rows)
+    with pytest.raises(InputError, match=r"line 2: .* no values.* supplementary files"):
+        matrices.read(tmp_path / "series", Request())
