@@ -68,7 +68,7 @@ class _Features(MixedTable):
         name = (self.table.header or numbered(self.table.width))[column]
         return (
             f"column {quoted(name)}: {cell} is not a finite number. Correct it or write NA, or if "
-            "this column is not a feature, name it in --ignore."
+            f"this column is not a feature, {headings.how_to_leave_out([name])}."
         )
 
 

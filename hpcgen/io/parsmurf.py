@@ -55,11 +55,18 @@ def read_config(path: Path) -> Config:
             f"autogp, not {text.quoted(mode)} and {text.quoted(optimizer)}."
         )
     if field("simulate.simulation", bool, False):
-        raise InputError(f"{path} asks for simulated data. Run `hpcgen simulate imbalanced` first.")
+        raise InputError(
+            f"{path} asks for simulated data. Write some with `hpcgen simulate imbalanced --out "
+            "sim`. Then set simulate.simulation to false and data.dataFile to sim.h5, and remove "
+            "any data.labelFile and data.foldFile."
+        )
     n_folds = field("folds.nFolds", int, 0)
     starts_late = field("folds.startingFold", int, 0) > 0
     if starts_late or 0 <= field("folds.endingFold", int, -1) < (n_folds or 2**31):
-        raise InputError(f"{path} asks for some folds only. Remove that: a stopped run resumes.")
+        raise InputError(
+            f"{path} asks for some folds only. Remove folds.startingFold and folds.endingFold: a "
+            "run that is stopped resumes."
+        )
 
     # Translate the rest. An option that is empty, zero or None counts as not given.
     search = None if mode == "predict" else _SEARCHES[optimizer]

@@ -54,14 +54,13 @@ class Table:
             yield number, cells
 
     def _wrong_width(self, number: int, n_cells: int) -> InputError:
+        other_cure = "If the line is a title or a note, or gives units, delete it."
         if n_cells >= self.width:
-            cure = "Put quotes around any value that holds the separator."
+            cure = f"Put quotes around any value that holds the separator. {other_cure}"
         elif number == 1:
             cure = "Remove any lines above the table, or write NA for a missing value."
-        elif n_cells == 1:
-            cure = "Write NA for a missing value. If the line is a title or a note, delete it."
         else:
-            cure = "Write NA for a missing value."
+            cure = f"Write NA for a missing value. {other_cure}"
         return InputError(
             f"{self.path}, line {number} has {n_cells} fields where {self.width} "
             f"are expected. {cure}"

@@ -79,7 +79,8 @@ class Columns:
         if unused and source.numeric == numbered(len(source.numeric)):
             raise InputError(
                 f"{source.path} has no names for its columns, and {quoted_list(unused)} would "
-                "not be used. Give it the model's columns and no others, or name those in --ignore."
+                "not be used. Give it the model's columns and no others. Only if the spare ones "
+                f"are the last, {headings.how_to_leave_out(unused)}."
             )
 
         # A source may have further columns beside its matrix, which the user may expect to count.
@@ -200,6 +201,7 @@ class Annotations:
         self._roles = columns.roles
         self._needs_labels = needs_labels
         self._is_label_named = bool(inputs.label or inputs.label_file)
+        self._has_fold_file = bool(inputs.fold_file)
         self._bands = cytobands.Cytobands(inputs.cytobands) if inputs.cytobands else None
         self._labels: list[np.ndarray] = []  # an array for each block
         self._groups: list[np.ndarray] = []  # an array for each block
@@ -266,7 +268,7 @@ class Annotations:
             elif self._is_label_named:
                 other = ", or give no labels"
             else:
-                other = f", or add --ignore {self._roles['label']}"
+                other = f", or {headings.how_to_leave_out([self._roles['label']])}"
             raise ValueError(f"is not a label. Write 1 for a positive and 0 for a negative{other}.")
         return label
 
@@ -279,7 +281,10 @@ class Annotations:
     def _parse_fold(self, cell: str) -> int:
         fold = self._parse_group(cell)
         if fold == MOST_FOLDS:
-            raise ValueError(f"is a fold beyond the limit of {MOST_FOLDS}. Use --group instead.")
+            cure = "Use --group instead"
+            if self._has_fold_file:
+                cure = "Add those values to the data as a column, and give it to --group instead"
+            raise ValueError(f"is a fold beyond the limit of {MOST_FOLDS}. {cure}.")
         return fold
 
     def _number_group(self, name: str) -> int:
