@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, limits, plink, plink_maps, transpose
-from hpcgen.io.genotypes import TEXT, Batch, Hints, Samples, Stream, Variants
+from hpcgen.io import codes, genotypes, limits, plink, transpose
+from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream, Variants
 from hpcgen.io.text import Report, line_batches, numbered_lines, quoted
 
 PED_SUFFIXES = (".ped", ".map")
@@ -73,9 +73,7 @@ class _Alleles:
 def read_ped(prefix: Path, folder: Path, report: Report) -> Stream:
     """Open a .ped and its .map. The calls are transposed in a scratch file in folder."""
     ped, map_file = plink.fileset(prefix, PED_SUFFIXES)
-    sites, in_centimorgans = plink_maps.with_any_genetic_map(
-        _read_map(map_file), map_file, n_fields=4
-    )
+    sites = _read_map(map_file)
     samples, sample_lines = _read_ped_samples(ped)
     alleles = _Alleles()
     seen = np.full((len(sites), 2), _NO_CALL, np.int32)
@@ -98,15 +96,13 @@ def read_ped(prefix: Path, folder: Path, report: Report) -> Stream:
             copies = codes.decode(rows, len(samples))
             yield _minor_first(sites.take(block), alleles.names(seen[block]), copies)
 
-    hints = Hints(in_centimorgans=in_centimorgans)
-    return Stream(samples, ped, sample_lines, hints, batches=batches())
+    return Stream(samples, ped, sample_lines, batches=batches())
 
 
 def read_tped(prefix: Path, report: Report) -> Stream:
     """Open a .tped and its .tfam."""
     tped, tfam = plink.fileset(prefix, TPED_SUFFIXES)
     samples, sample_lines = plink.read_fam(tfam)
-    genetic_positions = plink_maps.genetic_positions(tped, _TPED_LEADING)
 
     def parse_batch(numbers: Sequence[int], lines: list[str]) -> Batch:
         alleles = _Alleles()
@@ -124,17 +120,9 @@ def read_tped(prefix: Path, report: Report) -> Stream:
         sites = _sites(chromosomes, plink.parse_positions(positions, tped, numbers), ids)
         return _minor_first(sites, alleles.names(seen), copies)
 
-    def batches() -> Iterator[Batch]:
-        start = 0
-        for numbers, lines in line_batches(tped, report, limits.UNSPLIT):
-            batch = parse_batch(numbers, lines)
-            if genetic_positions is not None:
-                batch.variants.position[:] = genetic_positions[start : start + len(lines)]
-            start += len(lines)
-            yield batch
-
-    hints = Hints(in_centimorgans=genetic_positions is not None)
-    return Stream(samples, tfam, sample_lines, hints, batches=batches())
+    tped_lines = line_batches(tped, report, limits.UNSPLIT)
+    batches = (parse_batch(numbers, lines) for numbers, lines in tped_lines)
+    return Stream(samples, tfam, sample_lines, batches=batches)
 
 
 def _parse_calls(

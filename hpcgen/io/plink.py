@@ -11,8 +11,8 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, limits, plink_maps, transpose
-from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Hints, Samples, Stream, Variants
+from hpcgen.io import codes, genotypes, limits, transpose
+from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Samples, Stream, Variants
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.rows import FlatRows
 from hpcgen.io.text import (
@@ -90,7 +90,6 @@ def read(
     samples, lines = read_fam(fam)
     n_calls = 4 * (bed.stat().st_size - HEADER_BYTES)
     bim_lines = line_batches(bim, limits=limits.variants_beside(bed, n_calls // len(samples)))
-    in_centimorgans = False
     if in_outline and not is_sample_major:
         batches = column_batches(bim, _BIM_COLUMNS, bim_lines)
         chromosomes = (np.array(columns[0], TEXT) for _, columns in batches)
@@ -98,7 +97,6 @@ def read(
         n_variants = int(runs.sum())
     else:
         variants = read_bim(bim, bim_lines)
-        variants, in_centimorgans = plink_maps.with_any_genetic_map(variants, bim, n_fields=6)
         runs = None
         n_variants = len(variants)
     genotypes.check_size(bim, n_variants, 1)
@@ -116,13 +114,11 @@ def read(
             f"{len(samples):,} samples of {fam} need {expected:,}. One of them is truncated or "
             "belongs to another fileset: copy all three again."
         )
-    hints = Hints(in_centimorgans=in_centimorgans)
     if is_sample_major:
         _check_padding(calls, "variants", bim)
-        transposed = _transposed(calls, variants, folder, report)
-        return Stream(samples, fam, lines, hints, batches=transposed)
+        return Stream(samples, fam, lines, batches=_transposed(calls, variants, folder, report))
     _check_padding(calls, "samples", fam)
-    return Genotypes(samples, fam, lines, hints, variants=variants, calls=calls, run_lengths=runs)
+    return Genotypes(samples, fam, lines, variants=variants, calls=calls, run_lengths=runs)
 
 
 def _transposed(calls: Calls, variants: Variants, folder: Path, report: Report) -> Iterator[Batch]:
