@@ -19,7 +19,7 @@ from hpcgen.kernels import packing
 from hpcgen.kernels.device import Device
 from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores, screening
 from hpcgen.methods.epistasis.adjusted import Costs
-from hpcgen.methods.epistasis.adjusted_logistic import Logistic
+from hpcgen.methods.epistasis.adjusted_logistic import Logistic, LogisticScoreTest
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
 from hpcgen.methods.epistasis.null_sample import NullSample
@@ -43,9 +43,8 @@ _SMALLEST_BLOCK = 16  # variants
 _MOST_REFIT_SECONDS = 4.0  # of one task
 _MOST_WIDENED_SECONDS = 120.0  # of one that widens its screen
 _MOST_REFIT_BYTES = 2**27
-_NULL_SAMPLE_SECONDS = 3.0
-_FIRTH_SECONDS = 3e-4  # that Firth's fits add for a pair, if many are separated
-_SPARE_REFIT_SECONDS = 4.0  # a default screen is never so tight that a core would refit for less
+_NULL_SAMPLE_SECONDS = 0.25  # with no model
+_FIRTH_SECONDS = 1e-4  # that Firth's fits add for a pair, if many are separated
 _WIDEST_SPARE_SCREEN = 0.25
 
 _WORK_SHARE = 0.65
@@ -134,8 +133,9 @@ class Searches:
         screen_p = screening.default_screen(self.expected_last_p(), n_matrices)
         if not self.is_guarded:
             return screen_p
+        assert self.model
         seconds = self.refit_costs.seconds + (_FIRTH_SECONDS if self.trait.as_classes else 0)
-        affordable = _SPARE_REFIT_SECONDS / (self.selection.n_tests * seconds)
+        affordable = self.model.spare_seconds / (self.selection.n_tests * seconds)
         if affordable < 1:  # which must not be rounded up to every pair
             affordable = min(affordable, _WIDEST_SPARE_SCREEN)
         return max(screen_p, screening.rounded_screen(affordable))
@@ -257,8 +257,12 @@ class Searches:
     @property
     def n_null_pairs(self) -> int:
         """The size of the null sample: smaller if it would be slow, even beside the search."""
-        affordable = _NULL_SAMPLE_SECONDS / (self.refit_costs.seconds or 1e-9)
-        affordable = max(affordable, self.selection.n_tests * self.share_refitted / 20)
+        if self.model:
+            affordable = self.model.spare_seconds / self.refit_costs.seconds
+            affordable = max(affordable, self.selection.n_tests * self.share_refitted / 20)
+        else:
+            seconds = max(_NULL_SAMPLE_SECONDS, self.selection.n_tests * self.seconds_each / 100)
+            affordable = seconds / self.test.exact_seconds
         return int(np.clip(affordable, null_sample.FEWEST_PAIRS, null_sample.MOST_PAIRS))
 
     def take_null_sample(self, context: RunContext, n_threads: int) -> NullSample | None:
@@ -272,10 +276,11 @@ class Searches:
             return comm.on_root(lambda: null_sample.of_triples(*self._plain, len(indices), seed))
 
         groups = null_sample.sample_pairs(scope, indices, seed, self.n_null_pairs)
+        scorer = comm.everywhere(self._null_scorer)
 
         def score(pairs: np.ndarray) -> np.ndarray:
             context.stopper.check()
-            return self._pair_scorer.records(pairs, -math.inf, Counter())["score"]
+            return scorer.records(pairs, -math.inf, Counter())["score"]
 
         def score_this_ranks_groups() -> list[np.ndarray]:
             with ThreadPoolExecutor(n_threads) as threads:
@@ -286,6 +291,19 @@ class Searches:
         if not group_scores:
             return None
         return NullSample(self.test, np.sort(np.concatenate(group_scores)), sum(map(len, groups)))
+
+    def _null_scorer(self) -> PairScorer:
+        """Return what tests the null sample. If logistic fits are slow, that is the score test."""
+        scorer = self._pair_scorer
+        if self.model and isinstance(scorer, Refitter) and isinstance(scorer.fitter, Logistic):
+            seconds = self.n_null_pairs * self.refit_costs.seconds
+            if seconds > max(
+                self.model.spare_seconds, self.selection.n_tests * self.seconds_each / 20
+            ):
+                return replace(
+                    scorer, fitter=LogisticScoreTest(self.trait.basis, self.trait.values)
+                )
+        return scorer
 
     def _exhaustive_search(
         self, plan: Plan, workspace: Workspace, last_p: float | None = None

@@ -31,6 +31,8 @@ class TraitModel(ABC):
     n_terms: int  # of the interaction: 1, or 4 with dominance
 
     screen_test: ClassVar[type[InteractionTest]] = LinearScreen  # of the fitter's screened_trait()
+    # What even a small search may spend on its null sample, and again on a wider screen.
+    spare_seconds: ClassVar[float] = 0.75
 
     @property
     @abstractmethod
@@ -90,6 +92,7 @@ class MixedModel(TraitModel):
     relatives: Relatives | None = None  # after it too, if the trait is binary
 
     screen_test = MixedScreen
+    spare_seconds = 3.0
 
     @cached_property
     def fitter(self) -> Fitter:

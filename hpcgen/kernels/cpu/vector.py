@@ -62,7 +62,8 @@ def load(typing_context: Any, array: Any, index: Any) -> Any:
     """Return the LANES elements that start at array[index], where index is a tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        address = _address(context, builder, signature, arguments)
+        return builder.load(address, align=min(4, array.dtype.bitwidth // 8))
 
     return Vector(array.dtype)(array, index), generate
 
@@ -132,6 +133,7 @@ floats = _unary(lambda _: Vector(types.float32), _as_lanes)  # a scalar in every
 doubles = _unary(lambda _: Vector(types.float64), _as_lanes)
 words = _unary(lambda _: Vector(types.uint32), _as_lanes)
 to_float = _conversion("sitofp", types.float32)
+to_double = _conversion("sitofp", types.float64)
 to_short = _conversion("trunc", types.uint16)
 _float_bits = _conversion("bitcast", types.uint32)
 _bits_float = _conversion("bitcast", types.float32)

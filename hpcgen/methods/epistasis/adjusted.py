@@ -1,8 +1,8 @@
 """Exact tests of pairs with covariates, or under a mixed model, on the samples themselves.
 
 A model has the covariates, the main effects of both variants, and then the products of those, which
-are what is tested. The last bits of a result depend on which pairs are fitted together, so callers
-batch the pairs by the plan alone.
+are what is tested. The last bits of a mixed model's result depend on which pairs are fitted
+together, so callers batch the pairs by the plan alone.
 """
 
 from collections.abc import Callable
@@ -17,9 +17,10 @@ from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Scaled, Whitened
-from hpcgen.methods.lmm.least_squares import Factors, Tests, Weighted, imputed
+from hpcgen.methods.lmm.least_squares import Factors, Tests, imputed
+from hpcgen.methods.lmm.sample_fits import PairTerms, SampleFits
 
-_AT_ONCE = 2**16  # values in each array of a batch, so that the arrays stay in the cache
+_AT_ONCE = 2**17  # values in the Gram matrices of a batch of regressions
 _WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model
 _GUARDED_AT_ONCE = 32  # pairs in a batch of its fits that allow for missing calls
 
@@ -64,11 +65,12 @@ class Costs:
                 batch_bytes=8 * n * _WHITENED_AT_ONCE * (6 + 2 * n_terms),
                 variant_bytes=n * (20 + 8 * n_terms),
             )
-        n_steps = 5 if is_logistic else 1
+        side = n_covariates + 3 * n_terms + 1
+        n_passes = 4 if is_logistic else 1
         return cls(
-            seconds=n_steps * n_terms * n * (1e-8 + 5e-11 * n_covariates**2),
-            shared_bytes=8 * n * n_covariates**2,
-            batch_bytes=8 * max(_AT_ONCE, 4 * n) * (20 + 3 * (n_covariates + 9) ** 2 // n),
+            seconds=n_passes * (5e-6 + n * (2e-9 + 1.5e-11 * side**2)),
+            shared_bytes=24 * n * n_covariates,
+            batch_bytes=8 * (6 * _AT_ONCE + 4 * n * side),  # the latter for a guard's columns
             variant_bytes=3 * n,
         )
 
@@ -185,7 +187,7 @@ class Linear:
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray, n_terms: int) -> None:
         self.basis = basis
-        self._covariates = Weighted(basis)
+        self._covariates = np.ascontiguousarray(basis.T)
         self.trait = trait
         self.n_terms = n_terms
         self._residual = trait - basis @ (basis.T @ trait)
@@ -203,24 +205,26 @@ class Linear:
         return Linear(basis, trait, self.n_terms)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
+        all_terms = PairTerms.of(copies, pairs, has_dominance=self.n_terms > 1)
+
         def fit_batch(batch: np.ndarray) -> Tests:
-            is_called, columns = self._columns(copies, batch)
-            factors, tests = self._fit(is_called, columns)
+            terms = all_terms.take(batch)
+            factors, tests = self._fit(terms)
 
             # A pair has no result if its variants' copies are dependent without the covariates too.
-            additive = [0, (len(columns) - self.n_terms) // 2]  # among the columns
-            is_estimable = factors.pivots[:, -len(columns) :][:, additive].min(axis=1) > 0
+            additive = len(self._covariates) + np.array([0, terms.means.shape[1]])
+            is_estimable = factors.pivots[:, additive].min(axis=1) > 0
             doubtful = np.flatnonzero(~is_estimable)
             if len(doubtful):
-                both = [*(columns[k][doubtful] for k in additive), self._residual]
-                alone = Weighted(np.ones((len(self.trait), 1))).factors(is_called[doubtful], both)
-                is_estimable[doubtful] = (alone.pivots > 0).all(axis=1)
+                intercept = SampleFits(np.ones((1, len(self.trait))), self._residual)
+                grams = intercept.least_squares(terms.take(doubtful).without_dominance()).grams
+                is_estimable[doubtful] = (Factors.of(grams).pivots[:, :3] > 0).all(axis=1)
             return tests._replace(
                 score=np.where(is_estimable, tests.score, np.nan),
                 df=np.where(is_estimable, tests.df, 0),
             )
 
-        return _fit_in_batches(fit_batch, pairs, self._batch_length)
+        return _fit_in_batches(fit_batch, np.arange(len(pairs)), self._batch_length)
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         return tests._replace(score=guarded_scores(self._guard, copies, pairs, tests, cutoff))
@@ -231,23 +235,10 @@ class Linear:
 
     @property
     def _batch_length(self) -> int:
-        return max(4, _AT_ONCE // len(self.trait))
+        return max(4, _AT_ONCE // (len(self._covariates) + 9) ** 2)
 
-    def _columns(
-        self, copies: np.ndarray, pairs: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return the arguments of _fit for some pairs: their main effects, then the products."""
-        first, second = copies[pairs[:, 0]], copies[pairs[:, 1]]
-        first_codings = _codings(first, self.n_terms)
-        second_codings = _codings(second, self.n_terms)
-        interactions = [a * b for a in first_codings for b in second_codings]
-        is_called = ((first != MISSING) & (second != MISSING)).astype(float)
-        return is_called, [*first_codings, *second_codings, *interactions]
-
-    def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
-        """Fit the covariates and columns, and test the last n_terms of the columns.
-
-        All the arrays are (pairs, samples). is_called is 1 for a sample with both calls, or else 0.
-        """
-        factors = self._covariates.factors(is_called, [*columns, self._residual])
-        return factors, factors.f_test(self.n_terms, is_called.sum(axis=1))
+    def _fit(self, terms: PairTerms) -> tuple[Factors, Tests]:
+        """Fit the covariates and each pair's terms, and test the last n_terms of those."""
+        sums = SampleFits(self._covariates, self._residual).least_squares(terms)
+        factors = Factors.of(sums.grams)
+        return factors, factors.f_test(self.n_terms, sums.n_samples)

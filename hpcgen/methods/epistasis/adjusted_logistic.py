@@ -13,6 +13,7 @@ from hpcgen.methods.guards.binary import sample_columns
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.lmm.fixed import Scaled, with_chi_square
 from hpcgen.methods.lmm.least_squares import Factors, Tests
+from hpcgen.methods.lmm.sample_fits import PairTerms, SampleFits
 
 _MOST_STEPS = 20
 _CONVERGED = 1e-7  # a logistic fit ends when a step moves every sample's log odds by less
@@ -48,8 +49,9 @@ class Logistic(Linear):
 
     def __init__(self, basis: np.ndarray, trait: np.ndarray) -> None:
         super().__init__(basis, trait, 1)
+        self._fits = SampleFits(self._covariates, np.ascontiguousarray(trait, float))
         self.log_odds = np.zeros(len(trait))  # where the fit of the covariates alone starts
-        _, beta, has_converged = self._newton(np.ones((1, len(trait))), [])
+        _, beta, has_converged = self._newton(PairTerms.none(len(trait)))
         self.log_odds = basis @ beta[0]
         self.has_converged = bool(has_converged[0])
         self._residual = trait - _probability(self.log_odds)
@@ -71,7 +73,8 @@ class Logistic(Linear):
         doubtful = np.flatnonzero(is_weak & ~is_far_below)
         for start in range(0, len(doubtful), self._batch_length):
             batch = doubtful[start : start + self._batch_length]
-            ratios = self._penalised_ratios(*self._columns(copies, pairs[batch]))
+            variants, rows = np.unique(pairs[batch], return_inverse=True)
+            ratios = self._penalised_ratios(PairTerms.of(copies[variants], rows, False))
             is_far_below[batch] = ratios + _RATIO_MARGIN < least
 
         scores, betas, errors = tests.score.copy(), tests.beta.copy(), tests.se.copy()
@@ -97,87 +100,75 @@ class Logistic(Linear):
         start = self.log_odds[is_called]
         return firth.of_samples(columns, self.trait[is_called], design.n_tested, start, cutoff)
 
-    def _penalised_ratios(self, is_called: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
+    def _penalised_ratios(self, terms: PairTerms) -> np.ndarray:
         """Return Firth's statistic as it would be if neither of its two fits took a step.
 
         The full model is at its usual fit, and the null model is where a parabola would put it.
         """
-        factors, beta, _ = self._newton(is_called, columns)
+        factors, beta, _ = self._newton(terms)
         product_on_others = replace(factors, upper=factors.upper[:, :-1, :-1]).solve()
         null_beta = np.zeros_like(beta)
         null_beta[:, :-1] = beta[:, :-1] + beta[:, -1:] * product_on_others
 
         def penalised_likelihood(beta: np.ndarray) -> np.ndarray:
-            p = _probability(self.log_odds + self._log_odds_of(beta, columns))
-            likelihood = np.vecdot(is_called, np.log(np.where(self.trait > 0, p, 1 - p)))
-            pivots = self._covariates.factors(is_called * p * (1 - p), [*columns, p]).pivots
-            return likelihood + np.log(np.where(pivots > 0, pivots, 1)).sum(axis=1)
+            sums = self._fits.newton_step(terms, self.log_odds, beta)
+            pivots = Factors.of(sums.grams).pivots
+            return sums.likelihoods + np.log(np.where(pivots > 0, pivots, 1)).sum(axis=1)
 
         return 2 * (penalised_likelihood(beta) - penalised_likelihood(null_beta))
 
-    def _log_odds_of(self, beta: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
-        """Return what coefficients (fits, covariates + columns) add to each sample's log odds."""
-        basis = self.basis
-        log_odds = beta[:, : basis.shape[1]] @ basis.T
-        for coefficients, column in zip(beta.T[basis.shape[1] :], columns, strict=True):
-            log_odds += coefficients[:, None] * column
-        return log_odds
-
-    def _fit(self, is_called: np.ndarray, columns: list[np.ndarray]) -> tuple[Factors, Tests]:
-        factors, beta, has_converged = self._newton(is_called, columns)
+    def _fit(self, terms: PairTerms) -> tuple[Factors, Tests]:
+        factors, beta, has_converged = self._newton(terms)
         pivot = factors.pivots[:, -1]  # the interaction's, which is 1 / its standard error
         df = (pivot > 0).astype(int)
         se = np.where(has_converged & (df > 0), 1 / np.maximum(pivot, 1e-300), np.nan)
         stat = (beta[:, -1] / se) ** 2
         return factors, with_chi_square(Tests(stat, stat, beta[:, -1], se, df), stat)
 
-    def _newton(
-        self, is_called: np.ndarray, columns: list[np.ndarray]
-    ) -> tuple[Factors, np.ndarray, np.ndarray]:
+    def _step(self, terms: PairTerms, beta: np.ndarray) -> Factors:
+        """Return the factors whose solutions are Newton's steps from beta (fits, columns)."""
+        return Factors.of(self._fits.newton_step(terms, self.log_odds, beta).grams)
+
+    def _newton(self, terms: PairTerms) -> tuple[Factors, np.ndarray, np.ndarray]:
         """Return each fit's factors, its coefficients, and whether it converged.
 
-        The coefficients are (fits, covariates + columns), and those of the covariates are changes
+        The coefficients are (fits, covariates + terms), and those of the covariates are changes
         from the start. A fit that did not converge keeps the factors of its first step.
         """
-        basis = self.basis
-        n_fits = len(is_called)
-        n_covariates = basis.shape[1]
-        beta = np.zeros((n_fits, n_covariates + len(columns)))
+        n_fits = len(terms.pairs)
+        beta = np.zeros((n_fits, len(self._covariates) + terms.n_columns))
         has_converged = np.zeros(n_fits, bool)
-
-        # log_odds, is_called and the columns have a row for each fit that is still active.
         active = np.arange(n_fits)
-        log_odds = np.tile(self.log_odds, (n_fits, 1))
         for iteration in range(_MOST_STEPS):
-            # Newton's step is a weighted least-squares fit of the working residual.
-            p = _probability(log_odds)
-            variance = p * (1 - p)
-            factors = self._covariates.factors(
-                is_called * variance, [*columns, (self.trait - p) / variance]
-            )
+            factors = self._step(terms.take(active), beta[active])
             if iteration == 0:
                 final = factors
             step = factors.solve()
             beta[active] += step
 
-            # Move each sample's log odds by the step.
-            move = self._log_odds_of(step, columns)
-            log_odds += move
-
             # A column that vanishes on the way has lost its samples to separation.
             keeps_columns = ((factors.pivots > 0) == (final.pivots[active] > 0)).all(axis=1)
-            is_done = keeps_columns & (abs(move * is_called).max(axis=1) < _CONVERGED)
+
+            # No weight is above 1/4, so the moves' weighted squares show most long steps at once.
+            squares = factors.explained(beta.shape[1])
+            is_done = keeps_columns & (squares < len(self.trait) / 4 * _CONVERGED**2)
+            moves = self._fits.largest_moves(terms.take(active[is_done]), step[is_done])
+            is_done[is_done] = moves < _CONVERGED
             has_converged[active[is_done]] = True
             final.upper[active[is_done]] = factors.upper[is_done]
 
-            # Drop the fits that have converged or failed.
-            stays = keeps_columns & ~is_done
-            if stays.all():
-                continue
-            active = active[stays]
-            log_odds = log_odds[stays]
-            is_called = is_called[stays]
-            columns = [column[stays] for column in columns]
+            active = active[keeps_columns & ~is_done]
             if not len(active):
                 break
         return final, beta, has_converged
+
+
+class LogisticScoreTest(Logistic):
+    """The score test, which is the first of Newton's steps. It serves for a large null sample."""
+
+    def _newton(self, terms: PairTerms) -> tuple[Factors, np.ndarray, np.ndarray]:
+        if not terms.n_columns:  # the covariates alone get their whole fit
+            return super()._newton(terms)
+        n_fits = len(terms.pairs)
+        factors = self._step(terms, np.zeros((n_fits, len(self._covariates) + terms.n_columns)))
+        return factors, factors.solve(), np.ones(n_fits, bool)

@@ -33,7 +33,9 @@ def sample_columns(design: Design, basis: np.ndarray, copies: np.ndarray) -> tup
     The rows are the columns of basis (samples, covariates), and then the design's terms.
     """
     is_called, cells = design.cells_of(copies)
-    return is_called, np.vstack([basis[is_called].T, design.x[cells, 1:].T])
+    return is_called, np.vstack(
+        [basis.T.compress(is_called, axis=1), design.x.T[1:].take(cells, axis=1)]
+    )
 
 
 def table_scores(

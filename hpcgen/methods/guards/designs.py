@@ -46,4 +46,5 @@ class Design(enum.Enum):
     def cells_of(self, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return which samples have all the calls of copies (order, samples), and their cells."""
         is_called = (copies != MISSING).all(axis=0)
-        return is_called, np.ravel_multi_index(tuple(copies[:, is_called]), [3] * self.order)
+        cells = 3 ** np.arange(self.order - 1, -1, -1) @ copies
+        return is_called, cells[is_called]

@@ -7,7 +7,7 @@ between that maximum and the one with the tested coefficients held at 0. Both ha
 A step solves C step = gradient. C is the information of the data with half a case and half a
 control added for each unit of leverage, which is close to the curvature even in the smallest cells.
 
-of_samples is the plain form, and firth_kernel.py takes the same steps on tables of counts.
+of_samples takes any columns, and firth_kernel.py takes the same steps on tables of counts.
 """
 
 import contextlib
@@ -20,6 +20,7 @@ import numpy as np
 from hpcgen.kernels.native import Kernel
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.lmm.least_squares import Factors
+from hpcgen.methods.lmm.sample_fits import PairTerms, SampleFits
 
 MOST_STEPS = 300  # of one climb, with those that are halved
 LONGEST_STEP = 3.0  # in the log odds of any sample
@@ -95,7 +96,8 @@ def of_samples(
     if not df or is_case.min() == is_case.max():
         return FirthFit(0.0, math.nan, math.nan, 0)
     upper = factors.upper[0][is_free]
-    x = columns[is_free]
+    x = np.ascontiguousarray(columns if is_free.all() else columns[is_free])
+    is_case = np.ascontiguousarray(is_case, float)
     n_null = len(x) - df
     beta = np.zeros(len(x))
     beta[:n_null] = np.linalg.solve(upper[:, :-1][:, is_free][:n_null, :n_null], upper[:n_null, -1])
@@ -129,23 +131,12 @@ class _Point(NamedTuple):
 
 def _look(x: np.ndarray, is_case: np.ndarray, beta: np.ndarray) -> _Point:
     """Return the _Point at beta. Raise LinAlgError if the information is singular there."""
-    log_odds = beta @ x
-    small = np.exp(-abs(log_odds))  # the smaller of the odds and their inverse
-    likelier = 1 / (1 + small)
-    p = np.where(log_odds > 0, likelier, small * likelier)
-    variance = small * likelier * likelier
-
-    weighted = x * variance
-    lower = np.linalg.cholesky(weighted @ x.T)
-    standardised = np.linalg.inv(lower) @ x
-    looseness = np.einsum("ts,ts->s", standardised, standardised)
-    leverage = variance * looseness
-
-    likelihood = is_case @ log_odds - log_odds.clip(min=0).sum() + np.log(likelier).sum()
-    value = likelihood + np.log(lower.diagonal()).sum()
-    gradient = x @ (is_case - p + leverage * (0.5 - p))
-    curvature = (weighted * (1 + leverage)) @ x.T
-    return _Point(beta, float(value), gradient, curvature, lower, float(looseness.max()))
+    fits = SampleFits(x, is_case)
+    sums = fits.newton_step(PairTerms.none(len(is_case)), np.zeros(len(is_case)), beta[None])
+    lower = np.linalg.cholesky(sums.grams[0, :-1, :-1].T)  # which reads only the lower triangle
+    value = sums.likelihoods[0] + np.log(lower.diagonal()).sum()
+    gradient, curvature, loosest = fits.penalised_slopes(beta, np.linalg.inv(lower))
+    return _Point(beta, float(value), gradient, curvature, lower, loosest)
 
 
 def _loosest_direction(x: np.ndarray, point: _Point, n_null: int) -> tuple[np.ndarray, float]:
