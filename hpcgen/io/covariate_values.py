@@ -46,6 +46,8 @@ def as_categories(column: Column, missing: str | None) -> Values:
 
 def as_numbers(column: Column, missing: str | None) -> Values:
     """Return a column that is known to be a quantity."""
+    if (numbers := column.plain_decimals(missing)) is not None:
+        return Values(numbers, [])
     meanings = _with_quantities(column, missing, fewest_dates=1)
     if _words(meanings):
         cell = column.first(lambda text: isinstance(meanings[text], str))
@@ -58,6 +60,9 @@ def as_numbers(column: Column, missing: str | None) -> Values:
 
 def as_written(column: Column, missing: str | None) -> Values:
     """Return a column as a quantity if it has numbers or dates, or as categories if words."""
+    if (numbers := column.plain_decimals(missing)) is not None:
+        return Values(numbers, [])
+
     # Two values give the same model either way, so two dates need not be understood.
     meanings = _with_quantities(column, missing, fewest_dates=3)
     words = _words(meanings)

@@ -86,6 +86,12 @@ def _far_rarer_codes(counts: Counter[float], codes: list[float]) -> list[float]:
     ]
 
 
+def has_any_code(numbers: np.ndarray) -> bool:
+    """Return whether judge() might have a verdict on any of some numbers."""
+    large = numbers[abs(numbers) >= 9].tolist()
+    return not _RARER_CODES.isdisjoint(large) or any(map(could_be_code, large))
+
+
 def could_be_code(number: float) -> bool:
     """Return whether a number is one of those that are used for missing values."""
     if abs(number) < 99 and abs(number) != 9:

@@ -2,10 +2,14 @@
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import missing_codes
@@ -21,6 +25,8 @@ from hpcgen.io.text import TextSource, quoted
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
+
+_PLAIN_CHARACTERS = re.compile(r"[-+.0-9eE]*")
 
 Meaning = float | str | None  # of a cell: a number, a word in lower case, or None if it is missing
 
@@ -68,6 +74,31 @@ class Column:
     def first(self, is_wanted: Callable[[str], bool]) -> Cell:
         """Return the first cell whose text is wanted. There must be one."""
         return next(cell for cell in self.cells if is_wanted(cell.text))
+
+    def plain_decimals(self, missing: str | None) -> np.ndarray | None:
+        """Return each genotyped sample's number, or NaN, if the column leaves nothing to decide.
+
+        That is so if it has decimals and NA alone, no number that could be a code, and no sample
+        twice. It is then read many times faster than by the meaning of each text, with that result.
+        """
+        samples, texts = self.cells.samples, self.cells.texts
+        if missing is not None or len(set(samples)) < len(samples):
+            return None
+        is_given = [text != "NA" for text in texts]
+        given = list(compress(texts, is_given))
+        joined = "".join(given)
+        if "." not in joined or not _PLAIN_CHARACTERS.fullmatch(joined):
+            return None
+        try:
+            numbers = np.array(list(map(float, given)))
+        except ValueError:
+            return None
+        has_decimals = any("." in text and not may_have_thousands(text) for text in given)
+        if not has_decimals or np.isinf(numbers).any() or missing_codes.has_any_code(numbers):
+            return None
+        values = np.full(len(self.sample_info.samples), np.nan)
+        values[np.compress(is_given, samples)] = numbers
+        return values
 
     def parse(self, missing: str | None, reads_thousands: bool = True) -> dict[str, Meaning]:
         """Return the meaning of each distinct text, before any code for missing values is judged.

@@ -74,6 +74,11 @@ def read(
     else:
         column = _phenotype_column(sample_info, name)
 
+    # Decimals with more values than a status has are a measured trait, which needs no more thought.
+    numbers = column.plain_decimals(missing) if table and kind != "binary" else None
+    if numbers is not None and len(set(numbers[~np.isnan(numbers)].tolist())) > 3:
+        return Trait(numbers, column.source, None)
+
     # Find those that are missing. `hpcgen convert` has done so already, and wrote NA for them.
     meanings = column.parse(missing)
     if not table and sample_info.hints.trait:

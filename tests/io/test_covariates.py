@@ -1,10 +1,13 @@
 """Covariates are read as quantities or categories from any number of tables, and are checked."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcgen.data.covariates import Covariates
@@ -12,6 +15,7 @@ from hpcgen.data.options import Adjustment, MainInput, StudyInputs
 from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
 from hpcgen.io import covariates
+from hpcgen.io.sample_columns import Column
 from tests.io.tables_of_samples import numbered, table, text
 
 N = 160
@@ -178,3 +182,20 @@ def test_small_categories_can_be_merged_for_a_logistic_model():
     with pytest.raises(InputError, match=r"'rare', all are cases. Merge"):
         basis(is_case, table(site=np.where(NOISE > 1.5, "rare", sites)), is_logistic=True)
     assert basis(is_case, table(site=sites), is_logistic=True).shape == (N, 2)
+
+
+ODD_CELLS = "NA . -9 -9.99 999 1e999 1e-3 1.234 987 +.5 5. 1-2 e 1_0 nan 2021.03.01 20210301 -0.0"
+
+
+@given(st.lists(st.sampled_from([*ODD_CELLS.split(), *["0.25", "-1.5", "3"] * 9]), min_size=2))
+@settings(max_examples=200)
+def test_plain_decimals_are_read_as_any_other_column_is(cells):
+    def outcome():
+        try:
+            return column(cells).tolist()
+        except InputError as error:
+            return str(error)
+
+    quick = outcome()
+    with mock.patch.object(Column, "plain_decimals", return_value=None):
+        np.testing.assert_equal(np.array(quick), np.array(outcome()))

@@ -16,13 +16,18 @@ from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.relatives import Relatives
-from hpcgen.methods.lmm.fixed import Scaled, Whitened
+from hpcgen.methods.lmm.fixed import Columns, Scaled, Whitened
 from hpcgen.methods.lmm.least_squares import Factors, Tests, imputed
 from hpcgen.methods.lmm.sample_fits import PairTerms, SampleFits
 
 _AT_ONCE = 2**17  # values in the Gram matrices of a batch of regressions
-_WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model
+_WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model in float64
 _GUARDED_AT_ONCE = 32  # pairs in a batch of its fits that allow for missing calls
+
+# A fit in float32 stands if its score is below this share of what a result needs, and if every
+# column keeps this share of its squared length when the earlier ones are taken out.
+_ROUGH_SHARE = 0.9
+_ROUGHLY_INDEPENDENT = 1e-3
 
 
 class Fitter(Protocol):
@@ -33,8 +38,11 @@ class Fitter(Protocol):
     def screened_trait(self) -> np.ndarray:
         """Return a trait (samples,) whose plain linear test is close to this model's test."""
 
-    def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
-        """Test pairs (n, 2) of indices into the calls (variants, samples)."""
+    def fit(self, copies: np.ndarray, pairs: np.ndarray, least_score: float = 0) -> Tests:
+        """Test pairs (n, 2) of indices into the calls (variants, samples).
+
+        A pair that is well below least_score may get a rough score and statistic, and no effect.
+        """
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         """Return the tests that fit() gave, with the scores that hold in the tail.
@@ -124,19 +132,45 @@ class Mixed:
         null_model = self.null_model.changed(trait, covariates)
         return Mixed(null_model, basis, trait, self.n_terms, self._relatives)
 
-    def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
+    def fit(self, copies: np.ndarray, pairs: np.ndarray, least_score: float = 0) -> Tests:
         model = self.null_model
-        codings = _codings(copies, self.n_terms)
-        main_effects = [model.whiten(coding) for coding in codings]  # once for all the pairs
+        if least_score <= 0 or not model.fits_in_float32:
+            return self._fit(_codings(copies, self.n_terms), pairs, model.whiten)
+
+        # Most pairs are far from being results, which float32 is enough to show.
+        codings = [coding.astype(np.float32) for coding in _codings(copies, self.n_terms)]
+        tests = self._fit(codings, pairs, model.whiten_roughly, _ROUGHLY_INDEPENDENT)
+        tests.beta[:] = tests.se[:] = np.nan
+        doubtful = np.flatnonzero(~(tests.score < _ROUGH_SHARE * least_score))
+        if len(doubtful):
+            variants, rows = np.unique(pairs[doubtful], return_inverse=True)
+            for values, exact in zip(tests, self.fit(copies[variants], rows), strict=True):
+                values[doubtful] = exact
+        return tests
+
+    def _fit(
+        self,
+        codings: list[np.ndarray],
+        pairs: np.ndarray,
+        whiten: Callable[[np.ndarray], Columns],
+        least_share: float = 0,
+    ) -> Tests:
+        """A fit has no score if any column keeps less than least_share of its squared length."""
+        model = self.null_model
+        main_effects = [whiten(coding) for coding in codings]  # once for all the pairs
 
         def fit_batch(batch: np.ndarray) -> Tests:
             first, second = batch.T
             columns = [effect.take(first) for effect in main_effects]
             columns += [effect.take(second) for effect in main_effects]
-            columns += [model.whiten(a[first] * b[second]) for a in codings for b in codings]
-            return model.factors(columns).f_test(self.n_terms, model.n_free)
+            columns += [whiten(a[first] * b[second]) for a in codings for b in codings]
+            factors = model.factors(columns)
+            tests = factors.f_test(self.n_terms, model.n_free)
+            lengths = np.column_stack([column.lengths for column in columns])
+            tests.score[(factors.pivots**2 < least_share * lengths).any(axis=1)] = np.nan
+            return tests
 
-        return _fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE)
+        return _fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE * 8 // codings[0].itemsize)
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         # The pairs with missing calls are fitted again, best first, so that no batch depends on
@@ -204,7 +238,7 @@ class Linear:
         basis = np.linalg.qr(np.hstack([self.basis, covariates.T]))[0]
         return Linear(basis, trait, self.n_terms)
 
-    def fit(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
+    def fit(self, copies: np.ndarray, pairs: np.ndarray, least_score: float = 0) -> Tests:
         all_terms = PairTerms.of(copies, pairs, has_dominance=self.n_terms > 1)
 
         def fit_batch(batch: np.ndarray) -> Tests:

@@ -67,7 +67,7 @@ class Refitter:
         # Read each variant once, and fit all the pairs.
         variants, pair_rows = np.unique(pairs, return_inverse=True)
         copies = self.copies(variants)
-        usual = self.fitter.fit(copies, pair_rows)
+        usual = self.fitter.fit(copies, pair_rows, least_score)
         nominal = usual.nominal()
         fits = self._final(self.fitter, copies, pair_rows, usual, cutoff)
         if self.classes:

@@ -17,6 +17,7 @@ from hpcgen.methods.lmm.least_squares import Factors, Tests, f_tail, imputed
 from hpcgen.methods.lmm.reml import cholesky
 
 _BANDS = 8  # the triangle is multiplied in this many bands of rows, to skip most of its zeros
+_ROUGH_BAND = 128  # rows of it that are turned into float32 at once
 
 
 class Columns(NamedTuple):
@@ -81,10 +82,28 @@ class Whitened:
         out -= (out @ self.basis) @ self.basis.T
         return Columns(out, lengths)
 
+    @property
+    def fits_in_float32(self) -> bool:
+        """Whether the trait's units keep whitened columns and their squares in float32's range."""
+        return bool(1e-10 < self.triangle[0, 0] < 1e10)
+
+    def whiten_roughly(self, rows: np.ndarray) -> Columns:
+        """Do as whiten() does for float32 rows, in half the time. See fits_in_float32."""
+        out = np.empty_like(rows)
+        for start in range(0, len(self.trait), _ROUGH_BAND):
+            stop = start + _ROUGH_BAND
+            band = self.triangle[start:stop, :stop].astype(np.float32)
+            np.matmul(rows[:, :stop], band.T, out=out[:, start:stop])
+        lengths = np.vecdot(out, out)
+        basis = self.basis.astype(np.float32)
+        out -= np.dot(out @ basis, basis.T)
+        return Columns(out, lengths)
+
     def factors(self, columns: list[Columns]) -> Factors:
         """Make many fits of the trait at once. Fit i has row i of each of the given Columns."""
         n_fits = len(columns[0].rows)
-        trait = Columns(self.trait, np.full(n_fits, self.trait @ self.trait))
+        values = self.trait.astype(columns[0].rows.dtype)
+        trait = Columns(values, np.full(n_fits, self.trait @ self.trait))
         terms = [*columns, trait]
         gram = np.zeros((n_fits, len(terms), len(terms)))
         for i, j in itertools.combinations_with_replacement(range(len(terms)), 2):
