@@ -135,9 +135,9 @@ PLAIN_POPCOUNT = Sum(
 SAVED_CARRIES = Sum(
     np.uint32, words, _add_common_bits, _count, narrow_rows=2, most_words=_MOST_WORDS
 )
-# The adder saves one instruction in six, but Zen 4 does logic of three inputs at half speed.
-_is_zen4 = native.processor()[0] == "znver4" and native.has_feature("avx512vpopcntdq")
-AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen4 else SAVED_CARRIES
+# The adder saves one instruction in six, but Zen 4 and 5 are slower at logic of three inputs.
+_is_zen = native.processor()[0] in ("znver4", "znver5") and native.has_feature("avx512vpopcntdq")
+AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen else SAVED_CARRIES
 MINIMA = Sum(np.float32, floats, _add_minima, _low, narrow_rows=4)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low, narrow_rows=2)
 ORDER = Sum(np.uint32, words, _add_in_order, _high, narrow_rows=2)

@@ -98,8 +98,10 @@ class Scorer:
         load(indices) returns the Block of those variants. Device.rows explains `after`.
         """
         if self.test.order > 2:
-            variants = np.array(sorted(set(places.ravel().tolist())))
-            members = np.searchsorted(variants, places)
+            lowest = places.min()
+            is_member = np.bincount((places - lowest).ravel()) > 0
+            variants = lowest + np.flatnonzero(is_member)
+            members = (np.cumsum(is_member) - 1)[places - lowest]
             return Side(self.device.prefixes(load(variants), members, after), places, None)
         block = load(places[:, 0])
         return Side(self.device.rows(self._weighted(block), after), places, self.test.kept(block))
