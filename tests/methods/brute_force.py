@@ -13,7 +13,7 @@ from hpcgen.methods.epistasis.interaction import Setup
 from hpcgen.methods.epistasis.plans import Scope
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.search import CombinationSearch
-from tests.support import bed_rows, random_study
+from tests.support import bed_rows, linked_variants, random_study
 
 
 def table(copies, y):
@@ -97,8 +97,12 @@ def check_search(device, name, order, n_variants, n_samples, missing, seed):
 
 
 def check_linear_screen(device, n_samples, missing, seed):
+    """Half of the variants are linked, and a third of the studies have them in shuffled order."""
     copies, _ = random_study(45, n_samples, seed, missing, maf=(0.01, 0.5))
+    copies[20:] = linked_variants(25, n_samples, seed, missing)
     random = np.random.default_rng(seed)
+    if seed // 3 % 3 == 0:
+        copies = random.permutation(copies)
     y = [random.normal, random.lognormal, random.standard_cauchy][seed % 3](size=n_samples)
     y += seed % 4 * copies[0] + 0.3 * copies[1] * copies[2]
     records, tally = search(device, "linear", 2, copies, y)

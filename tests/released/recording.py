@@ -110,9 +110,10 @@ def assert_as_recorded(subfolder, name):
 
 def tolerance_for(path, rounding):
     """Return how far the numbers in a file may be from the recorded ones. None is not at all."""
-    if ROUNDS_AS_RECORDED:
-        return None
     has_unrounded_statistics = path.name.endswith((".json", ".phase.h5", ".plots.h5"))
+    if ROUNDS_AS_RECORDED:  # but fits with covariates add up their samples in another order
+        is_reordered = has_unrounded_statistics and rounding == record.FLOAT64
+        return TOLERANCES[record.EXACT] if is_reordered else None
     if rounding == record.EXACT and not has_unrounded_statistics:
         return None
     return TOLERANCES[rounding]

@@ -21,6 +21,7 @@ from tests.kernels.oracles import (
     check_all_tables,
     check_screens_are_typed,
     check_steps_are_typed,
+    check_sums_of_weights,
     null_tables,
     scored_hostile_tables,
     screened_test,
@@ -55,6 +56,11 @@ def test_tables_match_a_matrix_product(new_device, shape, missing):
 @pytest.mark.parametrize("capacity", [1, 7, 1000])
 def test_a_full_hit_buffer_is_retried(new_device, capacity):
     check_shape(new_device(hit_bytes=80 * capacity), 9 if capacity < 10 else 130, 35, 100)
+
+
+@pytest.mark.parametrize("n_samples", [700, 4001])
+def test_sums_of_weights_are_exact(new_device, n_samples):
+    check_sums_of_weights(new_device(), n_samples, "standard_cauchy")
 
 
 def test_a_misspelt_screen_or_step_is_an_error(new_device):
@@ -146,7 +152,7 @@ def test_every_order_matches_a_brute_force(
 
 
 @pytest.mark.parametrize(
-    ("n_samples", "missing", "seed"), [(30, 0.3, 0), (1500, 0, 1), (500, 0.02, 2)]
+    ("n_samples", "missing", "seed"), [(30, 0.3, 0), (1500, 0, 1), (500, 0.02, 2), (4500, 0.02, 4)]
 )
 def test_the_linear_screen_loses_nothing(new_device, n_samples, missing, seed):
     check_linear_screen(new_device(), n_samples, missing, seed)

@@ -10,7 +10,7 @@ from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cpu.term_device import TermDevice
 from hpcgen.methods.epistasis import scores
 from tests.methods.brute_force import ORACLES, check_linear_screen, check_search, search
-from tests.support import random_study, slow
+from tests.support import linked_variants, random_study, slow
 
 CPU = CpuDevice()
 CASES = [(name, order) for name in ORACLES for order in scores.find(name).orders]
@@ -31,6 +31,17 @@ def test_every_order_matches_a_brute_force(name, order, n_variants, n_samples, m
     check_search(CPU, name, order, n_variants, n_samples, missing, seed)
     if order > 2:
         check_search(TermDevice(), name, order, n_variants, n_samples, missing, seed)
+
+
+@pytest.mark.parametrize("order", [3, slow(4)])
+@pytest.mark.parametrize(("n_samples", "missing"), [(3000, 0), (9000, 0.01)])
+def test_both_products_agree_on_linked_variants(order, n_samples, missing):
+    copies = linked_variants(40 if order == 3 else 16, n_samples, seed=5, missing=missing)
+    y = np.arange(n_samples) % 2
+    sparse, dense = (
+        search(device, "k2", order, copies, y, block=12)[0] for device in (CPU, TermDevice())
+    )
+    assert dense.tobytes() == sparse.tobytes()
 
 
 @pytest.mark.slow
