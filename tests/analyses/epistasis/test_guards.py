@@ -92,10 +92,18 @@ def test_the_quick_tests_take_the_larger_of_two_p_values(copies, test):
 def test_a_binary_trait_under_a_kinship_takes_a_share_of_firths_statistic():
     copies, liability, _ = relatives.families(60, 40, 6, seed=4)
     y = (liability > np.quantile(liability, 0.85)).astype(float)
-    table = search(copies, y, kinship=relatives.centred_kinship(copies), top=8).table
+    kinship = relatives.centred_kinship(copies)
+    deviations = np.sqrt(kinship.diagonal())
+    correlations = np.round(kinship / np.outer(deviations, deviations), 2) - np.eye(len(y))
+    table = search(copies, y, kinship=kinship, top=8).table
     for row, a, b, _ in called_pairs(table, copies):
         x = textbook.pair_design(a, b)
-        share = min(1, row.STAT / sm.OLS(y, x).fit().tvalues[-1] ** 2)
+        full, main_effects = sm.OLS(y, x).fit(), sm.OLS(y, x[:, :-1]).fit()
+        parts = main_effects.resid * (full.fittedvalues - main_effects.fittedvalues)
+        largest = np.argsort(-abs(parts).round(12), kind="stable")[:128]
+        covariance = parts[largest] @ correlations[np.ix_(largest, largest)] @ parts[largest]
+        design_effect = 1 + covariance / (parts @ parts) if row.P_NOMINAL < 0.01 else 1
+        share = min(1, row.STAT / full.tvalues[-1] ** 2, 1 / design_effect)
         expected = max(row.P_NOMINAL, stats.chi2.sf(share * textbook.firth(x, y)[0], 1))
         assert pytest.approx(expected, rel=1e-4) == row.P
 
