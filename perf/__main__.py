@@ -1,14 +1,15 @@
 """Every floor and goal beside today's figure: python -m perf [--rounds N] [--profile] [SECTION...]
 
 Needs Debian's plink1.9, plink2, gemma, gemma-doc, bcftools and tabix, two idle cores, and about
-8 GB in perf/work. Each section's own module has further cases. Where a product counts bits, the
-targets against peers assume the popcount of AVX-512.
+8 GB in perf/work. Each section's own module has further cases. The targets hold for any x86
+processor with AVX2.
 """
 
 import argparse
 import compileall
 import shutil
 import sys
+from pathlib import Path
 
 from perf import (
     bgen,
@@ -20,6 +21,7 @@ from perf import (
     lmm,
     markers,
     orders,
+    release,
     similarity,
     smurf,
 )
@@ -35,7 +37,7 @@ SECTIONS = {
 }
 ELSEWHERE = (
     ("smurf cv, against parSMURF", "smurf --parsmurf PATH", "floor 5"),
-    ("Efficiency on 4,096 ranks, projected", "projection", "goal 90%"),
+    ("Efficiency on 4,096 ranks, projected", "projection", "floor 70%, goal 90%"),
     ("CUDA kernel, share of the card's limit", "gpu", "floor 70%"),
 )
 
@@ -43,6 +45,7 @@ parser = argparse.ArgumentParser("python -m perf", description=__doc__)
 parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
 parser.add_argument("--rounds", type=int, help="of each figure [default: 1 to 5, by its noise]")
 parser.add_argument("--profile", action="store_true", help="add where the time goes, by py-spy")
+parser.add_argument("--release", type=Path, help="a checkout of 0.1.0, for linked genotypes")
 given = parser.parse_args()
 if absent := [
     name for name in ("plink1.9", "plink2", "gemma", "bcftools", "bgzip") if not shutil.which(name)
@@ -59,6 +62,8 @@ limits.show()
 for name in given.sections or SECTIONS:
     for case in SECTIONS[name]:
         case()
+for name in release.TARGETS if given.release else ():
+    release.compare(name, given.release.resolve(), n_rounds=3)
 limits.show()  # if it has risen, the earlier shares of it are too high
 for what, module, target in ELSEWHERE:
     harness.report(what, f"see python -m perf.{module}", target)

@@ -1,7 +1,7 @@
 """Today's code beside a release, on the same core: python -m perf.release CHECKOUT [CASE...]
 
 CHECKOUT is a folder with the release's source, as `git worktree add` makes. The two take turns,
-and the figure is the ratio of their best times. Needs Debian's plink1.9 and gemma-doc.
+and the figure is the release's best time over ours. Needs Debian's plink1.9 and gemma-doc.
 """
 
 import argparse
@@ -79,6 +79,13 @@ CASES: dict[str, Callable[[], list[object]]] = {
     "tall-csv": lambda: inputs.convert("matrix", inputs.table(2_000_000, is_wide=False)),
 }
 
+TARGETS = {
+    "human": "floor 1.25x, goal 2x",
+    "mouse": "floor 2x, goal 4x",
+    "human-linear": "floor 2.5x, goal 5x",
+    "covariates": "floor 4x, goal 20x",
+}
+
 
 def compare(name: str, release: Path, n_rounds: int) -> None:
     """Time one case under both. The best of several rounds leaves out the one that compiles."""
@@ -93,7 +100,8 @@ def compare(name: str, release: Path, n_rounds: int) -> None:
             times[source].append(seconds((command, cores), PYTHONPATH=str(source)))
     then = min(times[release])
     now = min(times[PROJECT])
-    report(name, f"{now / then:.2f} times the release's time ({now:.2f} s against {then:.2f})")
+    figure = f"{then / now:.2f}x the release ({now:.2f} s against {then:.2f})"
+    report(name, figure, TARGETS.get(name, "floor 0.95x"), command if name in TARGETS else ())
 
 
 if __name__ == "__main__":

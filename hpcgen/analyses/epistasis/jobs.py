@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcgen.analyses.epistasis import phase_costs
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.selection import Selection
 from hpcgen.analyses.epistasis.trait_models import Regression, TraitModel
@@ -144,7 +145,14 @@ class Searches:
         """Return the variants in a block, such that a task takes seconds and not minutes."""
         costs = self.refit_costs
         refit_seconds = costs.seconds * self.share_refitted  # for each pair that is scanned
-        block = self.selection.scope.block(self.seconds_each)
+        seconds_each = self.seconds_each
+        measured = self._scans[0].scorer.test.setup.measured
+        if self.options.phase and self.options.nominal and measured is not None:
+            if self.model:
+                refit_seconds = phase_costs.refit_seconds(self.model) * self.share_refitted
+            seconds_each = phase_costs.linear_scan_seconds(measured) + refit_seconds
+
+        block = self.selection.scope.block(seconds_each)
         while block > _SMALLEST_BLOCK and (
             block * block * refit_seconds > _MOST_REFIT_SECONDS
             or block * costs.variant_bytes > _MOST_REFIT_BYTES

@@ -11,6 +11,7 @@ from hpcgen.kernels.packing import N_CLASSES, N_PLANES, Classes
 
 ZERO = np.uint64(0)
 ONE = np.uint64(1)
+WORD_BITS = np.uint64(64)
 
 
 @jit
@@ -41,21 +42,20 @@ def _compress(word: np.uint64, moves: np.ndarray, w: int) -> np.uint64:
 
 @jit
 def _concatenate(pieces: np.ndarray, masks: np.ndarray, out: np.ndarray) -> None:
-    """Join the low popcount(masks[w]) bits of each pieces[w] end to end, and put them in out."""
-    word = ZERO
-    filled = 0
-    at = 0
-    for w in range(len(pieces)):
-        word |= pieces[w] << np.uint64(filled)
-        length = popcount(masks[w])
+    """Join the low popcount(masks[w]) bits of each pieces[k, w] in out[k], for k = 0 and 1."""
+    first = second = filled = at = ZERO
+    for w in range(np.uint64(pieces.shape[1])):
+        first |= pieces[0, w] << filled
+        second |= pieces[1, w] << filled
+        length = np.uint64(popcount(masks[w]))
         filled += length
-        if filled >= 64:
-            out[at] = word
-            at += 1
-            filled -= 64
-            word = pieces[w] >> np.uint64(length - filled)
+        if filled >= WORD_BITS:
+            out[0, at], out[1, at] = first, second
+            at += ONE
+            filled -= WORD_BITS
+            first, second = pieces[0, w] >> (length - filled), pieces[1, w] >> (length - filled)
     if filled:
-        out[at] = word
+        out[0, at], out[1, at] = first, second
 
 
 @jit
@@ -90,8 +90,7 @@ def pack(
                 halves[0, w] = _compress(odd & masks[w], moves, w)
                 halves[1, w] = _compress(upper & masks[w], moves, w)
                 members += popcount(masks[w])
-            for half in range(2):
-                _concatenate(halves[half], masks, out[half])
+            _concatenate(halves, masks, out)
 
             # Turn those two bits into the planes of the states 1, 2 and 3.
             for w in range(stop - start):

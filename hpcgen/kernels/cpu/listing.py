@@ -174,19 +174,26 @@ def link_rows(
 
 
 @jit
+def _list_lowest(word: np.uint64, w: int, samples: np.ndarray, at: int, n_bits: int) -> np.uint64:
+    """Write the samples of a word's lowest n_bits set bits at `at`, and return the other bits."""
+    for k in range(n_bits):
+        samples[np.uint64(at + k)] = LINE_STEP * (1 + 64 * w + lowest_bit(word))
+        word &= word - _ONE
+    return word
+
+
+@jit
 def _list_samples(word: np.uint64, w: int, samples: np.ndarray, at: int) -> int:
     """Append the samples of word w of a chunk to the list at `at`, and return its new end.
 
-    Up to eight entries beyond that end are overwritten.
+    Several go at a time, since a loop's end is mispredicted. So up to seven entries beyond the
+    list's end are overwritten.
     """
     stop = at + popcount(word)
-    while True:  # eight at a time, since a loop's end is mispredicted
-        for k in range(8):
-            samples[np.uint64(at + k)] = LINE_STEP * (1 + 64 * w + lowest_bit(word))
-            word &= word - _ONE
-        at += 8
-        if at >= stop:
-            return stop
+    word = _list_lowest(word, w, samples, at, 4)
+    for rest in range(at + 4, stop, 8):
+        word = _list_lowest(word, w, samples, rest, 8)
+    return stop
 
 
 @jit
