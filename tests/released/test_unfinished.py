@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
+import h5py
 import pytest
 
 from tests.released.record import resuming_lines
 from tests.released.recording import RECORDING, assert_as_recorded, copy_files, run_recorded
-from tests.support import refusal
+from tests.support import random_study, refusal, run, write_fileset
 
 
 @pytest.mark.usefixtures("recorded_inputs")
@@ -40,3 +41,15 @@ def test_a_released_checkpoint_with_other_defaults_is_kept_and_its_cure_named(na
 
     assert re.search(f"add [-a-z ]*{cure}", message)
     assert {path: path.read_bytes() for path in Path(f"{name}.parts").iterdir()} == before
+
+
+@pytest.mark.parametrize(("options", "block"), [(["--nominal"], 256), ([], 512)])
+def test_a_nominal_phase_has_the_tasks_of_a_released_one(tmp_path, monkeypatch, options, block):
+    """Version 0.1.0 gave this search blocks of 256 variants, since its fits were slower."""
+    monkeypatch.chdir(tmp_path)
+    write_fileset(Path("study"), *random_study(1100, 3000, seed=0))
+    Path("age").write_text("IID AGE\n" + "".join(f"s{i} {i % 50 + 20}\n" for i in range(3000)))
+    search = "epistasis --bfile study --covar age --screen-p 0.2 --phase 2/100000 --out p"
+    run(*search.split(), *options)
+    with h5py.File("p.phase.h5") as phase:
+        assert f'"the plan": {{"block": {block}}}'.encode() in bytes(phase["about"][()])
