@@ -271,7 +271,9 @@ def _fit(
 
     for_tests: Arrays = {}
     if use is not Use.VARIANCES_ONLY and is_binary(trait.values):
-        for_tests[_RELATIVES] = Relatives.of(matrices).percents
+        additive = matrices[names.index("a") if "a" in names else 0]
+        for_tests[_RELATIVES] = Relatives.of(additive).percents
+        del additive  # which may be replaced below, and should then be freed
 
     # A single matrix's eigenvectors make the covariance diagonal. Several have no such basis.
     if len(matrices) == 1:

@@ -74,7 +74,7 @@ def read(
     else:
         column = _phenotype_column(sample_info, name)
 
-    # Decimals with more values than a status has are a measured trait, which needs no more thought.
+    # Decimals with more values than a status has can only be a measured trait.
     numbers = column.plain_decimals(missing) if table and kind != "binary" else None
     if numbers is not None and len(set(numbers[~np.isnan(numbers)].tolist())) > 3:
         return Trait(numbers, column.source, None)

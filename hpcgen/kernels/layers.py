@@ -1,5 +1,6 @@
 """Whole-number weights of the samples, in the form in which a product of bits can sum them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,14 @@ class Layers(NamedTuple):
     masks: np.ndarray  # uint64 (layers, words), whose padding is clear
     weights: np.ndarray  # int64 (layers,)
     spans: np.ndarray  # int64 (layers, 2): the first word that is not 0, and one past the last
+    sizes: np.ndarray  # int64 (layers,): the number of samples
     n_plain: int  # the first so many layers together hold each sample once
 
     @classmethod
     def plain(cls, present: np.ndarray) -> "Layers":
         """Return the single layer that has the samples of a plane, and adds no weight."""
-        return cls(present[None], np.zeros(1, np.int64), np.array([[0, len(present)]]), 1)
+        sizes = np.bitwise_count(present).sum(dtype=np.int64, keepdims=True)
+        return cls(present[None], np.zeros(1, np.int64), np.array([[0, len(present)]]), sizes, 1)
 
     @classmethod
     def by_levels(cls, weights: np.ndarray) -> "Layers":
@@ -29,7 +32,7 @@ class Layers(NamedTuple):
         If the samples are sorted by weight, each layer spans few words.
         """
         levels = np.unique(weights)
-        return cls._of({level: weights == level for level in levels.tolist()}, len(levels))
+        return cls._of(((level, weights == level) for level in levels.tolist()), len(levels))
 
     @classmethod
     def by_digits(cls, weights: np.ndarray) -> "Layers":
@@ -49,27 +52,25 @@ class Layers(NamedTuple):
                     members[sign * power] = digits == sign
             rest = (rest - digits) >> 1
             power = 2 * power
-        return cls._of({0: np.ones(len(weights), bool)} | dict(sorted(members.items())), 1)
+        return cls._of([(0, np.ones(len(weights), bool)), *sorted(members.items())], 1)
 
     @classmethod
-    def _of(cls, members: dict[int, np.ndarray], n_plain: int) -> "Layers":
-        """Return the layers that add each key to the samples that its value flags."""
+    def _of(cls, members: Iterable[tuple[int, np.ndarray]], n_plain: int) -> "Layers":
+        """Return the layers that each add a weight to the samples that have a flag."""
         masks = []
+        weights = []
         spans = []
-        for flags in members.values():
+        sizes = []
+        for weight, flags in members:
             padded = np.pad(flags, (0, -len(flags) % 64))
             masks.append(np.packbits(padded, bitorder="little").view(np.uint64))
             used_words = np.flatnonzero(masks[-1])
+            weights.append(weight)
             spans.append((used_words[0], used_words[-1] + 1))
-        return cls(np.array(masks), np.array(list(members)), np.array(spans), n_plain)
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """The number of samples in each layer."""
-        return np.bitwise_count(self.masks).sum(axis=1, dtype=np.int64)
+            sizes.append(np.count_nonzero(flags))
+        return cls(np.array(masks), np.array(weights), np.array(spans), np.array(sizes), n_plain)
 
     @property
     def depth(self) -> float:
         """The mean number of layers that a sample is in."""
-        sizes = self.sizes
-        return float(sizes.sum() / sizes[: self.n_plain].sum())
+        return float(self.sizes.sum() / self.sizes[: self.n_plain].sum())

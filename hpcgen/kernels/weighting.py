@@ -68,9 +68,10 @@ class Weighting:
             self.layers = Layers.by_levels(self.weights[self._order])
 
     @property
-    def scratch_bytes(self) -> int:
-        """The memory that weighted() needs for a moment, however few the variants."""
-        return 0 if self._order is None else (4 * LANES + 8) * (len(self._order) + 64)
+    def n_bytes(self) -> int:
+        """The memory that this takes, with what weighted() needs however few the variants."""
+        lines_bytes = 0 if self._order is None else 4 * LANES * (len(self._order) + 64)
+        return self.layers.masks.nbytes + 4 * self.weights.nbytes + lines_bytes
 
     def weighted(self, block: Block) -> Block:
         """Return a block of one class with the layers, and with its samples in their order.

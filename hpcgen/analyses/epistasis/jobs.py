@@ -1,5 +1,6 @@
 """Builds the jobs of hpcgen epistasis: the search, its permutations and its null sample."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -37,6 +38,8 @@ from hpcgen.run.budget import Budget, Needs, halvings
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.findings import Findings
 from hpcgen.units import MIB
+
+log = logging.getLogger(__name__)
 
 Search = CombinationSearch | AdjustedSearch | ListSearch
 
@@ -285,6 +288,8 @@ class Searches:
 
         groups = null_sample.sample_pairs(scope, indices, seed, self.n_null_pairs)
         scorer = comm.everywhere(self._null_scorer)
+        if comm.is_root and scorer is not self._pair_scorer:
+            log.info("Whole fits are slow, so the random pairs get the score test.")
 
         def score(pairs: np.ndarray) -> np.ndarray:
             context.stopper.check()

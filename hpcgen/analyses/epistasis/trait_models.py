@@ -31,7 +31,8 @@ class TraitModel(ABC):
     n_terms: int  # of the interaction: 1, or 4 with dominance
 
     screen_test: ClassVar[type[InteractionTest]] = LinearScreen  # of the fitter's screened_trait()
-    # What even a small search may spend on its null sample, and again on a wider screen.
+    # The time that any search may take for its null sample. It has as much again for the fits that
+    # a wider screen adds.
     spare_seconds: ClassVar[float] = 0.75
 
     @property

@@ -11,7 +11,16 @@ import numpy as np
 
 from hpcgen.kernels.cpu import sides
 from hpcgen.kernels.cpu.arrays import aligned
-from hpcgen.kernels.cpu.layout import CHUNK_WORDS, COUNTER_BITS, GROUP, LANES, PANEL, Columns, Rows
+from hpcgen.kernels.cpu.layout import (
+    CHUNK_WORDS,
+    COUNTER_BITS,
+    GROUP,
+    LANES,
+    PANEL,
+    SKETCH_WORDS,
+    Columns,
+    Rows,
+)
 from hpcgen.kernels.device import BATCH_BYTES, Candidates, Footprint, Shape
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import N_CLASSES, N_PLANES, Block, combine
@@ -78,7 +87,8 @@ class CpuDevice:
         # parent, a sample may be listed twice for each further layer, and each list has a twin.
         listed = 2 * n_samples * (2 * shape.depth - 1 - 1 / n_states)
         n_lists = 2 * (n_chunks + shape.n_layers) * n_states
-        row_bytes = int(listed) + n_lists * (2 + 2 * GROUP) + 64
+        row_bytes = int(listed) + n_lists * (2 + 2 * GROUP)
+        row_bytes += 64 + n_states * 16 * (1 + SKETCH_WORDS)  # its links, and their sketches
         column_bytes = (n_samples + 65 * n_chunks) * N_PLANES // 8 + 64
         has_weights = shape.n_layers > 1
         height = sides.tile_height(shape.n_rows, n_states, n_samples, has_weights)

@@ -82,7 +82,7 @@ def _ripple(counters: np.ndarray, start: int, stop: int, carry: Lanes) -> Lanes:
 def _sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
     """Add to each variant's counter the number of listed lines in which its bit is set."""
     for start in range(0, len(samples), 2**LOW_BITS):
-        overflow = words(0)  # which so few samples can cause only once
+        overflow = words(0)  # a run is so short that no counter carries out of LOW_BITS twice
         for at in range(start, min(start + 2**LOW_BITS, len(samples)), GROUP):
             # Lists lie end to end, so this also runs ahead into the next one.
             prefetch(samples, (at + 16 * LOOKAHEAD,))
@@ -234,7 +234,7 @@ def count_tile(rows: Rows, tile: int, columns: Columns, panel: int, sums: np.nda
 def read_out(number: np.ndarray, out: np.ndarray) -> None:
     """Fill out, (PANEL,), with the values of a sliced number.
 
-    One of only COUNTER_BITS must not be negative.
+    A number that has only COUNTER_BITS bits is read as unsigned.
     """
     counters = _new_counters()
     for shift in range(0, len(number), COUNTER_BITS):

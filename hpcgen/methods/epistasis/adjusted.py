@@ -24,8 +24,8 @@ _AT_ONCE = 2**17  # values in the Gram matrices of a batch of regressions
 _WHITENED_AT_ONCE = 256  # pairs in a batch of a mixed model in float64
 _GUARDED_AT_ONCE = 32  # pairs in a batch of its fits that allow for missing calls
 
-# A fit in float32 stands if its score is below this share of what a result needs, and if every
-# column keeps this share of its squared length when the earlier ones are taken out.
+# A fit in float32 stands if its score is below this share of what a result needs, and if the trait
+# and every column keep this share of their squares when the earlier columns are taken out.
 _ROUGH_SHARE = 0.9
 _ROUGHLY_INDEPENDENT = 1e-3
 
@@ -155,7 +155,10 @@ class Mixed:
         whiten: Callable[[np.ndarray], Columns],
         least_share: float = 0,
     ) -> Tests:
-        """A fit has no score if any column keeps less than least_share of its squared length."""
+        """Test pairs, given the variants' codings and a way to whiten columns of their type.
+
+        A fit gets no score if the trait or any column keeps less than least_share of its squares.
+        """
         model = self.null_model
         main_effects = [whiten(coding) for coding in codings]  # once for all the pairs
 
@@ -168,6 +171,9 @@ class Mixed:
             tests = factors.f_test(self.n_terms, model.n_free)
             lengths = np.column_stack([column.lengths for column in columns])
             tests.score[(factors.pivots**2 < least_share * lengths).any(axis=1)] = np.nan
+            if least_share:
+                least_residual = least_share * (model.trait @ model.trait)
+                tests.score[~(factors.residual > least_residual)] = np.nan
             return tests
 
         return _fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE * 8 // codings[0].itemsize)

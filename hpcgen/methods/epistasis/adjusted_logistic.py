@@ -13,11 +13,10 @@ from hpcgen.methods.guards.binary import sample_columns
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.lmm.fixed import Scaled, with_chi_square
 from hpcgen.methods.lmm.least_squares import Factors, Tests
-from hpcgen.methods.lmm.sample_fits import PairTerms, SampleFits
+from hpcgen.methods.lmm.sample_fits import WIDEST_LOG_ODDS, PairTerms, SampleFits
 
 _MOST_STEPS = 20
 _CONVERGED = 1e-7  # a logistic fit ends when a step moves every sample's log odds by less
-_WIDEST_LOG_ODDS = 30.0  # log odds are clipped to this, so that no sample's variance is 0
 
 # Firth's statistic is below _penalised_ratios plus this margin, if the product's standard error is
 # below _WELL_DETERMINED.
@@ -27,7 +26,7 @@ _WELL_DETERMINED = 0.6
 
 def _probability(log_odds: np.ndarray) -> np.ndarray:
     """Return the probabilities that have these log odds, kept away from 0 and 1."""
-    return 1 / (1 + np.exp(-log_odds.clip(-_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)))
+    return 1 / (1 + np.exp(-log_odds.clip(-WIDEST_LOG_ODDS, WIDEST_LOG_ODDS)))
 
 
 def _highest_firth(beta: np.ndarray, se: np.ndarray) -> np.ndarray:
@@ -164,7 +163,7 @@ class Logistic(Linear):
 
 
 class LogisticScoreTest(Logistic):
-    """The score test, which is the first of Newton's steps. It serves for a large null sample."""
+    """The score test, which is the first of Newton's steps. It serves if a null sample is slow."""
 
     def _newton(self, terms: PairTerms) -> tuple[Factors, np.ndarray, np.ndarray]:
         if not terms.n_columns:  # the covariates alone get their whole fit

@@ -42,11 +42,11 @@ class Side:
 
     operand: Operand
     indices: np.ndarray  # (n, variants): the variants of each row or column, among those searched
-    block: Any  # what the test has kept() of it, which has the planes, or None
+    kept: Any  # what InteractionTest.kept gave for the block: None, or something with its planes
 
     @property
     def nbytes(self) -> int:
-        return self.operand.nbytes + (self.block.planes.nbytes if self.block else 0)
+        return self.operand.nbytes + (self.kept.planes.nbytes if self.kept else 0)
 
 
 class Scorer:
@@ -86,7 +86,7 @@ class Scorer:
             n_planes += n_rows * 6
         host_bytes += n_planes * (n_samples // 8 + 20) + _RESCORING_BYTES
         if weighting:
-            host_bytes += weighting.scratch_bytes
+            host_bytes += weighting.n_bytes
         return Footprint(host_bytes, device_bytes)
 
     def rows(
@@ -142,7 +142,7 @@ class Scorer:
                     index[is_swapped] = index[is_swapped, ::-1]
                     tables[is_swapped] = tables[is_swapped][:, :, _TRANSPOSED]
 
-                found = CandidateTables(tables, pairs, (rows.block, columns.block))
+                found = CandidateTables(tables, pairs, (rows.kept, columns.kept))
                 records = self.score(index, found, cutoff(), tally)
                 if len(records):
                     yield records

@@ -12,9 +12,12 @@ import numpy as np
 
 from hpcgen.methods.guards.designs import Design
 
-# Only the samples with the largest parts are compared. A test that rests on many more than these is
-# served by the mixed model's average.
-_MOST_SAMPLES = 128
+# A test that rests on many samples is served by the mixed model's average, and its design effect
+# would mostly be that of a true finding. So it counts fully up to the first of these effective
+# numbers of samples, and not at all from the second.
+_FEW = 12
+_MANY = 24
+_MOST_COMPARED = 32  # samples, which are those with the largest parts
 _BAND = 256  # rows of a matrix that are converted at once
 
 
@@ -25,17 +28,15 @@ class Relatives:
     percents: np.ndarray  # int8 (samples, samples): the correlation of their genotypes, times 100
 
     @classmethod
-    def of(cls, matrices: list[np.ndarray]) -> "Relatives":
-        """Return the highest correlations that any of some centred kinship matrices gives."""
-        percents = np.full(matrices[0].shape, -100, np.int8)
-        for matrix in matrices:
-            variances = matrix.diagonal()
-            deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
-            for start in range(0, len(matrix), _BAND):
-                band = slice(start, start + _BAND)
-                correlations = matrix[band] / deviations[band, None] / deviations
-                rounded = np.rint(100 * correlations.clip(-1, 1)).astype(np.int8)
-                percents[band] = np.maximum(percents[band], rounded)
+    def of(cls, kinship: np.ndarray) -> "Relatives":
+        """Return the correlations that a centred kinship matrix gives."""
+        variances = kinship.diagonal()
+        deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
+        percents = np.empty(kinship.shape, np.int8)
+        for start in range(0, len(kinship), _BAND):
+            band = slice(start, start + _BAND)
+            correlations = kinship[band] / deviations[band, None] / deviations
+            percents[band] = np.rint(100 * correlations.clip(-1, 1))
         return cls(percents)
 
     def design_effect(self, design: Design, copies: np.ndarray, trait: np.ndarray) -> float:
@@ -44,13 +45,19 @@ class Relatives:
         The test is of a trait (samples,) on the calls (order, samples).
         """
         parts = _parts_of_score(design, copies, trait)
-        if not parts.any():
+        squares = parts**2
+        if not squares @ squares:
             return 1.0
-        largest = np.argsort(-abs(parts), kind="stable")[:_MOST_SAMPLES]
+        n_effective = squares.sum() ** 2 / (squares @ squares)
+        weight = min(1.0, (_MANY - n_effective) / (_MANY - _FEW))
+        if weight <= 0:
+            return 1.0
+
+        largest = np.argsort(-squares, kind="stable")[:_MOST_COMPARED]
         correlations = self.percents[np.ix_(largest, largest)] / 100
         np.fill_diagonal(correlations, 0)
         covariance = parts[largest] @ correlations @ parts[largest]
-        return 1 + max(0.0, float(covariance / (parts @ parts)))
+        return 1 + max(0.0, float(weight * covariance / squares.sum()))
 
 
 def _parts_of_score(design: Design, copies: np.ndarray, trait: np.ndarray) -> np.ndarray:

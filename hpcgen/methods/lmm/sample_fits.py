@@ -17,6 +17,7 @@ from hpcgen.kernels.packing import MISSING
 BLOCK = 256  # samples whose columns are held at once, in L1
 SPAN = 16 * BLOCK  # samples that all the fits visit before the next, while they are in L2
 SIDE_STEP = 4  # the columns are padded to a multiple of this, for the register tile
+WIDEST_LOG_ODDS = 35.0  # log odds are clipped to this, so that no sample's variance is 0
 
 _KERNELS = "hpcgen.methods.lmm.sample_kernels"
 _sum_grams = Kernel(_KERNELS, "sum_grams")

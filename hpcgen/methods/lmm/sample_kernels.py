@@ -24,9 +24,16 @@ from hpcgen.kernels.cpu.vector import (
     to_double,
 )
 from hpcgen.kernels.packing import MISSING
-from hpcgen.methods.lmm.sample_fits import BLOCK, SIDE_STEP, SPAN, PairTerms, Scratch, Sums
+from hpcgen.methods.lmm.sample_fits import (
+    BLOCK,
+    SIDE_STEP,
+    SPAN,
+    WIDEST_LOG_ODDS,
+    PairTerms,
+    Scratch,
+    Sums,
+)
 
-_WIDEST_LOG_ODDS = 50.0  # log odds are clipped to this, so that no sample's variance is 0
 _N_SQUARINGS = 7
 _SERIES = np.array([1 / math.factorial(k) for k in range(13, -1, -1)])
 
@@ -42,7 +49,7 @@ _new_lanes = stack_array(np.float64, LANES)
 @jit
 def _chances(log_odds: Lanes) -> tuple[Lanes, Lanes]:
     """Return the chances of a case and of a control, to 1e-13 of each."""
-    small = minimum(maximum(log_odds, -_WIDEST_LOG_ODDS), _WIDEST_LOG_ODDS) * 0.5**_N_SQUARINGS
+    small = minimum(maximum(log_odds, -WIDEST_LOG_ODDS), WIDEST_LOG_ODDS) * 0.5**_N_SQUARINGS
     odds = doubles(_SERIES[0])
     for k in range(1, len(_SERIES)):
         odds = odds * small + _SERIES[k]

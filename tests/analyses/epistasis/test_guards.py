@@ -100,9 +100,10 @@ def test_a_binary_trait_under_a_kinship_takes_a_share_of_firths_statistic():
         x = textbook.pair_design(a, b)
         full, main_effects = sm.OLS(y, x).fit(), sm.OLS(y, x[:, :-1]).fit()
         parts = main_effects.resid * (full.fittedvalues - main_effects.fittedvalues)
-        largest = np.argsort(-abs(parts).round(12), kind="stable")[:128]
+        largest = np.argsort(-abs(parts).round(12), kind="stable")[:32]
         covariance = parts[largest] @ correlations[np.ix_(largest, largest)] @ parts[largest]
-        design_effect = 1 + covariance / (parts @ parts) if row.P_NOMINAL < 0.01 else 1
+        weight = np.clip(2 - (parts @ parts) ** 2 / (parts**4).sum() / 12, 0, 1)
+        design_effect = 1 + weight * covariance / (parts @ parts) if row.P_NOMINAL < 0.01 else 1
         share = min(1, row.STAT / full.tvalues[-1] ** 2, 1 / design_effect)
         expected = max(row.P_NOMINAL, stats.chi2.sf(share * textbook.firth(x, y)[0], 1))
         assert pytest.approx(expected, rel=1e-4) == row.P
@@ -206,6 +207,19 @@ def test_a_rare_variant_among_few_cases_is_no_more_significant_than_its_table():
     found = hpcgen.lmm(copies, y, kinship=kinship, codes="0,1,2")
     deviance = stats.chi2_contingency([[3, 9], [9, 1179]], False, "log-likelihood")
     assert deviance.pvalue * 0.999 < found.table["P"][0] < 2 * deviance.pvalue
+
+
+def test_a_true_pair_of_common_variants_loses_nothing_to_the_design_effect():
+    copies, _, _ = relatives.families(60, 150, 8, seed=1)
+    random = np.random.default_rng(0)
+    a, b = copies[np.argsort(-copies.std(axis=1))[:2]]
+    y = ((a - 1) * (b - 1) + random.logistic(size=len(a)) > 0).astype(float)
+    best = search(copies, y, kinship=relatives.centred_kinship(copies), top=1).table.iloc[0]
+    x = textbook.pair_design(a, b)
+    share = min(1, best.STAT / sm.OLS(y, x).fit().tvalues[-1] ** 2)
+    expected = max(best.P_NOMINAL, stats.chi2.sf(share * textbook.firth(x, y)[0], 1))
+    assert best.P < 1e-10
+    assert pytest.approx(expected, rel=1e-3, abs=0) == best.P
 
 
 def test_affected_siblings_who_share_an_allele_count_for_less_than_strangers():

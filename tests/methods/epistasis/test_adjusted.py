@@ -58,6 +58,18 @@ def test_the_score_test_of_a_null_sample_is_near_the_wald_test():
     assert (score != wald).all()
 
 
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_a_trait_that_the_main_effects_all_but_explain_is_fitted_in_float64(noise):
+    copies, _ = random_study(30, 300, seed=0, maf=(0.3, 0.5))
+    y = copies[0] + noise * np.random.default_rng(0).normal(size=300)
+    basis = np.full((300, 1), 300**-0.5)
+    fitter = Mixed(Whitened.of([np.eye(300)], np.ones(2), basis, y), basis, y, 1)
+    pairs = np.column_stack([np.zeros(29, int), np.arange(1, 30)])
+    exact, quick = fitter.fit(copies, pairs), fitter.fit(copies, pairs, least_score=1)
+    np.testing.assert_allclose(quick.score, exact.score, rtol=1e-6)
+    assert np.isnan(exact.score).all() == (noise == 0)
+
+
 @pytest.mark.parametrize("unit", [1, 1e-8, 1e30])
 @pytest.mark.parametrize("n_terms", [1, 4])
 def test_a_mixed_model_in_float32_rules_out_no_result_and_hides_no_failure(unit, n_terms):
