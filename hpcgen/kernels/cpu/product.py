@@ -79,7 +79,7 @@ def _ripple(counters: np.ndarray, start: int, stop: int, carry: Lanes) -> Lanes:
 
 
 @jit
-def _sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
+def sum_lines(counters: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
     """Add to each variant's counter the number of listed lines in which its bit is set."""
     for start in range(0, len(samples), 2**LOW_BITS):
         overflow = words(0)  # which so few samples can cause only once
@@ -154,7 +154,7 @@ def _sum_state(
         # Add the joiners, and then subtract the leavers, since ~(~a + b) is a - b.
         for _ in range(1 + has_leavers):
             stop = at + rows.lengths[np.uint64(n_lists)]
-            _sum_lines(counters, lines, rows.samples[at:stop])
+            sum_lines(counters, lines, rows.samples[at:stop])
             at = stop
             n_lists += 1
             if has_leavers:
