@@ -45,11 +45,11 @@ def one_core(missing: float = 0.0) -> None:
         flag: best([*plink, flag, "triangle", "bin4"]) for flag in ("--make-rel", "--make-king")
     }
     for options, peer, target in (
-        (("--kinds", "a,d", "--estimator", "kmc"), "--make-rel", "floor 4x, goal 8x"),
-        (("--estimator", "gemma"), "--make-rel", "floor 4x, goal 8x"),
-        (("--estimator", "king"), "--make-king", "floor 4x, goal 8x"),
+        (("--kinds", "a,d", "--estimator", "kmc"), "--make-rel", "floor 4x, goal 10x"),
+        (("--estimator", "gemma"), "--make-rel", "floor 4x, goal 10x"),
+        (("--estimator", "king"), "--make-king", "floor 4x, goal 10x"),
         (("--estimator", "gcta"), "--make-rel", "floor 1.3x, goal 2.5x"),
-        (SIX, "--make-rel", "floor 1x, goal 2x"),
+        (SIX, "--make-rel", "floor 1x, goal 3x"),
     ):
         ours("--bfile", simulated(200, 200, missing), *options)  # compiles the kernels
         our_time = best(command := kinship("--bfile", study, *options))

@@ -14,6 +14,7 @@ Pairs may choose one of these steps instead, which have no screen:
     BITS           The number of bits that two rows of uint32 share.
     ORDER          The sum of a[k] d[l] over markers k < l, without the pairs that lie in one byte
                    or in different halves; see kernels/samples.py. A row has at most ORDERED_BYTES.
+                   Only a GPU has this step, since kernels/cpu/ordering.py is faster on the CPU.
     REAL_ORDER     The same sum over all k < l, for float64 rows in which the factors of a and of d
                    alternate.
 
@@ -117,6 +118,8 @@ class Multiplier(Protocol):
 
     Several threads may use one at once. A thread's results last until it asks for more.
     """
+
+    is_on_cpu: bool
 
     def operand(self, terms: np.ndarray, step: Step | None = None) -> Any:
         """Prepare a block's terms as a side of a product. By default their type picks the step."""

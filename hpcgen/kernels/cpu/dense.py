@@ -18,10 +18,8 @@ from hpcgen.kernels.cpu.vector import (
     Lanes,
     bitwise,
     byte_popcounts,
-    choose,
     doubles,
     floats,
-    half_popcounts,
     load,
     minimum,
     popcounts,
@@ -93,22 +91,6 @@ def _add_minima(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lan
 
 
 @jit
-def _add_in_order(before: Lanes, total: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
-    """Advance the sum of a[k] d[l] over k < l by eight markers in each half of a lane.
-
-    before holds each half's sum of a so far. kernels/samples.py describes the words. The row's bits
-    choose among the column's so that each marker sets one bit more than its a. The second word
-    fills only the low byte of each half.
-    """
-    plus, minus = column[0] & 0x00FF00FF, column[0] & 0xFF00FF00
-    if_set = minus | (minus >> 8 ^ 0x00FF00FF)
-    if_clear = plus << 8 | (plus ^ 0x00FF00FF)
-    total = total + halves.dot(before, byte_popcounts(row[1] & column[1]))
-    step = halves.add(half_popcounts(choose(row[0], if_set, if_clear)), words(0xFFF8FFF8))
-    return halves.add(before, step), total
-
-
-@jit
 def _add_reals_in_order(
     before: Lanes, total: Lanes, row: tuple, column: tuple
 ) -> tuple[Lanes, Lanes]:
@@ -140,7 +122,6 @@ _is_zen4 = native.processor()[0] == "znver4" and native.has_feature("avx512vpopc
 AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen4 else SAVED_CARRIES
 MINIMA = Sum(np.float32, floats, _add_minima, _low, narrow_rows=4)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low, narrow_rows=2)
-ORDER = Sum(np.uint32, words, _add_in_order, _high, narrow_rows=2)
 REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high, narrow_rows=1)
 
 

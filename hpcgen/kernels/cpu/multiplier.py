@@ -21,7 +21,6 @@ _PRODUCTS = {
     Step.DOUBLE_MINIMA: Kernel(_KERNELS, "product_float64"),
     Step.SIGNS: Kernel(_KERNELS, "product_uint32"),
     Step.BITS: Kernel(_KERNELS, "product_bits"),
-    Step.ORDER: Kernel(_KERNELS, "product_order"),
     Step.REAL_ORDER: Kernel(_KERNELS, "product_real_order"),
 }
 _product_signed_rows = Kernel(_KERNELS, "product_signed_rows")
@@ -52,6 +51,8 @@ class _Operand:
 
 class CpuMultiplier:
     """The Multiplier of the CPU; see kernels/vectors.py."""
+
+    is_on_cpu = True
 
     def __init__(self) -> None:
         self._local = threading.local()

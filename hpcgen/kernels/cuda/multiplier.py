@@ -44,6 +44,8 @@ class _Operand:
 class CudaMultiplier:
     """The Multiplier of a GPU; see kernels/vectors.py."""
 
+    is_on_cpu = False
+
     def __init__(self, device: Any) -> None:
         """Work on the GPU and with the streams of a CudaDevice."""
         self._device = device

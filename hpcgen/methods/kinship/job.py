@@ -64,8 +64,7 @@ class KinshipJob:
         input_bytes = self._input_bytes
         host = n_pairs * (2 * self.pair_bytes + product_bytes) + input_bytes + _OTHER_BYTES
 
-        is_on_gpu = bool(self.multiplier.block_bytes(1).device)
-        if not is_on_gpu:
+        if self.multiplier.is_on_cpu:
             return Footprint(host, 0)
         # The host holds a second copy of the inputs, on their way to the GPU.
         return Footprint(host + input_bytes, input_bytes + 8 * n_pairs)
@@ -82,7 +81,8 @@ class KinshipJob:
         counting_bytes = 0.0
         if recipe.counted:
             n_markers = min(self.at_once, self.plan.n_markers + LEAST_MARKERS)
-            bytes_per_call = 4.5 if "T" in recipe.counted else 2.7
+            is_scanned = "T" in recipe.counted and not self.multiplier.is_on_cpu
+            bytes_per_call = 4.5 if is_scanned else 2.7
             counting_bytes = side * n_markers * bytes_per_call
 
         weighting_bytes = 0

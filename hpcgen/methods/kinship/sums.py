@@ -20,6 +20,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from hpcgen.kernels import squares
+from hpcgen.kernels.cpu.counting import SparseProduct, Z
+from hpcgen.kernels.cpu.ordering import BLOCK_MARKERS, ordered_sums
 from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, MARKER_STEP, Strip
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Step, Window
 
@@ -31,8 +33,9 @@ MOST_MARKERS = 2 * ORDERED_BYTES  # that are counted at once
 # How many markers of real values are multiplied at once, by type. These numbers fix the rounding.
 REAL_MARKERS: dict[Any, int] = {np.float32: 3072, np.float64: ORDERED_BYTES // 16}
 
-# The sums that count the markers set in one plane of the row's sample and one of the column's.
-_PLANES = {
+# For a counted sum, the code of the row's sample and that of the column's: z, or a plane of bits.
+_CODES = {
+    "A": (Z, Z),
     "D": (HETEROZYGOUS, HETEROZYGOUS),
     "Q": (HOMOZYGOUS, HOMOZYGOUS),
     "N": (CALLED, CALLED),
@@ -82,7 +85,9 @@ class Tile:
             return {}
         total = Sums()
         for piece in self._pieces(span, most):
-            if "T" in names:
+            if self.multiplier.is_on_cpu:
+                self._count_on_cpu(total, piece, names)
+            elif "T" in names:
                 self._scan(total, piece, names)
             else:
                 self._count(total, self._strips(piece, len(piece)), names)
@@ -128,10 +133,34 @@ class Tile:
             self.check()
             yield span[start : start + length]
 
+    def _beds(self, span: range, length: int, step: int) -> list[np.ndarray]:
+        """Return each side's .bed rows of a span, padded to `length` markers and a whole step."""
+        return self.markers.calls(span, self._sides, length + -length % step)
+
     def _strips(self, span: range, length: int) -> list[Strip]:
         """Return each side's calls of a span, padded to `length` markers and to a whole step."""
-        beds = self.markers.calls(span, self._sides, length + -length % MARKER_STEP)
-        return [Strip.from_bed(bed) for bed in beds]
+        return [Strip.from_bed(bed) for bed in self._beds(span, length, MARKER_STEP)]
+
+    def _count_on_cpu(self, total: Sums, span: range, names: set[str]) -> None:
+        """Add a span's markers to the named sums, by whichever of the CPU's products is fastest."""
+        if "T" in names:
+            a, d, t = ordered_sums(self._beds(span, len(span), BLOCK_MARKERS))
+            _add(total, "T", t, np.int64)
+            _add(total, "D", d, np.int32)
+            _add(total, "A", a, np.int32)
+            del a, d, t  # free before allocating
+            names = names - {"A", "D", "T"}
+            if not names:
+                return
+
+        beds = self._beds(span, len(span), MARKER_STEP)
+        product = SparseProduct(beds, [len(side) for side in self._sides], len(span))
+        codes = {name: _CODES[name] for name in _a_last(names)}
+        if product.beats_dense(list(codes.values())):
+            for name, sums in zip(codes, product.sums(list(codes.values())), strict=True):
+                _add(total, name, sums, np.int32)
+        else:
+            self._count(total, [Strip.from_bed(bed) for bed in beds], names)
 
     def _count(self, total: Sums, strips: list[Strip], names: set[str]) -> None:
         """Add the strips' markers to each of the named sums but T."""
@@ -140,12 +169,12 @@ class Tile:
                 terms = [strip.signs() for strip in strips]
                 sums = self._product(terms[0], terms[-1])
             else:
-                down, across = _PLANES[name]
+                down, across = _CODES[name]
                 sums = self._product(strips[0].bits(down), strips[-1].bits(across), Step.BITS)
             _add(total, name, sums, np.int32)
 
     def _scan(self, total: Sums, span: range, names: set[str]) -> None:
-        """Add a span's markers to the named sums, of which T is one.
+        """Add a span's markers to the named sums, of which T is one, by a GPU's dense products.
 
         The pairs of markers k < l come in three parts: those within one byte, the others within one
         half of the span, and those whose k is before the half that holds l.
