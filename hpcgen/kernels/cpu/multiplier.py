@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from hpcgen.kernels.cpu import missing
 from hpcgen.kernels.cpu.arrays import aligned, in_groups
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.device import Footprint
@@ -39,6 +40,7 @@ class _Operand:
         self.step = step_for(terms, step)
         self.terms = terms
         self._columns = list[np.ndarray]()
+        self._calls: missing.Calls | None = None
         self._lock = threading.Lock()
 
     def columns(self, plane: int) -> np.ndarray:
@@ -47,6 +49,13 @@ class _Operand:
             while len(self._columns) <= plane:
                 self._columns.append(in_groups(self.terms[len(self._columns)]))
         return self._columns[plane]
+
+    def calls(self) -> missing.Calls:
+        """Return terms of two planes in the form that missing.py takes."""
+        columns = self.columns(0)
+        with self._lock:
+            self._calls = self._calls or missing.Calls(self.terms, columns)
+        return self._calls
 
 
 class CpuMultiplier:
@@ -78,8 +87,13 @@ class CpuMultiplier:
         sums.fill(0)
         planes = range(window.n_planes)
         has_pivot = window.pivot != NO_PIVOT
-        choices = itertools.product(planes, planes if has_pivot else [0], planes)
-        for out, (row_plane, pivot_plane, column_plane) in zip(sums, choices, strict=True):
+        choices = list(itertools.product(planes, planes if has_pivot else [0], planes))
+        # If pairs miss few calls, only the first of their four products needs to be dense.
+        if n_products == 4 and n_columns >= window.n_columns:
+            calls = sides.rows.calls(), sides.columns.calls()
+            if missing.fill_products(calls[0], window.rows, calls[1], sums[1:]):
+                del choices[1:]
+        for out, (row_plane, pivot_plane, column_plane) in zip(sums, choices, strict=False):
             # Plane 1 is never negative. A side that takes only that plane spares an instruction.
             if column_plane:
                 product = _product_signed_rows
