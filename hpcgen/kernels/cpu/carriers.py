@@ -1,8 +1,8 @@
 """The kernels of kinship's sparse product, which needs no popcount. See kernels/cpu/counting.py.
 
-At each marker, one homozygote is taken as the common one. A row's sample becomes lists of the
-markers at which it is in each other state, and a panel of columns becomes a line for each marker
-and state. product.py sums the listed lines, which counts the markers in each pair of states.
+A row's sample becomes a list of the markers at which it is in some state, and a panel of columns
+becomes a line for each marker, of the samples that are in some state. product.py sums the listed
+lines, which counts the markers at which both are so.
 
 A line is cut straight from a .bed row, with no transposing. Bit b of its lane l is the panel's
 sample 256 * (b % 2) + 16 * l + b // 2.
@@ -12,11 +12,10 @@ import numpy as np
 
 from hpcgen.kernels.cpu.bits import transpose_words
 from hpcgen.kernels.cpu.compiler import jit, stack_array
-from hpcgen.kernels.cpu.counting import CHUNK_MARKERS, N_STATES, SURVEYED_WORDS, Lists
+from hpcgen.kernels.cpu.counting import CHUNK_MARKERS, SURVEYED_WORDS, Band
 from hpcgen.kernels.cpu.layout import COUNTER_BITS, GROUP, LANES, LINE_STEP, PANEL
 from hpcgen.kernels.cpu.product import read_out, sum_lines
 from hpcgen.kernels.cpu.vector import choose, load, popcount, store, words
-from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, NEGATIVE
 
 _LOW_BITS = 0x55555555  # of the calls in a word of a .bed row
 _CHUNK_BYTES = CHUNK_MARKERS // 8
@@ -27,10 +26,9 @@ _ENTRIES = np.array(
     np.uint16,
 )
 
-_new_bytes = stack_array(np.uint8, _CHUNK_BYTES)
 _new_counters = stack_array(np.uint32, COUNTER_BITS, LANES)
 _new_square = stack_array(np.uint32, LANES, LANES)
-_new_table = stack_array(np.uint32, 1 + N_STATES, 1 + N_STATES, PANEL)
+_new_values = stack_array(np.uint32, PANEL)
 
 
 @jit
@@ -43,61 +41,40 @@ def find_missing(bed: np.ndarray, seen: np.ndarray) -> None:
 
 
 @jit
-def orient(bed: np.ndarray, is_negative: np.ndarray) -> int:
-    """Note whether each marker's common homozygote has no copy of A1, in SURVEYED_WORDS of its row.
-
-    Return how many of the surveyed calls are that homozygote. bed is uint32 (markers, words).
-    """
-    n_common = 0
+def survey(bed: np.ndarray, counts: np.ndarray) -> None:
+    """Fill counts, (4, markers), with the calls of each code in SURVEYED_WORDS of a .bed row."""
     for marker in range(len(bed)):
-        n_negative = n_positive = 0
+        n_low = n_high = n_both = 0
         for k in range(SURVEYED_WORDS):
             calls = np.int64(bed[marker, k * bed.shape[1] // SURVEYED_WORDS])
-            n_negative += popcount(calls & calls >> 1 & _LOW_BITS)
-            n_positive += popcount(~(calls | calls >> 1) & _LOW_BITS)
-        is_negative[marker] = n_negative > n_positive
-        n_common += max(n_negative, n_positive)
-    return n_common
+            n_low += popcount(calls & _LOW_BITS)
+            n_high += popcount(calls >> 1 & _LOW_BITS)
+            n_both += popcount(calls & calls >> 1 & _LOW_BITS)
+        counts[0, marker] = 16 * SURVEYED_WORDS - n_low - n_high + n_both
+        counts[1, marker] = n_low - n_both
+        counts[2, marker] = n_high - n_both
+        counts[3, marker] = n_both
 
 
 @jit
-def fill_lines(bed: np.ndarray, is_negative: np.ndarray, lines: np.ndarray) -> None:
-    """Fill lines, (chunks, panels, states, 1 + markers, LANES), from whole panels of .bed rows.
+def fill_lines(bed: np.ndarray, codes: np.ndarray, lines: np.ndarray) -> None:
+    """Fill lines with the samples whose call has each marker's code, from whole panels of a .bed.
 
-    Each chunk opens with a line of zeros, which is what the padding of a list points to.
+    lines is (chunks, panels, 1 + markers, LANES). Each chunk opens with a line of zeros, which is
+    what the padding of a list points to.
     """
-    for marker in range(len(is_negative)):
-        flip = words(0xFFFFFFFF if is_negative[marker] else 0)
+    for marker in range(len(codes)):
+        opposite = words((3 - codes[marker]) * _LOW_BITS)
         at = marker % CHUNK_MARKERS
         for panel in range(lines.shape[1]):
-            first = load(bed, (marker, 2 * LANES * panel))
-            second = load(bed, (marker, 2 * LANES * panel + LANES))
-            low = choose(words(_LOW_BITS), first, second << 1)
-            high = choose(words(_LOW_BITS), first >> 1, second)
+            # This sets both bits of the calls that have the code.
+            first = load(bed, (marker, 2 * LANES * panel)) ^ opposite
+            second = load(bed, (marker, 2 * LANES * panel + LANES)) ^ opposite
+            line = choose(words(_LOW_BITS), first & first >> 1, second & second << 1)
             out = lines[marker // CHUNK_MARKERS, panel]
-            store(out, (0, 1 + at, 0), high & ~low)
-            store(out, (1, 1 + at, 0), (high ^ flip) & (low ^ flip))
-            if len(out) == N_STATES:
-                store(out, (2, 1 + at, 0), low & ~high)
-            for state in range(0 if at else len(out)):
-                store(out, (state, 0, 0), words(0))
-
-
-@jit
-def _state_bytes(
-    planes: np.ndarray, negatives: np.ndarray, row: int, state: int, start: int, out: np.ndarray
-) -> None:
-    """Fill out with a bit for each marker at which a row is in a state, from the byte `start`."""
-    if state == 1:
-        homozygous = planes[HOMOZYGOUS, row, start:]
-        negative = planes[NEGATIVE, row, start:]
-        common = negatives[start:]
-        for at in range(len(out)):
-            out[at] = homozygous[at] & (negative[at] ^ common[at])
-    else:
-        plane = planes[CALLED if state else HETEROZYGOUS, row, start:]
-        for at in range(len(out)):
-            out[at] = plane[at] ^ (0xFF if state else 0)
+            store(out, (1 + at, 0), line)
+            if at == 0:
+                store(out, (0, 0), words(0))
 
 
 @jit
@@ -113,94 +90,59 @@ def _list_bits(bits: np.ndarray, markers: np.ndarray, end: int) -> int:
 
 
 @jit
-def list_rows(
-    planes: np.ndarray, negatives: np.ndarray, n_markers: int, first: int, chunk: int, lists: Lists
-) -> None:
-    """List a chunk's markers for the rows from `first` on, and add to lists.totals.
-
-    planes are those of a Strip, as uint8, and negatives has a bit for each marker; see orient.
-    """
-    n_in_chunk = min(CHUNK_MARKERS, n_markers - chunk * CHUNK_MARKERS)
-    bits = _new_bytes()[: (n_in_chunk + 7) // 8]
+def _list_rows(bits: np.ndarray, chunk: int, band: Band) -> None:
+    """List the set bits of each row in a chunk of the markers."""
     end = 0
-    for row in range(len(lists.spans)):
-        for state in range(lists.spans.shape[1]):
-            _state_bytes(planes, negatives, first + row, state, chunk * _CHUNK_BYTES, bits)
-            bits[len(bits) - 1] &= 0xFF >> (-n_in_chunk & 7)  # the padding counts as missing
-            start = end
-            end = _list_bits(bits, lists.markers, start)
-            lists.totals[row, state] += end - start
-            for k in range(GROUP):
-                lists.markers[np.uint64(end + k)] = 0
-            end += -end & (GROUP - 1)
-            lists.spans[row, state, 0] = start
-            lists.spans[row, state, 1] = end
+    for row in range(len(bits)):
+        band.starts[row] = end
+        chunk_bits = bits[row, chunk * _CHUNK_BYTES : (chunk + 1) * _CHUNK_BYTES]
+        end = _list_bits(chunk_bits, band.markers, end)
+        for k in range(GROUP):
+            band.markers[np.uint64(end + k)] = 0
+        end += -end & (GROUP - 1)
+    band.starts[len(bits)] = end
 
 
 @jit
-def add_lines(lines: np.ndarray, lists: Lists, counts: np.ndarray) -> None:
-    """Add a chunk's listed lines to sliced counts, (panels, states, rows, states, bits, LANES).
-
-    lines is (panels, states, markers, LANES). One state of one panel stays in L2 for all the rows.
-    """
+def _add_lines(number: np.ndarray, lines: np.ndarray, listed: np.ndarray, is_first: bool) -> None:
+    """Add the listed lines to a sliced number, which begins at 0 if they are its first."""
     counters = _new_counters()
-    for panel in range(len(lines)):
-        for column_state in range(lines.shape[1]):
-            for row in range(len(lists.spans)):
-                for state in range(lists.spans.shape[1]):
-                    number = counts[panel, column_state, row, state]
-                    for bit in range(COUNTER_BITS):
-                        store(counters, (bit, 0), load(number, (bit, 0)))
-                    listed = lists.markers[lists.spans[row, state, 0] : lists.spans[row, state, 1]]
-                    sum_lines(counters, lines[panel, column_state], listed)
-                    for bit in range(COUNTER_BITS):
-                        store(number, (bit, 0), load(counters, (bit, 0)))
+    for bit in range(COUNTER_BITS):
+        store(counters, (bit, 0), words(0) if is_first else load(number, (bit, 0)))
+    sum_lines(counters, lines, listed)
+    for bit in range(COUNTER_BITS):
+        store(number, (bit, 0), load(counters, (bit, 0)))
 
 
 @jit
-def _store_weighted(table: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Fill out, of up to PANEL columns, with a weighted sum of a table's cells."""
+def _store_in_order(number: np.ndarray, out: np.ndarray) -> None:
+    """Fill out, or its first PANEL columns, with a sliced number's values by sample."""
+    values = _new_values()
     square = _new_square()
+    read_out(number, values)
     for half in range(2):
         for k in range(LANES):
-            store(square, (k, 0), words(0))
-        for i in range(len(weights)):
-            for j in range(weights.shape[1]):
-                if weights[i, j]:
-                    for k in range(LANES):
-                        cell = load(table, (i, j, (2 * k + half) * LANES))
-                        store(square, (k, 0), load(square, (k, 0)) + cell * weights[i, j])
-        transpose_words(square)  # which puts the samples back in their order
+            store(square, (k, 0), load(values, ((2 * k + half) * LANES,)))
+        transpose_words(square)
         for k in range(min(LANES, len(out) // LANES - half * LANES)):
             store(out, ((half * LANES + k) * LANES,), load(square, (k, 0)))
 
 
 @jit
-def weigh_tables(
-    counts: np.ndarray,
-    row_totals: np.ndarray,
-    column_totals: np.ndarray,
-    n_markers: int,
-    weights: np.ndarray,
-    corner: tuple[int, int],
-    out: np.ndarray,
+def count_band(
+    bits: np.ndarray, lines: np.ndarray, first_panel: int, band: Band, out: np.ndarray
 ) -> None:
-    """Turn the counts of add_lines into sums, in out (sums, rows, columns) from a corner on.
+    """Fill out, (rows, columns), from a panel on, with the sums of the lines that each row names.
 
-    weights is (sums, 1 + row states, 1 + column states). It applies to a table whose first row and
-    column are the margins. column_totals is sliced, as (panels, states, bits, LANES).
+    bits is uint8 (rows, bytes), with a bit for each marker. A chunk of one panel stays in L2 while
+    all the rows read it.
     """
-    table = _new_table()
-    for panel in range(len(counts)):
-        for row in range(-1, len(row_totals)):  # the columns' margin comes first, and stays
-            for state in range(1 if row < 0 else row_totals.shape[1]):
-                cells = table[0 if row < 0 else 1 + state]
-                total = n_markers if row < 0 else row_totals[row, state]
-                for at in range(0, PANEL, LANES):
-                    store(cells, (0, at), words(total))
-                for j in range(counts.shape[1]):
-                    number = column_totals[panel, j] if row < 0 else counts[panel, j, row, state]
-                    read_out(number, cells[1 + j])
-            for which in range(0 if row < 0 else len(weights)):
-                columns = out[which, corner[0] + row, corner[1] + panel * PANEL :]
-                _store_weighted(table, weights[which], columns)
+    for chunk in range(len(lines)):
+        _list_rows(bits, chunk, band)
+        for panel in range(first_panel, lines.shape[1]):
+            for row in range(len(bits)):
+                listed = band.markers[band.starts[row] : band.starts[row + 1]]
+                _add_lines(band.counts[panel, row], lines[chunk, panel], listed, chunk == 0)
+    for row in range(len(bits)):
+        for panel in range(first_panel, lines.shape[1]):
+            _store_in_order(band.counts[panel, row], out[row, panel * PANEL :])

@@ -1,163 +1,217 @@
 """Count kinship's sums by the sparse product: this allocates its layouts and calls carriers.py.
 
-The states of a call, beside the marker's common homozygote, are heterozygous, the rare homozygote
-and missing. A code gives a call a value, and is written as the common homozygote's value followed
-by what each state adds to that. So the sum of the products of two samples' codes is a weighted sum
-of their table of states and its margins, and one product gives any number of such sums.
+Two samples have a table, which counts the markers at which they are in each pair of states. A cell
+of it takes time in proportion to the calls in the rarer of its two states, whichever sample has
+that. So a sum is best written in terms of the margins, and of cells with an uncommon state.
 
-Which homozygote is taken as common decides only how much work that takes. The other choice would
-change the sign of z in both samples, and so leave their product as it is.
+A few samples decide which of a marker's homozygotes is the common one. A sum must not depend on
+that choice, which then decides only how much work it takes.
 """
 
-from collections.abc import Sequence
+import enum
+import functools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.kernels import native
+from hpcgen.kernels import native, squares
 from hpcgen.kernels.cpu.arrays import aligned
-from hpcgen.kernels.cpu.layout import COUNTER_BITS, GROUP, LANES, LINE_STEP, LOOKAHEAD, PANEL
+from hpcgen.kernels.cpu.layout import COUNTER_BITS, GROUP, LANES, LOOKAHEAD, PANEL
 from hpcgen.kernels.native import Kernel
-from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, Strip
+from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, NEGATIVE, Strip
 
-N_STATES = 3  # of which the last, missing, is left out for a strip that has no such call
-CHUNK_MARKERS = 4096  # whose lines of one state and panel stay in L2: 256 KiB
+CHUNK_MARKERS = 4096  # whose lines of one panel stay in L2: 256 KiB
 SURVEYED_WORDS = 8  # of a .bed row, from whose 128 samples the common homozygote is chosen
 _BAND_ROWS = 128  # that are listed at once, and read a chunk's lines while those are in L2
-
-# Costs, in the time that it takes to sum one line. The dense product's are for one marker and PANEL
-# pairs: of z, and of a plane of bits.
-_DENSE_COSTS = (0.6, 0.35) if native.has_feature("avx512vpopcntdq") else (1.9, 0.9)
-_LISTING_COST = 0.35  # of a listed marker
-_WEIGHING_COST = 1500  # of a row's tables with one panel
 _FEWEST_COLUMNS = PANEL // 4  # for which the memory of a whole panel is worth taking
 
-Z = -1  # names the code z, where the planes of a Strip name the other codes
-_CODES = {
-    Z: (1, -1, -2, -1),
-    HOMOZYGOUS: (1, -1, 0, -1),
-    HETEROZYGOUS: (0, 1, 0, 0),
-    CALLED: (1, 0, 0, -1),
-}
+# Costs, in the time that it takes to sum one line. The dense product's are for one marker and PANEL
+# pairs: of -1, 0 and 1, and of bits.
+_SIGNS_COST, _BITS_COST = (0.7, 0.4) if native.has_feature("avx512vpopcntdq") else (1.9, 0.9)
+_LISTING_COST = 0.15  # of one call, whether it is in the listed state or not
+_READING_COST = 1000  # of a row's counts with one panel, until they are added to the sums
 
 _KERNELS = "hpcgen.kernels.cpu.carriers"
 _find_missing = Kernel(_KERNELS, "find_missing")
-_orient = Kernel(_KERNELS, "orient")
+_survey = Kernel(_KERNELS, "survey")
 _fill_lines = Kernel(_KERNELS, "fill_lines")
-_list_rows = Kernel(_KERNELS, "list_rows")
-_add_lines = Kernel(_KERNELS, "add_lines")
-_weigh_tables = Kernel(_KERNELS, "weigh_tables")
+_count_band = Kernel(_KERNELS, "count_band")
 
 
-class Lists(NamedTuple):
-    """The markers of one chunk at which each row of a band is in each state."""
+class State(enum.IntEnum):
+    """The states of a call, from the one that is usually the rarest."""
 
-    markers: np.ndarray  # uint16: LINE_STEP * (1 + index in the chunk), 0-padded to a GROUP
-    spans: np.ndarray  # int64 (rows, states, 2): where each list starts and stops in markers
-    totals: np.ndarray  # int64 (rows, states): the markers listed in all the chunks so far
+    MISSING = 0
+    RARE = 1  # homozygous for the rarer allele
+    HETEROZYGOUS = 2
+    COMMON = 3  # the other homozygote. It can only meet a rarer state.
+    ANY = 4  # which names a margin of the table
+
+
+Cell = tuple[State, State]  # the state of the row's sample, and that of the column's
+Weights = dict[Cell, int]  # small whole numbers
+
+# The code of each State in a .bed file, where the common homozygote has two copies of A1 or none.
+_BED_CODES = np.array([[1, 3, 2, 0], [1, 0, 2, 3]], np.uint8).T
+
+
+class Band(NamedTuple):
+    """The space in which the kernel counts for _BAND_ROWS rows."""
+
+    markers: np.ndarray  # uint16: lists of LINE_STEP * (1 + index in a chunk), 0-padded to a GROUP
+    starts: np.ndarray  # int64 (rows + 1,): where each row's list starts
+    counts: np.ndarray  # uint32 (panels, rows, COUNTER_BITS, LANES): sliced numbers
+
+
+class _Side:
+    """The calls of one strip of samples, in the forms that the product takes."""
+
+    def __init__(self, bed: np.ndarray, n_samples: int, is_negative: np.ndarray) -> None:
+        """is_negative says, for each marker, whether its common homozygote has no copy of A1."""
+        self._bed = bed
+        self._is_negative = is_negative
+        self.length = 4 * bed.shape[1]  # with the samples that pad it
+        self.n_panels = -(-self.length // PANEL)
+
+        seen = np.zeros(bed.shape[1], np.uint8)
+        _find_missing(bed[: len(is_negative)].view(np.uint32), seen.view(np.uint32))
+        self._has_missing = bool(np.unpackbits(seen, bitorder="little")[: 2 * n_samples : 2].any())
+
+    def has(self, state: State) -> bool:
+        """Return whether a call may be in a state."""
+        return state != State.MISSING or self._has_missing
+
+    def bits(self, state: State) -> np.ndarray:
+        """Return uint32 (samples, words), with a bit for each marker at which one is in a state."""
+        planes = self._strip.planes
+        if state == State.HETEROZYGOUS:
+            return planes[HETEROZYGOUS]
+        if state == State.MISSING:  # as are the markers that pad the strip
+            bits = ~planes[CALLED]
+            bits &= self._packed(np.ones_like(self._is_negative))
+            return bits
+        assert state == State.RARE
+        bits = planes[NEGATIVE] ^ self._packed(self._is_negative)
+        bits &= planes[HOMOZYGOUS]
+        return bits
+
+    def totals(self, state: State) -> np.ndarray:
+        """Return each sample's number of markers in a state."""
+        if state == State.ANY:
+            return np.full(self.length, len(self._is_negative), np.int32)
+        return np.bitwise_count(self.bits(state).view(np.uint64)).sum(axis=1, dtype=np.int32)
+
+    def lines(self, state: State) -> np.ndarray:
+        """Return the samples that are in a state, as (chunks, panels, 1 + markers, LANES)."""
+        bed = self._bed
+        if n_lacking := self.n_panels * PANEL - self.length:
+            bed = np.pad(bed, [(0, 0), (0, n_lacking // 4)])
+        n_markers = len(self._is_negative)
+        n_chunks = -(-n_markers // CHUNK_MARKERS)
+        lines = aligned((n_chunks, self.n_panels, 1 + min(CHUNK_MARKERS, n_markers), LANES))
+        _fill_lines(bed.view(np.uint32), _BED_CODES[state][self._is_negative], lines)
+        return lines
+
+    @functools.cached_property
+    def _strip(self) -> Strip:
+        return Strip.from_bed(self._bed)
+
+    def _packed(self, flags: np.ndarray) -> np.ndarray:
+        """Return a flag for each marker as a row of the strip's planes."""
+        padded = np.pad(flags, (0, len(self._bed) - len(flags)))
+        return np.packbits(padded, bitorder="little").view(np.uint32)
 
 
 class SparseProduct:
-    """The product of two strips of samples, over fewer than 2**COUNTER_BITS markers."""
+    """The tables of two strips of samples, over fewer than 2**COUNTER_BITS markers."""
 
     def __init__(self, beds: list[np.ndarray], n_samples: list[int], n_markers: int) -> None:
         """Survey the .bed rows of the strips, which are padded as for a Strip.
 
         The rows' strip comes first, and the columns' last. If there is one, it meets itself.
         """
-        self._beds = beds
+        counts = np.empty((4, n_markers), np.int32)
+        _survey(beds[0][:n_markers].view(np.uint32), counts)
+        is_negative = (counts[3] > counts[0]).view(np.uint8)
+        by_state = counts[1], np.minimum(counts[0], counts[3]), counts[2]
+        self._n_listed = [calls.sum() / (16 * SURVEYED_WORDS) for calls in by_state]  # by a sample
         self._n_markers = n_markers
-        self._n_states = [
-            _count_states(bed[:n_markers], n) for bed, n in zip(beds, n_samples, strict=True)
-        ]
-        self._is_negative = np.empty(n_markers, np.uint8)
-        n_common = _orient(beds[0][:n_markers].view(np.uint32), self._is_negative)
-        self._listed_share = 1 - n_common / (16 * SURVEYED_WORDS * n_markers)
 
-    def beats_dense(self, codes: Sequence[tuple[int, int]]) -> bool:
-        """Return whether the sums of these codes should take less time than by dense products."""
-        n_columns = 4 * self._beds[-1].shape[1]
-        n_panels = -(-n_columns // PANEL)
-        n_listed = self._listed_share * self._n_markers
-        sparse_cost = n_listed * (_LISTING_COST + n_panels * self._n_states[-1])
-        sparse_cost += n_panels * _WEIGHING_COST
-        marker_cost = sum(_DENSE_COSTS[code != Z] for code, _ in codes)
-        dense_cost = marker_cost * self._n_markers * n_columns / PANEL
-        return n_columns >= _FEWEST_COLUMNS and sparse_cost < dense_cost
+        sides = [_Side(bed, n, is_negative) for bed, n in zip(beds, n_samples, strict=True)]
+        self._rows = sides[0]
+        self._columns = sides[-1]
 
-    def sums(self, codes: Sequence[tuple[int, int]]) -> np.ndarray:
-        """Return int32 (sums, rows, columns), given the row's code and the column's for each sum.
+    def beats_dense(self, weights: Sequence[Weights], n_signed: int) -> bool:
+        """Return whether some sums should take less time than by a dense product for each.
+
+        So many of those would be of -1, 0 and 1, and the others of bits.
+        """
+        columns = self._columns
+        sparse_cost = sum(
+            self._n_markers * _LISTING_COST
+            + columns.n_panels * (self._n_listed[min(cell)] + _READING_COST)
+            for cell in self._cells(weights)
+            if State.ANY not in cell
+        )
+        marker_cost = n_signed * _SIGNS_COST + (len(weights) - n_signed) * _BITS_COST
+        dense_cost = marker_cost * self._n_markers * columns.length / PANEL
+        return columns.length >= _FEWEST_COLUMNS and sparse_cost < dense_cost
+
+    def sums(self, weights: Sequence[Weights]) -> np.ndarray:
+        """Return some weighted sums of each pair's table, as int32 (sums, rows, columns).
 
         For a strip with itself, only the upper triangle is right.
         """
-        n_states = self._n_states[0]
-        weights = np.array([np.outer(_CODES[down], _CODES[across]) for down, across in codes])
-        weights = np.ascontiguousarray(weights[:, : 1 + n_states, : 1 + self._n_states[-1]])
-        planes = Strip.from_bed(self._beds[0]).planes.view(np.uint8)
-        negatives = np.packbits(self._is_negative, bitorder="little")
-        lines = self._lines()
-        column_totals = self._column_totals(lines)
+        out = np.zeros((len(weights), self._rows.length, self._columns.length), np.int32)
+        for cell, counts in self._counted(self._cells(weights)):
+            for sums, sum_weights in zip(out, weights, strict=True):
+                weight = sum_weights.get(cell, 0)
+                for _ in range(abs(weight)):  # in place, where a product would need memory
+                    (np.add if weight > 0 else np.subtract)(sums, counts, out=sums)
+            del counts  # free before allocating
+        return out
 
-        n_rows = planes.shape[1]
-        out = aligned((len(codes), n_rows, 4 * self._beds[-1].shape[1]))
-        markers = _room_for_lists(_BAND_ROWS * (lines.shape[3] + N_STATES * GROUP))
-        for first in range(0, n_rows, _BAND_ROWS):
-            height = min(_BAND_ROWS, n_rows - first)
-            first_panel = first // PANEL if len(self._beds) == 1 else 0
-            spans = np.empty((height, n_states, 2), np.int64)
-            lists = Lists(markers, spans, np.zeros((height, n_states), np.int64))
-            counts = _new_counts(lines[0, first_panel:], lists)
-            for chunk, chunk_lines in enumerate(lines):
-                _list_rows(planes, negatives, self._n_markers, first, chunk, lists)
-                _add_lines(chunk_lines[first_panel:], lists, counts)
-            totals = lists.totals, column_totals[first_panel:], self._n_markers
-            _weigh_tables(counts, *totals, weights, (first, first_panel * PANEL), out)
-        return out.view(np.int32)
+    def _cells(self, weights: Sequence[Weights]) -> list[Cell]:
+        """Return the cells that have a weight and may not be empty."""
+        cells = sorted({cell for sum_weights in weights for cell in sum_weights})
+        return [cell for cell in cells if self._rows.has(cell[0]) and self._columns.has(cell[1])]
 
-    def _lines(self) -> np.ndarray:
-        """Return the columns as lines, (chunks, panels, states, 1 + markers, LANES)."""
-        bed = self._beds[-1]
-        if n_lacking := -bed.shape[1] % (PANEL // 4):
-            bed = np.pad(bed, [(0, 0), (0, n_lacking)])
-        n_chunks = -(-self._n_markers // CHUNK_MARKERS)
-        n_lines = 1 + min(CHUNK_MARKERS, self._n_markers)
-        lines = aligned((n_chunks, 4 * bed.shape[1] // PANEL, self._n_states[-1], n_lines, LANES))
-        _fill_lines(bed.view(np.uint32), self._is_negative, lines)
-        return lines
-
-    def _column_totals(self, lines: np.ndarray) -> np.ndarray:
-        """Return the sliced sums of all the lines, as (panels, states, COUNTER_BITS, LANES)."""
-        # They are the counts of a row that lists every marker.
-        lists = Lists(
-            _room_for_lists(CHUNK_MARKERS),
-            np.zeros((1, 1, 2), np.int64),
-            np.zeros((1, 1), np.int64),
-        )
-        counts = _new_counts(lines[0], lists)
-        for chunk, chunk_lines in enumerate(lines):
-            n_listed = min(CHUNK_MARKERS, self._n_markers - chunk * CHUNK_MARKERS)
-            lists.markers[:n_listed] = LINE_STEP * np.arange(1, n_listed + 1)
-            lists.markers[n_listed:] = 0
-            lists.spans[0, 0, 1] = n_listed + -n_listed % GROUP
-            _add_lines(chunk_lines, lists, counts)
-        return counts[:, :, 0, 0]
+    def _counted(self, cells: list[Cell]) -> Iterator[tuple[Cell, np.ndarray]]:
+        """Yield each cell with its counts, in a shape that broadcasts to (rows, columns)."""
+        rows = self._rows
+        columns = self._columns
+        for down, across in cells:
+            # For a strip with itself, one cell's counts are the transpose of its mirror image's.
+            is_mirrored = rows is columns and down != across and (across, down) in cells
+            if across == State.ANY:
+                yield (down, across), rows.totals(down)[:, None]
+            elif down == State.ANY:
+                yield (down, across), columns.totals(across)
+            elif down <= across:
+                only_upper = rows is columns and not is_mirrored
+                counts = _count(rows, down, columns, across, only_upper)
+                yield (down, across), counts
+                if is_mirrored:
+                    yield (across, down), squares.transposed(counts)
+                del counts
+            elif not is_mirrored:
+                yield (down, across), squares.transposed(_count(columns, across, rows, down, False))
 
 
-def _count_states(bed: np.ndarray, n_samples: int) -> int:
-    """Return how many states a strip needs. The samples that pad it do not count."""
-    seen = np.zeros(bed.shape[1], np.uint8)
-    _find_missing(bed.view(np.uint32), seen.view(np.uint32))
-    has_missing = np.unpackbits(seen, bitorder="little")[: 2 * n_samples : 2].any()
-    return N_STATES if has_missing else N_STATES - 1
-
-
-def _room_for_lists(n_entries: int) -> np.ndarray:
-    """Return an array for Lists.markers, with the slack that the kernels write and read ahead."""
-    return np.empty(n_entries + GROUP + LOOKAHEAD, np.uint16)
-
-
-def _new_counts(lines: np.ndarray, lists: Lists) -> np.ndarray:
-    """Return sliced zeros for each panel and state of a chunk's lines, and for each list."""
-    counts = aligned((*lines.shape[:2], *lists.totals.shape, COUNTER_BITS, LANES))
-    counts.fill(0)
-    return counts
+def _count(rows: _Side, down: State, columns: _Side, across: State, only_upper: bool) -> np.ndarray:
+    """Return one cell of each pair's table, as int32 (rows, columns), by listing the rows."""
+    bits = rows.bits(down).view(np.uint8)
+    lines = columns.lines(across)
+    # The kernel writes and reads a little beyond the last list.
+    n_entries = _BAND_ROWS * (lines.shape[2] + GROUP) + GROUP + LOOKAHEAD
+    band = Band(
+        markers=np.empty(n_entries, np.uint16),
+        starts=np.empty(_BAND_ROWS + 1, np.int64),
+        counts=aligned((columns.n_panels, _BAND_ROWS, COUNTER_BITS, LANES)),
+    )
+    out = aligned((rows.length, columns.length))
+    for first in range(0, rows.length, _BAND_ROWS):
+        in_band = slice(first, first + _BAND_ROWS)
+        _count_band(bits[in_band], lines, first // PANEL if only_upper else 0, band, out[in_band])
+    return out.view(np.int32)

@@ -20,7 +20,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from hpcgen.kernels import squares
-from hpcgen.kernels.cpu.counting import SparseProduct, Z
+from hpcgen.kernels.cpu.counting import SparseProduct, State, Weights
 from hpcgen.kernels.cpu.ordering import BLOCK_MARKERS, ordered_sums
 from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, MARKER_STEP, Strip
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Step, Window
@@ -33,15 +33,26 @@ MOST_MARKERS = 2 * ORDERED_BYTES  # that are counted at once
 # How many markers of real values are multiplied at once, by type. These numbers fix the rounding.
 REAL_MARKERS: dict[Any, int] = {np.float32: 3072, np.float64: ORDERED_BYTES // 16}
 
-# For a counted sum, the code of the row's sample and that of the column's: z, or a plane of bits.
-_CODES = {
-    "A": (Z, Z),
+# The sums that count the markers set in one plane of the row's sample and one of the column's.
+_PLANES = {
     "D": (HETEROZYGOUS, HETEROZYGOUS),
     "Q": (HOMOZYGOUS, HOMOZYGOUS),
     "N": (CALLED, CALLED),
     "H": (HETEROZYGOUS, CALLED),
     "G": (CALLED, HETEROZYGOUS),
 }
+# For the sparse product, each plane as a sum of states, and so each sum as the weights of a pair's
+# table of states. A is Q less twice the markers at which the two are opposite homozygotes.
+_STATES = {
+    HOMOZYGOUS: {State.ANY: 1, State.HETEROZYGOUS: -1, State.MISSING: -1},
+    HETEROZYGOUS: {State.HETEROZYGOUS: 1},
+    CALLED: {State.ANY: 1, State.MISSING: -1},
+}
+_WEIGHTS: dict[str, Weights] = {
+    name: {(s, t): x * y for s, x in _STATES[down].items() for t, y in _STATES[across].items()}
+    for name, (down, across) in _PLANES.items()
+}
+_WEIGHTS["A"] = _WEIGHTS["Q"] | {(State.RARE, State.COMMON): -2, (State.COMMON, State.RARE): -2}
 # For a sum of real values, the codings whose product is each sample's factor.
 _FACTORS = {"A": "z", "D": "w", "Q": "zz", "R": "ww", "C": "zw", "U": "u"}
 _TRANSPOSES = {"H": "G", "G": "H"}  # every other sum is symmetric
@@ -155,9 +166,9 @@ class Tile:
 
         beds = self._beds(span, len(span), MARKER_STEP)
         product = SparseProduct(beds, [len(side) for side in self._sides], len(span))
-        codes = {name: _CODES[name] for name in _a_last(names)}
-        if product.beats_dense(list(codes.values())):
-            for name, sums in zip(codes, product.sums(list(codes.values())), strict=True):
+        weights = [_WEIGHTS[name] for name in _a_last(names)]
+        if product.beats_dense(weights, n_signed=int("A" in names)):
+            for name, sums in zip(_a_last(names), product.sums(weights), strict=True):
                 _add(total, name, sums, np.int32)
         else:
             self._count(total, [Strip.from_bed(bed) for bed in beds], names)
@@ -169,7 +180,7 @@ class Tile:
                 terms = [strip.signs() for strip in strips]
                 sums = self._product(terms[0], terms[-1])
             else:
-                down, across = _CODES[name]
+                down, across = _PLANES[name]
                 sums = self._product(strips[0].bits(down), strips[-1].bits(across), Step.BITS)
             _add(total, name, sums, np.int32)
 

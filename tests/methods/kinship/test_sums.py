@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from hpcgen.analyses.kinship.markers import CalledMarkers, Runs
 from hpcgen.kernels import native
-from hpcgen.kernels.cpu.counting import SparseProduct, Z
+from hpcgen.kernels.cpu.counting import SparseProduct, State
 from hpcgen.kernels.cpu.multiplier import CpuMultiplier
 from hpcgen.methods.kinship.sums import MOST_MARKERS, Tile
 from tests.support import bed_rows
@@ -61,7 +61,7 @@ def check_tile(copies, rows, columns, names, is_sparse, at_once=MOST_MARKERS):
         np.testing.assert_array_equal(found[name], expected, name)
 
 
-def always(codes):
+def always(*_, **__):
     return True
 
 
@@ -77,7 +77,12 @@ def test_sparse_and_dense_products(n_rows, n_columns, n_markers, missing, is_spa
     sides = zip((n_rows, n_columns), missing, strict=True)
     copies = np.hstack([random_copies(n_markers, n, n, share) for n, share in sides])
     columns = range(n_rows, n_rows + n_columns)
-    check_tile(copies, range(n_rows), columns, "ADQNHG", lambda codes: is_sparse)
+    check_tile(copies, range(n_rows), columns, "ADQNHG", [is_sparse])
+
+
+@pytest.mark.parametrize("name", "ADQNHG")
+def test_each_sum_alone_finds_the_cells_that_it_needs(name):
+    check_tile(random_copies(40, 30, 0, missing=0.1), range(20), range(20, 30), name, always)
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
@@ -115,8 +120,9 @@ def test_the_largest_sums_overflow_no_counter(names):
 
 def test_rare_markers_take_the_sparse_product_unless_the_strip_is_narrow():
     rare = np.zeros((4096, 128), np.uint8)
-    assert SparseProduct([rare], [512], 4096).beats_dense([(Z, Z)] * 2)
-    assert not SparseProduct([rare[:, :16].copy()], [64], 4096).beats_dense([(Z, Z)] * 6)
+    weights = [{(State.HETEROZYGOUS, State.HETEROZYGOUS): 1}] * 2
+    assert SparseProduct([rare], [512], 4096).beats_dense(weights, 1)
+    assert not SparseProduct([rare[:, :16].copy()], [64], 4096).beats_dense(weights * 3, 1)
 
 
 @pytest.mark.slow
