@@ -146,3 +146,28 @@ def count_band(
     for row in range(len(bits)):
         for panel in range(first_panel, lines.shape[1]):
             _store_in_order(band.counts[panel, row], out[row, panel * PANEL :])
+
+
+@jit
+def add_weighted(counts: np.ndarray, weights: np.ndarray, first: int, out: np.ndarray) -> None:
+    """Add a band's counts times each weight to out, (weights, rows, columns), from a row on."""
+    for which in range(len(weights)):
+        for row in range(len(counts) if weights[which] else 0):
+            for column in range(0, counts.shape[1], LANES):
+                at = which, first + row, column
+                store(out, at, load(out, at) + load(counts, (row, column)) * weights[which])
+
+
+@jit
+def add_transposed(counts: np.ndarray, weights: np.ndarray, first: int, out: np.ndarray) -> None:
+    """Do the work of add_weighted with the transpose of the counts, from a column of out on."""
+    square = _new_square()
+    for column in range(0, counts.shape[1], LANES):
+        for row in range(0, len(counts), LANES):
+            for k in range(LANES):
+                store(square, (k, 0), load(counts, (row + k, column)))
+            transpose_words(square)
+            for which in range(len(weights)):
+                for k in range(LANES if weights[which] else 0):
+                    at = which, column + k, first + row
+                    store(out, at, load(out, at) + load(square, (k, 0)) * weights[which])

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.kernels import native, squares
+from hpcgen.kernels import native
 from hpcgen.kernels.cpu.arrays import aligned
 from hpcgen.kernels.cpu.layout import COUNTER_BITS, GROUP, LANES, LOOKAHEAD, PANEL
 from hpcgen.kernels.native import Kernel
@@ -30,13 +30,15 @@ _FEWEST_COLUMNS = PANEL // 4  # for which the memory of a whole panel is worth t
 # pairs: of -1, 0 and 1, and of bits.
 _SIGNS_COST, _BITS_COST = (0.7, 0.4) if native.has_feature("avx512vpopcntdq") else (1.9, 0.9)
 _LISTING_COST = 0.15  # of one call, whether it is in the listed state or not
-_READING_COST = 1000  # of a row's counts with one panel, until they are added to the sums
+_READING_COST = 600  # of a row's counts with one panel, until they are added to the sums
 
 _KERNELS = "hpcgen.kernels.cpu.carriers"
 _find_missing = Kernel(_KERNELS, "find_missing")
 _survey = Kernel(_KERNELS, "survey")
 _fill_lines = Kernel(_KERNELS, "fill_lines")
 _count_band = Kernel(_KERNELS, "count_band")
+_add_weighted = Kernel(_KERNELS, "add_weighted")
+_add_transposed = Kernel(_KERNELS, "add_transposed")
 
 
 class State(enum.IntEnum):
@@ -50,7 +52,7 @@ class State(enum.IntEnum):
 
 
 Cell = tuple[State, State]  # the state of the row's sample, and that of the column's
-Weights = dict[Cell, int]  # small whole numbers
+Weights = dict[Cell, int]
 
 # The code of each State in a .bed file, where the common homozygote has two copies of A1 or none.
 _BED_CODES = np.array([[1, 3, 2, 0], [1, 0, 2, 3]], np.uint8).T
@@ -163,45 +165,54 @@ class SparseProduct:
 
         For a strip with itself, only the upper triangle is right.
         """
-        out = np.zeros((len(weights), self._rows.length, self._columns.length), np.int32)
-        for cell, counts in self._counted(self._cells(weights)):
-            for sums, sum_weights in zip(out, weights, strict=True):
-                weight = sum_weights.get(cell, 0)
-                for _ in range(abs(weight)):  # in place, where a product would need memory
-                    (np.add if weight > 0 else np.subtract)(sums, counts, out=sums)
-            del counts  # free before allocating
-        return out
+        rows = self._rows
+        columns = self._columns
+        cells = self._cells(weights)
+        by_cell = {cell: np.array([w.get(cell, 0) for w in weights], np.int32) for cell in cells}
+        out = self._weighted_margins(by_cell, len(weights))
+
+        for (down, across), cell_weights in by_cell.items():
+            if State.ANY in (down, across):
+                continue
+            # For a strip with itself, one cell's counts are the transpose of its mirror image's.
+            is_mirrored = rows is columns and down != across and (across, down) in cells
+            if down <= across:
+                only_upper = rows is columns and not is_mirrored
+                for first, counts in _bands(rows.bits(down), columns, across, only_upper):
+                    _add_weighted(counts, cell_weights, first, out)
+                    if is_mirrored:
+                        _add_transposed(counts, by_cell[across, down], first, out)
+            elif not is_mirrored:
+                for first, counts in _bands(columns.bits(across), rows, down, only_upper=False):
+                    _add_transposed(counts, cell_weights, first, out)
+        return out.view(np.int32)
 
     def _cells(self, weights: Sequence[Weights]) -> list[Cell]:
         """Return the cells that have a weight and may not be empty."""
         cells = sorted({cell for sum_weights in weights for cell in sum_weights})
         return [cell for cell in cells if self._rows.has(cell[0]) and self._columns.has(cell[1])]
 
-    def _counted(self, cells: list[Cell]) -> Iterator[tuple[Cell, np.ndarray]]:
-        """Yield each cell with its counts, in a shape that broadcasts to (rows, columns)."""
-        rows = self._rows
-        columns = self._columns
-        for down, across in cells:
-            # For a strip with itself, one cell's counts are the transpose of its mirror image's.
-            is_mirrored = rows is columns and down != across and (across, down) in cells
+    def _weighted_margins(self, weights: dict[Cell, np.ndarray], n_sums: int) -> np.ndarray:
+        """Return the part of each sum that the margins give, as uint32 (sums, rows, columns)."""
+        by_row = np.zeros((n_sums, self._rows.length), np.int32)
+        by_column = np.zeros((n_sums, self._columns.length), np.int32)
+        for (down, across), cell_weights in weights.items():
             if across == State.ANY:
-                yield (down, across), rows.totals(down)[:, None]
+                by_row += np.outer(cell_weights, self._rows.totals(down))
             elif down == State.ANY:
-                yield (down, across), columns.totals(across)
-            elif down <= across:
-                only_upper = rows is columns and not is_mirrored
-                counts = _count(rows, down, columns, across, only_upper)
-                yield (down, across), counts
-                if is_mirrored:
-                    yield (across, down), squares.transposed(counts)
-                del counts
-            elif not is_mirrored:
-                yield (down, across), squares.transposed(_count(columns, across, rows, down, False))
+                by_column += np.outer(cell_weights, self._columns.totals(across))
+        out = aligned((n_sums, self._rows.length, self._columns.length))
+        np.add(by_row[:, :, None], by_column[:, None], out=out.view(np.int32))
+        return out
 
 
-def _count(rows: _Side, down: State, columns: _Side, across: State, only_upper: bool) -> np.ndarray:
-    """Return one cell of each pair's table, as int32 (rows, columns), by listing the rows."""
-    bits = rows.bits(down).view(np.uint8)
+def _bands(
+    bits: np.ndarray, columns: _Side, across: State, only_upper: bool
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Count the markers at which a row of bits is set and a column is in a state.
+
+    Yield the first row of each band, and its counts (rows, columns), which last until the next.
+    """
     lines = columns.lines(across)
     # The kernel writes and reads a little beyond the last list.
     n_entries = _BAND_ROWS * (lines.shape[2] + GROUP) + GROUP + LOOKAHEAD
@@ -210,8 +221,8 @@ def _count(rows: _Side, down: State, columns: _Side, across: State, only_upper: 
         starts=np.empty(_BAND_ROWS + 1, np.int64),
         counts=aligned((columns.n_panels, _BAND_ROWS, COUNTER_BITS, LANES)),
     )
-    out = aligned((rows.length, columns.length))
-    for first in range(0, rows.length, _BAND_ROWS):
-        in_band = slice(first, first + _BAND_ROWS)
-        _count_band(bits[in_band], lines, first // PANEL if only_upper else 0, band, out[in_band])
-    return out.view(np.int32)
+    counts = aligned((_BAND_ROWS, columns.length))
+    for first in range(0, len(bits), _BAND_ROWS):
+        band_bits = bits[first : first + _BAND_ROWS].view(np.uint8)
+        _count_band(band_bits, lines, first // PANEL if only_upper else 0, band, counts)
+        yield first, counts[: len(band_bits)]
