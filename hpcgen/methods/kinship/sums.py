@@ -20,6 +20,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from hpcgen.kernels import squares
+from hpcgen.kernels.cpu.counting import SparseProduct, State, Weights
+from hpcgen.kernels.cpu.ordering import BLOCK_MARKERS, ordered_sums
 from hpcgen.kernels.samples import CALLED, HETEROZYGOUS, HOMOZYGOUS, MARKER_STEP, Strip
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, ORDERED_BYTES, Multiplier, Sides, Step, Window
 
@@ -39,6 +41,18 @@ _PLANES = {
     "H": (HETEROZYGOUS, CALLED),
     "G": (CALLED, HETEROZYGOUS),
 }
+# For the sparse product, each plane as a sum of states, and so each sum as the weights of a pair's
+# table of states. A is Q less twice the markers at which the two are opposite homozygotes.
+_STATES = {
+    HOMOZYGOUS: {State.ANY: 1, State.HETEROZYGOUS: -1, State.MISSING: -1},
+    HETEROZYGOUS: {State.HETEROZYGOUS: 1},
+    CALLED: {State.ANY: 1, State.MISSING: -1},
+}
+_WEIGHTS: dict[str, Weights] = {
+    name: {(s, t): x * y for s, x in _STATES[down].items() for t, y in _STATES[across].items()}
+    for name, (down, across) in _PLANES.items()
+}
+_WEIGHTS["A"] = _WEIGHTS["Q"] | {(State.RARE, State.COMMON): -2, (State.COMMON, State.RARE): -2}
 # For a sum of real values, the codings whose product is each sample's factor.
 _FACTORS = {"A": "z", "D": "w", "Q": "zz", "R": "ww", "C": "zw", "U": "u"}
 _TRANSPOSES = {"H": "G", "G": "H"}  # every other sum is symmetric
@@ -82,7 +96,9 @@ class Tile:
             return {}
         total = Sums()
         for piece in self._pieces(span, most):
-            if "T" in names:
+            if self.multiplier.is_on_cpu:
+                self._count_on_cpu(total, piece, names)
+            elif "T" in names:
                 self._scan(total, piece, names)
             else:
                 self._count(total, self._strips(piece, len(piece)), names)
@@ -128,10 +144,34 @@ class Tile:
             self.check()
             yield span[start : start + length]
 
+    def _beds(self, span: range, length: int, step: int) -> list[np.ndarray]:
+        """Return each side's .bed rows of a span, padded to `length` markers and a whole step."""
+        return self.markers.calls(span, self._sides, length + -length % step)
+
     def _strips(self, span: range, length: int) -> list[Strip]:
         """Return each side's calls of a span, padded to `length` markers and to a whole step."""
-        beds = self.markers.calls(span, self._sides, length + -length % MARKER_STEP)
-        return [Strip.from_bed(bed) for bed in beds]
+        return [Strip.from_bed(bed) for bed in self._beds(span, length, MARKER_STEP)]
+
+    def _count_on_cpu(self, total: Sums, span: range, names: set[str]) -> None:
+        """Add a span's markers to the named sums, by whichever of the CPU's products is fastest."""
+        if "T" in names:
+            a, d, t = ordered_sums(self._beds(span, len(span), BLOCK_MARKERS))
+            _add(total, "T", t, np.int64)
+            _add(total, "D", d, np.int32)
+            _add(total, "A", a, np.int32)
+            del a, d, t  # free before allocating
+            names = names - {"A", "D", "T"}
+            if not names:
+                return
+
+        beds = self._beds(span, len(span), MARKER_STEP)
+        product = SparseProduct(beds, [len(side) for side in self._sides], len(span))
+        weights = [_WEIGHTS[name] for name in _a_last(names)]
+        if product.beats_dense(weights, n_signed=int("A" in names)):
+            for name, sums in zip(_a_last(names), product.sums(weights), strict=True):
+                _add(total, name, sums, np.int32)
+        else:
+            self._count(total, [Strip.from_bed(bed) for bed in beds], names)
 
     def _count(self, total: Sums, strips: list[Strip], names: set[str]) -> None:
         """Add the strips' markers to each of the named sums but T."""
@@ -145,7 +185,7 @@ class Tile:
             _add(total, name, sums, np.int32)
 
     def _scan(self, total: Sums, span: range, names: set[str]) -> None:
-        """Add a span's markers to the named sums, of which T is one.
+        """Add a span's markers to the named sums, of which T is one, by a GPU's dense products.
 
         The pairs of markers k < l come in three parts: those within one byte, the others within one
         half of the span, and those whose k is before the half that holds l.
