@@ -56,7 +56,7 @@ def hpcgen() -> None:
 def main() -> NoReturn:
     started = time.monotonic()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores
-    gc.set_threshold(50_000)  # imports and parsers make many objects, and no cycles
+    gc.set_threshold(200_000)  # imports and parsers make many objects, and no cycles
     comm = _connect()
     if not comm.is_root:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115

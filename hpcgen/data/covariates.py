@@ -1,9 +1,11 @@
 """On the root: the covariates of --covar, matched to the samples and checked for use in a model."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +13,14 @@ from hpcgen.data import coded_categories
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
-from hpcgen.io import covariates
 from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.lmm.least_squares import first_dependent
 from hpcgen.units import counted
+
+if TYPE_CHECKING:
+    from hpcgen.io import covariates
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,8 @@ class Covariates:
         wanted = inputs.adjustment
         if not wanted.covar:
             return
+
+        from hpcgen.io import covariates  # which is large, and most runs have none
 
         table = covariates.read(
             sample_info,

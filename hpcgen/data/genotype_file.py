@@ -1,19 +1,24 @@
 """On the root: one file of genotypes, which is converted if it cannot be read in any order."""
 
+from __future__ import annotations
+
 import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hpcgen.data.conversion import Conversion, ReadProgress
-from hpcgen.io import formats, genotypes, hdf5, in_memory
+from hpcgen.io import formats, genotypes, hdf5
 from hpcgen.io.genotypes import Batch, Genotypes, Stream
-from hpcgen.io.in_memory import MatrixInMemory
 from hpcgen.io.request import Request
 from hpcgen.io.text import TextInMemory
 from hpcgen.run.context import RunContext
 from hpcgen.units import counted
+
+if TYPE_CHECKING:
+    from hpcgen.io.in_memory import MatrixInMemory
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +108,8 @@ def collect(context: RunContext, stream: Stream, batches: Iterator[Batch]) -> Ge
     Several ranks read them from a scratch file instead, so that none must hold them all.
     """
     if context.comm.size == 1:
+        from hpcgen.io import in_memory  # which brings in the readers of tables
+
         return in_memory.collect(stream, batches)
     path = context.scratch_file()
     hdf5.write(path, stream, batches)

@@ -1,9 +1,12 @@
 """On the root: the relationship matrices of --kinship, matched to the samples."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +14,12 @@ from hpcgen.data import inbreeding, relatedness
 from hpcgen.data.options import KINDS, Adjustment
 from hpcgen.data.qc import QualityControl, Remaining
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import relationships
 from hpcgen.io.genotypes import SampleInfo
-from hpcgen.io.relationships import Relationship
 from hpcgen.io.text import quoted_list
 from hpcgen.units import MIB, counted, format_size
+
+if TYPE_CHECKING:
+    from hpcgen.io.relationships import Relationship
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +92,8 @@ def _open(wanted: Adjustment, sample_info: SampleInfo) -> dict[str, Relationship
     found: list[Relationship] = []
     for source in wanted.kinship:
         if isinstance(source, Path):
+            from hpcgen.io import relationships  # which is large, and most runs have no kinship
+
             found += relationships.open_matrices(source, sample_info)
         else:
             found += source.open_matrices(sample_info)

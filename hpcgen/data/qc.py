@@ -1,7 +1,10 @@
 """Quality control: the filters of samples and variants, in PLINK's order, with what each drops."""
 
+from __future__ import annotations
+
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,14 +13,15 @@ from hpcgen.data.options import Filters
 from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource
 from hpcgen.errors import InputError
-from hpcgen.io import lists
 from hpcgen.io.chromosomes import AFTER_AUTOSOMES, HUMAN_AUTOSOMES, Chromosomes
 from hpcgen.io.genotypes import Calls, Genotypes
-from hpcgen.io.ranges import Loci
 from hpcgen.io.text import TextSource
 from hpcgen.methods import frequencies
 from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
+
+if TYPE_CHECKING:
+    from hpcgen.io import lists
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +99,8 @@ class QualityControl:
         self.samples = Remaining("sample", len(source.sample_info.samples), source.path)
         for option, listing in ("keep", filters.keep), ("remove", filters.remove):
             if listing:
+                from hpcgen.io import lists  # which is large, and most runs have no list
+
                 must_match = option == "keep"
                 is_listed = lists.listed_samples(listing, source.sample_info, must_match)
                 self.samples.apply_list(option, listing, is_listed)
@@ -122,8 +128,12 @@ class QualityControl:
 
     def read_list(self, listing: TextSource, is_one_set: bool = False) -> lists.ListedVariants:
         """Return which of the file's variants a list has, by their IDs or in its ranges."""
+        from hpcgen.io import lists, ranges  # as for the lists of samples
+
         variants = self.genotypes.variants
-        loci = Loci(self.chromosomes, variants.position, self.genotypes.hints.in_centimorgans)
+        loci = ranges.Loci(
+            self.chromosomes, variants.position, self.genotypes.hints.in_centimorgans
+        )
         return lists.read_variants(listing, variants.id, loci, is_one_set)
 
     def _check_named_chromosomes(self) -> None:

@@ -4,8 +4,10 @@ It shows whether a kinship with no IDs has its rows in the samples' order, and w
 there twice.
 """
 
+from __future__ import annotations
+
 import logging
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,9 +15,12 @@ from hpcgen.data.qc import QualityControl
 from hpcgen.data.spot_checks import evenly_spaced, is_common, read_copies, some_samples
 from hpcgen.errors import InputError
 from hpcgen.io.codes import MISSING
-from hpcgen.io.relationships import INDEX_OF_A_FRAME, Relationship
+from hpcgen.io.kinship import INDEX_OF_A_FRAME
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.units import counted
+
+if TYPE_CHECKING:
+    from hpcgen.io.relationships import Relationship
 
 log = logging.getLogger(__name__)
 

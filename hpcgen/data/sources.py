@@ -9,7 +9,7 @@ import numpy as np
 from hpcgen.data.genotype_file import GenotypeFile
 from hpcgen.data.options import ARRAY, MainInput, StudyInputs
 from hpcgen.errors import UsageError
-from hpcgen.io import formats, joined, recognition, relationships
+from hpcgen.io import formats, joined, recognition
 from hpcgen.io.genotypes import Batch, Genotypes, SampleInfo, Stream
 from hpcgen.io.request import Request
 from hpcgen.io.rows import Rows
@@ -31,7 +31,10 @@ def input_paths(inputs: StudyInputs, *others: object) -> list[Path]:
     for source in main.sources:
         if isinstance(source, Path):
             paths += formats.files(format_of(main, source), source)
-    paths += [relationships.find(path) for path in adjustment.kinship if isinstance(path, Path)]
+    if adjustment.kinship:
+        from hpcgen.io import relationships  # which is large, and most runs have no kinship
+
+        paths += [relationships.find(path) for path in adjustment.kinship if isinstance(path, Path)]
     return paths + [path for path in (*tables, *lists, *others) if isinstance(path, Path)]
 
 

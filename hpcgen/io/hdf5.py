@@ -30,6 +30,7 @@ from hpcgen.io.rows import PAGE_BYTES
 from hpcgen.kernels import squares
 
 FORMAT = storage.Hdf5Format("hpcgen genotypes", 2, "Write it again with `hpcgen convert`.")
+MATRIX_FORMAT = storage.Hdf5Format("hpcgen matrix", 1, "Write it again with `hpcgen convert`.")
 
 # Text is stored as lines of UTF-8, since HDF5 has no checksum for variable-length strings.
 _SEPARATOR = "\n"
@@ -116,6 +117,11 @@ def write(path: Path, sample_info: SampleInfo, batches: Iterable[Batch], origin:
         calls.flush()
         positions.flush()
     return len(calls)
+
+
+def is_stored_matrix(path: Path) -> bool:
+    """Return whether a file is a matrix in our own format, which io/matrices.py writes."""
+    return storage.format_name(path) == MATRIX_FORMAT.name
 
 
 def read_origin(path: Path, kind: storage.Hdf5Format = FORMAT) -> str:

@@ -20,6 +20,7 @@ from hpcgen.kernels import squares
 from hpcgen.kernels.text import number_bytes
 
 FORMAT = storage.Hdf5Format("hpcgen kinship", 1, "Write it again with `hpcgen kinship`.")
+INDEX_OF_A_FRAME = Path("the index")  # the wanted listing of an array in memory
 N_CALLED = "n_called"  # the dataset of markers called in both samples, if a matrix depends on them
 
 _CHUNK_ROWS = 32  # so that a band of whole rows is small

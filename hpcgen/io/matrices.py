@@ -19,7 +19,7 @@ from hpcgen.io.request import Request
 from hpcgen.io.text import Report, reading
 from hpcgen.io.text_matrices import TextMatrix
 
-FORMAT = storage.Hdf5Format("hpcgen matrix", 1, "Write it again with `hpcgen convert`.")
+FORMAT = hdf5.MATRIX_FORMAT
 
 _NPY_MAGIC = b"\x93NUMPY"
 _HDF5_MAGIC = b"\x89HDF"
@@ -62,11 +62,6 @@ def _read_binary(path: Path, report: Report) -> Matrix:
     (n_rows, n_columns), names = next(items)
     genotypes.check_size(path, n_rows, n_columns, ("row", "column"))
     return Matrix(path, n_columns, names, _checked_blocks(path, items, n_rows, report))
-
-
-def is_stored_matrix(path: Path) -> bool:
-    """Return whether a file is a matrix in our own HDF5 format."""
-    return storage.format_name(path) == FORMAT.name
 
 
 def write(path: Path, matrix: Matrix, origin: str = "") -> int:

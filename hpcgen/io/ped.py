@@ -14,9 +14,6 @@ from hpcgen.io import codes, genotypes, limits, plink, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Samples, Stream, Variants
 from hpcgen.io.text import Report, line_batches, numbered_lines, quoted
 
-PED_SUFFIXES = (".ped", ".map")
-TPED_SUFFIXES = (".tped", ".tfam")
-
 _PED_LEADING = 6  # fields before the calls: FID, IID, father, mother, sex and phenotype
 _TPED_LEADING = 4  # fields before the calls: chromosome, ID, centimorgans and position
 _NO_CALL = ord("0")
@@ -72,7 +69,7 @@ class _Alleles:
 
 def read_ped(prefix: Path, folder: Path, report: Report) -> Stream:
     """Open a .ped and its .map. The calls are transposed in a scratch file in folder."""
-    ped, map_file = plink.fileset(prefix, PED_SUFFIXES)
+    ped, map_file = plink.fileset(prefix, plink.PED_SUFFIXES)
     sites = _read_map(map_file)
     samples, sample_lines = _read_ped_samples(ped)
     alleles = _Alleles()
@@ -101,7 +98,7 @@ def read_ped(prefix: Path, folder: Path, report: Report) -> Stream:
 
 def read_tped(prefix: Path, report: Report) -> Stream:
     """Open a .tped and its .tfam."""
-    tped, tfam = plink.fileset(prefix, TPED_SUFFIXES)
+    tped, tfam = plink.fileset(prefix, plink.TPED_SUFFIXES)
     samples, sample_lines = plink.read_fam(tfam)
 
     def parse_batch(numbers: Sequence[int], lines: list[str]) -> Batch:

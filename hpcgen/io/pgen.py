@@ -20,8 +20,6 @@ from hpcgen.io.sample_tables import PEDIGREE_COLUMNS
 from hpcgen.io.sites import Piece, Sites, Tally, sites_with_choice
 from hpcgen.io.text import Lines, line_batches, reading
 
-SUFFIXES = (".pgen", ".pvar", ".psam")
-
 _HEADER_STARTS = ("#", "FID\t", "FID ", "IID\t", "IID ")
 _PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")  # in the order that Sites takes
 
@@ -29,7 +27,7 @@ _PVAR_COLUMNS = ("CHROM", "POS", "ID", "ALT", "REF")  # in the order that Sites 
 def read(prefix: Path, request: Request) -> Stream:
     """Open a PLINK 2 fileset. Its calls are read in a process of their own."""
     report = request.report
-    pgen, pvar, psam = plink.fileset(prefix, SUFFIXES)
+    pgen, pvar, psam = plink.fileset(prefix, plink.PGEN_SUFFIXES)
     with reading(pgen), pgen.open("rb") as file:
         if file.read(len(plink.MAGIC)) != plink.MAGIC:
             raise InputError(

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -28,6 +28,9 @@ from hpcgen.io.text import (
 log = logging.getLogger(__name__)
 
 SUFFIXES = (".bed", ".bim", ".fam")
+PGEN_SUFFIXES = (".pgen", ".pvar", ".psam")
+PED_SUFFIXES = (".ped", ".map")
+TPED_SUFFIXES = (".tped", ".tfam")
 MAGIC = b"\x6c\x1b"
 SAMPLE_MAJOR, VARIANT_MAJOR = b"\x00", b"\x01"  # the byte after MAGIC
 HEADER_BYTES = 3
@@ -217,7 +220,7 @@ def column_batches(
     for numbers, lines in batches or line_batches(path):
         widths = list(map(len, map(str.split, lines)))
         if not width:  # three lines vote, since the first may be the odd one
-            width = max(least_width, statistics.mode(widths[:3]))
+            width = max(least_width, Counter(widths[:3]).most_common(1)[0][0])
         if set(widths) != {width}:
             i = next(i for i, line_width in enumerate(widths) if line_width != width)
             expected = f"{width} ({names})" if width == least_width else f"{width} as on the others"

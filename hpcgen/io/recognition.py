@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import formats, hdf5, matrices, text
+from hpcgen.io import formats, hdf5, text
 
 _HEAD_BYTES = 4096
 
@@ -72,7 +72,7 @@ def format_of(path: Path) -> str:
         return "vcf"
     if name.lower().endswith(".bgen"):
         return formats.BGEN
-    return "h5" if os.path.isfile(path) and matrices.is_stored_matrix(path) else "matrix"
+    return "h5" if os.path.isfile(path) and hdf5.is_stored_matrix(path) else "matrix"
 
 
 def _refuse_oxford(path: Path, name: str) -> None:

@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 
 _GCTA_SUFFIX = ".grm.bin"
 
-INDEX_OF_A_FRAME = Path("the index")  # the wanted listing of an array in memory
-
 
 @dataclass(frozen=True)
 class Relationship:
@@ -87,7 +85,7 @@ class KinshipInMemory(InMemory):
         fids = self.samples.fid.tolist()
         iids = self.samples.iid.tolist()
         row_indices = _row_indices(name, fids, iids, sample_info)
-        listing = None if self.is_named else INDEX_OF_A_FRAME
+        listing = None if self.is_named else kinship.INDEX_OF_A_FRAME
         bands = {kind: partial(_bands, self.matrices[kind]) for kind in _in_order(self.matrices)}
         return [
             Relationship(name, kind, row_indices, rows, wanted_listing=listing)

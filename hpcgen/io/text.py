@@ -34,6 +34,7 @@ COMPRESSED_ENDINGS = ".gz", ".zst", ".bgz", ".bz2", ".xz", ".zip"
 _BLOCK_BYTES = 2**20
 _WINDOWS_FALLBACK = "hpcgen-windows-1252"  # the name of an error handler for Python's codecs
 _GZIP_MAGIC = b"\x1f\x8b"
+_COMPRESSED_MAGICS = _GZIP_MAGIC, b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"  # the last is zstd's
 _ZIP_MAGIC = b"PK\x03\x04"
 _ZIP_EXTRA = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 _WORKBOOK_PARTS = frozenset({"[Content_Types].xml", "META-INF/manifest.xml"})
@@ -129,8 +130,6 @@ def open_bytes(path: TextSource, report: Report | None = None) -> Iterator[io.Bu
             yield io.BufferedReader(content)
         return
 
-    from xopen import xopen  # only a rank that reads text should pay for this import
-
     with reading(path), path.open("rb") as file:
         status = os.fstat(file.fileno())
         size = status.st_size if stat.S_ISREG(status.st_mode) else 0  # a pipe has no size
@@ -141,7 +140,12 @@ def open_bytes(path: TextSource, report: Report | None = None) -> Iterator[io.Bu
 
         if size and file.peek(4).startswith(_ZIP_MAGIC):
             opened = _only_member(path, file)
-        else:  # with no threads, xopen decompresses in this process and starts no other program
+        elif size and not file.peek(8).startswith(_COMPRESSED_MAGICS):
+            opened = contextlib.nullcontext(file)
+        else:
+            from xopen import xopen  # which imports every decompressor
+
+            # With no threads, xopen decompresses in this process and starts no other program.
             opened = xopen(io.BufferedReader(_RawInput(file, size)), "rb", threads=0)
         with opened as stream:
             yield io.BufferedReader(_Decompressed(stream, report_progress), 2**16)

@@ -1,9 +1,12 @@
 """The trait, which is binary or quantitative, from a table or from the genotype files."""
 
+from __future__ import annotations
+
 import logging
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +15,10 @@ from hpcgen.io.genotypes import TEXT, SampleInfo
 from hpcgen.io.numbers import may_have_thousands
 from hpcgen.io.sample_columns import Cell, Cells, Column, Meaning
 from hpcgen.io.sample_layouts import Role, is_fam
-from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import TextSource, quoted
+
+if TYPE_CHECKING:
+    from hpcgen.io.sample_tables import SampleTable
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +70,8 @@ def read(
     # Collect the cells.
     is_measured = False
     if table:
+        from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
+
         opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
         index = opened.value_column(name, "--pheno-name")
         (cells,) = opened.cells([index], sample_info)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, matrices
+from hpcgen.io import codes, genotypes, hdf5, matrices
 from hpcgen.io.genotypes import Calls
 from hpcgen.io.rows import FlatRows, Rows
 from hpcgen.io.text import reading
@@ -71,7 +71,7 @@ def open_in_place(path: Path) -> Table | None:
     """
     if not path.is_file():
         return None
-    if matrices.is_stored_matrix(path):
+    if hdf5.is_stored_matrix(path):
         return open_hdf5(path)
     try:
         array = np.load(path, mmap_mode="r")

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from hpcgen import storage
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import hdf5, kinship, matrices
+from hpcgen.io import hdf5, kinship
 from hpcgen.run.ownership import Ownership
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _RESULTS = {
     "smurf": (".tsv", ".importances.tsv", ".trials.tsv", ".plots.h5"),
 }
 # What a command may replace as PREFIX.h5. simulate and smurf have stricter rules of their own.
-_REPLACEABLE_FORMATS = {"convert": (hdf5.FORMAT, matrices.FORMAT), "kinship": (kinship.FORMAT,)}
+_REPLACEABLE_FORMATS = {"convert": (hdf5.FORMAT, hdf5.MATRIX_FORMAT), "kinship": (kinship.FORMAT,)}
 
 
 def command_name(command_line: str, analysis: str | None = None) -> str:
@@ -60,7 +60,7 @@ def refuse_to_replace_data(path: Path, command: str) -> None:
         return
     # A matrix that has a note of its origin is not convert's, which writes none.
     with contextlib.suppress(InputError):
-        content += f" ({hdf5.read_origin(path, matrices.FORMAT)})"
+        content += f" ({hdf5.read_origin(path, hdf5.MATRIX_FORMAT)})"
     if content not in (file_format.name for file_format in _REPLACEABLE_FORMATS[command]):
         raise UsageError(
             f"--out would overwrite {path}, which holds {content} from another command. "

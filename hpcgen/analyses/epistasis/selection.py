@@ -10,7 +10,6 @@ from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.data import alleles
 from hpcgen.data.dataset import VariantLabels
 from hpcgen.errors import InputError, UsageError
-from hpcgen.io import lists
 from hpcgen.io.text import TextSource, quoted_list
 from hpcgen.methods.epistasis.plans import Scope
 from hpcgen.methods.epistasis.scoring import Limits
@@ -103,6 +102,8 @@ def _find_pairs(labels: VariantLabels, listing: TextSource) -> tuple[np.ndarray,
 
     The labels' alleles are aligned with the list's.
     """
+    from hpcgen.io import lists  # which is large, and most runs have no list
+
     pairs, unknown, listed_alleles, signs = lists.listed_pairs(listing, labels.ids)
     which = f"variants that are not analysed, such as {quoted_list(unknown, 1)}"
     if not len(pairs):

@@ -5,7 +5,6 @@ one genotype of each variant, and the first variant's changes slowest.
 """
 
 import functools
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
