@@ -167,7 +167,9 @@ def _flatten(argument: Any, words: list[int]) -> Any:
 
 def _link(code: bytes) -> Callable[[bytes], int]:
     """Load object code into this process, and return its entry, which takes the packed words."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    empty_module = llvm.parse_assembly("")
+    engine = llvm.create_mcjit_compiler(empty_module, target_machine())
+    engine.remove_module(empty_module)  # to compile it would take longer than all the rest
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     address = engine.get_function_address(ENTRY)
