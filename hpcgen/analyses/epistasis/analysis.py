@@ -182,11 +182,13 @@ class Epistasis(Analysis):
 
         # Test a random sample, which shows whether P values are inflated and how many will pass.
         self._null_sample = self._null_sample_once(checkpoint.parts)
-        self.comm.on_root(
-            lambda: messages.describe_inflation(self._study, searches, self._null_sample)
-        )
-        if checkpoint.parts.is_new:
-            self.comm.on_root(lambda: self._require_space(checkpoint.parts))
+
+        def judge_sample() -> None:
+            messages.describe_inflation(self._study, searches, self._null_sample)
+            if checkpoint.parts.is_new:
+                self._require_space(checkpoint.parts)
+
+        self.comm.on_root(judge_sample)
 
         # Search. A model's default screen checks itself, and one that was given is only judged.
         run_search = partial(self._search, checkpoint)
@@ -196,7 +198,8 @@ class Epistasis(Analysis):
             )
         else:
             findings = run_search(searches, None, None)
-            self.comm.on_root(lambda: messages.warn_if_tight(self._study, searches, findings))
+            if self._model:
+                self.comm.on_root(lambda: messages.warn_if_tight(self._study, searches, findings))
 
         # Repeat the search with the trait shuffled, and keep only the best scores.
         permuted = None
@@ -261,17 +264,19 @@ class Epistasis(Analysis):
 
     def _null_sample_once(self, parts: PartsFolder) -> NullSample | None:
         """All ranks: give the root a nominal null sample. A model's is slow, and so is stored."""
+        if not self._model:
+            return self._searches.nominal.take_null_sample(self.context, self._workspace.n_threads)
         seed = self.context.options.seed
         test = self._searches.test
 
         def recall() -> NullSample | None:
-            notes = parts.read_notes() if self._model else None
+            notes = parts.read_notes()
             if notes and notes["seed"] == seed and isinstance(test, ChiSquareTest):
                 return NullSample(test, np.array(notes["scores"]), notes["n_tests"])
             return None
 
         def store() -> None:
-            if sample and self._model:
+            if sample:
                 notes = {"scores": sample.scores.tolist(), "n_tests": sample.n_tests, "seed": seed}
                 parts.write_notes(notes)
 
