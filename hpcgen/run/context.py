@@ -67,8 +67,9 @@ class RunContext:
             try:
                 with self.cleanup:
                     try:
-                        saved = self.comm.on_root(lambda: self._lock(outputs(), inputs()))
-                        self._saved_before = self.comm.broadcast(saved)
+                        self._saved_before = self.comm.from_root(
+                            lambda: self._lock(outputs(), inputs())
+                        )
                         yield
                     except StoppedEarly:
                         self._refuse_a_futile_stop()

@@ -47,7 +47,8 @@ def facts(ranks: list[RankResources]) -> dict[str, object]:
 
 def check_wanted(comm: Communicator, node: Communicator, wanted: str) -> None:
     """Fail before any long reading if `cuda` is wanted and plainly absent."""
-    _raise_if_any(comm, _claim_untested(node, wanted == "cuda").problem)
+    if comm.any(wanted == "cuda"):
+        _raise_if_any(comm, _claim_untested(node, wanted == "cuda").problem)
 
 
 def choose(
@@ -55,6 +56,8 @@ def choose(
 ) -> Device:
     """Return this rank's device. Without a GPU that works, `auto` warns and `cuda` fails."""
     wants_gpu = wanted == "cuda" or (wanted == "auto" and gpus.may_have_gpu())
+    if not comm.any(wants_gpu):
+        return cpu
     claimed = claim(node, wants_gpu, self_test)
     _raise_if_any(comm, claimed.problem if wanted == "cuda" else None)
 

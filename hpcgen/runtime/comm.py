@@ -14,6 +14,7 @@ Three rules keep the ranks from deadlock:
 import contextlib
 import itertools
 import math
+import operator
 import os
 import socket
 import sys
@@ -216,25 +217,37 @@ class Communicator:
         If it raises an HpcgenError or runs out of memory on any rank, all raise the failure of the
         lowest such rank. The step must send no messages, since it may run in another thread.
         """
-        failure = None
-        try:
-            value = self.supervisor.run(step)
-        except Exception as error:
-            failure = expected_failure(error)
+        value, failure = self._attempt(step)
         self._raise_first(failure)
         return value
+
+    def combine(self, step: Callable[[], T], conclude: Callable[[list[T]], U]) -> U:
+        """Run a step on every rank, and give all ranks what the root concludes from their values.
+
+        Failures of either function are treated as in everywhere(). They travel with the values,
+        so this waits for the ranks twice, and the same in separate calls would wait three times.
+        """
+        outcomes = self.gather(self._attempt(step))
+        failure = next((failure for _, failure in outcomes if failure), None)
+        if self.is_root and not failure:
+            return self._share(*self._attempt(lambda: conclude([value for value, _ in outcomes])))
+        return self._share(None, failure)
 
     def share_out(self, items: Sequence[T], step: Callable[[Sequence[T]], U]) -> U:
         """Divide the root's items evenly among the ranks, and run a step on this rank's slice.
 
         The step's value and failures are treated as in everywhere().
         """
+        local_items = self.deal(items)
+        return self.everywhere(lambda: step(local_items))
+
+    def deal(self, items: Sequence[T]) -> Sequence[T]:
+        """Divide the root's items evenly among the ranks, and return this rank's slice."""
         slices = []
         if self.is_root:
             edges = [len(items) * rank // self.size for rank in range(self.size + 1)]
             slices = [items[start:stop] for start, stop in itertools.pairwise(edges)]
-        local_items = self.scatter(slices)
-        return self.everywhere(lambda: step(local_items))
+        return self.scatter(slices)
 
     def on_root(self, step: Callable[[], T]) -> T | None:
         """Run a step on the root, and return its value there and None on the other ranks.
@@ -248,13 +261,27 @@ class Communicator:
 
     def from_root(self, step: Callable[[], T]) -> T:
         """Run a step on the root, and give all ranks its value or its failure."""
-        value: Any = self.on_root(step)
-        return self.broadcast(value)
+        return self._share(*self._attempt(step)) if self.is_root else self._share(None, None)
+
+    def _attempt(self, step: Callable[[], Any]) -> tuple[Any, HpcgenError | None]:
+        """Run a step under the supervisor, and return its value or else its expected failure."""
+        try:
+            return self.supervisor.run(step), None
+        except Exception as error:
+            failure = expected_failure(error)
+        if failure and not self.is_root and not isinstance(failure, StoppedEarly):
+            failure._origin = place(self.rank)
+        return None, failure
+
+    def _share(self, value: Any, failure: HpcgenError | None) -> Any:
+        """Return the root's value on every rank, or raise the root's failure on every rank."""
+        value, failure = self.broadcast((value, failure))
+        if failure:
+            raise failure
+        return value
 
     def _raise_first(self, failure: HpcgenError | None) -> None:
         """Raise on every rank the failure of the lowest rank that has one, if any has."""
-        if failure and not self.is_root and not isinstance(failure, StoppedEarly):
-            failure._origin = place(self.rank)
         if self.any(bool(failure)):
             # Only the root gets the failures. The broadcast replaces the others' placeholder.
             failures = self.gather(failure)
@@ -288,8 +315,7 @@ class Rooted(Generic[Held]):
         self, step: Callable[Concatenate[Held, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run step(object, ...) on the root, and return its value on every rank."""
-        value: Any = self.do(step, *args, **kwargs)
-        return self._comm.broadcast(value)
+        return self._comm.from_root(lambda: step(self._held, *args, **kwargs))
 
     def derive(self, make: Callable[[Held], T]) -> "Rooted[T]":
         """Return a handle to make(object), which also exists only on the root."""
@@ -326,8 +352,9 @@ class MpiCommunicator(Communicator):
         return self.broadcast(self.gather(value))
 
     def gather(self, value: T) -> list[T]:
-        self._await_all_ranks()
-        return self._comm.gather(value) or []
+        # The gather of pkl5 would have the root receive from each rank in turn.
+        values = self.reduce([value], operator.add)
+        return values if self.is_root else []
 
     def broadcast(self, value: T) -> T:
         self._await_all_ranks()
@@ -335,7 +362,17 @@ class MpiCommunicator(Communicator):
 
     def scatter(self, values: Sequence[T]) -> T:
         self._await_all_ranks()
-        return self._comm.scatter(values)
+        # The values go down the tree of reduce(). Each rank passes on the later half of those that
+        # it holds, until it has only its own.
+        distance = 1
+        while distance < self.size and not self.rank & distance:
+            distance *= 2
+        if not self.is_root:
+            values = self._comm.recv(source=self.rank - distance)
+        while distance := distance // 2:
+            if self.rank + distance < self.size:
+                self._comm.send(values[distance : 2 * distance], self.rank + distance)
+        return values[0]
 
     def reduce(self, value: T, join: Callable[[T, T], T]) -> T:
         self._await_all_ranks()

@@ -52,7 +52,7 @@ class Watch(Supervisor):
         comm, before = self._comm, self._comm.supervisor
         with self._stopper.catching_signals():
             if comm.size > 1:
-                timeout = comm.broadcast(comm.on_root(_silence_timeout))
+                timeout = comm.from_root(_silence_timeout)
                 self._heartbeats = Heartbeats(comm.split(0), self._stopper)
                 arguments = self._heartbeats, timeout
                 threading.Thread(target=self._guard, args=arguments, daemon=True).start()
