@@ -4,21 +4,24 @@ import hashlib
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from hpcgen.data.qc import QualityControl, filter_samples_by_calls, filter_variants_by_calls
-from hpcgen.data.scan import RowScanner
+from hpcgen.data import runs
+from hpcgen.data.qc import QualityControl
 from hpcgen.io import codes, genotypes, plots, tsv
 from hpcgen.io.genotypes import Calls, Variants
+from hpcgen.io.indexed_bim import IndexedVariants
 from hpcgen.io.text import quoted
 from hpcgen.io.tsv import Column
+from hpcgen.kernels import text
 from hpcgen.methods import frequencies
-from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
+_PRINTED_AT_ONCE = 4096  # variants
 _BYTES_PER_VARIANT = 64  # beside its names: its counts, number and locus, and their temporaries
 
 
@@ -37,6 +40,12 @@ class Dataset:
     @property
     def n_samples(self) -> int:
         return len(self.samples)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"variants": runs.of(self.variants)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, variants=runs.expanded(state["variants"]))
 
     def rows(self, indices: np.ndarray) -> np.ndarray:
         """Return some variants' .bed rows, with all the file's samples, in the order asked."""
@@ -71,13 +80,16 @@ class VariantLabels:
     @cached_property
     def loci(self) -> np.ndarray:
         """int64 (variants, 2): the chromosome's index in chromosome_names, and the position."""
-        chromosomes = np.unique(self.qc.chromosomes.numbers()[self.numbers], return_inverse=True)[1]
+        chromosomes = self.qc.chromosomes.numbers()[self.numbers]
+        chromosomes = (np.cumsum(np.bincount(chromosomes) > 0) - 1)[chromosomes]  # with no gaps
         return np.column_stack([chromosomes, self.file_variants.position[self.numbers]])
 
     @cached_property
     def chromosome_names(self) -> list[str]:
-        firsts = np.unique(self.loci[:, 0], return_index=True)[1]
-        return self.file_variants.chromosome[self.numbers[firsts]].tolist()
+        chromosomes = self.loci[:, 0]
+        run_starts = np.flatnonzero(np.append(True, chromosomes[1:] != chromosomes[:-1]))
+        firsts = run_starts[np.unique(chromosomes[run_starts], return_index=True)[1]]
+        return self.file_variants.take(self.numbers[firsts]).chromosome.tolist()
 
     @property
     def in_centimorgans(self) -> bool:
@@ -97,17 +109,26 @@ class VariantLabels:
         """Return the columns CHR, POS, ID, A1, A2 and FREQ for some variants."""
         variants = self.file_variants.take(self.numbers[indices])
         is_swapped = self.is_swapped[indices]
-        counts = np.where(is_swapped[:, None], self.counts[indices, ::-1], self.counts[indices])
-        frequencies = (counts[:, 1] / 2 + counts[:, 2]) / counts.sum(axis=1)
         a1 = np.where(is_swapped, variants.a2, variants.a1).tolist()
         a2 = np.where(is_swapped, variants.a1, variants.a2).tolist()
         chromosomes = variants.chromosome.tolist()
         positions = genotypes.shown_positions(variants.position, self.in_centimorgans)
-        return [chromosomes, positions, variants.id.tolist(), a1, a2, frequencies]
+        return [chromosomes, positions, variants.id.tolist(), a1, a2, self._frequencies(indices)]
 
     def printed(self, indices: np.ndarray) -> list[str]:
         """Return those six cells of each variant as one text."""
         return tsv.rows(self.columns(indices))
+
+    def all_printed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return those texts of all the variants, as the fields `text` and `starts` of Labels."""
+        printed = bytearray()
+        lengths = [np.zeros(1, np.int64)]
+        for start in range(0, len(self), _PRINTED_AT_ONCE):
+            indices = np.arange(start, min(start + _PRINTED_AT_ONCE, len(self)))
+            batch_text, starts = self._copied(indices) or text.end_to_end([self.printed(indices)])
+            printed += batch_text.data
+            lengths.append(np.diff(starts))
+        return np.frombuffer(printed, np.uint8), np.concatenate(lengths).cumsum()
 
     @property
     def printed_bytes(self) -> float:
@@ -127,34 +148,42 @@ class VariantLabels:
             "the samples kept": hashlib.sha256(self.qc.samples.numbers.tobytes()).hexdigest(),
         }
 
+    def _frequencies(self, indices: np.ndarray) -> np.ndarray:
+        """Return the frequency of the allele that results count."""
+        none, one, two = self.counts[indices].T
+        return (one / 2 + np.where(self.is_swapped[indices], none, two)) / (none + one + two)
 
-def load_dataset(
-    qc: Rooted[QualityControl], scanner: RowScanner
-) -> tuple[Dataset, Rooted[VariantLabels]]:
-    """Apply the remaining filters, and keep the variants that vary and are not on X or Y.
+    def _copied(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """As all_printed for some variants, if their names can be copied straight from a .bim."""
+        if not isinstance(self.file_variants, IndexedVariants):
+            return None
+        names, lengths = self.file_variants.as_text(self.numbers[indices], self.is_swapped[indices])
+        if not tsv.are_plain(names.tobytes()):
+            return None
+        # The printer adds a tab after a label, so each variant's last tab is an unused label.
+        stops = lengths.cumsum()
+        starts = np.append(np.column_stack([stops - lengths, stops - 1]), stops[-1])
+        labels = text.Labels(names, starts, 2 * np.arange(len(indices))[:, None])
+        lines = text.labelled_bytes(labels, [self._frequencies(indices)])
+        line_ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
+        stops = line_ends - np.arange(len(line_ends))  # once the newlines are gone
+        return np.frombuffer(lines.replace(b"\n", b""), np.uint8), np.append(0, stops)
 
-    The caller has made qc choose its variants. All ranks share the passes over the calls.
-    """
-    qc.do(QualityControl.vouch_for_variants)
-    filter_samples_by_calls(qc, scanner)
-    qc.do(_drop_sex_chromosomes)
-    filter_variants_by_calls(qc, scanner)
-    return qc.share(_conclude), qc.derive(VariantLabels)
 
-
-def _drop_sex_chromosomes(qc: QualityControl) -> None:
+def drop_sex_chromosomes(qc: QualityControl) -> None:
     why = f"for being on X or Y ({qc.chromosomes.rule})"
     qc.variants.drop("x_or_y", why, qc.is_on("X", "Y"), "The tests are for autosomes.")
 
 
-def _conclude(qc: QualityControl) -> Dataset:
+def conclude_dataset(qc: QualityControl) -> Dataset:
+    """Drop the variants that do not vary, once all are counted, and return what is left."""
     is_constant = frequencies.is_constant(qc.counts)
     why = "for not varying among the samples"
     qc.drop_counted("monomorphic", why, is_constant, "Check the genotypes.")
-    if repeated := genotypes.repeated(qc.genotypes.variants.id, qc.variants.numbers):
+    if repeated := qc.genotypes.variants.repeated_ids(qc.variants.numbers):
         log.warning(
             f"Variants share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}. "
             "All are tested: tell the duplicates apart by position and alleles."
         )
-    share_incomplete = float(np.mean(qc.counts.sum(axis=1) < len(qc.samples)))
+    share_incomplete = float(np.mean(sum(qc.counts.T) < len(qc.samples)))
     return Dataset(qc.genotypes.calls, qc.variants.numbers, qc.samples.numbers, share_incomplete)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from hpcgen.data import inbreeding, sex_chromosomes
+from hpcgen.data import inbreeding, runs, sex_chromosomes
 from hpcgen.data.options import Filters
-from hpcgen.data.scan import RowScanner
+from hpcgen.data.scan import RowScanner, Sightings
 from hpcgen.data.sources import GenotypeSource
 from hpcgen.errors import InputError
 from hpcgen.io.chromosomes import AFTER_AUTOSOMES, HUMAN_AUTOSOMES, Chromosomes
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from hpcgen.io import lists
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _LOOSEN = "Loosen that filter."
 
@@ -160,7 +163,7 @@ class QualityControl:
     def drop_counted(self, key: str, why: str, is_dropped: np.ndarray, cure: str = _LOOSEN) -> None:
         """Drop some variants after their calls have been counted."""
         self.variants.drop(key, why, is_dropped, cure)
-        self.counts = self.counts[~is_dropped]
+        self.counts = self.counts.compress(~is_dropped, axis=0)
 
     def facts(self) -> dict[str, object]:
         """Return what a summary says of the samples and variants."""
@@ -183,7 +186,7 @@ class QualityControl:
         self.samples.drop("mind", f"by --mind {limit:g}", missing_shares > limit)
 
     def _calls_to_count(self) -> tuple[Calls, np.ndarray, np.ndarray]:
-        return self.genotypes.calls, self.variants.numbers, self.samples.mask()
+        return self.genotypes.calls, runs.of(self.variants.numbers), self.samples.mask()
 
     def _apply_counts(self, counts: np.ndarray, digest: str) -> None:
         self.counts = counts
@@ -210,14 +213,25 @@ def filter_samples_by_calls(qc: Rooted[QualityControl], scanner: RowScanner) -> 
         qc.do(QualityControl._apply_mind, scanner.missing_calls(calls, variants), len(variants))
 
 
-def filter_variants_by_calls(qc: Rooted[QualityControl], scanner: RowScanner) -> None:
-    """Count each variant's genotypes, on all ranks, and apply --geno, --hwe and --maf."""
-    counts, digest = scanner.genotype_counts(*qc.share(QualityControl._calls_to_count))
-    qc.do(QualityControl._apply_counts, counts, digest)
+def filter_variants_by_calls(
+    qc: QualityControl, scanner: RowScanner, conclude: Callable[[], T]
+) -> T:
+    """Count each variant's genotypes, on all ranks, and apply --geno, --hwe and --maf.
+
+    Only the root has a qc. It then calls conclude(), whose value all ranks get.
+    """
+
+    def apply(counts: np.ndarray, digest: str, sightings: Sightings) -> T:
+        scanner.accept(qc.genotypes.calls, sightings)
+        qc._apply_counts(counts, digest)
+        return conclude()
+
+    calls, variant_runs, is_analysed = scanner.comm.from_root(lambda: qc._calls_to_count())
+    return scanner.genotype_counts(calls, runs.expanded(variant_runs), is_analysed, apply)
 
 
 def filter_by_calls(qc: Rooted[QualityControl], filters: Filters, scanner: RowScanner) -> None:
     """Apply all the filters that look at calls, and read none if there is no such filter."""
     if filters.look_at_calls:
         filter_samples_by_calls(qc, scanner)
-        filter_variants_by_calls(qc, scanner)
+        filter_variants_by_calls(qc.value, scanner, lambda: None)

@@ -5,20 +5,21 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from hpcgen.io import codes
 from hpcgen.io.genotypes import Calls
-from hpcgen.io.rows import Rows
+from hpcgen.io.rows import Rows, Witness, differing_copy
 from hpcgen.kernels import packing
-from hpcgen.runtime.comm import Communicator
+from hpcgen.runtime.comm import Communicator, place
 from hpcgen.runtime.stopping import Stopper
 
 T = TypeVar("T")
 
 Inspect = Callable[[np.ndarray, np.ndarray], T]  # takes a batch of rows, and their numbers
+Sightings = dict[str, list[Witness]]  # by the place of each rank, in the order of the ranks
 
 # A thread reads so much at once. The digest is of each batch's CRC, so this must never change.
 _BATCH_BYTES = 2**20
@@ -31,6 +32,19 @@ class RowNumbers(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, indices: slice, /) -> np.ndarray: ...
+
+
+class _CountedShare(NamedTuple):
+    """One rank's part of a count of genotypes."""
+
+    counts: bytes  # which thousands of ranks can send far sooner than arrays
+    crcs: list[int]  # of its batches
+    place: str
+    witnesses: list[Witness]
+
+
+def _digest(crcs: list[int]) -> str:
+    return hashlib.sha256(repr(crcs).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -55,14 +69,49 @@ class RowScanner:
         return self.comm.reduce(rank_counts, np.add)
 
     def genotype_counts(
-        self, calls: Calls, variants: np.ndarray, is_analysed: np.ndarray
-    ) -> tuple[np.ndarray, str]:
-        """Return int32 (variants, 3) as packing.count_calls does, and a digest of those calls."""
+        self,
+        calls: Calls,
+        variants: np.ndarray,
+        is_analysed: np.ndarray,
+        conclude: Callable[[np.ndarray, str, Sightings], T],
+    ) -> T:
+        """Count some variants' genotypes, and give all ranks what the root concludes from them.
+
+        conclude gets int32 (variants, 3) as from packing.count_calls, a digest of those calls, and
+        what it must pass to accept(). The root need not have taken any checksum, so that no rank
+        has to read the whole file.
+        """
         classes = packing.Classes.from_labels(np.where(is_analysed, 0, -1))
-        counts, digest = self.inspect(
-            calls, variants, lambda rows, _: packing.count_calls(rows, classes)
-        )
-        return np.concatenate([np.empty((0, 3), np.int32), *counts]), digest
+
+        def count(rows: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, int]:
+            return packing.count_calls(rows, classes), zlib.crc32(rows.data)
+
+        def count_share() -> _CountedShare:
+            with calls.witnessing() as witnesses:
+                batches = list(self._batches(calls, variants, count))
+            counts = b"".join(counts.tobytes() for counts, _ in batches)
+            return _CountedShare(
+                counts, [crc for _, crc in batches], place(self.comm.rank), witnesses
+            )
+
+        def join(shares: list[_CountedShare]) -> T:
+            counts = np.frombuffer(bytearray().join(share.counts for share in shares), np.int32)
+            digest = _digest([crc for share in shares for crc in share.crcs])
+            sightings = {share.place: share.witnesses for share in shares}
+            return conclude(counts.reshape(-1, 3), digest, sightings)
+
+        return self.comm.combine(count_share, join)
+
+    def accept(self, calls: Calls, sightings: Sightings) -> None:
+        """Root: take the checksums that the ranks saw, and raise if one has read other calls."""
+        for number, file in enumerate(calls.files()):
+            witnesses = [rank_witnesses[number] for rank_witnesses in sightings.values()]
+            rank = file.accept(witnesses, self.stopper.check)
+            if rank is not None:
+                error = differing_copy(file.path)
+                if rank:
+                    error._origin = list(sightings)[rank]
+                raise error
 
     def inspect(
         self, source: Rows, numbers: RowNumbers, inspect: Inspect[T]
@@ -76,8 +125,7 @@ class RowScanner:
             lambda: list(self._batches(source, numbers, inspect_with_crc))
         )
         batches = [batch for batches in self.comm.gather(rank_batches) for batch in batches]
-        digest = hashlib.sha256(repr([crc for _, crc in batches]).encode()).hexdigest()
-        return [value for value, _ in batches], digest
+        return [value for value, _ in batches], _digest([crc for _, crc in batches])
 
     def _batches(self, source: Rows, numbers: RowNumbers, inspect: Inspect[T]) -> Iterator[T]:
         """Yield what a function makes of each batch in this rank's consecutive share."""

@@ -34,8 +34,8 @@ _SHORTEST_WINDOW = 20  # variants; smaller autosomes are pooled
 
 def interpret(genotypes: Genotypes, n_autosomes: int | None) -> Chromosomes:
     """Return the chromosomes of some genotypes, given any number of autosomes that is stated."""
-    names = genotypes.variants.chromosome
-    chromosomes = Chromosomes(names, n_autosomes)
+    names, lengths = genotypes.variants.chromosome_runs()
+    chromosomes = Chromosomes(names, n_autosomes, lengths)
     present = set(chromosomes.run_names)
 
     if chromosomes.n_autosomes == ROMAN_AUTOSOMES and "10" in present:
@@ -43,7 +43,7 @@ def interpret(genotypes: Genotypes, n_autosomes: int | None) -> Chromosomes:
         may_be_worm = n_autosomes is None and max(others, default=0) <= _WORM_AUTOSOMES
         if may_be_worm and (evidence := _Evidence(genotypes, chromosomes, ("10",)).of_x("10")):
             log.info("X is the sex chromosome, and no Roman numeral, since %s on it.", evidence)
-            return Chromosomes(names, _WORM_AUTOSOMES)
+            return Chromosomes(names, _WORM_AUTOSOMES, lengths)
         log.info("The chromosomes have Roman numerals, so X is the tenth, and an autosome.")
 
     doubtful = [name for name in _DOUBTFUL_NUMBERS if name in present]
@@ -57,14 +57,14 @@ def interpret(genotypes: Genotypes, n_autosomes: int | None) -> Chromosomes:
             "If they are autosomes, give --autosomes 26.",
             reason,
         )
-        return Chromosomes(names, HUMAN_AUTOSOMES)
+        return Chromosomes(names, HUMAN_AUTOSOMES, lengths)
     log.info(
         "Every numbered chromosome is an autosome, since neither the calls nor the sexes set %s "
         "apart. If 23 is X and 24 is Y, give --autosomes 22.",
         ", ".join(doubtful),
     )
     # With nothing to compare them with, the matter stays open for when other files join this one.
-    return Chromosomes(names, ALL_AUTOSOMES) if calls.autosomes else chromosomes
+    return Chromosomes(names, ALL_AUTOSOMES, lengths) if calls.autosomes else chromosomes
 
 
 class _Evidence:

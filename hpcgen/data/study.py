@@ -9,10 +9,10 @@ import numpy as np
 
 from hpcgen.data.conditioning import Conditions
 from hpcgen.data.covariates import Covariates
-from hpcgen.data.dataset import Dataset, VariantLabels, load_dataset
+from hpcgen.data.dataset import Dataset, VariantLabels, conclude_dataset, drop_sex_chromosomes
 from hpcgen.data.kinships import KinshipMatrices
 from hpcgen.data.options import Adjustment, StudyInputs
-from hpcgen.data.qc import QualityControl
+from hpcgen.data.qc import QualityControl, filter_samples_by_calls, filter_variants_by_calls
 from hpcgen.data.scan import RowScanner
 from hpcgen.data.sources import GenotypeSource
 from hpcgen.errors import InputError
@@ -180,18 +180,39 @@ def load_study(
     as_classes says whether the trait must be cases and controls; None leaves that to its values.
     """
     comm = context.comm
+    scanner = RowScanner(comm, context.stopper, budget.n_cores)
+    has_mind = inputs.filters.mind is not None
+    # Only the root has these. It takes many steps in one call, since each call waits for all ranks.
+    phenotypes: Any = None
+    labels: Any = None
 
-    # The samples come first, so that a fault in any table shows before a long conversion.
-    source = Rooted(comm, lambda: GenotypeSource(context, inputs, keeps_conversion=True))
-    phenotypes = source.derive(lambda source: Phenotypes(source, inputs, as_classes))
-    qc = source.derive(lambda source: QualityControl(source, inputs.filters))
-    phenotypes.do(Phenotypes.drop_incomplete_samples, qc.value, budget.memory)
+    def open_study() -> QualityControl:
+        nonlocal phenotypes
+        # The samples come first, so that a fault in any table shows before a long conversion.
+        source = GenotypeSource(context, inputs, keeps_conversion=True)
+        phenotypes = Phenotypes(source, inputs, as_classes)
+        qc = QualityControl(source, inputs.filters)
+        phenotypes.drop_incomplete_samples(qc, budget.memory)
+        qc.choose_variants()
+        phenotypes.read_conditions(qc)
+        if has_mind:
+            qc.vouch_for_variants()
+        else:
+            drop_sex_chromosomes(qc)
+        return qc
 
-    # The filters that look at calls may drop more samples.
-    qc.do(QualityControl.choose_variants)
-    phenotypes.do(Phenotypes.read_conditions, qc.value)
-    dataset, labels = load_dataset(qc, RowScanner(comm, context.stopper, budget.n_cores))
-    trait = phenotypes.share(Phenotypes.conclude, dataset, qc.value)
-    phenotypes.do(lambda phenotypes: phenotypes.kinships.read())
-    n_matrices = phenotypes.share(lambda phenotypes: len(phenotypes.kinships))
-    return Study(dataset, trait, n_matrices, labels.value, phenotypes.value)
+    def conclude() -> tuple[Dataset, Trait, int]:
+        nonlocal labels
+        dataset = conclude_dataset(qc.value)
+        labels = VariantLabels(qc.value)
+        trait = phenotypes.conclude(dataset, qc.value)
+        phenotypes.kinships.read()
+        return dataset, trait, len(phenotypes.kinships)
+
+    # All ranks share the passes over the calls. That of --mind includes X, and may drop samples.
+    qc = Rooted(comm, open_study)
+    if has_mind:
+        filter_samples_by_calls(qc, scanner)
+        qc.do(drop_sex_chromosomes)
+    dataset, trait, n_matrices = filter_variants_by_calls(qc.value, scanner, conclude)
+    return Study(dataset, trait, n_matrices, labels, phenotypes)

@@ -26,10 +26,15 @@ class Chromosomes:
     are fewer autosomes than that.
     """
 
-    def __init__(self, names: np.ndarray, n_autosomes: int | None = None) -> None:
+    def __init__(
+        self, names: np.ndarray, n_autosomes: int | None = None, lengths: np.ndarray | None = None
+    ) -> None:
+        """If lengths are given, each name stands for a run of so many variants."""
         # Neighbours mostly share a chromosome, so only one name is kept for each run of them.
         run_starts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
         self.run_lengths = np.diff(run_starts, append=len(names))
+        if lengths is not None:
+            self.run_lengths = np.add.reduceat(lengths, run_starts)
         written = [plain_name(name) for name in names[run_starts].tolist()]
         distinct = set(written)
         numbers = [float(name) for name in distinct if name.isdecimal() and name != "0"]

@@ -84,6 +84,15 @@ class Variants(_Columns):
         alleles = np.array(a1, TEXT), np.array(a2, TEXT)
         return cls(np.array(chromosome, TEXT), np.array(position, np.int64), names, *alleles)
 
+    def chromosome_runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the name and the length of each run of variants that share a chromosome."""
+        starts = np.flatnonzero(np.append(True, self.chromosome[1:] != self.chromosome[:-1]))
+        return self.chromosome[starts], np.diff(starts, append=len(self))
+
+    def repeated_ids(self, which: np.ndarray) -> list[str]:
+        """Return the IDs that occur more than once among the variants at some indices, sorted."""
+        return repeated(self.id, which)
+
     @property
     def nbytes(self) -> int:
         """An estimate of the variants' memory, with the long texts that lie outside the arrays."""

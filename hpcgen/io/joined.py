@@ -9,6 +9,7 @@ import numpy as np
 from hpcgen.errors import InputError
 from hpcgen.io import codes, genotypes
 from hpcgen.io.genotypes import Calls, Genotypes, Hints, SampleInfo, Samples, Variants
+from hpcgen.io.rows import Rows
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.units import counted
 
@@ -150,6 +151,9 @@ class JoinedCalls(Calls):
             part_stops = (stops - offset).clip(0, part.n_variants)
             overlaps = part_starts < part_stops
             part.take_checksums(part_starts[overlaps], part_stops[overlaps], check)
+
+    def files(self) -> list[Rows]:
+        return [file for part in self._parts for file in part.files()]
 
     def _read_part(
         self, index: int, numbers: np.ndarray, is_last_read: bool, rows: np.ndarray

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, limits, transpose
+from hpcgen.io import codes, genotypes, indexed_bim, limits, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Samples, Stream, Variants
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.rows import FlatRows
@@ -92,14 +92,15 @@ def read(
     # Read the samples, and then the variants, of which the .bed's size allows only so many.
     samples, lines = read_fam(fam)
     n_calls = 4 * (bed.stat().st_size - HEADER_BYTES)
-    bim_lines = line_batches(bim, limits=limits.variants_beside(bed, n_calls // len(samples)))
+    bim_limits = limits.variants_beside(bed, n_calls // len(samples))
+    bim_lines = line_batches(bim, limits=bim_limits)
     if in_outline and not is_sample_major:
         batches = column_batches(bim, _BIM_COLUMNS, bim_lines)
         chromosomes = (np.array(columns[0], TEXT) for _, columns in batches)
         variants, runs = genotypes.outline(chromosomes)
         n_variants = int(runs.sum())
     else:
-        variants = read_bim(bim, bim_lines)
+        variants = indexed_bim.read(bim, bim_limits.n_lines) or read_bim(bim, bim_lines)
         runs = None
         n_variants = len(variants)
     genotypes.check_size(bim, n_variants, 1)

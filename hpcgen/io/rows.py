@@ -10,7 +10,7 @@ import itertools
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -36,10 +36,18 @@ class Stamp(NamedTuple):
     inode: int
 
 
+class Witness(NamedTuple):
+    """What one rank saw of a file, in a pass that the ranks shared."""
+
+    stamp: tuple[int, ...]  # as a Stamp
+    checksums: dict[int, int]  # by page
+
+
 class Rows(ABC):
     """Equally long rows of bytes, which threads may read at once.
 
     To send one to other ranks, first call take_checksums() for the rows that they will read.
+    Or let them take those themselves, with witnessing() and accept().
     """
 
     def __init__(self, path: Path, n_rows: int, row_bytes: int) -> None:
@@ -50,6 +58,7 @@ class Rows(ABC):
         n_pages = -(-n_rows // self.page_rows)
         self._checksums = np.full(n_pages, _UNKNOWN, np.int64)
         self._is_copy = False  # one that was sent to a rank may add no checksum of its own
+        self._is_witnessing = False  # unless it will report them to rank 0
         stamp = self._stamp()
         self._size = stamp.size
         self._modified: int | None = stamp.modified  # as this rank first saw it
@@ -96,6 +105,51 @@ class Rows(ABC):
 
         with ThreadPoolExecutor(_CHECKSUM_THREADS) as threads:
             list(threads.map(read_pages, range(0, len(first_rows), _PAGES_AT_ONCE)))
+
+    def files(self) -> list["Rows"]:
+        """Return the objects that hold the checksums, of which there is one for each file."""
+        return [self]
+
+    @contextlib.contextmanager
+    def witnessing(self) -> Iterator[list[Witness]]:
+        """Let a copy read pages whose checksums rank 0 has yet to take.
+
+        At the end, the list has a Witness for each of files(). Nothing that was read may be used
+        until rank 0 has accepted them.
+        """
+        files = self.files()
+        were_unknown = [file._checksums == _UNKNOWN for file in files]
+        witnesses: list[Witness] = []
+        for file in files:
+            file._is_witnessing = True
+        try:
+            yield witnesses
+        finally:
+            for file in files:
+                file._is_witnessing = False
+        for file, was_unknown in zip(files, were_unknown, strict=True):
+            pages = np.flatnonzero(was_unknown & (file._checksums != _UNKNOWN))
+            checksums = dict(zip(pages.tolist(), file._checksums[pages].tolist(), strict=True))
+            witnesses.append(Witness(tuple(file._stamp()), checksums))
+
+    def accept(self, witnesses: Sequence[Witness], check: Callable[[], None]) -> int | None:
+        """Take the checksums that the ranks saw in this file, and return any rank that differs.
+
+        A rank that sees the same inode, size and times, to the nanosecond, reads this very file.
+        Any other may have a copy, so its pages are read here too. check is as in take_checksums.
+        """
+        stamp = self._unchanged_stamp()
+        doubted = [page for seen in witnesses if seen.stamp != stamp for page in seen.checksums]
+        first_rows = np.array(doubted, np.int64) * self.page_rows
+        self.take_checksums(first_rows, first_rows + 1, check)
+        known = self._checksums.tolist()
+        for rank, seen in enumerate(witnesses):
+            for page, checksum in seen.checksums.items():
+                if known[page] not in (_UNKNOWN, checksum):
+                    return rank
+                known[page] = checksum
+        self._checksums[:] = known
+        return None
 
     def _spans(self, numbers: np.ndarray) -> list[slice]:
         """Return slices of numbers: a single one if they have no gap, or else one for each page."""
@@ -150,7 +204,7 @@ class Rows(ABC):
     def _compare(self, page: int, checksum: int) -> None:
         """Raise if a page's checksum is not the known one. If none is known, remember this one."""
         if self._checksums[page] == _UNKNOWN:
-            assert not self._is_copy, "rank 0 took no checksum of this page"
+            assert self._is_witnessing or not self._is_copy, "rank 0 took no checksum of this page"
             self._checksums[page] = checksum
         if self._checksums[page] != checksum:
             raise self._mismatch()

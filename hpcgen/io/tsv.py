@@ -15,7 +15,8 @@ Column = np.ndarray | list[str]  # numbers, or texts as users gave them
 
 _NEEDS_QUOTES = re.compile("[\t\"'#]")
 _FORMULA = re.compile(r"=|[-+@].*[(|]")
-_MAY_NEED_CARE = re.compile("[\t\"'#=(|]")
+_SPECIAL = "\"'#=(|"  # with the tab, these are all that a cell may need care for
+_MAY_NEED_CARE = re.compile(f"[\t{_SPECIAL}]")
 
 
 def write(
@@ -49,6 +50,11 @@ def text_cells(texts: list[str]) -> list[str]:
     if not _MAY_NEED_CARE.search("".join(texts)):
         return texts
     return [_quoted(text) if _NEEDS_QUOTES.search(text) else text for text in inert(texts)]
+
+
+def are_plain(cells: bytes) -> bool:
+    """Return whether text_cells would change none of some cells, given with tabs between them."""
+    return not any(character in cells for character in _SPECIAL.encode())
 
 
 def inert(texts: list[str]) -> list[str]:

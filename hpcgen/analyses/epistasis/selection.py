@@ -2,12 +2,12 @@
 
 import logging
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcgen.analyses.epistasis.options import EpistasisOptions
-from hpcgen.data import alleles
+from hpcgen.data import alleles, runs
 from hpcgen.data.dataset import VariantLabels
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io.text import TextSource, quoted_list
@@ -29,6 +29,9 @@ class Selection(NamedTuple):
     n_corrected_for: int  # the tests over which Bonferroni's threshold shares out the error rate
     signs: np.ndarray | None = None  # for each of the pairs, as in lists.ListedPairs
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_runs, (self.scope, runs.of(self.indices), *self[2:])
+
     @property
     def bonferroni(self) -> float:
         return 0.05 / self.n_corrected_for
@@ -43,6 +46,11 @@ class Selection(NamedTuple):
     @property
     def n_tests(self) -> int:
         return self.scope.n_tests if self.pairs is None else len(self.pairs)
+
+
+def _from_runs(scope: Scope, index_runs: np.ndarray, *others: Any) -> Selection:
+    """Return a Selection that was sent to this rank."""
+    return Selection(scope, runs.expanded(index_runs), *others)
 
 
 def select(labels: VariantLabels, options: EpistasisOptions) -> Selection:
