@@ -57,10 +57,9 @@ def run_analysis(analysis: Analysis) -> Outcome:
             analysis.describe()
             devices.announce(ranks, allocation.wanted_threads, memory)
 
-        comm.on_root(describe)
-
         # A dry run ends here, with its forecast.
         if options.dry_run:
+            comm.on_root(describe)
             analysis.prepare_forecast()
             speeds = comm.gather(
                 comm.everywhere(lambda: analysis.measure_speed(allocation.n_threads))
@@ -68,8 +67,11 @@ def run_analysis(analysis: Analysis) -> Outcome:
             return comm.on_root(lambda: _forecast(analysis, speeds, memory)) or Outcome()
 
         # Open the checkpoint. Unfinished work keeps the layout that it began with.
-        parts = comm.broadcast(comm.on_root(lambda: _open_parts(analysis, layout)))
-        assert parts
+        def begin() -> PartsFolder:
+            describe()
+            return _open_parts(analysis, layout)
+
+        parts = comm.from_root(begin)
         if parts.layout != layout:
             allocation = analysis.allocate(parts.layout, budget)
         n_threads, _, record_bytes = allocation
@@ -83,7 +85,9 @@ def run_analysis(analysis: Analysis) -> Outcome:
         context.stopwatch.gather()
 
         # Move the results into place, write the summary, and only then drop the checkpoint.
-        return comm.on_root(lambda: _publish(analysis, parts, ranks)) or Outcome()
+        outcome = comm.on_root(lambda: _publish(analysis, ranks))
+        parts.remove_together(comm)
+        return outcome or Outcome()
 
 
 def _forecast(analysis: Analysis, speeds: list[float], memory: int) -> Outcome:
@@ -118,10 +122,9 @@ def _open_parts(analysis: Analysis, layout: Layout) -> PartsFolder:
     return PartsFolder.open(context.parts_path, identity, layout, restart, analysis.resume_advice)
 
 
-def _publish(analysis: Analysis, parts: PartsFolder, ranks: list[RankResources]) -> Outcome:
+def _publish(analysis: Analysis, ranks: list[RankResources]) -> Outcome:
     with Results.publishing(analysis.context) as results:
         facts = analysis.write(results)
     facts = devices.facts(ranks) | {"analysis": analysis.name} | facts
     results.outcome.summary = analysis.context.write_summary(facts)
-    parts.remove()
     return results.outcome

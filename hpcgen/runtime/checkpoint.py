@@ -13,9 +13,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from hpcgen.errors import StoppedEarly
 from hpcgen.jobs import TESTS, Counts, Job, SearchJob, TaskContext
-from hpcgen.runtime import ranges
+from hpcgen.runtime import ranges, records
 from hpcgen.runtime.arrays import ArrayStore, ShardWriter
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.completed import CompletedTasks
@@ -127,7 +129,7 @@ class Checkpoint:
         def find_saved(verify: bool) -> _Saved:
             nonlocal completed
             completed = CompletedTasks.find(self.comm, self.parts, verify)
-            cutoff.raise_to(self.comm.broadcast(completed.cutoff))
+            cutoff.raise_to(completed.cutoff)
             return _Saved(completed.tasks, completed.counts[TESTS])
 
         if phase:
@@ -139,6 +141,8 @@ class Checkpoint:
 
         counts = Counts(completed.counts)
         findings = Findings(self.comm, self.parts.path, completed.runs, counts, top, sorter_rows)
+        if completed.held:
+            findings.held = records.in_order(np.frombuffer(completed.held, job.record_type))
         findings.prepare_merge(may_split, self.stopper.check)
         return findings
 
@@ -174,9 +178,7 @@ class Checkpoint:
 
     def within(self, name: str) -> "Checkpoint":
         """Return a checkpoint in a subfolder, which a second search of one run needs."""
-        parts = self.comm.broadcast(self.comm.on_root(lambda: self.parts.subfolder(name)))
-        assert parts
-        return replace(self, parts=parts)
+        return replace(self, parts=self.comm.from_root(lambda: self.parts.subfolder(name)))
 
     def _run(
         self,
@@ -217,8 +219,10 @@ class Checkpoint:
         with self.stopper.saving():
             comm.everywhere(close)
             saved = find_saved(False)
-            reason = next(filter(None, comm.gather(self.stopper.reason())), None)
-            comm.on_root(lambda: self._require_complete(extent, saved, reason))
+            n_absent = ranges.size(ranges.complement(saved.tasks, extent.tasks))
+            if comm.broadcast(n_absent):
+                reason = next(filter(None, comm.gather(self.stopper.reason())), None)
+                comm.on_root(lambda: self._raise_incomplete(extent, saved, n_absent, reason))
 
     def _task_runner(self, writer: _Writer) -> Callable[[int, Callable[[TaskContext], None]], int]:
         """Return Assignment.run_and_keep for one job."""
@@ -243,12 +247,12 @@ class Checkpoint:
 
         return run_and_keep
 
-    def _require_complete(self, extent: _Extent, saved: _Saved, stop_reason: str | None) -> None:
-        n_absent = ranges.size(ranges.complement(saved.tasks, extent.tasks))
-        if n_absent and stop_reason:
+    def _raise_incomplete(
+        self, extent: _Extent, saved: _Saved, n_absent: int, stop_reason: str | None
+    ) -> None:
+        if stop_reason:
             raise StoppedEarly(
                 f"Stopped by {stop_reason} with {extent.describe(saved.n_units)} saved in "
                 f"{self.parts.path}. Run the same command again to continue."
             )
-        if n_absent:
-            raise lacking(self.parts.path, n_absent)
+        raise lacking(self.parts.path, n_absent)

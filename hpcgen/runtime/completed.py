@@ -12,11 +12,13 @@ from pathlib import Path
 from hpcgen.errors import InputError
 from hpcgen.runtime import ranges
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.parts import DISCARDED, SEGMENT_PATTERN, PartsFolder, discard_if_damaged
+from hpcgen.runtime.parts import DISCARDED, PartsFolder, discard_if_damaged
 from hpcgen.runtime.records import StoredRun
 from hpcgen.runtime.segments import Segment, writer_of
 
 log = logging.getLogger(__name__)
+
+MOST_HELD_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -29,36 +31,42 @@ class CompletedTasks:
     counts: Counter[str] = field(default_factory=Counter)
     cutoff: float = -math.inf
     discarded: list[Path] = field(default_factory=list)
+    # The bytes of the runs' records, unless those pass MOST_HELD_BYTES. They travel to the root
+    # with the rest, which spares a short result a merge of thousands of files.
+    held: bytes | None = b""
 
     @classmethod
     def find(cls, comm: Communicator, parts: PartsFolder, verify: bool) -> "CompletedTasks":
-        """Return those of a whole folder on the root, and none elsewhere. All ranks call this.
+        """Return those of a whole folder on the root. All ranks call this, and get the cutoff.
 
         Damaged and redundant files are deleted. verify reads all records, and not only the lists.
         """
-        paths = sorted(parts.path.glob(SEGMENT_PATTERN), key=writer_of) if comm.is_root else []
-        if not comm.any(bool(paths)):
+        names = sorted(parts.segment_names(), key=writer_of) if comm.is_root else []
+        if verify and not comm.any(bool(names)):  # as is likely before a search
             return cls()
 
         # Neighbours on a ring did neighbouring tasks, so joining in rank order adds no ranges.
-        by_writer = [list(group) for _, group in itertools.groupby(paths, writer_of)]
-        read = partial(_read_groups, parts.digest, verify)
+        by_writer = [list(group) for _, group in itertools.groupby(names, writer_of)]
+        read = partial(_read_groups, parts, verify)
         completed = comm.reduce(comm.share_out(by_writer, read), cls.joined)
 
-        def conclude() -> "CompletedTasks":
+        def conclude() -> float:
+            nonlocal completed
             for path in completed.discarded:
                 log.warning(DISCARDED, path)
             if completed.has_repeats:  # among different ranks' files, which is rare
-                return read([[run.path for run in completed.runs]])
-            return completed
+                completed = read([[run.path.name for run in completed.runs]])
+            return completed.cutoff
 
-        return comm.on_root(conclude) or cls()
+        cutoff = comm.from_root(conclude)
+        return completed if comm.is_root else cls(cutoff=cutoff)
 
     @property
     def has_repeats(self) -> bool:
         return self.n_tasks != ranges.size(self.tasks)
 
     def joined(self, other: "CompletedTasks") -> "CompletedTasks":
+        held = None if self.held is None or other.held is None else self.held + other.held
         return CompletedTasks(
             self.runs + other.runs,
             ranges.union(self.tasks + other.tasks),
@@ -66,28 +74,31 @@ class CompletedTasks:
             self.counts + other.counts,
             max(self.cutoff, other.cutoff),
             self.discarded + other.discarded,
+            held if held is not None and len(held) <= MOST_HELD_BYTES else None,
         )
 
 
-def _read_groups(plan_digest: str, verify: bool, groups: Sequence[list[Path]]) -> CompletedTasks:
+def _read_groups(parts: PartsFolder, verify: bool, groups: Sequence[list[str]]) -> CompletedTasks:
     """Read each group of segments, and join them by halves, which keeps the ranges few."""
     if len(groups) <= 1:
-        return _read_without_repeats(plan_digest, verify, groups[0] if groups else ())
+        return _read_without_repeats(parts, verify, groups[0] if groups else ())
     middle = len(groups) // 2
-    first_half = _read_groups(plan_digest, verify, groups[:middle])
-    return first_half.joined(_read_groups(plan_digest, verify, groups[middle:]))
+    first_half = _read_groups(parts, verify, groups[:middle])
+    return first_half.joined(_read_groups(parts, verify, groups[middle:]))
 
 
-def _read_without_repeats(plan_digest: str, verify: bool, paths: Iterable[Path]) -> CompletedTasks:
+def _read_without_repeats(parts: PartsFolder, verify: bool, names: Iterable[str]) -> CompletedTasks:
     """Read some segments, and delete any whose tasks a larger one has too.
 
     A rank that is killed while it merges leaves its old segments beside the new one.
     """
     kept = CompletedTasks()
     sound: list[Segment] = []
-    for path in paths:
+    digest = parts.digest
+    for name in names:
+        path = parts.path / name
         try:
-            sound.append(Segment.read(path, plan_digest, verify))
+            sound.append(Segment.read(path, digest, verify, MOST_HELD_BYTES))
         except InputError as error:
             discard_if_damaged(path, error)
             kept.discarded.append(path)
@@ -95,7 +106,14 @@ def _read_without_repeats(plan_digest: str, verify: bool, paths: Iterable[Path])
     for segment in sorted(sound, key=lambda segment: -ranges.size(segment.tasks)):
         n_tasks = ranges.size(segment.tasks)
         joined = kept.joined(
-            CompletedTasks([segment.run], segment.tasks, n_tasks, segment.counts, segment.cutoff)
+            CompletedTasks(
+                [segment.run],
+                segment.tasks,
+                n_tasks,
+                segment.counts,
+                segment.cutoff,
+                held=segment.held,
+            )
         )
         if joined.has_repeats:
             segment.run.path.unlink(missing_ok=True)

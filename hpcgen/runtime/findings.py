@@ -26,6 +26,7 @@ class Findings:
     counts: Counts
     top: int | None
     sorter_rows: int  # that a merge may hold in memory
+    held: np.ndarray | None = None  # the records of all the runs, in order, if they are few
     n_score_ranges: int = 1  # into which the ranks will cut the merge
 
     @property
@@ -37,7 +38,9 @@ class Findings:
     def records(self, most: int | None = None) -> Iterator[np.ndarray]:
         """Yield the records in chunks, best first: all, or at most so many."""
         n_wanted = self.n_records if most is None else min(most, self.n_records)
-        if n_wanted:
+        if n_wanted and self.held is not None:
+            yield self.held[:n_wanted].copy()
+        elif n_wanted:
             yield from ExternalSorter(self.folder, self.sorter_rows, n_wanted).merged(self.runs)
 
     def prepare_merge(self, may_split: bool, check: Callable[[], None]) -> None:
@@ -47,9 +50,8 @@ class Findings:
         map_score_ranges.
         """
         comm = self.comm
-        if may_split:
-            self.n_score_ranges = comm.broadcast(score_ranges.how_many(self.n_records, comm.size))
-        most_runs = score_ranges.MAX_RUNS if self.n_score_ranges > 1 else records.MAX_FAN_IN
+        n_ranges = score_ranges.how_many(self.n_records, comm.size) if may_split else 1
+        most_runs = score_ranges.MAX_RUNS if n_ranges > 1 else records.MAX_FAN_IN
 
         def merge(groups: Sequence[list[StoredRun]]) -> list[StoredRun]:
             return [
@@ -57,11 +59,14 @@ class Findings:
                 for group in groups
             ]
 
-        while comm.size > 1 and comm.broadcast(len(self.runs) > most_runs):
+        while comm.size > 1:
+            has_too_many = self.held is None and len(self.runs) > most_runs
+            self.n_score_ranges, has_too_many = comm.broadcast((n_ranges, has_too_many))
+            if not has_too_many:
+                return
             starts = range(0, len(self.runs), records.MAX_FAN_IN)
             groups = [self.runs[start : start + records.MAX_FAN_IN] for start in starts]
-            merged = comm.gather(comm.share_out(groups, merge))
-            self.runs = [run for rank_runs in merged for run in rank_runs]
+            self.runs = _flattened(comm.gather(comm.share_out(groups, merge)))
 
     def map_score_ranges(self, use: Callable[[Iterator[np.ndarray]], T]) -> list[T]:
         """Let each range's records be used on some rank. The root gets the values, in order."""
@@ -69,9 +74,18 @@ class Findings:
         def use_each(chosen: Sequence[ScoreRange]) -> list[T]:
             return [use(scores.records(self.folder, self.sorter_rows)) for scores in chosen]
 
-        all_ranges = [
-            ScoreRange(self.runs, self.top, number, self.n_score_ranges)
-            for number in range(self.n_score_ranges)
-        ]
-        values = self.comm.gather(self.comm.share_out(all_ranges, use_each))
-        return [value for rank_values in values for value in rank_values]
+        comm = self.comm
+        boundaries = comm.from_root(
+            lambda: score_ranges.boundaries(self.runs, self.n_records, self.n_score_ranges)
+        )
+
+        def cut_each(runs: Sequence[StoredRun]) -> list[np.ndarray]:
+            return [score_ranges.cuts(run, boundaries) for run in runs]
+
+        cuts = _flattened(comm.gather(comm.share_out(self.runs, cut_each)))
+        all_ranges = ScoreRange.between(self.runs, cuts, self.n_records)
+        return _flattened(comm.gather(comm.share_out(all_ranges, use_each)))
+
+
+def _flattened(by_rank: list[list[T]]) -> list[T]:
+    return [value for rank_values in by_rank for value in rank_values]

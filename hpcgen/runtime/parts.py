@@ -1,9 +1,11 @@
 """The folder PREFIX.parts/, and the plan in it that says which run its files belong to."""
 
 import contextlib
+import fnmatch
 import hashlib
 import json
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from typing import Any
 
 from hpcgen import storage
 from hpcgen.errors import HpcgenError, InputError
+from hpcgen.runtime.comm import Communicator
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +79,13 @@ class PartsFolder:
         text = json.dumps([self.identity, self.layout], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
+    def segment_names(self) -> list[str]:
+        """Return the names of the segments, of which a folder that cannot be listed has none."""
+        try:
+            return fnmatch.filter(os.listdir(self.path), SEGMENT_PATTERN)
+        except OSError:
+            return []
+
     def write_notes(self, notes: Any) -> None:
         """Store a small value that JSON can hold, in place of any earlier one."""
         with storage.publishing(self.path / NOTES) as draft:
@@ -97,6 +107,15 @@ class PartsFolder:
         self._empty()
         with contextlib.suppress(OSError):
             self.path.rmdir()
+
+    def remove_together(self, comm: Communicator) -> None:
+        """As remove(), with the segments divided among the ranks. All ranks call this."""
+        for name in comm.deal(self.segment_names() if comm.is_root else []):
+            with contextlib.suppress(OSError):  # the root then tries too, and reports any failure
+                (self.path / name).unlink()
+            comm.supervisor.tick()
+        comm.any(False)  # so that the root does not repeat what the others are still doing
+        comm.on_root(self.remove)
 
     def _seal(self, notes: Any) -> str:
         return hashlib.sha256(json.dumps([self.digest, notes]).encode()).hexdigest()

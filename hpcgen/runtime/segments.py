@@ -28,9 +28,9 @@ _LARGE_SEGMENT = 2**22  # and so many never are, since nothing is saved during a
 _VERIFIED_AT_ONCE = 2**16  # records
 
 
-def writer_of(path: Path) -> tuple[int, str]:
-    """Return a key that groups segments by the rank that wrote them, in the order of the ranks."""
-    rank = path.name.partition("-")[0]
+def writer_of(name: str) -> tuple[int, str]:
+    """Return a key that groups segments' names by the rank that wrote them, in the ranks' order."""
+    rank = name.partition("-")[0]
     return len(rank), rank
 
 
@@ -42,6 +42,7 @@ class Segment:
     tasks: list[range]
     counts: Counter[str]  # summed over those tasks
     cutoff: float  # that the search had reached
+    held: bytes | None = None  # its records, if they were read and kept
 
     @classmethod
     def write(
@@ -66,20 +67,25 @@ class Segment:
         return cls(records.StoredRun(path, length), tasks, counts, cutoff)
 
     @classmethod
-    def read(cls, path: Path, plan_digest: str, verify: bool) -> "Segment":
-        """Raise InputError if it is damaged or of another plan. verify reads every record."""
+    def read(cls, path: Path, plan_digest: str, verify: bool, most_held: int = 0) -> "Segment":
+        """Raise InputError if it is damaged or of another plan. verify reads every record.
+
+        The records are held if they take no more than most_held bytes.
+        """
         with records.FORMAT.open(path) as file, records.FORMAT.reading(path):
             about = json.loads(file["about"][:].tobytes())
             tasks = [range(*bounds) for bounds in file["tasks"][:].tolist()]
             if about["plan"] != plan_digest:
                 raise InputError(f"{path} belongs to another run.")
-            if about["length"] != len(file.get("records", ())):
+            stored = file.get("records", np.empty(0))
+            if about["length"] != len(stored):
                 raise InputError(f"{path} is damaged.")
-            if verify:  # HDF5 checks each chunk as it is read
+            held = stored[:].tobytes() if stored.nbytes <= most_held else None
+            if verify and held is None:  # HDF5 checks each chunk as it is read
                 for start in range(0, about["length"], _VERIFIED_AT_ONCE):
-                    file["records"][start : start + _VERIFIED_AT_ONCE]
+                    stored[start : start + _VERIFIED_AT_ONCE]
         run = records.StoredRun(path, about["length"])
-        return cls(run, tasks, Counter(about["tally"]), about["cutoff"])
+        return cls(run, tasks, Counter(about["tally"]), about["cutoff"], held)
 
 
 class _SortingContext(TaskContext):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgen.errors import HpcgenError
-from hpcgen.runtime import records
+from hpcgen.runtime import completed, records
 from hpcgen.runtime.checkpoint import Checkpoint
 from hpcgen.runtime.comm import connect
 from hpcgen.runtime.parts import PartsFolder
@@ -53,6 +53,7 @@ def search(comm, folder, job, top=None, threads=1, stopper=None, memory=10**6):
 
 def main(folder, n_tasks, top, slow_rank):
     comm, records.MAX_FAN_IN = connect(), 4
+    completed.MOST_HELD_BYTES = 0  # so that the files are merged
 
     def before(task, context):
         time.sleep(0.05 if comm.rank == slow_rank else 0.005)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from hpcgen.analyses.epistasis import finding, verdicts
+from hpcgen.analyses.epistasis import chunks, finding, verdicts
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.plink import PlinkOutput
-from hpcgen.analyses.epistasis.table import ResultTable, TableChunk, remove_chunks
-from hpcgen.analyses.epistasis.top_hits import CLUMPS, ClumpRule, TopHits
+from hpcgen.analyses.epistasis.table import ResultTable
+from hpcgen.analyses.epistasis.top_hits import CLUMPS, ClumpRule, TopHits, read_words, variants_of
 from hpcgen.data.study import Study
 from hpcgen.io import plots
 from hpcgen.jobs import TESTS
@@ -25,7 +25,7 @@ from hpcgen.methods.epistasis.screening import REFITTED
 from hpcgen.methods.epistasis.summaries import SUMMARY
 from hpcgen.run.context import RunContext
 from hpcgen.run.results import Results
-from hpcgen.runtime import phases
+from hpcgen.runtime import phases, ranges
 from hpcgen.runtime.checkpoint import Checkpoint
 from hpcgen.runtime.findings import Findings
 from hpcgen.units import counted
@@ -66,44 +66,41 @@ class Output:
         self._options = searches.options
         self._facts: dict[str, Any] = {}
         self._plotted: dict[str, Any] = {}
-        self._chunks: list[TableChunk] = []  # with all the rows, if the ranks have printed them
+        self._table: ResultTable | None = None
+        self._joined: chunks.JoinedTable | None = None  # if the ranks have printed the rows
 
     def prepare(
         self, permuted: Findings | None, sample: NullSample | None, model_facts: dict[str, Any]
     ) -> None:
         """Note the facts so far, reach the verdicts, and let the ranks print a long table."""
-        context = self._context
-        comm = context.comm
+        comm = self._context.comm
+        study = self._study
+        best = np.empty(0)  # these two are the root's
+        top_hits: TopHits | None = None
 
-        def make_table() -> ResultTable:
+        def find_best() -> np.ndarray:
+            nonlocal best
             self._note_facts(sample, model_facts)
             maxima = self._note_maxima(permuted) if permuted else None
-            return ResultTable.of(self._study.labels, self._searches.test, self._findings, maxima)
+            self._table = ResultTable.of(study.labels, self._searches.test, self._findings, maxima)
+            best = self._best_records()
+            return variants_of(best)
 
-        def clump() -> TopHits:
-            assert table
-            records = self._best_records()
-            top_hits = TopHits.of(self._study, table, records, self._rule)
-            if self._options.replicate and "BETA" in table.header:
-                signs = self._searches.selection.listed_signs(records["index"])
-                top_hits.hits[finding.IS_REVERSED] = signs * table.statistics(records)["BETA"] < 0
-            return top_hits
+        def clump(words: list[np.ndarray]) -> verdicts.ChosenRows:
+            nonlocal top_hits
+            top_hits = self._clump(best, np.concatenate(words))
+            return verdicts.choose(study, top_hits, self._facts, bool(self._options.phase))
 
-        table = comm.on_root(make_table)
-        top_hits = comm.on_root(clump)
+        # The best rows' variants lie all over the file, so all ranks share the reading of them.
+        all_indices = comm.from_root(find_best)
+        share = ranges.part(range(len(all_indices)), comm.rank, comm.size)
+        indices = all_indices[share.start : share.stop]
+        chosen = comm.combine(lambda: read_words(study, indices), clump)
         self._top_hits = verdicts.judge(
-            context, self._checkpoint, self._study, self._searches, top_hits, self._facts
+            self._context, self._checkpoint, study, self._searches, top_hits, chosen, self._facts
         )
         if self._findings.n_score_ranges > 1:
-            shared_table = comm.broadcast(table)
-            assert shared_table
-            folder = self._parts.path
-            if comm.is_root:  # they are of no use after a failure, which may be a full disk
-                context.cleanup.callback(remove_chunks, folder)
-            self._chunks = self._findings.map_score_ranges(
-                lambda records: shared_table.write_chunk(folder, context.until_stopped(records))
-            )
-        self._table = table
+            self._print_together()
 
     def write(self, results: Results) -> dict[str, Any]:
         """Add all tables and files, and return the summary's facts."""
@@ -164,6 +161,30 @@ class Output:
             kb = _CROSS_CLUMP_KB if self._study.labels.in_centimorgans else _CLUMP_KB
         return ClumpRule(kb, options.clump_r2, options.clump_top)
 
+    def _clump(self, records: np.ndarray, words: np.ndarray) -> TopHits:
+        """Root: return the best rows, clumped. The arguments are as in TopHits.of."""
+        table = self._table
+        assert table
+        top_hits = TopHits.of(self._study, table, records, words, self._rule)
+        if self._options.replicate and "BETA" in table.header:
+            signs = self._searches.selection.listed_signs(records["index"])
+            top_hits.hits[finding.IS_REVERSED] = signs * table.statistics(records)["BETA"] < 0
+        return top_hits
+
+    def _print_together(self) -> None:
+        """All ranks: print a chunk of the table for each range of scores, and join them."""
+        context = self._context
+        comm = context.comm
+        folder = self._parts.path
+        table = comm.broadcast(self._table)
+        assert table
+        if comm.is_root:  # they are of no use after a failure, which may be a full disk
+            context.cleanup.callback(chunks.remove_all, folder)
+        printed = self._findings.map_score_ranges(
+            lambda records: table.write_chunk(folder, context.until_stopped(records))
+        )
+        self._joined = chunks.join(comm, folder, table.header_line, printed, context.stopper.check)
+
     def _best_records(self) -> np.ndarray:
         """Return as many of the best records as are clumped."""
         empty = np.empty(0, self._searches.test.record_type)
@@ -174,7 +195,7 @@ class Output:
         """Return the IDs of the first pairs that separate the classes, for separation_facts."""
         labels = self._study.labels
         return {
-            finding.name_of(pair): labels.file_variants.id[labels.numbers[pair]].tolist()
+            finding.name_of(pair): labels.file_variants.take(labels.numbers[pair]).id.tolist()
             for pair in separation.first_pairs(self._findings.counts)
         }
 
@@ -186,9 +207,9 @@ class Output:
         draft: Path | None,
     ) -> int:
         """Return the number of rows."""
-        if self._chunks:
+        if self._joined:
             assert draft
-            return table.join(draft, self._context.until_stopped(self._chunks))
+            return self._joined.move_to(draft)
 
         batches: Iterable[np.ndarray] = self._context.until_stopped(records)
         if results.is_returned:

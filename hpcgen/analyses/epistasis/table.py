@@ -1,18 +1,17 @@
 """The rows of the epistasis result, which a kernel prints, on one rank or in chunks on many."""
 
-import contextlib
-import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
 from hpcgen import storage
+from hpcgen.analyses.epistasis import chunks
+from hpcgen.analyses.epistasis.chunks import TableChunk
 from hpcgen.data.dataset import VariantLabels
-from hpcgen.errors import HpcgenError
 from hpcgen.io.tsv import Column
 from hpcgen.kernels import packing, text
 from hpcgen.kernels.text import Labels
@@ -22,7 +21,6 @@ from hpcgen.runtime.findings import Findings
 
 _VARIANT_COLUMNS = ("CHR{}", "POS{}", "ID{}", "A1_{}", "A2_{}", "FREQ_{}")
 
-_CHUNK_NAME = "rows"
 _ROWS_AT_ONCE = 4096
 _STATISTICS_BYTES = 90  # of a row, typically
 
@@ -30,31 +28,6 @@ _STATISTICS_BYTES = 90  # of a row, typically
 def row_bytes(labels: VariantLabels, test: InteractionTest) -> float:
     """Return about how long a printed row is."""
     return _STATISTICS_BYTES + test.order * labels.printed_bytes
-
-
-def remove_chunks(folder: Path) -> None:
-    storage.remove_drafts(folder / _CHUNK_NAME)
-
-
-class TableChunk(NamedTuple):
-    """Consecutive rows, which some rank has printed into a temporary file."""
-
-    path: Path
-    n_rows: int
-    n_bytes: int
-
-    def move_to(self, file: BinaryIO) -> int:
-        """Append the rows to a file, delete their own, and return their number."""
-        start = file.tell()
-        with contextlib.suppress(FileNotFoundError), self.path.open("rb") as source:
-            shutil.copyfileobj(source, file, 2**22)
-            self.path.unlink()
-        if file.tell() - start != self.n_bytes:
-            raise HpcgenError(
-                f"{self.path} is not as another rank wrote it. "
-                "See that every rank reaches that same folder, and run the command again."
-            )
-        return self.n_rows
 
 
 @dataclass(frozen=True)
@@ -80,16 +53,17 @@ class ResultTable:
         if findings.n_score_ranges == 1 and findings.n_records * test.order < len(labels):
             return cls(test, maxima, signs, partial(_print_for_each_row, labels))
         # With many rows, it is quicker to print each variant's cells once.
-        starts = range(_ROWS_AT_ONCE, len(labels), _ROWS_AT_ONCE)
-        batches = np.split(np.arange(len(labels)), starts)
-        printed = text.end_to_end(map(labels.printed, batches))
-        return cls(test, maxima, signs, partial(Labels, *printed))
+        return cls(test, maxima, signs, partial(Labels, *labels.all_printed()))
 
     @property
     def header(self) -> list[str]:
         sides = range(1, self.test.order + 1)
         variants = [name.format(side) for side in sides for name in _VARIANT_COLUMNS]
         return variants + self._statistics_names
+
+    @property
+    def header_line(self) -> bytes:
+        return "\t".join(self.header).encode() + b"\n"
 
     def statistics(self, records: np.ndarray) -> dict[str, np.ndarray]:
         """Return the columns that follow the variants', in their order."""
@@ -109,20 +83,14 @@ class ResultTable:
     def write(self, path: Path, batches: Iterable[np.ndarray]) -> int:
         """Write the whole table from its records, and return the number of rows."""
         with path.open("wb") as file:
-            self._write_header(file)
+            file.write(self.header_line)
             return self._write_rows(file, batches)
 
     def write_chunk(self, folder: Path, batches: Iterable[np.ndarray]) -> TableChunk:
-        path = storage.draft_path(folder, _CHUNK_NAME)
+        path = chunks.new_path(folder)
         with storage.writing(folder), path.open("wb") as file:
             n_rows = self._write_rows(file, batches)
             return TableChunk(path, n_rows, file.tell())
-
-    def join(self, path: Path, chunks: Iterable[TableChunk]) -> int:
-        """Write the whole table from its chunks, and return the number of rows."""
-        with path.open("wb") as file:
-            self._write_header(file)
-            return sum(chunk.move_to(file) for chunk in chunks)
 
     @property
     def _statistics_names(self) -> list[str]:
@@ -135,9 +103,6 @@ class ResultTable:
         if "P" in names:
             names.append("P_NOMINAL")
         return names
-
-    def _write_header(self, file: BinaryIO) -> None:
-        file.write("\t".join(self.header).encode() + b"\n")
 
     def _write_rows(self, file: BinaryIO, batches: Iterable[np.ndarray]) -> int:
         n_rows = 0

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.analyses.epistasis.table import ResultTable
-from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Study
 from hpcgen.io import codes, plots
 from hpcgen.io.genotypes import shown_positions
@@ -65,22 +64,30 @@ class TopHits:
 
     @classmethod
     def of(
-        cls, study: Study, table: ResultTable, records: np.ndarray, rule: ClumpRule
+        cls,
+        study: Study,
+        table: ResultTable,
+        records: np.ndarray,
+        words: np.ndarray,
+        rule: ClumpRule,
     ) -> "TopHits":
-        """Return the top hits for a search's best records, which are given best first."""
+        """Return the top hits for a search's best records, which are given best first.
+
+        words is what read_words gives for variants_of(records).
+        """
         statistics = table.statistics(records)
         hits = {"score": records["score"], "index": records["index"]}
         hits |= {name: statistics[name] for name in _SHOWN_STATISTICS if name in statistics}
 
         # Keep the variants' names, and enough of their calls to measure linkage.
-        indices = _distinct(records["index"])
-        sample_mask = np.bitwise_or(*study.trait.classes(study.dataset).masks)
+        indices = variants_of(records)
+        sample_mask = _sample_mask(study)
         chosen_words = clumps.chosen_words(sample_mask)
         names = study.labels.file_variants.take(study.dataset.variants[indices])
         variants = {
             "place": indices,
             "locus": study.labels.loci[indices],
-            "words": _read_words(study.dataset, indices, chosen_words),
+            "words": words,
         }
         for name in ("chromosome", "id", "a1", "a2"):
             variants[name] = plots.encoded(getattr(names, name).tolist())
@@ -240,8 +247,20 @@ def _distinct(numbers: np.ndarray) -> np.ndarray:
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def _read_words(dataset: Dataset, indices: np.ndarray, chosen_words: np.ndarray) -> np.ndarray:
-    """Return the chosen 64-bit words of some variants' .bed rows, as uint64 (variants, words)."""
+def _sample_mask(study: Study) -> np.ndarray:
+    """Return a .bed row as uint64 words, with the low bit of each analysed sample's call set."""
+    return np.bitwise_or(*study.trait.classes(study.dataset).masks)
+
+
+def variants_of(records: np.ndarray) -> np.ndarray:
+    """Return the indices of the variants that occur in some records, ascending."""
+    return _distinct(records["index"])
+
+
+def read_words(study: Study, indices: np.ndarray) -> np.ndarray:
+    """Return the calls in which some variants' linkage is measured, as uint64 (variants, words)."""
+    dataset = study.dataset
+    chosen_words = clumps.chosen_words(_sample_mask(study))
     words = np.empty((len(indices), len(chosen_words)), np.uint64)
     chosen_bytes = (8 * chosen_words[:, None] + np.arange(8)).ravel()
     length = max(1, _READ_BYTES // dataset.calls.row_bytes)

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,28 +64,36 @@ def without_retests(hits: Columns, facts: dict[str, Any]) -> Columns:
     }
 
 
+class ChosenRows(NamedTuple):
+    """The top hits that are retested."""
+
+    rows: np.ndarray  # among the top hits
+    ends: np.ndarray  # int64 (rows, order): their variants' numbers in the file
+    scores: np.ndarray
+
+
+def choose(study: Study, top_hits: TopHits, facts: dict[str, Any], is_phase: bool) -> ChosenRows:
+    """Root: return the significant rows that lead a clump, or that may do so in a whole job."""
+    hits = top_hits.hits
+    is_chosen = is_significant(hits, facts) & has_p_values(facts)
+    rows = np.arange(len(is_chosen)) if is_phase else top_hits.leaders
+    rows = rows[is_chosen[rows]]
+    ends = study.dataset.variants[hits["index"][rows]].astype(np.int64)
+    return ChosenRows(rows, ends, hits.get("LOG10P", hits["score"])[rows])
+
+
 def judge(
     context: RunContext,
     checkpoint: Checkpoint,
     study: Study,
     searches: Searches,
     top_hits: TopHits | None,
+    chosen: ChosenRows,
     facts: dict[str, Any],
 ) -> TopHits | None:
     """All ranks: return the top hits with their verdicts. Only the root has hits and facts."""
     comm = context.comm
-
-    def choose() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        assert top_hits
-        hits = top_hits.hits
-        is_chosen = is_significant(hits, facts) & has_p_values(facts)
-        # Any row of a phase may lead a clump of the whole job.
-        rows = np.arange(len(is_chosen)) if searches.options.phase else top_hits.leaders
-        rows = rows[is_chosen[rows]]
-        scores = hits.get("LOG10P", hits["score"])[rows]
-        return rows, study.dataset.variants[hits["index"][rows]].astype(np.int64), scores
-
-    rows, ends, scores = comm.from_root(choose)
+    rows, ends, scores = chosen
     store = None
     if len(rows):
         if comm.is_root:
@@ -104,6 +112,8 @@ def judge(
             _fill_in(columns, rows, scores, store, threshold, study.labels.file_variants)
         return replace(top_hits, hits=top_hits.hits | columns)
 
+    if not store:  # then nothing can fail, and the other ranks need not wait
+        return conclude() if comm.is_root else None
     return comm.on_root(conclude)
 
 
@@ -150,4 +160,5 @@ def _fill_in(
 
 def _name_of(term: int, variants: Variants) -> str:
     number, is_dominance = divmod(term, 2)
-    return f"{variants.id[number]}{_DOMINANCE}" if is_dominance else variants.id[number]
+    (name,) = variants.take(slice(number, number + 1)).id.tolist()
+    return f"{name}{_DOMINANCE}" if is_dominance else name

@@ -176,8 +176,8 @@ def test_ranks_that_share_a_long_table_give_the_same_files(awkward, tmp_path, op
 @pytest.mark.mpi
 @pytest.mark.slow
 def test_a_failure_to_join_a_long_table_leaves_no_pieces(awkward, tmp_path):
-    full = "import hpcgen.analyses.epistasis.table as t, hpcgen.cli.main as m"
-    full += "\nt.ResultTable.join = lambda *_: open('/dev/full', 'wb', 0).write(b'x'); m.main()"
+    full = "import hpcgen.analyses.epistasis.chunks as c, hpcgen.cli.main as m"
+    full += "\nc.JoinedTable.move_to = lambda *_: open('/dev/full', 'wb', 0).write(b'x'); m.main()"
     search = "epistasis", "--bfile", awkward, "--p-max", 1, "--out", tmp_path / "x"
     assert "Free some space" in run(*search, ranks=2, program=("-c", full), status=1).stderr
     assert list(tmp_path.glob("x.parts/*.h5"))
