@@ -87,13 +87,12 @@ class Command(click.Command):
                 compared[parameter.opts[0]] = (
                     bool(value) if parameter.details.names_a_file else value
                 )
-        require_same_options(ctx.obj.comm, compared)
 
         def values() -> dict[str, Any]:
             typed = {option.name or "": option for option in options}
             return {name: option.value_of(ctx.params[name]) for name, option in typed.items()}
 
-        ctx.params |= ctx.obj.comm.everywhere(values)
+        ctx.params |= require_same_options(ctx.obj.comm, compared, then=values)
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

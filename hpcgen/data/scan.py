@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -108,7 +109,7 @@ class RowScanner:
             witnesses = [rank_witnesses[number] for rank_witnesses in sightings.values()]
             rank = file.accept(witnesses, self.stopper.check)
             if rank is not None:
-                error = differing_copy(file.path)
+                error = differing_copy(Path(witnesses[rank].path))
                 if rank:
                     error._origin = list(sightings)[rank]
                 raise error

@@ -78,19 +78,19 @@ class IndexedVariants(Variants):
         return len(self.position)
 
     @cached_property
-    def chromosome(self) -> np.ndarray:  # type: ignore[override]
+    def chromosome(self) -> np.ndarray:
         return np.repeat(*self.chromosome_runs())
 
     @cached_property
-    def id(self) -> np.ndarray:  # type: ignore[override]
+    def id(self) -> np.ndarray:
         return self._strings("id", np.arange(len(self)))
 
     @cached_property
-    def a1(self) -> np.ndarray:  # type: ignore[override]
+    def a1(self) -> np.ndarray:
         return self._strings("a1", np.arange(len(self)))
 
     @cached_property
-    def a2(self) -> np.ndarray:  # type: ignore[override]
+    def a2(self) -> np.ndarray:
         return self._strings("a2", np.arange(len(self)))
 
     def chromosome_runs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +137,9 @@ class IndexedVariants(Variants):
 
         A tab follows every cell. is_swapped says which variants have A2 before A1.
         """
-        cells = _N_CELLS * which.astype(np.int64)[:, None] + list(_CELL_OF.values())
+        cells: np.ndarray = _N_CELLS * which.astype(np.int64)[:, None] + np.array(
+            list(_CELL_OF.values())
+        )
         cells[is_swapped, -2:] = cells[is_swapped, :-3:-1]
         lengths = (self._edges[cells + 1] - self._edges[cells]).sum(axis=1, dtype=np.int64)
         return self._copy(cells.ravel(), int(lengths.sum())), lengths

@@ -39,6 +39,7 @@ class Stamp(NamedTuple):
 class Witness(NamedTuple):
     """What one rank saw of a file, in a pass that the ranks shared."""
 
+    path: str  # absolute, as that rank has it
     stamp: tuple[int, ...]  # as a Stamp
     checksums: dict[int, int]  # by page
 
@@ -130,7 +131,7 @@ class Rows(ABC):
         for file, was_unknown in zip(files, were_unknown, strict=True):
             pages = np.flatnonzero(was_unknown & (file._checksums != _UNKNOWN))
             checksums = dict(zip(pages.tolist(), file._checksums[pages].tolist(), strict=True))
-            witnesses.append(Witness(tuple(file._stamp()), checksums))
+            witnesses.append(Witness(str(file.path.absolute()), tuple(file._stamp()), checksums))
 
     def accept(self, witnesses: Sequence[Witness], check: Callable[[], None]) -> int | None:
         """Take the checksums that the ranks saw in this file, and return any rank that differs.

@@ -3,12 +3,15 @@
 import functools
 import hashlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from hpcgen import __version__
 from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.runtime.comm import Communicator, place
+
+T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parents[1]
 _GREETING_SECONDS = 120.0  # ranks start MPI together, so they greet within moments
@@ -42,18 +45,24 @@ def require_same_version(comm: Communicator, may_be_late: bool = False) -> None:
     comm.everywhere(compare)
 
 
-def require_same_options(comm: Communicator, options: Mapping[str, object]) -> None:
-    """Raise on every rank unless all have the same values, which are named as users know them."""
+def require_same_options(
+    comm: Communicator, options: Mapping[str, object], then: Callable[[], T]
+) -> T:
+    """Raise on every rank unless all have the same values, which are named as users know them.
+
+    Return the value of then(), whose failure is also raised on every rank.
+    """
     root_options = comm.broadcast(options)
 
-    def compare() -> None:
+    def compare() -> T:
         for name, value in options.items():
             if root_options.get(name) != value:
                 raise UsageError(
                     f"This rank differs from rank 0 in {name}. Give all ranks the same command."
                 )
+        return then()
 
-    comm.everywhere(compare)
+    return comm.everywhere(compare)
 
 
 def _describe_code() -> str:

@@ -89,6 +89,7 @@ class Pool:
     cutoff: Cutoff  # the highest value on any rank spreads to all
     progress: Progress  # only the root's is advanced, by the units of every rank
     supply: TaskInputs = TaskInputs()
+    in_stretches: bool = False  # as in Dispatcher, which is not for tasks that have inputs
 
     def run(self, todo: list[range], work: Callable[[int], int]) -> HpcgenError | None:
         """Run work(task) once, on some rank, for each task in the root's `todo`.
@@ -105,7 +106,9 @@ class Pool:
         start = time.monotonic()
         try:
             if self.comm.is_root:
-                self._lead(workers, Dispatcher(todo, rank_threads, interval, self.supply.longest))
+                longest = self.supply.longest
+                dispatcher = Dispatcher(todo, rank_threads, interval, longest, self.in_stretches)
+                self._lead(workers, dispatcher)
             else:
                 self._follow(workers, interval)
         except BaseException:

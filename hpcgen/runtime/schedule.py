@@ -33,9 +33,17 @@ class Assignment:
 Schedule = Callable[[Assignment], HpcgenError | None]
 
 
-def on_pool(work: Assignment, inputs: TaskInputs | None = None) -> HpcgenError | None:
+def on_pool(
+    work: Assignment, inputs: TaskInputs | None = None, in_stretches: bool = False
+) -> HpcgenError | None:
     """Hand the tasks out from rank 0, along with any inputs that they need from it."""
     pool = Pool(
-        work.comm, work.n_threads, work.stopper, work.cutoff, work.progress, inputs or TaskInputs()
+        work.comm,
+        work.n_threads,
+        work.stopper,
+        work.cutoff,
+        work.progress,
+        inputs or TaskInputs(),
+        in_stretches,
     )
     return pool.run(work.todo, lambda task: work.run_and_keep(task, partial(work.job.run, task)))

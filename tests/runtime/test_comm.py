@@ -51,6 +51,38 @@ def test_a_reduction_joins_the_ranks_in_order(ranks):
     assert run(program=("-c", code), ranks=ranks).stdout == f"{list(range(ranks))}\n"
 
 
+ALONG_THE_TREE = """
+from hpcgen.errors import InputError
+from hpcgen.runtime.comm import connect
+comm = connect()
+every = list(range(comm.size))
+assert comm.scatter(every if comm.is_root else []) == comm.rank
+assert comm.gather(comm.rank) == (every if comm.is_root else [])
+assert comm.combine(lambda: comm.rank, tuple) == tuple(every)
+
+def fail_on(ranks):
+    if comm.rank in ranks:
+        raise InputError(f"fault {comm.rank}")
+
+for expected, call in [
+    ("From rank 2 ", lambda: comm.combine(lambda: fail_on([2, 4]), list)),
+    ("fault 0", lambda: comm.combine(int, lambda _: fail_on([0]))),
+    ("fault 0", lambda: comm.from_root(lambda: fail_on(every))),
+]:
+    try:
+        call()
+    except InputError as error:
+        assert str(error).startswith(expected), error
+    else:
+        raise AssertionError(expected)
+"""
+
+
+@pytest.mark.mpi
+def test_values_and_failures_travel_along_the_tree():
+    run(program=("-c", ALONG_THE_TREE), ranks=7)
+
+
 @pytest.mark.parametrize(
     ("variables", "starts_mpi"),
     [

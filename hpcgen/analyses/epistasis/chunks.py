@@ -17,7 +17,7 @@ from hpcgen.errors import HpcgenError
 from hpcgen.runtime.comm import Communicator
 
 _NAME = "rows"  # of the temporary files
-_PAGE_BYTES = 2**16  # the largest that Linux has
+PAGE_BYTES = 2**16  # the largest that Linux has
 _COPIED_AT_ONCE = 2**20  # bytes
 
 Scrap = tuple[int, bytes]  # where some bytes belong in the table, and those bytes
@@ -44,8 +44,8 @@ class TableChunk(NamedTuple):
 
         The chunk belongs at `offset`. check() is called between writes, and may raise.
         """
-        first = min(-offset % _PAGE_BYTES, self.n_bytes)
-        last = self.n_bytes - (self.n_bytes - first) % _PAGE_BYTES
+        first = min(-offset % PAGE_BYTES, self.n_bytes)
+        last = self.n_bytes - (self.n_bytes - first) % PAGE_BYTES
         with storage.writing(table.parent), _open(self.path) as source, _open(table) as target:
             if source.seek(0, os.SEEK_END) != self.n_bytes:
                 raise _not_shared(self.path)

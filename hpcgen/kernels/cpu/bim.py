@@ -20,7 +20,7 @@ def _whole_number(cell: np.ndarray) -> int:
         return -1
     number = 0
     for i in range(len(cell)):
-        digit = np.int64(cell[i]) - _ZERO
+        digit = cell[i] - _ZERO
         if digit < 0 or digit > 9:
             return -1
         number = 10 * number + digit
