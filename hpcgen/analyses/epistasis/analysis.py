@@ -37,6 +37,7 @@ from hpcgen.runtime import score_ranges
 from hpcgen.runtime.checkpoint import Checkpoint, Phase
 from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import Identity, Layout, PartsFolder
+from hpcgen.runtime.schedule import on_pool
 from hpcgen.runtime.speed import measure_speed
 from hpcgen.units import counted, format_size
 
@@ -242,6 +243,7 @@ class Epistasis(Analysis):
             least=searches.least_score,
             top=options.top,
             phase=phase,
+            schedule=partial(on_pool, in_stretches=options.order == 2),  # whose tasks are alike
             may_split=not root_needs_all,
         )
         job.release()
