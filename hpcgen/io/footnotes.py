@@ -89,7 +89,8 @@ class RowShape:
 
     def may_be_note(self, cells: list[str]) -> bool:
         """Return whether a line is a note, or would be one below a blank line or another note."""
-        return not self.n_values(cells) or self.is_note(cells)
+        has_value = any(cell and not is_word(cell) for cell in self.numbers_of(cells))
+        return not has_value or self.is_note(cells)
 
 
 def without_footnotes(path: Path, chunks: Iterator[Chunk], shape: RowShape) -> Iterator[Chunk]:
