@@ -191,8 +191,8 @@ def gathering(n_ranks: int, n_rows: float, n_spans: int, costs: Costs, n_ranges:
         n_runs = math.ceil(n_runs / MAX_FAN_IN)
         merging += MAX_FAN_IN * costs.merged_file + n_rows / n_runs * costs.record
         merging += math.log2(n_ranks) * _MERGE_COLLECTIVES * ROUND
-    if merging:  # the root alone removes what the last round has written
-        removal += n_runs * costs.removal + costs.removed_record * n_rows
+    if merging:  # the last round's files are shuffled among the ranks, so some rank gets two
+        removal += 2 * (costs.removal + n_rows / n_runs * costs.removed_record)
     if n_ranges == 1:
         writing = n_runs * costs.merged_file + n_rows * (costs.record + costs.row)
     else:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import logging
 import os
+import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,11 +81,8 @@ class PartsFolder:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def segment_names(self) -> list[str]:
-        """Return the names of the segments, of which a folder that cannot be listed has none."""
-        try:
-            return fnmatch.filter(os.listdir(self.path), SEGMENT_PATTERN)
-        except OSError:
-            return []
+        """Return the names of the segments in this folder."""
+        return self._names(SEGMENT_PATTERN)
 
     def write_notes(self, notes: Any) -> None:
         """Store a small value that JSON can hold, in place of any earlier one."""
@@ -109,13 +107,24 @@ class PartsFolder:
             self.path.rmdir()
 
     def remove_together(self, comm: Communicator) -> None:
-        """As remove(), with the segments divided among the ranks. All ranks call this."""
-        for name in comm.deal(self.segment_names() if comm.is_root else []):
+        """As remove(), with the segments and their merges divided up. All ranks call this."""
+        # The merges are few and large, so they are spread evenly among the segments.
+        names = self._names(SEGMENT_PATTERN, _DRAFTS) if comm.is_root else []
+        random.Random(0).shuffle(names)
+        for name in comm.deal(names):
             with contextlib.suppress(OSError):  # the root then tries too, and reports any failure
                 (self.path / name).unlink()
             comm.supervisor.tick()
         comm.any(False)  # so that the root does not repeat what the others are still doing
         comm.on_root(self.remove)
+
+    def _names(self, *patterns: str) -> list[str]:
+        """Return the names that match some patterns. A folder that cannot be listed has none."""
+        try:
+            names = os.listdir(self.path)
+        except OSError:
+            return []
+        return [name for pattern in patterns for name in fnmatch.filter(names, pattern)]
 
     def _seal(self, notes: Any) -> str:
         return hashlib.sha256(json.dumps([self.digest, notes]).encode()).hexdigest()
