@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.errors import InputError
-from hpcgen.io import codes, genotypes, limits, transpose
+from hpcgen.io import codes, genotypes, indexed_bim, limits, transpose
 from hpcgen.io.genotypes import TEXT, Batch, Calls, Genotypes, Samples, Stream, Variants
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.rows import FlatRows
@@ -28,6 +28,9 @@ from hpcgen.io.text import (
 log = logging.getLogger(__name__)
 
 SUFFIXES = (".bed", ".bim", ".fam")
+PGEN_SUFFIXES = (".pgen", ".pvar", ".psam")
+PED_SUFFIXES = (".ped", ".map")
+TPED_SUFFIXES = (".tped", ".tfam")
 MAGIC = b"\x6c\x1b"
 SAMPLE_MAJOR, VARIANT_MAJOR = b"\x00", b"\x01"  # the byte after MAGIC
 HEADER_BYTES = 3
@@ -89,14 +92,15 @@ def read(
     # Read the samples, and then the variants, of which the .bed's size allows only so many.
     samples, lines = read_fam(fam)
     n_calls = 4 * (bed.stat().st_size - HEADER_BYTES)
-    bim_lines = line_batches(bim, limits=limits.variants_beside(bed, n_calls // len(samples)))
+    bim_limits = limits.variants_beside(bed, n_calls // len(samples))
+    bim_lines = line_batches(bim, limits=bim_limits)
     if in_outline and not is_sample_major:
         batches = column_batches(bim, _BIM_COLUMNS, bim_lines)
         chromosomes = (np.array(columns[0], TEXT) for _, columns in batches)
         variants, runs = genotypes.outline(chromosomes)
         n_variants = int(runs.sum())
     else:
-        variants = read_bim(bim, bim_lines)
+        variants = indexed_bim.read(bim, bim_limits.n_lines) or read_bim(bim, bim_lines)
         runs = None
         n_variants = len(variants)
     genotypes.check_size(bim, n_variants, 1)
@@ -217,7 +221,7 @@ def column_batches(
     for numbers, lines in batches or line_batches(path):
         widths = list(map(len, map(str.split, lines)))
         if not width:  # three lines vote, since the first may be the odd one
-            width = max(least_width, statistics.mode(widths[:3]))
+            width = max(least_width, Counter(widths[:3]).most_common(1)[0][0])
         if set(widths) != {width}:
             i = next(i for i, line_width in enumerate(widths) if line_width != width)
             expected = f"{width} ({names})" if width == least_width else f"{width} as on the others"
