@@ -234,7 +234,7 @@ def _llvm_function(name: str, n_bits: int = 0) -> Any:
 
 absolute = _llvm_function("fabs")
 sqrt = _llvm_function("sqrt")
-popcounts, half_popcounts, byte_popcounts = (_llvm_function("ctpop", n) for n in (32, 16, 8))
+popcounts, byte_popcounts = (_llvm_function("ctpop", n_bits) for n_bits in (32, 8))
 reciprocal = _unary(  # to 3e-7, by an estimate and a Newton step where that is faster
     lambda kind: kind,
     lambda context, builder, value, *_: builder.fdiv(value.type(1.0), value, flags=["fast"]),
