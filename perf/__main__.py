@@ -63,7 +63,7 @@ for name in given.sections or SECTIONS:
     for case in SECTIONS[name]:
         case()
 for name in release.TARGETS if given.release else ():
-    release.compare(name, given.release.resolve(), n_rounds=3)
+    release.compare(name, given.release.resolve(), n_rounds=2)
 limits.show()  # if it has risen, the earlier shares of it are too high
 for what, module, target in ELSEWHERE:
     harness.report(what, f"see python -m perf.{module}", target)

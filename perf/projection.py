@@ -203,7 +203,7 @@ def gathering(n_ranks: int, n_rows: float, n_spans: int, costs: Costs, n_ranges:
         merging += _root_merge(n_runs, n_rows / n_ranges, costs)
         writing = n_rows / n_ranges * (costs.row + costs.copied_row)
         # A page at each seam goes to the root, which writes it.
-        seams = n_ranges * chunks.PAGE_BYTES
+        seams = n_ranges * chunks.MEMORY_PAGE_BYTES
         writing += seams * (2 / BYTES_A_SECOND + costs.copied_row / costs.row_bytes)
     return {"census": census, "merges": merging, "table": writing, "removal": removal}
 

@@ -1,5 +1,7 @@
 """The fixtures and Hypothesis settings that all tests share."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -15,6 +17,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave to `make test-long` all but every nth case of a test that is marked one_in(n)."""
+    n_seen = Counter()
+    for item in items:
+        if mark := item.get_closest_marker("one_in"):
+            if n_seen[item.function] % mark.args[0]:
+                item.add_marker(pytest.mark.slow)
+            n_seen[item.function] += 1
 
 
 @pytest.fixture

@@ -37,11 +37,6 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-def one_in(step, cases):
-    """The cases of a test of one parameter, of which `make test` takes only every step-th."""
-    return [slow(case) if number % step else case for number, case in enumerate(cases)]
-
-
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (

@@ -125,7 +125,9 @@ class VariantLabels:
         lengths = [np.zeros(1, np.int64)]
         for start in range(0, len(self), _PRINTED_AT_ONCE):
             indices = np.arange(start, min(start + _PRINTED_AT_ONCE, len(self)))
-            batch_text, starts = self._copied(indices) or text.end_to_end([self.printed(indices)])
+            batch_text, starts = self._printed_from_bim(indices) or text.end_to_end(
+                [self.printed(indices)]
+            )
             printed += batch_text.data
             lengths.append(np.diff(starts))
         return np.frombuffer(printed, np.uint8), np.concatenate(lengths).cumsum()
@@ -153,7 +155,7 @@ class VariantLabels:
         none, one, two = self.counts[indices].T
         return (one / 2 + np.where(self.is_swapped[indices], none, two)) / (none + one + two)
 
-    def _copied(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def _printed_from_bim(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """As all_printed for some variants, if their names can be copied straight from a .bim."""
         if not isinstance(self.file_variants, IndexedVariants):
             return None

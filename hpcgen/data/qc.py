@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen.data import inbreeding, runs, sex_chromosomes
 from hpcgen.data.options import Filters
-from hpcgen.data.scan import RowScanner, Sightings
+from hpcgen.data.scan import ChecksumsByRank, RowScanner
 from hpcgen.data.sources import GenotypeSource
 from hpcgen.errors import InputError
 from hpcgen.io.chromosomes import AFTER_AUTOSOMES, HUMAN_AUTOSOMES, Chromosomes
@@ -221,8 +221,8 @@ def filter_variants_by_calls(
     Only the root has a qc. It then calls conclude(), whose value all ranks get.
     """
 
-    def apply(counts: np.ndarray, digest: str, sightings: Sightings) -> T:
-        scanner.accept(qc.genotypes.calls, sightings)
+    def apply(counts: np.ndarray, digest: str, by_rank: ChecksumsByRank) -> T:
+        scanner.accept(qc.genotypes.calls, by_rank)
         qc._apply_counts(counts, digest)
         return conclude()
 

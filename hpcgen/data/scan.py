@@ -12,7 +12,7 @@ import numpy as np
 
 from hpcgen.io import codes
 from hpcgen.io.genotypes import Calls
-from hpcgen.io.rows import Rows, Witness, differing_copy
+from hpcgen.io.rows import RankChecksums, Rows, differing_copy
 from hpcgen.kernels import packing
 from hpcgen.runtime.comm import Communicator, place
 from hpcgen.runtime.stopping import Stopper
@@ -20,7 +20,9 @@ from hpcgen.runtime.stopping import Stopper
 T = TypeVar("T")
 
 Inspect = Callable[[np.ndarray, np.ndarray], T]  # takes a batch of rows, and their numbers
-Sightings = dict[str, list[Witness]]  # by the place of each rank, in the order of the ranks
+ChecksumsByRank = dict[
+    str, list[RankChecksums]
+]  # by the place of each rank, in the order of the ranks
 
 # A thread reads so much at once. The digest is of each batch's CRC, so this must never change.
 _BATCH_BYTES = 2**20
@@ -41,7 +43,7 @@ class _CountedShare(NamedTuple):
     counts: bytes  # which thousands of ranks can send far sooner than arrays
     crcs: list[int]  # of its batches
     place: str
-    witnesses: list[Witness]
+    reports: list[RankChecksums]
 
 
 def _digest(crcs: list[int]) -> str:
@@ -74,7 +76,7 @@ class RowScanner:
         calls: Calls,
         variants: np.ndarray,
         is_analysed: np.ndarray,
-        conclude: Callable[[np.ndarray, str, Sightings], T],
+        conclude: Callable[[np.ndarray, str, ChecksumsByRank], T],
     ) -> T:
         """Count some variants' genotypes, and give all ranks what the root concludes from them.
 
@@ -88,30 +90,30 @@ class RowScanner:
             return packing.count_calls(rows, classes), zlib.crc32(rows.data)
 
         def count_share() -> _CountedShare:
-            with calls.witnessing() as witnesses:
+            with calls.collecting_checksums() as reports:
                 batches = list(self._batches(calls, variants, count))
             counts = b"".join(counts.tobytes() for counts, _ in batches)
             return _CountedShare(
-                counts, [crc for _, crc in batches], place(self.comm.rank), witnesses
+                counts, [crc for _, crc in batches], place(self.comm.rank), reports
             )
 
         def join(shares: list[_CountedShare]) -> T:
             counts = np.frombuffer(bytearray().join(share.counts for share in shares), np.int32)
             digest = _digest([crc for share in shares for crc in share.crcs])
-            sightings = {share.place: share.witnesses for share in shares}
-            return conclude(counts.reshape(-1, 3), digest, sightings)
+            by_rank = {share.place: share.reports for share in shares}
+            return conclude(counts.reshape(-1, 3), digest, by_rank)
 
         return self.comm.combine(count_share, join)
 
-    def accept(self, calls: Calls, sightings: Sightings) -> None:
+    def accept(self, calls: Calls, by_rank: ChecksumsByRank) -> None:
         """Root: take the checksums that the ranks saw, and raise if one has read other calls."""
         for number, file in enumerate(calls.files()):
-            witnesses = [rank_witnesses[number] for rank_witnesses in sightings.values()]
-            rank = file.accept(witnesses, self.stopper.check)
+            reports = [of_rank[number] for of_rank in by_rank.values()]
+            rank = file.accept(reports, self.stopper.check)
             if rank is not None:
-                error = differing_copy(Path(witnesses[rank].path))
+                error = differing_copy(Path(reports[rank].path))
                 if rank:
-                    error._origin = list(sightings)[rank]
+                    error._origin = list(by_rank)[rank]
                 raise error
 
     def inspect(

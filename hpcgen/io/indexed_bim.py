@@ -119,7 +119,9 @@ class IndexedVariants(Variants):
     @property
     def nbytes(self) -> int:
         arrays = [value for value in vars(self).values() if isinstance(value, np.ndarray)]
-        return sum(array.nbytes for array in arrays)
+        # A column that has been made also holds its long strings, which are shorter than the text.
+        has_strings = not {"id", "a1", "a2"}.isdisjoint(vars(self))
+        return sum(array.nbytes for array in arrays) + (int(self._edges[-1]) if has_strings else 0)
 
     def digest(self) -> str:
         """Return the same hash as genotypes.digest gives for the columns."""

@@ -36,7 +36,7 @@ class Stamp(NamedTuple):
     inode: int
 
 
-class Witness(NamedTuple):
+class RankChecksums(NamedTuple):
     """What one rank saw of a file, in a pass that the ranks shared."""
 
     path: str  # absolute, as that rank has it
@@ -48,7 +48,7 @@ class Rows(ABC):
     """Equally long rows of bytes, which threads may read at once.
 
     To send one to other ranks, first call take_checksums() for the rows that they will read.
-    Or let them take those themselves, with witnessing() and accept().
+    Or let them take those themselves, with collecting_checksums() and accept().
     """
 
     def __init__(self, path: Path, n_rows: int, row_bytes: int) -> None:
@@ -59,7 +59,7 @@ class Rows(ABC):
         n_pages = -(-n_rows // self.page_rows)
         self._checksums = np.full(n_pages, _UNKNOWN, np.int64)
         self._is_copy = False  # one that was sent to a rank may add no checksum of its own
-        self._is_witnessing = False  # unless it will report them to rank 0
+        self._is_collecting = False  # unless it will report them to rank 0
         stamp = self._stamp()
         self._size = stamp.size
         self._modified: int | None = stamp.modified  # as this rank first saw it
@@ -112,39 +112,44 @@ class Rows(ABC):
         return [self]
 
     @contextlib.contextmanager
-    def witnessing(self) -> Iterator[list[Witness]]:
+    def collecting_checksums(self) -> Iterator[list[RankChecksums]]:
         """Let a copy read pages whose checksums rank 0 has yet to take.
 
-        At the end, the list has a Witness for each of files(). Nothing that was read may be used
-        until rank 0 has accepted them.
+        At the end, the list has the RankChecksums of each of files(). Nothing that was read may be
+        used until rank 0 has accepted them.
         """
         files = self.files()
         were_unknown = [file._checksums == _UNKNOWN for file in files]
-        witnesses: list[Witness] = []
+        reports: list[RankChecksums] = []
         for file in files:
-            file._is_witnessing = True
+            file._is_collecting = True
         try:
-            yield witnesses
+            yield reports
         finally:
             for file in files:
-                file._is_witnessing = False
+                file._is_collecting = False
         for file, was_unknown in zip(files, were_unknown, strict=True):
             pages = np.flatnonzero(was_unknown & (file._checksums != _UNKNOWN))
             checksums = dict(zip(pages.tolist(), file._checksums[pages].tolist(), strict=True))
-            witnesses.append(Witness(str(file.path.absolute()), tuple(file._stamp()), checksums))
+            reports.append(
+                RankChecksums(str(file.path.absolute()), tuple(file._stamp()), checksums)
+            )
 
-    def accept(self, witnesses: Sequence[Witness], check: Callable[[], None]) -> int | None:
+    def accept(self, reports: Sequence[RankChecksums], check: Callable[[], None]) -> int | None:
         """Take the checksums that the ranks saw in this file, and return any rank that differs.
 
         A rank that sees the same inode, size and times, to the nanosecond, reads this very file.
-        Any other may have a copy, so its pages are read here too. check is as in take_checksums.
+        Any other may have a copy, so its pages are read here too. So are all if the times are whole
+        seconds, since two disk images may be built with the same. check is as in take_checksums.
         """
         stamp = self._unchanged_stamp()
-        doubted = [page for seen in witnesses if seen.stamp != stamp for page in seen.checksums]
+        is_telling = stamp.changed % 10**9 != 0
+        copies = [seen for seen in reports if seen.stamp != stamp or not is_telling]
+        doubted = [page for seen in copies for page in seen.checksums]
         first_rows = np.array(doubted, np.int64) * self.page_rows
         self.take_checksums(first_rows, first_rows + 1, check)
         known = self._checksums.tolist()
-        for rank, seen in enumerate(witnesses):
+        for rank, seen in enumerate(reports):
             for page, checksum in seen.checksums.items():
                 if known[page] not in (_UNKNOWN, checksum):
                     return rank
@@ -205,7 +210,7 @@ class Rows(ABC):
     def _compare(self, page: int, checksum: int) -> None:
         """Raise if a page's checksum is not the known one. If none is known, remember this one."""
         if self._checksums[page] == _UNKNOWN:
-            assert self._is_witnessing or not self._is_copy, "rank 0 took no checksum of this page"
+            assert self._is_collecting or not self._is_copy, "rank 0 took no checksum of this page"
             self._checksums[page] = checksum
         if self._checksums[page] != checksum:
             raise self._mismatch()

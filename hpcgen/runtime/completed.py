@@ -95,10 +95,12 @@ def _read_without_repeats(parts: PartsFolder, verify: bool, names: Iterable[str]
     kept = CompletedTasks()
     sound: list[Segment] = []
     digest = parts.digest
+    room = MOST_HELD_BYTES
     for name in names:
         path = parts.path / name
         try:
-            sound.append(Segment.read(path, digest, verify, MOST_HELD_BYTES))
+            sound.append(Segment.read(path, digest, verify, room))
+            room -= len(sound[-1].held or b"")
         except InputError as error:
             discard_if_damaged(path, error)
             kept.discarded.append(path)

@@ -57,7 +57,7 @@ class _Stretches:
 class Dispatcher:
     """Hands out tasks in proportion to each rank's speed, in ranges that shrink towards the end.
 
-    `todo` is the set of tasks, which go out in ascending order, and threads[r] is the number of
+    `todo` is the set of tasks, which by default go out in order, and threads[r] is the number of
     threads of rank r. A range should at first occupy its rank for about `seconds`, and never has
     more than `longest` tasks. Only the root's main thread calls a dispatcher.
 

@@ -39,7 +39,7 @@ Advice = Callable[[Identity, Identity], list[str]]
 
 @dataclass(frozen=True)
 class PartsFolder:
-    """A folder with a plan. Only the root may change it, and only with the lock on the output."""
+    """A folder with a plan, which only the root changes, and only with the lock on the output."""
 
     path: Path
     identity: Identity

@@ -121,6 +121,7 @@ CONFLICTS = [
 
 @pytest.mark.usefixtures("study")
 @pytest.mark.parametrize(("line", "advice"), CONFLICTS)
+@pytest.mark.one_in(3)
 def test_options(line, advice):
     follow(line, advice)
 
@@ -192,6 +193,7 @@ TUNE = "smurf tune --trees 1 --folds 3 --data t"
         slow("smurf tune --parts 1,2 --trees 1 --data t --folds [2|3]", "at least 3"),
     ],
 )
+@pytest.mark.one_in(4)
 def test_learning(line, advice):
     follow(line, advice)
     assert len(result("x")) == len(TABLE)

@@ -8,7 +8,7 @@ import pytest
 
 from hpcgen.methods.epistasis.plans import Scope
 from perf import projection
-from perf.costs import Costs
+from perf.costs import SearchCosts
 from tests.support import run
 
 
@@ -30,10 +30,8 @@ def test_a_campaign_resumes_and_is_reported(tmp_path):
 
 
 def test_the_projection_shows_a_master_that_cannot_keep_up():
-    free = Costs(*[0.0] * len(dataclasses.fields(Costs)))
-    plan, quick = Scope.whole(2, 100 * 64).plan(64), dataclasses.replace(free, pair_task=1.0)
-    assert projection.pool_schedule(plan, np.ones(100), quick)[0] == pytest.approx(50, abs=1.1)
-    assert (
-        projection.pool_schedule(plan, np.ones(100), dataclasses.replace(quick, request=0.2))[0]
-        > 100
-    )
+    free = SearchCosts(*[0] * len(dataclasses.fields(SearchCosts)))
+    costs = dataclasses.replace(free, block=64, task=1.0)
+    plan = Scope.whole(2, 100 * 64).plan(64)
+    assert projection.pool_schedule(plan, np.ones(100), 0, costs)[0] == pytest.approx(50, abs=1.1)
+    assert projection.pool_schedule(plan, np.ones(100), 0.2, costs)[0] > 100

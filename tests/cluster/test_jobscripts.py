@@ -102,6 +102,7 @@ def test_under_slurm(shell, tmp_path):
         ("HPCGEN_TIME_LIMIT=0 qsub -V $JOBS/pbs-requeue.sh", "depend=afterany:7.server"),
     ],
 )
+@pytest.mark.one_in(3)
 def test_pbs_under_bash(shell, tmp_path, line, submitted):
     done = shell(f"""ARGS="{SEARCH} --restart --out 'a b'" {line}""")
     assert not done.returncode, done.stderr

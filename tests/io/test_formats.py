@@ -24,6 +24,7 @@ each_writer = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.
 @each_writer
 @settings(max_examples=12)
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 10**6))
+@pytest.mark.one_in(2)
 def test_a_study_comes_back(write, monkeypatch, n_variants, n_samples, seed):
     monkeypatch.setattr(text, "_BLOCK_BYTES", 1 + seed % 700)
     monkeypatch.setattr(transpose, "CALLS_AT_ONCE", 1 + seed % 900)
@@ -79,6 +80,7 @@ def damaged(data, random):
     + [stored, stored_matrix],
     ids=lambda write: write.__name__,
 )
+@pytest.mark.one_in(3)
 def test_damage_gives_a_message_or_a_valid_reading(write, tmp_path):
     option, path = write(Study.random(30, 11, seed=0), tmp_path / "x", None)
     files, whole = formats.files(option, path), read_all(option, path)

@@ -13,7 +13,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import limits, tables, text, vcf
 from hpcgen.io.request import Request
 from tests.io import writers
-from tests.support import one_in, random_study, refusal, run, same_bytes, write_fileset
+from tests.support import random_study, refusal, run, same_bytes, write_fileset
 
 MIB = 2**20
 VCF_START = b"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
@@ -76,7 +76,8 @@ def children_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-@pytest.mark.parametrize("case", one_in(5, GIANTS))
+@pytest.mark.one_in(5)
+@pytest.mark.parametrize("case", GIANTS)
 def test_a_giant_is_refused(small, monkeypatch, case):
     monkeypatch.chdir(small.parent)
     line, start, middle, n_mib, cause = GIANTS[case]

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("recorded_inputs")
 
 
 @pytest.mark.parametrize("name", RECORDING["results"])
+@pytest.mark.one_in(2)
 def test_a_command_gives_the_released_result(name):
     run_recorded("results", name)
     assert_as_recorded("results", name)

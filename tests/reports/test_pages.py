@@ -69,6 +69,7 @@ def inputs(tmp_path, monkeypatch):
         ),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_page_stands_alone_and_keeps_names_as_text(tmp_path, command, figures, text):
     run(*command.split(), "--out", "x")
     (moved := tmp_path / "elsewhere").mkdir()

@@ -17,7 +17,6 @@ from tests.support import (
     ROOT,
     SHARED,
     needs_shared,
-    one_in,
     random_study,
     refusal,
     run,
@@ -164,7 +163,8 @@ CAUSES = {
 
 
 @needs_compiler
-@pytest.mark.parametrize("cause", one_in(3, CAUSES))
+@pytest.mark.one_in(3)
+@pytest.mark.parametrize("cause", CAUSES)
 def test_cuda_fails_with_the_cause_and_auto_warns(small, cause):
     search = "epistasis", "--bfile", small, "--out", small.with_name("x")
     assert cause in refusal(*search, "--device", "cuda", ranks=2, **CAUSES[cause])

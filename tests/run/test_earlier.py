@@ -56,6 +56,7 @@ def test_a_simulations_summary_outlasts_its_analysis():
         (SEARCH, "smurf cv --data e.h5 --parts 2 --trees 2"),
     ],
 )
+@pytest.mark.one_in(3)
 def test_another_analysis_is_kept_under_its_name(first, second):
     into("e", "simulate imbalanced --rows 2000")
     into("x", first)

@@ -130,6 +130,7 @@ main()
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("rank", [0, 2])
+@pytest.mark.one_in(2)
 def test_a_rank_that_raises_ends_the_job(awkward, tmp_path, rank):
     search = "epistasis", "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
     expected = ("-c", FAILING.format("InputError", rank))

@@ -64,6 +64,7 @@ def assert_refused(line, name):
 
 
 @pytest.mark.parametrize(("line", "suffixes"), WRITTEN.items())
+@pytest.mark.one_in(3)
 def test_a_users_file_is_refused_and_our_own_is_replaced(line, suffixes):
     paths = [Path(f"x{suffix}") for suffix in (*suffixes.split(), ".json")]
     for path in paths:

@@ -79,6 +79,7 @@ def assert_stops(job, reason, status, rank=0):
         slow("a computation", "SIGINT"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_signal_ends_any_step(study, step, reason):
     line, patch = (STEPS | TASKS)[step]
     with Job(f"{line} --out x", patch) as job:

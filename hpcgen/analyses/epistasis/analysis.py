@@ -39,7 +39,7 @@ from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import Identity, Layout, PartsFolder
 from hpcgen.runtime.schedule import on_pool
 from hpcgen.runtime.speed import measure_speed
-from hpcgen.units import counted, format_size
+from hpcgen.units import MIB, counted, format_size
 
 
 class Epistasis(Analysis):
@@ -298,8 +298,8 @@ class Epistasis(Analysis):
         if self.options.plink_output:  # which has the pairs again, in another order
             n_bytes *= 2
         n_chunks = score_ranges.how_many(n_rows, self.comm.size)
-        if n_chunks > 1:  # a chunk of the table stays until it has been copied
-            n_bytes += n_rows * text_bytes / n_chunks
+        if n_chunks > 1:  # each rank's chunk of the table shrinks as it is copied into place
+            n_bytes += min(n_chunks * MIB, n_rows * text_bytes)
 
         cure = "Keep fewer rows with --p-max or --top." if n_bytes > LEAST_DISK else ""
         try:

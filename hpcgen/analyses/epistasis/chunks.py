@@ -17,10 +17,10 @@ from hpcgen.errors import HpcgenError
 from hpcgen.runtime.comm import Communicator
 
 _NAME = "rows"  # of the temporary files
-PAGE_BYTES = 2**16  # the largest that Linux has
+MEMORY_PAGE_BYTES = 2**16  # the largest page of memory on x86, Arm and POWER servers
 _COPIED_AT_ONCE = 2**20  # bytes
 
-Scrap = tuple[int, bytes]  # where some bytes belong in the table, and those bytes
+PartialPage = tuple[int, bytes]  # where some bytes belong in the table, and those bytes
 
 
 def new_path(folder: Path) -> Path:
@@ -39,13 +39,13 @@ class TableChunk(NamedTuple):
     n_rows: int
     n_bytes: int
 
-    def move_to(self, table: Path, offset: int, check: Callable[[], None]) -> list[Scrap]:
+    def move_to(self, table: Path, offset: int, check: Callable[[], None]) -> list[PartialPage]:
         """Copy the whole pages to the table, delete this file, and return the bytes at its ends.
 
         The chunk belongs at `offset`. check() is called between writes, and may raise.
         """
-        first = min(-offset % PAGE_BYTES, self.n_bytes)
-        last = self.n_bytes - (self.n_bytes - first) % PAGE_BYTES
+        first = min(-offset % MEMORY_PAGE_BYTES, self.n_bytes)
+        last = self.n_bytes - (self.n_bytes - first) % MEMORY_PAGE_BYTES
         with storage.writing(table.parent), _open(self.path) as source, _open(table) as target:
             if source.seek(0, os.SEEK_END) != self.n_bytes:
                 raise _not_shared(self.path)
@@ -63,16 +63,16 @@ class TableChunk(NamedTuple):
 
 
 class JoinedTable(NamedTuple):
-    """A temporary file that has all of a table but its scraps."""
+    """A temporary file that has all of a table but the pages that two chunks share."""
 
     path: Path
     n_rows: int
-    scraps: list[Scrap]
+    partial_pages: list[PartialPage]
 
     def move_to(self, path: Path) -> int:
         """Complete the table, give it another name, and return its number of rows."""
         with _open(self.path) as file:
-            for offset, text in self.scraps:
+            for offset, text in self.partial_pages:
                 file.seek(offset)
                 file.write(text)
         shutil.move(self.path, path)  # which copies only if the folder is a link to another disk
@@ -92,19 +92,20 @@ def join(
 
     def create() -> None:
         with storage.writing(folder), path.open("wb") as file:
-            file.truncate(n_bytes)
+            file.truncate(n_bytes)  # which takes no room yet, on a file system with sparse files
 
-    def move(moves: Sequence[tuple[TableChunk, Path, int]]) -> list[Scrap]:
+    def move(moves: Sequence[tuple[TableChunk, Path, int]]) -> list[PartialPage]:
         return [
-            scrap for chunk, table, offset in moves for scrap in chunk.move_to(table, offset, check)
+            page for chunk, table, offset in moves for page in chunk.move_to(table, offset, check)
         ]
 
     comm.on_root(create)
     moves = [(chunk, path, offset) for chunk, offset in zip(chunks, offsets, strict=True)]
-    scraps = [scrap for scraps in comm.gather(comm.share_out(moves, move)) for scrap in scraps]
+    by_rank = comm.gather(comm.share_out(moves, move))
+    partial_pages = [page for pages in by_rank for page in pages]
     if not comm.is_root:
         return None
-    return JoinedTable(path, sum(chunk.n_rows for chunk in chunks), [(0, header), *scraps])
+    return JoinedTable(path, sum(chunk.n_rows for chunk in chunks), [(0, header), *partial_pages])
 
 
 def _open(path: Path) -> BinaryIO:

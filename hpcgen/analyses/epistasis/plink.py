@@ -106,6 +106,5 @@ class PlinkOutput:
 
     def _chromosomes_and_ids(self, indices: np.ndarray) -> tuple[list[str], list[str]]:
         """Return the two columns by which PLINK names variants."""
-        variants = self._labels.file_variants
-        numbers = self._labels.numbers[indices]
-        return variants.chromosome[numbers].tolist(), variants.id[numbers].tolist()
+        variants = self._labels.file_variants.take(self._labels.numbers[indices])
+        return variants.chromosome.tolist(), variants.id.tolist()

@@ -112,7 +112,7 @@ def judge(
             _fill_in(columns, rows, scores, store, threshold, study.labels.file_variants)
         return replace(top_hits, hits=top_hits.hits | columns)
 
-    if not store:  # then nothing can fail, and the other ranks need not wait
+    if not store:  # on every rank alike, so none need wait, and the other ranks need not wait
         return conclude() if comm.is_root else None
     return comm.on_root(conclude)
 

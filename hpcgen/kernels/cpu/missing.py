@@ -30,7 +30,7 @@ class Gaps(NamedTuple):
     starts: np.ndarray  # int64 (chosen + 1,): where each list starts
 
 
-class Calls:
+class SummedTerms:
     """A block's terms for Step.SIGNS, with both planes, and the sums of each vector's planes."""
 
     def __init__(self, terms: np.ndarray, in_groups: np.ndarray) -> None:
@@ -45,7 +45,9 @@ class Calls:
         self.in_use = np.bitwise_or.reduce(called, axis=0)
 
 
-def fill_products(rows: Calls, chosen: np.ndarray, columns: Calls, out: np.ndarray) -> bool:
+def fill_products(
+    rows: SummedTerms, chosen: np.ndarray, columns: SummedTerms, out: np.ndarray
+) -> bool:
     """Fill out with the products that take plane 1, and return True, unless too much is missing.
 
     The products are of the chosen rows with all the columns. out is uint32 (3, at least as many
@@ -61,7 +63,7 @@ def fill_products(rows: Calls, chosen: np.ndarray, columns: Calls, out: np.ndarr
     if n_visits > MOST_MISSING * 2 * len(chosen) * n_columns * n_fields:
         return False
 
-    def gaps(calls: Calls, vectors: np.ndarray, n_gaps: int) -> Gaps:
+    def gaps(calls: SummedTerms, vectors: np.ndarray, n_gaps: int) -> Gaps:
         n_in_chunk = min(n_gaps, len(vectors) * 16 * DENSE_CHUNK)
         entries = np.empty(n_in_chunk + LANES, np.uint16)  # the kernel writes a little ahead
         return Gaps(calls.terms[1], in_use, vectors, entries, np.empty(len(vectors) + 1, np.int64))

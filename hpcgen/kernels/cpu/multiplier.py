@@ -40,7 +40,7 @@ class _Operand:
         self.step = step_for(terms, step)
         self.terms = terms
         self._columns = list[np.ndarray]()
-        self._calls: missing.Calls | None = None
+        self._calls: missing.SummedTerms | None = None
         self._lock = threading.Lock()
 
     def columns(self, plane: int) -> np.ndarray:
@@ -50,11 +50,11 @@ class _Operand:
                 self._columns.append(in_groups(self.terms[len(self._columns)]))
         return self._columns[plane]
 
-    def calls(self) -> missing.Calls:
+    def calls(self) -> missing.SummedTerms:
         """Return terms of two planes in the form that missing.py takes."""
         columns = self.columns(0)
         with self._lock:
-            self._calls = self._calls or missing.Calls(self.terms, columns)
+            self._calls = self._calls or missing.SummedTerms(self.terms, columns)
         return self._calls
 
 

@@ -31,8 +31,8 @@ def ordered_sums(beds: list[np.ndarray]) -> np.ndarray:
     """Return A, D and T as int32 (3, rows, columns), from the .bed rows of one or two strips.
 
     The rows' strip comes first, and the columns' last. If there is one, it meets itself, and only
-    the upper triangle is right. Each is padded with missing calls to whole blocks of markers, of
-    which there are fewer than 2**15, and to whole words of samples.
+    the upper triangle is right. Each is padded with missing calls to whole blocks of markers and
+    to whole words of samples. There must be fewer than 2**15 markers.
     """
     rows = beds[0].view(np.uint32)
     columns = beds[-1].view(np.uint32)

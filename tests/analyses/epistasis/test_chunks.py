@@ -15,7 +15,7 @@ def chunk_of(folder, text):
 
 
 def test_chunks_join_whatever_their_seams(tmp_path):
-    page = chunks.PAGE_BYTES
+    page = chunks.MEMORY_PAGE_BYTES
     sizes = [page - 4, 0, page, 3, 2 * page, 5, 40 * page + 1]
     texts = [np.random.default_rng(size).bytes(size) for size in sizes]
     printed = [chunk_of(tmp_path, text) for text in texts]

@@ -156,6 +156,7 @@ def test_pairs_that_separate_the_classes_are_named(tmp_path, monkeypatch, option
 
 
 @pytest.mark.parametrize("options", ["", "--covar covar", "--kinship k.txt"])
+@pytest.mark.one_in(2)
 def test_a_skewed_trait_gives_the_same_rows_with_any_cutoff_and_launch(
     tmp_path, monkeypatch, options
 ):

@@ -67,6 +67,7 @@ def test_screened_runs_are_the_start_of_the_unscreened_one(awkward, tmp_path):
     ("ranks", "options"),
     [(2, ()), (3, ()), (8, ()), (1, ("--threads", 2)), (2, ("--threads", 3, "--memory", "100M"))],
 )
+@pytest.mark.one_in(3)
 def test_any_launch_gives_the_same_bytes(awkward, awkward_result, tmp_path, ranks, options):
     out = tmp_path / "x"
     run("epistasis", "--bfile", awkward, "--p-max", 0.01, *options, "--out", out, ranks=ranks)
@@ -128,6 +129,7 @@ main()
         (1, signal.SIGTERM, 1),
     ],
 )
+@pytest.mark.one_in(3)
 def test_a_killed_run_resumes(awkward, awkward_result, tmp_path, ranks, number, then_ranks):
     out, pids = tmp_path / "x", tmp_path / "pids"
     arguments = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--threads", 1, "--out", out

@@ -18,7 +18,7 @@ from tests.support import (
 )
 
 
-@pytest.mark.parametrize(("order", "test"), [(3, "k2"), (3, "logistic"), slow(4, "mi")])
+@pytest.mark.parametrize(("order", "test"), [(3, "k2"), slow(3, "logistic"), slow(4, "mi")])
 def test_a_pure_interaction_comes_first(tmp_path, order, test):
     sizes = (
         "--samples",

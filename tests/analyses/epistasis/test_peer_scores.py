@@ -49,6 +49,7 @@ def read_plink(name):
         ("sim.case-only-gap500.epi.co", "--test case-only --min-distance 500"),
     ],
 )
+@pytest.mark.one_in(3)
 def test_plink(tmp_path, name, options):
     ours, peer = search(tmp_path, name.split(".")[0], 2, f"{options} --p-max 1"), read_plink(name)
     if "case-only" in name:

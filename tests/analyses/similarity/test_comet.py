@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.kernels.cuda.launching import on_gpu
-from tests.support import SHARED, ending, needs_shared, one_in, result, run, summary
+from tests.support import SHARED, ending, needs_shared, result, run, summary
 
 pytestmark = needs_shared
 
@@ -66,7 +66,8 @@ def assert_same(found, expected, tolerance):
     np.testing.assert_allclose(found, expected, 0, tolerance)
 
 
-@pytest.mark.parametrize("name", one_in(3, CASES))
+@pytest.mark.one_in(3)
+@pytest.mark.parametrize("name", CASES)
 def test_values(tmp_path, name, device):
     *source, threshold = CASES[name]
     options = "--threshold", threshold, "--precision", "double"

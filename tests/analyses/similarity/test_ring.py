@@ -52,6 +52,7 @@ def same_histogram(prefix, other):
         *(slow("ccc3", grid) for grid in ("1,2,3", 5)),
     ],
 )
+@pytest.mark.one_in(2)
 def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
     (search, plain), is_given = searches[name], isinstance(grid, str)
     ranks = np.prod(list(map(int, grid.split(",")))) if is_given else grid

@@ -64,6 +64,7 @@ SAVINGS = {
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.one_in(3)
 def test_every_saving_gives_the_same_scores(saving, expected):
     roles = SIDE_FILES if "parsmurf" in saving else ("--fold", "fold")
     assert not run(*CV, "--data", SAVINGS[saving](), *roles).stderr

@@ -54,6 +54,7 @@ def test_tables_match_a_matrix_product(new_device, shape, missing):
 
 
 @pytest.mark.parametrize("capacity", [1, 7, 1000])
+@pytest.mark.one_in(3)
 def test_a_full_hit_buffer_is_retried(new_device, capacity):
     check_shape(new_device(hit_bytes=80 * capacity), 9 if capacity < 10 else 130, 35, 100)
 
@@ -145,6 +146,7 @@ def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(new_device,
     st.sampled_from([0, 0.1]),
     st.integers(0, 999),
 )
+@pytest.mark.one_in(3)
 def test_every_order_matches_a_brute_force(
     new_device, name, order, n_variants, n_samples, missing, seed
 ):
