@@ -28,7 +28,7 @@ from perf.harness import (
 
 PS_FIELDS, CCC_FIELDS = 2000, 20_000
 OUR_VECTORS, COMET_VECTORS = {2: 24_000, 3: 1200}, {2: 2000, 3: 240}  # by way
-COMET = next((word for word in sys.argv[1:] if "/" in word), None)
+COMET: str | None = None  # its path, if that is given
 
 
 def search(*options: object, out: str = "ours", ranks: int = 1) -> list[object]:
@@ -121,6 +121,7 @@ def pruning() -> None:
 SECTIONS = {f.__name__: f for f in (one_core, two_ranks, pruning)}
 
 if __name__ == "__main__":
+    COMET = next((word for word in sys.argv[1:] if "/" in word), None)
     print(processor_name())
     for name in [word for word in sys.argv[1:] if word != COMET] or SECTIONS:
         SECTIONS[name]()
