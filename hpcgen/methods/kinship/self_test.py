@@ -10,16 +10,18 @@ from hpcgen.methods.kinship.sums import MOST_MARKERS, Sums, Tile
 
 _N_SAMPLES = 16
 _N_MARKERS = 700
+_FOUR_MISSING_CALLS = 0b01010101
 _CODES = {"z": (-1, 0, 1), "w": (2, 1, 0), "u": (1, 1, 1)}  # whole, so that no sum is rounded
 
 
 class _Markers:
     """Random calls of one strip of samples, which have the same codes whatever is asked for."""
 
-    bed = np.random.default_rng(0).integers(0, 256, (2 * _N_MARKERS, _N_SAMPLES // 4), np.uint8)
+    bed = np.random.default_rng(0).integers(0, 256, (_N_MARKERS, _N_SAMPLES // 4), np.uint8)
 
     def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
-        return [self.bed[span.start : span.start + n_rows]]
+        padding = (0, n_rows - len(span)), (0, 0)
+        return [np.pad(self.bed[span], padding, constant_values=_FOUR_MISSING_CALLS)]
 
     def coded(self, span: range, strips: list[range], codings: dict, dtype: type) -> list[Sums]:
         tables: Sums = {
