@@ -14,6 +14,7 @@ from hpcgen.kernels.cpu.layout import (
     SKETCH_WORDS,
     TALL_TILE,
     TILE_ROWS,
+    TILE_SAMPLES,
     Chunks,
     Columns,
     Links,
@@ -36,10 +37,9 @@ _transpose_columns = Kernel("hpcgen.kernels.cpu.bits", "transpose_columns")
 
 def tile_height(n_rows: int, n_states: int, n_samples: int, has_weights: bool) -> int:
     """Return the number of rows in a tile. With weights, a row's sums take twice the room."""
-    height = TILE_ROWS[3 * (n_states - 1)]
-    if n_samples > 64 * CHUNK_WORDS:
-        height *= TALL_TILE // 2 if has_weights else TALL_TILE
-    return min(height, n_rows)
+    times = min(max(n_samples // TILE_SAMPLES, 1), TALL_TILE // 2 if has_weights else TALL_TILE)
+    power_of_two = 1 << (times.bit_length() - 1)  # so that tiles divide a block
+    return min(power_of_two * TILE_ROWS[3 * (n_states - 1)], n_rows)
 
 
 def as_rows(block: Block, after: np.ndarray) -> Rows:
