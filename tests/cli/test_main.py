@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support import command, refusal, run
+from tests.support import MPIEXEC, command, refusal, run
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,29 @@ def test_bad_usage_has_status_2(tmp_path, arguments, message):
 def test_only_one_rank_speaks():
     assert "--nonsense" in refusal("epistasis", "--nonsense", status=2, ranks=3)
     assert run("--version", ranks=2).stdout.count("hpcgen") == 1
+
+
+# The root is still there for a second after the other rank is free to exit.
+SLOW_TO_LEAVE = """
+import time
+from hpcgen.cli.main import main
+from hpcgen.runtime.comm import MpiCommunicator
+finalize = MpiCommunicator.finalize
+def finalize_and_linger(comm):
+    finalize(comm)
+    if comm.is_root:
+        time.sleep(1)
+        print("The root was not killed.", flush=True)
+MpiCommunicator.finalize = finalize_and_linger
+main()
+"""
+
+
+@pytest.mark.mpi
+@pytest.mark.skipif("openmpi" in str(MPIEXEC[0]), reason="Open MPI ends a job at any failed rank")
+def test_a_failing_rank_takes_leave_so_that_the_others_are_not_killed():
+    done = run("epistasis", "--nonsense", status=None, ranks=2, program=("-c", SLOW_TO_LEAVE))
+    assert (done.returncode, done.stdout) == (2, "The root was not killed.\n")
 
 
 def test_help_imports_nothing_heavy():
