@@ -38,6 +38,7 @@ class GenotypeFile:
         self.path = formats.files(format, Path(str(source)))[0]
         self._context = context
         self._in_outline = request.in_outline
+        self.ignored_found = request.ignored_found  # which is complete after genotypes()
         self._reading = ReadProgress(context, self.path)
         context.cleanup.enter_context(self._reading.progress)
 
@@ -61,6 +62,10 @@ class GenotypeFile:
             if self._conversion.is_done(hdf5.FORMAT):
                 converted = hdf5.read(self._conversion.kept_path, request.in_outline)
                 self.opened = replace(converted, sample_file=self.path)
+                if self.ignored_found is not None:
+                    # A conversion with no record of the names is taken to have found them all.
+                    stored = hdf5.read_ignored(self._conversion.kept_path)
+                    self.ignored_found.update(request.options.ignore if stored is None else stored)
             else:
                 request = replace(request, report=self._reading.report)
                 self.opened = formats.read(format, source, request)
@@ -73,7 +78,9 @@ class GenotypeFile:
             stream = self.opened
             if self._conversion:
                 path = self._conversion.begin()
-                hdf5.write(path, stream, self.batches(), self._conversion.origin)
+                hdf5.write(
+                    path, stream, self.batches(), self._conversion.origin, self.ignored_found
+                )
                 converted = hdf5.read(path, self._in_outline)
                 self.opened = replace(converted, sample_file=stream.sample_file)
             else:

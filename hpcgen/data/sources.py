@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hpcgen.data.genotype_file import GenotypeFile
 from hpcgen.data.options import ARRAY, MainInput, StudyInputs
-from hpcgen.errors import UsageError
+from hpcgen.errors import InputError, UsageError
 from hpcgen.io import formats, joined, recognition
 from hpcgen.io.genotypes import Batch, Genotypes, SampleInfo, Stream
 from hpcgen.io.request import Request
 from hpcgen.io.rows import Rows
+from hpcgen.io.text import quoted
 from hpcgen.options import InMemory, flag_of
 from hpcgen.run.context import RunContext
 from hpcgen.units import counted
@@ -70,7 +72,6 @@ def request_for(context: RunContext, inputs: StudyInputs, in_outline: bool = Fal
         in_outline=in_outline,
         trait_table=trait.pheno,
         trait_name=trait_name,
-        is_one_of_several=len(inputs.main.sources) > 1,
     )
 
 
@@ -109,10 +110,13 @@ class GenotypeSource:
         file_formats = [format_of(main, source) for source in main.sources]
         _check_reading_options(main, request, file_formats)
 
+        self._ignored = main.reading.ignore
         self._files: list[GenotypeFile] = []
         for format, source in zip(file_formats, main.sources, strict=True):
             number = len(self._files) + 1
             name = "genotypes.h5" if number == 1 else f"genotypes{number}.h5"
+            if self._ignored and len(main.sources) > 1:
+                request = replace(request, ignored_found=set())
             file = GenotypeFile(context, format, source, request, name, keeps_conversion)
             if any(file.path.resolve() == other.path.resolve() for other in self._files):
                 raise UsageError(f"{file.path} is given twice. Give each file once.")
@@ -142,9 +146,20 @@ class GenotypeSource:
         if not self._common:
             return self._files[0].genotypes()
         if not self._joined:
-            self._joined = joined.join([file.genotypes() for file in self._files], self._common)
+            parts = [file.genotypes() for file in self._files]
+            self._require_ignored_found()
+            self._joined = joined.join(parts, self._common)
             self._files.clear()  # which frees their own lists of variants
         return self._joined
+
+    def _require_ignored_found(self) -> None:
+        """Raise if a name in --ignore is in none of the joined files, which have all been read."""
+        found = {name for file in self._files for name in file.ignored_found or ()}
+        if absent := [name for name in self._ignored if name and name not in found]:
+            raise InputError(
+                f"None of the {len(self._files)} files has a column or row {quoted(absent[0])} for "
+                "--ignore. Spell the name as its table does, or leave it out."
+            )
 
     def vouch_for(self, variants: np.ndarray) -> None:
         """Let other ranks read these variants' calls; in outline, the calls of these runs."""

@@ -14,6 +14,7 @@ from hpcgen.errors import InputError, UsageError
 from hpcgen.io import genotypes
 from hpcgen.io.numeric_tables import Block
 from hpcgen.io.options import ReadingOptions
+from hpcgen.io.request import Request
 from hpcgen.io.text import quoted, quoted_list
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,14 @@ def changes_a_matrix(options: ReadingOptions) -> bool:
     return options.samples_in == "rows" or bool(options.ignore)
 
 
+def account_for_ignored(path: object, request: Request, found: Collection[str]) -> None:
+    """Require a lone file to have every name in --ignore, or note which a joined file has."""
+    if request.ignored_found is None:
+        require_found(path, request.options.ignore, found)
+    else:
+        request.ignored_found.update(name for name in request.options.ignore if name in found)
+
+
 def require_found(path: object, ignored: Collection[str], found: Collection[str]) -> None:
     """Raise if a name in --ignore was not that of a column or a row."""
     if absent := sorted(name for name in ignored if name and name not in found):
@@ -63,9 +72,9 @@ def log_left_out(path: object, noun: str, names: list[str]) -> None:
         log.info("%s: these %s are not data: %s.", path, noun, quoted_list(names, 50))
 
 
-def without(matrix: Matrix, ignored: Collection[str]) -> Matrix:
-    """Return a matrix without the columns and rows that have some names."""
-    unwanted = set(ignored)
+def without_ignored(matrix: Matrix, request: Request) -> Matrix:
+    """Return a matrix without the columns and rows that --ignore names."""
+    unwanted = set(request.options.ignore)
     names = matrix.column_names or []
     columns = [i for i, name in enumerate(names) if name in unwanted]
     n_columns = matrix.n_columns - len(columns)
@@ -85,7 +94,7 @@ def without(matrix: Matrix, ignored: Collection[str]) -> Matrix:
                 values = values[is_kept]
             if len(values):
                 yield row_names, np.delete(values, columns, axis=1)
-        require_found(matrix.path, unwanted, {*names, *dropped})
+        account_for_ignored(matrix.path, request, {*names, *dropped})
         log_left_out(matrix.path, "rows", dropped)
 
     kept_names = [name for name in names if name not in unwanted] or None

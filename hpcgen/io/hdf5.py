@@ -80,10 +80,17 @@ def read(path: Path, in_outline: bool = False) -> Genotypes:
     return Genotypes(samples, path, hints=hints, variants=variants, calls=calls, run_lengths=runs)
 
 
-def write(path: Path, sample_info: SampleInfo, batches: Iterable[Batch], origin: str = "") -> int:
+def write(
+    path: Path,
+    sample_info: SampleInfo,
+    batches: Iterable[Batch],
+    origin: str = "",
+    ignored: set[str] | None = None,
+) -> int:
     """Store genotypes in our own format, and return the number of variants.
 
-    origin is a note by which a later run can tell what the file was made from.
+    origin is a note by which a later run can tell what the file was made from. ignored is the names
+    in --ignore that the source had. It is stored last, since reading the batches may add to it.
     """
     with storage.publishing(path) as draft, FORMAT.create(draft) as file:
         if origin:
@@ -116,6 +123,8 @@ def write(path: Path, sample_info: SampleInfo, batches: Iterable[Batch], origin:
         write_variants()
         calls.flush()
         positions.flush()
+        if ignored is not None:
+            append_text(file, "ignored", [json.dumps(sorted(ignored))])
     return len(calls)
 
 
@@ -128,6 +137,12 @@ def read_origin(path: Path, kind: storage.Hdf5Format = FORMAT) -> str:
     """Return the note of origin that a file of this format was written with."""
     with kind.open(path) as file, kind.reading(path):
         return read_text(file["origin"])[0]
+
+
+def read_ignored(path: Path) -> set[str] | None:
+    """Return the names in --ignore that a converted file's source had, if they were stored."""
+    with FORMAT.open(path) as file, FORMAT.reading(path):
+        return set(json.loads(read_text(file["ignored"])[0])) if "ignored" in file else None
 
 
 class Appender:

@@ -47,7 +47,7 @@ def read(path: Path, request: Request) -> Matrix:
     if is_binary(path):
         matrix = _read_binary(path, request.report)
         if options.ignore:
-            matrix = arranging.without(matrix, options.ignore)
+            matrix = arranging.without_ignored(matrix, request)
         has_samples_in_rows = options.samples_in == "rows"
     else:
         table = TextMatrix(path, request)

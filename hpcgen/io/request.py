@@ -20,4 +20,6 @@ class Request:
     in_outline: bool = False
     trait_table: TextSource | None = None  # of --pheno, whose IDs may show which names are samples
     trait_name: str | None = None  # of --pheno-name, if it is to be found in the genotype files
-    is_one_of_several: bool = False  # files, so that a name in --ignore may be another's
+    # Where files are joined, a name in --ignore may be another file's. The reader then refuses no
+    # name, and adds to this set those that its own file has.
+    ignored_found: set[str] | None = None

@@ -1,12 +1,14 @@
 """Several files of genotypes as one study, --genotypes, and options that are given twice."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import hpcgen
+from hpcgen.data import conversion
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import codes, plink, recognition
 from hpcgen.io.genotypes import TEXT, Samples, Variants
@@ -100,6 +102,38 @@ def test_files_that_cannot_be_joined():
     write("two", range(11), EVERYONE[20:])
     with pytest.raises(InputError, match="No sample is in all"):
         table(bfile=["one", "two"])
+
+
+def write_tables():
+    """Write the study as two tables. Only the first has the row v3, and only the second v20."""
+    names = pd.Index([f"v{v}" for v in range(30)], name="marker")
+    calls = pd.DataFrame(COPIES, names, [f"s{i}" for i in EVERYONE])
+    calls[:11].assign(remark="good").to_csv("one.csv")
+    calls[11:].to_csv("two.csv")
+    calls.drop(["v3", "v20"]).to_csv("wanted.csv")
+
+
+@pytest.mark.parametrize("second", ["two.csv", "matrix.h5"])
+def test_a_name_to_ignore_must_be_in_one_of_the_tables(second):
+    write_tables()
+    run("convert", "--matrix", "two.csv", "--out", "matrix")
+    convert = "convert", "--genotypes", "one.csv", "--genotypes", second, "--out", "x", "--ignore"
+    message = refusal(*convert, "remark,v3,v2O")
+    assert "None of the 2 files has a column or row 'v2O'" in message
+    assert not Path("x.h5").exists()
+
+    run(*convert, "remark,v3,v20")
+    joined, wanted = hpcgen.kinship("x.h5"), hpcgen.kinship(genotypes="wanted.csv")
+    np.testing.assert_array_equal(joined.matrices["a"], wanted.matrices["a"])
+
+
+def test_kept_conversions_remember_which_names_to_ignore_they_had(monkeypatch):
+    write_tables()
+    monkeypatch.setattr(conversion, "_WORTH_KEEPING", 0)
+    for _ in range(2):
+        with pytest.raises(InputError, match="column or row 'v2O'"):
+            hpcgen.kinship(genotypes=["one.csv", "two.csv"], ignore="remark,v3,v2O", out="x")
+    assert "which an earlier run converted from one.csv" in Path("x.log").read_text()
 
 
 def test_a_known_format_under_the_wrong_option_is_named(tmp_path):

@@ -113,10 +113,10 @@ def read(source: TextSource, request: Request) -> Stream:
         for block in unread:
             n_rows += len(block.lines)
             yield block
-        if options.ignore and not request.is_one_of_several:
+        if options.ignore:
             above = head.rows[: len(head.rows) - len(layout.table.head)]
             found = {*left_out, *layout.left_out, *(cell for _, cells in above for cell in cells)}
-            arranging.require_found(path, options.ignore, found)
+            arranging.account_for_ignored(path, request, found)
         if left_out:
             log.info("%s: leaving out the rows %s.", path, quoted_list(left_out))
         if not orientation.reason:
