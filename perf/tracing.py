@@ -67,7 +67,7 @@ def _pickled_bytes(value: object) -> int:
 def _caller() -> str:
     """Return the innermost function on the stack that is outside the communicator."""
     codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(2)))
-    return next(code.co_qualname for code in codes if not code.co_filename.endswith("comm.py"))
+    return next(code.co_qualname for code in codes if Path(code.co_filename).parent.name != "comm")
 
 
 if __name__ == "__main__":
