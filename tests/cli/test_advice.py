@@ -1,8 +1,6 @@
 """Each command here is refused, and succeeds once the message's advice has been followed."""
 
 import json
-import shlex
-import time
 from pathlib import Path
 
 import h5py
@@ -10,37 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpcgen.cli.main import hpcgen
-from hpcgen.errors import HpcgenError
-from hpcgen.run.options import Launch
-from hpcgen.runtime.comm import Communicator
 from tests import examples
+from tests.cli.following import follow, refusal, run
 from tests.support import random_study, result, slow, summary, write_fileset
 
 TABLE = examples.table_of(200)
 FEATURES = TABLE.loc[:, "a":]
-
-
-def run(line):
-    """Run a command in this process."""
-    words = [*shlex.split(line), "--quiet"] + ([] if "--out" in line else ["--out", "x"])
-    if words[0] in ("epistasis", "similarity", "kinship", "lmm"):
-        words += ["--device", "cpu"]
-    launch = Launch(Communicator(), f"hpcgen {line}", time.monotonic())
-    hpcgen.main(words, obj=launch, standalone_mode=False)
-
-
-def refusal(line):
-    with pytest.raises(HpcgenError) as caught:
-        run(line)
-    return str(caught.value)
-
-
-def follow(line, advice):
-    """A line has [old|new] for each change. Without the changes, it must get that advice."""
-    pieces = [piece.split("|") for piece in line.replace("]", "[").split("[")]
-    assert advice in refusal("".join(piece[0] for piece in pieces))
-    run("".join(piece[-1] for piece in pieces))
 
 
 @pytest.fixture(autouse=True)
