@@ -2,13 +2,14 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.growing import Ensemble, GrowingJob, Growth, RowPrefetcher
+from hpcgen.analyses.smurf.options import MOST_PARTS
 from hpcgen.analyses.smurf.scoring import Scoring, ScoringJob
 from hpcgen.analyses.smurf.slabs import Cache, Slabs, slab_length
 from hpcgen.errors import UsageError
@@ -38,6 +39,29 @@ def n_nodes(table: FeatureTable, ensemble: Ensemble) -> int:
     return ensemble.n_trees * (1 + sum(ensemble.part_rows(table)) // _ROWS_PER_NODE)
 
 
+def _how_to_shrink_parts(table: FeatureTable, grown: Sequence[Ensemble]) -> str:
+    """Return a sentence of advice that brings the parts of all the ensembles within the limit."""
+    most_rows = _LARGEST_PART_BYTES // (4 * len(table.features))
+    n_negatives, n_positives = table.training_counts(())
+
+    # Every part has all the positives, real and new, so only --fp makes them fewer. If it must be
+    # lowered, half of the part is left for the negatives.
+    asked_fp = max(ensemble.settings.fp for ensemble in grown)
+    fp = min(asked_fp, max(0, most_rows // (2 * n_positives) - 1))
+    room_for_negatives = most_rows - (fp + 1) * n_positives
+    if room_for_negatives * MOST_PARTS < n_negatives:
+        return "Every part has all the positives, so leave out some features with --ignore."
+
+    # So many parts are small enough even if --ratio keeps every negative.
+    n_parts = -(-n_negatives // room_for_negatives)
+    changes = []
+    if fp < asked_fp:
+        changes.append(f"--fp {fp} or less")
+    if n_parts > min(ensemble.settings.parts for ensemble in grown):
+        changes.append(f"--parts {n_parts} or more")
+    return f"Give {' and '.join(changes)}."
+
+
 @dataclass(frozen=True)
 class Workspace:
     """How one rank's memory is divided."""
@@ -48,7 +72,7 @@ class Workspace:
 
     @classmethod
     def fit(
-        cls, table: FeatureTable, grown: Iterable[Ensemble], n_scoring_nodes: int, budget: Budget
+        cls, table: FeatureTable, grown: Sequence[Ensemble], n_scoring_nodes: int, budget: Budget
     ) -> "Workspace":
         """Fit the threads for the largest ensemble that is grown, and the largest that scores."""
         n_features = len(table.features)
@@ -56,7 +80,7 @@ class Workspace:
         if 4 * n_features * n_part_rows > _LARGEST_PART_BYTES:
             raise UsageError(
                 f"A part would have {n_part_rows:,} rows, beyond the limit of "
-                f"{format_size(_LARGEST_PART_BYTES)}. Raise --parts, or lower --ratio or --fp."
+                f"{format_size(_LARGEST_PART_BYTES)}. {_how_to_shrink_parts(table, grown)}"
             )
 
         # A thread either grows a part or scores a slab, and never does both at once.

@@ -25,6 +25,7 @@ from hpcgen.options import (
 from hpcgen.run.options import RunOptions
 
 MODES = ("cv", "train", "predict", "tune")
+MOST_PARTS = 10**5
 DEFAULT_FOLDS = 10
 DEFAULT_EVALUATIONS = 24
 
@@ -108,7 +109,7 @@ class SmurfOptions:
     # Where a configuration wants the predictions, in parSMURF's two columns.
     out_file: Path | None = field(default=None, metadata={"resume": Resume.MAY_CHANGE})
 
-    parts: tuple[int, ...] = _setting(1, 10**5, "Parts of the negatives [default: 100].")
+    parts: tuple[int, ...] = _setting(1, MOST_PARTS, "Parts of the negatives [default: 100].")
     fp: tuple[int, ...] = _setting(
         0, 1000, "New positives for each real one; 0 for none [default: 2]."
     )

@@ -1,0 +1,129 @@
+"""The advice of hpcgen smurf leads to the result of a run that had no fault."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hpcgen.analyses.smurf import engine
+from tests.cli.following import follow, refusal, run
+from tests.examples import table_of, write
+from tests.support import result, same_bytes, summary
+
+TABLE = table_of(200).assign(label=(np.arange(200) % 21 == 0) * 1)  # 10 positives, in all folds
+CV = "smurf cv --trees 2 --parts 2 --data"
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(TABLE, "t")
+
+
+def limit_parts(monkeypatch, n_values):
+    monkeypatch.setattr(engine, "_LARGEST_PART_BYTES", 4 * n_values)
+
+
+@pytest.mark.parametrize(
+    ("settings", "advised"),
+    [
+        ({"--parts": 1, "--fp": 1, "--ratio": 0}, {"--parts"}),
+        ({"--parts": 1, "--fp": 1, "--ratio": 3}, {"--parts"}),
+        ({"--parts": 20, "--fp": 9, "--ratio": 1}, {"--fp"}),  # the positives alone are too many
+        ({"--parts": 1, "--fp": 9, "--ratio": 0}, {"--fp", "--parts"}),
+    ],
+)
+def test_a_part_that_is_too_large(monkeypatch, settings, advised):
+    def line(settings):
+        options = " ".join(f"{name} {value}" for name, value in settings.items())
+        return f"smurf cv --trees 1 --data t --fold fold {options}"
+
+    limit_parts(monkeypatch, 60 * 6)
+    changes = dict(re.findall(r"(--\w+) (\d+) or", refusal(line(settings))))
+    assert changes.keys() == advised
+    run(line(settings | changes))
+    assert len(result("x")) == len(TABLE)
+
+
+def test_a_part_that_the_real_positives_fill(monkeypatch):
+    limit_parts(monkeypatch, 10 * 6)
+    line = "smurf cv --trees 1 --data t --fold fold --parts 20 --fp 0 [|--ignore c,d,e,f]"
+    follow(line, "leave out some features with --ignore")
+    assert summary("x")["n_features"] == 2
+
+
+def test_the_optional_optimizer_is_absent(monkeypatch):
+    monkeypatch.setitem(sys.modules, "GPyOpt", None)
+    tune = "smurf tune --trees 1 --parts 1,2 --evaluations 2 --fold fold --data t"
+    follow(f"{tune} [--optimizer gpyopt|]", "leave out --optimizer")
+    run(f"{tune} --optimizer sklearn --out expected")
+    assert same_bytes("x", "expected")
+
+
+def with_cell(column, value):
+    table = TABLE.astype(object)
+    table.loc[100, column] = value
+    return table
+
+
+@pytest.mark.parametrize(
+    ("faulty", "advice"),
+    [
+        (TABLE[:0], "Check that it was written in full"),
+        (TABLE.assign(label=0), "check the labels"),
+        (with_cell("label", 2), "Write 1 for a positive and 0 for a negative"),
+        (with_cell("fold", None), "Give it one"),
+        (TABLE.assign(fold=TABLE.fold * (1 - TABLE.label)), "Spread the positives over more folds"),
+        (TABLE.assign(fold=0), "needs at least 2. Give more"),
+        (TABLE[["id", "label", "fold"]], "a column for each feature"),
+    ],
+)
+def test_mending_the_table_in_place(faulty, advice):
+    run(f"{CV} t --fold fold --out expected")
+    write(faulty, "t")
+    assert advice in refusal(f"{CV} t --fold fold")
+    write(TABLE, "t")
+    run(f"{CV} t --fold fold")
+    assert same_bytes("x", "expected")
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("placed --cytobands [shorter|bands]", "Use the bands of the same assembly"),
+        ("placed --cytobands [other|bands]", "Check --chrom, and the species"),
+        ("[unplaced|placed] --cytobands bands", "Give a position"),
+    ],
+)
+def test_bands_that_do_not_fit(options, advice):
+    placed = TABLE.drop(columns="fold").assign(chrom=1, pos=TABLE.index + 1)
+    write(placed, "placed")
+    write(placed.assign(pos=placed.pos.where(placed.pos != 7)), "unplaced")
+    bands = [f"chr1\t{start}\t{start + 50}\tp{start}\n" for start in range(0, 200, 50)]
+    Path("bands").write_text("".join(bands))
+    Path("shorter").write_text("".join(bands[:3]))
+    Path("other").write_text("".join(bands).replace("chr1", "chr2L"))
+    follow(f"{CV} {options} --folds 2", advice)
+    assert result("x").FOLD.groupby(TABLE.index // 50).nunique().tolist() == [1] * 4
+
+
+def test_ignoring_a_feature_that_gives_the_answer_away():
+    run(f"{CV} t --fold fold --out expected")
+    write(TABLE.assign(outcome_copy=3 - TABLE.label), "leaky")
+    run(f"{CV} leaky --fold fold")
+    name = re.search(r"feature '(\w+)' looks like .* --ignore it", Path("x.log").read_text())[1]
+    assert not same_bytes("x", "expected")
+    run(f"{CV} leaky --fold fold --ignore {name}")
+    assert "looks like" not in Path("x.log").read_text()
+    assert same_bytes("x", "expected")
+
+
+def test_a_model_that_would_replace_other_data():
+    run("simulate imbalanced --rows 300 --positives 20 --out rows")
+    before = Path("rows.h5").read_bytes()
+    follow("smurf train --trees 2 --parts 2 --data t --model [rows|m].h5", "Choose another name")
+    assert Path("rows.h5").read_bytes() == before
+    run("smurf predict --model m.h5 --data t --out scores")
+    assert len(result("scores")) == len(TABLE)
