@@ -1,5 +1,6 @@
 """On the root: what a search has found, as the summary's facts and in plain sentences."""
 
+import decimal
 import logging
 from collections import Counter
 from typing import Any
@@ -63,7 +64,9 @@ def _describe_clumps(n_significant: int, by_verdict: Counter[str], facts: dict[s
     # The table may end before the threshold, and then shows only some of what passes.
     is_cut_short = facts.get("p_max", 1) < _AS_PRINTED * threshold
     if not n_significant and is_cut_short:
-        return f"No row passes --p-max. Raise it to {threshold:.2g} to see all that is significant."
+        # The advice is rounded up, or it would leave out the rows that only just pass.
+        enough = float(decimal.Context(2, decimal.ROUND_UP).create_decimal(f"{threshold:.12g}"))
+        return f"No row passes --p-max. Raise it to {enough:g} to see all that is significant."
     if not n_significant:
         return f"Nothing is significant: no row passes the threshold of P = {threshold:.2g}."
     parts = [
