@@ -136,7 +136,8 @@ def _check_table(phase: _Phase) -> None:
     with reading(phase.table):
         if phases.table_digest(phase.table) != phase.stored.table_digest:
             raise InputError(
-                f"{phase.table} is not as its phase wrote it. Restore it, or run that phase again."
+                f"{phase.table} is not as its phase wrote it. Restore it, or move it away and "
+                "run that phase again."
             )
 
 

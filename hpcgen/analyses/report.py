@@ -97,7 +97,8 @@ def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str
             content = reporter.report(results)
         except LookupError as error:
             raise InputError(
-                f"The files of {prefix} are not those of one run (they lack {error}). Run it again."
+                f"The files of {prefix} are not those of one run (they lack {error}). "
+                "Move any that you have changed away, and run the analysis again."
             ) from error
         figures = [section.figure for section in content.sections if section.figure]
         images = {name: _png(figure) for name, figure in figures}

@@ -60,5 +60,5 @@ def _reading(path: Path) -> Iterator[None]:
             yield
         except ValueError as error:
             raise InputError(
-                f"{path} is not as hpcgen wrote it. Run the analysis again."
+                f"{path} is not as hpcgen wrote it. Move it away, and run the analysis again."
             ) from error
