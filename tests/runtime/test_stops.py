@@ -19,7 +19,7 @@ from hpcgen.methods.lmm import reml
 from tests.cluster import methods
 from tests.cluster.running import Job
 from tests.io import writers
-from tests.support import MPIEXEC, random_study, run, slow, write_fileset
+from tests.support import MPIEXEC, random_study, run, same_bytes, slow, write_fileset
 
 PROMPTLY = 10  # seconds
 FOR_EVER = 1000
@@ -135,6 +135,10 @@ def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
         assert "Stopping because of --time-limit." in job.messages
         assert job.status(PROMPTLY) == 1
     assert "too short" in job.messages
+    run(*line.split(), "--time-limit", "1h", "--out", "x")  # the longer limit that it advises
+    if "--dry-run" not in line:
+        run(*line.split(), "--out", "unlimited")
+        assert same_bytes("x", "unlimited")
 
 
 @pytest.mark.slow

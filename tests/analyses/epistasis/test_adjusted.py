@@ -158,7 +158,10 @@ def test_the_screen_allows_for_the_limits_on_the_best_rows(related):
     search(*options, "--screen-p", 1, out="exact", cwd=related)
     assert not search(*options, cwd=related).stderr
     assert result(related / "x")["ID2"].tolist() == result(related / "exact")["ID2"].tolist()
-    assert "Add --screen-p" in search(*options, "--screen-p", 1e-3, cwd=related).stderr
+    warning = search(*options, "--screen-p", 1e-3, cwd=related).stderr
+    advised = warning.partition("Add --screen-p ")[2].split()[0].removesuffix(".")
+    assert not search(*options, "--screen-p", advised, cwd=related).stderr
+    assert result(related / "x")["ID2"].tolist() == result(related / "exact")["ID2"].tolist()
 
 
 def test_numbers_may_be_categories(study):
