@@ -66,7 +66,8 @@ class MixedTable:
         data = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
         decimal_mark = "," if self._has_commas else "."
         marks = parsing.Marks(ord(self.table.separator), ord(decimal_mark))
-        cells = parsing.split_cells(data, marks, self._is_text)
+        n_ended = data.count(b"\n") if chunk.n_ended is None else chunk.n_ended
+        cells = parsing.split_cells(data, n_ended + 1, marks, self._is_text)
         if cells is None:
             return None
 

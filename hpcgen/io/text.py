@@ -76,6 +76,7 @@ class Chunk(NamedTuple):
 
     first: int  # the number of the first line, counted from 1
     data: bytes  # UTF-8
+    n_ended: int | None = None  # the number of LFs, if they have been counted already
 
     def lines(self) -> Lines:
         """Return the lines that are not blank, without their line ends."""
@@ -259,7 +260,7 @@ def split_chunks(path: TextSource, stream: io.BufferedReader, checker: Checker) 
     def checked(data: bytes) -> Chunk:
         first = checker.n_lines + 1
         checker.check_lines(data)
-        return Chunk(first, data)
+        return Chunk(first, data, checker.n_lines + 1 - first)
 
     for block in _utf8_blocks(path, stream):
         end = block.rfind(b"\n") + 1  # of the block's last whole line, or 0 if no line ends in it

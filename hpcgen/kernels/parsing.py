@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     sizes: np.ndarray  # int64: the used lengths of names, others and other_places
 
 
-def split_cells(lines: bytes, marks: Marks, is_text: np.ndarray) -> Cells | None:
+def split_cells(lines: bytes, most_lines: int, marks: Marks, is_text: np.ndarray) -> Cells | None:
     """Return the cells of some lines, or None unless each has one cell for each column.
 
     Blank lines are skipped, and the last line must be ended. is_text says which columns hold text;
@@ -39,7 +39,7 @@ def split_cells(lines: bytes, marks: Marks, is_text: np.ndarray) -> Cells | None
     """
     text = np.frombuffer(lines, np.uint8)
     most_bytes = len(lines) + 1
-    n_cells = (int(np.count_nonzero(text == ord("\n"))) + 1) * len(is_text)
+    n_cells = most_lines * len(is_text)
     values = np.empty(min(most_bytes, n_cells), np.float64)
     other_indices = np.empty(min(most_bytes, n_cells), np.int32)
     names, others = np.empty((2, most_bytes), np.uint8)
