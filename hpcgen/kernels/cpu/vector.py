@@ -251,6 +251,30 @@ def _add_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -
 sum_of_lanes = _unary(lambda _: types.uint32, _add_lanes)
 
 
+def _add_halves(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+    while (half := value.type.count // 2) > 0:
+        index_type = ir.VectorType(cgutils.int32_t, half)
+        low, high = (index_type(list(range(first, first + half))) for first in (0, half))
+        halves = (builder.shuffle_vector(value, value, picks) for picks in (low, high))
+        value = builder.fadd(*halves)
+    return builder.extract_element(value, cgutils.int32_t(0))
+
+
+sum_of_floats = _unary(lambda kind: kind.scalar, _add_halves)  # in one order on every processor
+
+
+@intrinsic
+def add_unless(typing_context: Any, total: Any, value: Any, flags: Any) -> Any:
+    """Return the floats total + value in the lanes whose flag is 0, and total in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, value, flags = values
+        is_clear = builder.icmp_unsigned("==", flags, flags.type(None))
+        return builder.select(is_clear, builder.fadd(total, value), total)
+
+    return total(total, value, flags), generate
+
+
 @overload(operator.invert, strict=False)
 def _invert(value: Any) -> Any:
     """Give the operator ~ its meaning on vectors of words."""

@@ -4,36 +4,36 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
-from hpcgen.kernels.cpu.vector import floats, load, store, to_float, words
+from hpcgen.kernels.cpu.vector import add_unless, floats, load, store, sum_of_floats, words
+from hpcgen.methods.verdicts.terms import ROWS_AT_ONCE
 
-_SHIFTS = np.arange(0, 2 * LANES, 2, dtype=np.uint32)
-_new_totals = stack_array(np.float32, 3, LANES)
+_LOW_BITS = np.uint32(1) << np.arange(0, 2 * LANES, 2, dtype=np.uint32)
+_new_totals = stack_array(np.float32, ROWS_AT_ONCE, 3, LANES)
 
 
 @jit
 def sum_by_bit(rows: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Fill out (variants, 3) with the sums over the calls that have the low bit, the high, or both.
+    """Fill out (variants, 3) with the sums over the calls that lack the low bit, the high, or both.
 
-    rows is uint32 (variants, words), so that a word holds a call for each lane, and values is
-    float32, with LANES numbers for each word. The sums are the same on every processor.
+    rows is uint32 (variants, words), so that a word holds a call for each lane, and has a multiple
+    of ROWS_AT_ONCE variants. values is float32, with LANES numbers for each word. The sums are the
+    same on every processor.
     """
-    shifts = load(_SHIFTS, (0,))
+    low_bits = load(_LOW_BITS, (0,))
+    bits = low_bits, low_bits << 1, low_bits * 3
     totals = _new_totals()
-    for variant in range(len(rows)):
-        with_low = with_high = with_both = floats(0)
+    for group in range(len(rows) // ROWS_AT_ONCE):
+        first = group * ROWS_AT_ONCE
+        for row in range(ROWS_AT_ONCE):
+            for k in range(3):
+                store(totals, (row, k, 0), floats(0))
         for w in range(rows.shape[1]):
-            calls = words(rows[variant, w]) >> shifts
-            high = to_float(calls >> 1 & 1)
             value = load(values, (LANES * w,))
-            low_value = to_float(calls & 1) * value
-            with_low += low_value
-            with_high += high * value
-            with_both += high * low_value
-        store(totals, (0, 0), with_low)
-        store(totals, (1, 0), with_high)
-        store(totals, (2, 0), with_both)
-        for k in range(3):
-            total = 0.0
-            for lane in range(LANES):
-                total += totals[k, lane]
-            out[variant, k] = total
+            for row in range(ROWS_AT_ONCE):
+                calls = words(rows[first + row, w])
+                for k in range(3):
+                    total = add_unless(load(totals, (row, k, 0)), value, calls & bits[k])
+                    store(totals, (row, k, 0), total)
+        for row in range(ROWS_AT_ONCE):
+            for k in range(3):
+                out[first + row, k] = sum_of_floats(load(totals, (row, k, 0)))

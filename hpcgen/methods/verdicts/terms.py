@@ -14,8 +14,11 @@ from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.lmm.least_squares import imputed
 
+ROWS_AT_ONCE = 2  # that the kernel sums side by side
+
 _CALLS_PER_WORD = 16
 _COPIES_BY_CODE = np.array([2, MISSING, 1, 0], np.int8)
+_COPIES_BY_BYTE = _COPIES_BY_CODE[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].view(np.uint32)
 _BLOCK_BYTES = 2**22  # of the rows that are read at once
 _KEPT_BYTES = 2**23  # more rows than this are read again for every product
 
@@ -57,27 +60,32 @@ class PackedTerms:
     """The terms of some .bed rows, in the samples that have the given numbers within a row."""
 
     def __init__(self, rows: np.ndarray, samples: np.ndarray) -> None:
-        self._words = np.zeros((len(rows), -(-rows.shape[1] // 4)), np.uint32)
-        self._words.view(np.uint8)[:, : rows.shape[1]] = rows
+        self._n_variants = len(rows)
+        n_padded = len(rows) + -len(rows) % ROWS_AT_ONCE
+        self._words = np.zeros((n_padded, -(-rows.shape[1] // 4)), np.uint32)
+        self._words.view(np.uint8)[: len(rows), : rows.shape[1]] = rows
         self._samples = samples
-        self._shifts = (2 * (samples % 4)).astype(np.uint8)
 
         n_called, n_ones, n_twos = self._sums(np.ones(len(samples)))
         totals = np.column_stack([n_ones + 2 * n_twos, n_ones])
-        self._means = totals / np.maximum(1, n_called)[:, None]
+        means = totals / np.maximum(1, n_called)[:, None]
+        self._mean_copies, self._mean_heterozygosity = means.T.copy()
         # Each term's sum of squares, as (variants, 2).
-        self.lengths = np.column_stack([n_ones + 4 * n_twos, n_ones]) - totals * self._means
+        self.lengths = np.column_stack([n_ones + 4 * n_twos, n_ones]) - totals * means
 
     def products(self, values: np.ndarray) -> np.ndarray:
         """Return each term's product with a vector (samples,), as (variants, 2), to about 1e-6."""
         scale = abs(values).max() or 1  # which keeps any trait within float32's range
         called, ones, twos = self._sums(values / scale)
-        return scale * (np.column_stack([ones + 2 * twos, ones]) - called[:, None] * self._means)
+        products = np.empty((self._n_variants, 2))
+        products[:, 0] = ones + 2 * twos - called * self._mean_copies
+        products[:, 1] = ones - called * self._mean_heterozygosity
+        return scale * products
 
     def copies(self, which: np.ndarray) -> np.ndarray:
         """Return the copies (variants, samples) in some of the rows."""
-        codes = self._words[which].view(np.uint8)[:, self._samples // 4] >> self._shifts
-        return _COPIES_BY_CODE.take(codes & 3)
+        in_file = _COPIES_BY_BYTE.take(self._words[which].view(np.uint8)).view(np.int8)
+        return in_file.take(self._samples, axis=1)
 
     def _sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each variant's sum of the values over all its calls, of one copy, and of two."""
@@ -85,10 +93,10 @@ class PackedTerms:
         spread[self._samples] = values
         sums = np.empty((len(self._words), 3))
         _sum_by_bit(self._words, spread, sums)
-        # The low bit alone is a missing call, the high bit alone is one copy, and both are none.
-        low, high, both = sums.T
-        called = spread.sum(dtype=float) - (low - both)
-        return called, high - both, called - high
+        # The low bit alone is a missing call, the high bit alone is one copy, and neither is two.
+        ones_and_twos, missing_and_twos, twos = sums[: self._n_variants].T
+        called = spread.sum(dtype=float) - (missing_and_twos - twos)
+        return called, ones_and_twos - twos, twos
 
 
 class Candidates:
