@@ -17,18 +17,26 @@ __all__ = [
     "epistasis",
     "kinship",
     "lmm",
+    "pca",
     "similarity",
 ]
 
 TYPE_CHECKING = False  # to import typing would delay the command's care for signals
 if TYPE_CHECKING:
     from hpcgen.api.classifier import HyperSMURFClassifier
-    from hpcgen.api.functions import epistasis, kinship, lmm, similarity
+    from hpcgen.api.functions.epistasis import epistasis
+    from hpcgen.api.functions.kinship import kinship
+    from hpcgen.api.functions.lmm import lmm
+    from hpcgen.api.functions.pca import pca
+    from hpcgen.api.functions.similarity import similarity
     from hpcgen.api.types import KinshipResult, Result
 
 _HOMES = {
     "HyperSMURFClassifier": "api.classifier",
-    **dict.fromkeys(("epistasis", "kinship", "lmm", "similarity"), "api.functions"),
+    **{
+        name: f"api.functions.{name}"
+        for name in ("epistasis", "kinship", "lmm", "pca", "similarity")
+    },
     **dict.fromkeys(("KinshipResult", "Result"), "api.types"),
 }
 

@@ -16,6 +16,19 @@ Arrays = dict[str, np.ndarray]
 TESTS = "tests"  # the count by which a job that keeps records shows its progress
 
 
+class Journal(Protocol):
+    """Where an iterative method keeps its state between steps, under names of its choice."""
+
+    def recall(self, entry: str) -> Arrays | None:
+        """Return the last state that was kept, by this attempt or an earlier one."""
+
+    def note(self, entry: str, state: Arrays) -> None:
+        """Keep a state. Whenever the method may be stopped, its arrays must be a whole state."""
+
+    def once(self, entry: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+        """Return a kept array, or make it. Entries named `entry.*` are the working for it."""
+
+
 class Counts(Counter[str]):
     """Named counts that are summed over tasks. A histogram is stored as one count for each bin."""
 

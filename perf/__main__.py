@@ -1,7 +1,7 @@
 """Every floor and goal beside today's figure: python -m perf [--rounds N] [--profile] [SECTION...]
 
-Needs Debian's plink1.9, plink2, gemma, gemma-doc, bcftools and tabix, two idle cores, and about
-8 GB in perf/work. Each section's own module has further cases. The targets hold for any x86
+Needs Debian's plink1.9, plink2, gemma, gemma-doc, bolt-lmm, bcftools and tabix, two idle cores, and
+about 8 GB in perf/work. Each section's own module has further cases. The targets hold for any x86
 processor with AVX2.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from perf import (
     bgen,
+    cohorts,
     epistasis,
     harness,
     inputs,
@@ -32,6 +33,7 @@ SECTIONS = {
     "similarity": (similarity.one_core, similarity.two_ranks),
     "kinship": (kinship.one_core,),
     "lmm": (lmm.scan, lmm.adjusted),
+    "cohorts": (cohorts.lmm, cohorts.pca, cohorts.pairs, cohorts.ranks),
     "smurf": (smurf.cv, smurf.predict, smurf.ranks),
     "inputs": (inputs.bed, inputs.vcf, inputs.csv, bgen.bgen, markers.tables, markers.kmc),
 }
@@ -48,7 +50,9 @@ parser.add_argument("--profile", action="store_true", help="add where the time g
 parser.add_argument("--release", type=Path, help="a checkout of 0.1.0, for linked genotypes")
 given = parser.parse_args()
 if absent := [
-    name for name in ("plink1.9", "plink2", "gemma", "bcftools", "bgzip") if not shutil.which(name)
+    name
+    for name in ("plink1.9", "plink2", "gemma", "bolt", "bcftools", "bgzip")
+    if not shutil.which(name)
 ]:
     sys.exit(f"{absent[0]} is absent. {__doc__}")
 if unknown := set(given.sections) - set(SECTIONS):

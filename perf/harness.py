@@ -15,6 +15,7 @@ from pathlib import Path
 from perf import profiles
 
 WORK = Path(__file__).parent / "work"
+WORK.mkdir(exist_ok=True)
 BIN = Path(sys.executable).parent
 CORES = sorted(os.sched_getaffinity(0))
 MOUSE = Path("/usr/share/doc/gemma/example/mouse_hs1940")  # from gemma-doc
@@ -35,7 +36,6 @@ def hpcgen(*arguments: object, ranks: int = 1) -> list[object]:
 
 
 def start(command: Command, cores: Sequence[int], **environment: str) -> subprocess.Popen:
-    WORK.mkdir(exist_ok=True)
     return subprocess.Popen(
         [str(word) for word in command],
         cwd=WORK,
@@ -70,7 +70,6 @@ def simulated(n_variants: int, n_samples: int = 16_003, missing: float = 0.0) ->
 
 
 def unpack_mouse() -> str:
-    WORK.mkdir(exist_ok=True)
     for suffix in ("bed", "bim", "fam"):
         packed = Path(f"{MOUSE}.{suffix}.gz").read_bytes()
         (WORK / f"mouse.{suffix}").write_bytes(gzip.decompress(packed))

@@ -40,7 +40,7 @@ def slow(*values):
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (
-        arguments[:1] in (("epistasis",), ("similarity",), ("kinship",), ("lmm",))
+        arguments[:1] in (("epistasis",), ("similarity",), ("kinship",), ("lmm",), ("pca",))
         and "--device" not in arguments
         and not default_device
     ):

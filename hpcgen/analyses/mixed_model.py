@@ -1,33 +1,34 @@
 """The null model: a mixed model with no variant, which the root fits once and stores for all."""
 
+import contextlib
 import enum
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from hpcgen.data import relatedness
 from hpcgen.data.study import Phenotypes, Study, Trait
 from hpcgen.errors import InputError
 from hpcgen.jobs import Arrays
 from hpcgen.methods.guards.binary import is_binary
-from hpcgen.methods.guards.relatives import Relatives
+from hpcgen.methods.guards.relatives import Relatives, TabledRelatives
 from hpcgen.methods.lmm import matrices as algebra
 from hpcgen.methods.lmm import reml, starts
 from hpcgen.methods.lmm.exact import ExactScan
 from hpcgen.methods.lmm.fixed import Whitened
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.units import format_duration
 
 log = logging.getLogger(__name__)
 
 Matrices = dict[str, np.ndarray]
 
-_RESIDUAL = "residual"
+RESIDUAL = "residual"
 _RELATIVES = "relatives"  # the name of their stored array
 _APPROXIMATION = "linear approximation for a binary trait"
 _MOST_NEGATIVE = 0.05  # of a matrix's trace, that may be set to 0
@@ -47,10 +48,19 @@ def fit_seconds(n_samples: int, n_matrices: int) -> float:
     return n_samples**3 * (2e-10 if n_matrices == 1 else 4e-10)
 
 
-def check_study(study: Study) -> None:
-    """Root: refuse a given kinship that the genotypes contradict, and warn of duplicates."""
-    study.phenotypes.kinships.compare_with_genotypes(study.labels.qc)
-    relatedness.warn_of_duplicates(study.labels.qc, study.trait.values)
+def time_note(seconds: float) -> str:
+    """Return the clause of a forecast that says how long its fits take."""
+    return f", of which {format_duration(seconds)} for the model's fit" if seconds >= 1 else ""
+
+
+@contextlib.contextmanager
+def discarding_on_bad_input(checkpoint: Checkpoint) -> Iterator[None]:
+    """Root: remove the checkpoint on an InputError, or it would refuse the mended input."""
+    try:
+        yield
+    except InputError:
+        checkpoint.parts.remove()
+        raise
 
 
 def describe_if_binary(phenotypes: Phenotypes, is_guarded: bool) -> None:
@@ -103,7 +113,7 @@ class Variances:
             "variance_shares": by_name("SHARE"),
             "at_boundary": np.array(self.names)[self.is_at_bound].tolist(),
             "pve": float(self.columns["SHARE"][:-1].sum()),
-            "pve_se": by_name("SHARE_SE")[_RESIDUAL],  # the two shares add up to 1
+            "pve_se": by_name("SHARE_SE")[RESIDUAL],  # the two shares add up to 1
             "reml_loglik": float(self.likelihood[0]) - phenotypes.covariates.log_volume() / 2,
         }
 
@@ -185,7 +195,7 @@ class NullModel:
         kinship.release()
 
         def read_variances() -> Variances:
-            variances = Variances([*kinship.names, _RESIDUAL], **self._variances.read(0))
+            variances = Variances([*kinship.names, RESIDUAL], **self._variances.read(0))
             if self._number == 0:  # the others each leave out a chromosome
                 variances.announce()
             return variances
@@ -220,11 +230,8 @@ class NullModel:
             import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be limited too.
         check = self._checkpoint.stopper.check
         try:
-            with _limiting_new_libraries():
+            with discarding_on_bad_input(self._checkpoint), _limiting_new_libraries():
                 variances, for_tests = _fit(matrices, sources, self._trait, use, check)
-        except InputError:
-            self._checkpoint.parts.remove()  # it would only stand in the way of the mended input
-            raise
         finally:
             matrices.clear()
         check()
@@ -237,7 +244,7 @@ class NullModel:
         store = self._comm.broadcast(self._for_tests)
         arrays = self._comm.everywhere(lambda: store.read(0))
         percents = arrays.pop(_RELATIVES, None)
-        return arrays, None if percents is None else Relatives(percents)
+        return arrays, None if percents is None else TabledRelatives(percents)
 
 
 def _limiting_new_libraries() -> Any:
@@ -254,7 +261,7 @@ def _fit(
     named: Matrices, sources: list[str], trait: Trait, use: Use, check: Callable[[], None]
 ) -> tuple[Arrays, Arrays]:
     """Return the arrays of Variances, and those that the tests need."""
-    names = [*named, _RESIDUAL]
+    names = [*named, RESIDUAL]
     matrices = [named.pop(name) for name in list(named)]  # so that each can be freed early
     x = trait.basis
     y = trait.residuals
@@ -272,7 +279,7 @@ def _fit(
     for_tests: Arrays = {}
     if use is not Use.VARIANCES_ONLY and is_binary(trait.values):
         additive = matrices[names.index("a") if "a" in names else 0]
-        for_tests[_RELATIVES] = Relatives.of(additive).percents
+        for_tests[_RELATIVES] = TabledRelatives.of(additive).percents
         del additive  # which may be replaced below, and should then be freed
 
     # A single matrix's eigenvectors make the covariance diagonal. Several have no such basis.

@@ -16,7 +16,7 @@ from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading
-from hpcgen.reports import drawing, epistasis, kinship, lmm, page, similarity, smurf
+from hpcgen.reports import drawing, epistasis, kinship, lmm, page, pca, similarity, smurf
 from hpcgen.reports.content import Report, Results, Section
 from hpcgen.run import ownership
 from hpcgen.runtime.parts import has_plan
@@ -29,6 +29,7 @@ _REPORTERS = {
     "metric": similarity,
     "loco": lmm,
     "kinds": kinship,
+    "n_components": pca,
     "mode": smurf,
 }
 # The names of all the figures that any report may write, as PREFIX.NAME.png.
@@ -37,7 +38,7 @@ _FIGURES = frozenset(
     "scores tuning variance".split()
 )
 _SOFTWARE = "hpcgen, with Matplotlib"  # in the metadata of each PNG file
-_SUFFIXES = ".json", ".tsv", ".h5", ".log", ".html"  # that may be typed after a prefix
+_SUFFIXES = ".json", ".tsv", ".h5", ".log", ".html", ".eigenvec"  # that may be typed after a prefix
 
 
 def report(typed: Path, out: Path | None, commit: Callable[[], None]) -> None:
@@ -149,7 +150,7 @@ def _read_summary(prefix: str) -> dict[str, Any]:
             return summary
     raise InputError(
         f"{path} is not the summary of an analysis. Give the --out of epistasis, similarity, "
-        "kinship, lmm, smurf or gather."
+        "kinship, lmm, pca, smurf or gather."
     )
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.analyses.lmm.options import LmmOptions
+from hpcgen.analyses.pca.options import PcaOptions
 from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.analyses.simulate.options import GenotypeOptions, ImbalancedOptions, MatrixOptions
 from hpcgen.analyses.smurf import options as smurf_options
@@ -41,6 +42,7 @@ OPTIONS = {
     "similarity": options_of(*_OF_ANY_DATA, SimilarityOptions),
     "kinship": options_of(*_OF_ANY_DATA, KinshipOptions),
     "lmm": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, LmmOptions),
+    "pca": options_of(*_OF_ANY_DATA, PcaOptions),
 }
 
 
@@ -85,6 +87,13 @@ def lmm(launch: Launch, keywords: Keywords) -> Outcome:
     from hpcgen.analyses.lmm.analysis import Lmm
 
     return run(launch, keywords, lambda context: Lmm(context, inputs, options))
+
+
+def pca(launch: Launch, keywords: Keywords) -> Outcome:
+    inputs, options = _parse_study(launch, keywords, PcaOptions)
+    from hpcgen.analyses.pca.analysis import Pca
+
+    return run(launch, keywords, lambda context: Pca(context, inputs, options))
 
 
 def read_smurf_config(launch: Launch, path: Path) -> Config:

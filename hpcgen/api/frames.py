@@ -15,7 +15,7 @@ def as_result(outcome: Outcome) -> Result:
             texts = frames[".clumps.tsv"][name]
             frames[".clumps.tsv"][name] = texts.mask(texts == "NA")
     return Result(
-        frames.get(".tsv", pd.DataFrame()),
+        frames.get(".tsv", frames.get(".eigenvec", pd.DataFrame())),
         outcome.summary,
         clumps=frames.get(".clumps.tsv"),
         variance=frames.get(".variance.tsv"),

@@ -18,7 +18,7 @@ Values: TypeAlias = File | Array | pd.Series | list[Any]  # a table, or a row fo
 
 @dataclass(frozen=True)
 class Result:
-    """The tables and the summary that epistasis(), similarity() or lmm() returns.
+    """The tables and the summary that epistasis(), similarity(), lmm() or pca() returns.
 
     Each of those functions lists the columns of its tables. Names are text, even if they look like
     numbers. Counts and positions are int64, and all other numbers are unrounded float64.
@@ -28,7 +28,8 @@ class Result:
     table : DataFrame
         The main result, best row first: combinations of variants from epistasis(), pairs or triples
         of vectors from similarity(), or single variants from lmm(). It has the rows and columns of
-        the command's PREFIX.tsv. After `dry_run` or `no_scan` it has neither rows nor columns.
+        the command's PREFIX.tsv. From pca() it has a row for each sample. After `dry_run` or
+        `no_scan` it has neither rows nor columns.
     summary : dict
         What was analysed and how, as in the command's PREFIX.json. Among its keys are "n_tests",
         "n_results", "version", "device" and "seconds"; docs/reports.md and each method's page have
@@ -107,7 +108,7 @@ Kinship: TypeAlias = File | list[File] | Array | Mapping[str, np.ndarray] | Kins
 
 
 class Options(TypedDict, total=False):
-    """The further keywords that all four functions take, and that their docstrings describe.
+    """The further keywords that all the functions take, and that their docstrings describe.
 
     Where a keyword may be None, that stands for its default.
     """
@@ -160,3 +161,5 @@ class TraitOptions(Options, total=False):
     condition: Names | None
     kinship: Kinship | None
     kinds: Names | None
+    solver: str | None
+    pcs: int | None

@@ -1,4 +1,4 @@
-"""The commands epistasis, similarity, kinship and lmm."""
+"""The commands epistasis, similarity, kinship, lmm and pca."""
 
 from typing import Any
 
@@ -65,3 +65,15 @@ def lmm(launch: Launch, **keywords: Any) -> None:
     command resumes it, on any number of ranks.
     """
     show_forecast(commands.lmm(launch, keywords).summary, keywords)
+
+
+@taking(commands.OPTIONS["pca"])
+@click.command(cls=Command, epilog="hpcgen pca --bfile study --maf 0.01 --components 20 --out pcs")
+@click.pass_obj
+def pca(launch: Launch, **keywords: Any) -> None:
+    """Find the principal components of the samples.
+
+    Writes PLINK 2's PREFIX.eigenvec and PREFIX.eigenval, with PREFIX.json and PREFIX.log. If a
+    run is stopped or killed, the same command resumes it, on any number of ranks.
+    """
+    show_forecast(commands.pca(launch, keywords).summary, keywords)

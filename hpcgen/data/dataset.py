@@ -57,7 +57,17 @@ class Dataset:
 
     def copies(self, indices: np.ndarray) -> np.ndarray:
         """Return int8 (variants, analysed samples): the copies of A1, or codes.MISSING."""
-        return codes.decode(self.rows(indices), self.calls.n_samples).take(self.samples, axis=1)
+        return self._decoded(self.rows(indices))
+
+    def copies_in_file(self, numbers: np.ndarray) -> np.ndarray:
+        """Do as copies() does, for any variants of the file by their ascending numbers."""
+        return self._decoded(self.calls.read(numbers))
+
+    def _decoded(self, rows: np.ndarray) -> np.ndarray:
+        copies = codes.decode(rows, self.calls.n_samples)
+        if self.n_samples == self.calls.n_samples:
+            return np.ascontiguousarray(copies)
+        return copies.take(self.samples, axis=1)
 
 
 class VariantLabels:
@@ -177,11 +187,15 @@ def drop_sex_chromosomes(qc: QualityControl) -> None:
     qc.variants.drop("x_or_y", why, qc.is_on("X", "Y"), "The tests are for autosomes.")
 
 
-def conclude_dataset(qc: QualityControl) -> Dataset:
-    """Drop the variants that do not vary, once all are counted, and return what is left."""
+def drop_constant_variants(qc: QualityControl) -> None:
+    """Drop the variants that do not vary, once all are counted."""
     is_constant = frequencies.is_constant(qc.counts)
     why = "for not varying among the samples"
     qc.drop_counted("monomorphic", why, is_constant, "Check the genotypes.")
+
+
+def conclude_dataset(qc: QualityControl) -> Dataset:
+    """Return what the filters have left."""
     if repeated := qc.genotypes.variants.repeated_ids(qc.variants.numbers):
         log.warning(
             f"Variants share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}. "

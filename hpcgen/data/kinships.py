@@ -44,8 +44,8 @@ class KinshipMatrices:
         self.fingerprints: dict[str, str] = {}
         if self._files:
             self._drop_absent_samples(sample_info)
-        if n_matrices := len(self._files or wanted.kinds):  # or so many will be computed
-            _check_memory(len(samples), n_matrices, memory)
+            cure = "Without --kinship, lmm and epistasis --mixed need far less."
+            check_memory(len(samples), len(self._files), memory, cure)
 
     def __len__(self) -> int:
         return len(self._files)
@@ -128,13 +128,14 @@ def _open(wanted: Adjustment, sample_info: SampleInfo) -> dict[str, Relationship
     return named
 
 
-def _check_memory(n_samples: int, n_matrices: int, memory: int) -> None:
+def check_memory(n_samples: int, n_matrices: int, memory: int, other_cure: str) -> None:
+    """Refuse a dense fit that the memory cannot hold. other_cure is a sentence."""
     limit = math.isqrt(memory // fit_bytes(1, n_matrices))
     model = f"a mixed model with {n_matrices} {'matrices' if n_matrices > 1 else 'matrix'}"
     if n_samples > limit:
         raise UsageError(
             f"{format_size(memory)} of memory allows {limit:,} samples in {model}, and there are "
             f"{n_samples:,}. Give --memory {fit_bytes(n_samples, n_matrices) // MIB + 1}M or more, "
-            "or fewer samples with --keep."
+            f"or fewer samples with --keep. {other_cure}"
         )
     log.info("The memory allows up to %s in %s.", counted(limit, "sample"), model)

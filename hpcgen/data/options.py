@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from hpcgen.io.text import TextSource
 
 KINDS = ("a", "d", "aa", "ad", "da", "dd")
+MOST_COMPONENTS = 100
 ARRAY = "array"  # the format of genotypes that a Python program holds, which has no option
 
 
@@ -216,8 +217,21 @@ class Adjustment:
     kinds: tuple[str, ...] = option(
         parse_kinds,
         "LIST",
-        f"The matrices, of {','.join(KINDS)} [default: all of --kinship; a if lmm computes it].",
+        f"The matrices, of {','.join(KINDS)} [default: all of --kinship; a if computed].",
         default=(),
+        section=Section.MODEL,
+    )
+    solver: str | None = option(
+        OneOf(["auto", "dense", "iterative"]),
+        None,
+        "How to fit a computed kinship. The iterative solver forms no matrix "
+        "[default: auto, which takes it above 5,000 samples].",
+        section=Section.MODEL,
+    )
+    pcs: int | None = option(
+        whole_number(1, MOST_COMPONENTS),
+        "K",
+        "Compute so many principal components, and add them to the covariates.",
         section=Section.MODEL,
     )
 

@@ -108,8 +108,11 @@ class QualityControl:
                 is_listed = lists.listed_samples(listing, source.sample_info, must_match)
                 self.samples.apply_list(option, listing, is_listed)
 
-    def choose_variants(self) -> None:
-        """Filter the variants by their IDs and chromosomes. This may convert the input."""
+    def choose_variants(self, defers_chr: bool = False) -> None:
+        """Filter the variants by their IDs and chromosomes. This may convert the input.
+
+        With defers_chr, the other chromosomes stay until drop_other_chromosomes().
+        """
         filters = self.filters
         self.genotypes = self.source.genotypes()
         names = self.genotypes.variants
@@ -123,11 +126,22 @@ class QualityControl:
                 self.variants.apply_list(option, listing, *self.read_list(listing))
         if filters.chr:
             self._check_named_chromosomes()
-            why = f"by --chr {','.join(filters.chr)}"
+            is_chosen = self._is_on_named_chromosomes()
+            if defers_chr and (is_chosen & ~self.is_on("X", "Y")).any():
+                return
             first_left = names.chromosome[self.variants.numbers[0]]
             cure = f"Give names as in the file, whose first is {first_left}."
-            is_chosen = self.is_on(*self.chromosomes.named_by(filters.chr))
-            self.variants.drop("chr", why, ~is_chosen, cure)
+            self.variants.drop("chr", f"by --chr {','.join(filters.chr)}", ~is_chosen, cure)
+
+    def drop_other_chromosomes(self) -> None:
+        """Apply a deferred --chr, once the calls are counted."""
+        if self.filters.chr and "chr" not in self.variants.dropped:
+            why = f"from the tests by --chr {','.join(self.filters.chr)}"
+            cure = "The other filters have left none there, so loosen those."
+            self.drop_counted("chr", why, ~self._is_on_named_chromosomes(), cure)
+
+    def _is_on_named_chromosomes(self) -> np.ndarray:
+        return self.is_on(*self.chromosomes.named_by(self.filters.chr))
 
     def read_list(self, listing: TextSource, is_one_set: bool = False) -> lists.ListedVariants:
         """Return which of the file's variants a list has, by their IDs or in its ranges."""

@@ -9,7 +9,14 @@ import numpy as np
 
 from hpcgen.data.conditioning import Conditions
 from hpcgen.data.covariates import Covariates
-from hpcgen.data.dataset import Dataset, VariantLabels, conclude_dataset, drop_sex_chromosomes
+from hpcgen.data.dataset import (
+    Dataset,
+    VariantLabels,
+    conclude_dataset,
+    drop_constant_variants,
+    drop_sex_chromosomes,
+)
+from hpcgen.data.genome import Genome
 from hpcgen.data.kinships import KinshipMatrices
 from hpcgen.data.options import Adjustment, StudyInputs
 from hpcgen.data.qc import QualityControl, filter_samples_by_calls, filter_variants_by_calls
@@ -152,18 +159,19 @@ class Phenotypes:
 
 
 class Study(NamedTuple):
-    """Every rank has the first three. The other two are None but on the root."""
+    """Every rank has the first three. The others are None but on the root."""
 
     dataset: Dataset
     trait: Trait
-    n_matrices: int  # that --kinship gives
+    n_matrices: int  # of its mixed model
     labels: VariantLabels
     phenotypes: Phenotypes
+    genome: Genome
 
     @property
     def root_bytes(self) -> int:
         """The memory that the variants' names take on this rank."""
-        return 0 if self.labels is None else self.labels.nbytes
+        return 0 if self.labels is None else self.labels.nbytes + self.genome.nbytes
 
     def fingerprints(self) -> dict[str, Any]:
         return self.labels.fingerprints() | self.phenotypes.fingerprints()
@@ -173,11 +181,17 @@ class Study(NamedTuple):
 
 
 def load_study(
-    context: RunContext, inputs: StudyInputs, as_classes: bool | None, budget: Budget
+    context: RunContext,
+    inputs: StudyInputs,
+    as_classes: bool | None,
+    budget: Budget,
+    keeps_genome: bool = False,
 ) -> Study:
     """Read and filter a study. All ranks call this.
 
     as_classes says whether the trait must be cases and controls; None leaves that to its values.
+    With keeps_genome, the other filters see all chromosomes, and Study.genome has those that --chr
+    then drops.
     """
     comm = context.comm
     scanner = RowScanner(comm, context.stopper, budget.n_cores)
@@ -185,6 +199,7 @@ def load_study(
     # Only the root has these. It takes many steps in one call, since each call waits for all ranks.
     phenotypes: Any = None
     labels: Any = None
+    genome: Any = None
 
     def open_study() -> QualityControl:
         nonlocal phenotypes
@@ -193,7 +208,7 @@ def load_study(
         phenotypes = Phenotypes(source, inputs, as_classes)
         qc = QualityControl(source, inputs.filters)
         phenotypes.drop_incomplete_samples(qc, budget.memory)
-        qc.choose_variants()
+        qc.choose_variants(defers_chr=keeps_genome)
         phenotypes.read_conditions(qc)
         if has_mind:
             qc.vouch_for_variants()
@@ -202,7 +217,10 @@ def load_study(
         return qc
 
     def conclude() -> tuple[Dataset, Trait, int]:
-        nonlocal labels
+        nonlocal labels, genome
+        drop_constant_variants(qc.value)
+        genome = Genome.of(qc.value)
+        qc.value.drop_other_chromosomes()
         dataset = conclude_dataset(qc.value)
         labels = VariantLabels(qc.value)
         trait = phenotypes.conclude(dataset, qc.value)
@@ -215,4 +233,4 @@ def load_study(
         filter_samples_by_calls(qc, scanner)
         qc.do(drop_sex_chromosomes)
     dataset, trait, n_matrices = filter_variants_by_calls(qc.value, scanner, conclude)
-    return Study(dataset, trait, n_matrices, labels, phenotypes)
+    return Study(dataset, trait, n_matrices, labels, phenotypes, genome)

@@ -38,7 +38,7 @@ from hpcgen.units import counted
 
 _NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
 _STATISTIC_COLUMNS = "N", "MIN_CELL", "BETA", "STAT", "LOGBF", "P", "P_RAW", "P_FWER", "R2"
-_VERDICT_COLUMNS = "VERDICT", "P", "P_FWER", "P_CONDITIONAL", "P_RANK", "CONDITIONED_ON"
+_VERDICT_COLUMNS = "VERDICT", "P", "P_EXACT", "P_FWER", "P_CONDITIONAL", "P_RANK", "CONDITIONED_ON"
 _MAX_INFLATION = 1.15  # above which a summary of version 0.1.0, with no `inflated`, gets a warning
 _BONFERRONI_LEVEL = 0.05  # the summary's threshold is this, divided by a whole search's tests
 

@@ -18,6 +18,11 @@ log = logging.getLogger(__name__)
 SelfTest = Callable[[Device], object]  # a small case, whose outcome is the same on sound devices
 
 
+def all_of(self_tests: list[SelfTest]) -> SelfTest | None:
+    """Return the self-test that is made of some others, or None if there are none."""
+    return (lambda device: [test(device) for test in self_tests]) if self_tests else None
+
+
 @dataclass(frozen=True)
 class Claim:
     """What came of one rank's search for a GPU."""

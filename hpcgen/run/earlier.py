@@ -29,6 +29,7 @@ _RESULTS = {
     "similarity": (".tsv", ".histogram.tsv", ".phase.h5"),
     "kinship": (".plots.h5",),
     "lmm": (".tsv", ".variance.tsv", ".plots.h5"),
+    "pca": (".plots.h5",),
     "smurf": (".tsv", ".importances.tsv", ".trials.tsv", ".plots.h5"),
 }
 # What a command may replace as PREFIX.h5. simulate and smurf have stricter rules of their own.

@@ -24,7 +24,7 @@ _HEAD_BYTES = 2**12
 _COPYING_SECONDS = 2  # by which a copy of a folder may make an export newer than its summary
 
 _STATISTICS = "BETA|SE|OR|STAT|DF|P|LOG10P|LOGBF|R2|P_RAW|P_FWER|P_NOMINAL"
-_VERDICTS = "VERDICT|P_CONDITIONAL|CONDITIONED_ON|P_RANK"
+_VERDICTS = "VERDICT|P_CONDITIONAL|CONDITIONED_ON|P_RANK|P_EXACT"
 # By suffix, a pattern for the start of our file. A table with a column added is no longer ours.
 _SIGNATURES = {
     ".json": r'\{\n  "version": "[^"]+",\n  "command": "hpcgen ',

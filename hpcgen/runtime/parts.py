@@ -164,18 +164,18 @@ def _read_plan(path: Path, identity: Identity, advise: Advice) -> tuple[Identity
         plan = json.loads(path.read_text())
         if plan["format_version"] > PLAN_VERSION:
             raise HpcgenError(f"A newer hpcgen wrote {path}. Upgrade hpcgen, or {cure}.")
-        stored_identity = dict(plan["identity"])
+        stored = dict(plan["identity"])
         layout = dict(plan["layout"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise HpcgenError(f"{path} cannot be read. Restore it, or {cure}.") from error
-    if changed := differences(stored_identity, identity):
-        advice = " ".join(advise(stored_identity, identity))
+    if changed := differences(stored, identity):
+        advice = " ".join(advise(stored, identity))
         options = f"{advice} Or" if advice else "Repeat the first command,"
         raise HpcgenError(
             f"{path.parent} holds unfinished work of a different run (it differs in: "
             f"{', '.join(changed)}). {options} choose another --out, or {cure}."
         )
-    return stored_identity, layout
+    return stored, layout
 
 
 def discard_if_damaged(path: Path, error: InputError) -> None:
@@ -188,6 +188,13 @@ def discard_if_damaged(path: Path, error: InputError) -> None:
 
 def has_plan(folder: Path) -> bool:
     return (folder / _PLAN).exists()
+
+
+def stored_identity(folder: Path) -> Identity:
+    """Return the identity in a folder's plan. One that cannot be read is refused on opening."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return dict(json.loads((folder / _PLAN).read_text())["identity"])
+    return {}
 
 
 def foreign_files(folder: Path) -> list[Path]:

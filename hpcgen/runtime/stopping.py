@@ -133,9 +133,10 @@ class Stopper:
         with self._lock:
             if self.must_give_up:
                 self._has_given_up = True
-                raise self._stopped_early()
+                raise self.stopped_early()
 
-    def _stopped_early(self) -> StoppedEarly:
+    def stopped_early(self) -> StoppedEarly:
+        """Return the error that ends a run which has a reason to stop."""
         return StoppedEarly(f"Stopped by {self.reason()}. Run the same command again to continue.")
 
     @contextlib.contextmanager
@@ -154,7 +155,7 @@ class Stopper:
         """
         with self._lock:
             if self._has_given_up or self.must_give_up:
-                raise self._stopped_early()
+                raise self.stopped_early()
             self._is_saving = True
 
     @contextlib.contextmanager

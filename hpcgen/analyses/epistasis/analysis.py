@@ -12,6 +12,8 @@ import numpy as np
 
 from hpcgen import storage
 from hpcgen.analyses import guarding, mixed_model, searching
+from hpcgen.analyses.cohorts import choosing
+from hpcgen.analyses.cohorts.cohort import Cohort, estimator_for
 from hpcgen.analyses.epistasis import defaults, messages, output, selection, widening
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
@@ -20,7 +22,6 @@ from hpcgen.analyses.epistasis.trait_models import choose_model
 from hpcgen.data import inbreeding
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
-from hpcgen.data.study import load_study
 from hpcgen.io import tsv
 from hpcgen.kernels.cpu.term_device import fastest_cpu
 from hpcgen.kernels.device import Device
@@ -30,7 +31,7 @@ from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.run.analysis import Analysis, Estimate
 from hpcgen.run.budget import Allocation, Budget
 from hpcgen.run.context import RunContext
-from hpcgen.run.devices import SelfTest
+from hpcgen.run.devices import SelfTest, all_of
 from hpcgen.run.driver import LEAST_DISK
 from hpcgen.run.results import Results
 from hpcgen.runtime import score_ranges
@@ -50,8 +51,12 @@ class Epistasis(Analysis):
 
     def __init__(self, context: RunContext, inputs: StudyInputs, options: EpistasisOptions) -> None:
         defaults.check(options, inputs.adjustment)
+        if options.mixed:
+            estimator = estimator_for(options.estimator, inputs.adjustment.kinds)
+            options = replace(options, estimator=estimator)
         super().__init__(context, options)
         self._inputs = inputs
+        self._cohort = Cohort(context, inputs, options.estimator)
         self._wants_default_screen = defaults.wants_default_screen(options)
         self._null_sample: NullSample | None = None
 
@@ -63,42 +68,45 @@ class Epistasis(Analysis):
 
     def load(self, budget: Budget) -> None:
         as_classes = defaults.needs_classes(self.options, self._inputs.adjustment)
-        self._study = study = load_study(self.context, self._inputs, as_classes, budget)
+        self._study = study = self._cohort.load(as_classes, budget)
         self.comm.on_root(self._check_study)
-        self._model = choose_model(study, n_terms=self.options.df)
+        self._model = choose_model(study, self._cohort, n_terms=self.options.df)
         given = self.options
         self.options = defaults.with_defaults(given, study.trait)
         self._selection = self.comm.from_root(lambda: selection.select(study.labels, self.options))
         if not given.p_max:
             self.options = defaults.reaching(self.options, self._selection.bonferroni)
 
-    def self_test(self) -> SelfTest:
+    def self_test(self) -> SelfTest | None:
         options = self.options
         names = [options.test or ""]
         if self._model:  # whose screens are the linear test, and for classes Firth's too
             names = ["linear", "logistic"] if self._study.trait.as_classes else ["linear"]
         is_guarded = "logistic" in names and (bool(self._model) or not options.nominal)
-        return partial(
+        of_search = partial(
             self_test.outcomes, test_names=names, order=options.order, is_guarded=is_guarded
         )
+        return all_of([of_search, *self._cohort.self_tests()])
 
     def cpu_device(self) -> Device:
         scope = self._selection.scope
         return fastest_cpu(scope.order, scope.n_variants, self._study.dataset.share_incomplete)
 
     def plan(self, device: Device) -> Layout:
-        dataset, trait, n_matrices = self._study[:3]
+        dataset, trait = self._study[:2]
         searches = Searches(dataset, trait, self._model, self.options, self._selection, device)
         if self._model:
             screen_p = self.options.screen_p or 1.0
             if self._wants_default_screen:
-                screen_p = self.comm.from_root(partial(searches.default_screen, n_matrices))
+                screen_p = self.comm.from_root(searches.default_screen)
             self.options = replace(self.options, screen_p=screen_p)
             searches = replace(searches, options=self.options)
         self._searches = searches
         return {"block": self.comm.from_root(searches.choose_block)}
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
+        self._cohort.allocate(budget)
+        self._fit_bytes = self.comm.everywhere(self._model.null_fit_bytes) if self._model else 0
         self._plan = self._selection.scope.plan(layout["block"])
         self._workspace = workspace = self.comm.everywhere(
             lambda: self._searches.divide_memory(self._plan, budget, self._study.root_bytes)
@@ -109,9 +117,16 @@ class Epistasis(Analysis):
         if self.options.plink_output:  # whose names depend on the trait
             suffixes = output.plink_suffixes(self._searches.test)
             self.context.outputs.add([self.context.path(suffix) for suffix in suffixes])
-        messages.describe_search(self._study, self._searches, self._wants_default_screen)
+        messages.describe_search(
+            self._study, self._cohort, self._searches, self._wants_default_screen
+        )
 
     def prepare_forecast(self) -> None:
+        def fit_seconds() -> float:
+            model = self._model
+            return model.null_fit_seconds() + self._cohort.components_seconds() if model else 0
+
+        self._fit_seconds = max(self.comm.allgather(self.comm.everywhere(fit_seconds)))
         if not self._awaits_null_fit:  # which a dry run does not make
             n_threads = self._workspace.n_threads
             searches = self._searches.nominal if self._model else self._searches  # for speed
@@ -135,24 +150,26 @@ class Epistasis(Analysis):
         options, searches, workspace = self.options, self._searches, self._workspace
         n_rows = self._n_expected_rows()
         n_searches = 1 + (options.permutations or 0)
-        fit_seconds, fit_bytes = self._model.null_fit_costs() if self._model else (0, 0)
 
         seconds = n_searches * self._n_tests / sum(speeds) + n_rows * tsv.SECONDS_A_ROW
-        seconds += searches.n_null_pairs * searches.refit_costs.seconds + fit_seconds
+        seconds += searches.n_null_pairs * searches.refit_costs.seconds + self._fit_seconds
 
         memory = workspace.n_threads * workspace.thread_bytes + searches.refit_costs.shared_bytes
         memory += min(workspace.record_bytes, 4 * n_rows * searches.test.record_type.itemsize)
         if not searches.device.memory:  # then the host caches the variants, at three bits a call
             n_calls = len(self._selection.indices) * self._study.dataset.n_samples
             memory += min(workspace.cache_bytes, n_calls * 3 // 8)
-        memory = max(memory, fit_bytes) + self._study.root_bytes
+        memory = max(
+            memory + self._study.root_bytes, self._fit_bytes, self._cohort.components_bytes
+        )
 
         n_tasks = searches.search(self._plan, workspace).n_tasks
         tests = searching.describe_extent(self._selection.n_tests, n_tasks, options.phase)
         if n_searches > 1:
             tests += f", {n_searches:,} times"
         size = format_size(n_rows * row_bytes(self._study.labels, searches.test))
-        return Estimate(tests, memory, seconds, f"about {counted(n_rows, 'row')}, {size}")
+        rows = f"about {counted(n_rows, 'row')}, {size}"
+        return Estimate(tests, memory, seconds, rows, mixed_model.time_note(self._fit_seconds))
 
     def fingerprints(self) -> Identity:
         options, test = self.options, self._searches.test
@@ -166,6 +183,8 @@ class Epistasis(Analysis):
             "--pairs": None if pairs is None else hashlib.sha256(pairs.tobytes()).hexdigest(),
             "--df": options.df if self._model else None,
             "--seed": str(self.context.options.seed) if options.permutations else None,
+            "--kinds": list(self._cohort.kinds) or None,
+            **self._cohort.fingerprints(),
         }
 
     def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
@@ -177,8 +196,11 @@ class Epistasis(Analysis):
         # Fit whatever part of the model is the same for all pairs.
         model_facts: dict[str, Any] = {}
         if self._model:
-            self._model, model_facts = self._model.fit_null(self._study, checkpoint)
-            self._searches = replace(self._searches, model=self._model)
+            self._study = study = self._cohort.with_components(checkpoint)
+            model = replace(self._model, trait=study.trait)
+            self._model, model_facts = model.fit_null(study, checkpoint)
+            model_facts |= self._cohort.facts()
+            self._searches = replace(self._searches, trait=study.trait, model=self._model)
         searches = self._searches
 
         # Test a random sample, which shows whether P values are inflated and how many will pass.
@@ -195,12 +217,12 @@ class Epistasis(Analysis):
         run_search = partial(self._search, checkpoint)
         if self._model and self._wants_default_screen:
             findings, model_facts["screen_p"] = widening.search_until_complete(
-                self.comm, searches, run_search, self._study.n_matrices
+                self.comm, searches, run_search
             )
         else:
             findings = run_search(searches, None, None)
             if self._model:
-                self.comm.on_root(lambda: messages.warn_if_tight(self._study, searches, findings))
+                self.comm.on_root(lambda: messages.warn_if_tight(searches, findings))
 
         # Repeat the search with the trait shuffled, and keep only the best scores.
         permuted = None
@@ -226,8 +248,9 @@ class Epistasis(Analysis):
             if self.options.je_cellmin is not None:
                 cure = "Use --test allelic, without --je-cellmin."
             require_heterozygotes("--test joint-effects", cure)
-        if self._study.n_matrices:
-            mixed_model.check_study(self._study)
+        n_variants = choosing.fewest_in_a_kinship(self._study.genome, leaves_one_out=False)
+        if self.options.mixed and n_variants < choosing.FEWEST_VARIANTS:
+            raise choosing.too_few_variants(n_variants, "give --kinship in place of --mixed")
 
     def _search(
         self, checkpoint: Checkpoint, searches: Searches, last_p: float | None, folder: str | None

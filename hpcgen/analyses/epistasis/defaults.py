@@ -25,7 +25,9 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
         {
             "--covar": adjustment.covar,
             "--condition": adjustment.condition,
+            "--pcs": adjustment.pcs,
             "--kinship": adjustment.kinship,
+            "--mixed": options.mixed,
             "--df 4": options.df > 1,
         }
     )
@@ -51,12 +53,24 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
 
     refuse_first(
         (
-            adjustment.kinds and not adjustment.kinship,
-            "--kinds chooses among the matrices of --kinship.",
+            adjustment.kinds and not (adjustment.kinship or options.mixed),
+            "--kinds chooses among the matrices of --kinship or --mixed.",
+        ),
+        (
+            options.mixed and adjustment.kinship,
+            "--mixed computes the kinship that --kinship would give. Leave one out.",
+        ),
+        (
+            options.estimator and not options.mixed,
+            "--estimator is for the kinship that --mixed computes. Add that, or leave it out.",
+        ),
+        (
+            adjustment.solver and not (adjustment.kinship or options.mixed),
+            "--solver is for a mixed model. Add --mixed, or leave it out.",
         ),
         (
             options.screen_p and not adjusting,
-            "--screen-p is for --covar and --kinship. Other screens lose nothing.",
+            "--screen-p is for covariates and mixed models. Other screens lose nothing.",
         ),
         (
             options.screen_p and options.pairs,
@@ -109,7 +123,8 @@ def _check_adjusted(options: EpistasisOptions, adjusting: list[str]) -> None:
             "Leave out --plink-output.",
         ),
         (
-            options.test not in (None, "linear") and adjusting[-1] in ("--kinship", "--df 4"),
+            options.test not in (None, "linear")
+            and adjusting[-1] in ("--kinship", "--mixed", "--df 4"),
             f"{adjusting[-1]} is for --test linear, which is only approximate for a binary trait.",
         ),
         (
@@ -121,7 +136,7 @@ def _check_adjusted(options: EpistasisOptions, adjusting: list[str]) -> None:
 
 def needs_classes(options: EpistasisOptions, adjustment: Adjustment) -> bool | None:
     """Return whether the trait must be cases and controls, or None if its values decide."""
-    if adjustment.kinship or options.df > 1:
+    if adjustment.kinship or options.mixed or options.df > 1:
         return False
     if options.test is None:
         return None if options.order == 2 else True

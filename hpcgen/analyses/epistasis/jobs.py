@@ -118,6 +118,10 @@ class Searches:
         return self.model.costs if self.model else Costs(0, 0, 0, 0)
 
     @property
+    def screen_level(self) -> int:
+        return self.model.screen_level if self.model else 0
+
+    @property
     def share_refitted(self) -> float:
         """The share of the pairs that pass a model's screen by chance."""
         return self.options.screen_p or 1
@@ -128,13 +132,13 @@ class Searches:
         scanning = self._scans[0].scorer.seconds_each(is_screened=not self.options.plink_output)
         return scanning + self.refit_costs.seconds * self.share_refitted
 
-    def default_screen(self, n_matrices: int) -> float:
+    def default_screen(self) -> float:
         """Return the --screen-p that a search under a model begins with.
 
         A small study has few pairs from which to judge its screen, but can afford a wide one. A
         nominal search goes without that, since unfinished work of version 0.1.0 must match it.
         """
-        screen_p = screening.default_screen(self.expected_last_p(), n_matrices)
+        screen_p = screening.default_screen(self.expected_last_p(), self.screen_level)
         if not self.is_guarded:
             return screen_p
         assert self.model

@@ -3,6 +3,7 @@
 import logging
 
 from hpcgen.analyses import mixed_model, searching
+from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.data.study import Study
@@ -15,7 +16,9 @@ from hpcgen.units import counted
 log = logging.getLogger(__name__)
 
 
-def describe_search(study: Study, searches: Searches, is_default_screen: bool) -> None:
+def describe_search(
+    study: Study, cohort: Cohort, searches: Searches, is_default_screen: bool
+) -> None:
     options = searches.options
     passing = f"those with P <= {options.p_max:.3g}" if (options.p_max or 1) < 1 else None
     kept = searching.describe_kept(options.top, passing, options.phase)
@@ -34,9 +37,7 @@ def describe_search(study: Study, searches: Searches, is_default_screen: bool) -
     if options.min_cell:
         log.info("A table with a cell of under %d samples is not reported.", options.min_cell)
     if study.n_matrices:
-        log.info(
-            "A mixed model with %s, fitted once.", ", ".join(study.phenotypes.kinships.sources)
-        )
+        log.info("A mixed model with %s, fitted once.", cohort.describe_kinship())
         mixed_model.describe_if_binary(study.phenotypes, searches.is_guarded)
     if searches.model:
         _describe_screen(options, searches.share_refitted, is_default_screen)
@@ -74,22 +75,28 @@ def describe_inflation(study: Study, searches: Searches, sample: NullSample | No
     elif study.n_matrices:
         cure = "Normalise the trait, or drop rare variants with --maf."
         if study.n_matrices == 1:
-            cure += " The matrices of `hpcgen kinship --kinds a,d,aa` may also help."
+            more = "--kinds a,d,aa" if searches.options.mixed else "`hpcgen kinship --kinds a,d,aa`"
+            cure += f" The matrices of {more} may also help."
         log.warning("%s, so P values are still too small. %s", finding, cure)
     else:
+        options = searches.options
+        cure = "Add --mixed"
+        if options.order > 2 or options.test not in ("linear", "logistic"):
+            cure = "Use --mixed, which has the linear test of pairs alone"
+        elif options.permutations or options.plink_output:
+            rival = "--permutations" if options.permutations else "--plink-output"
+            cure = f"Give --mixed in place of {rival}"
         log.warning(
-            "%s, so P values are too small, as with relatives or populations. Adjust the "
-            "logistic or linear test of pairs with --kinship (see `hpcgen kinship`) or --covar.",
-            finding,
+            "%s, so P values are too small, as with relatives or populations. %s.", finding, cure
         )
 
 
-def warn_if_tight(study: Study, searches: Searches, findings: Findings) -> None:
+def warn_if_tight(searches: Searches, findings: Findings) -> None:
     """Judge the --screen-p that was given. With --top, the last row's P is known only now."""
     options = searches.options
     if not options.top or searches.share_refitted == 1 or options.phase:
         return
-    advised = default_screen(10 ** -min(searches.last_score(findings), 300), study.n_matrices)
+    advised = default_screen(10 ** -min(searches.last_score(findings), 300), searches.screen_level)
     if advised > 1.5 * searches.share_refitted:
         log.warning(
             f"For so many rows the screen is tight, and loses some. Add --screen-p {advised:g}."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hpcgen.analyses.kinship.options import ESTIMATORS
 from hpcgen.methods.epistasis import scores
 from hpcgen.options import OneOf, Resume, Section, file, flag, number, option, whole_number
 from hpcgen.run.options import nominal_option, phase_option
@@ -85,10 +86,20 @@ class EpistasisOptions:
     screen_p: float | None = option(
         _P_VALUE,
         "P",
-        "With --covar or --kinship, refit the pairs that a screen gives this P; 1 fits all "
+        "With covariates or a mixed model, refit the pairs that a screen gives this P; 1 fits all "
         "[default: from --p-max, and then widened as needed].",
     )
     df: int = option(OneOf([1, 4]), None, "4 adds dominance to the linear test [default: 1].", 1)
+    mixed: bool = flag(
+        "Allow for relatives and populations, by a mixed model with a computed kinship.",
+        section=Section.MODEL,
+    )
+    estimator: str | None = option(
+        OneOf(ESTIMATORS),
+        None,
+        "With --mixed, that kinship [default: gemma for the kind a alone, else vanraden].",
+        section=Section.MODEL,
+    )
     permutations: int | None = option(
         whole_number(1, 10**6),
         "N",

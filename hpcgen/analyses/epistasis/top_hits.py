@@ -23,7 +23,8 @@ CLUMPS = ".clumps.tsv"
 
 # The table of clumps repeats these columns of the main table, as far as the test has them.
 _SHOWN_STATISTICS = "STAT", "LOGBF", "P", "LOG10P", "P_RAW", "P_FWER", "P_NOMINAL"
-_VERDICT_COLUMNS = "VERDICT", "P_CONDITIONAL", "CONDITIONED_ON", "P_RANK"  # see verdicts.py
+# These come from verdicts.py.
+_VERDICT_COLUMNS = "VERDICT", "P_CONDITIONAL", "CONDITIONED_ON", "P_RANK", "P_EXACT"
 _N_WITH_CELLS = 6  # the leaders of so many clumps get a plot of the trait by genotype cell
 _READ_BYTES = 2**22  # of the .bed rows that are read at once
 

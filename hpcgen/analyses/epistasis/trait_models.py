@@ -10,17 +10,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
 from hpcgen.analyses import mixed_model
+from hpcgen.analyses.cohorts import null_model
+from hpcgen.analyses.cohorts.cohort import Cohort
+from hpcgen.analyses.cohorts.null_model import IterativeModel, Solves
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.study import Study, Trait
+from hpcgen.methods.cohorts import calibration
+from hpcgen.methods.cohorts.association import PairTests
+from hpcgen.methods.cohorts.markers import NONE
+from hpcgen.methods.cohorts.model import RootModel
 from hpcgen.methods.epistasis import adjusted
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
+from hpcgen.methods.guards.binary import is_binary
 from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Whitened
+from hpcgen.methods.verdicts.retests import ranked_trait
 from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.units import MIB
 
 
 @dataclass(frozen=True)
@@ -55,9 +67,18 @@ class TraitModel(ABC):
         """Whether the fitter gives final results. If not, it serves only for sizing and timing."""
         return True
 
-    def null_fit_costs(self) -> tuple[float, int]:
-        """Return the seconds and the bytes that fit_null takes on the root."""
-        return 0, 0
+    @property
+    def screen_level(self) -> int:
+        """How loosely the screen follows the model; see screening.default_screen."""
+        return 0
+
+    def null_fit_bytes(self) -> int:
+        """Return the memory that fit_null takes on this rank, and raise if it has too little."""
+        return 0
+
+    def null_fit_seconds(self) -> float:
+        """Return a forecast of this rank's time for fit_null."""
+        return 0
 
     def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple["TraitModel", dict[str, Any]]:
         """All ranks: fit whatever is the same for all pairs. Return the model, and its facts."""
@@ -88,6 +109,7 @@ class Regression(TraitModel):
 class MixedModel(TraitModel):
     """A linear mixed model with whole kinship matrices, whose variances are fitted once."""
 
+    cohort: Cohort
     n_matrices: int
     whitened: Whitened | None = None  # after fit_null
     relatives: Relatives | None = None  # after it too, if the trait is binary
@@ -111,22 +133,91 @@ class MixedModel(TraitModel):
     def is_fitted(self) -> bool:
         return self.whitened is not None
 
-    def null_fit_costs(self) -> tuple[float, int]:
-        shape = len(self.trait.values), self.n_matrices
-        return mixed_model.fit_seconds(*shape), fit_bytes(*shape)
+    @property
+    def screen_level(self) -> int:
+        return self.n_matrices
+
+    def null_fit_bytes(self) -> int:
+        return fit_bytes(len(self.trait.values), self.n_matrices)
+
+    def null_fit_seconds(self) -> float:
+        return mixed_model.fit_seconds(len(self.trait.values), self.n_matrices)
 
     def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple[TraitModel, dict[str, Any]]:
-        null_model = mixed_model.NullModel(checkpoint, study.trait)
-        variances = null_model.fit_once(mixed_model.GivenKinship(study), mixed_model.Use.WHITENED)
+        model = mixed_model.NullModel(checkpoint, study.trait)
+        variances = model.fit_once(self.cohort.dense_kinship(checkpoint), mixed_model.Use.WHITENED)
         facts = variances.facts(study.phenotypes) if variances else {}
-        whitened, relatives = null_model.whitened()
+        whitened, relatives = model.whitened()
         return replace(self, whitened=whitened, relatives=relatives), facts
 
 
-def choose_model(study: Study, n_terms: int) -> TraitModel | None:
+@dataclass(frozen=True)
+class IterativeMixedModel(TraitModel):
+    """A linear mixed model whose kinship is never formed."""
+
+    cohort: Cohort
+    fitted: PairTests | None = None  # after fit_null
+    stored: IterativeModel | None = None
+
+    screen_test = MixedScreen
+    spare_seconds = 1.5
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        return self.fitted or adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
+
+    @cached_property
+    def costs(self) -> Costs:
+        n_samples, n_columns = self.trait.basis.shape
+        return Costs(
+            seconds=1e-5 * self.n_terms + n_samples * 4e-11 * (n_columns + 24),
+            shared_bytes=null_model.model_bytes(self.trait),
+            batch_bytes=16 * MIB + 32 * n_samples * (n_columns + 24),  # for a guard or a retest
+            variant_bytes=3 * n_samples,
+        )
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.fitted is not None
+
+    def null_fit_bytes(self) -> int:
+        return self.cohort.products.memory(null_model.demand(self.trait, 2))
+
+    def null_fit_seconds(self) -> float:
+        return self.cohort.products.seconds(null_model.demand(self.trait, 2))
+
+    def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple[TraitModel, dict[str, Any]]:
+        # A measured trait's verdicts will need the solve for its normal scores too.
+        trait, products = self.trait, self.cohort.products
+        traits = [trait.values]
+        if not is_binary(trait.values):
+            traits.append(ranked_trait(trait.values, trait.basis))
+        seed = products.context.options.seed
+        terms = calibration.Products(products.markers, study.dataset.copies_in_file, seed)
+        solves = Solves(traits, [NONE] * len(traits), terms)
+        stored = IterativeModel.fit_once(products, checkpoint, trait, solves)
+
+        def describe() -> dict[str, Any]:
+            variances = stored.variances()
+            variances.announce()
+            return variances.facts(study.phenotypes) | stored.facts()
+
+        def read() -> PairTests:
+            solutions = np.array(list(map(stored.adjusted_trait, range(len(traits)))))
+            model = RootModel(stored.inverse, np.array(traits), solutions, solutions[:0])
+            arguments = trait.basis, trait.values, self.n_terms, stored.relatives, stored.doubt
+            return PairTests(model, *arguments)
+
+        facts = checkpoint.comm.on_root(describe) or {}
+        return replace(self, fitted=checkpoint.comm.everywhere(read), stored=stored), facts
+
+
+def choose_model(study: Study, cohort: Cohort, n_terms: int) -> TraitModel | None:
     """Return the model that a study's options ask for, if they ask for any."""
+    if cohort.is_iterative:
+        return IterativeMixedModel(study.trait, n_terms, cohort)
     if study.n_matrices:
-        return MixedModel(study.trait, n_terms, study.n_matrices)
+        return MixedModel(study.trait, n_terms, cohort, study.n_matrices)
     if study.trait.has_covariates or n_terms > 1:
         return Regression(study.trait, n_terms)
     return None

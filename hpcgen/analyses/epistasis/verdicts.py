@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcgen.analyses.epistasis import exact_tests
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.top_hits import Columns, TopHits
+from hpcgen.analyses.epistasis.trait_models import IterativeMixedModel
 from hpcgen.data import sources
 from hpcgen.data.study import Study
 from hpcgen.io import plots
@@ -95,6 +97,8 @@ def judge(
     comm = context.comm
     rows, ends, scores = chosen
     store = None
+    model = searches.model
+    exact = np.empty((0, 2))
     if len(rows):
         if comm.is_root:
             how_many = counted(len(rows), "significant row")
@@ -103,13 +107,18 @@ def judge(
         # The options of the clumps may change between attempts, and with them the rows.
         name = "retests" + hashlib.sha256(ends.tobytes()).hexdigest()[:16]
         store = checkpoint.compute(job, name, job.task_sizes, "retests")
+        if isinstance(model, IterativeMixedModel):
+            exact = exact_tests.run(checkpoint, model, job, store)
 
     def conclude() -> TopHits:
         assert top_hits
         columns = without_retests(top_hits.hits, facts)
+        if isinstance(model, IterativeMixedModel):
+            columns["P_EXACT"] = np.full(len(columns["VERDICT"]), np.nan)
+            columns["P_EXACT"][rows[: len(exact)]] = chi_square.p_of(exact[:, 0])
         if store:
             threshold = -math.log10(threshold_of(facts) or 1)
-            _fill_in(columns, rows, scores, store, threshold, study.labels.file_variants)
+            _fill_in(columns, chosen, store, exact[:, 1], threshold, study.labels.file_variants)
         return replace(top_hits, hits=top_hits.hits | columns)
 
     if not store:  # on every rank alike, so none need wait, and the other ranks need not wait
@@ -127,23 +136,28 @@ def _file_calls(context: RunContext, study: Study) -> FileCalls:
         return qc.genotypes.calls, loci
 
     calls, loci = context.comm.from_root(vouch_for_all)
-    whole = replace(study.dataset, calls=calls, variants=np.arange(len(loci)))
-    return FileCalls(calls.read, whole.copies, calls.row_bytes, whole.samples, loci)
+    whole = replace(study.dataset, calls=calls)
+    return FileCalls(calls.read, whole.copies_in_file, calls.row_bytes, whole.samples, loci)
 
 
 def _fill_in(
     columns: Columns,
-    rows: np.ndarray,
-    scores: np.ndarray,
+    chosen: ChosenRows,
     store: ArrayStore,
+    exact: np.ndarray,
     threshold: float,
     variants: Variants,
 ) -> None:
-    """Put the results of the retests into some rows of the columns."""
+    """Put the results of the retests into the chosen rows of the columns.
+
+    If the retests are approximate, `exact` has the conditional -log10 P of the first few rows.
+    """
+    rows, _, scores = chosen
     tasks = list(store.read_each(sorted(store.shard_of)))
     retested = np.concatenate([task["scores"] for task in tasks])
     shares = np.concatenate([task["shares"] for task in tasks])
     conditional, rank, _ = retested.T
+    conditional[: len(exact)] = np.minimum(conditional[: len(exact)], exact)
     columns["P_CONDITIONAL"][rows] = chi_square.p_of(conditional)
     columns["P_RANK"][rows] = np.where(np.isnan(rank), np.nan, chi_square.p_of(rank))
 
@@ -154,6 +168,8 @@ def _fill_in(
         verdicts[row] = rule.verdict(scores[k], Retested(*retested[k]), shares[k], threshold)
         names = [_name_of(term, variants) for term in all_terms[k] if term != NO_TERM]
         conditions[row] = ",".join(names) or _NO_VALUE
+        if verdicts[row] == rule.SINGLE_VARIANT and not names:  # it has failed the exact test alone
+            verdicts[row] = rule.SUGGESTIVE
     columns["VERDICT"] = plots.encoded(verdicts)
     columns["CONDITIONED_ON"] = plots.encoded(conditions)
 

@@ -26,7 +26,7 @@ RunSearch = Callable[[Searches, float, str | None], Findings]
 
 
 def search_until_complete(
-    comm: Communicator, first: Searches, run_search: RunSearch, n_matrices: int
+    comm: Communicator, first: Searches, run_search: RunSearch
 ) -> tuple[Findings, float]:
     """All ranks: return the findings of the last search that is needed, and its --screen-p.
 
@@ -36,7 +36,7 @@ def search_until_complete(
     searches = first
     findings = run_search(first, expected_p, None)
     for number in itertools.count(1):
-        choose = partial(_wider_search, first, searches, findings, expected_p, n_matrices)
+        choose = partial(_wider_search, first, searches, findings, expected_p)
         wider = comm.from_root(choose)
         if wider is None:
             break
@@ -47,7 +47,7 @@ def search_until_complete(
 
 
 def _wider_search(
-    first: Searches, latest: Searches, findings: Findings, expected_p: float, n_matrices: int
+    first: Searches, latest: Searches, findings: Findings, expected_p: float
 ) -> tuple[float, float] | None:
     """Root: return the next --screen-p and the highest P of a result, or None if all are found."""
     if latest.share_refitted == 1:
@@ -55,7 +55,8 @@ def _wider_search(
     last_p = max(10 ** -latest.last_score(findings), 1e-300)
     if latest.options.phase:  # whose last rows will not be among those of the whole job
         last_p = min(last_p, expected_p)
-    screen_p = screening.wider_screen(latest.share_refitted, last_p, n_matrices, findings.counts)
+    level = latest.screen_level
+    screen_p = screening.wider_screen(latest.share_refitted, last_p, level, findings.counts)
 
     # A screen that has shown any fault may also be blind to a pair, so a small study goes without.
     n_tests = findings.counts[TESTS]

@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.data.dataset import Dataset
-from hpcgen.data.study import Trait
 from hpcgen.jobs import TaskContext
 from hpcgen.methods.guards.choice import Guard, guarded_scores
-from hpcgen.methods.lmm.exact import N_NODES
 from hpcgen.methods.lmm.least_squares import Tests
-from hpcgen.units import MIB
 
 TASK_VARIANTS = 512
 GUARDED = "guarded"  # the name of the saved scores that hold in the tail
@@ -23,8 +20,9 @@ class Round:
     """One fit, and the variants that are tested under it. --loco has one for each chromosome."""
 
     number: int  # 0 has the whole kinship
-    left_out: int | None  # the chromosome that its kinship lacks, as in VariantLabels.loci
+    left_out: int  # the chromosome that its kinship lacks, as in Genome; or markers.NONE
     indices: np.ndarray  # of the variants
+    task_length: int  # in variants
 
     @property
     def job_name(self) -> str:
@@ -32,10 +30,10 @@ class Round:
 
     @property
     def n_tasks(self) -> int:
-        return -(-len(self.indices) // TASK_VARIANTS)
+        return -(-len(self.indices) // self.task_length)
 
     def task_variants(self, task: int) -> np.ndarray:
-        return self.indices[task * TASK_VARIANTS :][:TASK_VARIANTS]
+        return self.indices[task * self.task_length :][: self.task_length]
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,8 @@ class ScanJob:
 
     dataset: Dataset
     round: Round
-    test: Callable[[np.ndarray], Tests]  # takes the copies of A1, (variants, samples)
+    # Takes the copies of A1, as (variants, samples), and the variants' rows in the file.
+    test: Callable[[np.ndarray, np.ndarray], Tests]
     guard: Guard | None
 
     @property
@@ -57,8 +56,9 @@ class ScanJob:
 
     def run(self, task: int, context: TaskContext) -> None:
         context.check()
-        copies = self.dataset.copies(self.round.task_variants(task))
-        tests = self.test(copies)
+        indices = self.round.task_variants(task)
+        copies = self.dataset.copies(indices)
+        tests = self.test(copies, self.dataset.variants[indices])
         for name, values in tests.nominal()._asdict().items():
             context.save(name, values)
         if self.guard:
@@ -73,12 +73,3 @@ class ScanJob:
 class ScanMemory(NamedTuple):
     shared_bytes: int  # of the model, which a rank's threads share
     thread_bytes: int
-
-    @classmethod
-    def of(cls, trait: Trait) -> "ScanMemory":
-        n_samples, n_columns = trait.basis.shape
-        shared_values = n_samples * (n_samples + 3 * N_NODES * (n_columns + 1) + n_columns**2)
-        variant_values = 5 * n_samples + N_NODES * (2 * n_columns + 8) + 2 * (n_columns + 2) ** 2
-        relatives_bytes = n_samples**2
-        shared_bytes = 8 * shared_values + relatives_bytes
-        return cls(shared_bytes, 8 * TASK_VARIANTS * variant_values + 4 * MIB)

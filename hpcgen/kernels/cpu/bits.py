@@ -12,16 +12,28 @@ _new_squares = stack_array(np.uint32, LANES, 33, LANES)  # the spare row spreads
 
 
 @jit
-def _swap_bits(vectors: np.ndarray, n_vectors: int, distance: int, mask: int) -> None:
+def _swap_bits(vectors: np.ndarray, n_vectors: int, distance: int, mask: int, width: int) -> None:
     """Exchange blocks of bits between vectors that lie `distance` apart: one step of a transpose.
 
-    mask selects the low `distance` bits of every block of twice as many.
+    An element has `width` bits. mask selects the low `distance` elements of every twice as many.
     """
     for pair in range(n_vectors // 2):
         i = pair + (pair & -distance)
         low, high = load(vectors, (i, 0)), load(vectors, (i + distance, 0))
-        store(vectors, (i, 0), choose(words(mask), low, high << distance))
-        store(vectors, (i + distance, 0), choose(words(mask), low >> distance, high))
+        store(vectors, (i, 0), choose(words(mask), low, high << width * distance))
+        store(vectors, (i + distance, 0), choose(words(mask), low >> width * distance, high))
+
+
+@jit
+def transpose_calls(vectors: np.ndarray) -> None:
+    """Transpose a 16 by 16 matrix of two-bit calls in each lane.
+
+    Call c of vector i becomes call i of vector c.
+    """
+    _swap_bits(vectors, 16, 8, 0x0000FFFF, 2)
+    _swap_bits(vectors, 16, 4, 0x00FF00FF, 2)
+    _swap_bits(vectors, 16, 2, 0x0F0F0F0F, 2)
+    _swap_bits(vectors, 16, 1, 0x33333333, 2)
 
 
 @jit
@@ -30,16 +42,16 @@ def transpose_halves(vectors: np.ndarray) -> None:
 
     Bit b of vector i becomes bit i of vector b.
     """
-    _swap_bits(vectors, 16, 8, 0x00FF00FF)
-    _swap_bits(vectors, 16, 4, 0x0F0F0F0F)
-    _swap_bits(vectors, 16, 2, 0x33333333)
-    _swap_bits(vectors, 16, 1, 0x55555555)
+    _swap_bits(vectors, 16, 8, 0x00FF00FF, 1)
+    _swap_bits(vectors, 16, 4, 0x0F0F0F0F, 1)
+    _swap_bits(vectors, 16, 2, 0x33333333, 1)
+    _swap_bits(vectors, 16, 1, 0x55555555, 1)
 
 
 @jit
 def transpose_bits(vectors: np.ndarray) -> None:
     """Transpose a 32 by 32 bit matrix in each lane: bit b of vector i becomes bit i of vector b."""
-    _swap_bits(vectors, 32, 16, 0x0000FFFF)
+    _swap_bits(vectors, 32, 16, 0x0000FFFF, 1)
     for half in range(2):
         transpose_halves(vectors[16 * half :])
 

@@ -3,8 +3,9 @@
 import itertools
 from importlib import resources
 
-from hpcgen.kernels import screens
-from hpcgen.kernels.packing import N_CLASSES, N_PLANES, N_STATES
+from hpcgen.kernels import packed, screens
+from hpcgen.kernels.cpu.layout import LANES
+from hpcgen.kernels.packing import MISSING, N_CLASSES, N_PLANES, N_STATES
 from hpcgen.kernels.screens import Screen
 from hpcgen.kernels.vectors import GROUP, Step
 
@@ -25,10 +26,13 @@ _FILES = (
     "firth.cu",
     "screens.cu",
     "vectors.cu",
+    "packed.cu",
 )
 # The struct of each step of kernels/vectors.py, with and without a screen.
 SCREENED_STEPS = {Step.SIGNS: "Signs", Step.MINIMA: "Minima", Step.DOUBLE_MINIMA: "DoubleMinima"}
 PLAIN_STEPS = {Step.BITS: "CommonBits", Step.ORDER: "InOrder", Step.REAL_ORDER: "RealsInOrder"}
+
+PACKED_KERNELS = "sum_by_variant", "add_by_sample"
 
 # The struct of each screen that a GPU has, and the sizes of table that it takes.
 SCREENS = {
@@ -51,7 +55,13 @@ def source() -> str:
     It is one text, since CuPy's cache would not notice a change in an included file.
     """
     sizes = {"SIDE": SIDE, "TILE": TILE, "N_CLASSES": N_CLASSES, "N_STATES": N_STATES}
-    sizes |= {"WIDE": WIDE, "CHUNK": _CHUNK, "GROUP": GROUP}
+    sizes |= {"WIDE": WIDE, "CHUNK": _CHUNK, "GROUP": GROUP, "MISSING": MISSING}
+    sizes |= {
+        "LANES": LANES,
+        "WORD": packed.WORD,
+        "STRIP": packed.STRIP,
+        "PACKED_TILE": packed.TILE,
+    }
     limits = {name: value for name, value in vars(screens).items() if name.isupper()}
     parts = []
     for name, value in (sizes | limits).items():

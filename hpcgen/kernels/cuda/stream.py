@@ -72,17 +72,31 @@ class CudaStream:
         with self._stream:
             out = cupy.empty(math.prod(shape) * kind.itemsize // 4, np.int32)
             kernel(grid, block, (*arguments, np.int32(0), self._count, self._hits[0], out))
-        return self._fetch(out.view(kind), shape, kind)
+        return self.fetch(out.view(kind), shape, kind)
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return rows.T @ columns, which is valid until the next call of compute or gemm."""
         left, right = (flat.reshape(len(rows), -1) for flat in self.upload(rows, columns))
         with self._stream:
             out = cupy.matmul(left.T, right).reshape(-1)
-        return self._fetch(out, (rows.shape[1], columns.shape[1]), rows.dtype)
+        return self.fetch(out, (rows.shape[1], columns.shape[1]), rows.dtype)
 
-    def _fetch(self, flat: Any, shape: tuple, kind: np.dtype) -> np.ndarray:
-        """Copy a flat array from the GPU into the pinned buffer for results, and return it."""
+    def zeros(self, length: int, kind: type) -> Any:
+        """Return a flat array of zeros on the GPU."""
+        with self._stream:
+            array = cupy.empty(length, kind)
+            array.data.memset_async(0, array.nbytes, self._stream)
+        self._wait()
+        return array
+
+    def run(self, kernel: Any, grid: tuple, block: tuple, arguments: tuple) -> None:
+        """Run a kernel that leaves its results in arrays on the GPU."""
+        with self._stream:
+            kernel(grid, block, arguments)
+        self._wait()
+
+    def fetch(self, flat: Any, shape: tuple, kind: np.dtype) -> np.ndarray:
+        """Return a flat array of the GPU's in a pinned buffer, valid until the next fetch."""
         if len(self._result) < flat.nbytes:
             self._result = cupyx.empty_pinned(flat.nbytes, np.uint8)
         result = self._result[: flat.nbytes].view(kind)

@@ -16,7 +16,7 @@ from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.guards.choice import Guard, guard_for, guarded_scores
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.relatives import Relatives
-from hpcgen.methods.lmm.fixed import Columns, Scaled, Whitened
+from hpcgen.methods.lmm.fixed import Columns, Scaled, Whitened, Whitening
 from hpcgen.methods.lmm.least_squares import Factors, Tests, imputed
 from hpcgen.methods.lmm.sample_fits import PairTerms, SampleFits
 
@@ -83,13 +83,13 @@ class Costs:
         )
 
 
-def _fit_in_batches(fit: Callable[[np.ndarray], Tests], pairs: np.ndarray, length: int) -> Tests:
+def fit_in_batches(fit: Callable[[np.ndarray], Tests], pairs: np.ndarray, length: int) -> Tests:
     """Call fit on `length` pairs at a time, and join the results."""
     results = [fit(pairs[start : start + length]) for start in range(0, len(pairs), length)]
     return Tests(*(np.concatenate(arrays) for arrays in zip(*results, strict=True)))
 
 
-def _codings(copies: np.ndarray, n_terms: int) -> list[np.ndarray]:
+def sample_codings(copies: np.ndarray, n_terms: int) -> list[np.ndarray]:
     """Return the variants' centred copies and, for a test with dominance, their heterozygosity."""
     codings = [imputed(copies)]
     if n_terms > 1:
@@ -111,7 +111,7 @@ class Mixed:
 
     def __init__(
         self,
-        whitened: Whitened,
+        whitened: Whitening,
         basis: np.ndarray,
         trait: np.ndarray,
         n_terms: int,
@@ -134,11 +134,11 @@ class Mixed:
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray, least_score: float = 0) -> Tests:
         model = self.null_model
-        if least_score <= 0 or not model.fits_in_float32:
-            return self._fit(_codings(copies, self.n_terms), pairs, model.whiten)
+        if least_score <= 0 or not (isinstance(model, Whitened) and model.fits_in_float32):
+            return self._fit(sample_codings(copies, self.n_terms), pairs, model.whiten)
 
         # Most pairs are far from being results, which float32 is enough to show.
-        codings = [coding.astype(np.float32) for coding in _codings(copies, self.n_terms)]
+        codings = [coding.astype(np.float32) for coding in sample_codings(copies, self.n_terms)]
         tests = self._fit(codings, pairs, model.whiten_roughly, _ROUGHLY_INDEPENDENT)
         tests.beta[:] = tests.se[:] = np.nan
         doubtful = np.flatnonzero(~(tests.score < _ROUGH_SHARE * least_score))
@@ -176,7 +176,7 @@ class Mixed:
                 tests.score[~(factors.residual > least_residual)] = np.nan
             return tests
 
-        return _fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE * 8 // codings[0].itemsize)
+        return fit_in_batches(fit_batch, pairs, _WHITENED_AT_ONCE * 8 // codings[0].itemsize)
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         # The pairs with missing calls are fitted again, best first, so that no batch depends on
@@ -190,7 +190,7 @@ class Mixed:
             batch = order[start : start + _GUARDED_AT_ONCE]
             if not tests.score[batch[0]] >= cutoff:
                 break
-            refits = self._fit_with_missing_calls(copies[pairs[batch, 0]], copies[pairs[batch, 1]])
+            refits = self._fit_with_missing_calls(copies, pairs[batch])
             scores[batch] = np.minimum(scores[batch], np.nan_to_num(refits.score))
             stats[batch] = np.nan_to_num(refits.stat)
 
@@ -199,17 +199,21 @@ class Mixed:
 
     @cached_property
     def _guard(self) -> Guard:
+        return self._new_guard()
+
+    def _new_guard(self) -> Guard:
         design = design_of(self.n_terms)
         return guard_for(design, self.trait, self.basis, self.screened_trait(), self._relatives)
 
-    def _fit_with_missing_calls(self, first: np.ndarray, second: np.ndarray) -> Tests:
-        """Test pairs of calls (pairs, samples), with separate main effects where one is missing.
+    def _fit_with_missing_calls(self, copies: np.ndarray, pairs: np.ndarray) -> Tests:
+        """Test pairs with separate main effects for the samples that lack a call.
 
         Otherwise the product would mark the samples whose main effects the means have got wrong.
         """
         model = self.null_model
-        first_codings = _codings(first, self.n_terms)
-        second_codings = _codings(second, self.n_terms)
+        first, second = copies[pairs.T]
+        first_codings = sample_codings(first, self.n_terms)
+        second_codings = sample_codings(second, self.n_terms)
         main_effects = [*first_codings, *second_codings]
         lacks_a_call = ((first == MISSING) | (second == MISSING)).astype(float)
         columns = [*main_effects, lacks_a_call]
@@ -264,7 +268,7 @@ class Linear:
                 df=np.where(is_estimable, tests.df, 0),
             )
 
-        return _fit_in_batches(fit_batch, np.arange(len(pairs)), self._batch_length)
+        return fit_in_batches(fit_batch, np.arange(len(pairs)), self._batch_length)
 
     def guarded(self, copies: np.ndarray, pairs: np.ndarray, tests: Tests, cutoff: float) -> Tests:
         return tests._replace(score=guarded_scores(self._guard, copies, pairs, tests, cutoff))

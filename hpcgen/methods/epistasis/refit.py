@@ -93,9 +93,9 @@ class Refitter:
             records["nominal"] = nominal.score[kept]
 
         # The fitter counts the copies of A1, but a record's effect is that of the minor alleles.
-        a1_is_major = (copies == 2).sum(axis=1) > (copies == 0).sum(axis=1)
-        signs = np.where(a1_is_major, -1, 1)
-        records["beta"] *= signs[pair_rows[kept]].prod(axis=1)
+        ends, places = np.unique(pair_rows[kept], return_inverse=True)
+        signs = np.array([_sign_of_minor(copies[end]) for end in ends])
+        records["beta"] *= signs[places].prod(axis=1)
 
         if self.plain_fitter:
             eligible = np.flatnonzero(usual.score >= least_score)
@@ -115,3 +115,8 @@ class Refitter:
         if self.test.setup.is_guarded:
             return fitter.guarded(copies, pairs, tests, cutoff)
         return tests.nominal()
+
+
+def _sign_of_minor(copies: np.ndarray) -> int:
+    """Return -1 if A1 is a variant's major allele, and otherwise 1."""
+    return -1 if np.count_nonzero(copies == 2) > np.count_nonzero(copies == 0) else 1

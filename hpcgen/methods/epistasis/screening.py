@@ -28,8 +28,9 @@ from hpcgen.methods.epistasis.search import CombinationSearch
 REFITTED = "refitted"  # the count of the pairs that were fitted
 
 # At first, a pair passes the screen if it reaches this fraction of the chi-square that a result
-# needs. The three values are for models with no kinship matrix, with one, and with more. The last
-# is lowest because epistatic matrices shrink the products of linked variants most.
+# needs. A model's level chooses one. The first is for covariates and for the iterative solver,
+# whose denominators are near the screen's. The others are for one kinship matrix, and for more. The
+# last is lowest because epistatic matrices shrink the products of linked variants most.
 _SCREEN_FRACTIONS = 0.6, 0.4, 0.2
 _LOOSEST_SCREEN = 0.3  # at this P value or above, a screen saves too little
 
@@ -58,9 +59,9 @@ def _screen_at(statistic: float) -> float:
     return rounded_screen(math.erfc(math.sqrt(statistic / 2)))
 
 
-def default_screen(p_max: float, n_matrices: int) -> float:
+def default_screen(p_max: float, level: int) -> float:
     """Return the --screen-p that usually finds every pair with a P of at most p_max."""
-    return _screen_at(_SCREEN_FRACTIONS[min(n_matrices, 2)] * chi_square.threshold(p_max))
+    return _screen_at(_SCREEN_FRACTIONS[min(level, 2)] * chi_square.threshold(p_max))
 
 
 def _next_screen(screen_p: float) -> float:
@@ -72,7 +73,7 @@ def _warning_ratio(screen_p: float, last_p: float) -> float:
     return _NEAR * chi_square.threshold(last_p) / chi_square.threshold(screen_p)
 
 
-def wider_screen(screen_p: float, last_p: float, n_matrices: int, counts: Counts) -> float | None:
+def wider_screen(screen_p: float, last_p: float, level: int, counts: Counts) -> float | None:
     """Return the --screen-p with which a finished search should be repeated, or None if none.
 
     last_p is the highest P value that a further pair could have and be a result.
@@ -83,7 +84,7 @@ def wider_screen(screen_p: float, last_p: float, n_matrices: int, counts: Counts
     n_common_bins = np.count_nonzero(n_at_least > _COMMON * n_at_least[0])
     common_ratio = 2 ** ((n_common_bins - 1) / _BINS_PER_DOUBLING)
     # With --top, the last row may also be weaker than the first screen was chosen for.
-    usual_ratio = _SCREEN_FRACTIONS[0] / _SCREEN_FRACTIONS[min(n_matrices, 2)]
+    usual_ratio = _SCREEN_FRACTIONS[0] / _SCREEN_FRACTIONS[min(level, 2)]
     is_wide_enough = max(common_ratio, usual_ratio) < _warning_ratio(screen_p, last_p)
     return None if is_wide_enough and not counts[_HELD_BACK] else _next_screen(screen_p)
 

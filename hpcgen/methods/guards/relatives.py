@@ -6,11 +6,14 @@ variance of the test's score is also estimated from the samples' own parts in it
 them weighted by their relatedness, as a sandwich estimator for clusters would do.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from hpcgen.methods.guards.designs import Design
+from hpcgen.methods.kinship import codings
 
 # A test that rests on many samples is served by the mixed model's average, and its design effect
 # would mostly be that of a true finding. So it counts fully up to the first of these effective
@@ -21,23 +24,12 @@ _MOST_COMPARED = 32  # samples, which are those with the largest parts
 _BAND = 256  # rows of a matrix that are converted at once
 
 
-@dataclass(frozen=True)
-class Relatives:
+class Relatives(ABC):
     """How closely each two samples are related."""
 
-    percents: np.ndarray  # int8 (samples, samples): the correlation of their genotypes, times 100
-
-    @classmethod
-    def of(cls, kinship: np.ndarray) -> "Relatives":
-        """Return the correlations that a centred kinship matrix gives."""
-        variances = kinship.diagonal()
-        deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
-        percents = np.empty(kinship.shape, np.int8)
-        for start in range(0, len(kinship), _BAND):
-            band = slice(start, start + _BAND)
-            correlations = kinship[band] / deviations[band, None] / deviations
-            percents[band] = np.rint(100 * correlations.clip(-1, 1))
-        return cls(percents)
+    @abstractmethod
+    def correlations(self, samples: np.ndarray) -> np.ndarray:
+        """Return a new matrix of the correlations among some samples' genotypes."""
 
     def design_effect(self, design: Design, copies: np.ndarray, trait: np.ndarray) -> float:
         """Return the factor, at least 1, by which relatives widen the variance of a test's score.
@@ -54,10 +46,52 @@ class Relatives:
             return 1.0
 
         largest = np.argsort(-squares, kind="stable")[:_MOST_COMPARED]
-        correlations = self.percents[np.ix_(largest, largest)] / 100
+        correlations = self.correlations(largest)
         np.fill_diagonal(correlations, 0)
         covariance = parts[largest] @ correlations @ parts[largest]
         return 1 + max(0.0, float(weight * covariance / squares.sum()))
+
+
+@dataclass(frozen=True)
+class TabledRelatives(Relatives):
+    """The relatives of a kinship that is held whole."""
+
+    percents: np.ndarray  # int8 (samples, samples): the correlation of their genotypes, times 100
+
+    @classmethod
+    def of(cls, kinship: np.ndarray) -> "TabledRelatives":
+        """Return the correlations that a centred kinship matrix gives."""
+        variances = kinship.diagonal()
+        deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
+        percents = np.empty(kinship.shape, np.int8)
+        for start in range(0, len(kinship), _BAND):
+            band = slice(start, start + _BAND)
+            correlations = kinship[band] / deviations[band, None] / deviations
+            percents[band] = np.rint(100 * correlations.clip(-1, 1))
+        return cls(percents)
+
+    def correlations(self, samples: np.ndarray) -> np.ndarray:
+        return self.percents[np.ix_(samples, samples)] / 100
+
+
+@dataclass(frozen=True)
+class GenotypedRelatives(Relatives):
+    """The relatives of a large cohort, which some markers show to within about 0.03."""
+
+    N_MARKERS: ClassVar[int] = 1024
+
+    rows: np.ndarray  # of a .bed file
+    counts: np.ndarray  # (markers, 3), by copies of A1
+    samples: np.ndarray  # the analysed samples' places in a row
+
+    def correlations(self, samples: np.ndarray) -> np.ndarray:
+        places = self.samples[samples]
+        bed_codes = self.rows[:, places // 4] >> 2 * (places % 4) & 3
+        none, one, two = codings.centred(self.counts).T
+        by_code = np.column_stack([two, np.zeros(len(two)), one, none])
+        values = np.take_along_axis(by_code, bed_codes, axis=1)
+        values /= np.maximum(np.linalg.norm(values, axis=0), 1e-9)
+        return values.T @ values
 
 
 def _parts_of_score(design: Design, copies: np.ndarray, trait: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ each fit estimates the scale of the errors for itself.
 """
 
 import itertools
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,13 +32,51 @@ class Columns(NamedTuple):
         return Columns(self.rows[which], self.lengths[which])
 
 
-@dataclass(frozen=True)
-class Whitened:
+class Whitening(ABC):
     """A fitted null model, in the form in which columns are tested against it."""
+
+    trait: np.ndarray  # (samples,): whitened, with the covariates taken out
+
+    @property
+    @abstractmethod
+    def n_free(self) -> int:
+        """The residual degrees of freedom of the null model: samples less covariates."""
+
+    @abstractmethod
+    def whiten(self, rows: np.ndarray) -> Columns:
+        """Whiten each row of an array (columns, samples), and take the covariates out of it."""
+
+    @abstractmethod
+    def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
+        """Return the vector whose product with any column is this one's with it whitened."""
+
+    @abstractmethod
+    def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Whitening":
+        """Return the same covariance with another trait, and further covariates as rows."""
+
+    def adjusted_trait(self) -> np.ndarray:
+        """Return P y, whose product with any column is the numerator of that column's test."""
+        return self.unwhiten(self.trait)
+
+    def factors(self, columns: list[Columns]) -> Factors:
+        """Make many fits of the trait at once. Fit i has row i of each of the given Columns."""
+        n_fits = len(columns[0].rows)
+        values = self.trait.astype(columns[0].rows.dtype)
+        trait = Columns(values, np.full(n_fits, self.trait @ self.trait))
+        terms = [*columns, trait]
+        gram = np.zeros((n_fits, len(terms), len(terms)))
+        for i, j in itertools.combinations_with_replacement(range(len(terms)), 2):
+            gram[:, i, j] = np.vecdot(terms[i].rows, terms[j].rows)
+        return Factors.of(gram, np.column_stack([term.lengths for term in terms]))
+
+
+@dataclass(frozen=True)
+class Whitened(Whitening):
+    """The null model of a covariance that is held whole."""
 
     triangle: np.ndarray  # (samples, samples): the inverse of the covariance's lower factor
     basis: np.ndarray  # (samples, covariates): an orthonormal basis of the whitened covariates
-    trait: np.ndarray  # (samples,): whitened, with the covariates taken out
+    trait: np.ndarray
 
     @classmethod
     def of(
@@ -55,25 +94,17 @@ class Whitened:
 
     @property
     def n_free(self) -> int:
-        """The residual degrees of freedom of the null model: samples less covariates."""
         return len(self.trait) - self.basis.shape[1]
 
-    def adjusted_trait(self) -> np.ndarray:
-        """Return P y, whose product with any column is the numerator of that column's test."""
-        return self.unwhiten(self.trait)
-
     def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
-        """Return the vector whose product with any column is this one's with it whitened."""
         return whitened @ self.triangle
 
     def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Whitened":
-        """Return the same covariance with another trait, and further covariates as rows."""
         basis = np.linalg.qr(np.hstack([self.basis, self.triangle @ covariates.T]))[0]
         whitened = self.triangle @ trait
         return Whitened(self.triangle, basis, whitened - basis @ (basis.T @ whitened))
 
     def whiten(self, rows: np.ndarray) -> Columns:
-        """Whiten each row of an array (columns, samples), and take the covariates out of it."""
         out = np.empty_like(rows)
         band_edges = [len(self.trait) * band // _BANDS for band in range(_BANDS + 1)]
         for start, stop in itertools.pairwise(band_edges):
@@ -99,17 +130,6 @@ class Whitened:
         out -= np.dot(out @ basis, basis.T)
         return Columns(out, lengths)
 
-    def factors(self, columns: list[Columns]) -> Factors:
-        """Make many fits of the trait at once. Fit i has row i of each of the given Columns."""
-        n_fits = len(columns[0].rows)
-        values = self.trait.astype(columns[0].rows.dtype)
-        trait = Columns(values, np.full(n_fits, self.trait @ self.trait))
-        terms = [*columns, trait]
-        gram = np.zeros((n_fits, len(terms), len(terms)))
-        for i, j in itertools.combinations_with_replacement(range(len(terms)), 2):
-            gram[:, i, j] = np.vecdot(terms[i].rows, terms[j].rows)
-        return Factors.of(gram, np.column_stack([term.lengths for term in terms]))
-
     def scan(self, copies: np.ndarray, test: str, df: int) -> Tests:
         """Test each marker of the calls (variants, samples), by "wald", "score" or "lrt".
 
@@ -118,16 +138,7 @@ class Whitened:
         columns = [self.whiten(imputed(copies))]
         if df == 2:
             columns.append(self.whiten(imputed(copies, heterozygosity=True)))
-        factors = self.factors(columns)
-        wald = factors.f_test(df, self.n_free)
-
-        n_samples = len(self.trait)
-        gain = factors.explained(df) / factors.residual
-        if test == "lrt":
-            return with_chi_square(wald, n_samples * np.log1p(gain))
-        if test == "score":
-            return with_f(wald, n_samples * gain / (1 + gain), self.n_free - 1)
-        return wald
+        return single_tests(self.factors(columns), test, df, len(self.trait), self.n_free)
 
 
 @dataclass(frozen=True)
@@ -148,6 +159,17 @@ class Scaled:
     def whiten(self, rows: np.ndarray) -> Columns:
         out = rows * self.scales
         return Columns(out - (out @ self.basis) @ self.basis.T, np.vecdot(out, out))
+
+
+def single_tests(factors: Factors, test: str, df: int, n_samples: int, n_free: int) -> Tests:
+    """Return the "wald", "score" or "lrt" tests of fits that have a variant's df columns."""
+    wald = factors.f_test(df, n_free)
+    gain = factors.explained(df) / factors.residual
+    if test == "lrt":
+        return with_chi_square(wald, n_samples * np.log1p(gain))
+    if test == "score":
+        return with_f(wald, n_samples * gain / (1 + gain), n_free - 1)
+    return wald
 
 
 def with_f(wald: Tests, stat: np.ndarray, residual_df: int) -> Tests:

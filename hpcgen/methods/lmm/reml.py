@@ -152,6 +152,23 @@ def diagonal(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> Surface:
     return at
 
 
+def spectral(eigenvalues: np.ndarray, counts: np.ndarray, y: np.ndarray, n_free: int) -> Surface:
+    """Return the likelihood surface for one matrix, from which the covariates have been taken.
+
+    Each of its eigenvalues stands for as many as its count, and y has the trait's length in the
+    space of each. n_free is the number of samples less the covariates.
+    """
+    diagonals = np.array([eigenvalues, np.ones(len(y))])
+
+    def at(theta: np.ndarray) -> Point:
+        weights = 1 / (theta @ diagonals)
+        traces = list(diagonals @ (counts * weights))
+        log_det = -counts @ np.log(weights)
+        return _point(log_det, n_free, y, lambda v: (weights * v.T).T, diagonals.__mul__, traces)
+
+    return at
+
+
 def maximise(
     surface: Surface, starts: np.ndarray, variance: float, check: Callable[[], None]
 ) -> Components:

@@ -13,7 +13,7 @@ from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.guards.binary import is_binary
 from hpcgen.methods.guards.designs import Design
 from hpcgen.methods.guards.measured import MeasuredGuard, normal_scores
-from hpcgen.methods.lmm.fixed import Scaled, Whitened
+from hpcgen.methods.lmm.fixed import Scaled, Whitening
 
 _THE_PAIR = np.array([[0, 1]])
 _CLEARLY_LESS = 0.99  # so that covariates which explain nearly nothing never undo the ties
@@ -34,7 +34,7 @@ class Retest(Protocol):
     def design(self) -> Design: ...
 
     @property
-    def null_model(self) -> Whitened | Scaled:
+    def null_model(self) -> Whitening | Scaled:
         """The model with no variant, under which terms are selected."""
 
     def run(self, copies: np.ndarray, covariates: np.ndarray, score: float) -> Retested:
@@ -56,7 +56,7 @@ class LeastSquaresRetest:
         return design_of(self.fitter.n_terms)
 
     @property
-    def null_model(self) -> Whitened | Scaled:
+    def null_model(self) -> Whitening | Scaled:
         return self.fitter.null_model
 
     def run(self, copies: np.ndarray, covariates: np.ndarray, score: float) -> Retested:
@@ -78,21 +78,24 @@ class LeastSquaresRetest:
 
     @cached_property
     def _normal_scores(self) -> np.ndarray:
-        """The normal scores of the trait, or of its residuals if the covariates add on its scale.
+        return ranked_trait(self.fitter.trait, self.fitter.basis)
 
-        A large effect of a covariate would otherwise bend the scores, and weaken every finding.
-        """
-        trait, basis = self.fitter.trait, self.fitter.basis
 
-        def residuals(values: np.ndarray) -> np.ndarray:
-            return values - basis @ (basis.T @ values)
+def ranked_trait(trait: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Return the normal scores of a trait, or of its residuals if the covariates add on its scale.
 
-        scores = normal_scores(trait)
-        left_of_trait = residuals(trait).var() / trait.var()
-        left_of_scores = residuals(scores).var() / scores.var()
-        if left_of_trait < _CLEARLY_LESS * left_of_scores:
-            return normal_scores(residuals(trait))
-        return scores
+    A large effect of a covariate would otherwise bend the scores, and weaken every finding.
+    """
+
+    def residuals(values: np.ndarray) -> np.ndarray:
+        return values - basis @ (basis.T @ values)
+
+    scores = normal_scores(trait)
+    left_of_trait = residuals(trait).var() / trait.var()
+    left_of_scores = residuals(scores).var() / scores.var()
+    if left_of_trait < _CLEARLY_LESS * left_of_scores:
+        return normal_scores(residuals(trait))
+    return scores
 
 
 def _least_squares_score(

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.guards.designs import Design
-from hpcgen.methods.lmm.fixed import Scaled, Whitened
+from hpcgen.methods.lmm.fixed import Scaled, Whitening
 from hpcgen.methods.lmm.least_squares import NO_RESIDUAL, imputed
 from hpcgen.methods.verdicts.terms import Candidates
 
@@ -39,7 +39,7 @@ def _main_effects(design: Design, copies: np.ndarray) -> np.ndarray:
 
 
 def select(
-    model: Whitened | Scaled,
+    model: Whitening | Scaled,
     design: Design,
     copies: np.ndarray,
     score: float,
@@ -85,7 +85,7 @@ class _Span:
 class _Selection:
     """The terms so far, both as they are and whitened."""
 
-    def __init__(self, model: Whitened | Scaled, candidates: Candidates) -> None:
+    def __init__(self, model: Whitening | Scaled, candidates: Candidates) -> None:
         self._model = model
         self._candidates = candidates
         self._plain = _Span(len(model.trait))

@@ -12,7 +12,9 @@ from tests.kernels.cuda import double
 @pytest.fixture
 def new_device(gpu_kind, monkeypatch):
     """Yield a function that makes CudaDevices, on a fresh import of the modules that hold CuPy."""
-    names = [f"hpcgen.kernels.cuda.{module}" for module in ("stream", "device", "multiplier")]
+    names = [
+        f"hpcgen.kernels.cuda.{module}" for module in ("stream", "device", "multiplier", "packed")
+    ]
     if gpu_kind == "double":
         monkeypatch.setitem(sys.modules, "cupy", None)  # so that it is put back afterwards
         monkeypatch.setitem(sys.modules, "cupyx", None)

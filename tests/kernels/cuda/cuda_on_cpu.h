@@ -125,3 +125,6 @@ static unsigned logic(unsigned a, unsigned b, unsigned c) {
 
 static int min(int a, int b) { return a < b ? a : b; }
 static int atomicAdd(int* address, int value) { return std::exchange(*address, *address + value); }
+static unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+    return std::exchange(*address, *address + value);
+}

@@ -26,6 +26,7 @@ def all_kernels():
             names += program.kernel_names(screen, n_cells, is_plain)
     for step in program.SCREENED_STEPS | program.PLAIN_STEPS:
         names += program.vector_kernel_names(step)
+    names += program.PACKED_KERNELS
     return names
 
 

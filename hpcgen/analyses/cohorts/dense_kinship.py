@@ -1,4 +1,4 @@
-"""The kinship of the analysed samples and variants, for a model that no file gives one."""
+"""The kinship matrices of the analysed samples, for a model that no file gives one."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,11 +7,11 @@ import numpy as np
 
 from hpcgen.analyses.kinship import tiles
 from hpcgen.analyses.kinship.markers import CalledMarkers, Runs
-from hpcgen.analyses.lmm.scan import Round
 from hpcgen.analyses.mixed_model import Matrices
 from hpcgen.data.study import Study
 from hpcgen.errors import InputError
 from hpcgen.kernels.vectors import multiplier_of
+from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.methods.kinship import estimators, self_test
 from hpcgen.methods.kinship.estimators import Estimator, Totals
 from hpcgen.methods.kinship.job import Assembly, KinshipJob
@@ -24,14 +24,15 @@ from hpcgen.runtime.comm import Communicator
 
 @dataclass(frozen=True)
 class ComputedKinship:
-    """A mixed_model.KinshipSource for one round. All ranks make the same calls."""
+    """A mixed_model.KinshipSource for one fit. All ranks make the same calls."""
 
     checkpoint: Checkpoint
     budget: Budget
     study: Study
     estimator: str
     kinds: tuple[str, ...]
-    round: Round
+    number: int  # of the fit
+    left_out: int  # the chromosome that it lacks, as in Genome
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +45,7 @@ class ComputedKinship:
     def matrices(self) -> Matrices:
         comm = self.checkpoint.comm
         dataset = self.study.dataset
-        chosen, estimator = _choose_markers(comm, self.study, self.estimator, self.round.left_out)
+        chosen, estimator = _choose_markers(comm, self.study, self.estimator, self.left_out)
         plan = Plan.for_shape(dataset.n_samples, len(chosen))
         markers = CalledMarkers.of(dataset.calls, chosen, dataset.samples)
         multiplier = multiplier_of(self.budget.device)
@@ -64,31 +65,31 @@ class ComputedKinship:
 
     @property
     def _job_name(self) -> str:
-        return f"tiles{self.round.number}"
+        return f"tiles{self.number}"
 
 
 def self_test_for(
     comm: Communicator, study: Study, estimator_name: str, kinds: tuple[str, ...]
 ) -> SelfTest:
     """All ranks: return the self-test of the products that these matrices need."""
-    _, estimator = _choose_markers(comm, study, estimator_name, left_out=None)
+    _, estimator = _choose_markers(comm, study, estimator_name, left_out=NONE)
     return partial(self_test.outcome, recipe=estimator.recipe(kinds))
 
 
 def _choose_markers(
-    comm: Communicator, study: Study, estimator_name: str, left_out: int | None
+    comm: Communicator, study: Study, estimator_name: str, left_out: int
 ) -> tuple[Runs, Estimator]:
     """Return the autosomal variants but for one chromosome's, and the estimator for them."""
 
     def choose() -> tuple[Runs, Totals]:
-        labels = study.labels
-        is_used = ~labels.qc.is_on("MT") & (labels.loci[:, 0] != left_out)
+        genome = study.genome
+        is_used = genome.is_autosomal & (genome.chromosomes != left_out)
         if not is_used.any():
             raise InputError(
                 "No autosomal variant is left for the kinship. Give one with --kinship."
             )
-        totals = Totals.of(labels.counts[is_used].astype(np.int64))
-        return Runs.of_numbers(labels.numbers[is_used]), totals
+        totals = Totals.of(genome.counts[is_used].astype(np.int64))
+        return Runs.of_numbers(genome.numbers[is_used]), totals
 
     chosen, totals = comm.from_root(choose)
     return chosen, estimators.BY_NAME[estimator_name](study.dataset.n_samples, totals)

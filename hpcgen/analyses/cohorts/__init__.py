@@ -1,0 +1,1 @@
+"""What lmm, epistasis and pca compute from the whole genome: kinships, components and fits."""
