@@ -36,6 +36,7 @@ def serve(comm: Communicator, answer: Ask, lead: Callable[[Ask], T]) -> T | None
         return comm.reduce(comm.everywhere(partial(answer, request)), operator.iadd)
 
     value = None
+    message: Any
     if comm.is_root:
         try:
             value = lead(lambda request: add_answers(comm.broadcast(request)))

@@ -165,7 +165,8 @@ def test_variants_that_the_kinship_holds_get_nearly_the_exact_statistics(df):
     basis = np.full((1500, 1), 1500**-0.5)
     model = fitted(copies, trait, basis)
     markers, read = model.kinship.markers, lambda numbers: copies[numbers] & 3
-    inverse, strength, _, _ = model.calibrated(calibration.KinshipVariants(markers, read, 1))
+    terms = calibration.KinshipVariants(markers, read, 1, df > 1)
+    inverse, strength, _, _ = model.calibrated(terms)
     (adjusted,) = model.adjusted([trait], np.array([NONE]))
 
     cells = CellModel(inverse, adjusted, trait @ adjusted)
@@ -183,7 +184,7 @@ def test_variants_that_the_kinship_holds_get_nearly_the_exact_statistics(df):
 def test_pairs_get_nearly_the_exact_statistics_by_cells_and_by_samples(siblings, n_terms):
     copies, trait, basis = siblings
     model = fitted(copies, trait, basis)
-    terms = calibration.Products(model.kinship.markers, lambda numbers: copies[numbers] & 3, 1)
+    terms = calibration.Products(model.kinship.markers, (copies & 3).__getitem__, 1, n_terms > 1)
     inverse, _, spread, _ = model.calibrated(terms)
     adjusted = np.array(model.adjusted([trait], np.array([NONE])))
     root = RootModel(inverse, trait[None], adjusted, adjusted[:0])
@@ -197,7 +198,7 @@ def test_pairs_get_nearly_the_exact_statistics_by_cells_and_by_samples(siblings,
 
     ratios = (found.stat / expected.stat)[expected.stat > n_terms]
     assert ratios.mean() == pytest.approx(1, abs=0.015)
-    assert ratios.std() < 2 * spread + 0.01 < 0.08
+    assert ratios.std() < 1.5 * spread < 0.1
     by_samples = fitter.changed(trait, np.empty((0, len(trait)))).fit(calls, pairs)
     np.testing.assert_allclose(by_samples.stat, found.stat, rtol=0.01, atol=1e-3)
     guarded = fitter.guarded(calls, pairs, found, 0).score
@@ -210,7 +211,7 @@ def test_a_fit_that_is_stopped_after_every_third_product_ends_with_the_same_bits
 
     def outcome(journal, **options):
         model = fitted(copies, trait, basis, journal, **options)
-        terms = calibration.Products(model.kinship.markers, lambda numbers: copies[numbers] & 3, 1)
+        terms = calibration.Products(model.kinship.markers, (copies & 3).__getitem__, 1, False)
         inverse = model.calibrated(terms).inverse
         arrays = *model.variance_arrays().values(), *model.adjusted([trait], np.array([2]))
         return [array.tobytes() for array in (*arrays, inverse.directions, inverse.inverses)]

@@ -48,7 +48,8 @@ def demand(trait: Trait, n_solutions: int) -> Demand:
     n_samples, n_covariates = trait.basis.shape
     step_bytes = fit.step_bytes(n_samples)
     least_steps = fit.least_steps(n_samples, n_covariates)
-    root_bytes = (least_steps + 1) * step_bytes + fit.other_bytes(*trait.basis.shape, n_solutions)
+    root_bytes = (least_steps + 1) * step_bytes
+    root_bytes += fit.other_bytes(n_samples, n_covariates, n_solutions)
     optional_bytes = (variances.MOST_STEPS - least_steps) * step_bytes
     n_passes = _TYPICAL_STEPS * (1 + padded(n_solutions, LANES) // LANES)
     n_passes += _TYPICAL_CALIBRATION_PASSES if n_solutions else 0

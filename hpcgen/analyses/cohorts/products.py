@@ -128,7 +128,7 @@ class Products:
 
     @property
     def _blocks(self) -> list[slice]:
-        """This rank's. The root has the fewest, since its memory also serves the method."""
+        """This rank's blocks of the markers."""
         comm, blocks = self.context.comm, self.markers.blocks
         own = ranges.part(range(len(blocks)), comm.rank, comm.size)
         return blocks[own.start : own.stop]

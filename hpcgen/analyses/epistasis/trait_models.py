@@ -192,8 +192,8 @@ class IterativeMixedModel(TraitModel):
         traits = [trait.values]
         if not is_binary(trait.values):
             traits.append(ranked_trait(trait.values, trait.basis))
-        seed = products.context.options.seed
-        terms = calibration.Products(products.markers, study.dataset.copies_in_file, seed)
+        source = products.markers, study.dataset.copies_in_file, products.context.options.seed
+        terms = calibration.Products(*source, has_dominance=self.n_terms > 1)
         solves = Solves(traits, [NONE] * len(traits), terms)
         stored = IterativeModel.fit_once(products, checkpoint, trait, solves)
 

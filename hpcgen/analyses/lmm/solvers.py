@@ -246,9 +246,10 @@ class IterativeSolver(Solver):
     def _solves(self, left_out: list[int]) -> Solves:
         products = self.cohort.products
         source = products.markers, products.dataset.copies_in_file, products.context.options.seed
-        terms: calibration.Terms = calibration.KinshipVariants(*source)
+        has_dominance = self.options.df > 1
+        terms: calibration.Terms = calibration.KinshipVariants(*source, has_dominance)
         if self.options.loco:
-            terms = calibration.LeftOutVariants(*source, left_out)
+            terms = calibration.LeftOutVariants(*source, has_dominance, left_out)
         return Solves([self.study.trait.values] * len(left_out), left_out, terms)
 
     def _scan_job(self, model: IterativeModel, number: int, round_: Round) -> ScanJob:

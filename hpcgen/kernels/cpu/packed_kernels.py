@@ -27,7 +27,7 @@ _new_words = stack_array(np.uint32, LANES, TILE + LANES)  # spread over the cach
 
 
 @jit
-def _bed_word(row: np.ndarray, samples: np.ndarray, first: int) -> int:
+def _bed_word(row: np.ndarray, samples: np.ndarray, first: int) -> np.int64:
     """Return the .bed codes of the WORD samples from samples[first], with no copies as padding."""
     last = first + WORD - 1
     if last < len(samples) and samples[last] - samples[first] == WORD - 1:
@@ -37,7 +37,7 @@ def _bed_word(row: np.ndarray, samples: np.ndarray, first: int) -> int:
             word |= np.int64(row[start + np.uint64(byte)]) << 8 * byte
         return word >> 2 * (samples[first] & 3)
 
-    word = -1
+    word = np.int64(-1)
     for place in range(min(last, len(samples) - 1), first - 1, -1):
         sample = samples[np.uint64(place)]
         word = word << 2 | row[np.uint64(sample >> 2)] >> 2 * (sample & 3) & 3
@@ -51,7 +51,7 @@ def pack_strips(rows: np.ndarray, samples: np.ndarray, calls: np.ndarray) -> int
     for variant in range(calls.shape[1]):
         for strip in range(len(calls)):
             for lane in range(LANES):
-                word = 0
+                word = np.int64(0)
                 if variant < len(rows):
                     # Inverting turns 11, 10, 00 and 01 into 00, 01, 11 and 10. Then the last two
                     # change places, which leaves 0, 1, 2 and MISSING.
@@ -203,6 +203,6 @@ def add_by_sample(
             sample, variant = np.int64(entry // TILE), np.int64(entry % TILE)
             store(sums, (sample, 0), load(sums, (sample, 0)) + load(for_missing, (variant, 0)))
         tile_totals = totals[TILE * tile :]
-        for sample in range(TILE):
+        for place in range(TILE):
             for lane in range(LANES):
-                tile_totals[sample, lane] += np.int64(sums[sample, lane]) << shifts[lane]
+                tile_totals[place, lane] += np.int64(sums[place, lane]) << shifts[lane]

@@ -28,7 +28,8 @@ class CudaPacked:
     def block(self, rows: np.ndarray, samples: np.ndarray) -> _Block:
         calls, _ = pack(rows, samples)
         with self._device.stream() as stream:
-            return _Block(*stream.upload(calls), calls.shape[1])
+            (uploaded,) = stream.upload(calls)
+        return _Block(uploaded, calls.shape[1])
 
     def block_bytes(self, n_calls: int, n_missing: int) -> Footprint:
         return Footprint(0, n_calls // 4)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.kernels.cpu.layout import LANES
+from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.cohorts import proximal
 from hpcgen.methods.cohorts.lanczos import without
 from hpcgen.methods.cohorts.markers import NONE, Markers
@@ -25,11 +26,16 @@ Shrinkage = Callable[[float], np.ndarray | float]  # that of proximal.py for som
 
 @dataclass(frozen=True)
 class Terms(ABC):
-    """Random terms of the kind that will be tested. They come in numbered batches."""
+    """Random terms of the kind that will be tested. They come in numbered batches.
+
+    Relatives share less of a dominance term than of an additive one, so the two would have
+    different constants. A test with both is calibrated on an even mixture of its terms.
+    """
 
     markers: Markers
     read: proximal.Copies
     seed: int
+    has_dominance: bool
 
     @abstractmethod
     def rows(self, batch: int) -> np.ndarray:
@@ -47,10 +53,21 @@ class Terms(ABC):
         """Return some of the given indices of markers, as (order, terms)."""
         return np.random.default_rng([self.seed, batch]).choice(among, (order, BATCH))
 
-    def _centred(self, indices: np.ndarray) -> np.ndarray:
+    def _codings(self, index: int) -> np.ndarray:
+        """Return as rows a marker's centred copies, and perhaps what they leave of its dominance."""
+        copies = self.read(self.markers.numbers[[index]])
+        codings = imputed(copies)
+        if self.has_dominance:
+            is_heterozygous = np.where(copies == MISSING, MISSING, copies == 1)
+            codings = np.vstack([codings, _remainder(imputed(is_heterozygous)[0], codings)])
+        return codings
+
+    def _single_rows(self, indices: np.ndarray) -> np.ndarray:
+        """Return a row for each of some markers. With dominance, every second row is of that."""
         rows = np.empty((len(indices), self.markers.n_samples), np.float32)
-        for row, number in zip(rows, self.markers.numbers[indices], strict=True):
-            row[:] = imputed(self.read(np.array([number])))
+        for place, index in enumerate(indices):
+            codings = self._codings(index)
+            rows[place] = codings[place % len(codings)]
         return rows
 
 
@@ -59,13 +76,12 @@ class Products(Terms):
     """What the main effects leave of the products of pairs."""
 
     def rows(self, batch: int) -> np.ndarray:
-        first, second = map(self._centred, self._draw(batch, np.arange(len(self.markers)), 2))
-        products = first * second
-        for product, *main_effects in zip(products, first, second, strict=True):
-            effects = np.array(main_effects)
-            slopes = np.linalg.lstsq(effects @ effects.T, effects @ product, rcond=1e-5)[0]
-            product -= slopes @ effects
-        return products
+        rows = np.empty((BATCH, self.markers.n_samples), np.float32)
+        for place, pair in enumerate(self._draw(batch, np.arange(len(self.markers)), 2).T):
+            first, second = map(self._codings, pair)
+            product = first[place % len(first)] * second[place // 2 % len(second)]
+            rows[place] = _remainder(product, np.vstack([first, second]))
+        return rows
 
 
 @dataclass(frozen=True)
@@ -78,7 +94,7 @@ class LeftOutVariants(Terms):
     chromosomes: list[int]
 
     def rows(self, batch: int) -> np.ndarray:
-        return self._centred(self._indices(batch))
+        return self._single_rows(self._indices(batch))
 
     def left_out(self, batch: int) -> np.ndarray:
         return self.markers.chromosomes[self._indices(batch)]
@@ -93,7 +109,7 @@ class KinshipVariants(Terms):
     """Variants that are in the kinship. They are drawn from a few windows, which are costly."""
 
     def rows(self, batch: int) -> np.ndarray:
-        return self._centred(self._indices(batch))
+        return self._single_rows(self._indices(batch))
 
     def shrinkage(self, n_batches: int, directions: np.ndarray) -> Shrinkage:
         numbers = self.markers.numbers[np.concatenate(list(map(self._indices, range(n_batches))))]
@@ -103,6 +119,8 @@ class KinshipVariants(Terms):
             shares = np.empty(len(numbers))
             for places, window in windows:
                 shares[places] = window.shrinkage(strength)
+            if self.has_dominance:
+                shares[1::2] = 1
             return shares
 
         return at
@@ -153,6 +171,11 @@ def calibrate(
     spread = float(ratios(high).std(ddof=1)) / mean
     inverse = Inverse(directions, inverses / mean, high / mean)
     return Calibration(inverse, ratio * high, spread, len(is_useful))
+
+
+def _remainder(row: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return what some rows, which may depend on each other, leave of one."""
+    return row - np.linalg.lstsq(others @ others.T, others @ row, rcond=1e-9)[0] @ others
 
 
 def _measure(rows: np.ndarray, directions: np.ndarray, inverses: np.ndarray) -> np.ndarray:
