@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# All five methods on simulated data, on two ranks, with their reports. It writes to this folder.
+# Every method on simulated data, on two ranks, with their reports. It writes to this folder.
 set -euo pipefail
 
 show() { echo "+ $*" && "$@" --quiet; }
@@ -13,9 +13,10 @@ analyse epistasis --bfile study --top 1000 --out epistasis
 analyse similarity --h5 genes.h5 --metric ps --top 200 --histogram --out similarity
 analyse kinship --bfile study --kinds a,d,aa --out kinship
 analyse lmm --bfile study --kinship kinship.h5 --kinds a --out lmm
+analyse pca --bfile study --components 4 --out pca
 analyse smurf cv --data rare.h5 --parts 10 --out smurf
 
-for name in epistasis similarity kinship lmm smurf; do
+for name in epistasis similarity kinship lmm pca smurf; do
     show hpcgen report "$name"
 done
 
