@@ -72,7 +72,7 @@ def test_the_default_screen_widens_until_it_loses_nothing(seed, n_variants, opti
         return found.table[["ID1", "ID2"]].to_numpy().tolist()
 
     exact = pairs(screen_p=1)
-    tight = screening.default_screen(options.get("p_max", 1e-3), n_matrices=0)
+    tight = screening.default_screen(options.get("p_max", 1e-3), level=0)
     assert sorted(pairs(screen_p=tight)) != sorted(exact)
     assert sorted(pairs()) == sorted(exact)
 
@@ -85,7 +85,7 @@ def test_a_large_study_widens_its_screen_where_it_must(monkeypatch, is_common):
     monkeypatch.setattr(screening, "_COMMON", 0.01 if is_common else 1)
     copies, trait, components = inbred_groups(2, 300)
     options = {"covar": components, "nominal": True, "p_max": 1e-3, "clump_top": 1}
-    first_p = screening.default_screen(1e-3, n_matrices=0)
+    first_p = screening.default_screen(1e-3, level=0)
 
     found, tight, exact = (
         hpcgen.epistasis(copies, trait, screen_p=screen_p, **options)

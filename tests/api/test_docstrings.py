@@ -16,7 +16,7 @@ from hpcgen.methods.epistasis import scores
 from hpcgen.options import OneOf
 from tests.support import random_study, write_fileset
 
-FUNCTIONS = [hpcgen.epistasis, hpcgen.similarity, hpcgen.kinship, hpcgen.lmm]
+FUNCTIONS = [hpcgen.epistasis, hpcgen.similarity, hpcgen.kinship, hpcgen.lmm, hpcgen.pca]
 RESULT_TYPES = [hpcgen.Result, hpcgen.KinshipResult]
 METHODS = [
     HyperSMURFClassifier.fit,
@@ -98,7 +98,7 @@ def test_every_keyword_but_the_required_one_says_its_default_or_that_it_is_optio
 @pytest.mark.parametrize("function", FUNCTIONS, ids=name_of)
 def test_every_choice_of_a_keyword_is_documented(function):
     documented = entries(function, "Parameters", "Other Parameters")
-    if function is hpcgen.lmm:  # which refers to kinship() for the estimators
+    if function in (hpcgen.lmm, hpcgen.epistasis):  # which refer to kinship() for the estimators
         documented["estimator"] = entries(hpcgen.kinship, "Parameters")["estimator"]
     for name, option in OPTIONS[function.__name__].items():
         if isinstance(option.parse, OneOf):
@@ -135,6 +135,8 @@ def test_the_columns_of_epistasis():
     variations = [{"test": name} for name in scores.NAMES]
     variations += [{"order": 4}, {"df": 4}, {"permutations": 19}, {"covar": np.arange(400)}]
     results = [hpcgen.epistasis(copies, status, top=3, **keywords) for keywords in variations]
+    copies, status = random_study(100, 60, seed=1)
+    results.append(hpcgen.epistasis(copies, status, top=3, mixed=True, solver="iterative"))
     assert documented_columns(hpcgen.epistasis) == real_columns(results)
 
 

@@ -15,6 +15,7 @@ INPUT += "bfile pfile file tfile vcf h5 matrix keep remove extract exclude"
 INPUT += " chr autosomes mind geno hwe maf"
 TRAIT = "pheno pheno-name missing-phenotype trait"
 MODEL = "covar covar-name categorical numeric condition kinship kinds df test nominal"
+MODEL += " solver pcs"
 RUN = "out quiet threads memory device seed dry-run time-limit restart"
 DATA = f"data label id ignore label-file config {RUN}"
 FORESTS = "parts fp ratio k trees mtry importances"
@@ -22,11 +23,12 @@ FOLDS = "folds fold fold-file group cytobands chrom pos"
 OPTIONS = {
     "epistasis": f"{INPUT} {TRAIT} {MODEL} {RUN} order p-max epi1 top set1 set2 pairs replicate "
     "min-distance max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb "
-    "clump-r2 clump-top phase",
+    "clump-r2 clump-top phase mixed estimator",
     "similarity": f"{INPUT} {RUN} comet shape metric way threshold top histogram multiplier "
     "parameter quantile precision no-prune grid phase",
     "kinship": f"{INPUT} {RUN} dominance-matrix kinds estimator raw format",
     "lmm": f"{INPUT} {TRAIT} {MODEL} {RUN} estimator loco no-scan",
+    "pca": f"{INPUT} {RUN} components",
     "smurf cv": f"{DATA} {FORESTS} {FOLDS}",
     "smurf train": f"{DATA} {FORESTS} model",
     "smurf predict": f"{DATA} model",
@@ -44,8 +46,8 @@ OPTIONS = {
 
 def test_the_names():
     assert dir(hpcgen) == sorted(
-        "epistasis similarity kinship lmm Result KinshipResult HyperSMURFClassifier HpcgenError "
-        "InputError UsageError StoppedEarly __version__".split()
+        "epistasis similarity kinship lmm pca Result KinshipResult HyperSMURFClassifier "
+        "HpcgenError InputError UsageError StoppedEarly __version__".split()
     )
     assert all(getattr(hpcgen, name).__doc__ for name in hpcgen.__all__)
 
@@ -61,7 +63,7 @@ def test_the_options_and_their_help(name):
     assert (label, f"hpcgen {name}" in example) == ("Example:", True)
 
 
-@pytest.mark.parametrize("name", ["epistasis", "similarity", "kinship", "lmm"])
+@pytest.mark.parametrize("name", ["epistasis", "similarity", "kinship", "lmm", "pca"])
 def test_each_option_is_a_typed_keyword(name):
     *named, rest = inspect.signature(getattr(hpcgen, name)).parameters.values()
     keywords = {parameter.name for parameter in named} | typing.get_args(rest.annotation)[

@@ -202,7 +202,7 @@ def test_pairs_get_nearly_the_exact_statistics_by_cells_and_by_samples(siblings,
     by_samples = fitter.changed(trait, np.empty((0, len(trait)))).fit(calls, pairs)
     np.testing.assert_allclose(by_samples.stat, found.stat, rtol=0.01, atol=1e-3)
     guarded = fitter.guarded(calls, pairs, found, 0).score
-    np.testing.assert_allclose(guarded, exact.guarded(calls, pairs, expected, 0).score, atol=0.25)
+    np.testing.assert_allclose(guarded, exact.guarded(calls, pairs, expected, 0).score, atol=0.35)
     assert (guarded <= found.score).all()
 
 

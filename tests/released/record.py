@@ -189,6 +189,9 @@ STOPS = [
     ),
 ]
 
+# Its kinship lacks chromosome 3, as no later version's would, so it is kept without a result.
+PARTIAL_KINSHIP = Stop(Command("two-chromosomes", f"lmm {STUDY} {HEIGHT} --loco --chr 1,2"), 8)
+
 # One result of each analysis, whose report is drawn from the stored plots.
 REPORTS = ["logistic", "edges", "kmc", "scan", "grid"]
 
@@ -410,8 +413,8 @@ def record_finished(release, commands, subfolder):
     return {command.name: entry_of(command) for command in commands}
 
 
-def record_stop(release, stop):
-    """Stop a command, keep a copy of what it left, let the release finish, and return its entry."""
+def record_unfinished(release, stop):
+    """Stop a command, and keep a copy of what it left."""
     name = stop.command.name
     arguments = arguments_of(stop.command)
     program = ("-c", STOPPING_PROGRAM, str(stop.n_tasks), str(stop.block or 0))
@@ -421,7 +424,12 @@ def record_stop(release, stop):
     shutil.copytree(release.folder / f"{name}.parts", unfinished / f"{name}.parts")
     shutil.copy(release.folder / f"{name}.log", unfinished)
 
-    resuming = resuming_lines(release.run(arguments))
+
+def record_stop(release, stop):
+    """Record a command as unfinished, let the release finish it, and return its entry."""
+    name = stop.command.name
+    record_unfinished(release, stop)
+    resuming = resuming_lines(release.run(arguments_of(stop.command)))
     if not resuming:
         sys.exit(f"The run {name} stopped before it had saved anything.")
     release.move_outputs(name, "resumed")
@@ -461,6 +469,9 @@ def record(release):
     """Fill the release's scratch folder with the recording, and return the release's version."""
     version = release.run(["--version"]).split()[-1]
     write_inputs(release)
+    record_unfinished(release, PARTIAL_KINSHIP)
+    shutil.rmtree(release.folder / "two-chromosomes.parts")
+    (release.folder / "two-chromosomes.log").unlink()
     recording = {
         "version": version,
         "arithmetic": arithmetic(),

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 import h5py
+import pandas as pd
 import pytest
 
-from tests.released.record import resuming_lines
+from tests.released.record import PARTIAL_KINSHIP, resuming_lines
 from tests.released.recording import RECORDING, assert_as_recorded, copy_files, run_recorded
-from tests.support import random_study, refusal, run, write_fileset
+from tests.support import random_study, refusal, result, run, write_fileset
 
 
 @pytest.mark.usefixtures("recorded_inputs")
@@ -41,6 +42,24 @@ def test_a_released_checkpoint_with_other_defaults_is_kept_and_its_cure_named(na
 
     assert re.search(f"add [-a-z ]*{cure}", message)
     assert {path: path.read_bytes() for path in Path(f"{name}.parts").iterdir()} == before
+
+
+@pytest.mark.usefixtures("recorded_inputs")
+def test_a_released_checkpoint_ends_with_the_kinship_of_its_chromosomes_alone():
+    name, line, _ = PARTIAL_KINSHIP.command
+    words = *line.split(), "--nominal"
+    copy_files("unfinished", name)
+    variants = map(str.split, Path("inputs/study.bim").read_text().splitlines())
+    Path("third").write_text("".join(f"{row[1]}\n" for row in variants if row[0] == "3"))
+
+    done = run(*words, "--out", name)
+
+    assert resuming_lines(done.stdout)
+    assert "only the 32 variants of --chr" in done.stderr
+    run(*words, "--exclude", "third", "--out", "partial")
+    pd.testing.assert_frame_equal(result(name), result("partial"), rtol=1e-4)
+    run(*words, "--out", "whole")
+    assert result("whole")["STAT"][0] != pytest.approx(result(name)["STAT"][0], rel=0.01)
 
 
 @pytest.mark.parametrize(("options", "block"), [(["--nominal"], 256), ([], 512)])

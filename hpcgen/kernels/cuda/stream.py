@@ -86,14 +86,13 @@ class CudaStream:
         with self._stream:
             array = cupy.empty(length, kind)
             array.data.memset_async(0, array.nbytes, self._stream)
-        self._wait()
         return array
 
     def run(self, kernel: Any, grid: tuple, block: tuple, arguments: tuple) -> None:
         """Run a kernel that leaves its results in arrays on the GPU."""
         with self._stream:
             kernel(grid, block, arguments)
-        self._wait()
+        self._wait()  # after which the caller may free the arguments
 
     def fetch(self, flat: Any, shape: tuple, kind: np.dtype) -> np.ndarray:
         """Return a flat array of the GPU's in a pinned buffer, valid until the next fetch."""

@@ -54,7 +54,7 @@ class Terms(ABC):
         return np.random.default_rng([self.seed, batch]).choice(among, (order, BATCH))
 
     def _codings(self, index: int) -> np.ndarray:
-        """Return as rows a marker's centred copies, and perhaps what they leave of its dominance."""
+        """Return as rows a marker's centred copies, and perhaps what they leave of dominance."""
         copies = self.read(self.markers.numbers[[index]])
         codings = imputed(copies)
         if self.has_dominance:

@@ -1,5 +1,6 @@
 """The iterative solver beside the dense one, and the kinship of the whole genome under --chr."""
 
+import gzip
 import re
 from pathlib import Path
 
@@ -10,11 +11,10 @@ import pytest
 import hpcgen
 from hpcgen.analyses.cohorts import choosing
 from hpcgen.methods.cohorts import thinning
+from tests.analyses.lmm.test_peers import MOUSE
 from tests.relatives import families, write_study
 from tests.support import (
-    SHARED,
     linked_variants,
-    needs_shared,
     refusal,
     result,
     run,
@@ -31,8 +31,8 @@ def both_solvers(*arguments, keys="ID"):
     return result("dense").merge(result("iterative"), on=keys, suffixes=("", "_2"), how="outer")
 
 
-def assert_alike(table, least_correlation=0.99):
-    assert table["STAT"].corr(table["STAT_2"]) > least_correlation
+def assert_alike(table):
+    assert table["STAT"].corr(table["STAT_2"]) > 0.99
     assert table["STAT_2"].mean() == pytest.approx(table["STAT"].mean(), rel=0.05)
     dense, iterative = map(summary, SOLVERS)
     assert (dense["solver"], iterative["solver"]) == SOLVERS
@@ -59,10 +59,12 @@ def test_single_variants(siblings, options):
     assert table["LOG10P"].corr(table["LOG10P_2"]) > 0.99
 
 
-@needs_shared
-@pytest.mark.parametrize("options", [(), ("--loco",)])
+@pytest.mark.skipif(not MOUSE.with_suffix(".bed.gz").exists(), reason="gemma-doc is absent")
+@pytest.mark.parametrize("options", [slow(""), slow("--loco")])
 def test_the_mice(options):
-    assert_alike(both_solvers("lmm", "--bfile", SHARED / "kinship/data/mice/mice", *options))
+    for suffix in ("bed", "bim", "fam"):
+        Path(f"m.{suffix}").write_bytes(gzip.decompress(Path(f"{MOUSE}.{suffix}.gz").read_bytes()))
+    assert_alike(both_solvers("lmm", "--bfile", "m", *options.split()))
 
 
 @pytest.mark.parametrize("options", ["", slow("--pheno {}/traits --pheno-name CASE")])

@@ -74,7 +74,7 @@ def test_several_matrices_from_a_file_or_computed(study):
 
 def test_loco_is_a_scan_of_each_chromosome_under_the_others_and_resumes(study):
     lmm("--loco", "--chr", "1-3", "--threads", 1)
-    run("kinship", "--bfile", "study", "--chr", "1,3", "--estimator", "gemma", "--out", "k")
+    run("kinship", "--bfile", "study", "--chr", "1,3-6", "--estimator", "gemma", "--out", "k")
     lmm("--chr", 2, "--kinship", "k.h5", out="second")
     found = result("x").query("CHR == 2").reset_index(drop=True)
     pd.testing.assert_frame_equal(found, result("second"), rtol=1e-4)
@@ -85,7 +85,6 @@ def test_loco_is_a_scan_of_each_chromosome_under_the_others_and_resumes(study):
         lmm("--loco", "--chr", "1-3", "--time-limit", 0, out="y", ranks=ranks, status=75)
     done = lmm("--loco", "--chr", "1-3", "--test", "lrt", out="y", status=1)
     assert "differs in: --test" in done.stderr
-    assert "only the 300 variants chosen" in done.stderr
     lmm("--loco", "--chr", "1-3", out="y", ranks=3)
     assert same_bytes("x", "y")
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hpcgen.kernels import packing
+from hpcgen.kernels import packed, packing
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.cuda.gpus import GpuError
 from hpcgen.kernels.screens import Screen
@@ -26,6 +26,7 @@ from tests.kernels.oracles import (
     scored_hostile_tables,
     screened_test,
 )
+from tests.kernels.test_packed import check_products
 from tests.methods.brute_force import check_linear_screen, check_search
 from tests.methods.kinships import check_calls
 from tests.support import ROOT, bed_rows, random_study
@@ -211,7 +212,10 @@ def test_every_barrier_is_missed(new_device, monkeypatch, barrier):
         program, "kernel_names", lambda *_: [program.kernel_name(Screen.LOGISTIC, 9, 3, 3)]
     )
     with pytest.raises(AssertionError, match="Arrays are not equal"):
-        check_shape(new_device(), 33, 17, 2500)
+        if barrier.start() > broken.index("void share_lines"):  # which begins the last file
+            check_products(packed.packed_device(new_device(), 1), 300, 600, 1, 0.05, 1, 0)
+        else:
+            check_shape(new_device(), 33, 17, 2500)
 
 
 @only_the_double
@@ -224,6 +228,7 @@ def test_every_wait_is_missed(new_device, monkeypatch, wait):
     with pytest.raises((AssertionError, IndexError, GpuError)):
         check_shape(device, 33, 17, 2500)
         check_calls(device, 5, 9, seed=0, missing=0, kinds=("a",))  # which fetches whole sums
+        check_products(packed.packed_device(device, 1), 1, 3, 1, 0, 1, 0)
 
 
 @only_the_double
