@@ -6,7 +6,7 @@ from hpcgen.kernels.cpu.compiler import jit, stack_array
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.vector import floats, load, store
 
-_RUN = 512  # samples that are summed in float32, and whose lines stay in the first cache
+_RUN = 2048  # samples that are summed in float32, and whose lines stay in the second cache
 _WAYS = 4  # sets of sums that take turns, so that no addition waits for the one before it
 _MOST_CELLS = 16
 
