@@ -2,7 +2,8 @@
 
 python -m perf.cohorts [lmm] [pca] [pairs] [ranks] [tails] [large] [remmax PYTHON]
 
-BOLT-LMM is Debian's bolt-lmm. PYTHON is an interpreter that has the package gmat.
+BOLT-LMM is Debian's bolt-lmm. PYTHON is an interpreter that has gmat 2021.5.29, seaborn, patsy,
+sympy, numpy<1.24 and pandas<2.
 """
 
 import re
@@ -30,11 +31,12 @@ N_VARIANTS = 8000
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 _REMMAX = """
-import numpy as np
+from gmat.process_plink import Bed, process_plink
+process_plink.read_plink = lambda prefix: Bed(prefix).read()  # which this release has mislaid
 from gmat.gmatrix import agmat
 from gmat.remma.remma_epiAA import remma_epiAA_approx
 from gmat.uvlmm.uvlmm_varcom import wemai_multi_gmat
-kinships = [agmat("{name}")[0]]
+kinships = [agmat("{name}", "remmax")[0]]
 variances = wemai_multi_gmat("remmax.pheno", "{name}", kinships)
 remma_epiAA_approx("remmax.pheno", "{name}", kinships, variances, p_cut=1e-4, out_file="remmax")
 """
@@ -150,9 +152,11 @@ def large() -> None:
 
 def remmax(python: str) -> None:
     """Time REMMAX's fast scan, with its kinship and its fit, at a size that it can finish."""
-    name = cohort(4000, 4000)
+    name = cohort(2000, 8000)
     fam = np.loadtxt(WORK / f"{name}.fam", str)
-    np.savetxt(WORK / "remmax.pheno", np.column_stack([fam[:, :2], fam[:, 4:]]), "%s")
+    np.savetxt(
+        WORK / "remmax.pheno", np.column_stack([fam[:, :2], ["1"] * len(fam), fam[:, 5]]), "%s"
+    )
     peer = on_one_core([python, "-c", _REMMAX.format(name=name)], **ONE_THREAD)
     for solver in "iterative", "dense":
         taken = best_time(ours("epistasis", name, "--mixed", "--solver", solver))

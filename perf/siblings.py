@@ -65,7 +65,7 @@ def write(
     fam = (f"{name} 0 0 1 {value:.6f}\n" for name, value in zip(ids, with_pair, strict=True))
     Path(f"{prefix}.fam").write_text("".join(fam))
     bim = (f"{c + 1} v{k} 0 {100_000 * (k + 1) % 2**31} A G\n" for k, c in enumerate(chromosomes))
-    Path(f"{prefix}.bim").write_text("".join(bim))
+    Path(f"{prefix}.bim").write_text("".join(bim).replace(" ", "\t"))
     rows = (
         f"{name} {a:.6f} {b:.6f} {c:.6f} {d}\n"
         for name, a, b, c, d in zip(ids, *traits, strict=True)

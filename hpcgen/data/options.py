@@ -225,7 +225,7 @@ class Adjustment:
         OneOf(["auto", "dense", "iterative"]),
         None,
         "How to fit a computed kinship. The iterative solver forms no matrix "
-        "[default: auto, which takes it above 5,000 samples].",
+        "[default: auto, which takes it for a large study].",
         section=Section.MODEL,
     )
     pcs: int | None = option(

@@ -19,6 +19,17 @@ log = logging.getLogger(__name__)
 MOST_DENSE_SAMPLES = 5000  # that --solver auto fits exactly, although the other solver could
 FEWEST_VARIANTS = 100  # of a kinship
 
+# The dense fits of all pairs take time as the square of the calls, and an hour or more at so many.
+_MOST_DENSE_CALLS = 10**8
+_FEW_SAMPLES = 1000  # up to which the iterative solver's tests are hardly faster
+
+
+def is_large(n_samples: int, n_variants: int, searches_pairs: bool) -> bool:
+    """Return whether --solver auto prefers the iterative solver. The variants are the genome's."""
+    if searches_pairs and n_samples > _FEW_SAMPLES and n_samples * n_variants > _MOST_DENSE_CALLS:
+        return True
+    return n_samples > MOST_DENSE_SAMPLES
+
 
 def obstacle_to_iterating(estimator: str, kinds: Sequence[str]) -> str | None:
     """Return a sentence on why a computed kinship needs the dense solver, if it does."""

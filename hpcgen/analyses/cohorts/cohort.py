@@ -40,12 +40,19 @@ class Cohort:
     """Every rank has one. The methods stand in the order in which an analysis calls them."""
 
     def __init__(
-        self, context: RunContext, inputs: StudyInputs, estimator: str | None, is_loco: bool = False
+        self,
+        context: RunContext,
+        inputs: StudyInputs,
+        estimator: str | None,
+        *,
+        is_loco: bool = False,
+        searches_pairs: bool = False,
     ) -> None:
         """Take the estimator of the kinship to compute, if there is one."""
         self._context = context
         self._inputs = inputs
         self._is_loco = is_loco
+        self._searches_pairs = searches_pairs
         self._n_pcs = inputs.adjustment.pcs or 0
         self.estimator = estimator
         self.kinds = (inputs.adjustment.kinds or ("a",)) if estimator else ()
@@ -205,7 +212,7 @@ class Cohort:
         n_samples = study.dataset.n_samples
         n_variants = choosing.fewest_in_a_kinship(study.genome, self._is_loco)
         obstacle = choosing.obstacle_to_iterating(self.estimator, self.kinds)
-        is_large = n_samples > choosing.MOST_DENSE_SAMPLES
+        is_large = choosing.is_large(n_samples, n_variants, self._searches_pairs)
         if wanted == "iterative" or (wanted != "dense" and is_large and not obstacle):
             if n_variants >= choosing.FEWEST_VARIANTS:
                 return True

@@ -56,7 +56,7 @@ class Epistasis(Analysis):
             options = replace(options, estimator=estimator)
         super().__init__(context, options)
         self._inputs = inputs
-        self._cohort = Cohort(context, inputs, options.estimator)
+        self._cohort = Cohort(context, inputs, options.estimator, searches_pairs=not options.pairs)
         self._wants_default_screen = defaults.wants_default_screen(options)
         self._null_sample: NullSample | None = None
 

@@ -49,7 +49,7 @@ class Lmm(Analysis):
     def __init__(self, context: RunContext, inputs: StudyInputs, options: LmmOptions) -> None:
         super().__init__(context, _with_defaults(inputs, options, context.options.device))
         self._inputs = inputs
-        self._cohort = Cohort(context, inputs, self.options.estimator, options.loco)
+        self._cohort = Cohort(context, inputs, self.options.estimator, is_loco=options.loco)
         self._variances: list[Variances] = []  # of each round, on the root
 
     def output_paths(self) -> Sequence[Path]:

@@ -71,7 +71,8 @@ kinds : str or list of str, optional
 solver : {"auto", "dense", "iterative"}, default "auto"
     How a computed kinship is fitted. "dense" forms the matrices. "iterative" forms none, and so
     serves any number of samples, but has only the kind "a" and approximates each test's variance.
-    "auto" takes it above 5,000 samples. docs/large-cohorts.md describes it.
+    "auto" takes it above 5,000 samples, or for a long search of pairs. docs/large-cohorts.md
+    describes it.
 pcs : int, optional
     Compute so many principal components, as pca() does, and add them to the covariates. Like a
     computed kinship, they come from all the chromosomes, whichever `chr` tests."""

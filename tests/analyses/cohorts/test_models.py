@@ -136,6 +136,8 @@ def test_auto_goes_by_the_datas_shape(monkeypatch):
         return hpcgen.lmm(copies, trait, no_scan=True, **options).summary["solver"]
 
     assert solver(copies) == "dense"
+    assert choosing.is_large(2000, 60_000, searches_pairs=True)
+    assert not choosing.is_large(2000, 60_000, searches_pairs=False)
     monkeypatch.setattr(choosing, "MOST_DENSE_SAMPLES", 119)
     assert solver(copies) == "iterative"
     assert solver(copies[:99]) == solver(copies, kinds="a,d") == "dense"
