@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from hpcgen.errors import UsageError
 from hpcgen.kernels.cpu.packed import CpuPacked
 from hpcgen.methods.cohorts import calibration, components, fit, thinning, variances
-from hpcgen.methods.cohorts.association import Absorption, Doubt, PairTests, VariantTests
+from hpcgen.methods.cohorts.association import Absorption, PairTests, VariantTests
+from hpcgen.methods.cohorts.doubt import Doubt
 from hpcgen.methods.cohorts.kinship import Kinship, Share
 from hpcgen.methods.cohorts.markers import NONE, Markers
 from hpcgen.methods.cohorts.model import CellModel, RootModel
@@ -184,7 +185,9 @@ def test_variants_that_the_kinship_holds_get_nearly_the_exact_statistics(df):
 def test_pairs_get_nearly_the_exact_statistics_by_cells_and_by_samples(siblings, n_terms):
     copies, trait, basis = siblings
     model = fitted(copies, trait, basis)
-    terms = calibration.Products(model.kinship.markers, (copies & 3).__getitem__, 1, n_terms > 1)
+    terms = calibration.PairProducts(
+        model.kinship.markers, (copies & 3).__getitem__, 1, n_terms > 1
+    )
     inverse, _, spread, _ = model.calibrated(terms)
     adjusted = np.array(model.adjusted([trait], np.array([NONE])))
     root = RootModel(inverse, trait[None], adjusted, adjusted[:0])
@@ -211,7 +214,7 @@ def test_a_fit_that_is_stopped_after_every_third_product_ends_with_the_same_bits
 
     def outcome(journal, **options):
         model = fitted(copies, trait, basis, journal, **options)
-        terms = calibration.Products(model.kinship.markers, (copies & 3).__getitem__, 1, False)
+        terms = calibration.PairProducts(model.kinship.markers, (copies & 3).__getitem__, 1, False)
         inverse = model.calibrated(terms).inverse
         arrays = *model.variance_arrays().values(), *model.adjusted([trait], np.array([2]))
         return [array.tobytes() for array in (*arrays, inverse.directions, inverse.inverses)]

@@ -16,7 +16,7 @@ from hpcgen.data.study import Study, load_study
 from hpcgen.errors import InputError
 from hpcgen.methods.cohorts import kinship
 from hpcgen.methods.cohorts.components import ESTIMATOR as STANDARDISING
-from hpcgen.methods.cohorts.markers import NONE
+from hpcgen.methods.cohorts.markers import NONE, Markers
 from hpcgen.run.budget import Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -26,6 +26,7 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
+_MOST_COMPARED_SAMPLES = 20_000  # in search of duplicates, which may take time as their square
 _GENOME = "the kinship's variants"  # the entry of an identity that version 0.1.0 did not have
 
 
@@ -38,6 +39,17 @@ def estimator_for(given: str | None, kinds: Sequence[str]) -> str:
 
 class Cohort:
     """Every rank has one. The methods stand in the order in which an analysis calls them."""
+
+    # From load() on.
+    _study: Study
+    _markers: Markers  # if the solver is iterative, or there are --pcs
+    _is_released_run: bool
+    _needs_genome: bool
+
+    # From allocate() on.
+    _budget: Budget
+    _reserved_bytes: int  # that the study holds during a fit, with the components
+    components_bytes: int
 
     def __init__(
         self,
@@ -70,7 +82,7 @@ class Cohort:
         study = load_study(context, self._inputs, as_classes, budget, self._needs_genome)
         self._study = study._replace(n_matrices=study.n_matrices or len(self.kinds))
         if self._study.n_matrices:
-            self.is_iterative = comm.from_root(partial(self._choose_solver, budget.memory))
+            self.is_iterative = comm.from_root(partial(self._check_model, budget.memory))
         if self.is_iterative or self._n_pcs:
             comm.on_root(self._require_autosomes)
             estimator = self.estimator if self.is_iterative else STANDARDISING
@@ -93,6 +105,10 @@ class Cohort:
     def allocate(self, budget: Budget) -> None:
         """All ranks: take the rank's resources, and refuse too little memory for --pcs."""
         self._budget = budget
+        n_samples, n_covariates = self._study.trait.basis.shape
+        self._reserved_bytes = self._study.root_bytes + 24 * n_samples * (
+            n_covariates + self._n_pcs
+        )
         self.components_bytes = 0
         if self._n_pcs:
             needs = components.demand(self._study.dataset.n_samples, self._n_pcs)
@@ -103,9 +119,7 @@ class Cohort:
     def products(self) -> Products:
         """This rank's part in the products with the kinship, if the solver is iterative."""
         study = self._study
-        reserved = study.root_bytes + 3 * study.trait.basis.nbytes
-        reserved += 24 * study.dataset.n_samples * self._n_pcs
-        budget = replace(self._budget, reserved=reserved)
+        budget = replace(self._budget, reserved=self._reserved_bytes)
         return Products(self._context, budget, study.dataset, self._markers)
 
     def describe_kinship(self) -> str:
@@ -198,29 +212,37 @@ class Cohort:
         if not self._study.genome.is_autosomal.any():
             raise InputError("No autosomal variant is left for --pcs. Loosen the filters.")
 
-    def _choose_solver(self, memory: int) -> bool:
-        """Root: return whether the solver is the iterative one. Refuse a model that cannot work."""
+    def _check_model(self, memory: int) -> bool:
+        """Root: refuse a model that cannot work, and return whether its solver is iterative."""
         study = self._study
         qc = study.labels.qc
-        if not self.estimator:
+        is_iterative = False
+        if self.estimator:
+            inbreeding.check_kinds(qc.counts, qc.source.path, self.kinds)
+            is_iterative = self._choose_solver(self.estimator, memory)
+        else:
             study.phenotypes.kinships.compare_with_genotypes(qc)
+        if not is_iterative or study.dataset.n_samples <= _MOST_COMPARED_SAMPLES:
             relatedness.warn_of_duplicates(qc, study.trait.values)
-            return False
+        return is_iterative
 
-        inbreeding.check_kinds(qc.counts, qc.source.path, self.kinds)
+    def _choose_solver(self, estimator: str, memory: int) -> bool:
+        """Root: return whether a computed kinship goes to the iterative solver."""
         wanted = "dense" if self._is_released_run else self._inputs.adjustment.solver
-        n_samples = study.dataset.n_samples
-        n_variants = choosing.fewest_in_a_kinship(study.genome, self._is_loco)
-        obstacle = choosing.obstacle_to_iterating(self.estimator, self.kinds)
+        n_samples = self._study.dataset.n_samples
+        n_variants = choosing.fewest_in_a_kinship(self._study.genome, self._is_loco)
+        obstacle = choosing.obstacle_to_iterating(estimator, self.kinds)
+        if n_variants < choosing.FEWEST_VARIANTS:
+            if wanted == "iterative":
+                cure = (
+                    "leave out --loco" if self._is_loco and not n_variants else "use --solver dense"
+                )
+                raise choosing.too_few_variants(n_variants, cure)
+            obstacle = "With the whole genome's variants, the iterative solver needs far less."
+
         is_large = choosing.is_large(n_samples, n_variants, self._searches_pairs)
         if wanted == "iterative" or (wanted != "dense" and is_large and not obstacle):
-            if n_variants >= choosing.FEWEST_VARIANTS:
-                return True
-            if wanted == "iterative":
-                raise choosing.too_few_variants(n_variants, "use --solver dense")
-        if n_variants < choosing.FEWEST_VARIANTS:
-            obstacle = "With the whole genome's variants, the iterative solver needs far less."
+            return True
         cure = obstacle or "--solver iterative needs far less."
         kinships.check_memory(n_samples, len(self.kinds), memory, cure)
-        relatedness.warn_of_duplicates(qc, study.trait.values)
         return False

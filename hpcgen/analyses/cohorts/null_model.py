@@ -14,12 +14,12 @@ from hpcgen.jobs import Arrays, Journal
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.packed import padded
 from hpcgen.methods.cohorts import fit, thinning, variances
-from hpcgen.methods.cohorts.association import Doubt
 from hpcgen.methods.cohorts.calibration import Terms
+from hpcgen.methods.cohorts.doubt import Doubt
 from hpcgen.methods.cohorts.kinship import Kinship
 from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.methods.cohorts.model import Inverse
-from hpcgen.methods.cohorts.solver import Solver, batch_length
+from hpcgen.methods.cohorts.solver import Equations, batch_length
 from hpcgen.methods.guards.binary import is_binary
 from hpcgen.methods.guards.relatives import GenotypedRelatives
 from hpcgen.runtime.arrays import ArrayStore
@@ -91,7 +91,8 @@ class IterativeModel:
             return _stored_arrays(fit.Fit(kinship.without(left_out), *arguments), solves)
 
         needs = demand(trait, len(solves.traits) if solves else 0)
-        store = products.run_once(checkpoint, f"fit{left_out + 1}", "the null model", needs, make)
+        what = "the null model" if left_out == NONE else "one chromosome's null model"
+        store = products.run_once(checkpoint, f"fit{left_out + 1}", what, needs, make)
         return cls(products, store, trait)
 
     def variances(self) -> Variances:
@@ -100,6 +101,14 @@ class IterativeModel:
     def adjusted_trait(self, number: int) -> np.ndarray:
         """Return M y for one of the solves."""
         return self.store.read(_FIRST_SOLUTION + number)["adjusted"]
+
+    def residual_growth(self, number: int) -> float:
+        """Return the residual variance of one of the solves, over that of the fitted kinship."""
+        n_samples, n_covariates = self.trait.basis.shape
+        genetic, residual = self.variances().theta
+        fitted = max(residual, genetic / variances.MOST_RATIO)
+        total = self.trait.residuals @ self.adjusted_trait(number)
+        return float(total / (n_samples - n_covariates) / fitted)
 
     @property
     def inverse(self) -> Inverse:
@@ -112,14 +121,14 @@ class IterativeModel:
 
     @property
     def doubt(self) -> Doubt:
-        return Doubt(self._number("spread"), self._number("concentrated"))
+        return Doubt(*map(self._number, Doubt._fields))
 
-    def solver(self, kinship: Kinship, journal: Journal) -> Solver:
+    def solver(self, kinship: Kinship, journal: Journal) -> Equations:
         """Root: return what makes further exact solves."""
         n_covariates = self.trait.basis.shape[1]
         covariates, vectors = np.split(self.inverse.directions, [n_covariates])
         inverses = self.inverse.inverses[n_covariates:]
-        return Solver(kinship, covariates, self._number("ratio"), vectors, inverses, journal)
+        return Equations(kinship, covariates, self._number("ratio"), vectors, inverses, journal)
 
     @cached_property
     def relatives(self) -> GenotypedRelatives | None:
@@ -159,12 +168,10 @@ def _stored_arrays(fitted: fit.Fit, solves: Solves | None) -> dict[int, Arrays]:
     stored = {_VARIANCES: fitted.variance_arrays()}
     if not solves:
         return stored
-    inverse, strength, spread, n_terms = fitted.calibrated(solves.terms)
-    numbers = {
+    inverse, strength, _, n_terms = calibrated = fitted.calibrated(solves.terms)
+    numbers = fitted.doubt(solves.terms, calibrated)._asdict() | {
         "constant": inverse.constant,
         "strength": strength,
-        "spread": spread,
-        "concentrated": max(0.0, fitted.mean_inverse / inverse.constant - 1),
         "n_terms": n_terms,
         "ratio": fitted.solver.ratio,
     }

@@ -193,7 +193,7 @@ class IterativeMixedModel(TraitModel):
         if not is_binary(trait.values):
             traits.append(ranked_trait(trait.values, trait.basis))
         source = products.markers, study.dataset.copies_in_file, products.context.options.seed
-        terms = calibration.Products(*source, has_dominance=self.n_terms > 1)
+        terms = calibration.PairProducts(*source, has_dominance=self.n_terms > 1)
         solves = Solves(traits, [NONE] * len(traits), terms)
         stored = IterativeModel.fit_once(products, checkpoint, trait, solves)
 

@@ -17,7 +17,8 @@ from hpcgen.analyses.mixed_model import NullModel, Use, Variances
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.study import Study
 from hpcgen.methods.cohorts import calibration, proximal
-from hpcgen.methods.cohorts.association import Absorption, DoubtingGuard, VariantTests
+from hpcgen.methods.cohorts.association import Absorption, VariantTests
+from hpcgen.methods.cohorts.doubt import DoubtingGuard
 from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.methods.cohorts.model import CellModel
 from hpcgen.methods.guards.choice import Guard, guard_for
@@ -32,8 +33,10 @@ _SECONDS_A_CALL = 3e-9  # of the iterative scan with --loco, and
 _SECONDS_A_CALL_IN_WINDOWS = 9e-9  # without it
 _TASK_CALLS = 2**25  # the most in a task of the iterative scan, unless it has only one window
 
-# A chromosome with more than this share of the kinship gets variances of its own.
+# A chromosome with more than this share of the kinship gets variances of its own. So does one whose
+# absence multiplies the residual variance by more than the next, as when it holds a major gene.
 _MOST_BORROWING_SHARE = 0.12
+_MOST_RESIDUAL_GROWTH = 1.5
 
 
 @dataclass
@@ -206,12 +209,12 @@ class IterativeSolver(Solver):
         borrowers, left_out = self._borrowers, round_.left_out
         if round_.number == 0:
             self._whole = fit_once(self._solves(borrowers) if self._n_solutions else None)
+        assert self._whole
         model, number = self._whole, 0
-        if left_out in borrowers:
+        if left_out != NONE and comm.from_root(partial(self._can_borrow, left_out)):
             number = borrowers.index(left_out)
         elif left_out != NONE:
             model = fit_once(self._solves([left_out]), left_out)
-        assert model
 
         def read_variances() -> Variances:
             variances = model.variances()
@@ -238,6 +241,14 @@ class IterativeSolver(Solver):
             return [NONE]
         share_of = self.cohort.products.markers.share_of
         return [name for name in self.chromosomes if share_of(name) <= _MOST_BORROWING_SHARE]
+
+    def _can_borrow(self, chromosome: int) -> bool:
+        """Root: return whether the whole kinship's variances serve without a chromosome."""
+        if chromosome not in self._borrowers:
+            return False
+        assert self._whole
+        growth = self._whole.residual_growth(self._borrowers.index(chromosome))
+        return growth <= _MOST_RESIDUAL_GROWTH
 
     @property
     def _n_solutions(self) -> int:

@@ -196,7 +196,8 @@ def _finding(found: Components, undefined: list[int]) -> str:
         sentence += f", and all {len(found.shares)} have {100 * found.shares.sum():.3g}%"
     if not undefined:
         return f"{sentence}."
-    names = ", ".join(f"PC{number}" for number in undefined)
+    runs = np.split(undefined, 1 + np.flatnonzero(np.diff(undefined) > 1))
+    names = ", ".join(f"PC{run[0]}" + (f" to PC{run[-1]}" if len(run) > 1 else "") for run in runs)
     return (
         f"{sentence}. Not defined singly, since another's eigenvalue is within {LEAST_GAP:.0%}: "
         f"{names}. Other programs may give any mixture of such components."

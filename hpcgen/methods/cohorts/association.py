@@ -1,4 +1,4 @@
-"""The tests of single variants and of pairs under an iterative fit, with their guard."""
+"""The tests of single variants and of pairs under an iterative fit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,61 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from hpcgen.methods.cohorts import proximal
+from hpcgen.methods.cohorts.doubt import Doubt, DoubtingGuard
 from hpcgen.methods.cohorts.markers import Markers
 from hpcgen.methods.cohorts.model import CellModel, RootModel, codings
 from hpcgen.methods.epistasis.adjusted import Mixed, fit_in_batches
 from hpcgen.methods.guards.choice import Guard
 from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import single_tests
-from hpcgen.methods.lmm.least_squares import Tests, f_tail
+from hpcgen.methods.lmm.least_squares import Tests
 
 _PAIRS_AT_ONCE = 256
-_MOST_SPREADS = 3  # that a statistic is discounted by, however large it is
 
 _FIRST, _SECOND = np.divmod(np.arange(16), 4)  # the calls of a pair in each of its cells
 _LACKS_A_CALL = ((_FIRST == 3) | (_SECOND == 3)).astype(float)
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """How far the approximate denominators may be too small."""
-
-    spread: float  # among random terms, as a share
-    concentrated: float  # the share for a term that rests on one typical sample
-
-    def discounts(self, stat: np.ndarray, n_effective: np.ndarray) -> np.ndarray:
-        """Return the divisors that give statistics the tail which exact ones would have.
-
-        A random error of s in the denominator raises the tail at x as if x were smaller by a share
-        of s² x / 4. A term that rests on few samples does not average over their relatives.
-        """
-        random = np.minimum(self.spread**2 * stat / 4, _MOST_SPREADS * self.spread)
-        return 1 + random + self.concentrated * np.minimum(1, 2 / np.sqrt(n_effective))
-
-
-@dataclass(frozen=True)
-class DoubtingGuard:
-    """A guard that first discounts each statistic for the doubt in its denominator."""
-
-    guard: Guard
-    doubt: Doubt
-
-    def scores(self, copies: np.ndarray, members: np.ndarray, tests: Tests) -> np.ndarray:
-        n_samples = copies.shape[1]
-        variants, places = np.unique(members, return_inverse=True)
-        kurtoses = np.array([_kurtosis(copies[variant]) for variant in variants])
-        n_effective = n_samples / kurtoses[places].prod(axis=1)
-        stat = tests.stat / self.doubt.discounts(tests.stat, n_effective)
-        discounted = f_tail(stat, tests.df, n_samples)
-        return np.minimum(discounted, self.guard.scores(copies, members, tests._replace(stat=stat)))
-
-
-def _kurtosis(copies: np.ndarray) -> float:
-    """Return that of a variant. The samples over it are those on which its test mostly rests."""
-    sizes = np.array([np.count_nonzero(copies == call) for call in range(3)])
-    squares = (np.arange(3) - sizes @ np.arange(3) / max(1, sizes.sum())) ** 2
-    length = sizes @ squares
-    return float(len(copies) * (sizes @ squares**2) / length**2) if length else 1.0
 
 
 @dataclass(frozen=True)

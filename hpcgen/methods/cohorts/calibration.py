@@ -1,7 +1,7 @@
 """Fits the constant of model.py to exact solves for random terms, and measures what it misses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.cohorts import proximal
+from hpcgen.methods.cohorts.doubt import Doubt, Exposure
 from hpcgen.methods.cohorts.lanczos import without
 from hpcgen.methods.cohorts.markers import NONE, Markers
 from hpcgen.methods.cohorts.model import Inverse
@@ -17,9 +18,13 @@ from hpcgen.methods.lmm.least_squares import imputed
 
 BATCH = 2 * LANES  # terms
 MOST_BATCHES = 8
+EXTREMES = MOST_BATCHES  # the batch of the rarest markers, and then of those that lack most calls
 
 _N_WINDOWS = 16  # from which variants are drawn, if each needs its window
 _LEAST_LEFT = 1e-3  # a term of whose squares the covariates leave less is of no use
+
+# A bound on the doubt is used as it is up to this size, at which it costs little power.
+HARMLESS_DOUBT = 0.5
 
 Shrinkage = Callable[[float], np.ndarray | float]  # that of proximal.py for some terms
 
@@ -38,20 +43,38 @@ class Terms(ABC):
     has_dominance: bool
 
     @abstractmethod
+    def members(self, batch: int) -> np.ndarray:
+        """Return the indices of each term's markers, as (terms, variants)."""
+
     def rows(self, batch: int) -> np.ndarray:
-        """Return the terms of a batch, as (terms, samples)."""
+        """Return a batch as (terms, samples). With dominance, the odd rows are of that."""
+        rows = np.empty((BATCH, self.markers.n_samples), np.float32)
+        for place, (index,) in enumerate(self.members(batch)):
+            codings = self._codings(index)
+            rows[place] = codings[place % len(codings)]
+        return rows
 
     def left_out(self, batch: int) -> np.ndarray:
         """Return the chromosome that each one's kinship lacks."""
         return np.full(BATCH, NONE)
 
-    def shrinkage(self, n_batches: int, directions: np.ndarray) -> Shrinkage:
-        """Return what the kinship leaves of the terms of the first batches, for any strength."""
+    def shrinkage(self, batches: Iterable[int], directions: np.ndarray) -> Shrinkage:
+        """Return what the kinship leaves of the terms of some batches, for any strength."""
         return lambda strength: 1.0
 
+    def exposure(self, batches: Iterable[int]) -> Exposure:
+        members = np.vstack(list(map(self.members, batches)))
+        return Exposure.of(self.markers.counts[members], self.markers.n_samples)
+
     def _draw(self, batch: int, among: np.ndarray, order: int = 1) -> np.ndarray:
-        """Return some of the given indices of markers, as (order, terms)."""
-        return np.random.default_rng([self.seed, batch]).choice(among, (order, BATCH))
+        """Return members() for terms that are made of some of the markers."""
+        generator = np.random.default_rng([self.seed, batch])
+        if batch != EXTREMES:
+            return generator.choice(among, (order, BATCH)).T
+        exposure = Exposure.of(self.markers.counts[among, None], self.markers.n_samples)
+        halves = [among[np.argsort(-values, kind="stable")[: BATCH // 2]] for values in exposure]
+        halves = [np.resize(half, BATCH // 2) for half in halves]
+        return np.column_stack([np.roll(halves, shift, axis=1).ravel() for shift in range(order)])
 
     def _codings(self, index: int) -> np.ndarray:
         """Return as rows a marker's centred copies, and perhaps what they leave of dominance."""
@@ -62,22 +85,17 @@ class Terms(ABC):
             codings = np.vstack([codings, _remainder(imputed(is_heterozygous)[0], codings)])
         return codings
 
-    def _single_rows(self, indices: np.ndarray) -> np.ndarray:
-        """Return a row for each of some markers. With dominance, every second row is of that."""
-        rows = np.empty((len(indices), self.markers.n_samples), np.float32)
-        for place, index in enumerate(indices):
-            codings = self._codings(index)
-            rows[place] = codings[place % len(codings)]
-        return rows
-
 
 @dataclass(frozen=True)
-class Products(Terms):
+class PairProducts(Terms):
     """What the main effects leave of the products of pairs."""
+
+    def members(self, batch: int) -> np.ndarray:
+        return self._draw(batch, np.arange(len(self.markers)), 2)
 
     def rows(self, batch: int) -> np.ndarray:
         rows = np.empty((BATCH, self.markers.n_samples), np.float32)
-        for place, pair in enumerate(self._draw(batch, np.arange(len(self.markers)), 2).T):
+        for place, pair in enumerate(self.members(batch)):
             first, second = map(self._codings, pair)
             product = first[place % len(first)] * second[place // 2 % len(second)]
             rows[place] = _remainder(product, np.vstack([first, second]))
@@ -93,26 +111,25 @@ class LeftOutVariants(Terms):
 
     chromosomes: list[int]
 
-    def rows(self, batch: int) -> np.ndarray:
-        return self._single_rows(self._indices(batch))
+    def members(self, batch: int) -> np.ndarray:
+        among = np.flatnonzero(np.isin(self.markers.chromosomes, self.chromosomes))
+        return self._draw(batch, among if len(among) else np.arange(len(self.markers)))
 
     def left_out(self, batch: int) -> np.ndarray:
-        return self.markers.chromosomes[self._indices(batch)]
-
-    def _indices(self, batch: int) -> np.ndarray:
-        among = np.flatnonzero(np.isin(self.markers.chromosomes, self.chromosomes))
-        return self._draw(batch, among if len(among) else np.arange(len(self.markers)))[0]
+        return self.markers.chromosomes[self.members(batch)[:, 0]]
 
 
 @dataclass(frozen=True)
 class KinshipVariants(Terms):
     """Variants that are in the kinship. They are drawn from a few windows, which are costly."""
 
-    def rows(self, batch: int) -> np.ndarray:
-        return self._single_rows(self._indices(batch))
+    def members(self, batch: int) -> np.ndarray:
+        cores = np.arange(len(self.markers)) // proximal.CORE
+        is_drawn = np.isin(cores, np.linspace(0, cores[-1], _N_WINDOWS).round())
+        return self._draw(batch, np.flatnonzero(is_drawn | (batch == EXTREMES)))
 
-    def shrinkage(self, n_batches: int, directions: np.ndarray) -> Shrinkage:
-        numbers = self.markers.numbers[np.concatenate(list(map(self._indices, range(n_batches))))]
+    def shrinkage(self, batches: Iterable[int], directions: np.ndarray) -> Shrinkage:
+        numbers = self.markers.numbers[np.vstack(list(map(self.members, batches)))[:, 0]]
         windows = list(proximal.windows(self.markers, numbers, self.read, directions))
 
         def at(strength: float) -> np.ndarray:
@@ -124,11 +141,6 @@ class KinshipVariants(Terms):
             return shares
 
         return at
-
-    def _indices(self, batch: int) -> np.ndarray:
-        cores = np.arange(len(self.markers)) // proximal.CORE
-        chosen = np.linspace(0, cores[-1], _N_WINDOWS).round()
-        return self._draw(batch, np.flatnonzero(np.isin(cores, chosen)))[0]
 
 
 class Calibration(NamedTuple):
@@ -154,7 +166,7 @@ def calibrate(
     leading, rest, is_useful = np.hstack(measured)
     is_useful = np.flatnonzero(is_useful)
     forms = np.concatenate(exact)
-    shrinkage = terms.shrinkage(len(exact), directions)
+    shrinkage = terms.shrinkage(range(len(exact)), directions)
     if len(is_useful) < 2:  # as when the covariates are all the variants
         return Calibration(Inverse(directions, inverses, 1.0), ratio, 0.0, 0)
 
@@ -171,6 +183,32 @@ def calibrate(
     spread = float(ratios(high).std(ddof=1)) / mean
     inverse = Inverse(directions, inverses / mean, high / mean)
     return Calibration(inverse, ratio * high, spread, len(is_useful))
+
+
+def measured_doubt(terms: Terms, exact: np.ndarray, fitted: Calibration, bound: Doubt) -> Doubt:
+    """Return the doubt that the EXTREMES show, whose w'M w are exact, up to a bound.
+
+    Where samples are genetically identical, as are the plots of one line, the bound is far too
+    high, since no variant can set one of them apart.
+    """
+    inverse = fitted.inverse
+    leading, rest, is_useful = _measure(terms.rows(EXTREMES), inverse.directions, inverse.inverses)
+    rest *= terms.shrinkage([EXTREMES], inverse.directions)(fitted.strength)
+    approximate = leading + inverse.constant * rest
+    rarity, missingness = terms.exposure([EXTREMES])
+    is_rare = np.arange(BATCH) < BATCH // 2
+
+    def highest(is_chosen: np.ndarray, exposure: np.ndarray, most: float) -> float:
+        is_chosen = is_chosen & (is_useful > 0) & (exposure > 0)
+        slopes = (exact[is_chosen] / approximate[is_chosen] - 1) / exposure[is_chosen]
+        return float(np.clip(slopes.max(), HARMLESS_DOUBT, most)) if len(slopes) else most
+
+    unusual = missingness - bound.usual_missingness
+    is_rare_alone = is_rare & (unusual <= max(0, np.median(unusual[is_rare])))
+    return bound._replace(
+        for_rarity=highest(is_rare_alone, rarity, bound.for_rarity),
+        for_missingness=highest(~is_rare, unusual, bound.for_missingness),
+    )
 
 
 def _remainder(row: np.ndarray, others: np.ndarray) -> np.ndarray:

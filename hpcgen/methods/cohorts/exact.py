@@ -20,7 +20,7 @@ def pair_terms(copies: np.ndarray, covariates: np.ndarray, n_terms: int) -> np.n
 
 
 def scores(
-    equations: solver.Solver, model: CellModel, name: str, pairs: list[np.ndarray], n_terms: int
+    equations: solver.Equations, model: CellModel, name: str, pairs: list[np.ndarray], n_terms: int
 ) -> np.ndarray:
     """Return the nominal -log10 P of some pair_terms, without and with their further covariates.
 

@@ -10,9 +10,10 @@ from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.packed import padded
 from hpcgen.methods.cohorts import calibration, solver, variances
 from hpcgen.methods.cohorts.calibration import Calibration, Terms
+from hpcgen.methods.cohorts.doubt import Doubt
 from hpcgen.methods.cohorts.kinship import Kinship
 from hpcgen.methods.cohorts.lanczos import Lanczos
-from hpcgen.methods.cohorts.solver import Solver
+from hpcgen.methods.cohorts.solver import Equations
 
 FEWEST_STEPS = 24  # for which the memory must have room
 
@@ -80,10 +81,6 @@ class Fit:
             "likelihood": np.array([found.likelihood - self._n_free * np.log(variance) / 2]),
         }
 
-    @property
-    def mean_inverse(self) -> float:
-        return self._estimate.mean_inverse
-
     def adjusted(self, traits: list[np.ndarray], left_out: np.ndarray) -> list[np.ndarray]:
         """Return M y for some traits, each under the kinship that lacks a chromosome."""
         rows = np.array([self._standardised(trait).astype(np.float32) for trait in traits])
@@ -113,11 +110,21 @@ class Fit:
         exact += [self._exact_forms(terms, batch) for batch in range(1, n_batches)]
         return self._calibrate(terms, exact, n_vectors)
 
+    def doubt(self, terms: Terms, fitted: Calibration) -> Doubt:
+        """Return how far the denominators of a calibration may be too small."""
+        most = max(0.0, self._estimate.mean_inverse / fitted.inverse.constant - 1)
+        usual_missingness = terms.exposure(range(calibration.MOST_BATCHES)).missingness.mean()
+        bound = Doubt(fitted.spread, most, most, float(usual_missingness))
+        if most <= calibration.HARMLESS_DOUBT:
+            return bound
+        exact = self._exact_forms(terms, calibration.EXTREMES)
+        return calibration.measured_doubt(terms, exact, fitted, bound)
+
     @cached_property
-    def solver(self) -> Solver:
+    def solver(self) -> Equations:
         directions, inverses = self._leading(_N_PRECONDITIONED, self._estimate.n_steps)
         ratio = self._estimate.ratio
-        return Solver(self.kinship, self._covariates, ratio, directions, inverses, self.journal)
+        return Equations(self.kinship, self._covariates, ratio, directions, inverses, self.journal)
 
     @cached_property
     def _covariates(self) -> np.ndarray:

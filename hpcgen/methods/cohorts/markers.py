@@ -76,7 +76,7 @@ class Markers:
         return WEIGHTINGS[self.estimator](self.counts, self.n_samples)[0]
 
     def mean_diagonal(self, left_out: int = NONE) -> float:
-        """Return that of the weighted sum of x x' over all chromosomes but one."""
+        """Return the mean diagonal of the weighted sum of x x' over all chromosomes but one."""
         traces = self._traces
         return float(traces[np.arange(len(traces)) != left_out].sum()) / self.n_samples
 

@@ -28,7 +28,9 @@ def batch_length(n_samples: int) -> int:
 
 
 @dataclass(frozen=True)
-class Solver:
+class Equations:
+    """The equations (ratio A + I) x = b of one fit."""
+
     kinship: Kinship
     covariates: np.ndarray  # orthonormal rows
     ratio: float

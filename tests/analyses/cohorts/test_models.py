@@ -12,9 +12,10 @@ import hpcgen
 from hpcgen.analyses.cohorts import choosing
 from hpcgen.methods.cohorts import thinning
 from tests.analyses.lmm.test_peers import MOUSE
-from tests.relatives import families, write_study
+from tests.relatives import families, write_study, write_table
 from tests.support import (
     linked_variants,
+    read_copies,
     refusal,
     result,
     run,
@@ -101,6 +102,33 @@ def test_a_single_variant_that_mimics_a_pair_is_found_out():
     clumps = pd.read_csv("x.clumps.tsv", sep="\t")
     assert "interaction" not in set(clumps["VERDICT"])
     assert clumps.iloc[0]["CONDITIONED_ON"].startswith("v301")
+
+
+def test_plots_of_the_same_lines_keep_their_power_and_missing_calls_make_no_finding():
+    random = np.random.default_rng(1)
+    lines = 2 * (random.random((400, 150)) < random.uniform(0.2, 0.5, (400, 1)))
+    genes = random.normal(size=400) @ lines
+    copies = lines.repeat(8, axis=1).astype(np.int8)
+    trait = (genes / genes.std() + 0.5 * lines[7]).repeat(8) + 0.5 * random.normal(size=1200)
+    copies[20::20][random.random((19, 1200)) < 0.1] = -1
+    write_study(Path(), copies, trait)
+
+    table = both_solvers("lmm", "--bfile", "study").set_index("ID")
+
+    assert table.loc["v7", "LOG10P_2"] > 0.6 * table.loc["v7", "LOG10P"] > 3
+    assert table["LOG10P_2"].sum() > 0.8 * table["LOG10P"].sum()
+    assert table["LOG10P_2"][table["N"] < 1200].mean() < 0.7  # chance gives 0.43
+
+
+def test_a_small_chromosome_with_a_major_gene_gets_variances_of_its_own(siblings):
+    copies = read_copies(siblings)
+    noise = np.random.default_rng(0).normal(size=copies.shape[1])
+    write_table(Path("major"), TRAIT=4 * copies[150].clip(0) + noise)
+    line = "lmm", "--bfile", siblings, "--pheno", "major", "--loco", "--chr", 2
+    table = both_solvers(*line).query("ID != 'v150'")
+    assert table["STAT_2"].mean() == pytest.approx(table["STAT"].mean(), rel=0.05)
+    shares = pd.read_csv("iterative.variance.tsv", sep="\t").query("COMPONENT == 'a'")["SHARE"]
+    assert shares.iloc[1] < 0.8 * shares.iloc[0]
 
 
 def test_the_warning_of_inflation_names_the_option_that_cures_it():

@@ -44,7 +44,7 @@ def test_the_report_shows_the_samples_and_what_is_not_defined(siblings):
     run("pca", "--bfile", siblings, "--components", 20, "--out", "x")
     run("report", "x")
     first, *_ = summary("x")["undefined_components"]
-    assert f"within 1%: PC{first}," in Path("x.html").read_text()
+    assert f"within 1%: PC{first}" in Path("x.html").read_text()
     assert Path("x.components.png").stat().st_size > 10_000
 
 
