@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.kernels.device import Device
@@ -16,6 +16,12 @@ class Needs(NamedTuple):
     host: int
     device: int = 0  # on a GPU
     records: int = 0  # the least for the records of a search
+
+
+class TooLittleMemory(UsageError):
+    """One stage of a run does not fit in --memory."""
+
+    n_mebibytes = 0  # that would do
 
 
 class Allocation(NamedTuple):
@@ -70,10 +76,13 @@ class Budget:
             least = needs.host / self.work_share
             if needs.records:
                 least = max(least, needs.records / self.records_share)
-            raise UsageError(
+            n_mebibytes = int(self.reserved + least) // MIB + 1
+            error = TooLittleMemory(
                 f"{format_size(self.memory)} of memory per rank is too little for this input. "
-                f"Give --memory {int(self.reserved + least) // MIB + 1}M or more{other_cure}."
+                f"Give --memory {n_mebibytes}M or more{other_cure}."
             )
+            error.n_mebibytes = n_mebibytes
+            raise error
 
     def most_threads(self, needs_of: Callable[[int], Needs], wanted: int) -> int:
         """Return the most threads, up to those wanted, whose needs fit. Raise if not even one."""
@@ -91,6 +100,19 @@ class Budget:
         """
         size = next((size for size in sizes if self.fits(needs_of(size, wanted))), sizes[-1])
         return size, self.most_threads(lambda n_threads: needs_of(size, n_threads), wanted)
+
+
+def fit_stages(*stages: Callable[[], Any]) -> list[Any]:
+    """Return what sizing each stage of a run gives, or the refusal whose cure serves them all."""
+    sized, refusals = [], []
+    for stage in stages:
+        try:
+            sized.append(stage())
+        except TooLittleMemory as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise max(refusals, key=lambda refusal: refusal.n_mebibytes)
+    return sized
 
 
 def halvings(size: int, smallest: int) -> Iterator[int]:

@@ -49,7 +49,6 @@ class Cohort:
     # From allocate() on.
     _budget: Budget
     _reserved_bytes: int  # that the study holds during a fit, with the components
-    components_bytes: int
 
     def __init__(
         self,
@@ -103,17 +102,19 @@ class Cohort:
         return tests
 
     def allocate(self, budget: Budget) -> None:
-        """All ranks: take the rank's resources, and refuse too little memory for --pcs."""
+        """Take the rank's resources."""
         self._budget = budget
         n_samples, n_covariates = self._study.trait.basis.shape
         self._reserved_bytes = self._study.root_bytes + 24 * n_samples * (
             n_covariates + self._n_pcs
         )
-        self.components_bytes = 0
-        if self._n_pcs:
-            needs = components.demand(self._study.dataset.n_samples, self._n_pcs)
-            memory = partial(self._standardised_products.memory, needs)
-            self.components_bytes = self._context.comm.everywhere(memory)
+
+    def components_memory(self) -> int:
+        """Return the bytes that this rank needs for --pcs, and raise if it has too few."""
+        if not self._n_pcs:
+            return 0
+        needs = components.demand(self._study.dataset.n_samples, self._n_pcs)
+        return self._standardised_products.memory(needs)
 
     @property
     def products(self) -> Products:

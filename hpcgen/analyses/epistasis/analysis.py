@@ -29,7 +29,7 @@ from hpcgen.methods.epistasis import self_test
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.run.analysis import Analysis, Estimate
-from hpcgen.run.budget import Allocation, Budget
+from hpcgen.run.budget import Allocation, Budget, fit_stages
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest, all_of
 from hpcgen.run.driver import LEAST_DISK
@@ -106,11 +106,15 @@ class Epistasis(Analysis):
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
         self._cohort.allocate(budget)
-        self._fit_bytes = self.comm.everywhere(self._model.null_fit_bytes) if self._model else 0
         self._plan = self._selection.scope.plan(layout["block"])
-        self._workspace = workspace = self.comm.everywhere(
-            lambda: self._searches.divide_memory(self._plan, budget, self._study.root_bytes)
+        stages = (
+            self._cohort.components_memory,
+            lambda: self._model.null_fit_bytes() if self._model else 0,
+            lambda: self._searches.divide_memory(self._plan, budget, self._study.root_bytes),
         )
+        *fit_bytes, workspace = self.comm.everywhere(lambda: fit_stages(*stages))
+        self._fit_bytes = max(fit_bytes)
+        self._workspace = workspace
         return Allocation(workspace.n_threads, budget.wanted_threads, workspace.record_bytes)
 
     def describe(self) -> None:
@@ -159,9 +163,7 @@ class Epistasis(Analysis):
         if not searches.device.memory:  # then the host caches the variants, at three bits a call
             n_calls = len(self._selection.indices) * self._study.dataset.n_samples
             memory += min(workspace.cache_bytes, n_calls * 3 // 8)
-        memory = max(
-            memory + self._study.root_bytes, self._fit_bytes, self._cohort.components_bytes
-        )
+        memory = max(memory + self._study.root_bytes, self._fit_bytes)
 
         n_tasks = searches.search(self._plan, workspace).n_tasks
         tests = searching.describe_extent(self._selection.n_tests, n_tasks, options.phase)

@@ -26,7 +26,7 @@ from hpcgen.kernels.device import Device
 from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.options import refuse_first
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
-from hpcgen.run.budget import Allocation, Budget, Needs
+from hpcgen.run.budget import Allocation, Budget, Needs, fit_stages
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest, all_of
 from hpcgen.run.results import Results
@@ -78,14 +78,17 @@ class Lmm(Analysis):
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
         """Choose the scan's threads. A computed kinship chooses its own when its turn comes."""
         self._cohort.allocate(budget)
-        self._fit_bytes = self.comm.everywhere(self._solver.fit_memory)
-        self._n_threads = budget.n_cores
-        if self._n_tests:
+
+        def scan_threads() -> int:
+            if not self._n_tests:
+                return budget.n_cores
             shared_bytes, thread_bytes = self._solver.scan_memory
             scan_budget = replace(budget, reserved=self._study.root_bytes + shared_bytes)
-            self._n_threads = self.comm.everywhere(
-                lambda: scan_budget.most_threads(lambda n: Needs(n * thread_bytes), budget.n_cores)
-            )
+            return scan_budget.most_threads(lambda n: Needs(n * thread_bytes), budget.n_cores)
+
+        stages = self._cohort.components_memory, self._solver.fit_memory, scan_threads
+        *fit_bytes, self._n_threads = self.comm.everywhere(lambda: fit_stages(*stages))
+        self._fit_bytes = max(fit_bytes)
         return Allocation(self._n_threads, budget.n_cores)
 
     def describe(self) -> None:
@@ -114,7 +117,7 @@ class Lmm(Analysis):
         shared_seconds = self._solver.thread_seconds(self._n_tests, self._n_rounds) / sum(speeds)
         shared_bytes, thread_bytes = self._solver.scan_memory
         scan_bytes = shared_bytes + self._n_threads * thread_bytes
-        memory = max(self._fit_bytes, self._cohort.components_bytes, scan_bytes)
+        memory = max(self._fit_bytes, scan_bytes)
         tests = f"{self._n_tests:,}, after {counted(self._n_rounds, 'fit')}"
         table = f"{counted(self._n_tests, 'row')}, about {format_size(self._table_bytes())}"
         seconds = shared_seconds + self._fit_seconds

@@ -256,6 +256,10 @@ def test_too_little_memory_is_refused_at_once_and_the_least_gives_the_same_bytes
     assert "read again" not in run(*line, "--out", "y").stdout
     assert Path("x.variance.tsv").read_bytes() == Path("y.variance.tsv").read_bytes()
 
+    forecast = "lmm", "--bfile", "study", "--pcs", 100, "--dry-run", "--quiet", "--out", "z"
+    (least,) = re.findall(r"Give --memory (\S+)", refusal(*forecast, "--memory", "30M", status=2))
+    run(*forecast, "--memory", least)
+
 
 @pytest.mark.parametrize(
     "line", ["lmm --loco --solver iterative", "epistasis --mixed --pcs 2", "pca"]
