@@ -1,6 +1,6 @@
 """The iterative mixed model and the principal components, beside BOLT-LMM, PLINK 2 and REMMAX.
 
-python -m perf.cohorts [lmm] [pca] [pairs] [ranks] [tails] [large] [remmax PYTHON]
+python -m perf.cohorts [lmm] [pca] [pairs] [ranks] [tails] [recall] [large] [remmax PYTHON]
 
 BOLT-LMM is Debian's bolt-lmm. PYTHON is an interpreter that has gmat 2021.5.29, seaborn, patsy,
 sympy, numpy<1.24 and pandas<2.
@@ -24,6 +24,7 @@ from perf.harness import (
     rounds,
     seconds,
     summary,
+    unpack_mouse,
 )
 
 N_SAMPLES = 40_000
@@ -97,7 +98,7 @@ def pca() -> None:
 
 def pairs() -> None:
     name = cohort()
-    fit = best_time(ours("lmm", name, "--no-scan"))
+    fit = best_time(ours("lmm", name, "--chr", 22))  # with its solves, and a scan of a second
     plain = best_time(ours("epistasis", name, "--pheno", _shuffled(name)))
     mixed = best_time(command := ours("epistasis", name, "--mixed"))
     figure = (
@@ -105,6 +106,16 @@ def pairs() -> None:
     )
     report("epistasis --mixed", figure, "at most 2, goal 1.2", command)
     _report_findings()
+
+
+def recall() -> None:
+    """Report how many of the mice's rows the default screen finds, beside fitting every pair."""
+    line = "--maf", 0.01, "--mixed", "--solver", "iterative", "--chr", "17-19", "--p-max", 1e-3
+    n_rows = []
+    for screen in (), ("--screen-p", 1):
+        seconds((ours("epistasis", unpack_mouse(), *line, *screen), CORES))
+        n_rows.append(len(_table("epistasis.tsv")))
+    report("The screen's recall", "{:,} of {:,} rows".format(*n_rows), "99%")
 
 
 def ranks() -> None:

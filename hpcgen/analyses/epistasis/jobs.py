@@ -132,13 +132,19 @@ class Searches:
         scanning = self._scans[0].scorer.seconds_each(is_screened=not self.options.plink_output)
         return scanning + self.refit_costs.seconds * self.share_refitted
 
+    def aimed_p(self, last_p: float) -> float:
+        """Return the P value that the screen is chosen and checked for, given the last row's."""
+        if self.model and self.model.is_closely_screened:
+            return screening.closer_aim(last_p, self.selection.n_tests)
+        return last_p
+
     def default_screen(self) -> float:
         """Return the --screen-p that a search under a model begins with.
 
         A small study has few pairs from which to judge its screen, but can afford a wide one. A
         nominal search goes without that, since unfinished work of version 0.1.0 must match it.
         """
-        screen_p = screening.default_screen(self.expected_last_p(), self.screen_level)
+        screen_p = screening.default_screen(self.aimed_p(self.expected_last_p()), self.screen_level)
         if not self.is_guarded:
             return screen_p
         assert self.model

@@ -99,7 +99,8 @@ def warn_if_tight(searches: Searches, findings: Findings) -> None:
     options = searches.options
     if not options.top or searches.share_refitted == 1 or options.phase:
         return
-    advised = default_screen(10 ** -min(searches.last_score(findings), 300), searches.screen_level)
+    last_p = 10 ** -min(searches.last_score(findings), 300)
+    advised = default_screen(searches.aimed_p(last_p), searches.screen_level)
     if advised > 1.5 * searches.share_refitted:
         log.warning(
             f"For so many rows the screen is tight, and loses some. Add --screen-p {advised:g}."

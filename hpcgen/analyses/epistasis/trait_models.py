@@ -46,6 +46,7 @@ class TraitModel(ABC):
     # The time that any search may take for its null sample. It has as much again for the fits that
     # a wider screen adds.
     spare_seconds: ClassVar[float] = 0.75
+    is_closely_screened: ClassVar[bool] = False  # see screening.closer_aim
 
     @property
     @abstractmethod
@@ -161,6 +162,7 @@ class IterativeMixedModel(TraitModel):
 
     screen_test = MixedScreen
     spare_seconds = 1.5
+    is_closely_screened = True
 
     @cached_property
     def fitter(self) -> Fitter:

@@ -34,7 +34,7 @@ def search_until_complete(
     """
     expected_p = comm.from_root(first.expected_last_p)
     searches = first
-    findings = run_search(first, expected_p, None)
+    findings = run_search(first, first.aimed_p(expected_p), None)
     for number in itertools.count(1):
         choose = partial(_wider_search, first, searches, findings, expected_p)
         wider = comm.from_root(choose)
@@ -55,6 +55,7 @@ def _wider_search(
     last_p = max(10 ** -latest.last_score(findings), 1e-300)
     if latest.options.phase:  # whose last rows will not be among those of the whole job
         last_p = min(last_p, expected_p)
+    last_p = latest.aimed_p(last_p)
     level = latest.screen_level
     screen_p = screening.wider_screen(latest.share_refitted, last_p, level, findings.counts)
 

@@ -32,6 +32,7 @@ REFITTED = "refitted"  # the count of the pairs that were fitted
 # whose denominators are near the screen's. The others are for one kinship matrix, and for more. The
 # last is lowest because epistatic matrices shrink the products of linked variants most.
 _SCREEN_FRACTIONS = 0.6, 0.4, 0.2
+_CLOSER = 4 / 3  # times the chi-square; see closer_aim
 _LOOSEST_SCREEN = 0.3  # at this P value or above, a screen saves too little
 
 _LOGISTIC_AT_ONCE = 1024  # pairs
@@ -62,6 +63,16 @@ def _screen_at(statistic: float) -> float:
 def default_screen(p_max: float, level: int) -> float:
     """Return the --screen-p that usually finds every pair with a P of at most p_max."""
     return _screen_at(_SCREEN_FRACTIONS[min(level, 2)] * chi_square.threshold(p_max))
+
+
+def closer_aim(last_p: float, n_tests: int) -> float:
+    """Return the P value that a screen should aim at, if its statistics are nearly the model's.
+
+    Rows that are far from significant then have a narrower margin, which saves most of the fits.
+    Those that pass Bonferroni's threshold keep the whole of it.
+    """
+    closer = math.erfc(math.sqrt(_CLOSER * chi_square.threshold(last_p) / 2))
+    return max(closer, min(last_p, 0.05 / n_tests))
 
 
 def _next_screen(screen_p: float) -> float:
