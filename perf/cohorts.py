@@ -109,10 +109,10 @@ def pairs() -> None:
 
 
 def recall() -> None:
-    """Report how many of the mice's rows the default screen finds, beside fitting every pair."""
-    line = "--maf", 0.01, "--mixed", "--solver", "iterative", "--chr", "17-19", "--p-max", 1e-3
+    """Report how many of the mice's rows the default screen finds, beside a far wider one."""
+    line = "--maf", 0.01, "--mixed", "--solver", "iterative"
     n_rows = []
-    for screen in (), ("--screen-p", 1):
+    for screen in (), ("--screen-p", 0.02):
         seconds((ours("epistasis", unpack_mouse(), *line, *screen), CORES))
         n_rows.append(len(_table("epistasis.tsv")))
     report("The screen's recall", "{:,} of {:,} rows".format(*n_rows), "99%")
@@ -152,7 +152,7 @@ def large() -> None:
         (200_000, "pca"),
         (200_000, "lmm", "--loco"),
         (200_000, "epistasis", "--mixed"),
-        (400_000, "lmm", "--loco", "--memory", "2G"),
+        (400_000, "lmm", "--loco", "--memory", "2100M"),
     ):
         taken = on_one_core(ours(command, cohort(n_samples), *options))
         figure = f"{taken:.0f} s, {format_size(summary(command)['peak_memory'])}"
