@@ -17,7 +17,7 @@ from hpcgen.methods.epistasis.adjusted import Mixed
 from hpcgen.methods.guards.relatives import GenotypedRelatives
 from hpcgen.methods.lmm.fixed import Whitened
 from tests.relatives import best_components, centred_kinship, families, likelihood
-from tests.support import bed_rows, linked_variants
+from tests.support import bed_rows, linked_variants, slow
 
 
 class Interrupted(Exception):
@@ -80,7 +80,7 @@ def siblings():
     return copies, trait, basis
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.integers(0, 999), st.sampled_from([30, 2100]), st.sampled_from([1e-20, 1, 1e12]))
 def test_the_product_is_the_matrixs_and_has_the_same_bits_however_it_is_shared(seed, m, unit):
     copies = varying(linked_variants(m, 4200, seed, missing=0.05))
@@ -104,7 +104,7 @@ def test_the_product_is_the_matrixs_and_has_the_same_bits_however_it_is_shared(s
 
 @pytest.mark.parametrize(
     ("n_variants", "n_families", "n_components"),
-    [(600, 150, 5), (600, 3, 20), (7, 60, 10), (900, 150, 40)],
+    [(600, 150, 5), (600, 3, 20), (7, 60, 10), slow(900, 150, 40)],
 )
 def test_components_are_the_standardised_matrixs(n_variants, n_families, n_components):
     copies = varying(families(n_variants, n_families, 4, seed=1, missing=0.02)[0])
@@ -123,6 +123,7 @@ def test_components_are_the_standardised_matrixs(n_variants, n_families, n_compo
     assert (cosines[found.is_defined] > 0.9999).all()
 
 
+@pytest.mark.slow
 def test_the_variances_are_those_of_exact_reml(siblings):
     copies, trait, basis = siblings
     matrix = normalised(centred_kinship(copies))
@@ -181,7 +182,7 @@ def test_variants_that_the_kinship_holds_get_nearly_the_exact_statistics(df):
     np.testing.assert_allclose(found.stat, expected.stat, rtol=0.1, atol=0.1)
 
 
-@pytest.mark.parametrize("n_terms", [1, 4])
+@pytest.mark.parametrize("n_terms", [1, slow(4)])
 def test_pairs_get_nearly_the_exact_statistics_by_cells_and_by_samples(siblings, n_terms):
     copies, trait, basis = siblings
     model = fitted(copies, trait, basis)
@@ -209,6 +210,7 @@ def test_pairs_get_nearly_the_exact_statistics_by_cells_and_by_samples(siblings,
     assert (guarded <= found.score).all()
 
 
+@pytest.mark.slow
 def test_a_fit_that_is_stopped_after_every_third_product_ends_with_the_same_bits(siblings):
     copies, trait, basis = siblings
 

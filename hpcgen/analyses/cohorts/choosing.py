@@ -40,12 +40,8 @@ def obstacle_to_iterating(estimator: str, kinds: Sequence[str]) -> str | None:
     return None
 
 
-def check_solver(solver: str | None, estimator: str | None, kinds: Sequence[str]) -> None:
-    """Refuse a --solver that the other options rule out. There is no estimator with --kinship."""
-    if solver != "iterative":
-        return
-    if estimator is None:
-        raise UsageError("--solver iterative computes its own kinship. Leave it out, or --kinship.")
+def require_iterable(estimator: str, kinds: Sequence[str]) -> None:
+    """Refuse --solver iterative for a kinship that needs the dense solver."""
     if obstacle := obstacle_to_iterating(estimator, kinds):
         raise UsageError(f"{obstacle} Or use --solver dense.")
 

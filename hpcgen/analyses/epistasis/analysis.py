@@ -13,7 +13,7 @@ import numpy as np
 from hpcgen import storage
 from hpcgen.analyses import guarding, mixed_model, searching
 from hpcgen.analyses.cohorts import choosing
-from hpcgen.analyses.cohorts.cohort import Cohort, estimator_for
+from hpcgen.analyses.cohorts.cohort import cohort_for, estimator_for
 from hpcgen.analyses.epistasis import defaults, messages, output, selection, widening
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
@@ -56,7 +56,9 @@ class Epistasis(Analysis):
             options = replace(options, estimator=estimator)
         super().__init__(context, options)
         self._inputs = inputs
-        self._cohort = Cohort(context, inputs, options.estimator, searches_pairs=not options.pairs)
+        self._cohort = cohort_for(
+            context, inputs, options.estimator, searches_pairs=not options.pairs
+        )
         self._wants_default_screen = defaults.wants_default_screen(options)
         self._null_sample: NullSample | None = None
 

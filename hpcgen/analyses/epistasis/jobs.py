@@ -134,7 +134,7 @@ class Searches:
 
     def aimed_p(self, last_p: float) -> float:
         """Return the P value that the screen is chosen and checked for, given the last row's."""
-        if self.model and self.model.is_closely_screened:
+        if self.model and self.model.is_approximate:
             return screening.closer_aim(last_p, self.selection.n_tests)
         return last_p
 

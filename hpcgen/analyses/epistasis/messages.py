@@ -6,7 +6,6 @@ from hpcgen.analyses import mixed_model, searching
 from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
-from hpcgen.analyses.epistasis.trait_models import IterativeMixedModel
 from hpcgen.data.study import Study
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import FEWEST_PERMUTATIONS
@@ -75,7 +74,7 @@ def describe_inflation(study: Study, searches: Searches, sample: NullSample | No
         log.info("%s.", finding)
     elif study.n_matrices:
         cure = "Normalise the trait, or drop rare variants with --maf."
-        if isinstance(searches.model, IterativeMixedModel):
+        if searches.model and searches.model.is_approximate:
             cure += " For populations, --pcs 10 may also help."
         elif study.n_matrices == 1:
             more = "--kinds a,d,aa" if searches.options.mixed else "`hpcgen kinship --kinds a,d,aa`"

@@ -13,26 +13,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hpcgen.analyses import mixed_model
-from hpcgen.analyses.cohorts import null_model
 from hpcgen.analyses.cohorts.cohort import Cohort
-from hpcgen.analyses.cohorts.null_model import IterativeModel, Solves
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.study import Study, Trait
-from hpcgen.methods.cohorts import calibration
-from hpcgen.methods.cohorts.association import PairTests
-from hpcgen.methods.cohorts.markers import NONE
-from hpcgen.methods.cohorts.model import RootModel
 from hpcgen.methods.epistasis import adjusted
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
-from hpcgen.methods.guards.binary import is_binary
 from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Whitened
-from hpcgen.methods.verdicts.retests import ranked_trait
+from hpcgen.methods.verdicts.job import RetestJob
+from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
-from hpcgen.units import MIB
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,9 @@ class TraitModel(ABC):
     # The time that any search may take for its null sample. It has as much again for the fits that
     # a wider screen adds.
     spare_seconds: ClassVar[float] = 0.75
-    is_closely_screened: ClassVar[bool] = False  # see screening.closer_aim
+    # Whether the fitter's statistics are only close to the exact ones. They are then close to the
+    # screen's too, and the best findings get exact_scores().
+    is_approximate: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -84,6 +79,12 @@ class TraitModel(ABC):
     def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple["TraitModel", dict[str, Any]]:
         """All ranks: fit whatever is the same for all pairs. Return the model, and its facts."""
         return self, {}
+
+    def exact_scores(
+        self, checkpoint: Checkpoint, job: RetestJob, retests: ArrayStore
+    ) -> np.ndarray:
+        """All ranks: return -log10 P of a job's first findings, without and with its terms."""
+        return np.empty((0, 2))
 
 
 @dataclass(frozen=True)
@@ -152,71 +153,11 @@ class MixedModel(TraitModel):
         return replace(self, whitened=whitened, relatives=relatives), facts
 
 
-@dataclass(frozen=True)
-class IterativeMixedModel(TraitModel):
-    """A linear mixed model whose kinship is never formed."""
-
-    cohort: Cohort
-    fitted: PairTests | None = None  # after fit_null
-    stored: IterativeModel | None = None
-
-    screen_test = MixedScreen
-    spare_seconds = 1.5
-    is_closely_screened = True
-
-    @cached_property
-    def fitter(self) -> Fitter:
-        return self.fitted or adjusted.Linear(self.trait.basis, self.trait.values, self.n_terms)
-
-    @cached_property
-    def costs(self) -> Costs:
-        n_samples, n_columns = self.trait.basis.shape
-        return Costs(
-            seconds=1e-5 * self.n_terms + n_samples * 4e-11 * (n_columns + 24),
-            shared_bytes=null_model.model_bytes(self.trait),
-            batch_bytes=16 * MIB + 32 * n_samples * (n_columns + 24),  # for a guard or a retest
-            variant_bytes=3 * n_samples,
-        )
-
-    @property
-    def is_fitted(self) -> bool:
-        return self.fitted is not None
-
-    def null_fit_bytes(self) -> int:
-        return self.cohort.products.memory(null_model.demand(self.trait, 2))
-
-    def null_fit_seconds(self) -> float:
-        return self.cohort.products.seconds(null_model.demand(self.trait, 2))
-
-    def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple[TraitModel, dict[str, Any]]:
-        # A measured trait's verdicts will need the solve for its normal scores too.
-        trait, products = self.trait, self.cohort.products
-        traits = [trait.values]
-        if not is_binary(trait.values):
-            traits.append(ranked_trait(trait.values, trait.basis))
-        source = products.markers, study.dataset.copies_in_file, products.context.options.seed
-        terms = calibration.PairProducts(*source, has_dominance=self.n_terms > 1)
-        solves = Solves(traits, [NONE] * len(traits), terms)
-        stored = IterativeModel.fit_once(products, checkpoint, trait, solves)
-
-        def describe() -> dict[str, Any]:
-            variances = stored.variances()
-            variances.announce()
-            return variances.facts(study.phenotypes) | stored.facts()
-
-        def read() -> PairTests:
-            solutions = np.array(list(map(stored.adjusted_trait, range(len(traits)))))
-            model = RootModel(stored.inverse, np.array(traits), solutions, solutions[:0])
-            arguments = trait.basis, trait.values, self.n_terms, stored.relatives, stored.doubt
-            return PairTests(model, *arguments)
-
-        facts = checkpoint.comm.on_root(describe) or {}
-        return replace(self, fitted=checkpoint.comm.everywhere(read), stored=stored), facts
-
-
 def choose_model(study: Study, cohort: Cohort, n_terms: int) -> TraitModel | None:
     """Return the model that a study's options ask for, if they ask for any."""
     if cohort.is_iterative:
+        from hpcgen.analyses.epistasis.iterative_model import IterativeMixedModel
+
         return IterativeMixedModel(study.trait, n_terms, cohort)
     if study.n_matrices:
         return MixedModel(study.trait, n_terms, cohort, study.n_matrices)

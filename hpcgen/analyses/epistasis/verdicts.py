@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.epistasis import exact_tests
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.top_hits import Columns, TopHits
-from hpcgen.analyses.epistasis.trait_models import IterativeMixedModel
 from hpcgen.data import sources
 from hpcgen.data.study import Study
 from hpcgen.io import plots
@@ -107,13 +105,13 @@ def judge(
         # The options of the clumps may change between attempts, and with them the rows.
         name = "retests" + hashlib.sha256(ends.tobytes()).hexdigest()[:16]
         store = checkpoint.compute(job, name, job.task_sizes, "retests")
-        if isinstance(model, IterativeMixedModel):
-            exact = exact_tests.run(checkpoint, model, job, store)
+        if model:
+            exact = model.exact_scores(checkpoint, job, store)
 
     def conclude() -> TopHits:
         assert top_hits
         columns = without_retests(top_hits.hits, facts)
-        if isinstance(model, IterativeMixedModel):
+        if model and model.is_approximate:
             columns["P_EXACT"] = np.full(len(columns["VERDICT"]), np.nan)
             columns["P_EXACT"][rows[: len(exact)]] = chi_square.p_of(exact[:, 0])
         if store:

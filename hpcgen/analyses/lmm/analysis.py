@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hpcgen.analyses import guarding, mixed_model
-from hpcgen.analyses.cohorts.cohort import Cohort, estimator_for
+from hpcgen.analyses.cohorts.cohort import cohort_for, estimator_for
 from hpcgen.analyses.kinship.tiles import estimator_advice
 from hpcgen.analyses.lmm import output
 from hpcgen.analyses.lmm.options import LmmOptions
@@ -49,7 +49,7 @@ class Lmm(Analysis):
     def __init__(self, context: RunContext, inputs: StudyInputs, options: LmmOptions) -> None:
         super().__init__(context, _with_defaults(inputs, options, context.options.device))
         self._inputs = inputs
-        self._cohort = Cohort(context, inputs, self.options.estimator, is_loco=options.loco)
+        self._cohort = cohort_for(context, inputs, self.options.estimator, is_loco=options.loco)
         self._variances: list[Variances] = []  # of each round, on the root
 
     def output_paths(self) -> Sequence[Path]:

@@ -36,6 +36,29 @@ def _make_kernel(design: Design) -> Any:
     new_vector = stack_array(np.float64, n_terms)
     new_matrix = stack_array(np.float64, n_terms, n_terms)
     new_flags = stack_array(np.bool_, n_terms)
+    new_rows = stack_array(np.float64, n_terms, n_cells)
+    x_by_term = np.ascontiguousarray(x.T)
+
+    # Many of the products of two terms are the same, so only the distinct ones are summed.
+    all_products = (x[:, :, None] * x[:, None]).reshape(n_cells, -1)
+    distinct, places = np.unique(all_products, axis=1, return_inverse=True)
+    products_by_cell = np.ascontiguousarray(distinct)
+    place_of_product = places.reshape(n_terms, n_terms)
+    n_products = distinct.shape[1]
+    new_products = stack_array(np.float64, n_products)
+
+    @jit
+    def fill_information(weights: np.ndarray, matrix: np.ndarray) -> None:
+        """Fill a matrix with X'WX."""
+        sums = new_products()
+        for place in range(n_products):
+            sums[place] = 0.0
+        for cell in range(n_cells):
+            for place in range(n_products):
+                sums[place] += weights[cell] * products_by_cell[cell, place]
+        for i in range(n_terms):
+            for j in range(n_terms):
+                matrix[i, j] = sums[place_of_product[i, j]]
 
     @jit
     def factorise(weights: np.ndarray, is_free: np.ndarray, factors: np.ndarray) -> float:
@@ -43,12 +66,7 @@ def _make_kernel(design: Design) -> Any:
 
         factors gets L below its diagonal and 1 / D on it, with 0 for a term that is left out.
         """
-        for i in range(n_terms):
-            for j in range(i + 1):
-                total = 0.0
-                for cell in range(n_cells):
-                    total += weights[cell] * (x[cell, i] * x[cell, j])
-                factors[i, j] = total
+        fill_information(weights, factors)
         determinant = 1.0
         for k in range(n_terms):
             inverse = 1 / factors[k, k] if is_free[k] else 0.0
@@ -64,13 +82,11 @@ def _make_kernel(design: Design) -> Any:
     @jit
     def find_free_terms(table: np.ndarray, is_free: np.ndarray) -> None:
         """Fill is_free, by elimination on the unweighted products of the occupied cells."""
+        is_occupied = new_cells()
+        for cell in range(n_cells):
+            is_occupied[cell] = table[0, cell] + table[1, cell] > 0
         products = new_matrix()
-        for i in range(n_terms):
-            for j in range(n_terms):
-                total = 0.0
-                for cell in range(n_cells):
-                    total += (table[0, cell] + table[1, cell] > 0) * (x[cell, i] * x[cell, j])
-                products[i, j] = total
+        fill_information(is_occupied, products)
         for k in range(n_terms):
             is_free[k] = products[k, k] > _DEPENDENT
             inverse = 1 / products[k, k] if is_free[k] else 0.0
@@ -97,18 +113,42 @@ def _make_kernel(design: Design) -> Any:
                 vector[i] -= factors[j, i] * vector[j]
 
     @jit
+    def find_variances(factors: np.ndarray, variances: np.ndarray) -> None:
+        """Fill in what forward() would return for each cell's terms, for all cells side by side."""
+        rows = new_rows()
+        for cell in range(n_cells):
+            variances[cell] = 0.0
+        for i in range(n_terms):
+            for cell in range(n_cells):
+                rows[i, cell] = x_by_term[i, cell]
+            for j in range(i):
+                for cell in range(n_cells):
+                    rows[i, cell] -= factors[i, j] * rows[j, cell]
+            for cell in range(n_cells):
+                variances[cell] += rows[i, cell] * rows[i, cell] * factors[i, i]
+
+    @jit
+    def combine(coefficients: np.ndarray, sums: np.ndarray) -> None:
+        """Fill in each cell's sum of its terms times some coefficients."""
+        for cell in range(n_cells):
+            sums[cell] = 0.0
+        for i in range(n_terms):
+            for cell in range(n_cells):
+                sums[cell] += coefficients[i] * x_by_term[i, cell]
+
+    @jit
     def weigh(
         table: np.ndarray, beta: np.ndarray, chances: np.ndarray, weights: np.ndarray
     ) -> float:
         """Return the log likelihood at beta. Fill in each cell's chance of a case, and weight."""
+        all_log_odds = new_cells()
+        combine(beta, all_log_odds)
         likelihood = 0.0
         for cell in range(n_cells):
             size = table[0, cell] + table[1, cell]
             chances[cell] = weights[cell] = 0.0
             if size:
-                log_odds = 0.0
-                for i in range(n_terms):
-                    log_odds += beta[i] * x[cell, i]
+                log_odds = all_log_odds[cell]
                 small = math.exp(-abs(log_odds))  # the smaller of the odds and their inverse
                 likelier = 1 / (1 + small)
                 chances[cell] = likelier if log_odds > 0 else small * likelier
@@ -134,7 +174,8 @@ def _make_kernel(design: Design) -> Any:
         likelihood = weigh(table, beta, chances, weights)
         factors = new_matrix()
         determinant = factorise(weights, is_free, factors)
-        row = new_vector()
+        variances = new_cells()
+        find_variances(factors, variances)
         loosest = 0.0
         for i in range(n_terms):
             gradient[i] = 0.0
@@ -142,11 +183,8 @@ def _make_kernel(design: Design) -> Any:
             size = table[0, cell] + table[1, cell]
             curvatures[cell] = 0.0
             if size:
-                for i in range(n_terms):
-                    row[i] = x[cell, i]
-                variance = forward(factors, row, n_terms)
-                loosest = max(loosest, variance)
-                leverage = weights[cell] * variance
+                loosest = max(loosest, variances[cell])
+                leverage = weights[cell] * variances[cell]
                 residual = table[1, cell] + leverage / 2 - (size + leverage) * chances[cell]
                 curvatures[cell] = weights[cell] * (1 + leverage / size)
                 for i in range(n_terms):
@@ -164,12 +202,11 @@ def _make_kernel(design: Design) -> Any:
         promise = forward(factors, step, n_moving)
         backward(factors, step, n_moving)
 
+        moves = new_cells()
+        combine(step, moves)
         longest = LONGEST_STEP
         for cell in range(n_cells):
-            move = 0.0
-            for i in range(n_terms):
-                move += step[i] * x[cell, i]
-            longest = max(longest, abs(move) if curvatures[cell] else 0.0)
+            longest = max(longest, abs(moves[cell]) if curvatures[cell] else 0.0)
         for i in range(n_terms):
             step[i] *= LONGEST_STEP / longest
         return promise

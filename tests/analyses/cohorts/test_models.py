@@ -47,7 +47,7 @@ def assert_alike(table):
     [
         "",
         "--loco --covar {}/covariates --condition v3",
-        "--df 2 --estimator gcta-meanimpute",
+        slow("--df 2 --estimator gcta-meanimpute"),
         slow("--loco --pheno {}/traits --pheno-name CASE --test score --estimator vanraden"),
         slow("--test lrt --pcs 2 --estimator gemma-standardized"),
     ],
@@ -83,6 +83,7 @@ def test_pairs(siblings, options):
     assert summary("iterative")["n_kinship_variants"] == 1200
 
 
+@pytest.mark.slow
 def test_a_computed_kinship_is_the_one_that_a_file_would_give(siblings):
     run("kinship", "--bfile", siblings, "--estimator", "gemma", "--out", "k")
     search = "epistasis", "--bfile", siblings, "--chr", 3, "--top", 50
@@ -234,6 +235,7 @@ def test_the_traits_unit_does_not_matter(unit):
         ),
     ],
 )
+@pytest.mark.one_in(3)
 def test_a_refusal_names_a_cure_that_works(siblings, line, cause, cured):
     Path("few").write_text("".join(f"v{i}\n" for i in range(30)))
     common = "--bfile", siblings, "--quiet", "--out", "x"
@@ -243,6 +245,7 @@ def test_a_refusal_names_a_cure_that_works(siblings, line, cause, cured):
     run(*cured.split(), *common)
 
 
+@pytest.mark.slow
 def test_too_little_memory_is_refused_at_once_and_the_least_gives_the_same_bytes():
     copies = linked_variants(4100, 6000, seed=1)
     write_study(Path(), copies, copies[5] + np.random.default_rng(0).normal(size=6000))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import hpcgen
-from tests.support import read_copies, refusal, result, run, summary
+from tests.support import read_copies, refusal, result, run, slow, summary
 
 
 def vectors(prefix):
@@ -50,7 +50,11 @@ def test_the_report_shows_the_samples_and_what_is_not_defined(siblings):
 
 @pytest.mark.parametrize(
     "line",
-    ["lmm --chr 2", "epistasis --chr 2 --top 20", "epistasis --chr 2 --top 20 --pheno-name CASE"],
+    [
+        "lmm --chr 2",
+        slow("epistasis --chr 2 --top 20"),
+        slow("epistasis --chr 2 --top 20 --pheno-name CASE"),
+    ],
 )
 def test_pcs_gives_what_the_file_gives_as_covariates(siblings, line):
     run("pca", "--bfile", siblings, "--components", 2, "--out", "pcs")

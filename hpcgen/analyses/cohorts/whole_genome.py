@@ -1,0 +1,222 @@
+"""A study whose kinship or components come from its whole genome."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hpcgen.analyses import mixed_model
+from hpcgen.analyses.cohorts import choosing, components, dense_kinship
+from hpcgen.analyses.cohorts.cohort import Cohort
+from hpcgen.analyses.cohorts.products import Products
+from hpcgen.data import inbreeding, kinships, relatedness
+from hpcgen.data.options import StudyInputs
+from hpcgen.data.study import Study, load_study
+from hpcgen.errors import InputError
+from hpcgen.methods.cohorts import kinship
+from hpcgen.methods.cohorts.components import ESTIMATOR as STANDARDISING
+from hpcgen.methods.cohorts.markers import NONE, Markers
+from hpcgen.run.budget import Budget
+from hpcgen.run.context import RunContext
+from hpcgen.run.devices import SelfTest
+from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.runtime.parts import Identity, stored_identity
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+_MOST_COMPARED_SAMPLES = 20_000  # in search of duplicates, which may take time as their square
+_GENOME = "the kinship's variants"  # the entry of an identity that version 0.1.0 did not have
+
+
+class GenomeCohort(Cohort):
+    """A study with a computed kinship, or --pcs, or both."""
+
+    # From load() on.
+    _markers: Markers  # if the solver is iterative, or there are --pcs
+    _is_released_run: bool
+
+    # From allocate() on.
+    _budget: Budget
+    _reserved_bytes: int  # that the study holds during a fit, with the components
+
+    def __init__(
+        self,
+        context: RunContext,
+        inputs: StudyInputs,
+        estimator: str | None,
+        is_loco: bool,
+        searches_pairs: bool,
+    ) -> None:
+        super().__init__(context, inputs)
+        self._is_loco = is_loco
+        self._searches_pairs = searches_pairs
+        self._n_pcs = inputs.adjustment.pcs or 0
+        self.estimator = estimator
+        self.kinds = (inputs.adjustment.kinds or ("a",)) if estimator else ()
+        if estimator and inputs.adjustment.solver == "iterative":
+            choosing.require_iterable(estimator, self.kinds)
+
+    def load(self, as_classes: bool | None, budget: Budget) -> Study:
+        """Until with_components(), random covariates stand in for those of --pcs."""
+        context, comm = self._context, self._context.comm
+        self._is_released_run = bool(self.estimator) and comm.from_root(self._began_in_0_1_0)
+        study = load_study(context, self._inputs, as_classes, budget, not self._is_released_run)
+        self._study = study._replace(n_matrices=study.n_matrices or len(self.kinds))
+        if self._study.n_matrices:
+            self.is_iterative = comm.from_root(partial(self._check_model, budget.memory))
+        if self.is_iterative or self._n_pcs:
+            comm.on_root(self._require_autosomes)
+            estimator = self.estimator if self.is_iterative else STANDARDISING
+            self._markers = choosing.thinned_markers(
+                context, study.dataset, study.genome, str(estimator)
+            )
+        if not self._n_pcs:
+            return self._study
+        trait = comm.everywhere(lambda: components.with_placeholders(study.trait, self._n_pcs))
+        return self._study._replace(trait=trait)
+
+    def self_tests(self) -> list[SelfTest]:
+        tests: list[SelfTest] = [kinship.self_test] if self.is_iterative or self._n_pcs else []
+        if self.estimator and not self.is_iterative:
+            comm = self._context.comm
+            tests.append(dense_kinship.self_test_for(comm, self._study, self.estimator, self.kinds))
+        return tests
+
+    def allocate(self, budget: Budget) -> None:
+        self._budget = budget
+        n_samples, n_covariates = self._study.trait.basis.shape
+        n_columns = n_covariates + self._n_pcs
+        self._reserved_bytes = self._study.root_bytes + 24 * n_samples * n_columns
+
+    def components_memory(self) -> int:
+        if not self._n_pcs:
+            return 0
+        needs = components.demand(self._study.dataset.n_samples, self._n_pcs)
+        return self._standardised_products.memory(needs)
+
+    @property
+    def products(self) -> Products:
+        study = self._study
+        budget = replace(self._budget, reserved=self._reserved_bytes)
+        return Products(self._context, budget, study.dataset, self._markers)
+
+    def describe_kinship(self) -> str:
+        study = self._study
+        if not self.estimator:
+            return super().describe_kinship()
+        n_variants = len(self._markers) if self.is_iterative else study.genome.is_autosomal.sum()
+        variants = counted(int(n_variants), "variant")
+        n_dropped = study.labels.qc.variants.dropped
+        if self._is_released_run and n_dropped.get("chr"):
+            log.warning(
+                f"The unfinished work began with a kinship of only the {variants} of --chr, and "
+                "ends with it. For that of the whole genome, add --restart."
+            )
+        elif n_dropped.get("extract", 0) > len(study.genome.numbers):
+            log.warning(
+                f"The kinship is of only the {variants} chosen. For that of all, leave out "
+                "--extract, and take these rows from the result."
+            )
+        how = ", by the iterative solver" if self.is_iterative else ""
+        return f"the {self.estimator} kinship ({','.join(self.kinds)}) of {variants}{how}"
+
+    def components_seconds(self) -> float:
+        if not self._n_pcs:
+            return 0.0
+        needs = components.demand(self._study.dataset.n_samples, self._n_pcs)
+        return self._standardised_products.seconds(needs)
+
+    def fingerprints(self) -> Identity:
+        if self._is_released_run:
+            return {}
+        is_random = self.is_iterative or self._n_pcs
+        return {
+            _GENOME: self._study.genome.digest(),
+            "--solver": self._solver,
+            "--pcs": self._n_pcs or None,
+            "--seed": str(self._context.options.seed) if is_random else None,
+        }
+
+    def with_components(self, checkpoint: Checkpoint) -> Study:
+        if self._n_pcs:
+            found = components.find_once(self._standardised_products, checkpoint, self._n_pcs)
+
+            def extend() -> Any:
+                with mixed_model.discarding_on_bad_input(checkpoint):
+                    return components.as_covariates(self._study.trait, found)
+
+            self._study = self._study._replace(trait=self._context.comm.from_root(extend))
+        return self._study
+
+    def dense_kinship(
+        self, checkpoint: Checkpoint, number: int = 0, left_out: int | None = None
+    ) -> mixed_model.KinshipSource:
+        if not self.estimator:
+            return super().dense_kinship(checkpoint)
+        left_out = NONE if left_out is None else left_out
+        return dense_kinship.ComputedKinship(
+            checkpoint, self._budget, self._study, self.estimator, self.kinds, number, left_out
+        )
+
+    def facts(self) -> dict[str, Any]:
+        facts = super().facts()
+        if self._n_pcs:
+            facts["pcs"] = self._n_pcs
+        if self.is_iterative:
+            facts["n_kinship_variants"] = len(self._markers)
+        return facts
+
+    @property
+    def _solver(self) -> str | None:
+        if not self.estimator:
+            return None
+        return "iterative" if self.is_iterative else "dense"
+
+    @property
+    def _standardised_products(self) -> Products:
+        return replace(self.products, markers=replace(self._markers, estimator=STANDARDISING))
+
+    def _began_in_0_1_0(self) -> bool:
+        """Root: return whether there is unfinished work with a dense kinship of --chr alone."""
+        stored = stored_identity(self._context.parts_path) if self._context.will_resume else {}
+        is_plain = not self._n_pcs and self._inputs.adjustment.solver != "iterative"
+        return stored.get("the command") == "lmm" and _GENOME not in stored and is_plain
+
+    def _require_autosomes(self) -> None:
+        if not self._study.genome.is_autosomal.any():
+            raise InputError("No autosomal variant is left for --pcs. Loosen the filters.")
+
+    def _check_model(self, memory: int) -> bool:
+        """Root: refuse a model that cannot work, and return whether its solver is iterative."""
+        study = self._study
+        if not self.estimator:
+            self._check_given_kinship()
+            return False
+        qc = study.labels.qc
+        inbreeding.check_kinds(qc.counts, qc.source.path, self.kinds)
+        is_iterative = self._choose_solver(self.estimator, memory)
+        if not is_iterative or study.dataset.n_samples <= _MOST_COMPARED_SAMPLES:
+            relatedness.warn_of_duplicates(qc, study.trait.values)
+        return is_iterative
+
+    def _choose_solver(self, estimator: str, memory: int) -> bool:
+        """Root: return whether a computed kinship goes to the iterative solver."""
+        wanted = "dense" if self._is_released_run else self._inputs.adjustment.solver
+        n_samples = self._study.dataset.n_samples
+        n_variants = choosing.fewest_in_a_kinship(self._study.genome, self._is_loco)
+        obstacle = choosing.obstacle_to_iterating(estimator, self.kinds)
+        if n_variants < choosing.FEWEST_VARIANTS:
+            if wanted == "iterative":
+                cure = (
+                    "leave out --loco" if self._is_loco and not n_variants else "use --solver dense"
+                )
+                raise choosing.too_few_variants(n_variants, cure)
+            obstacle = "With the whole genome's variants, the iterative solver needs far less."
+
+        is_large = choosing.is_large(n_samples, n_variants, self._searches_pairs)
+        if wanted == "iterative" or (wanted != "dense" and is_large and not obstacle):
+            return True
+        cure = obstacle or "--solver iterative needs far less."
+        kinships.check_memory(n_samples, len(self.kinds), memory, cure)
+        return False
