@@ -130,6 +130,7 @@ def test_every_fitted_attribute_of_the_classifier_is_documented():
     assert set(entries(model, "Attributes")) == fitted
 
 
+@pytest.mark.slow
 def test_the_columns_of_epistasis():
     copies, status = random_study(6, 400, seed=1, maf=(0.4, 0.5))
     variations = [{"test": name} for name in scores.NAMES]

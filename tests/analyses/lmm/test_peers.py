@@ -126,6 +126,7 @@ def test_patowas_refers_the_same_statistics_to_chi_square():
 
 
 @pytest.mark.skipif(not MOUSE.with_suffix(".bed.gz").exists(), reason="gemma-doc is absent")
+@pytest.mark.slow
 def test_gemmas_figures_for_the_whole_mouse_study():
     for suffix in ("bed", "bim", "fam"):
         Path(f"m.{suffix}").write_bytes(gzip.decompress(Path(f"{MOUSE}.{suffix}.gz").read_bytes()))
