@@ -128,7 +128,7 @@ def related(tmp_path_factory):
 def test_a_kinship_removes_the_inflation_of_relatives(related):
     done = search(out="plain", cwd=related)
     assert summary(related / "plain")["lambda_gc"] > 1.3
-    assert "--kinship" in done.stderr
+    assert "Add --mixed." in done.stderr
     done = search("--kinship", "k", "--p-max", 1e-6, out="mixed", cwd=related)
     assert 0.95 < summary(related / "mixed")["lambda_gc"] < 1.05
     assert not done.stderr

@@ -33,13 +33,14 @@ def test_the_advised_estimator_is_semidefinite(tmp_path):
     assert "semidefinite" not in run(*LMM, "--estimator", "vanraden", "--kinds", "a,d,aa").stderr
 
 
-def test_the_kinship_of_all_variants_is_advised_in_a_way_that_suits_the_options():
-    chosen = *LMM, "--chr", "1,2"
-    assert "in place of --estimator" in run(*chosen, "--estimator", "vanraden").stderr
+def test_the_kinship_of_all_variants_is_advised_if_extract_leaves_few(tmp_path):
+    (tmp_path / "few").write_text("".join(f"v{i}\n" for i in range(40)))
+    chosen = *LMM, "--extract", "few"
+    assert "leave out --extract" in run(*chosen).stderr
     run("kinship", "--bfile", "study", "--out", "k")
     assert "chosen" not in run(*chosen, "--kinship", "k.h5").stderr
-    assert "leave out --chr" in run(*chosen, "--loco").stderr
-    run(*LMM, "--loco")
+    assert "chosen" not in run(*LMM, "--chr", "1").stderr
+    run(*LMM)
     assert len(result("x")) == 300
 
 
