@@ -152,7 +152,6 @@ def large() -> None:
         (200_000, "pca"),
         (200_000, "lmm", "--loco"),
         (200_000, "epistasis", "--mixed"),
-        (400_000, "lmm", "--loco", "--memory", "2100M"),
     ):
         taken = on_one_core(ours(command, cohort(n_samples), *options))
         figure = f"{taken:.0f} s, {format_size(summary(command)['peak_memory'])}"
