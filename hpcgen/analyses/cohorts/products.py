@@ -130,8 +130,8 @@ class Products:
     def _blocks(self) -> list[slice]:
         """This rank's blocks of the markers."""
         comm, blocks = self.context.comm, self.markers.blocks
-        own = ranges.part(range(len(blocks)), comm.rank, comm.size)
-        return blocks[own.start : own.stop]
+        numbers = ranges.part(range(len(blocks)), comm.rank, comm.size)
+        return blocks[numbers.start : numbers.stop]
 
     def _device(self) -> PackedDevice:
         return packed_device(self.budget.device, self.budget.n_cores)

@@ -103,14 +103,22 @@ class CellModel:
 
 
 def codings(sizes: np.ndarray, has_dominance: bool) -> list[np.ndarray]:
-    """Return the centred copies, and perhaps heterozygosity, of calls with some sizes (tests, 4).
+    """Return each variant's centred additive code, and perhaps its centred dominance code.
 
-    Each is (tests, 4), with 0 for a missing call.
+    sizes (variants, 4) counts the samples with no, one and two copies, and with a missing call.
+    Each code has that shape too, and is 0 for a missing call.
     """
     is_called = np.array([1.0, 1.0, 1.0, 0.0])
     n_called = np.maximum(1, sizes @ is_called)
-    codes = np.array([[0.0, 1.0, 2.0, 0.0], [0.0, 1.0, 0.0, 0.0]])[: 1 + has_dominance]
-    return [code - (sizes @ code / n_called)[:, None] * is_called for code in codes]
+
+    def centred(code: np.ndarray) -> np.ndarray:
+        means = sizes @ code / n_called
+        return np.where(is_called, code - means[:, None], 0.0)
+
+    additive = centred(np.array([0.0, 1.0, 2.0, 0.0]))
+    if not has_dominance:
+        return [additive]
+    return [additive, centred(np.array([0.0, 1.0, 0.0, 0.0]))]
 
 
 @dataclass(frozen=True)
