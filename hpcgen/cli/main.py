@@ -134,9 +134,12 @@ def _exit(comm: Communicator, status: int) -> NoReturn:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
-    # Libraries may crash if they are torn down under a thread that was left behind. But MPICH takes
-    # leave of its launcher only in that teardown, and without it the other ranks may be killed.
+    # Libraries may crash if they are torn down under a thread that was left behind.
     skips_teardown = status and (comm.size == 1 or _has_threads_at_work())
+    if skips_teardown and comm.size > 1 and communicators.is_hydra():
+        # MPICH takes leave of Hydra only in that teardown. Without it, Hydra would kill the other
+        # ranks and report their signal in place of this status. It does report an abort's status.
+        comm.abort(status)
     if comm.size > 1:  # a rank may freeze even now, and MPI would wait for it for ever
         last_resort = threading.Timer(_FINALIZE_SECONDS, os._exit, [status])
         last_resort.daemon = True

@@ -91,7 +91,9 @@ def test_a_signal_ends_any_step(study, step, reason):
 
 @pytest.mark.mpi
 def test_a_signal_to_a_waiting_rank_ends_the_fit_of_rank_0(study):
-    with Job(f"{FIT[0]} --out x", FIT[1], ranks=3) as job:
+    """The other ranks are slow to exit, so a launcher that kills them would report their signal."""
+    lingers = "import atexit; atexit.register(time.sleep, 1)"
+    with Job(f"{FIT[0]} --out x", f"{FIT[1]}; {lingers}", ranks=3) as job:
         job.until_slowed()
         assert_stops(job, "SIGUSR1", 75, rank=2)
 

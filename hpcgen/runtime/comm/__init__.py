@@ -12,7 +12,7 @@ Three rules keep the ranks from deadlock:
 """
 
 from hpcgen.runtime.comm.base import Communicator, Supervisor, Transfer, expected_failure, place
-from hpcgen.runtime.comm.launcher import launcher_rank
+from hpcgen.runtime.comm.launcher import is_hydra, launcher_rank
 from hpcgen.runtime.comm.mpi import MpiCommunicator, WrongLauncherError, connect, describe_library
 from hpcgen.runtime.comm.rooted import Rooted
 
@@ -26,6 +26,7 @@ __all__ = [
     "connect",
     "describe_library",
     "expected_failure",
+    "is_hydra",
     "launcher_rank",
     "place",
 ]

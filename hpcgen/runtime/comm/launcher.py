@@ -43,6 +43,11 @@ def wants_mpi(n_launched: int) -> bool:
     return any(name in os.environ for name in _CRAY_RANK_VARIABLES)
 
 
+def is_hydra() -> bool:
+    """Return whether the launcher is Hydra, the mpiexec of MPICH and of Intel MPI."""
+    return "MPI_LOCALRANKID" in os.environ
+
+
 def launcher_rank() -> int:
     """Return this process's rank according to the launcher, or 0, for use where MPI has failed."""
     for name in (*_RANK_VARIABLES, "SLURM_PROCID"):
