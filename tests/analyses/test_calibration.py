@@ -83,6 +83,7 @@ def test_a_large_study_widens_its_screen_where_it_must(monkeypatch, is_common):
     """Its fits are made to look slow, so that fitting every pair is no way out."""
     monkeypatch.setattr(widening, "_SHORT_SECONDS", 0)
     monkeypatch.setattr(screening, "_COMMON", 0.01 if is_common else 1)
+    monkeypatch.setattr(screening, "_GROSS_RATIO", np.inf)
     copies, trait, components = inbred_groups(2, 300)
     options = {"covar": components, "nominal": True, "p_max": 1e-3, "clump_top": 1}
     first_p = screening.default_screen(1e-3, level=0)
@@ -95,3 +96,31 @@ def test_a_large_study_widens_its_screen_where_it_must(monkeypatch, is_common):
     assert (found.summary["screen_p"] > first_p) == is_common
     assert not found.table.duplicated(["ID1", "ID2"]).any()
     assert len(tight.table) < len(found.table) >= 0.99 * len(exact.table)
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+@pytest.mark.slow
+def test_random_pairs_show_what_even_a_wide_screen_is_blind_to(monkeypatch, is_small):
+    """The components explain nearly all of some products, whose screen statistics are then tiny."""
+    random = np.random.default_rng(6)
+    group, drift = np.arange(600) % 4, (1 - 0.7) / 0.7
+    ancestral = random.uniform(0.1, 0.5, (3000, 1))
+    frequencies = random.beta(ancestral * drift, (1 - ancestral) * drift, (3000, 4))[:, group]
+    copies = 2 * (random.random(frequencies.shape, np.float32) < frequencies).astype(np.int8)
+    copies = copies[abs(copies.mean(axis=1) / 2 - 0.5) <= 0.45]
+    centred = copies - copies.mean(axis=1, keepdims=True)
+    trait = random.normal(size=4)[group]
+    for product in centred[:40:2] * centred[1:40:2]:
+        trait += 0.25 * random.choice([-1, 1]) * product / product.std()
+    trait += random.normal(size=600)
+    components = np.linalg.eigh(centred.T @ centred)[1][:, -10:]
+    if not is_small:
+        monkeypatch.setattr(widening, "_SHORT_SECONDS", 0)
+
+    found, wide, exact = (
+        hpcgen.epistasis(copies[:500], trait, covar=components, screen_p=screen_p).table
+        for screen_p in (None, 0.25, 1)
+    )
+
+    assert len(wide) < len(exact)
+    assert found.equals(exact)

@@ -221,7 +221,7 @@ class Epistasis(Analysis):
         run_search = partial(self._search, checkpoint)
         if self._model and self._wants_default_screen:
             findings, model_facts["screen_p"] = widening.search_until_complete(
-                self.comm, searches, run_search
+                self.comm, searches, self._null_sample, run_search
             )
         else:
             findings = run_search(searches, None, None)
@@ -301,13 +301,14 @@ class Epistasis(Analysis):
         def recall() -> NullSample | None:
             notes = parts.read_notes()
             if notes and notes["seed"] == seed and isinstance(test, ChiSquareTest):
-                return NullSample(test, np.array(notes["scores"]), notes["n_tests"])
+                strongest = notes.get("strongest", [])  # which version 0.1.0 did not store
+                return NullSample(test, np.array(notes["scores"]), notes["n_tests"], strongest)
             return None
 
         def store() -> None:
             if sample:
                 notes = {"scores": sample.scores.tolist(), "n_tests": sample.n_tests, "seed": seed}
-                parts.write_notes(notes)
+                parts.write_notes(notes | {"strongest": sample.strongest})
 
         sample = self.comm.on_root(recall)
         if not self.comm.any(bool(sample)):

@@ -303,17 +303,28 @@ class Searches:
 
         def score(pairs: np.ndarray) -> np.ndarray:
             context.stopper.check()
-            return scorer.records(pairs, -math.inf, Counter())["score"]
+            return scorer.records(pairs, -math.inf, Counter())
 
         def score_this_ranks_groups() -> list[np.ndarray]:
             with ThreadPoolExecutor(n_threads) as threads:
                 return list(threads.map(score, groups[comm.rank :: comm.size]))
 
         by_rank = comm.gather(comm.everywhere(score_this_ranks_groups))
-        group_scores = [group for rank_groups in by_rank for group in rank_groups]
-        if not group_scores:
+        group_records = [group for rank_groups in by_rank for group in rank_groups]
+        if not group_records:
             return None
-        return NullSample(self.test, np.sort(np.concatenate(group_scores)), sum(map(len, groups)))
+        records = np.concatenate(group_records)
+        strongest = null_sample.strongest_pairs(records) if self.model else []
+        return NullSample(self.test, np.sort(records["score"]), sum(map(len, groups)), strongest)
+
+    def screen_ratios(self, sample: NullSample | None) -> np.ndarray:
+        """Return the exact statistics of a sample's strongest pairs, over those of the screen."""
+        if not sample or not sample.strongest or self.share_refitted == 1:
+            return np.empty(0)
+        strongest = np.array(sample.strongest)
+        batches = np.array_split(strongest, -(-len(strongest) // _SMALLEST_BLOCK))
+        scorers = [ListScorer(*scan) for scan in self._scans]
+        return np.concatenate([screening.ratios_of(batch, scorers) for batch in batches])
 
     def _null_scorer(self) -> PairScorer:
         """Return what tests the null sample. If logistic fits are slow, that is the score test."""

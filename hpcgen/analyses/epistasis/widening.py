@@ -6,9 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.jobs import TESTS
 from hpcgen.methods.epistasis import screening
+from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.findings import Findings
 from hpcgen.units import format_duration
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 # long as the first was expected to take.
 _LONG_SECONDS = 4 * 3600
 _MANY_TIMES = 30
+_N_OUTLIERS = 1  # of the random pairs, which alone do not justify a long search
 _SHORT_SECONDS = 90  # in which a core may as well fit every pair
 
 # Takes the highest P value of a result, and the name of a subfolder of the checkpoint, if any.
@@ -26,17 +30,18 @@ RunSearch = Callable[[Searches, float, str | None], Findings]
 
 
 def search_until_complete(
-    comm: Communicator, first: Searches, run_search: RunSearch
+    comm: Communicator, first: Searches, sample: NullSample | None, run_search: RunSearch
 ) -> tuple[Findings, float]:
     """All ranks: return the findings of the last search that is needed, and its --screen-p.
 
     What decides on a repeat is saved with each search, so a resumed run takes the same steps.
     """
     expected_p = comm.from_root(first.expected_last_p)
+    ratios = comm.on_root(lambda: first.screen_ratios(sample))
     searches = first
     findings = run_search(first, first.aimed_p(expected_p), None)
     for number in itertools.count(1):
-        choose = partial(_wider_search, first, searches, findings, expected_p)
+        choose = partial(_wider_search, first, searches, findings, ratios, expected_p)
         wider = comm.from_root(choose)
         if wider is None:
             break
@@ -47,9 +52,12 @@ def search_until_complete(
 
 
 def _wider_search(
-    first: Searches, latest: Searches, findings: Findings, expected_p: float
+    first: Searches, latest: Searches, findings: Findings, ratios: np.ndarray, expected_p: float
 ) -> tuple[float, float] | None:
-    """Root: return the next --screen-p and the highest P of a result, or None if all are found."""
+    """Root: return the next --screen-p and the highest P of a result, or None if all are found.
+
+    ratios are those of random pairs' exact statistics to their screen statistics.
+    """
     if latest.share_refitted == 1:
         return None
     last_p = max(10 ** -latest.last_score(findings), 1e-300)
@@ -62,18 +70,27 @@ def _wider_search(
     # A screen that has shown any fault may also be blind to a pair, so a small study goes without.
     n_tests = findings.counts[TESTS]
     n_in_job = latest.selection.n_tests
-    has_warned = screen_p or findings.counts[screening.WARNED]
+    is_blind = screening.screen_for_ratios(ratios, last_p, 0) > latest.share_refitted
+    has_warned = screen_p or is_blind or findings.counts[screening.WARNED]
     if has_warned and n_in_job * latest.refit_costs.seconds < _SHORT_SECONDS:
         log.info("Pairs may lie beyond the screen, so the search is repeated without one.")
         return 1.0, last_p
-    if screen_p is None:
+
+    wanted_p = max(screen_p or 0, screening.screen_for_ratios(ratios, last_p, _N_OUTLIERS))
+    if wanted_p <= latest.share_refitted:
         return None
 
-    seconds = n_tests * screen_p * latest.refit_costs.seconds
-    if seconds > max(_LONG_SECONDS, _MANY_TIMES * n_tests * first.seconds_each):
+    # Go as many shells towards that screen as the time allows.
+    seconds_for_all = n_tests * latest.refit_costs.seconds
+    most_seconds = max(_LONG_SECONDS, _MANY_TIMES * n_tests * first.seconds_each)
+    screen_p = latest.share_refitted
+    while screen_p < wanted_p and screening.next_screen(screen_p) * seconds_for_all <= most_seconds:
+        screen_p = screening.next_screen(screen_p)
+    if screen_p == latest.share_refitted:
+        duration = format_duration(wanted_p * seconds_for_all)
         log.warning(
             f"The screen may have missed pairs, but a wider one would take a core about "
-            f"{format_duration(seconds)}. For that, give --screen-p {screen_p:g}."
+            f"{duration}. For that, give --screen-p {wanted_p:g}."
         )
         return None
     log.info("Pairs may lie beyond the screen, so the search is repeated at P <= %g.", screen_p)

@@ -7,7 +7,7 @@ many rows the whole search will give.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,7 @@ FEWEST_PAIRS = 2000
 MOST_PAIRS = 20_000
 _N_GROUPS = 8  # into which a sample of pairs is divided
 _TRIPLE_VARIANTS = 40  # a sample of triples has all those of this many variants
+_STRONGEST_SHARE = 0.02  # of a sample's pairs, on which a model's screen is tried
 _FEWEST_TO_TRUST = 20  # if fewer of the sample's combinations pass, they say too little
 
 
@@ -88,6 +89,13 @@ def _pairs_of(variants: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> 
     return np.column_stack([keys >> 32, keys & (2**32 - 1)]).astype(np.int32)
 
 
+def strongest_pairs(records: np.ndarray) -> list[tuple[int, int, float]]:
+    """Return the two variants and the statistic of the few records whose statistics are highest."""
+    order = np.lexsort((*records["index"].T, -records["stat"]))
+    strongest = records[order[: int(_STRONGEST_SHARE * len(records))]]
+    return list(zip(*strongest["index"].T.tolist(), strongest["stat"].tolist(), strict=True))
+
+
 @dataclass(frozen=True)
 class NullSample:
     """The scores of a random sample of a search's combinations."""
@@ -95,6 +103,7 @@ class NullSample:
     test: ChiSquareTest
     scores: np.ndarray  # ascending, of the combinations that have a result
     n_tests: int  # the size of the sample, with the combinations that have no result
+    strongest: list[tuple[int, int, float]] = field(default_factory=list)  # see strongest_pairs
 
     @property
     def inflation(self) -> float | None:

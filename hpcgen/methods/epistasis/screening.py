@@ -9,6 +9,11 @@ would come near to being a result.
 A task that meets a warning widens its own screen, shell by shell. That is enough where warnings are
 rare, since they then come in clusters of linked variants. If they are common, the whole search is
 repeated with a wider screen; see wider_screen.
+
+Those warnings miss a pair whose ratio is very high, since such a pair seldom passes at all. That
+happens when the model explains most of the product of two variants, as it does in a panel of
+distant populations. So the screen is also tried on the strongest of some random pairs, which were
+fitted whatever it thought of them; see screen_for_ratios.
 """
 
 import math
@@ -20,6 +25,7 @@ import numpy as np
 from hpcgen.jobs import TESTS, Counts, TaskContext, collect_records
 from hpcgen.methods.epistasis import chi_square, separation
 from hpcgen.methods.epistasis.interaction import CandidateTables, ChiSquareTest, Scores, Setup
+from hpcgen.methods.epistasis.listed import ListScorer
 from hpcgen.methods.epistasis.plans import PairPlan
 from hpcgen.methods.epistasis.refit import Refitter
 from hpcgen.methods.epistasis.scores import linear, logistic
@@ -40,6 +46,7 @@ _LOGISTIC_AT_ONCE = 1024  # pairs
 _SHELL = 1.5  # a shell's highest chi-square over its lowest
 _NEAR = 0.65  # a pair is near to being a result with this fraction of the chi-square that one needs
 _COMMON = 0.01  # warnings are common if they are this share of the outermost shell
+_GROSS_RATIO = 4  # a random pair's statistic is small, so a lower ratio than this may be noise
 _HELD_BACK = "held back"  # the count of the tasks that would have widened further, but for the time
 WARNED = "warned"  # the count of the times that a task met a warning
 _RATIOS = "screen ratios"  # their histogram, from 1 upwards
@@ -75,7 +82,8 @@ def closer_aim(last_p: float, n_tests: int) -> float:
     return max(closer, min(last_p, 0.05 / n_tests))
 
 
-def _next_screen(screen_p: float) -> float:
+def next_screen(screen_p: float) -> float:
+    """Return the --screen-p that is one shell wider."""
     return _screen_at(chi_square.threshold(screen_p) / _SHELL)
 
 
@@ -97,7 +105,24 @@ def wider_screen(screen_p: float, last_p: float, level: int, counts: Counts) -> 
     # With --top, the last row may also be weaker than the first screen was chosen for.
     usual_ratio = _SCREEN_FRACTIONS[0] / _SCREEN_FRACTIONS[min(level, 2)]
     is_wide_enough = max(common_ratio, usual_ratio) < _warning_ratio(screen_p, last_p)
-    return None if is_wide_enough and not counts[_HELD_BACK] else _next_screen(screen_p)
+    return None if is_wide_enough and not counts[_HELD_BACK] else next_screen(screen_p)
+
+
+def ratios_of(strongest: np.ndarray, screens: Sequence[ListScorer]) -> np.ndarray:
+    """Return the ratios of exact to screen statistics, for rows of two variants and a statistic."""
+    pairs = strongest[:, :2].astype(np.int32)
+    screen_stats = np.fmax.reduce([screen.every_record(pairs)["stat"] for screen in screens])
+    is_telling = screen_stats > 0
+    return strongest[is_telling, 2] / screen_stats[is_telling]
+
+
+def screen_for_ratios(ratios: np.ndarray, last_p: float, n_outliers: int) -> float:
+    """Return the --screen-p that allows for the ratios of random pairs, or 0 if any does.
+
+    The highest n_outliers of them are disregarded.
+    """
+    gross = np.sort(ratios[ratios >= _GROSS_RATIO])[::-1][n_outliers:]
+    return _screen_at(_NEAR * chi_square.threshold(last_p) / gross[0]) if len(gross) else 0.0
 
 
 class Screening(NamedTuple):
@@ -192,7 +217,7 @@ class AdjustedSearch:
         context.add(_RATIOS, np.bincount(bins.clip(max=_N_BINS - 1).astype(int)))
         while last_p and screen_p < 1 and (ratios >= _warning_ratio(screen_p, last_p)).any():
             context.add(WARNED, 1)
-            earlier_p, screen_p = screen_p, _next_screen(screen_p)
+            earlier_p, screen_p = screen_p, next_screen(screen_p)
             if screen_p > widest_p:
                 context.add(_HELD_BACK, 1)
                 break
