@@ -105,7 +105,7 @@ def without_footnotes(path: Path, chunks: Iterator[Chunk], shape: RowShape) -> I
             yield from held
             held = []
         if end:
-            yield Chunk(chunk.first, chunk.data[:end])
+            yield chunk if end == len(chunk.data) else Chunk(chunk.first, chunk.data[:end])
         if end < len(chunk.data):
             held.append(Chunk(chunk.first + chunk.data.count(b"\n", 0, end), chunk.data[end:]))
 

@@ -76,8 +76,9 @@ def choose(study: Study, top_hits: TopHits, facts: dict[str, Any], is_phase: boo
     """Root: return the significant rows that lead a clump, or that may do so in a whole job."""
     hits = top_hits.hits
     is_chosen = is_significant(hits, facts) & has_p_values(facts)
-    rows = np.arange(len(is_chosen)) if is_phase else top_hits.leaders
-    rows = rows[is_chosen[rows]]
+    rows = np.flatnonzero(is_chosen)
+    if len(rows) and not is_phase:  # No later row has a say in which of these lead.
+        rows = np.intersect1d(rows, top_hits.best(rows[-1] + 1).leaders, assume_unique=True)
     ends = study.dataset.variants[hits["index"][rows]].astype(np.int64)
     return ChosenRows(rows, ends, hits.get("LOG10P", hits["score"])[rows])
 

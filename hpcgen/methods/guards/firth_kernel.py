@@ -25,6 +25,8 @@ from hpcgen.methods.guards.firth import (
 )
 
 _DEPENDENT = 1e-7  # the pivots of the occupied cells' unweighted products are 0, or far above this
+_BOUND_TRIES = 3  # each at a better fit of the null model than the last
+_BOUND_SHARE = 0.999  # of the cutoff, which allows for rounding
 
 
 def _make_kernel(design: Design) -> Any:
@@ -37,6 +39,7 @@ def _make_kernel(design: Design) -> Any:
     new_matrix = stack_array(np.float64, n_terms, n_terms)
     new_flags = stack_array(np.bool_, n_terms)
     new_rows = stack_array(np.float64, n_terms, n_cells)
+    is_unscreened = design is Design.TRIPLE  # so that most of its tables are far below the cutoff
     x_by_term = np.ascontiguousarray(x.T)
 
     # Many of the products of two terms are the same, so only the distinct ones are summed.
@@ -277,13 +280,68 @@ def _make_kernel(design: Design) -> Any:
         return highest
 
     @jit
+    def bound(table: np.ndarray, is_free: np.ndarray, beta: np.ndarray) -> float:
+        """Return a bound on the statistic, or infinity, from a point beta of the null model.
+
+        It is the bound of Firth's screen, which docs/architecture.md derives. beta then takes a
+        step towards the null model's maximum.
+        """
+        chances = new_cells()
+        weights = new_cells()
+        weigh(table, beta, chances, weights)
+        factors = new_matrix()
+        factorise(weights, is_free, factors)
+        variances = new_cells()
+        find_variances(factors, variances)
+
+        loosest = 0.0
+        step = new_vector()
+        for i in range(n_terms):
+            step[i] = 0.0
+        for cell in range(n_cells):
+            size = table[0, cell] + table[1, cell]
+            loosest = max(loosest, variances[cell] if size else 0.0)
+            leverage = weights[cell] * variances[cell]
+            residual = table[1, cell] + leverage / 2 - (size + leverage) * chances[cell]
+            for i in range(n_terms):
+                step[i] += residual * x[cell, i]
+        forward(factors, step, n_terms)
+        null_step = new_vector()
+        for i in range(n_terms):
+            null_step[i] = step[i]
+        backward(factors, step, n_terms)
+        backward(factors, null_step, n_null)
+        for i in range(n_terms):
+            beta[i] += null_step[i]
+
+        moves = new_cells()
+        combine(step, moves)
+        kept = 1 - loosest / 2  # the least share of its curvature that the penalty leaves a cell
+        total = 0.0
+        for cell in range(n_cells):
+            if table[0, cell] + table[1, cell]:
+                reach = max(chances[cell] * moves[cell], (chances[cell] - 1) * moves[cell])
+                if not reach < kept:
+                    return math.inf
+                total += weights[cell] * moves[cell] * moves[cell] * (1 + reach / kept)
+        return total / kept
+
+    @jit
     def test(
         table: np.ndarray, is_free: np.ndarray, log_odds: float, cutoff: float
     ) -> tuple[float, float, float]:
         """Return the statistic, the last coefficient and its standard error."""
-        # Fit the null model roughly, and from there the full one.
         null_beta = new_vector()
         beta = new_vector()
+        if is_unscreened and cutoff > 0:
+            for i in range(n_terms):
+                beta[i] = log_odds if i == 0 else 0.0
+            for _ in range(_BOUND_TRIES):
+                highest = bound(table, is_free, beta)
+                if highest < _BOUND_SHARE * cutoff:
+                    return highest, math.nan, math.nan
+
+        # Fit the null model roughly, and from there the full one.
         for i in range(n_terms):
             beta[i] = log_odds if i == 0 else 0.0
         null_value = value = se = loosest = 0.0

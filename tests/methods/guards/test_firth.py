@@ -48,6 +48,27 @@ def test_a_cutoff_changes_no_result_that_reaches_it():
         np.testing.assert_array_equal(found[reaches], everything[reaches])
 
 
+@pytest.mark.slow
+def test_the_bound_of_a_triple_is_never_below_its_statistic():
+    """Each table is a hostile pair's, which a third variant with effects of its own divides."""
+    random = np.random.default_rng(0)
+    pairs = hostile_tables(30_000, seed=4).reshape(-1, 2, 9)
+    effects = random.normal(size=(*pairs.shape, 3)) * 10 ** random.uniform(-3, 0, (30_000, 1, 1, 1))
+    shares = random.dirichlet([3, 2, 1], (30_000, 1, 1)) * np.exp(effects)
+    tables = random.multinomial(pairs, shares / shares.sum(axis=3, keepdims=True)).reshape(
+        -1, 2, 27
+    )
+    everything = firth.of_tables(Design.TRIPLE, tables).stat
+    for cutoff in 3, 15, 40:
+        found = firth.of_tables(Design.TRIPLE, tables, cutoff)
+        is_bounded = np.isnan(found.beta) & (found.df > 0)
+        assert is_bounded.sum() > 1000
+        assert (found.stat[is_bounded] >= everything[is_bounded] - 1e-6).all()
+        reaches = everything >= cutoff
+        np.testing.assert_array_equal(found.stat >= cutoff, reaches)
+        np.testing.assert_array_equal(found.stat[reaches], everything[reaches])
+
+
 def test_the_null_fit_is_on_its_highest_maximum():
     """Linked variants that differ in a few controls give the null model two maxima."""
     x = Design.PAIR.x
