@@ -11,6 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
@@ -18,6 +20,30 @@ from hpcgen.kernels import native
 
 # The only functions outside itself that a kernel may call, apart from LLVM's intrinsics.
 _C_LIBRARY = {"exp", "log", "log1p", "log10", "sqrt", "erfc", "memset", "memcpy", "memmove"}
+
+
+class _UnexecutedCodegen(JITCPUCodegen):
+    """Optimises LLVM code as numba usually does, but makes no machine code of it.
+
+    numba would do so for every function. Ours are only inlined, and never called from Python.
+    """
+
+    def _add_module(self, module: llvm.ModuleRef) -> None:
+        """Keep the module from the execution engine, which would compile it."""
+
+    def set_env(self, name: str, environment: Any) -> None:
+        """Do nothing, since only code that runs needs its environment."""
+
+
+_CODEGEN = _UnexecutedCodegen("hpcgen")
+
+
+class _Pipeline(Compiler):
+    """numba's usual steps, with that code generator."""
+
+    def compile_extra(self, function: Callable) -> Any:
+        self.state.library = _CODEGEN.create_library(function.__qualname__)
+        return super().compile_extra(function)
 
 
 def jit(function: Callable) -> Any:
@@ -29,6 +55,7 @@ def jit(function: Callable) -> Any:
         forceinline=True,
         no_cpython_wrapper=True,
         no_cfunc_wrapper=True,
+        pipeline_class=_Pipeline,
     )
 
 
@@ -83,7 +110,8 @@ def lower(module: str, name: str, arguments: tuple) -> llvm.ModuleRef:
         return types.int64(words), generate
 
     # Compile an entry that unpacks the words and calls the kernel, and give it the agreed name.
-    entry = numba.cfunc(types.int64(types.CPointer(types.int64)), _nrt=False)(lambda w: call(w))
+    signature = types.int64(types.CPointer(types.int64))
+    entry = numba.cfunc(signature, _nrt=False, pipeline_class=_Pipeline)(lambda w: call(w))
     code = llvm.parse_assembly(entry.inspect_llvm())
     code.get_function(entry.native_name).name = native.ENTRY
     _keep_only_entry(code)
