@@ -134,15 +134,12 @@ def _exit(comm: Communicator, status: int) -> NoReturn:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
-    # Without MPI, the teardown of Python and its libraries would only take time. Under a thread
-    # that was left behind, it may crash.
-    skips_teardown = not isinstance(comm, communicators.MpiCommunicator)
-    if not skips_teardown and status and _has_threads_at_work():
+    # Libraries may crash if they are torn down under a thread that was left behind.
+    skips_teardown = status and (comm.size == 1 or _has_threads_at_work())
+    if skips_teardown and comm.size > 1 and communicators.is_hydra():
         # MPICH takes leave of Hydra only in that teardown. Without it, Hydra would kill the other
         # ranks and report their signal in place of this status. It does report an abort's status.
-        if communicators.is_hydra():
-            comm.abort(status)
-        skips_teardown = True
+        comm.abort(status)
     if comm.size > 1:  # a rank may freeze even now, and MPI would wait for it for ever
         last_resort = threading.Timer(_FINALIZE_SECONDS, os._exit, [status])
         last_resort.daemon = True

@@ -9,7 +9,9 @@ import pytest
 
 import hpcgen
 from hpcgen.analyses.epistasis import widening
+from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.methods.epistasis import screening
+from hpcgen.methods.epistasis.explained import ExplainedVariants
 from perf import calibration
 from tests.support import BIN, ROOT, SHARED, needs_shared, slow
 
@@ -124,3 +126,46 @@ def test_random_pairs_show_what_even_a_wide_screen_is_blind_to(monkeypatch, is_s
 
     assert len(wide) < len(exact)
     assert found.equals(exact)
+
+
+@pytest.mark.parametrize("model", ["covariates", slow("kinship")])
+def test_a_lone_pair_of_markers_of_ancestry_is_not_lost(monkeypatch, model):
+    """The populations explain nearly all of the pair's product, and no other pair is like it."""
+    monkeypatch.setattr(widening, "_SHORT_SECONDS", 0)
+    random = np.random.default_rng(1)
+    n_samples = 1200 if model == "kinship" else 3000
+    populations = np.eye(4)[np.arange(n_samples) % 4]
+    frequencies = np.tile(random.uniform(0.1, 0.5, 600), (4, 1))
+    frequencies[:, 5], frequencies[:, 590] = [0.98, 0.98, 0.02, 0.02], [0.98, 0.02, 0.98, 0.02]
+    copies = random.binomial(2, populations @ frequencies).T.astype(np.int8)
+    product = copies[5] * copies[590]
+    others = np.column_stack([populations, copies[5], copies[590]])
+    telling = product - others @ np.linalg.lstsq(others, product)[0]
+    trait = populations @ [0, 0.5, 1, 0.3] + random.normal(size=n_samples)
+    trait += 7 * telling / np.linalg.norm(telling)
+    options = {"covar": populations[:, 1:], "p_max": 1e-6, "nominal": True}
+    if model == "kinship":
+        options = options | {"covar": None, "kinship": populations @ populations.T}
+
+    def finds_it(**more):
+        table = hpcgen.epistasis(copies, trait, **options, **more).table
+        return ["5", "590"] in table[["ID1", "ID2"]].astype(str).to_numpy().tolist()
+
+    assert finds_it()
+    monkeypatch.setattr(ExplainedVariants, "among", lambda self, block: np.empty(0, int))
+    assert not finds_it()
+
+
+@pytest.mark.slow
+def test_the_seed_has_no_say_in_the_screen(monkeypatch):
+    monkeypatch.setattr(widening, "_SHORT_SECONDS", 0)
+    seen = []
+    ratios_of = Searches.screen_ratios
+    monkeypatch.setattr(
+        Searches, "screen_ratios", lambda *given: seen.append(ratios_of(*given)) or np.empty(0)
+    )
+    copies, trait, components = inbred_groups(2, 300)
+    for seed in None, 3:
+        hpcgen.epistasis(copies, trait, covar=components, nominal=True, seed=seed)
+    assert len(seen[0]) > 20
+    np.testing.assert_array_equal(*seen)

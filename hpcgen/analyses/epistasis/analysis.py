@@ -33,6 +33,7 @@ from hpcgen.run.budget import Allocation, Budget, fit_stages
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest, all_of
 from hpcgen.run.driver import LEAST_DISK
+from hpcgen.run.options import DEFAULT_SEED
 from hpcgen.run.results import Results
 from hpcgen.runtime import score_ranges
 from hpcgen.runtime.checkpoint import Checkpoint, Phase
@@ -136,7 +137,8 @@ class Epistasis(Analysis):
         if not self._awaits_null_fit:  # which a dry run does not make
             n_threads = self._workspace.n_threads
             searches = self._searches.nominal if self._model else self._searches  # for speed
-            self._null_sample = searches.take_null_sample(self.context, n_threads)
+            seed = self.context.options.seed
+            self._null_sample = searches.take_null_sample(self.context, n_threads, seed)
 
     def measure_speed(self, n_threads: int) -> float:
         """Return this rank's tests a second. Refits under an unfitted model are guessed."""
@@ -221,7 +223,7 @@ class Epistasis(Analysis):
         run_search = partial(self._search, checkpoint)
         if self._model and self._wants_default_screen:
             findings, model_facts["screen_p"] = widening.search_until_complete(
-                self.comm, searches, self._null_sample, run_search
+                self.comm, searches, self._sample_for_screen(), run_search
             )
         else:
             findings = run_search(searches, None, None)
@@ -293,9 +295,9 @@ class Epistasis(Analysis):
 
     def _null_sample_once(self, parts: PartsFolder) -> NullSample | None:
         """All ranks: give the root a nominal null sample. A model's is slow, and so is stored."""
-        if not self._model:
-            return self._searches.nominal.take_null_sample(self.context, self._workspace.n_threads)
         seed = self.context.options.seed
+        if not self._model:
+            return self._take_null_sample(seed)
         test = self._searches.test
 
         def recall() -> NullSample | None:
@@ -312,10 +314,19 @@ class Epistasis(Analysis):
 
         sample = self.comm.on_root(recall)
         if not self.comm.any(bool(sample)):
-            n_threads = self._workspace.n_threads
-            sample = self._searches.nominal.take_null_sample(self.context, n_threads)
+            sample = self._take_null_sample(seed)
             self.comm.on_root(store)
         return sample
+
+    def _sample_for_screen(self) -> NullSample | None:
+        """All ranks: give the root the random pairs that judge a screen, whatever --seed is."""
+        if self.context.options.seed == DEFAULT_SEED or self._searches.share_refitted == 1:
+            return self._null_sample
+        return self._take_null_sample(DEFAULT_SEED)
+
+    def _take_null_sample(self, seed: int) -> NullSample | None:
+        n_threads = self._workspace.n_threads
+        return self._searches.nominal.take_null_sample(self.context, n_threads, seed)
 
     def _require_space(self, parts: PartsFolder) -> None:
         """Check the disk now, since the number of rows was not known before the null sample."""

@@ -22,6 +22,7 @@ from hpcgen.kernels.device import Device
 from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores, screening
 from hpcgen.methods.epistasis.adjusted import Costs
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic, LogisticScoreTest
+from hpcgen.methods.epistasis.explained import ExplainedVariants
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
 from hpcgen.methods.epistasis.null_sample import NullSample
@@ -286,12 +287,11 @@ class Searches:
             affordable = seconds / self.test.exact_seconds
         return int(np.clip(affordable, null_sample.FEWEST_PAIRS, null_sample.MOST_PAIRS))
 
-    def take_null_sample(self, context: RunContext, n_threads: int) -> NullSample | None:
+    def take_null_sample(self, context: RunContext, n_threads: int, seed: int) -> NullSample | None:
         """All ranks: test random combinations. The root gets them, if the test has P values."""
         if not isinstance(self.test, ChiSquareTest):
             return None
         comm = context.comm
-        seed = context.options.seed
         scope, indices = self.selection[:2]
         if scope.order > 2:
             return comm.on_root(lambda: null_sample.of_triples(*self._plain, len(indices), seed))
@@ -348,8 +348,13 @@ class Searches:
         assert isinstance(self._pair_scorer, Refitter)
         screens = self.table_searches(plan, workspace) if self.share_refitted < 1 else []
         widest_p = _MOST_WIDENED_SECONDS / (plan.block**2 * self.refit_costs.seconds)
-        how = Screening(self.share_refitted, last_p, widest_p)
         indices = self.selection.indices
+        explained = None
+        if last_p and screens:
+            fraction = screening.screen_fraction(self.screen_level)
+            unexplained = self.model.unexplained()
+            explained = ExplainedVariants(self.dataset.copies, indices, unexplained, fraction)
+        how = Screening(self.share_refitted, last_p, widest_p, explained)
         return AdjustedSearch(plan, indices, screens, how, self._pair_scorer, self.least_score)
 
     @cached_property

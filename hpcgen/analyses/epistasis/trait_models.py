@@ -16,13 +16,14 @@ from hpcgen.analyses import mixed_model
 from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.study import Study, Trait
-from hpcgen.methods.epistasis import adjusted
+from hpcgen.methods.epistasis import adjusted, explained
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
 from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Whitened
+from hpcgen.methods.lmm.least_squares import imputed
 from hpcgen.methods.verdicts.job import RetestJob
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
@@ -67,6 +68,10 @@ class TraitModel(ABC):
     def screen_level(self) -> int:
         """How loosely the screen follows the model; see screening.default_screen."""
         return 0
+
+    def unexplained(self) -> explained.Unexplained:
+        """Return what measures how much of a variant the fitted model leaves unexplained."""
+        return explained.unexplained_by_covariates(self.trait.basis)
 
     def null_fit_bytes(self) -> int:
         """Return the memory that fit_null takes on this rank, and raise if it has too little."""
@@ -138,6 +143,16 @@ class MixedModel(TraitModel):
     @property
     def screen_level(self) -> int:
         return self.n_matrices
+
+    def unexplained(self) -> explained.Unexplained:
+        whitened = self.whitened
+        assert whitened
+
+        def measure(copies: np.ndarray) -> np.ndarray:
+            centred = imputed(copies)
+            return explained.share_left(centred, whitened.whiten(centred).rows)
+
+        return measure
 
     def null_fit_bytes(self) -> int:
         return fit_bytes(len(self.trait.values), self.n_matrices)

@@ -13,7 +13,8 @@ repeated with a wider screen; see wider_screen.
 Those warnings miss a pair whose ratio is very high, since such a pair seldom passes at all. That
 happens when the model explains most of the product of two variants, as it does in a panel of
 distant populations. So the screen is also tried on the strongest of some random pairs, which were
-fitted whatever it thought of them; see screen_for_ratios.
+fitted whatever it thought of them; see screen_for_ratios. Where such pairs are too few for that,
+explained.py finds them.
 """
 
 import math
@@ -24,6 +25,7 @@ import numpy as np
 
 from hpcgen.jobs import TESTS, Counts, TaskContext, collect_records
 from hpcgen.methods.epistasis import chi_square, separation
+from hpcgen.methods.epistasis.explained import ExplainedVariants
 from hpcgen.methods.epistasis.interaction import CandidateTables, ChiSquareTest, Scores, Setup
 from hpcgen.methods.epistasis.listed import ListScorer
 from hpcgen.methods.epistasis.plans import PairPlan
@@ -67,9 +69,14 @@ def _screen_at(statistic: float) -> float:
     return rounded_screen(math.erfc(math.sqrt(statistic / 2)))
 
 
+def screen_fraction(level: int) -> float:
+    """Return the share of a result's chi-square with which a pair passes the first screen."""
+    return _SCREEN_FRACTIONS[min(level, 2)]
+
+
 def default_screen(p_max: float, level: int) -> float:
     """Return the --screen-p that usually finds every pair with a P of at most p_max."""
-    return _screen_at(_SCREEN_FRACTIONS[min(level, 2)] * chi_square.threshold(p_max))
+    return _screen_at(screen_fraction(level) * chi_square.threshold(p_max))
 
 
 def closer_aim(last_p: float, n_tests: int) -> float:
@@ -103,7 +110,7 @@ def wider_screen(screen_p: float, last_p: float, level: int, counts: Counts) -> 
     n_common_bins = np.count_nonzero(n_at_least > _COMMON * n_at_least[0])
     common_ratio = 2 ** ((n_common_bins - 1) / _BINS_PER_DOUBLING)
     # With --top, the last row may also be weaker than the first screen was chosen for.
-    usual_ratio = _SCREEN_FRACTIONS[0] / _SCREEN_FRACTIONS[min(level, 2)]
+    usual_ratio = screen_fraction(0) / screen_fraction(level)
     is_wide_enough = max(common_ratio, usual_ratio) < _warning_ratio(screen_p, last_p)
     return None if is_wide_enough and not counts[_HELD_BACK] else next_screen(screen_p)
 
@@ -131,6 +138,7 @@ class Screening(NamedTuple):
     screen_p: float  # a pair passes at first with a screen P value of at most this
     last_p: float | None = None  # the highest P of a result; None if no task may widen its screen
     widest_p: float = 1.0  # beyond which a task's fits would take too long
+    explained: ExplainedVariants | None = None  # whose pairs pass whatever the screen says
 
 
 class LinearScreen(linear.Test):
@@ -206,12 +214,12 @@ class AdjustedSearch:
 
     def run(self, task: int, context: TaskContext) -> None:
         if not self._screens:
-            pairs = self._all_pairs(task)
+            pairs = self._pairs_of(*map(np.array, self._plan.blocks(task)))
             context.add(TESTS, len(pairs))
             self._refit(pairs, context)
             return
 
-        screen_p, last_p, widest_p = self._screening
+        screen_p, last_p, widest_p, _ = self._screening
         ratios = self._fit_shell(task, screen_p, None, context)
         bins = _BINS_PER_DOUBLING * np.log2(ratios.clip(min=1))
         context.add(_RATIOS, np.bincount(bins.clip(max=_N_BINS - 1).astype(int)))
@@ -273,6 +281,12 @@ class AdjustedSearch:
                 context.add(TESTS, counts[TESTS])
                 context.add("rank_deficient", counts["rank_deficient"])
 
+        if explained := self._screening.explained:
+            pairs = self._pairs_of(*map(explained.among, self._plan.blocks(task)))
+            passed.append(
+                (pairs, np.full(len(pairs), np.nan), np.full(len(pairs), bool(earlier_p)))
+            )
+
         # The screens' order depends on the device and the slabs, which the batches must not.
         all_pairs, all_stats, was_fitted = map(np.concatenate, zip(*passed, strict=True))
         keys = all_pairs[:, 0].astype(np.int64) << 32 | all_pairs[:, 1]
@@ -282,9 +296,8 @@ class AdjustedSearch:
         is_new = np.bincount(which[was_fitted], minlength=len(firsts)) == 0
         return all_pairs[firsts[is_new]], stats[is_new]
 
-    def _all_pairs(self, task: int) -> np.ndarray:
-        """Return the indices (pairs, 2) of all a task's pairs, in order, with the lower first."""
-        rows, columns = map(np.array, self._plan.blocks(task))
+    def _pairs_of(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the indices (pairs, 2) of some of a task's pairs, in order, the lower first."""
         firsts, seconds = np.nonzero(rows[:, None] < columns)
         pairs = np.sort(self._indices[np.column_stack([rows[firsts], columns[seconds]])])
         return pairs[np.lexsort(pairs.T[::-1])]
