@@ -23,7 +23,6 @@ from hpcgen.methods.epistasis.interaction import InteractionTest
 from hpcgen.methods.epistasis.screening import LinearScreen, MixedScreen
 from hpcgen.methods.guards.relatives import Relatives
 from hpcgen.methods.lmm.fixed import Whitened
-from hpcgen.methods.lmm.least_squares import imputed
 from hpcgen.methods.verdicts.job import RetestJob
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
@@ -145,14 +144,8 @@ class MixedModel(TraitModel):
         return self.n_matrices
 
     def unexplained(self) -> explained.Unexplained:
-        whitened = self.whitened
-        assert whitened
-
-        def measure(copies: np.ndarray) -> np.ndarray:
-            centred = imputed(copies)
-            return explained.share_left(centred, whitened.whiten(centred).rows)
-
-        return measure
+        assert self.whitened
+        return explained.unexplained_by_mixed_model(self.whitened)
 
     def null_fit_bytes(self) -> int:
         return fit_bytes(len(self.trait.values), self.n_matrices)

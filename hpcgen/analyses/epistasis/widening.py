@@ -37,7 +37,7 @@ def search_until_complete(
     What decides on a repeat is saved with each search, so a resumed run takes the same steps.
     """
     expected_p = comm.from_root(first.expected_last_p)
-    ratios = comm.on_root(lambda: first.screen_ratios(sample))
+    ratios = comm.from_root(lambda: first.screen_ratios(sample))
     searches = first
     findings = run_search(first, first.aimed_p(expected_p), None)
     for number in itertools.count(1):

@@ -9,10 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from hpcgen.methods.lmm.fixed import Whitened
 from hpcgen.methods.lmm.least_squares import imputed
 
 _AT_ONCE = 64  # variants
 _MOST_SAMPLES = 2000  # in which the covariates are tried
+_N_DIRECTIONS = 64  # which give a squared length to about 18%
 # So many of a block's variants at most count as explained. If more are, random pairs do show it.
 _MOST_SHARE = 1 / 8
 _ALWAYS_ALLOWED = 32
@@ -22,7 +24,7 @@ _ALWAYS_ALLOWED = 32
 Unexplained = Callable[[np.ndarray], np.ndarray]
 
 
-def share_left(centred: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def _share_left(centred: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """Return each row's squared length in residuals over that in centred; infinite if that is 0."""
     squares = np.vecdot(centred, centred)
     shares = np.full(len(squares), np.inf)
@@ -36,7 +38,19 @@ def unexplained_by_covariates(basis: np.ndarray) -> Unexplained:
 
     def unexplained(copies: np.ndarray) -> np.ndarray:
         centred = imputed(copies[:, samples])
-        return share_left(centred, centred - (centred @ sampled_basis) @ sampled_basis.T)
+        return _share_left(centred, centred - (centred @ sampled_basis) @ sampled_basis.T)
+
+    return unexplained
+
+
+def unexplained_by_mixed_model(model: Whitened) -> Unexplained:
+    """Return the measure for a mixed model: a whitened variant's length, in random directions."""
+    directions = np.random.default_rng(0).normal(size=(_N_DIRECTIONS, len(model.trait)))
+    directions = model.unwhiten(directions - (directions @ model.basis) @ model.basis.T)
+
+    def unexplained(copies: np.ndarray) -> np.ndarray:
+        centred = imputed(copies)
+        return _share_left(centred, centred @ directions.T)
 
     return unexplained
 
