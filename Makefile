@@ -3,7 +3,7 @@ CUDA ?= cuda13
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-long test-all test-openmpi lint bench clean
+.PHONY: demo test test-long test-exhaustive test-all test-openmpi lint bench clean
 
 demo: .venv/.installed
 	mkdir -p demo
@@ -14,9 +14,12 @@ test: .venv/.dev
 	$(BIN)/pytest -n 3 -m "not slow"
 
 test-long: .venv/.dev
-	$(BIN)/pytest -n 3 -m slow
+	$(BIN)/pytest -n 3 -m "slow and not exhaustive"
 
-test-all: test test-long
+test-exhaustive: .venv/.dev
+	$(BIN)/pytest -n 3 -m exhaustive
+
+test-all: test test-long test-exhaustive
 
 # The tests of MPI again, under Debian's Open MPI (openmpi-bin).
 test-openmpi: .venv/.dev

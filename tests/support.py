@@ -37,6 +37,11 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def exhaustive(*values):
+    """A long case that only adds to others like it, and so is left to `make test-exhaustive`."""
+    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.exhaustive])
+
+
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (

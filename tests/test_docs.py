@@ -23,6 +23,7 @@ def blocks(page):
     [page if page.name in QUICK_PAGES else slow(page) for page in filter(blocks, PAGES)],
     ids=lambda page: page.name,
 )
+@pytest.mark.slow
 def test_a_pages_commands_run_in_order(page, tmp_path):
     if (
         "/usr/share/doc/gemma" in page.read_text()

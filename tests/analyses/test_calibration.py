@@ -13,7 +13,7 @@ from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.methods.epistasis import screening
 from hpcgen.methods.epistasis.explained import ExplainedVariants
 from perf import calibration
-from tests.support import BIN, ROOT, SHARED, needs_shared, slow
+from tests.support import BIN, ROOT, SHARED, exhaustive, needs_shared, slow
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from tests.support import BIN, ROOT, SHARED, needs_shared, slow
         slow("boost, half cases, common"),
         slow("--df 4, log-normal, common"),
         slow("kinship, 5% cases, rare, covariate"),
-        slow("lmm, 1% cases, rare"),
+        exhaustive("lmm, 1% cases, rare"),
     ],
 )
 def test_the_tail_holds(name):
@@ -61,8 +61,8 @@ def inbred_groups(seed, n_variants):
     ("seed", "n_variants", "options"),
     [
         (5, 400, {"p_max": 1e-4}),
-        (2, 300, {"top": 30}),
-        slow(3, 1200, {"p_max": 1e-4}),
+        slow(2, 300, {"top": 30}),
+        exhaustive(3, 1200, {"p_max": 1e-4}),
     ],
 )
 def test_the_default_screen_widens_until_it_loses_nothing(seed, n_variants, options):
@@ -100,7 +100,7 @@ def test_a_large_study_widens_its_screen_where_it_must(monkeypatch, is_common):
     assert len(tight.table) < len(found.table) >= 0.99 * len(exact.table)
 
 
-@pytest.mark.parametrize("is_small", [True, False])
+@pytest.mark.parametrize("is_small", [False, exhaustive(True)])
 @pytest.mark.slow
 def test_random_pairs_show_what_even_a_wide_screen_is_blind_to(monkeypatch, is_small):
     """The components explain nearly all of some products, whose screen statistics are then tiny."""

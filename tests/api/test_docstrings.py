@@ -141,6 +141,7 @@ def test_the_columns_of_epistasis():
     assert documented_columns(hpcgen.epistasis) == real_columns(results)
 
 
+@pytest.mark.slow
 def test_the_columns_of_similarity():
     copies, _ = random_study(6, 50, seed=1)
     inputs = {"ps": copies, "ccc": copies, "duo": copies > 0}
@@ -157,6 +158,7 @@ def test_the_columns_of_kinship():
     assert documented_columns(hpcgen.kinship) == real_columns([hpcgen.kinship(copies)])
 
 
+@pytest.mark.slow
 def test_the_columns_of_lmm(tmp_path):
     # With over a hundred variants, the fileset has the two chromosomes that `loco` needs.
     write_fileset(tmp_path / "study", *random_study(150, 60, seed=1))

@@ -72,6 +72,7 @@ def test_each_option_is_a_typed_keyword(name):
     assert keywords == {*OPTIONS[name].replace("-", "_").split(), "data", "comm"} - {"epi1"}
 
 
+@pytest.mark.slow
 def test_the_columns():
     def columns(table):
         return " ".join(table)

@@ -11,7 +11,7 @@ import pytest
 
 from hpcgen.kernels import native
 from tests.cluster import methods
-from tests.support import ROOT
+from tests.support import ROOT, exhaustive
 
 pytestmark = pytest.mark.slow
 
@@ -39,11 +39,8 @@ def inputs():
 @pytest.mark.parametrize(
     ("trial", "method"),
     [
-        *(
-            (trial, method)
-            for method in methods.COMMANDS
-            for trial in ("undisturbed", "killed_host")
-        ),
+        *(exhaustive("undisturbed", method) for method in methods.COMMANDS),
+        *(("killed_host", method) for method in methods.COMMANDS),
         ("cut_link", "epistasis"),
         pytest.param("stale_disk", "kinship", marks=pytest.mark.mpi),
     ],

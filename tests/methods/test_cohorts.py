@@ -158,6 +158,7 @@ def test_solves_are_exact_for_each_left_out_chromosome(siblings):
 
 
 @pytest.mark.parametrize("df", [1, 2])
+@pytest.mark.slow
 def test_variants_that_the_kinship_holds_get_nearly_the_exact_statistics(df):
     """With many samples to a variant, a single constant would be wrong by a factor of two."""
     copies = varying(linked_variants(400, 1500, seed=2, missing=0.02))

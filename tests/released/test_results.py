@@ -40,6 +40,7 @@ def test_a_released_phase_is_gathered_with_a_new_one(whole, phase):
 
 
 @pytest.mark.parametrize(("name", "n_figures"), RECORDING["figures"].items())
+@pytest.mark.slow
 def test_a_released_result_is_reported_with_all_its_figures(name, n_figures):
     copy_files("results", name)
     assert not run("report", name).stderr

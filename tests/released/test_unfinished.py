@@ -63,6 +63,7 @@ def test_a_released_checkpoint_ends_with_the_kinship_of_its_chromosomes_alone():
 
 
 @pytest.mark.parametrize(("options", "block"), [(["--nominal"], 256), ([], 512)])
+@pytest.mark.slow
 def test_a_nominal_phase_has_the_tasks_of_a_released_one(tmp_path, monkeypatch, options, block):
     """Version 0.1.0 gave this search blocks of 256 variants, since its fits were slower."""
     monkeypatch.chdir(tmp_path)

@@ -112,6 +112,7 @@ def test_two_ranks_with_one_device_of_each_kind(
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_a_cpu_run_resumes_on_a_gpu_for_each_rank(awkward, awkward_result, tmp_path):
     search = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x"
     run(*search, "--device", "cpu", "--threads", 1, "--time-limit", 0, status=75)

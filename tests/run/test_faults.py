@@ -172,6 +172,7 @@ main()
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGUSR1", 75), ("SIGTERM", 75), ("SIGKILL", -9)])
+@pytest.mark.slow
 def test_a_signal_while_the_result_is_written(awkward, awkward_result, tmp_path, name, status):
     search = "epistasis", "--bfile", awkward, "--p-max", 0.01, "--out", tmp_path / "x"
     run(*search, program=("-c", SIGNALLED_WHILE_WRITING.format(name)), status=status)

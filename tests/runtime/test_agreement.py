@@ -60,6 +60,7 @@ def copies(tmp_path_factory):
         (f"smurf cv {FORESTS}", "rare.h5"),
     ],
 )
+@pytest.mark.slow
 def test_a_stale_copy_is_never_mixed_in(copies, tmp_path, line, name):
     """Rank 1 may happen to read nothing that differs, and the result is then rank 0's own."""
 

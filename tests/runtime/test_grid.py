@@ -67,7 +67,7 @@ def test_what_a_rank_expects_is_what_its_neighbour_sends(grid, n_blocks, most_ro
 
 @pytest.mark.parametrize(("way", "n_vectors"), [(2, 400_000), (3, 16_000)])
 @pytest.mark.parametrize("n_phases", [1, 3, 7, 40, 100])
-@pytest.mark.one_in(3)
+@pytest.mark.slow
 def test_phases_and_the_default_grid_share_the_tuples_evenly(way, n_vectors, n_phases):
     plan, sizes = planned(way, n_vectors)
     for which in {1, (n_phases + 1) // 2, n_phases}:

@@ -14,6 +14,7 @@ from hpcgen.methods.cohorts import thinning
 from tests.analyses.lmm.test_peers import MOUSE
 from tests.relatives import families, write_study, write_table
 from tests.support import (
+    exhaustive,
     linked_variants,
     read_copies,
     refusal,
@@ -61,7 +62,7 @@ def test_single_variants(siblings, options):
 
 
 @pytest.mark.skipif(not MOUSE.with_suffix(".bed.gz").exists(), reason="gemma-doc is absent")
-@pytest.mark.parametrize("options", [slow(""), slow("--loco")])
+@pytest.mark.parametrize("options", [slow(""), exhaustive("--loco")])
 def test_the_mice(options):
     for suffix in ("bed", "bim", "fam"):
         Path(f"m.{suffix}").write_bytes(gzip.decompress(Path(f"{MOUSE}.{suffix}.gz").read_bytes()))
@@ -132,6 +133,7 @@ def test_a_small_chromosome_with_a_major_gene_gets_variances_of_its_own(siblings
     assert shares.iloc[1] < 0.8 * shares.iloc[0]
 
 
+@pytest.mark.slow
 def test_the_warning_of_inflation_names_the_option_that_cures_it():
     copies, trait, _ = families(500, 12, 40, seed=1)
     write_study(Path(), copies, trait)

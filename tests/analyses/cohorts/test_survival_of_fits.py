@@ -49,6 +49,7 @@ def outputs(prefix):
         slow("epistasis", signal.SIGINT),
     ],
 )
+@pytest.mark.slow
 def test_a_fit_that_is_ended_on_two_ranks_is_finished_on_three(siblings, name, number):
     line = f"{LINES[name]} --bfile {siblings} --device cpu"
     run(*line.split(), "--threads", 2, "--out", "whole")

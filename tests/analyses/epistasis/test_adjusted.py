@@ -137,6 +137,7 @@ def test_a_kinship_removes_the_inflation_of_relatives(related):
     assert np.mean(sample > 1) == pytest.approx(0.1, abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_screen_keeps_the_exact_scans_rows_on_any_launch(related):
     options = "--kinship", "k", "--chr", "1,2", "--p-max", 3e-3, "--nominal"
     search(*options, "--screen-p", 1, out="exact", cwd=related)
@@ -153,6 +154,7 @@ def test_the_screen_keeps_the_exact_scans_rows_on_any_launch(related):
     assert same_bytes(related / "x", related / "y")
 
 
+@pytest.mark.slow
 def test_the_screen_allows_for_the_limits_on_the_best_rows(related):
     options = "--kinship", "k", "--chr", 1, "--top", 50, "--min-cell", 25, "--nominal"
     search(*options, "--screen-p", 1, out="exact", cwd=related)

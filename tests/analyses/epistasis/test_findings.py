@@ -115,6 +115,7 @@ def test_no_hit_is_no_clump(linked):
 @pytest.mark.parametrize(
     "options", ["--top 500", "--order 3 --chr 1,2", "--test linear --df 4 --chr 1 --p-max 0.1"]
 )
+@pytest.mark.slow
 def test_phases_gather_to_the_whole_search(linked, tmp_path, options):
     search(*options.split(), "--clump-top", 400, out="whole")
     for phase in (1, 2, 3):

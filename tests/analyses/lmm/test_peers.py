@@ -106,6 +106,7 @@ def test_the_whole_two_dimensional_scan(kinds, n_hits, best):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_patowas_refers_the_same_statistics_to_chi_square():
     run("kinship", "--bfile", DATA / "mice", "--kinds", "a,aa", *KMC, "--out", "k")
     ids = pd.read_csv(DATA / "mice.bim", sep=r"\s+", header=None)[1].to_numpy()

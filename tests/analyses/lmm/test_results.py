@@ -199,6 +199,7 @@ def test_gemmas_tables_are_refused_for_their_lack_of_ids(study, tmp_path, row):
 
 
 @pytest.mark.parametrize("form", ["gcta", "csv", "plink", "gemma"])
+@pytest.mark.slow
 def test_our_own_lists_of_samples_are_read_back_whatever_the_ids(tmp_path, monkeypatch, form):
     monkeypatch.chdir(tmp_path)
     odd = ['"open', '"both"', 'in"side', "a,b", "a;b", "=1+1", "#1", "with space", "'x"]

@@ -8,7 +8,17 @@ import pytest
 
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.methods.similarities import related_vectors
-from tests.support import ending, refusal, result, run, same_bytes, slow, summary, write_fileset
+from tests.support import (
+    ending,
+    exhaustive,
+    refusal,
+    result,
+    run,
+    same_bytes,
+    slow,
+    summary,
+    write_fileset,
+)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +62,7 @@ def same_histogram(prefix, other):
         *(slow("ccc3", grid) for grid in ("1,2,3", 5)),
     ],
 )
-@pytest.mark.one_in(2)
+@pytest.mark.slow
 def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
     (search, plain), is_given = searches[name], isinstance(grid, str)
     ranks = np.prod(list(map(int, grid.split(",")))) if is_given else grid
@@ -171,7 +181,7 @@ def test_gather_refuses_what_is_not_the_whole_job(searches, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("ranks", [exhaustive(1), 3])
 def test_an_input_several_times_the_memory(tmp_path, ranks):
     values = np.random.default_rng(0).random((4000, 16_000), np.float32)  # 244 MiB
     values[1800] = values[5]

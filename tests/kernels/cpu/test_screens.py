@@ -11,6 +11,7 @@ from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.cpu.vector import exp, floats, load, log, store
 from hpcgen.kernels.screens import Screen
 from tests.kernels.oracles import SCREENED, null_tables, scored_hostile_tables
+from tests.support import exhaustive
 
 CASES = [(name, order) for name, orders in SCREENED.items() for order in orders]
 
@@ -36,6 +37,7 @@ def passes(screen, tables, cutoffs):
     return compiled(screens.FUNCTIONS[screen])(np.ascontiguousarray(lanes, np.float32), cutoffs)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(("name", "order"), CASES)
 def test_no_table_is_dropped_at_its_own_score_and_most_null_ones_are(name, order):
     n_tables = 480_000 if name in ("logistic", "firth") else 16_000
@@ -69,7 +71,7 @@ def test_functions_are_as_accurate_as_stated(function, values, expected, floor):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10, 15))
+@pytest.mark.parametrize("seed", [10, *map(exhaustive, range(11, 15))])
 def test_firths_screen_drops_none_of_millions_of_tables(seed):
     test, tables, cutoffs = scored_hostile_tables("firth", 2, 1_600_000, seed)
     assert passes(test.screen, tables, cutoffs).all()

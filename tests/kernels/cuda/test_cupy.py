@@ -10,6 +10,7 @@ import pytest
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.screens import Screen
 from tests.kernels.cuda import double
+from tests.support import exhaustive
 
 cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra")
 cupyx = pytest.importorskip("cupyx")
@@ -53,7 +54,7 @@ def compile_for(architecture):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_75", exhaustive("sm_80"), "sm_90"])
 def test_every_kernel_compiles_without_spills(architecture):
     report, names = compile_for(architecture)
     assert "warning" not in report

@@ -55,7 +55,7 @@ def test_tables_match_a_matrix_product(new_device, shape, missing):
 
 
 @pytest.mark.parametrize("capacity", [1, 7, 1000])
-@pytest.mark.one_in(3)
+@pytest.mark.slow
 def test_a_full_hit_buffer_is_retried(new_device, capacity):
     check_shape(new_device(hit_bytes=80 * capacity), 9 if capacity < 10 else 130, 35, 100)
 

@@ -9,7 +9,7 @@ from hpcgen.methods.epistasis.adjusted_logistic import Logistic
 from hpcgen.methods.guards import firth
 from hpcgen.methods.guards.designs import Design
 from tests.methods import textbook
-from tests.support import hostile_tables, slow
+from tests.support import exhaustive, hostile_tables, slow
 
 
 def samples_of(table):
@@ -93,7 +93,7 @@ def test_the_null_fit_is_on_its_highest_maximum():
         assert found <= highest(4) - highest(3) + 1e-4
 
 
-@pytest.mark.parametrize("n_tables", [400, slow(12_000)])
+@pytest.mark.parametrize("n_tables", [400, slow(1500), exhaustive(12_000)])
 def test_the_bounds_of_the_adjusted_test_rule_out_no_pair_at_its_own_score(n_tables):
     random = np.random.default_rng(1)
     n_checked = 0
