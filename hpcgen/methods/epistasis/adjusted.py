@@ -253,7 +253,7 @@ class Linear:
 
         def fit_batch(batch: np.ndarray) -> Tests:
             terms = all_terms.take(batch)
-            factors, tests = self._fit(terms)
+            factors, tests = self._fit(terms, least_score)
 
             # A pair has no result if its variants' copies are dependent without the covariates too.
             additive = len(self._covariates) + np.array([0, terms.means.shape[1]])
@@ -281,7 +281,7 @@ class Linear:
     def _batch_length(self) -> int:
         return max(4, _AT_ONCE // (len(self._covariates) + 9) ** 2)
 
-    def _fit(self, terms: PairTerms) -> tuple[Factors, Tests]:
+    def _fit(self, terms: PairTerms, least_score: float) -> tuple[Factors, Tests]:
         """Fit the covariates and each pair's terms, and test the last n_terms of those."""
         sums = SampleFits(self._covariates, self._residual).least_squares(terms)
         factors = Factors.of(sums.grams)

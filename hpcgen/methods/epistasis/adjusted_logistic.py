@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcgen.methods.epistasis import chi_square
+from hpcgen.methods.epistasis import chi_square, score_sums
 from hpcgen.methods.epistasis.adjusted import Linear
 from hpcgen.methods.guards import firth
 from hpcgen.methods.guards.binary import sample_columns
@@ -17,6 +17,11 @@ from hpcgen.methods.lmm.sample_fits import WIDEST_LOG_ODDS, PairTerms, SampleFit
 
 _MOST_STEPS = 20
 _CONVERGED = 1e-7  # a logistic fit ends when a step moves every sample's log odds by less
+
+# It ends sooner if a step adds less than this to the deviance, and the highest that its statistic
+# can be is below this share of what a result needs.
+_ROUGHLY_CONVERGED = 0.01
+_ROUGH_SHARE = 0.95
 
 # Firth's statistic is below _penalised_ratios plus this margin, if the product's standard error is
 # below _WELL_DETERMINED.
@@ -116,8 +121,9 @@ class Logistic(Linear):
 
         return 2 * (penalised_likelihood(beta) - penalised_likelihood(null_beta))
 
-    def _fit(self, terms: PairTerms) -> tuple[Factors, Tests]:
-        factors, beta, has_converged = self._newton(terms)
+    def _fit(self, terms: PairTerms, least_score: float) -> tuple[Factors, Tests]:
+        least = chi_square.of_log10p(least_score) if least_score > 0 else 0.0
+        factors, beta, has_converged = self._newton(terms, least)
         pivot = factors.pivots[:, -1]  # the interaction's, which is 1 / its standard error
         df = (pivot > 0).astype(int)
         se = np.where(has_converged & (df > 0), 1 / np.maximum(pivot, 1e-300), np.nan)
@@ -128,11 +134,12 @@ class Logistic(Linear):
         """Return the factors whose solutions are Newton's steps from beta (fits, columns)."""
         return Factors.of(self._fits.newton_step(terms, self.log_odds, beta).grams)
 
-    def _newton(self, terms: PairTerms) -> tuple[Factors, np.ndarray, np.ndarray]:
+    def _newton(self, terms: PairTerms, least: float = 0) -> tuple[Factors, np.ndarray, np.ndarray]:
         """Return each fit's factors, its coefficients, and whether it converged.
 
         The coefficients are (fits, covariates + terms), and those of the covariates are changes
-        from the start. A fit that did not converge keeps the factors of its first step.
+        from the start. A fit that did not converge keeps the factors of its first step. One
+        whose statistic cannot reach `least` may be rough.
         """
         n_fits = len(terms.pairs)
         beta = np.zeros((n_fits, len(self._covariates) + terms.n_columns))
@@ -153,6 +160,9 @@ class Logistic(Linear):
             is_done = keeps_columns & (squares < len(self.trait) / 4 * _CONVERGED**2)
             moves = self._fits.largest_moves(terms.take(active[is_done]), step[is_done])
             is_done[is_done] = moves < _CONVERGED
+            errors = 1 / np.maximum(factors.pivots[:, -1], 1e-100)
+            is_far_below = _highest_firth(beta[active, -1], errors) < _ROUGH_SHARE * least
+            is_done |= keeps_columns & is_far_below & (squares < _ROUGHLY_CONVERGED)
             has_converged[active[is_done]] = True
             final.upper[active[is_done]] = factors.upper[is_done]
 
@@ -165,9 +175,14 @@ class Logistic(Linear):
 class LogisticScoreTest(Logistic):
     """The score test, which is the first of Newton's steps. It serves if a null sample is slow."""
 
-    def _newton(self, terms: PairTerms) -> tuple[Factors, np.ndarray, np.ndarray]:
+    def _newton(self, terms: PairTerms, least: float = 0) -> tuple[Factors, np.ndarray, np.ndarray]:
         if not terms.n_columns:  # the covariates alone get their whole fit
             return super()._newton(terms)
-        n_fits = len(terms.pairs)
-        factors = self._step(terms, np.zeros((n_fits, len(self._covariates) + terms.n_columns)))
-        return factors, factors.solve(), np.ones(n_fits, bool)
+        factors = Factors.of(score_sums.grams(self._shared, self.null_model.scales, terms))
+        return factors, factors.solve(), np.ones(len(terms.pairs), bool)
+
+    @cached_property
+    def _shared(self) -> np.ndarray:
+        """The covariates and the response of that step, weighted, as (samples, columns)."""
+        null_model = self.null_model
+        return np.column_stack([self.basis * null_model.scales[:, None], null_model.trait])

@@ -10,6 +10,7 @@ from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.epistasis.adjusted import Linear, Mixed
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic, LogisticScoreTest
 from hpcgen.methods.lmm.fixed import Whitened
+from hpcgen.methods.lmm.sample_fits import PairTerms
 from tests.support import linked_variants, random_study
 
 PAIRS = np.array([[0, 1], [2, 1], [0, 2]])
@@ -56,6 +57,35 @@ def test_the_score_test_of_a_null_sample_is_near_the_wald_test():
     score, wald = (kind(basis, y).fit(copies, pairs).stat for kind in (LogisticScoreTest, Logistic))
     np.testing.assert_allclose(score, wald, rtol=0.02, atol=0.01)
     assert (score != wald).all()
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_the_score_test_is_the_first_of_newtons_steps(missing):
+    _, basis, y = study(700, 3, 0, seed=0)
+    copies, _ = random_study(12, 700, seed=1, missing=missing)
+    copies[copies < 0] = MISSING
+    copies[3] = copies[2]
+    pairs = np.transpose(np.triu_indices(12, 1))
+    fitter = LogisticScoreTest(basis, y)
+    terms = PairTerms.of(copies, pairs, has_dominance=False)
+    step = fitter._step(terms, np.zeros((len(pairs), basis.shape[1] + 3)))
+    factors = fitter._newton(terms)[0]
+    np.testing.assert_allclose(factors.solve(), step.solve(), atol=1e-7)
+    np.testing.assert_allclose(factors.pivots, step.pivots, atol=1e-7)
+
+
+def test_a_rough_logistic_fit_is_only_of_a_pair_that_is_no_result():
+    _, basis, y = study(3000, 3, 0, seed=0)
+    copies, _ = random_study(30, 3000, seed=1, maf=(0.02, 0.5))
+    pairs = np.transpose(np.triu_indices(30, 1))
+    fitter = Logistic(basis, y)
+    exact, quick = fitter.fit(copies, pairs), fitter.fit(copies, pairs, least_score=1.5)
+    scores, quick_scores = (fitter.guarded(copies, pairs, t, 1.5).score for t in (exact, quick))
+    is_result = (scores >= 1.5) | (exact.score >= 1.5)
+    assert is_result.sum() > 5
+    assert (quick.stat != exact.stat).mean() > 0.3
+    np.testing.assert_array_equal(quick.stat[is_result], exact.stat[is_result])
+    np.testing.assert_array_equal(quick_scores >= 1.5, scores >= 1.5)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-4])
