@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.released.recording import FOLDER
-from tests.support import BIN, ROOT, exhaustive
+from tests.support import BIN, ROOT
 
 MANUAL = json.loads((FOLDER / "manual.json").read_text())
 GEMMA_DOC = "/usr/share/doc/gemma"
@@ -17,9 +17,7 @@ INTERPRETERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable]}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [exhaustive(page) if page == "mice.md" else page for page in MANUAL]
-)
+@pytest.mark.parametrize("page", MANUAL)
 def test_a_released_page_still_runs(page, tmp_path):
     blocks = MANUAL[page]
     needs_gemma = any(GEMMA_DOC in code for _, code in blocks)

@@ -302,9 +302,11 @@ class Epistasis(Analysis):
 
         def recall() -> NullSample | None:
             notes = parts.read_notes()
-            if notes and notes["seed"] == seed and isinstance(test, ChiSquareTest):
-                strongest = notes.get("strongest", [])  # which version 0.1.0 did not store
-                return NullSample(test, np.array(notes["scores"]), notes["n_tests"], strongest)
+            # A sample that was stored without its strongest pairs could not judge the screen.
+            is_usable = notes and notes["seed"] == seed and "strongest" in notes
+            if is_usable and isinstance(test, ChiSquareTest):
+                scores = np.array(notes["scores"])
+                return NullSample(test, scores, notes["n_tests"], notes["strongest"])
             return None
 
         def store() -> None:

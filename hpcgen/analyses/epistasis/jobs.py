@@ -45,6 +45,7 @@ log = logging.getLogger(__name__)
 Search = CombinationSearch | AdjustedSearch | ListSearch
 
 _SMALLEST_BLOCK = 16  # variants
+_SCREENED_AT_ONCE = 16  # random pairs, whose variants are packed together
 _MOST_REFIT_SECONDS = 4.0  # of one task
 _MOST_WIDENED_SECONDS = 120.0  # of one that widens its screen
 _MOST_REFIT_BYTES = 2**27
@@ -318,11 +319,11 @@ class Searches:
         return NullSample(self.test, np.sort(records["score"]), sum(map(len, groups)), strongest)
 
     def screen_ratios(self, sample: NullSample | None) -> np.ndarray:
-        """Return the exact statistics of a sample's strongest pairs, over those of the screen."""
+        """Return each of a sample's strongest pairs' exact statistic divided by the screen's."""
         if not sample or not sample.strongest or self.share_refitted == 1:
             return np.empty(0)
         strongest = np.array(sample.strongest)
-        batches = np.array_split(strongest, -(-len(strongest) // _SMALLEST_BLOCK))
+        batches = np.array_split(strongest, -(-len(strongest) // _SCREENED_AT_ONCE))
         scorers = [ListScorer(*scan) for scan in self._scans]
         return np.concatenate([screening.ratios_of(batch, scorers) for batch in batches])
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 # long as the first was expected to take.
 _LONG_SECONDS = 4 * 3600
 _MANY_TIMES = 30
-_N_OUTLIERS = 1  # of the random pairs, which alone do not justify a long search
+_N_OUTLIERS = 1  # so many badly underrated random pairs do not yet justify a long search
 _SHORT_SECONDS = 90  # in which a core may as well fit every pair
 
 # Takes the highest P value of a result, and the name of a subfolder of the checkpoint, if any.
@@ -56,7 +56,7 @@ def _wider_search(
 ) -> tuple[float, float] | None:
     """Root: return the next --screen-p and the highest P of a result, or None if all are found.
 
-    ratios are those of random pairs' exact statistics to their screen statistics.
+    ratios has, for some random pairs, the exact statistic divided by the screen's.
     """
     if latest.share_refitted == 1:
         return None

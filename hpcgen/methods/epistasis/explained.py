@@ -15,7 +15,8 @@ from hpcgen.methods.lmm.least_squares import imputed
 _AT_ONCE = 64  # variants
 _MOST_SAMPLES = 2000  # in which the covariates are tried
 _N_DIRECTIONS = 64  # which give a squared length to about 18%
-# So many of a block's variants at most count as explained. If more are, random pairs do show it.
+# At most this share of a block's variants count as explained, or this number if it is more. Where
+# explained variants are commoner than that, it is left to the random pairs to widen the screen.
 _MOST_SHARE = 1 / 8
 _ALWAYS_ALLOWED = 32
 

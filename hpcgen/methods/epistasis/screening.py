@@ -124,9 +124,10 @@ def ratios_of(strongest: np.ndarray, screens: Sequence[ListScorer]) -> np.ndarra
 
 
 def screen_for_ratios(ratios: np.ndarray, last_p: float, n_outliers: int) -> float:
-    """Return the --screen-p that allows for the ratios of random pairs, or 0 if any does.
+    """Return the --screen-p that would pass a result that is underrated as some random pairs are.
 
-    The highest n_outliers of them are disregarded.
+    ratios has their exact statistics divided by the screen's. The highest n_outliers are ignored.
+    If none of the rest is badly underrated, any screen will do, and the result is 0.
     """
     gross = np.sort(ratios[ratios >= _GROSS_RATIO])[::-1][n_outliers:]
     return _screen_at(_NEAR * chi_square.threshold(last_p) / gross[0]) if len(gross) else 0.0
