@@ -7,7 +7,7 @@ leaves must depend on its number alone, so that every launch and every resume gi
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -85,6 +85,30 @@ class SearchJob(Job, Protocol):
 
     @property
     def record_type(self) -> np.dtype: ...
+
+
+@runtime_checkable
+class BatchJob(Protocol):
+    """A search whose device wants more work at once than a task has."""
+
+    def run_batch(self, tasks: range, context: TaskContext) -> None:
+        """Give the context all that running some consecutive tasks one by one would."""
+
+
+class GroupJob(Job, Protocol):
+    """A job that keeps arrays, and can join those of the tasks of one group."""
+
+    def run_group(self, tasks: range, context: TaskContext) -> None:
+        """Save the joint arrays of some consecutive tasks, which are kept under the first."""
+
+
+def run_tasks(job: Job, tasks: range, context: TaskContext) -> None:
+    """Run some consecutive tasks of a search, as a batch if the job takes one."""
+    if isinstance(job, BatchJob):
+        job.run_batch(tasks, context)
+    else:
+        for task in tasks:
+            job.run(task, context)
 
 
 def collect_records(

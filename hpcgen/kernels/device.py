@@ -1,12 +1,15 @@
 """The interface through which a method counts and screens tables, on a CPU or a GPU.
 
-A method prepares one block of variants as the rows of a product and another as its columns. The
-device counts the genotype table of every row with every column, and yields those that pass a
-screen.
+A product's columns are variants, and its rows are variants or prefixes. The device counts the
+genotype table of every row with every column, and yields those that pass a screen. The CPU is a
+RowDevice, which wants rows in a layout of their own. A GPU is a BoxDevice, which makes its rows
+from the same slabs as its columns, so that a variant is sent to it only once.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -37,7 +40,9 @@ class Shape(NamedTuple):
 class Candidates(NamedTuple):
     """The pairs of a row and a column that passed a screen, in no particular order."""
 
-    pairs: np.ndarray  # int32 (n, 2): indices into the row block and the column block
+    # int32 (n, 2): indices into the row block and the column block. From a box, (n, order): each
+    # variant's index in its slab.
+    pairs: np.ndarray
     tables: np.ndarray  # int32 (n, N_CLASSES, cells): cell 3a + b has row state a, column state b
 
     @classmethod
@@ -58,6 +63,37 @@ class Operand(Protocol):
     def nbytes(self) -> int: ...
 
 
+class Span(NamedTuple):
+    """Consecutive variants of one slab."""
+
+    slab: Any  # as Device.columns made it
+    offset: int  # the index of the first of them in the slab
+    numbers: range  # by which the search knows them
+
+
+@dataclass(frozen=True)
+class Box:
+    """The combinations that take a variant from each of some spans, and whose numbers ascend."""
+
+    spans: tuple[Span, ...]
+
+    @property
+    def size(self) -> int:
+        """The number of the choices from the spans, whether or not they ascend."""
+        return math.prod(len(span.numbers) for span in self.spans)
+
+    def halves(self) -> tuple["Box", "Box"]:
+        """Return the two boxes that cutting the longest span makes."""
+        longest = int(np.argmax([len(span.numbers) for span in self.spans]))
+        slab, offset, numbers = self.spans[longest]
+        middle = len(numbers) // 2
+        before, after = self.spans[:longest], self.spans[longest + 1 :]
+        return (
+            Box((*before, Span(slab, offset, numbers[:middle]), *after)),
+            Box((*before, Span(slab, offset + middle, numbers[middle:]), *after)),
+        )
+
+
 class Device(Protocol):
     """A processor that multiplies blocks. Several threads may use one device at once."""
 
@@ -71,6 +107,13 @@ class Device(Protocol):
 
     def thread_bytes(self, shape: Shape) -> Footprint:
         """Return the most memory that one thread needs for both sides of a product."""
+
+    def columns(self, block: Block) -> Operand:
+        """Prepare a block as the right side of a product."""
+
+
+class RowDevice(Device, Protocol):
+    """A device that is given the rows of each product."""
 
     def rows(self, block: Block, after: np.ndarray) -> Operand:
         """Prepare a block as the left side of a product.
@@ -86,16 +129,22 @@ class Device(Protocol):
         packing.combine. `after` has the same meaning as in rows().
         """
 
-    def columns(self, block: Block) -> Operand:
-        """Prepare a block as the right side of a product."""
-
     def screen_pairs(
         self, rows: Any, columns: Any, first: int, screen: Screen, cutoff: Callable[[], float]
     ) -> Iterator[Candidates]:
         """Yield, in batches, every pair whose score may reach cutoff() or be undefined.
 
-        For the comparison with the rows' `after`, the columns are numbered from `first`. A device
-        that has no code for the screen yields every pair, but a value that is not a Screen is a
-        ValueError. The cutoff may rise between batches. A batch is valid only until the next is
-        asked for.
+        For the comparison with the rows' `after`, the columns are numbered from `first`. A value
+        that is not a Screen is a ValueError. The cutoff may rise between batches. A batch is valid
+        only until the next is asked for.
         """
+
+
+@runtime_checkable
+class BoxDevice(Device, Protocol):
+    """A device that makes the rows of each product by itself."""
+
+    def screen_box(
+        self, box: Box, screen: Screen, cutoff: Callable[[], float]
+    ) -> Iterator[Candidates]:
+        """Yield the combinations of a box as RowDevice.screen_pairs yields pairs."""

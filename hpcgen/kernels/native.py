@@ -4,6 +4,8 @@ Importing numba and opening its own cache costs each rank about a second and 100
 that cache goes stale when a callee changes. So a kernel is compiled once into an object
 file that needs only libm, named by a hash of all kernel sources, the argument types and the
 processor. Later runs load that file with llvmlite alone.
+
+Even llvmlite is imported only when it is needed, so that a GPU's kernels can be checked without it.
 """
 
 import contextlib
@@ -19,13 +21,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import llvmlite
-import llvmlite.binding as llvm
 import numpy as np
 
-from hpcgen import storage
+if TYPE_CHECKING:
+    import llvmlite.binding as llvm
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,8 @@ class Kernel:
 
     def _object_code(self, kinds: tuple, arguments: tuple) -> bytes:
         """Return the machine code for these kinds of argument, from the cache if it is there."""
+        import llvmlite
+
         identity = repr(
             (_source_digest(), llvmlite.__version__, processor(), self.module, self.name, kinds)
         )
@@ -93,6 +96,7 @@ class Kernel:
 
     def _compile(self, arguments: tuple, path: Path) -> bytes:
         """Compile the kernel and return its code. Store it at path, after its SHA-256 digest."""
+        from hpcgen import storage
         from hpcgen.kernels.cpu.compiler import compile_object
 
         _announce_compiling()
@@ -124,6 +128,8 @@ def processor() -> tuple[str, str]:
 
     The variables NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override what LLVM detects.
     """
+    import llvmlite.binding as llvm
+
     if name := os.environ.get("NUMBA_CPU_NAME"):
         return name, os.environ.get("NUMBA_CPU_FEATURES", "")
     try:
@@ -138,8 +144,10 @@ def has_feature(name: str) -> bool:
     return f"+{name}" in processor()[1].split(",")
 
 
-def target_machine() -> llvm.TargetMachine:
+def target_machine() -> "llvm.TargetMachine":
     """Return LLVM's code generator for the processor to compile for."""
+    import llvmlite.binding as llvm
+
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -167,6 +175,8 @@ def _flatten(argument: Any, words: list[int]) -> Any:
 
 def _link(code: bytes) -> Callable[[bytes], int]:
     """Load object code into this process, and return its entry, which takes the packed words."""
+    import llvmlite.binding as llvm
+
     empty_module = llvm.parse_assembly("")
     engine = llvm.create_mcjit_compiler(empty_module, target_machine())
     engine.remove_module(empty_module)  # to compile it would take longer than all the rest

@@ -5,7 +5,6 @@ missing. For two samples, a marker's a is the product of their z, and its d is t
 w.
 """
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,17 +21,8 @@ HOMOZYGOUS, NEGATIVE, HETEROZYGOUS, CALLED = range(4)
 _KERNELS = "hpcgen.kernels.cpu.samples"
 _transpose_calls = Kernel(_KERNELS, "transpose_calls")
 _interleave = Kernel(_KERNELS, "interleave")
-_close_pairs = Kernel(_KERNELS, "close_pairs")
-_interleave_halves = Kernel(_KERNELS, "interleave_halves")
 _decode = Kernel(_KERNELS, "decode")
 _decode_words = Kernel(_KERNELS, "decode_words")
-
-# A byte has 28 pairs of bits k < l. _SPREAD[0, byte] has bit k of each pair, and _SPREAD[1, byte]
-# has bit l of each.
-_PAIRS = np.array(list(itertools.combinations(range(8), 2))).T[:, None]
-_SPREAD = (
-    ((np.arange(256)[:, None] >> _PAIRS & 1) << np.arange(28)).sum(axis=2).astype(np.uint32, "C")
-)
 
 
 @dataclass(frozen=True)
@@ -62,28 +52,6 @@ class Strip:
         terms = aligned((1, *self.planes.shape[1:]), np.uint64)
         flat = self.planes.reshape(4, -1)
         _interleave(flat[HOMOZYGOUS], flat[NEGATIVE], terms.reshape(-1))
-        return terms.view(np.uint32)
-
-    def close_pairs(self) -> np.ndarray:
-        """Return z[k] w[l], for the markers k < l of each byte, as terms for Step.SIGNS.
-
-        The product of two samples' terms is a[k] d[l].
-        """
-        planes = self.planes.view(np.uint8)
-        terms = aligned((1, *planes.shape[1:]), np.uint64)
-        _close_pairs(planes, _SPREAD, terms[0])
-        return terms.view(np.uint32)
-
-    def in_order(self, other: "Strip") -> np.ndarray:
-        """Return this strip and another as terms for Step.ORDER.
-
-        This strip fills the low 16 bits of each word, and the other the high 16. Eight markers take
-        two words. The first has a byte for z = 1 and one for z = -1, and the second has a byte for
-        w.
-        """
-        first, second = self.planes.view(np.uint8), other.planes.view(np.uint8)
-        terms = aligned((1, *first.shape[1:]), np.int64)
-        _interleave_halves(first, second, terms[0])
         return terms.view(np.uint32)
 
 

@@ -12,8 +12,8 @@ multiplied. By default the type of the terms chooses the step:
 Pairs may choose one of these steps instead, which have no screen:
 
     BITS           The number of bits that two rows of uint32 share.
-    ORDER          The sum of a[k] d[l] over markers k < l, without the pairs that lie in one byte
-                   or in different halves; see kernels/samples.py. A row has at most ORDERED_BYTES.
+    ORDER          The sum of a[k] d[l] over markers k < l, without the pairs that lie in one word
+                   of 32; see kernels/samples.py for a and d, and cuda/samples.cu for the rows.
                    Only a GPU has this step, since kernels/cpu/ordering.py is faster on the CPU.
     REAL_ORDER     The same sum over all k < l, for float64 rows in which the factors of a and of d
                    alternate.
@@ -24,7 +24,7 @@ has a term for each choice of a plane from each vector; the first vector's plane
 
 import enum
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -119,19 +119,17 @@ class Multiplier(Protocol):
     Several threads may use one at once. A thread's results last until it asks for more.
     """
 
-    is_on_cpu: bool
-
     def operand(self, terms: np.ndarray, step: Step | None = None) -> Any:
         """Prepare a block's terms as a side of a product. By default their type picks the step."""
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return rows.T @ columns, computed by the device's BLAS."""
 
-    def context(self, context: Context) -> Any:
-        """Return the context in the form that screen() takes."""
-
     def block_bytes(self, n_bytes: int) -> Footprint:
         """Return the memory that an operand takes in addition to its terms of n_bytes."""
+
+    def thread_bytes(self, n_sum_bytes: int) -> Footprint:
+        """Return the memory that a thread needs in addition to sums of n_sum_bytes."""
 
     def multiply(self, sides: Sides, window: Window) -> np.ndarray:
         """Return the sums, in the window's shape or with more rows.
@@ -140,7 +138,7 @@ class Multiplier(Protocol):
         """
 
     def screen(
-        self, sides: Sides, window: Window, context: Any, limits: Callable[[], np.ndarray]
+        self, sides: Sides, window: Window, context: Context, limits: Callable[[], np.ndarray]
     ) -> Iterator[Hits]:
         """Yield, in batches, the tuples that reach limits(), which may rise between batches.
 
@@ -155,7 +153,7 @@ def multiplier_of(device: Device) -> Multiplier:
     if device.name == "cuda":
         from hpcgen.kernels.cuda.multiplier import CudaMultiplier
 
-        return CudaMultiplier(device)
+        return CudaMultiplier(cast(Any, device))
     from hpcgen.kernels.cpu.multiplier import CpuMultiplier
 
     return CpuMultiplier()

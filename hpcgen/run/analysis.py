@@ -1,5 +1,6 @@
 """What an analysis is: the steps that are its own, which run/driver.py calls in their order."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from hpcgen.jobs import SearchJob
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.device import Device
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -65,11 +67,19 @@ class Analysis(ABC):
         """Return the small case on which a GPU must match the CPU, or None if none is of use."""
         return None
 
+    def gpu_work(self) -> GpuWork:
+        """Return what a GPU could do, if there is a self-test. This comes after plan()."""
+        return GpuWork(math.inf)
+
+    def trial_speed(self, budget: Budget) -> float | None:
+        """Return the speed of that work on a budget's device, from a brief timing, or else None."""
+        return None
+
     def cpu_device(self) -> Device:
         """Return the device of a rank that has no GPU."""
         return CpuDevice()
 
-    def plan(self, device: Device) -> Layout:
+    def plan(self) -> Layout:
         """All ranks: return the sizes of a new run's tasks, which must depend on the data alone."""
         return {}
 

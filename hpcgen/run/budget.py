@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError, UsageError
@@ -30,6 +30,7 @@ class Allocation(NamedTuple):
     n_threads: int
     wanted_threads: int  # that it would use if memory were no limit
     record_bytes: int = 0
+    n_spare: int = 0  # further threads, which compute on the cores beside a GPU
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Budget:
     memory: int  # --memory, or its default
     n_cores: int
     device: Device
+    spare: Device | None = None  # the CPU, if it is to take tasks beside a GPU
     reserved: int = 0  # bytes that are already taken, as by the names of the variants
     work_share: float = 1.0  # of the rest, for the threads and the blocks that they share
     records_share: float = 0.0  # of the rest, for records
@@ -57,6 +59,13 @@ class Budget:
     @property
     def record_bytes(self) -> int:
         return int((self.memory - self.reserved) * self.records_share)
+
+    def shared_out(self) -> tuple["Budget", "Budget | None"]:
+        """Return the device's budget, and that of any spare cores, which get half of the memory."""
+        if not self.spare:
+            return self, None
+        half = replace(self, memory=self.memory // 2, spare=None)
+        return half, replace(half, device=self.spare, n_cores=self.n_cores - 1)
 
     def fits(self, needs: Needs) -> bool:
         return (

@@ -10,6 +10,8 @@ from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda import gpus
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError
 from hpcgen.kernels.device import Device
+from hpcgen.run.auto_device import SHORTEST_SECONDS, GpuWork, outweighs_cores
+from hpcgen.run.budget import Budget
 from hpcgen.runtime.comm import Communicator, place
 from hpcgen.units import counted, format_size
 
@@ -39,13 +41,15 @@ class RankResources(NamedTuple):
     device: str
     model: str
     n_threads: int
+    n_spare: int = 0  # further threads, which compute on the cores beside a GPU
 
 
 def facts(ranks: list[RankResources]) -> dict[str, object]:
     """Return what a summary says of the ranks' threads and devices."""
+    names = {rank.device for rank in ranks} | {"cpu" for rank in ranks if rank.n_spare}
     return {
-        "threads": sum(rank.n_threads for rank in ranks),
-        "device": "+".join(sorted({rank.device for rank in ranks})),
+        "threads": sum(rank.n_threads + rank.n_spare for rank in ranks),
+        "device": "+".join(sorted(names)),
         "gpus": [rank.model for rank in ranks if rank.device == "cuda"],
     }
 
@@ -56,14 +60,26 @@ def check_wanted(comm: Communicator, node: Communicator, wanted: str) -> None:
         _raise_if_any(comm, _claim_untested(node, wanted == "cuda").problem)
 
 
+def may_use_gpu(wanted: str) -> bool:
+    return wanted == "cuda" or (wanted == "auto" and gpus.may_have_gpu())
+
+
 def choose(
-    comm: Communicator, node: Communicator, wanted: str, self_test: SelfTest, cpu: Device
+    comm: Communicator,
+    node: Communicator,
+    wanted: str,
+    self_test: SelfTest,
+    work: GpuWork,
+    budget: Budget,
 ) -> Device:
-    """Return this rank's device. Without a GPU that works, `auto` warns and `cuda` fails."""
-    wants_gpu = wanted == "cuda" or (wanted == "auto" and gpus.may_have_gpu())
-    if not comm.any(wants_gpu):
+    """Return a GPU or the budget's CPU. Without a GPU that works, `auto` warns and `cuda` fails."""
+    cpu = budget.device
+    is_auto = not comm.any(wanted == "cuda")
+    if is_auto and work.core_seconds / sum(comm.allgather(budget.n_cores)) < SHORTEST_SECONDS:
+        if comm.is_root:
+            log.info("Using the CPU, since this is too little work to repay starting a GPU.")
         return cpu
-    claimed = claim(node, wants_gpu, self_test)
+    claimed = claim(node, may_use_gpu(wanted), self_test)
     _raise_if_any(comm, claimed.problem if wanted == "cuda" else None)
 
     # The root tells of each problem once, and names the first rank that has it.
@@ -77,7 +93,19 @@ def choose(
         log.warning("Using the CPU%s. %s", who, problem)
     if n_idle := sum(comm.gather(claimed.n_idle if node.is_root else 0)):
         log.info(idle_note(n_idle))
-    return cpu if claimed.device.name == cpu.name else claimed.device
+    has_gpu = claimed.device.name != cpu.name
+
+    # Results that are rounded by the device come from one kind, which no timing chooses.
+    if is_auto and work.rounded_in and comm.any(has_gpu):
+        gpu = claimed.gpu if has_gpu else None
+        if comm.any(not gpu or not outweighs_cores(gpu, budget.n_cores, work.rounded_in)):
+            if comm.is_root:
+                log.info(
+                    "Using the CPU, since these sums are rounded differently on a GPU, and not "
+                    "every rank has one that is faster than its cores."
+                )
+            return cpu
+    return claimed.device if has_gpu else cpu
 
 
 def claim(node: Communicator, wants_gpu: bool, self_test: SelfTest) -> Claim:
@@ -116,6 +144,8 @@ def announce(ranks: list[RankResources], wanted_threads: int, memory: int) -> No
     for model, n_ranks in Counter(rank.model for rank in ranks).items():
         n_threads = sum(rank.n_threads for rank in ranks if rank.model == model)
         groups.append(f"{counted(n_ranks, 'rank')} ({counted(n_threads, 'thread')}) on {model}")
+    if n_spare := sum(rank.n_spare for rank in ranks):
+        groups.append(f"and {counted(n_spare, 'thread')} on spare cores")
     log.info("%s; up to %s per rank.", ", ".join(groups), format_size(memory))
 
     root = ranks[0]
@@ -157,24 +187,35 @@ def _raise_if_any(comm: Communicator, problem: str | None) -> None:
 
 
 def _tested(gpu: Gpu, self_test: SelfTest) -> Device:
-    """Return the GPU as a device, if it gives the CPU's outcome on a small case."""
+    """Return the GPU as a device, if it gives the CPU's outcome on a small case.
+
+    If its tensor cores do not, it is tried without them.
+    """
     expected = self_test(CpuDevice())
     name = f"GPU {gpu.number} ({gpu.name})"
-    try:
-        from hpcgen.kernels.cuda.device import CudaDevice
+    for uses_tensor_cores in (True, False) if gpu.has_bit_tensor_cores else (False,):
+        try:
+            from hpcgen.kernels.cuda.device import CudaDevice
 
-        device = CudaDevice(gpu)
-        found = self_test(device)
-    except GpuError:
-        raise
-    except Exception as error:  # CuPy has many kinds, for a missing compiler or a busy card
-        raise GpuError(
-            f"{name} cannot run the kernels: {gpus.brief(error)}. Check that it is free, and "
-            "that the `cuda12` or `cuda13` extra suits it: a V100 needs `cuda12`."
-        ) from error
-    if found != expected:
-        raise GpuError(
-            f"{name} does not reproduce the CPU's result on a small case. Have the card and "
-            "its driver checked; if they are sound, please report this."
-        )
-    return device
+            device = CudaDevice(gpu, uses_tensor_cores)
+            found = self_test(device)
+        except GpuError:
+            raise
+        except Exception as error:  # CuPy has many kinds, for a missing compiler or a busy card
+            if uses_tensor_cores:  # whose wrong counts may also make the scoring fail
+                continue
+            raise GpuError(
+                f"{name} cannot run the kernels: {gpus.brief(error)}. Check that it is free, and "
+                "that the `cuda12` or `cuda13` extra suits it: a V100 needs `cuda12`."
+            ) from error
+        if found == expected:
+            if gpu.has_bit_tensor_cores and not uses_tensor_cores:
+                log.warning(
+                    f"The tensor cores of {name} do not reproduce the CPU's result on a small "
+                    "case, so it counts without them, which is slower. Please report this."
+                )
+            return device
+    raise GpuError(
+        f"{name} does not reproduce the CPU's result on a small case. Have the card and "
+        "its driver checked; if they are sound, please report this."
+    )

@@ -7,13 +7,14 @@ from threadpoolctl import threadpool_limits
 
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.options import resume_identity
-from hpcgen.run import devices
+from hpcgen.run import auto_device, devices
 from hpcgen.run.analysis import Analysis
 from hpcgen.run.budget import Budget
 from hpcgen.run.devices import RankResources
 from hpcgen.run.results import Outcome, Results
 from hpcgen.runtime import resources
 from hpcgen.runtime.checkpoint import Checkpoint
+from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.parts import Layout, PartsFolder, has_plan
 from hpcgen.units import format_duration, format_size
 
@@ -42,16 +43,15 @@ def run_analysis(analysis: Analysis) -> Outcome:
         with context.stopwatch.timing("read"):
             analysis.load(budget)
 
-        # Take a GPU if there is one that gives the CPU's answer.
-        device = analysis.cpu_device()
-        if self_test := analysis.self_test():
-            device = devices.choose(comm, node, options.device, self_test, device)
-        budget = replace(budget, device=device)
+        # Size the tasks, and take a GPU if there is one that helps and gives the CPU's answer.
+        layout = analysis.plan()
+        budget = _with_device(analysis, node, budget)
+        device = budget.device
 
-        # Size the tasks, fit the threads into the memory, and say what will be done.
-        layout = analysis.plan(device)
+        # Fit the threads into the memory, and say what will be done.
         allocation = analysis.allocate(layout, budget)
-        ranks = comm.gather(RankResources(device.name, device.model, allocation.n_threads))
+        n_threads = allocation.n_threads
+        ranks = comm.gather(RankResources(device.name, device.model, n_threads, allocation.n_spare))
 
         def describe() -> None:
             analysis.describe()
@@ -61,9 +61,7 @@ def run_analysis(analysis: Analysis) -> Outcome:
         if options.dry_run:
             comm.on_root(describe)
             analysis.prepare_forecast()
-            speeds = comm.gather(
-                comm.everywhere(lambda: analysis.measure_speed(allocation.n_threads))
-            )
+            speeds = comm.gather(comm.everywhere(lambda: analysis.measure_speed(n_threads)))
             return comm.on_root(lambda: _forecast(analysis, speeds, memory)) or Outcome()
 
         # Open the checkpoint. Unfinished work keeps the layout that it began with.
@@ -74,10 +72,8 @@ def run_analysis(analysis: Analysis) -> Outcome:
         parts = comm.from_root(begin)
         if parts.layout != layout:
             allocation = analysis.allocate(parts.layout, budget)
-        n_threads, _, record_bytes = allocation
-        checkpoint = Checkpoint(
-            comm, parts, context.stopper, n_threads, record_bytes, options.quiet
-        )
+        sizes = allocation.n_threads, allocation.record_bytes
+        checkpoint = Checkpoint(comm, parts, context.stopper, *sizes, options.quiet)
 
         # Do whatever is not saved there yet.
         with context.stopwatch.timing("compute"):
@@ -88,6 +84,24 @@ def run_analysis(analysis: Analysis) -> Outcome:
         outcome = comm.on_root(lambda: _publish(analysis, ranks))
         parts.remove_together(comm)
         return outcome or Outcome()
+
+
+def _with_device(analysis: Analysis, node: Communicator, budget: Budget) -> Budget:
+    """All ranks: return the budget with what this rank is to compute on."""
+    comm, wanted = analysis.comm, analysis.context.options.device
+    cpu = analysis.cpu_device()
+    budget = replace(budget, device=cpu)
+    if not comm.any(devices.may_use_gpu(wanted)) or not (self_test := analysis.self_test()):
+        return budget
+    work = analysis.gpu_work()
+    budget = replace(budget, device=devices.choose(comm, node, wanted, self_test, work, budget))
+
+    def race() -> Budget:
+        if budget.device is cpu or wanted != "auto" or work.rounded_in:
+            return budget
+        return auto_device.race(budget, cpu, work.can_share, analysis.trial_speed)
+
+    return comm.everywhere(race)
 
 
 def _forecast(analysis: Analysis, speeds: list[float], memory: int) -> Outcome:

@@ -174,18 +174,18 @@ class ShardWriter:
     def new_context(self) -> TaskContext:
         return TaskContext(emit=_refuse_records)
 
-    def keep(self, task: int, context: TaskContext) -> int:
-        """Take a finished task's arrays, and return its units of progress."""
+    def keep(self, tasks: range, context: TaskContext) -> int:
+        """Keep the arrays of finished tasks under the first, and return their units of progress."""
         assert not context.counts, "a computation keeps arrays, but no counts"
         with self._lock:
             if self._is_closed:
                 return 0
-            self._pending[task] = context.arrays
+            self._pending |= {task: {} for task in tasks} | {tasks.start: context.arrays}
             self._n_pending_bytes += sum(array.nbytes for array in context.arrays.values())
             is_due = self._timer.is_due() or self._n_pending_bytes >= WAITING_BYTES
         if is_due:
             self.save()
-        return self._task_sizes[task]
+        return sum(self._task_sizes[task] for task in tasks)
 
     def close(self) -> None:
         """Save the finished tasks. One that was abandoned, and ends later, is then dropped."""

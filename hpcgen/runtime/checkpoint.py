@@ -26,7 +26,7 @@ from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import PartsFolder, lacking
 from hpcgen.runtime.pool import TaskInputs
 from hpcgen.runtime.progress import Progress
-from hpcgen.runtime.schedule import Assignment, Schedule, on_pool
+from hpcgen.runtime.schedule import Assignment, Schedule, in_groups, on_pool
 from hpcgen.runtime.segments import SegmentWriter
 from hpcgen.runtime.stopping import Stopper
 
@@ -62,7 +62,7 @@ class _Writer(Protocol):
 
     def new_context(self) -> TaskContext: ...
 
-    def keep(self, task: int, context: TaskContext) -> int: ...
+    def keep(self, tasks: range, context: TaskContext) -> int: ...
 
     def save(self) -> None: ...
 
@@ -153,10 +153,12 @@ class Checkpoint:
         task_sizes: Sequence[int],
         unit: str = "tests",
         inputs: TaskInputs | None = None,
+        group: int = 1,
     ) -> ArrayStore:
         """Run a job that keeps arrays, and return their store, in which the root finds them all.
 
         name tells the job from the others of this run. task_sizes are in units of progress.
+        A GroupJob with no inputs may be run in groups of `group` tasks, on all ranks alike.
         """
         store = self.arrays(name)
 
@@ -167,7 +169,7 @@ class Checkpoint:
 
         extent = _Extent(range(job.n_tasks), sum(task_sizes), unit)
         writer = ShardWriter(store, self.comm.rank, task_sizes)
-        schedule = partial(on_pool, inputs=inputs)
+        schedule = partial(in_groups, size=group) if group > 1 else partial(on_pool, inputs=inputs)
         # Arrays are large, so one more thread may be waiting for the disk.
         self._run(job, extent, find_saved, writer, schedule, Cutoff(0), self.n_threads + 1)
         return store
@@ -224,7 +226,9 @@ class Checkpoint:
                 reason = next(filter(None, comm.gather(self.stopper.reason())), None)
                 comm.on_root(lambda: self._raise_incomplete(extent, saved, n_absent, reason))
 
-    def _task_runner(self, writer: _Writer) -> Callable[[int, Callable[[TaskContext], None]], int]:
+    def _task_runner(
+        self, writer: _Writer
+    ) -> Callable[[range, Callable[[TaskContext], None]], int]:
         """Return Assignment.run_and_keep for one job."""
         cores = threading.Semaphore(self.n_threads)
         has_finished_one = False
@@ -233,7 +237,7 @@ class Checkpoint:
             if self.stopper.ends_tasks(has_finished_one):
                 raise _GivenUp
 
-        def run_and_keep(task: int, run: Callable[[TaskContext], None]) -> int:
+        def run_and_keep(tasks: range, run: Callable[[TaskContext], None]) -> int:
             nonlocal has_finished_one
             context = writer.new_context()
             context.check = check
@@ -243,7 +247,7 @@ class Checkpoint:
                     has_finished_one = True
             except _GivenUp:
                 return 0
-            return writer.keep(task, context)
+            return writer.keep(tasks, context)
 
         return run_and_keep
 

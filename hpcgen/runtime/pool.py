@@ -91,18 +91,20 @@ class Pool:
     supply: TaskInputs = TaskInputs()
     in_stretches: bool = False  # as in Dispatcher, which is not for tasks that have inputs
 
-    def run(self, todo: list[range], work: Callable[[int], int]) -> HpcgenError | None:
-        """Run work(task) once, on some rank, for each task in the root's `todo`.
+    def run(
+        self, todo: list[range], work: Callable[[range], int], in_batches: bool = False
+    ) -> HpcgenError | None:
+        """Give each task in the root's `todo` once, on some rank, to work(tasks).
 
-        Several threads call work() at once, and it returns the task's units of progress. After a
-        stop or a failure the remaining tasks are left undone.
+        Several threads call work() at once, and it returns the tasks' units of progress. It gets
+        one task at a time unless in_batches. After a stop or a failure the rest are left undone.
 
         Return this rank's failure, if it is of a kind that lets all ranks end in good order. Any
         other is raised at once, and must end the whole job.
         """
         rank_threads = self.comm.gather(self.n_threads)
         interval = report_interval(self.comm.size)
-        workers = WorkerPool(work, self.n_threads)
+        workers = WorkerPool(work, self.n_threads, in_batches)
         start = time.monotonic()
         try:
             if self.comm.is_root:

@@ -270,6 +270,6 @@ class _RankRun:
         fields = Fields(reducer.add_up, is_recorder) if reducer else None
         run = partial(self._job.run_on_blocks, task, blocks, fields)
         if is_recorder:
-            return self._work.run_and_keep(task, run)
+            return self._work.run_and_keep(range(task, task + 1), run)
         run(TaskContext(cutoff=lambda: np.inf))
         return 0

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 from hpcgen.errors import HpcgenError
-from hpcgen.jobs import Job, TaskContext
+from hpcgen.jobs import BatchJob, GroupJob, Job, TaskContext, run_tasks
 from hpcgen.runtime.comm import Communicator
 from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.pool import Pool, TaskInputs
@@ -20,8 +21,8 @@ class Assignment:
     job: Job
     tasks: range  # all of this run's, finished or not
     todo: list[range]  # those that are not finished; only the root's is right
-    # Runs a task with a new context, keeps its results, and returns its units of progress.
-    run_and_keep: Callable[[int, Callable[[TaskContext], None]], int]
+    # Runs consecutive tasks with one new context, keeps their results, and returns their progress.
+    run_and_keep: Callable[[range, Callable[[TaskContext], None]], int]
     comm: Communicator
     n_threads: int
     stopper: Stopper
@@ -46,4 +47,26 @@ def on_pool(
         inputs or TaskInputs(),
         in_stretches,
     )
-    return pool.run(work.todo, lambda task: work.run_and_keep(task, partial(work.job.run, task)))
+
+    def run(tasks: range) -> int:
+        return work.run_and_keep(tasks, partial(run_tasks, work.job, tasks))
+
+    return pool.run(work.todo, run, in_batches=isinstance(work.job, BatchJob))
+
+
+def in_groups(work: Assignment, size: int) -> HpcgenError | None:
+    """Hand out a GroupJob's tasks in groups, each of which starts at a multiple of `size`."""
+    groups = work.comm.broadcast([part for span in work.todo for part in _cut(span, size)])
+
+    def run(numbers: range) -> int:
+        tasks = groups[numbers.start]
+        return work.run_and_keep(tasks, partial(cast(GroupJob, work.job).run_group, tasks))
+
+    pool = Pool(work.comm, work.n_threads, work.stopper, work.cutoff, work.progress)
+    return pool.run([range(len(groups))] if groups else [], run)
+
+
+def _cut(tasks: range, size: int) -> list[range]:
+    """Return the parts of a range between the multiples of a size."""
+    starts = range(tasks.start - tasks.start % size, tasks.stop, size)
+    return [range(max(start, tasks.start), min(start + size, tasks.stop)) for start in starts]

@@ -124,8 +124,8 @@ class SegmentWriter:
     def new_context(self) -> TaskContext:
         return _SortingContext(self._new_sorter(), self._cutoff)
 
-    def keep(self, task: int, context: TaskContext) -> int:
-        """Take a finished task's records and counts, and return its number of tests."""
+    def keep(self, tasks: range, context: TaskContext) -> int:
+        """Take the records and counts of finished tasks, and return their number of tests."""
         assert isinstance(context, _SortingContext)
         assert not context.arrays, "a search keeps records and counts, but no arrays"
         with self._pending_lock:
@@ -134,7 +134,7 @@ class SegmentWriter:
             self._is_broken = True  # stays so if absorbing fails half-way, on a full disk
             self._pending_records.absorb(context.sorter)
             self._is_broken = False
-            self._pending_tasks.append(range(task, task + 1))
+            self._pending_tasks.append(tasks)
             self._pending_counts.update(context.counts)
             is_due = self._timer.is_due()
         if is_due:

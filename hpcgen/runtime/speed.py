@@ -1,36 +1,58 @@
-"""Measures how fast a search runs, for the forecast of a dry run."""
+"""Measures how fast a search runs, for the forecast of a dry run and for the choice of device."""
 
+import itertools
 import math
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from hpcgen.jobs import TESTS, SearchJob, TaskContext
+from hpcgen.jobs import TESTS, BatchJob, SearchJob, TaskContext, run_tasks
 from hpcgen.runtime.cutoff import Cutoff
 
-_MOST_TASKS = 10**5  # from each half of the job
+TRIAL_SECONDS = 0.2  # of a timing by which a device is chosen
+
+_MOST_BATCHES = 10**4  # from each half of the job
+_BATCH_SECONDS = 0.005
 
 
 def measure_speed(
-    job: SearchJob, n_threads: int, least: float = -math.inf, top: int | None = None
+    job: SearchJob,
+    n_threads: int,
+    least: float = -math.inf,
+    top: int | None = None,
+    seconds: float = 1.0,
 ) -> float:
-    """Return this rank's tests a second, over a second or so of the job. Nothing is kept."""
-    # Tasks from the middle on are typical. They are listed twice, so that a short job has some
-    # left after the first.
-    middle = job.n_tasks // 2
-    sample = [*range(middle, job.n_tasks)[:_MOST_TASKS], *range(middle)[:_MOST_TASKS]]
-    tasks = iter(sample + sample)
+    """Return this rank's tests a second, over about so many seconds of the job. Nothing is kept."""
     # With one task's share of the top, the cutoff rises as the whole search's soon would.
     cutoff = Cutoff(least, top and 1 + top // job.n_tasks)
 
-    def work(seconds: float) -> float:
+    def work(batches: Iterator[range], duration: float) -> tuple[int, float]:
         context = TaskContext(lambda batch: cutoff.observe(batch["score"]), lambda: cutoff.value)
         start = time.monotonic()
-        for task in tasks:
-            job.run(task, context)
-            if context.counts[TESTS] and time.monotonic() - start > seconds:
+        for tasks in batches:
+            run_tasks(job, tasks, context)
+            if context.counts[TESTS] and time.monotonic() - start > duration:
                 break
-        return context.counts[TESTS] / (time.monotonic() - start)
+        return context.counts[TESTS], time.monotonic() - start
 
-    work(0)  # compiles the kernels
+    # The first task compiles the kernels. Then find a batch that is long enough for a GPU.
+    batches = _batches(job, 1)
+    work(batches, 0)
+    length = 1
+    while isinstance(job, BatchJob) and length < job.n_tasks:
+        batches = _batches(job, length := 4 * length)
+        if min(work(_batches(job, length), 0)[1] for _ in range(2)) > _BATCH_SECONDS:
+            break
+
     with ThreadPoolExecutor(n_threads) as threads:
-        return sum(threads.map(work, [1] * n_threads))
+        timings = threads.map(work, [batches] * n_threads, [seconds] * n_threads)
+        return sum(n_tests / duration for n_tests, duration in timings)
+
+
+def _batches(job: SearchJob, length: int) -> Iterator[range]:
+    """Return an endless iterator over batches from the middle of a job on, which are typical."""
+    tasks = range(job.n_tasks)
+    starts = tasks[::length]
+    middle = len(starts) // 2
+    sample = [*starts[middle:][:_MOST_BATCHES], *starts[:middle][:_MOST_BATCHES]]
+    return itertools.cycle([tasks[start : start + length] for start in sample])

@@ -10,9 +10,20 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+_BATCH_SECONDS = 0.5  # about
+
+
+def next_batch_length(length: int, n_done: int, seconds: float) -> int:
+    """Return how many tasks to take at once, if at that length a batch of n_done took so long."""
+    if seconds < _BATCH_SECONDS / 2:
+        return max(length, 2 * n_done)
+    return max(1, n_done // 2) if seconds > 2 * _BATCH_SECONDS else length
+
 
 class WorkerPool:
-    """Threads that call work(task), which returns the task's units of progress.
+    """Threads that call work(tasks), which returns the tasks' units of progress.
+
+    That is one task at a time, or if in_batches, as many as take a fraction of a second.
 
     Consecutive tasks share data, so a thread claims a whole range and keeps to it. A thread that
     finds no range left to claim steals half of another's. A task that raises halts the pool.
@@ -21,7 +32,9 @@ class WorkerPool:
     pool's state, so that a change made after the look wakes it.
     """
 
-    def __init__(self, work: Callable[[int], int], n_threads: int) -> None:
+    def __init__(
+        self, work: Callable[[range], int], n_threads: int, in_batches: bool = False
+    ) -> None:
         self.n_threads = n_threads
         self.units = 0  # the progress made by finished tasks
         self.busy_seconds = 0.0  # the time spent in finished tasks, summed over the threads
@@ -30,6 +43,8 @@ class WorkerPool:
         self.changed = threading.Event()  # set when needs_tasks, is_done or failure may be true
 
         self._work = work
+        self._in_batches = in_batches
+        self._batch_lengths = [1] * n_threads
         self._lock = threading.Condition()  # reentrant, which halt() relies on
         self._unclaimed: deque[range] = deque()
         self._claimed = [range(0)] * n_threads  # for each thread, the tasks that it will do next
@@ -58,8 +73,8 @@ class WorkerPool:
     def needs_tasks(self) -> bool:
         """Whether to ask for more tasks now, so that they arrive before a thread runs out."""
         # Until a task has finished, the rank's speed is unknown, so it takes none in reserve.
-        tasks_per_thread = 2 if self._recent_tasks else 1
-        return not self._is_closed and self.held < tasks_per_thread * self.n_threads
+        batches_per_thread = 2 if self._recent_tasks else 1
+        return not self._is_closed and self.held < batches_per_thread * sum(self._batch_lengths)
 
     @property
     def is_done(self) -> bool:
@@ -98,34 +113,39 @@ class WorkerPool:
 
     def _run_worker(self, worker: int) -> None:
         """Run tasks in the thread with this index, until the pool is closed and none is waiting."""
-        while (task := self._next_task(worker)) is not None:
+        while tasks := self._next_tasks(worker):
             start = time.perf_counter()
             units = 0
             try:
-                units = self._work(task)
+                units = self._work(tasks)
             except BaseException as error:
                 self.failure = self.failure or error
                 self.halt()
+            seconds = time.perf_counter() - start
             with self._lock:
                 self.units += units
-                self.held -= 1
-                decay = 1 - 0.05 / self.n_threads  # the rate reflects about 20 tasks a thread
-                self._recent_tasks = decay * self._recent_tasks + 1
-                self._recent_seconds = decay * self._recent_seconds + time.perf_counter() - start
-                self.busy_seconds += time.perf_counter() - start
+                self.held -= len(tasks)
+                decay = 1 - 0.05 / self.n_threads  # the rate reflects about 20 batches a thread
+                self._recent_tasks = decay * self._recent_tasks + len(tasks)
+                self._recent_seconds = decay * self._recent_seconds + seconds
+                self.busy_seconds += seconds
+                if self._in_batches:
+                    length = self._batch_lengths[worker]
+                    self._batch_lengths[worker] = next_batch_length(length, len(tasks), seconds)
             if self.needs_tasks or self.is_done or self.failure:
                 self.changed.set()
 
-    def _next_task(self, worker: int) -> int | None:
-        """Wait for a worker's next task and return it, or return None if there will be no more."""
+    def _next_tasks(self, worker: int) -> range:
+        """Wait for a worker's next tasks and return them, or return none if no more will come."""
         with self._lock:
             self._lock.wait_for(lambda: self._n_waiting or self._is_closed)
             if not self._n_waiting:
-                return None
-            tasks = self._claimed[worker] or self._claim_tasks()
-            self._claimed[worker] = tasks[1:]
-            self._n_waiting -= 1
-            return tasks[0]
+                return range(0)
+            claimed = self._claimed[worker] or self._claim_tasks()
+            tasks = claimed[: self._batch_lengths[worker]]
+            self._claimed[worker] = claimed[len(tasks) :]
+            self._n_waiting -= len(tasks)
+            return tasks
 
     def _claim_tasks(self) -> range:
         """Remove and return an unclaimed range, or else the later half of the longest claimed one.

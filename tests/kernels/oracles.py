@@ -8,7 +8,7 @@ import pytest
 
 from hpcgen.kernels import packing
 from hpcgen.kernels.cpu.arrays import aligned
-from hpcgen.kernels.device import Shape
+from hpcgen.kernels.device import Box, BoxDevice, Shape, Span
 from hpcgen.kernels.screens import Screen
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, Sides, Step, Window, multiplier_of
 from hpcgen.kernels.weighting import Weighting
@@ -23,7 +23,7 @@ from tests.support import (
     random_study,
 )
 
-# The tests of cases and controls that have a screen on the CPU, and the orders at which they do.
+# The tests of cases and controls that have a screen, and the orders at which they do.
 SCREENED = {
     "logistic": [2],
     "firth": [2],
@@ -36,26 +36,41 @@ SCREENED = {
 }
 
 
+def candidates(device, left, right, screen, is_triangle=False):
+    """Yield the batches that pass a cutoff of zero: of all pairs of two blocks, or those above the
+    diagonal. Check the memory that the device promised.
+    """
+    first = 0 if is_triangle else len(left)
+    if isinstance(device, BoxDevice):
+        sides = device.columns(left), device.columns(right)
+        numbers = range(len(left)), range(first, first + len(right))
+        box = Box(tuple(Span(side, 0, some) for side, some in zip(sides, numbers, strict=True)))
+        yield from device.screen_box(box, screen, lambda: 0)
+        lengths = [max(len(left), len(right))] * 2
+    else:
+        sides = device.rows(left, np.arange(len(left))), device.columns(right)
+        yield from device.screen_pairs(*sides, first, screen, lambda: 0)
+        lengths = len(left), len(right)
+    if not left.layers:
+        promised = device.thread_bytes(Shape(*lengths, int(left.totals[0].sum())))
+        assert sum(side.nbytes for side in sides) <= (promised.device or promised.host)
+
+
 def check_all_tables(device, left, right, labels):
     """Check a device's table of every pair of left and right, and the memory that it promised.
 
     With a cutoff of zero, every pair must be a candidate exactly once.
     """
     classes = packing.Classes.from_labels(labels)
-    rows = device.rows(packing.pack(bed_rows(left), classes), np.arange(len(left)))
-    columns = device.columns(packing.pack(bed_rows(right), classes))
+    blocks = [packing.pack(bed_rows(copies), classes) for copies in (left, right)]
     expected = count_tables(minor_states(left, labels), minor_states(right, labels), labels)
     seen = np.zeros(expected.shape[:2], int)
-    first = 0 if left is right else len(left)
-    for pairs, tables in device.screen_pairs(rows, columns, first, Screen.LOGISTIC, lambda: 0):
+    for pairs, tables in candidates(device, *blocks, Screen.LOGISTIC, left is right):
         np.testing.assert_array_equal(tables.reshape(-1, 2, 3, 3), expected[tuple(pairs.T)])
         np.add.at(seen, tuple(pairs.T), 1)
 
     # A block with itself gives only the pairs above the diagonal.
     np.testing.assert_array_equal(seen, np.triu(np.ones_like(seen), 1) if left is right else 1)
-
-    promised = device.thread_bytes(Shape(*seen.shape, len(labels)))
-    assert rows.nbytes + columns.nbytes <= (promised.device or promised.host)
 
 
 def check_sums_of_weights(device, n_samples, shape):
@@ -72,8 +87,7 @@ def check_sums_of_weights(device, n_samples, shape):
     marks = (minor_states(copies, labels)[:, None] == np.arange(3)[:, None]).astype(float)
     block = weighting.weighted(packing.pack(bed_rows(copies), packing.Classes.from_labels(labels)))
 
-    sides = device.rows(block, np.full(len(block), -1)), device.columns(block)
-    ((pairs, tables),) = device.screen_pairs(*sides, 0, Screen.LINEAR, lambda: 0)
+    ((pairs, tables),) = candidates(device, block, block, Screen.LINEAR)
 
     by_class = [np.tensordot(marks * values, marks, (2, 2)) for values in (1, weighting.weights)]
     expected = np.stack(by_class).transpose(1, 3, 0, 2, 4)
@@ -85,13 +99,12 @@ def check_screens_are_typed(device):
     """Check that a device takes a Screen, and refuses a string however it is spelt."""
     copies, status = random_study(4, 50, seed=0)
     block = packing.pack(bed_rows(copies), packing.Classes.from_labels(status - 1))
-    sides = device.rows(block, np.arange(4)), device.columns(block)
 
-    batches = device.screen_pairs(*sides, 0, Screen.LOGISTIC, lambda: 0)
+    batches = candidates(device, block, block, Screen.LOGISTIC, is_triangle=True)
     assert sum(len(batch.pairs) for batch in batches) == 6
     for name in "logistc", "logistic":
         with pytest.raises(ValueError, match=f"'{name}' is not a valid Screen"):
-            list(device.screen_pairs(*sides, 0, name, lambda: 0))
+            list(candidates(device, block, block, name))
 
 
 def check_steps_are_typed(device):

@@ -1,18 +1,17 @@
 """Scores of every combination, from the samples, by scipy and the definitions."""
 
 import itertools
-from collections import Counter
 
 import numpy as np
 from scipy import special, stats
 
-from hpcgen.jobs import collect_records
 from hpcgen.kernels import packing
 from hpcgen.methods.epistasis import scores
 from hpcgen.methods.epistasis.interaction import Setup
 from hpcgen.methods.epistasis.plans import Scope
 from hpcgen.methods.epistasis.scoring import Scorer
-from hpcgen.methods.epistasis.search import CombinationSearch
+from hpcgen.methods.epistasis.search import search_for
+from tests.methods.running import all_records
 from tests.support import bed_rows, linked_variants, random_study
 
 
@@ -59,12 +58,11 @@ def search(device, name, order, copies, y, cutoff=-np.inf, block=32, slab=512, c
     """Records in file order, and the tally."""
     test, rows = scores.find(name)(Setup(order, len(y), y)), bed_rows(copies)
     classes = packing.Classes.from_labels(y * test.needs_classes)
-    plan, tally = Scope.whole(order, len(copies)).plan(block), Counter()
+    plan = Scope.whole(order, len(copies)).plan(block)
     load, places = (lambda v: packing.pack(rows[v], classes)), np.arange(len(copies))
-    job = CombinationSearch(plan, load, places, Scorer(test, device), slab, cache_bytes)
-    batches = [b for task in range(plan.n_tasks) for b in collect_records(job, task, cutoff, tally)]
-    records = np.concatenate([np.empty(0, job.record_type), *batches])
-    return records[np.lexsort(records["index"].T[::-1])], +tally
+    scorer = Scorer(test, device)
+    job = search_for(scorer)(plan, load, places, scorer, slab, cache_bytes)
+    return all_records(job, cutoff)
 
 
 def check_search(device, name, order, n_variants, n_samples, missing, seed):

@@ -11,9 +11,8 @@ from hpcgen.data.options import KINDS
 from hpcgen.io.values import open_in_place
 from hpcgen.jobs import TaskContext
 from hpcgen.kernels import packing
-from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.kinship import estimators
-from hpcgen.methods.kinship.job import Assembly, KinshipJob
+from hpcgen.methods.kinship.job import Assembly, kinship_job
 from hpcgen.methods.kinship.plans import Plan
 from tests.support import bed_rows, random_study
 
@@ -40,7 +39,7 @@ def by_loops(z, w):
 def matrices(device, markers, estimator, kinds, raw, n_ranges=None, **options):
     plan = Plan.for_shape(estimator.n_samples, int(estimator.totals.n_markers))
     plan = replace(plan, n_ranges=min(n_ranges or plan.n_ranges, plan.n_markers))
-    job = KinshipJob(plan, markers, estimator.recipe(kinds), multiplier_of(device), **options)
+    job = replace(kinship_job(plan, markers, estimator.recipe(kinds), device), **options)
     done = [TaskContext() for _ in range(plan.n_tasks)]
     for task, context in enumerate(done):
         job.run(task, context)

@@ -1,17 +1,17 @@
 """The definitions of PS, CCC and DUO as plain loops, and the searches that are held to them."""
 
 import itertools
-from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 
-from hpcgen.jobs import collect_records
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.metrics import Allelic, Proportional
 from hpcgen.methods.similarity.plans import Plan
+from hpcgen.methods.similarity.resident import ResidentSearch
 from hpcgen.methods.similarity.search import TupleSearch
+from tests.methods.running import all_records
 from tests.support import bed_rows
 
 
@@ -53,7 +53,7 @@ def related_vectors(kind, n_vectors, n_fields, seed):
     return copies
 
 
-def search(device, kind, way, vectors, n_blocks, thresholds=(), prunes=True):
+def search(device, kind, way, vectors, n_blocks, thresholds=(), prunes=True, is_resident=False):
     """Records in order of their index, and the tally."""
     n_vectors, n_fields = vectors.shape
     if isinstance(kind, str):
@@ -62,17 +62,15 @@ def search(device, kind, way, vectors, n_blocks, thresholds=(), prunes=True):
     else:
         metric, rows = Allelic(way, n_fields, thresholds, 4.5, 2 / 3), bed_rows(vectors)
         packing = Packing(np.dtype(np.uint32), n_fields, 1 + bool(kind))
-    plan, tally = Plan(way, n_vectors, min(n_blocks, -(-n_vectors // 16))), Counter()
+    plan = Plan(way, n_vectors, min(n_blocks, -(-n_vectors // 16)))
     source = SimpleNamespace(read=rows.__getitem__, row_bytes=8 * n_fields)
     job = TupleSearch(plan, source, packing, metric, multiplier_of(device), prunes=prunes)
-    batches = [b for task in range(plan.n_tasks) for b in collect_records(job, task, counts=tally)]
-    records = np.concatenate([np.empty(0, job.record_type), *batches])
-    return records[np.lexsort(records["index"].T[::-1])], tally
+    return all_records(ResidentSearch(job, device, 2) if is_resident else job)
 
 
-def check_search(device, kind, way, n_vectors, n_fields, seed):
+def check_search(device, kind, way, n_vectors, n_fields, seed, **options):
     vectors, n_blocks = related_vectors(kind, n_vectors, n_fields, seed), 1 + seed % 4
-    records, tally = search(device, kind, way, vectors, n_blocks)
+    records, tally = search(device, kind, way, vectors, n_blocks, **options)
     tuples = np.array(list(itertools.combinations(range(n_vectors), way)))
     values = records["score"].reshape(len(tuples), -1)
     np.testing.assert_array_equal(records["index"][:: values.shape[1], :way], tuples)
@@ -85,5 +83,5 @@ def check_search(device, kind, way, n_vectors, n_fields, seed):
     for share in (0.8, 0.995):
         threshold = max(0, float(np.quantile(values, share, method="lower")) - 1e-7)
         rounded = records["score"] if isinstance(kind, str) else np.float32(records["score"])
-        screened, _ = search(device, kind, way, vectors, n_blocks, (threshold,))
+        screened, _ = search(device, kind, way, vectors, n_blocks, (threshold,), **options)
         assert screened.tobytes() == records[rounded.astype(float) > threshold].tobytes()

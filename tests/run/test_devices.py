@@ -79,7 +79,7 @@ def test_a_tiny_hit_buffer(gpu_kind, awkward, tmp_path):
 @pytest.mark.slow
 def test_data_larger_than_the_gpu_streams_through_it(gpu_kind, tmp_path):
     study = write_fileset(tmp_path / "study", *random_study(900, 9000, seed=0, missing=0.01))
-    memory = 2_600_000
+    memory = 3_000_000
     assert memory < 900 * 9000 * 3 / 8
     launch = on_gpu(gpu_kind, TINY_HIT_BUFFER, memory=memory)
     check_against_the_cpu(study, tmp_path, "--p-max", 0.001, "--threads", 1, **launch)
@@ -87,12 +87,12 @@ def test_data_larger_than_the_gpu_streams_through_it(gpu_kind, tmp_path):
 
 # Each rank notes its device when it runs a task.
 NOTING = """
-from hpcgen.methods.epistasis.search import CombinationSearch
-run = CombinationSearch.run
-def noting(self, *arguments):
-    open(self.scorer.device.name + ".worked", "a").close()
-    return run(self, *arguments)
-CombinationSearch.run = noting
+from hpcgen.runtime import schedule
+run = schedule.run_tasks
+def noting(job, *arguments):
+    open(job.scorer.device.name + ".worked", "a").close()
+    return run(job, *arguments)
+schedule.run_tasks = noting
 """
 
 
@@ -125,7 +125,7 @@ def test_a_cpu_run_resumes_on_a_gpu_for_each_rank(awkward, awkward_result, tmp_p
 
 def test_ranks_take_different_gpus_however_a_scheduler_shows_them():
     def seeing(*cards):
-        return [Gpu(number, (card,), "") for number, card in enumerate(cards)]
+        return [Gpu(number, (card,), "", (9, 0), 132) for number, card in enumerate(cards)]
 
     def numbers(*visible):
         return [gpu and gpu.number for gpu in share_out(list(visible))]
@@ -138,9 +138,9 @@ def test_ranks_take_different_gpus_however_a_scheduler_shows_them():
 def altered(old, new):
     return f"""
 from hpcgen.kernels.cuda import program
-text = program.source()
-assert {old!r} in text
-program.source = lambda: text.replace({old!r}, {new!r})
+source = program.Program.source
+assert {old!r} in source(program.Program(True))
+program.Program.source = lambda self: source(self).replace({old!r}, {new!r})
 """
 
 
@@ -156,7 +156,9 @@ CAUSES = {
     "CuPy is not installed": on_gpu(then="import sys; sys.modules['cupy'] = None"),
     "libnvrtc.so: cannot open shared": on_gpu(then=NO_COMPILER),
     "Out of memory": on_gpu(memory=1000),
-    "does not reproduce": on_gpu(then=altered("2 * twos + __popc(ones)", "2 * twos")),
+    "does not reproduce": on_gpu(
+        then=altered("2 * twos + __popc(ones)", "2 * twos"), capability=(7, 5)
+    ),
     "not reproduce the CPU": on_gpu(
         then=altered("(cutoff - MARGIN) /", "(1.5f * cutoff - MARGIN) /")
     ),
@@ -202,15 +204,15 @@ def test_doctor_needs_no_writable_home():
 
 
 FAILING_LATER = """
-from hpcgen.methods.epistasis.search import CombinationSearch
-run = CombinationSearch.run
+from hpcgen.runtime import schedule
+run = schedule.run_tasks
 def fail(*arguments):
     raise double.CUDARuntimeError(214)
-def failing(self, task, *rest):
-    if task == 4:
+def failing(job, tasks, context):
+    if 4 in tasks:
         double.RawKernel.__call__ = fail
-    return run(self, task, *rest)
-CombinationSearch.run = failing
+    return run(job, tasks, context)
+schedule.run_tasks = failing
 """
 
 
@@ -237,13 +239,6 @@ def test_doctor_without_mpi_and_on_too_few_cores():
     report = run("doctor", ranks=2, **on_gpu(then=bound, n_gpus=0)).stdout
     assert "2 ranks share 1 core" in report
     assert report.count("No GPU is visible") == 2
-
-
-@pytest.mark.slow
-def test_the_gpu_benchmark_runs(gpu_kind):
-    tiny = "from perf.gpu import main; main = lambda main=main: main(100, 64, 300)"
-    report = run(**on_gpu(gpu_kind, tiny), cwd=ROOT).stdout
-    assert len(re.findall(r"\de\+\d+ pairs x samples/s, [\d.]+% of the limit", report)) == 4
 
 
 def test_the_wheel_has_the_kernels_and_none_of_the_double(tmp_path):

@@ -118,12 +118,12 @@ FAILING = """
 import sys
 from hpcgen.cli.main import main
 from hpcgen.errors import InputError
-from hpcgen.methods.epistasis.search import CombinationSearch
+from hpcgen.methods.epistasis.search import RowSearch
 from hpcgen.runtime.comm import launcher_rank
 def fail(*arguments):
     raise {}("planned")
 if launcher_rank() == {}:
-    CombinationSearch.run = fail
+    RowSearch.run = fail
 main()
 """
 

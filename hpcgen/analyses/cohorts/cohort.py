@@ -10,6 +10,7 @@ from hpcgen.data import relatedness
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.study import Study, load_study
 from hpcgen.errors import UsageError
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -72,6 +73,10 @@ class Cohort:
 
     def self_tests(self) -> list[SelfTest]:
         """All ranks: return the small cases of the products that the run needs."""
+        return []
+
+    def gpu_work(self) -> list[GpuWork]:
+        """All ranks: return a guess at each of those products."""
         return []
 
     def allocate(self, budget: Budget) -> None:

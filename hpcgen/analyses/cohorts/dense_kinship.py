@@ -10,12 +10,12 @@ from hpcgen.analyses.kinship.markers import CalledMarkers, Runs
 from hpcgen.analyses.mixed_model import Matrices
 from hpcgen.data.study import Study
 from hpcgen.errors import InputError
-from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.methods.kinship import estimators, self_test
 from hpcgen.methods.kinship.estimators import Estimator, Totals
-from hpcgen.methods.kinship.job import Assembly, KinshipJob
+from hpcgen.methods.kinship.job import Assembly, kinship_job
 from hpcgen.methods.kinship.plans import Plan
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Budget
 from hpcgen.run.devices import SelfTest
 from hpcgen.runtime.checkpoint import Checkpoint
@@ -48,8 +48,7 @@ class ComputedKinship:
         chosen, estimator = _choose_markers(comm, self.study, self.estimator, self.left_out)
         plan = Plan.for_shape(dataset.n_samples, len(chosen))
         markers = CalledMarkers.of(dataset.calls, chosen, dataset.samples)
-        multiplier = multiplier_of(self.budget.device)
-        whole = KinshipJob(plan, markers, estimator.recipe(self.kinds), multiplier)
+        whole = kinship_job(plan, markers, estimator.recipe(self.kinds), self.budget.device)
         job, allocation = comm.everywhere(lambda: tiles.within_memory(whole, self.budget))
         checkpoint = replace(self.checkpoint, n_threads=allocation.n_threads)
         sums = tiles.compute(checkpoint, job, self._job_name, "products for this fit's kinship")
@@ -74,6 +73,14 @@ def self_test_for(
     """All ranks: return the self-test of the products that these matrices need."""
     _, estimator = _choose_markers(comm, study, estimator_name, left_out=NONE)
     return partial(self_test.outcome, recipe=estimator.recipe(kinds))
+
+
+def gpu_work_for(
+    comm: Communicator, study: Study, estimator_name: str, kinds: tuple[str, ...]
+) -> GpuWork:
+    """All ranks: return a guess at the products of these matrices, for one fit."""
+    chosen, estimator = _choose_markers(comm, study, estimator_name, left_out=NONE)
+    return tiles.gpu_work(Plan.for_shape(estimator.n_samples, len(chosen)), estimator.recipe(kinds))
 
 
 def _choose_markers(

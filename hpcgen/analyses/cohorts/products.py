@@ -18,6 +18,7 @@ from hpcgen.kernels.packed import TILE, PackedDevice, packed_device, padded
 from hpcgen.methods.cohorts.kinship import Kinship, Request, Share
 from hpcgen.methods.cohorts.lanczos import NotConverging
 from hpcgen.methods.cohorts.markers import Markers
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Budget, Needs
 from hpcgen.run.context import RunContext
 from hpcgen.runtime import ranges, resident
@@ -36,6 +37,7 @@ _LONGEST_SILENCE_SECONDS = 600.0
 
 # Runs on the root, where it may use so many bytes beyond its Demand. It returns what to store.
 Method = Callable[[Kinship, Journal, int], dict[int, Arrays]]
+_SECONDS_A_CALL = 2e-8  # about, for one core in all the passes of a run
 
 
 class Demand(NamedTuple):
@@ -222,3 +224,8 @@ class _Leader:
             log.info("Seeking %s: %s in %s.", self._what, self._passes, format_duration(elapsed))
         self._n_passes += 1
         return self._ask(request)
+
+
+def packed_gpu_work(n_samples: int, n_markers: int) -> GpuWork:
+    """Return a guess at all the products with a kinship that a fit or some components need."""
+    return GpuWork(_SECONDS_A_CALL * n_samples * n_markers)

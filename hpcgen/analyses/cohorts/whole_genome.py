@@ -8,7 +8,7 @@ from typing import Any
 from hpcgen.analyses import mixed_model
 from hpcgen.analyses.cohorts import choosing, components, dense_kinship
 from hpcgen.analyses.cohorts.cohort import Cohort
-from hpcgen.analyses.cohorts.products import Products
+from hpcgen.analyses.cohorts.products import Products, packed_gpu_work
 from hpcgen.data import inbreeding, kinships, relatedness
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.study import Study, load_study
@@ -16,6 +16,7 @@ from hpcgen.errors import InputError
 from hpcgen.methods.cohorts import kinship
 from hpcgen.methods.cohorts.components import ESTIMATOR as STANDARDISING
 from hpcgen.methods.cohorts.markers import NONE, Markers
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -82,6 +83,16 @@ class GenomeCohort(Cohort):
             comm = self._context.comm
             tests.append(dense_kinship.self_test_for(comm, self._study, self.estimator, self.kinds))
         return tests
+
+    def gpu_work(self) -> list[GpuWork]:
+        study = self._study
+        parts = []
+        if self.is_iterative or self._n_pcs:
+            parts.append(packed_gpu_work(study.dataset.n_samples, len(self._markers)))
+        if self.estimator and not self.is_iterative:
+            comm = self._context.comm
+            parts.append(dense_kinship.gpu_work_for(comm, study, self.estimator, self.kinds))
+        return parts
 
     def allocate(self, budget: Budget) -> None:
         self._budget = budget

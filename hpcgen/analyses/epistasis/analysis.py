@@ -1,5 +1,6 @@
 """hpcgen epistasis: a test of interaction for every combination of two to four variants."""
 
+import contextlib
 import hashlib
 import math
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from hpcgen.analyses import guarding, mixed_model, searching
 from hpcgen.analyses.cohorts import choosing
 from hpcgen.analyses.cohorts.cohort import cohort_for, estimator_for
 from hpcgen.analyses.epistasis import defaults, messages, output, selection, widening
-from hpcgen.analyses.epistasis.jobs import Searches
+from hpcgen.analyses.epistasis.jobs import Searches, Workspace
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.table import row_bytes
 from hpcgen.analyses.epistasis.trait_models import choose_model
@@ -23,13 +24,15 @@ from hpcgen.data import inbreeding
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
 from hpcgen.io import tsv
+from hpcgen.jobs import SearchJob
 from hpcgen.kernels.cpu.term_device import fastest_cpu
 from hpcgen.kernels.device import Device
 from hpcgen.methods.epistasis import self_test
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.run.analysis import Analysis, Estimate
-from hpcgen.run.budget import Allocation, Budget, fit_stages
+from hpcgen.run.auto_device import GpuWork
+from hpcgen.run.budget import Allocation, Budget, TooLittleMemory, fit_stages
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest, all_of
 from hpcgen.run.driver import LEAST_DISK
@@ -40,6 +43,7 @@ from hpcgen.runtime.checkpoint import Checkpoint, Phase
 from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import Identity, Layout, PartsFolder
 from hpcgen.runtime.schedule import on_pool
+from hpcgen.runtime.sharing import SharedSearch
 from hpcgen.runtime.speed import measure_speed
 from hpcgen.units import MIB, counted, format_size
 
@@ -91,12 +95,22 @@ class Epistasis(Analysis):
         )
         return all_of([of_search, *self._cohort.self_tests()])
 
+    def gpu_work(self) -> GpuWork:
+        n_tests = self._n_tests * (1 + (self.options.permutations or 0))
+        scanning = GpuWork(n_tests * self._searches.seconds_each, can_share=True)
+        return GpuWork.of_all([scanning, *self._cohort.gpu_work()])
+
+    def trial_speed(self, budget: Budget) -> float | None:
+        searches = replace(self._searches, device=budget.device)
+        return searches.trial_speed(budget, self._study.root_bytes)
+
     def cpu_device(self) -> Device:
         scope = self._selection.scope
         return fastest_cpu(scope.order, scope.n_variants, self._study.dataset.share_incomplete)
 
-    def plan(self, device: Device) -> Layout:
+    def plan(self) -> Layout:
         dataset, trait = self._study[:2]
+        device = self.cpu_device()
         searches = Searches(dataset, trait, self._model, self.options, self._selection, device)
         if self._model:
             screen_p = self.options.screen_p or 1.0
@@ -110,15 +124,32 @@ class Epistasis(Analysis):
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
         self._cohort.allocate(budget)
         self._plan = self._selection.scope.plan(layout["block"])
+        if self._searches.device.name != budget.device.name:
+            self._searches = replace(self._searches, device=budget.device)
+        root_bytes = self._study.root_bytes
+
+        def divide_memory() -> tuple[Workspace, Workspace | None]:
+            first, spare = budget.shared_out()
+            with contextlib.suppress(TooLittleMemory):  # then the cores stay idle
+                if spare:
+                    return (
+                        self._searches.divide_memory(self._plan, first, root_bytes),
+                        self._on_cpu(self._searches).divide_memory(self._plan, spare, root_bytes),
+                    )
+            return self._searches.divide_memory(self._plan, budget, root_bytes), None
+
         stages = (
             self._cohort.components_memory,
             lambda: self._model.null_fit_bytes() if self._model else 0,
-            lambda: self._searches.divide_memory(self._plan, budget, self._study.root_bytes),
+            divide_memory,
         )
-        *fit_bytes, workspace = self.comm.everywhere(lambda: fit_stages(*stages))
+        *fit_bytes, (workspace, spare) = self.comm.everywhere(lambda: fit_stages(*stages))
         self._fit_bytes = max(fit_bytes)
         self._workspace = workspace
-        return Allocation(workspace.n_threads, budget.wanted_threads, workspace.record_bytes)
+        self._spare_workspace = spare
+        n_threads, n_spare = workspace.n_threads, spare.n_threads if spare else 0
+        record_bytes = workspace.record_bytes + (spare.record_bytes if spare else 0)
+        return Allocation(n_threads, budget.wanted_threads, record_bytes, n_spare)
 
     def describe(self) -> None:
         if self.options.plink_output:  # whose names depend on the trait
@@ -267,8 +298,13 @@ class Epistasis(Analysis):
         phase = Phase.of(job, job.share_before, *options.phase) if options.phase else None
         # Ranks can share the writing of a long table, unless the root needs every record.
         root_needs_all = phase or options.plink_output or self.context.launch.returns_results
+        shared: SearchJob = job
+        if spare := self._spare_workspace:
+            on_cpu = self._on_cpu(searches).search(self._plan, spare, last_p)
+            shared = SharedSearch(job, on_cpu, checkpoint.n_threads)
+            checkpoint = replace(checkpoint, n_threads=checkpoint.n_threads + spare.n_threads)
         findings = (checkpoint.within(folder) if folder else checkpoint).search(
-            job,
+            shared,
             least=searches.least_score,
             top=options.top,
             phase=phase,
@@ -277,6 +313,9 @@ class Epistasis(Analysis):
         )
         job.release()
         return findings
+
+    def _on_cpu(self, searches: Searches) -> Searches:
+        return replace(searches, device=self.cpu_device())
 
     @property
     def _awaits_null_fit(self) -> bool:

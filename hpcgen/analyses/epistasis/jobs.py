@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from hpcgen.analyses.epistasis.trait_models import Regression, TraitModel
 from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Trait
 from hpcgen.kernels import packing
-from hpcgen.kernels.device import Device
+from hpcgen.kernels.device import BoxDevice, Device
 from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores, screening
 from hpcgen.methods.epistasis.adjusted import Costs
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic, LogisticScoreTest
@@ -27,17 +27,18 @@ from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest,
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import PermutedSearches
-from hpcgen.methods.epistasis.plans import PairPlan, Plan
+from hpcgen.methods.epistasis.plans import PairPlan, Plan, Scope
 from hpcgen.methods.epistasis.refit import AdjustedTest, Refitter
 from hpcgen.methods.epistasis.scoring import Scorer
 from hpcgen.methods.epistasis.screening import AdjustedSearch, LogisticScreen, Screening
-from hpcgen.methods.epistasis.search import CombinationSearch
-from hpcgen.methods.epistasis.summaries import SummarisedSearch
+from hpcgen.methods.epistasis.search import CombinationSearch, emit_passing, search_for
+from hpcgen.methods.epistasis.summaries import emit_with_summaries
 from hpcgen.methods.guards.binary import is_binary
 from hpcgen.methods.verdicts.retests import LeastSquaresRetest, LogisticRetest, Retest
 from hpcgen.run.budget import Budget, Needs, halvings
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.findings import Findings
+from hpcgen.runtime.speed import TRIAL_SECONDS, measure_speed
 from hpcgen.units import MIB
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,12 @@ _MOST_REFIT_BYTES = 2**27
 _NULL_SAMPLE_SECONDS = 0.25  # with no model
 _FIRTH_SECONDS = 1e-4  # that Firth's fits add for a pair, if many are separated
 _WIDEST_SPARE_SCREEN = 0.25
+
+_GPU_SLAB_CALLS = 2**27  # about, in a slab
+_GPU_SLABS = 2048, 16_384  # the fewest and the most variants that it should have
+
+_TRIAL_VARIANTS = {2: 4096, 3: 2048, 4: 512}  # by order
+_TRIAL_SHORTENING = 50
 
 _WORK_SHARE = 0.65
 _RECORDS_SHARE = 0.2
@@ -194,7 +201,7 @@ class Searches:
         budget = replace(
             budget, reserved=reserved, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE
         )
-        slabs = list(halvings(plan.largest_slab, self.device.smallest_slab))
+        slabs = list(halvings(self._largest_slab(plan), self.device.smallest_slab))
         slab, n_threads = budget.fit_threads(slabs, needs_of, budget.wanted_threads)
 
         needs = needs_of(slab, n_threads)
@@ -204,6 +211,28 @@ class Searches:
         return Workspace(
             n_threads, slab, thread_bytes, spare_bytes, cache_bytes, budget.record_bytes
         )
+
+    def trial_speed(self, budget: Budget, root_bytes: int) -> float | None:
+        """Return the combinations that the first scan does in a second, among some of the variants.
+
+        Listed pairs have no scan, and nor has a model that fits every pair.
+        """
+        scope = self.selection.scope
+        if self.selection.pairs is not None or (self.model and self.share_refitted == 1):
+            return None
+        n_variants = min(scope.n_variants, _TRIAL_VARIANTS[scope.order])
+        scope = Scope.whole(scope.order, n_variants)
+        # Its tasks are far shorter than a search's.
+        plan = scope.plan(scope.block(_TRIAL_SHORTENING * self.seconds_each))
+        workspace = self.divide_memory(plan, budget, root_bytes)
+        scorer, load = self._scans[0]
+        indices = self.selection.indices[:n_variants]
+        job = search_for(scorer)(plan, load, indices, scorer, workspace.slab, workspace.cache_bytes)
+        least, top = self.least_score, self.options.top
+        if self.model:
+            least, top = -math.log10(self.share_refitted), None
+        top = top and max(1, top * job.n_tests // self.selection.n_tests)
+        return measure_speed(job, workspace.n_threads, least, top, TRIAL_SECONDS)
 
     def search(self, plan: Plan, workspace: Workspace, last_p: float | None = None) -> Search:
         """Return the job whose records are the result.
@@ -223,11 +252,10 @@ class Searches:
                 cache_bytes = min(cache_bytes, workspace.spare_bytes)
             cache_bytes //= len(self._scans)
             arguments = plan, load, self.selection.indices, scorer, workspace.slab, cache_bytes
+            emit: Callable[..., None] = emit_passing
             if self.options.epi2 and isinstance(self.test, ChiSquareTest):
-                significant = self.test.cutoff(self.options.epi2)
-                searches.append(SummarisedSearch(*arguments, significant=significant))
-            else:
-                searches.append(CombinationSearch(*arguments))
+                emit = partial(emit_with_summaries, significant=self.test.cutoff(self.options.epi2))
+            searches.append(search_for(scorer)(*arguments, emit))
         return searches
 
     @property
@@ -326,6 +354,13 @@ class Searches:
         batches = np.array_split(strongest, -(-len(strongest) // _SCREENED_AT_ONCE))
         scorers = [ListScorer(*scan) for scan in self._scans]
         return np.concatenate([screening.ratios_of(batch, scorers) for batch in batches])
+
+    def _largest_slab(self, plan: Plan) -> int:
+        """Return the best length of a slab. A GPU's spans many tasks, so that it is filled."""
+        if not isinstance(self.device, BoxDevice):
+            return plan.largest_slab
+        length = np.clip(_GPU_SLAB_CALLS // self.dataset.n_samples, *_GPU_SLABS)
+        return 1 << (int(min(length, plan.scope.n_variants)) - 1).bit_length()
 
     def _null_scorer(self) -> PairScorer:
         """Return what tests the null sample. If logistic fits are slow, that is the score test."""

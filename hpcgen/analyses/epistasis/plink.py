@@ -34,7 +34,7 @@ class PlinkOutput:
         self._summaries = [np.empty(0, record_type(2))]
 
     def noting(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Yield a SummarisedSearch's records of pairs, and keep both those and its summaries."""
+        """Yield a search's records of pairs, and keep both those and its summaries."""
         for chunk in chunks:
             is_summary = chunk["score"] == summaries.SUMMARY
             self._summaries.append(chunk[is_summary])

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,15 +17,13 @@ from hpcgen.data import sources
 from hpcgen.data.options import Filters, StudyInputs
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import plots
-from hpcgen.jobs import TaskContext
-from hpcgen.kernels.device import Device
-from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.kinship import estimators, self_test
 from hpcgen.methods.kinship.estimators import NEED_DOMINANCE, King, Kmc, RealKmc
-from hpcgen.methods.kinship.job import Assembly, KinshipJob
+from hpcgen.methods.kinship.job import Assembly, kinship_job
 from hpcgen.methods.kinship.plans import Plan
 from hpcgen.options import refuse_first
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate, output_with_scratch
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -37,7 +34,6 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_TIMED_MARKERS = 8192
 _BYTES_WRITTEN_A_SECOND = 3e8
 
 
@@ -82,12 +78,20 @@ class Kinship(Analysis):
     def self_test(self) -> SelfTest:
         return partial(self_test.outcome, recipe=self._recipe)
 
-    def plan(self, device: Device) -> Layout:
+    def gpu_work(self) -> GpuWork:
+        return tiles.gpu_work(self._plan, self._recipe)
+
+    def trial_speed(self, budget: Budget) -> float:
+        job = kinship_job(self._plan, self._markers, self._recipe, budget.device)
+        job, allocation = tiles.within_memory(job, budget)
+        return tiles.speed(job, allocation.n_threads)
+
+    def plan(self) -> Layout:
         return {"side": self._plan.side, "n_ranges": self._plan.n_ranges}
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
         self._plan = replace(self._plan, **layout)
-        job = KinshipJob(self._plan, self._markers, self._recipe, multiplier_of(budget.device))
+        job = kinship_job(self._plan, self._markers, self._recipe, budget.device)
         self._job, allocation = self.comm.everywhere(lambda: tiles.within_memory(job, budget))
         self._n_threads = allocation.n_threads
         return allocation
@@ -101,13 +105,7 @@ class Kinship(Analysis):
         )
 
     def measure_speed(self, n_threads: int) -> float:
-        """Return this rank's tests a second, from one thread's time on the start of a tile."""
-        plan = replace(self._plan, n_markers=min(self._plan.n_markers, _TIMED_MARKERS), n_ranges=1)
-        task = min(1, plan.n_tasks - 1)  # the first that is off the diagonal
-        replace(self._job, plan=replace(plan, n_markers=1)).run(task, TaskContext())  # compiles
-        start = time.monotonic()
-        replace(self._job, plan=plan).run(task, TaskContext())
-        return n_threads * plan.n_tests(task) / (time.monotonic() - start)
+        return tiles.speed(self._job, n_threads)
 
     def estimate(self, speeds: list[float]) -> Estimate:
         output_bytes, scratch_bytes = self._disk_bytes()

@@ -131,6 +131,11 @@ class CalledMarkers:
             sides.append({name: samples.decode(bed, table) for name, table in tables.items()})
         return sides
 
+    def counts(self, span: range) -> np.ndarray:
+        counts = np.empty((len(span), 3), np.int64)
+        self.calls(span, [], len(span), counts)
+        return counts
+
     def _cut_strip(self, rows: np.ndarray, strip: range) -> np.ndarray:
         """Return the .bed rows of a strip's samples, from rows that have all the file's samples.
 

@@ -1,16 +1,28 @@
 """The job of a kinship's tiles within a rank's memory, which hpcgen kinship and lmm both run."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
+
 from hpcgen.errors import UsageError
+from hpcgen.jobs import TaskContext
 from hpcgen.methods.kinship import estimators
-from hpcgen.methods.kinship.job import LEAST_MARKERS, KinshipJob
+from hpcgen.methods.kinship.estimators import Recipe
+from hpcgen.methods.kinship.job import KinshipJob
+from hpcgen.methods.kinship.plans import Plan
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget, Needs, halvings
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.checkpoint import Checkpoint
 from hpcgen.runtime.parts import Identity
 
 _WORK_SHARE = 0.85
+_TIMED_MARKERS = 8192
+# About what a core takes for a marker of a pair of samples, in a counted sum and in one of float32.
+_COUNTING_SECONDS = 5e-12
+_WEIGHTING_SECONDS = 3e-11
 
 
 def check_kinds(estimator: str, kinds: tuple[str, ...]) -> None:
@@ -21,6 +33,16 @@ def check_kinds(estimator: str, kinds: tuple[str, ...]) -> None:
         )
 
 
+def gpu_work(plan: Plan, recipe: Recipe) -> GpuWork:
+    """Return a guess at the sums of a recipe."""
+    seconds_each = _COUNTING_SECONDS * len(recipe.counted)
+    seconds_each += _WEIGHTING_SECONDS * len(recipe.weighted) * np.dtype(recipe.dtype).itemsize / 4
+    if "T" in recipe.counted | recipe.weighted:
+        seconds_each *= 4
+    n_tests = plan.n_samples**2 / 2 * plan.n_markers
+    return GpuWork(n_tests * seconds_each, recipe.dtype if recipe.weighted else None)
+
+
 def within_memory(job: KinshipJob, budget: Budget) -> tuple[KinshipJob, Allocation]:
     """Count fewer markers at once until all threads fit, or else use fewer threads."""
 
@@ -29,16 +51,39 @@ def within_memory(job: KinshipJob, budget: Budget) -> tuple[KinshipJob, Allocati
         return Needs(n_threads * host, n_threads * device)
 
     wanted = min(budget.wanted_threads, job.n_tasks)
-    sizes = list(halvings(job.at_once, LEAST_MARKERS))
+    sizes = list(halvings(job.at_once, job.least_at_once))
     at_once, n_threads = replace(budget, work_share=_WORK_SHARE).fit_threads(
         sizes, needs_of, wanted
     )
-    return replace(job, at_once=at_once), Allocation(n_threads, wanted)
+    cache_bytes = budget.device.memory - needs_of(at_once, n_threads).device
+    return replace(job, at_once=at_once, cache_bytes=cache_bytes), Allocation(n_threads, wanted)
+
+
+def speed(job: KinshipJob, n_threads: int) -> float:
+    """Return a rank's tests a second, from the time of the start of a tile.
+
+    The cores' threads are taken to be independent, but those that share a GPU are timed together.
+    """
+    task = min(1, job.plan.n_tiles - 1)  # the first that is off the diagonal
+
+    def seconds(n_markers: int, n_timed_threads: int) -> float:
+        shorter = replace(job, plan=replace(job.plan, n_markers=n_markers, n_ranges=1))
+        start = time.monotonic()
+        with ThreadPoolExecutor(n_timed_threads) as threads:
+            list(threads.map(lambda _: shorter.run(task, TaskContext()), range(n_timed_threads)))
+        return time.monotonic() - start
+
+    seconds(1, 1)  # compiles
+    n_markers = min(job.plan.n_markers, job.at_once if job.device else _TIMED_MARKERS)
+    n_tests = replace(job.plan, n_markers=n_markers, n_ranges=1).n_tests(task)
+    return n_threads * n_tests / seconds(n_markers, n_threads if job.device else 1)
 
 
 def compute(checkpoint: Checkpoint, job: KinshipJob, name: str, unit: str = "tests") -> ArrayStore:
     task_sizes = [job.plan.n_tests(task) for task in range(job.n_tasks)]
-    return checkpoint.compute(job, name, task_sizes, unit)
+    # A GPU makes a task's sums faster than a disk takes them, so it joins those of a whole tile.
+    group = 1 if checkpoint.comm.any(job.device is None) else job.plan.n_ranges
+    return checkpoint.compute(job, name, task_sizes, unit, group=group)
 
 
 def estimator_advice(stored: Identity, wanted: Identity) -> list[str]:

@@ -22,10 +22,10 @@ from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
 from hpcgen.errors import InputError
 from hpcgen.io import plots
-from hpcgen.kernels.device import Device
 from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.options import refuse_first
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget, Needs, fit_stages
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest, all_of
@@ -72,7 +72,12 @@ class Lmm(Analysis):
     def self_test(self) -> SelfTest | None:
         return all_of(self._cohort.self_tests())
 
-    def plan(self, device: Device) -> Layout:
+    def gpu_work(self) -> GpuWork:
+        work = GpuWork.of_all(self._cohort.gpu_work())
+        n_fits = 1 if self._cohort.is_iterative else len(self._left_out)
+        return work._replace(core_seconds=n_fits * work.core_seconds)
+
+    def plan(self) -> Layout:
         return {"variants": self._solver.task_variants}
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:

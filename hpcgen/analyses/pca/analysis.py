@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpcgen.analyses.cohorts import components
-from hpcgen.analyses.cohorts.products import Products
+from hpcgen.analyses.cohorts.products import Products, packed_gpu_work
 from hpcgen.analyses.pca.options import PcaOptions
 from hpcgen.data.dataset import (
     Dataset,
@@ -29,6 +29,7 @@ from hpcgen.methods.cohorts import kinship, thinning
 from hpcgen.methods.cohorts.components import ESTIMATOR, LEAST_GAP, Components
 from hpcgen.methods.cohorts.markers import Markers
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -77,6 +78,9 @@ class Pca(Analysis):
 
     def self_test(self) -> SelfTest:
         return kinship.self_test
+
+    def gpu_work(self) -> GpuWork:
+        return packed_gpu_work(self._dataset.n_samples, len(self._markers))
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
         budget = replace(budget, reserved=self._labels.nbytes if self.comm.is_root else 0)

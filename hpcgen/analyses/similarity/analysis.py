@@ -20,8 +20,7 @@ from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
 from hpcgen.io import tsv
-from hpcgen.jobs import TESTS, TaskContext
-from hpcgen.kernels.device import Device
+from hpcgen.jobs import TESTS, SearchJob, TaskContext
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity import self_test
 from hpcgen.methods.similarity.blocks import Packing
@@ -30,6 +29,7 @@ from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.sample import Sample
 from hpcgen.methods.similarity.search import TupleSearch
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
+from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget
 from hpcgen.run.context import RunContext
 from hpcgen.run.devices import SelfTest
@@ -38,12 +38,19 @@ from hpcgen.run.results import Results
 from hpcgen.runtime.checkpoint import Checkpoint, Phase
 from hpcgen.runtime.parts import Identity, Layout
 from hpcgen.runtime.ring import Ring
+from hpcgen.runtime.sharing import SharedSearch
+from hpcgen.runtime.speed import TRIAL_SECONDS, measure_speed
 from hpcgen.units import counted, format_size
 
 log = logging.getLogger(__name__)
 
 _NOUNS = {2: "pair", 3: "triple"}
 _TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}
+
+# About what a core takes for a field of a tuple: if it is a call, and for each byte of a value.
+_CALL_SECONDS = 5e-12
+_BYTE_SECONDS = 1e-11
+_TRIAL_BLOCKS = {2: 16, 3: 4}
 
 
 class Similarity(Analysis):
@@ -77,7 +84,27 @@ class Similarity(Analysis):
     def self_test(self) -> SelfTest:
         return partial(self_test.outcome, metric=self._metric, packing=self._packing)
 
-    def plan(self, device: Device) -> Layout:
+    def gpu_work(self) -> GpuWork:
+        packing = self._packing
+        n_terms = self._n_tests * packing.n_fields * packing.n_planes ** (self.options.way - 1)
+        if packing.has_calls:
+            return GpuWork(n_terms * _CALL_SECONDS, can_share=True)
+        return GpuWork(n_terms * _BYTE_SECONDS * packing.term_type.itemsize, packing.term_type.type)
+
+    def trial_speed(self, budget: Budget) -> float | None:
+        """Return the tuples a second among the first few blocks, with none skipped or kept."""
+        plan = self._whole.plan
+        n_blocks = min(plan.n_blocks, _TRIAL_BLOCKS[plan.way])
+        plan = replace(plan, n_vectors=plan.vectors(n_blocks - 1).stop, n_blocks=n_blocks)
+        job = replace(self._whole, plan=plan, multiplier=multiplier_of(budget.device), prunes=False)
+        shape = ring_budget.pooled_shape(budget, job)
+        if not shape:
+            return None
+        if not shape.resident:
+            return _ring_speed(job, shape.n_threads, TRIAL_SECONDS)
+        return measure_speed(shape.resident, shape.n_threads, math.inf, seconds=TRIAL_SECONDS)
+
+    def plan(self) -> Layout:
         options = self.options
         plan = Plan.for_shape(options.way, len(self._vectors.kept), self._packing.vector_bytes)
         self._whole = TupleSearch(  # of all the fields
@@ -85,19 +112,20 @@ class Similarity(Analysis):
             self._vectors,
             self._packing,
             self._metric,
-            multiplier_of(device),
+            multiplier_of(self.cpu_device()),
             has_histogram=options.histogram,
             prunes=not options.no_prune,
         )
         return {"n_blocks": plan.n_blocks}
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
-        self._whole = replace(self._whole, plan=replace(self._whole.plan, **layout))
+        plan = replace(self._whole.plan, **layout)
+        self._whole = replace(self._whole, plan=plan, multiplier=multiplier_of(budget.device))
         reserved = 2 * self._vectors.kept.nbytes + (self._labels.nbytes if self.comm.is_root else 0)
         self._shape = shape = ring_budget.choose_shape(
             self.comm, replace(budget, reserved=reserved), self.options, self._whole
         )
-        return Allocation(shape.n_threads, budget.wanted_threads, shape.record_bytes)
+        return Allocation(shape.n_threads, budget.wanted_threads, shape.record_bytes, shape.n_spare)
 
     def describe(self) -> None:
         options = self.options
@@ -109,7 +137,7 @@ class Similarity(Analysis):
         log.info("%s of %s, keeping %s.", _TITLES[options.metric], tests, kept)
 
         grid = self._shape.grid
-        if self.comm.size > 1:
+        if self.comm.size > 1 and not self._shape.is_pooled:
             log.info("Ranks along vectors, fields and replicas: %d, %d and %d.", *grid)
         if grid.fields > 1 and options.metric == "ps":
             log.info("With the fields split, PS is rounded differently in its last digits.")
@@ -118,27 +146,17 @@ class Similarity(Analysis):
 
     def measure_speed(self, n_threads: int) -> float:
         """Return this rank's tuples a second on its fields, with none skipped and none kept."""
-        job = replace(self._shape.job, prunes=False)
-        task = job.n_tasks // 2 // job.plan.n_blocks * job.plan.n_blocks  # of a middle step
-        blocks = [job.hold(block, job.load(block)) for block in job.plan.task(task).blocks]
-
-        def work(seconds: float) -> float:
-            context = TaskContext(cutoff=lambda: math.inf)
-            start = time.monotonic()
-            while not context.counts or time.monotonic() < start + seconds:
-                job.run_on_blocks(task, blocks, None, context)
-            return max(1, context.counts[TESTS]) / (time.monotonic() - start)
-
-        work(0)  # compiles the kernels
-        with ThreadPoolExecutor(n_threads) as threads:
-            return sum(threads.map(work, [0.5] * n_threads))
+        if self._shape.resident:
+            return measure_speed(self._shape.resident.unpruned(), n_threads, math.inf)
+        return _ring_speed(replace(self._shape.job, prunes=False), n_threads, 0.5)
 
     def estimate(self, speeds: list[float]) -> Estimate:
         options, shape = self.options, self._shape
         sample = self._sample()
         n_rows = min(sample.n_rows, options.top or sample.n_rows)
         # A ring moves at its slowest rank's pace.
-        seconds = self._n_tests / (min(speeds) * self._n_rings_ranks) + n_rows * tsv.SECONDS_A_ROW
+        speed = sum(speeds) if shape.is_pooled else min(speeds) * self._n_rings_ranks
+        seconds = self._n_tests / speed + n_rows * tsv.SECONDS_A_ROW
         record_bytes = min(shape.record_bytes, 4 * n_rows * self._whole.record_type.itemsize)
         memory = shape.work_bytes + record_bytes + self._labels.nbytes
 
@@ -183,12 +201,23 @@ class Similarity(Analysis):
 
     def compute(self, checkpoint: Checkpoint) -> None:
         options, shape = self.options, self._shape
-        ring = Ring(shape.job, shape.grid, shape.most_rows)
         phase = (
             Phase(shape.job.plan.phase(*options.phase), self._n_tests) if options.phase else None
         )
-        self._findings = checkpoint.search(shape.job, top=options.top, phase=phase, schedule=ring)
-        self._waiting_shares = self.comm.gather(ring.waiting_share)
+        if shape.is_pooled:
+            job: SearchJob = shape.resident or shape.job
+            if shape.n_spare:
+                on_cpu = replace(shape.job, multiplier=multiplier_of(self.cpu_device()))
+                job = SharedSearch(job, on_cpu, shape.n_threads)
+            checkpoint = replace(checkpoint, n_threads=shape.n_threads + shape.n_spare)
+            self._findings = checkpoint.search(job, top=options.top, phase=phase)
+            self._waiting_shares = [0.0]  # since no rank waits for another's blocks
+        else:
+            ring = Ring(shape.job, shape.grid, shape.most_rows)
+            self._findings = checkpoint.search(
+                shape.job, top=options.top, phase=phase, schedule=ring
+            )
+            self._waiting_shares = self.comm.gather(ring.waiting_share)
         self._parts = checkpoint.parts
 
     def write(self, results: Results) -> dict[str, Any]:
@@ -236,6 +265,23 @@ class Similarity(Analysis):
 
     def _sample(self) -> Sample:
         return Sample.of(self._whole, self._n_tests, self.context.options.seed)
+
+
+def _ring_speed(job: TupleSearch, n_threads: int, seconds: float) -> float:
+    """Return the tuples a second that some threads do, on blocks that are already held."""
+    task = job.n_tasks // 2 // job.plan.n_blocks * job.plan.n_blocks  # of a middle step
+    blocks = [job.hold(block, job.load(block)) for block in job.plan.task(task).blocks]
+
+    def work(duration: float) -> float:
+        context = TaskContext(cutoff=lambda: math.inf)
+        start = time.monotonic()
+        while not context.counts or time.monotonic() < start + duration:
+            job.run_on_blocks(task, blocks, None, context)
+        return max(1, context.counts[TESTS]) / (time.monotonic() - start)
+
+    work(0)  # compiles the kernels
+    with ThreadPoolExecutor(n_threads) as threads:
+        return sum(threads.map(work, [seconds] * n_threads))
 
 
 def _metric(options: SimilarityOptions, vectors: Vectors) -> Metric:

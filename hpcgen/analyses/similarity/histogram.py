@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgen.jobs import Counts
 from hpcgen.methods.similarity.metrics import BINS_PER_UNIT
-from hpcgen.methods.similarity.search import HISTOGRAM
+from hpcgen.methods.similarity.recording import HISTOGRAM
 from hpcgen.run.results import Results
 
 SUFFIX = ".histogram.tsv"

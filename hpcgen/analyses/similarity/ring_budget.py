@@ -1,8 +1,14 @@
-"""Chooses a ring's grid, and each rank's threads and blocks, such that they fit its memory."""
+"""Chooses a ring's grid, and each rank's threads and blocks, such that they fit its memory.
+
+If each GPU can hold all the vectors, there is no ring, and the pool hands out the tasks.
+"""
 
 from dataclasses import dataclass, replace
 
 from hpcgen.analyses.similarity.options import SimilarityOptions
+from hpcgen.kernels.device import Footprint
+from hpcgen.kernels.vectors import multiplier_of
+from hpcgen.methods.similarity.resident import ResidentSearch
 from hpcgen.methods.similarity.search import TupleSearch
 from hpcgen.run.budget import Budget, Needs
 from hpcgen.runtime import ring
@@ -25,12 +31,21 @@ class RingShape:
     most_rows: int  # blocks that it owns in one pass
     work_bytes: int
     record_bytes: int
+    is_pooled: bool = False  # whether the pool takes the ring's place, on all ranks
+    resident: ResidentSearch | None = None  # then the job of a rank that has a GPU
+    n_spare: int = 0  # and its further threads, which compute on its cores
 
 
 def choose_shape(
     comm: Communicator, budget: Budget, options: SimilarityOptions, whole: TupleSearch
 ) -> RingShape:
     """All ranks: fit a search of all the fields into each rank's budget."""
+    if comm.any(bool(budget.device.memory)) and not options.grid:
+        shape = pooled_shape(budget, whole)
+        if not comm.any(not shape):
+            assert shape
+            return replace(shape, grid=Grid(1, 1, comm.size))
+
     budget = replace(budget, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE)
     plan = whole.plan
     tasks = plan.phase(*options.phase or (1, 1))
@@ -63,6 +78,43 @@ def choose_shape(
     n_rows = min(comm.allgather(n_rows))
     work_bytes = _needs(job, grid, n_rows, n_threads).host
     return RingShape(job, grid, n_threads, n_rows, work_bytes, budget.record_bytes)
+
+
+def pooled_shape(budget: Budget, whole: TupleSearch) -> RingShape | None:
+    """Return a rank's part in a search by the pool, or None if that does not fit its budget."""
+    budget = replace(budget, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE)
+    first, spare = budget.shared_out()
+    n_spare = 0
+    if spare and first.fits(_pooled_needs(whole, first, 1)):
+        n_spare = _most_pooled_threads(whole, spare)
+    main_budget = first if n_spare else budget
+    n_threads = _most_pooled_threads(whole, main_budget)
+    if not n_threads:
+        return None
+    resident = ResidentSearch(whole, budget.device, n_threads) if budget.device.memory else None
+    work_bytes = _pooled_needs(whole, main_budget, n_threads).host
+    sizes = n_threads, whole.plan.n_blocks, work_bytes, budget.record_bytes
+    return RingShape(whole, Grid(1, 1, 1), *sizes, True, resident, n_spare)
+
+
+def _most_pooled_threads(whole: TupleSearch, budget: Budget) -> int:
+    candidates = range(budget.wanted_threads, 0, -1)
+    return next((n for n in candidates if budget.fits(_pooled_needs(whole, budget, n))), 0)
+
+
+def _pooled_needs(whole: TupleSearch, budget: Budget, n_threads: int) -> Needs:
+    job = replace(whole, multiplier=multiplier_of(budget.device))
+    if budget.device.memory:
+        resident = ResidentSearch(job, budget.device, n_threads)
+        shared, thread = resident.shared_bytes, resident.thread_bytes
+    else:  # each thread reads the blocks of its own task
+        block_bytes = job.plan.way * job.block_bytes.host + job.loading_bytes
+        shared, thread = Footprint(0), Footprint(job.thread_bytes.host + block_bytes)
+    return Needs(
+        host=shared.host + n_threads * thread.host,
+        device=shared.device + n_threads * thread.device,
+        records=n_threads * _LEAST_RECORD_BYTES,
+    )
 
 
 def _needs(job: TupleSearch, grid: Grid, n_rows: int, n_threads: int) -> Needs:

@@ -61,8 +61,6 @@ class _Operand:
 class CpuMultiplier:
     """The Multiplier of the CPU; see kernels/vectors.py."""
 
-    is_on_cpu = True
-
     def __init__(self) -> None:
         self._local = threading.local()
 
@@ -73,11 +71,11 @@ class CpuMultiplier:
         out = self._space((rows.shape[1], columns.shape[1]), rows.dtype)
         return np.matmul(rows.T, columns, out=out)
 
-    def context(self, context: Context) -> Context:
-        return context
-
     def block_bytes(self, n_bytes: int) -> Footprint:
         return Footprint(n_bytes)
+
+    def thread_bytes(self, n_sum_bytes: int) -> Footprint:
+        return Footprint(0)
 
     def multiply(self, sides: Sides, window: Window) -> np.ndarray:
         rows = sides.rows.terms

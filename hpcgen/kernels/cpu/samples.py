@@ -54,36 +54,6 @@ def interleave(low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
 
 
 @jit
-def _bytes(planes: np.ndarray, sample: int) -> tuple:
-    """Return a sample's homozygous, negative and heterozygous planes."""
-    return planes[0, sample], planes[1, sample], planes[2, sample]
-
-
-@jit
-def close_pairs(planes: np.ndarray, spread: np.ndarray, out: np.ndarray) -> None:
-    """Fill out, uint64 (samples, bytes), from planes seen as uint8; see Strip.close_pairs."""
-    for sample in range(len(out)):
-        homozygous, negative, heterozygous = _bytes(planes, sample)
-        for at in range(out.shape[1]):
-            present = spread[0, homozygous[at]] & spread[1, heterozygous[at]]
-            signs = np.uint64(spread[0, negative[at]])
-            out[sample, at] = np.uint64(present) | signs << np.uint64(32)
-
-
-@jit
-def interleave_halves(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
-    """Fill out, int64 (samples, bytes), from two strips' planes as uint8; see Strip.in_order."""
-    for sample in range(len(out)):
-        a = _bytes(first, sample)
-        b = _bytes(second, sample)
-        row = out[sample]
-        for at in range(len(row)):
-            low = (a[0][at] ^ a[1][at]) | a[1][at] << 8 | np.int64(a[2][at]) << 32
-            high = (b[0][at] ^ b[1][at]) | b[1][at] << 8 | np.int64(b[2][at]) << 32
-            row[at] = low | high << 16
-
-
-@jit
 def decode(bed: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     """Fill out with the value of each call, looked up by its two-bit code.
 

@@ -1,4 +1,4 @@
 """The device for NVIDIA GPUs.
 
-stream.py, device.py and multiplier.py need CuPy. The other modules can always be imported.
+gpus.py and program.py can always be imported. The other modules may need CuPy.
 """

@@ -31,6 +31,13 @@ class Gpu:
     number: int  # among those that this process sees
     identity: tuple  # the same in every process of the node that sees it
     name: str
+    capability: tuple[int, int]  # NVIDIA's number for its generation
+    n_multiprocessors: int
+
+    @property
+    def has_bit_tensor_cores(self) -> bool:
+        """Whether its tensor cores count common bits. Later cards only imitate that, slowly."""
+        return (8, 0) <= self.capability <= (9, 0)
 
 
 def may_have_gpu() -> bool:
@@ -67,11 +74,14 @@ def visible_gpus() -> list[Gpu]:
     if not found:
         hidden = "" if shown is None else f" (CUDA_VISIBLE_DEVICES is {shown!r})"
         raise NoGpuVisible(f"No GPU is visible{hidden}. Ask the scheduler for one.")
-    partition = shown if "MIG" in (shown or "") else None  # partitions share their card's address
     gpus = []
     for number, properties in enumerate(found):
+        # MIG slices share their card's address, and CuPy may cut a UUID short at a zero byte.
         address = properties["pciDomainID"], properties["pciBusID"], properties["pciDeviceID"]
-        gpus.append(Gpu(number, (*address, partition), properties["name"].decode()))
+        identity = properties["uuid"][:16], *address
+        capability = properties["major"], properties["minor"]
+        name = properties["name"].decode()
+        gpus.append(Gpu(number, identity, name, capability, properties["multiProcessorCount"]))
     return gpus
 
 

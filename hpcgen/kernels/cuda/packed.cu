@@ -4,6 +4,8 @@
 // all read the same line of the other operand from shared memory at once. The arithmetic is
 // unsigned, so that it wraps as two's complement does.
 
+static_assert(STRIP == THREADS);
+
 // Copy STRIP lines into shared memory, with zeros for those from n_lines on.
 __device__ __forceinline__ void share_lines(
     const unsigned* lines, int n_lines, unsigned (&shared)[STRIP][LANES]

@@ -1,9 +1,9 @@
-// The screens of cpu/screens.py that a GPU has, with one table in each thread.
+// The screens of cpu/screens.py, with one table in each thread.
 //
 // A screen is a struct whose passes(table, cutoff, extra) returns whether the table's score may
 // reach the cutoff. NaN always passes. program.py maps the enum Screen to these structs.
 
-// The screen of a test that has no bound on a GPU.
+// The screen of a test that has no bound.
 struct Everything {
     template <int N_CELLS>
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>&, float, float) {
@@ -38,14 +38,109 @@ struct Classes {
         }
         return total;
     }
+
+    // Return an upper bound on the information, less half of each cell's K2::penalty if IS_K2. It
+    // costs far less than they do; cpu/screens.py derives it.
+    template <bool IS_K2, int N_CELLS>
+    __device__ __forceinline__ float rough_bound(const Table<N_CELLS>& table) const {
+        const float whole = fmaxf(controls, 1) + fmaxf(cases, 1);
+        const float p = fmaxf(cases, 1) / whole, q = fmaxf(controls, 1) / whole;
+        const float per_p = 1 / p, per_q = 1 / q;
+        const float second = per_p * per_q / 2, third = (per_q * per_q - per_p * per_p) / 6;
+        const float low = (((logf(per_q) + 1e-6f) * per_p * per_p - second) * per_p + third) * per_p;
+        const float high = (((logf(per_p) + 1e-6f) * per_q * per_q - second) * per_q - third) * per_q;
+        const float fourth = low * q + high * p + 1e-5f * fmaxf(low, high), fifth = high - low;
+        float information = 0, penalty = 0;
+#pragma unroll
+        for (int first = 0; first < N_CELLS; first += 3) {
+            float product = 1;
+#pragma unroll
+            for (int cell = first; cell < first + 3; ++cell) {
+                const float n0 = table.n[0][cell], n1 = table.n[1][cell], size = n0 + n1 + 1e-20f;
+                const float excess = n1 * q - n0 * p, t = __fdividef(excess, size);
+                information += excess * t * (second + t * (third + t * (fourth + t * fifth)));
+                product *= __fdividef((size + 1) * (size + 1) * (6.2831853f * size + 1),
+                                      (6.39f * n0 + 1) * (6.39f * n1 + 1));
+            }
+            if (IS_K2) penalty += __logf(fminf(product, 1e38f));
+        }
+        return 1.001f * information - penalty / 2;
+    }
 };
+
+// Return a table summed over the variant whose states lie STRIDE cells apart.
+template <int STRIDE, int N_CELLS>
+__device__ __forceinline__ Table<N_CELLS / 3> without_variant(const Table<N_CELLS>& table) {
+    Table<N_CELLS / 3> margin;
+#pragma unroll
+    for (int k = 0; k < N_CLASSES * N_CELLS / 3; ++k) {
+        const int label = k / (N_CELLS / 3), cell = k % (N_CELLS / 3);
+        const int* n = table.n[label] + cell / STRIDE * 3 * STRIDE + cell % STRIDE;
+        margin.n[label][cell] = n[0] + n[STRIDE] + n[2 * STRIDE];
+    }
+    return margin;
+}
 
 // The screen of the mutual information, which is the score itself with a margin for float32.
 struct Mi {
     template <int N_CELLS>
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
         const Classes classes(table);
-        return !(classes.information(table) < (cutoff - SHARE_MARGIN) * classes.n());
+        const float least = (cutoff - SHARE_MARGIN) * classes.n();
+        return !(classes.rough_bound<false>(table) < least || classes.information(table) < least);
+    }
+};
+
+// The screen of the information gain, for pairs and triples.
+struct Ig {
+    template <int N_CELLS>
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+        const Classes classes(table);
+        const auto of = [&](const auto& cells) { return classes.information(cells); };
+        const auto ab = without_variant<1>(table), ac = without_variant<3>(table);
+        float gain = of(table) - of(ab) - of(ac);
+        if constexpr (N_CELLS == 27) {
+            const auto bc = without_variant<9>(table);
+            gain += of(without_variant<1>(ab)) + of(without_variant<3>(ac));
+            gain += of(without_variant<1>(bc)) - of(bc);
+        }
+        return !(gain < (cutoff - 7 * SHARE_MARGIN) * classes.n());
+    }
+};
+
+// The screen of BitEpi's beta.
+struct Beta {
+    // Return N (1 - beta) / 2.
+    template <int N_CELLS>
+    static __device__ __forceinline__ float impurity(const Table<N_CELLS>& table) {
+        float total = 0;
+        for (int cell = 0; cell < N_CELLS; ++cell) {
+            const float n0 = table.n[0][cell], n1 = table.n[1][cell];
+            total += n0 * n1 / fmaxf(n0 + n1, 1);
+        }
+        return total;
+    }
+
+    template <int N_CELLS>
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+        const float n = Classes(table).n();
+        return !(n - 2 * impurity(table) < (cutoff - 3 * SHARE_MARGIN) * n);
+    }
+};
+
+// The screen of BitEpi's alpha, which is what beta gains over the purest table of one variant less.
+struct Alpha {
+    template <int STRIDE = 1, int N_CELLS>
+    static __device__ __forceinline__ float least_impurity(const Table<N_CELLS>& table) {
+        const float impurity = Beta::impurity(without_variant<STRIDE>(table));
+        if constexpr (3 * STRIDE == N_CELLS) return impurity;
+        else return fminf(impurity, least_impurity<3 * STRIDE>(table));
+    }
+
+    template <int N_CELLS>
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+        const float gain = 2 * (least_impurity(table) - Beta::impurity(table));
+        return !(gain < (cutoff - 3 * SHARE_MARGIN) * Classes(table).n());
     }
 };
 
@@ -65,11 +160,14 @@ struct K2 {
     template <int N_CELLS>
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
         const Classes classes(table);
-        float total = -penalty(classes.controls, classes.cases);
-        for (int cell = 0; cell < N_CELLS; ++cell)
-            total += penalty(table.n[0][cell], table.n[1][cell]);
+        if (!classes.n()) return true;
         const float margin = SHARE_MARGIN * classes.n() + FACTORIAL_MARGIN * (N_CELLS + 1);
-        return !(classes.information(table) - total / 2 + margin < cutoff && classes.n() > 0);
+        const float least = cutoff - penalty(classes.controls, classes.cases) / 2 - margin;
+        if (classes.rough_bound<true>(table) < least) return false;
+        float penalties = 0;
+        for (int cell = 0; cell < N_CELLS; ++cell)
+            penalties += penalty(table.n[0][cell], table.n[1][cell]);
+        return !(classes.information(table) - penalties / 2 < least);
     }
 };
 

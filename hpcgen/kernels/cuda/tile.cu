@@ -1,127 +1,188 @@
-// The product that every method shares: a matrix product whose multiply-add is a parameter.
+// The product that every method shares: a matrix product whose multiply-add, its Step, is a
+// parameter.
 //
-// A block of SIDE x SIDE threads makes TILE x TILE pairs of variants. Thread (y, x) keeps the
-// rows y, y + SIDE, ... and the columns x, x + SIDE, ... in registers, while the words pass
-// through shared memory SIDE at a time. program.py defines the sizes.
+// An *item* is a variant, a prefix, a vector or a sample. It has one or more planes, and one plane
+// of one item is a *line* of 16-byte words. A block of THREADS threads multiplies every line of
+// some items, the rows, by every line of some others, the columns. The lines pass through shared
+// memory a *stage* of STAGE_WORDS words at a time.
 //
-// There is no #include, since NVRTC has no standard headers.
+// The sums lie among the threads as a tensor core leaves them, whether or not one is used. Items
+// come in *octets* of eight. Lane 4g + t of a warp has item g of each of the warp's octets of rows,
+// and items 2t and 2t + 1 of each of its octets of columns.
+//
+// A Step is a struct with a type Word, and with these functions:
+//
+//     add(row, column)   takes in a word of each side
+//     total()            returns the sum
+//     fold(row, pivot)   joins to a row's word that of a line which all the rows share
 
-constexpr int SPAN = TILE / SIDE;  // variants of each side that a thread holds
+constexpr int WARPS_DOWN = 2, WARPS_ACROSS = THREADS / 32 / WARPS_DOWN;
 
-// logic() computes any bitwise function of three words in one instruction. TABLE is that function
-// applied to A, B and C. Left to itself, the compiler needs five instructions for the adder below.
-constexpr int A = 0xF0, B = 0xCC, C = 0xAA;
-#ifdef __CUDA_ARCH__
-template <int TABLE>
-__device__ __forceinline__ unsigned logic(unsigned a, unsigned b, unsigned c) {
-    unsigned result;
-    asm("lop3.b32 %0, %1, %2, %3, %4;" : "=r"(result) : "r"(a), "r"(b), "r"(c), "n"(TABLE));
-    return result;
+// Two blocks share a multiprocessor, so that one can screen while the other multiplies.
+constexpr int BLOCKS_AT_ONCE = 2;
+
+constexpr int ENDLESS = 1 << 30;  // words; more than any line has
+
+// Return this thread's number in the whole launch, for a kernel that makes no tiles.
+__device__ __forceinline__ size_t thread_number() {
+    return size_t(blockIdx.x) * THREADS + threadIdx.x;
 }
-#endif
 
-// A running count of the bits that are set in both words, with one popcount for two 32-bit halves.
-//
-// A GPU does logic four times as fast as popcounts. So both halves go into a carry-save adder,
-// at three logic instructions in all, and only its carries are counted.
-struct AndPopcount {
-    using Word = unsigned long long;
-    using Total = int;
+template <class Number>
+struct alignas(16) Words {
+    Number at[16 / sizeof(Number)];
+};
+using Bits = Words<unsigned>;
 
-    unsigned ones = 0;  // the low bit of 32 counters
-    int twos = 0;
-
-    __device__ __forceinline__ void add(Word a, Word b) {
-        const unsigned half = logic<A ^ (B & C)>(ones, a, b);
-        const unsigned whole = logic<A ^ (B & C)>(half, a >> 32, b >> 32);
-        twos += __popc(logic<(A & ~B) | (B & ~C)>(ones, half, whole));
-        ones = whole;
-    }
-
-    __device__ __forceinline__ Total total() const { return 2 * twos + __popc(ones); }
+// Where a thread is in its block.
+struct Seat {
+    int warp_row = threadIdx.x / 32 / WARPS_ACROSS, warp_column = threadIdx.x / 32 % WARPS_ACROSS;
+    int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 };
 
-// One side of a tile: the variants from `first`, of an array (variants, n_planes, n_words)
-// of fewer than 2**31 words.
-template <class Word, int PLANES>
+// One side of a tile in global memory. The distances are in words.
+template <class Word>
 struct Strip {
-    // The spare word puts the variants that a warp reads together into different banks.
-    using Shared = Word[PLANES][TILE][SIDE + 1];
+    const Word* first;  // line of the first item
+    int n_items;        // from which on the last one repeats
+    unsigned item_distance, plane_distance;
+};
 
-    const Word* planes;
-    int n_words;
-    unsigned variants[SPAN];  // offsets of the variants that this thread copies; pointers spill
-    Word fetched[SPAN][PLANES];
+// One stage of N_ITEMS items in shared memory: each octet's planes in turn, and in each its lines.
+template <class Word, int N_ITEMS, int N_PLANES>
+struct StagedStrip {
+    static constexpr int N_LINES = N_ITEMS * N_PLANES, LINES_AT_ONCE = THREADS / STAGE_WORDS;
+    Word words[N_LINES][STAGE_WORDS];
 
-    // From `stop` on the last variant repeats, so that every thread reaches every barrier.
-    __device__ __forceinline__ Strip(const Word* planes, int first, int stop, int n_words,
-                                     int n_planes = PLANES)
-        : planes(planes), n_words(n_words) {
+    // Lines hold their words in different orders, so that those read together are in other banks.
+    __device__ __forceinline__ Word& at(int octet, int item, int word) {
+        return words[8 * octet + item][word ^ (item / 2)];
+    }
+
+    // Start this thread's share of the copying of the stage that begins at a word.
+    __device__ __forceinline__ void fetch(const Strip<Word>& strip, int first_word) {
+        const int word = threadIdx.x % STAGE_WORDS;
 #pragma unroll
-        for (int i = 0; i < SPAN; ++i) {
-            const int variant = min(first + int(threadIdx.y) + i * SIDE, stop - 1);
-            variants[i] = variant * n_planes * n_words;
+        for (int first_line = 0; first_line < N_LINES; first_line += LINES_AT_ONCE) {
+            const unsigned line = first_line + threadIdx.x / STAGE_WORDS, octet = line / 8;
+            if (first_line + LINES_AT_ONCE > N_LINES && line >= N_LINES) break;
+            const int item = min(int(octet / N_PLANES * 8 + line % 8), strip.n_items - 1);
+            const unsigned offset =
+                item * strip.item_distance + octet % N_PLANES * strip.plane_distance + word;
+            start_copy(&at(octet, line % 8, word), strip.first + first_word + offset);
         }
     }
-
-    // Load this thread's share of the SIDE words that start at `step` into its registers.
-    // x runs along the words, so that loads coalesce. Words from `stop` on are zero.
-    __device__ __forceinline__ void fetch(int step, int stop) {
-        const int word = step + threadIdx.x;
-#pragma unroll
-        for (int i = 0; i < SPAN; ++i)
-#pragma unroll
-            for (int p = 0; p < PLANES; ++p)
-                fetched[i][p] = word < stop ? planes[variants[i] + p * n_words + word] : Word();
-    }
-
-    // Copy the fetched words to shared memory, where the whole block can read them.
-    __device__ __forceinline__ void share(Shared& shared) const {
-#pragma unroll
-        for (int i = 0; i < SPAN; ++i)
-#pragma unroll
-            for (int p = 0; p < PLANES; ++p)
-                shared[p][threadIdx.y + i * SIDE][threadIdx.x] = fetched[i][p];
-    }
 };
 
-// Combine the words start .. stop of each plane of each row with each plane of each column.
-// Combine is a sum like AndPopcount, which two zero words must leave as it is.
-template <class Combine, class Rows, class Columns, int ROW_PLANES, int COLUMN_PLANES>
-__device__ __forceinline__ void multiply(
-    Rows& rows, Columns& columns, int start, int stop,
-    typename Combine::Total (&totals)[SPAN][SPAN][ROW_PLANES][COLUMN_PLANES]) {
-    using Word = typename Combine::Word;
-    __shared__ typename Strip<Word, ROW_PLANES>::Shared row_words;
-    __shared__ typename Strip<Word, COLUMN_PLANES>::Shared column_words;
-    constexpr int HEIGHT = SPAN * ROW_PLANES, WIDTH = SPAN * COLUMN_PLANES;
-    Combine sums[HEIGHT][WIDTH];
+// A thread's sums of HEIGHT lines of rows with WIDTH lines of columns, made by plain instructions.
+// bits.cu has those that tensor cores make.
+template <class Step, int HEIGHT, int WIDTH, bool ON_TENSOR_CORES = TENSOR_CORES>
+struct Sums {
+    Step sums[HEIGHT][WIDTH];
 
-    rows.fetch(start, stop);
-    columns.fetch(start, stop);
-    for (int step = start; step < stop; step += SIDE) {
-        rows.share(row_words);
-        columns.share(column_words);
-        __syncthreads();
-
-        rows.fetch(step + SIDE, stop);  // these loads travel while the loop below computes
-        columns.fetch(step + SIDE, stop);
-#pragma unroll 2
-        for (int w = 0; w < SIDE; ++w) {
+    template <class Stage>
+    __device__ __forceinline__ void add(Stage& stage) {
+#pragma unroll 1
+        for (int word = 0; word < STAGE_WORDS; ++word) {
+            typename Step::Word rows[HEIGHT];
 #pragma unroll
-            for (int r = 0; r < HEIGHT; ++r) {
-                const Word row = row_words[r / SPAN][threadIdx.y + r % SPAN * SIDE][w];
+            for (int h = 0; h < HEIGHT; ++h) rows[h] = stage.row(h, word);
 #pragma unroll
-                for (int c = 0; c < WIDTH; ++c)
-                    sums[r][c].add(row, column_words[c / SPAN][threadIdx.x + c % SPAN * SIDE][w]);
+            for (int w = 0; w < WIDTH; ++w) {
+                const typename Step::Word column = stage.column(w / 2, 2 * Seat().t + w % 2, word);
+#pragma unroll
+                for (int h = 0; h < HEIGHT; ++h) sums[h][w].add(rows[h], column);
             }
         }
-        __syncthreads();  // all have read the words before any replaces them
     }
 
-#pragma unroll
-    for (int r = 0; r < HEIGHT; ++r)
-#pragma unroll
-        for (int c = 0; c < WIDTH; ++c)
-            totals[r % SPAN][c % SPAN][r / SPAN][c / SPAN] = sums[r][c].total();
-}
+    __device__ __forceinline__ auto total(int h, int w) const { return sums[h][w].total(); }
+};
+
+// The product of ROWS items with COLUMNS items.
+template <class Step, int ROWS, int COLUMNS, int ROW_PLANES, int COLUMN_PLANES, bool HAS_PIVOT>
+struct Tile {
+    using Word = typename Step::Word;
+    // The items of each side that a thread holds, and their lines.
+    static constexpr int HELD_ROWS = ROWS / (8 * WARPS_DOWN), HEIGHT = HELD_ROWS * ROW_PLANES;
+    static constexpr int HELD_COLUMNS = COLUMNS / (4 * WARPS_ACROSS);
+    static constexpr int WIDTH = HELD_COLUMNS * COLUMN_PLANES, N_HELD = HELD_ROWS * HELD_COLUMNS;
+
+    // Return which of the tile's rows is the ith that this thread holds.
+    static __device__ __forceinline__ int row(int i) {
+        return 8 * (Seat().warp_row * HELD_ROWS + i) + Seat().g;
+    }
+
+    // Return which of the tile's columns is the jth that this thread holds.
+    static __device__ __forceinline__ int column(int j) {
+        return 8 * (Seat().warp_column * HELD_COLUMNS / 2 + j / 2) + 2 * Seat().t + j % 2;
+    }
+
+    struct Stage {
+        StagedStrip<Word, ROWS, ROW_PLANES> rows;
+        StagedStrip<Word, COLUMNS, COLUMN_PLANES> columns;
+        Word pivot[STAGE_WORDS];
+
+        // Return a word of this thread's hth line of rows.
+        __device__ __forceinline__ Word row(int h, int word) {
+            const Word value = rows.at(Seat().warp_row * HEIGHT + h, Seat().g, word);
+            if constexpr (HAS_PIVOT) return Step::fold(value, pivot[word]);
+            else return value;
+        }
+
+        // Return a word of one item in this warp's nth octet of lines of columns.
+        __device__ __forceinline__ Word column(int n, int item, int word) {
+            return columns.at(Seat().warp_column * WIDTH / 2 + n, item, word);
+        }
+    };
+
+    Sums<Step, HEIGHT, WIDTH> sums;
+
+    // Multiply the words from start to stop, which must be multiples of STAGE_WORDS.
+    __device__ __forceinline__ Tile(const Strip<Word>& rows, const Strip<Word>& columns,
+                                    const Word* pivot, int start, int stop) {
+        __shared__ Stage stages[2];
+        const auto fetch = [&](Stage& stage, int first_word) {
+            if (first_word >= stop) return;
+            stage.rows.fetch(rows, first_word);
+            stage.columns.fetch(columns, first_word);
+            if (HAS_PIVOT && threadIdx.x < STAGE_WORDS)
+                start_copy(stage.pivot + threadIdx.x, pivot + first_word + threadIdx.x);
+        };
+
+        __syncthreads();  // all have finished with any earlier product's stages
+        fetch(stages[0], start);
+        for (int word = start, turn = 0; word < stop; word += STAGE_WORDS, turn ^= 1) {
+            await_copies();
+            __syncthreads();  // this stage is whole, and all have finished with the other
+            fetch(stages[turn ^ 1], word + STAGE_WORDS);
+            sums.add(stages[turn]);
+        }
+    }
+
+    // Return the sum of a plane of this thread's ith row with a plane of its jth column.
+    __device__ __forceinline__ auto total(int i, int j, int row_plane = 0,
+                                          int column_plane = 0) const {
+        return sums.total(i * ROW_PLANES + row_plane,
+                          2 * (j / 2 * COLUMN_PLANES + column_plane) + j % 2);
+    }
+};
+
+// The first row and column of the tile that a block makes, among so many rows and columns.
+//
+// The grid's x counts the tiles down each column of a band of rows, and then the bands. So the
+// blocks that run at one time read few different lines, and find most of them in the cache.
+template <int ROWS, int COLUMNS>
+struct Corner {
+    static constexpr int BAND = 16;  // tiles
+    int row, column;
+
+    __device__ __forceinline__ Corner(int n_rows, int n_columns) {
+        const int n_down = (n_rows + ROWS - 1) / ROWS;
+        const int n_across = (n_columns + COLUMNS - 1) / COLUMNS;
+        const int band = blockIdx.x / (BAND * n_across), tile = blockIdx.x % (BAND * n_across);
+        const int height = max(1, min(BAND, n_down - BAND * band));
+        row = (BAND * band + tile % height) * ROWS;
+        column = tile / height * COLUMNS;
+    }
+};

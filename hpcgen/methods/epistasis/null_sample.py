@@ -17,7 +17,7 @@ from hpcgen.methods.epistasis import chi_square
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.plans import LARGEST_BLOCK, Scope
 from hpcgen.methods.epistasis.scoring import Scorer
-from hpcgen.methods.epistasis.search import CombinationSearch
+from hpcgen.methods.epistasis.search import search_for
 
 FEWEST_PAIRS = 2000
 MOST_PAIRS = 20_000
@@ -40,7 +40,7 @@ def all_records(
     """
     scope = Scope.whole(scorer.test.order, len(indices))
     plan = scope.plan(scope.block(scorer.seconds_each()))
-    search = CombinationSearch(plan, load, indices, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
+    search = search_for(scorer)(plan, load, indices, scorer, LARGEST_BLOCK // 8, cache_bytes=2**24)
     for task in range(plan.n_tasks):
         yield from collect_records(search, task, cutoff, tally)
 

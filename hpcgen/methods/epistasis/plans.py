@@ -123,6 +123,15 @@ class PairPlan:
             prefixes = np.arange(row_slab.start, row_slab.stop)[:, None]
             yield prefixes, [span for span in column_slabs if span[-1] > row_slab[0]]
 
+    def boxes(self, tasks: range) -> Iterator[tuple[range, ...]]:
+        """Yield ranges of rows and of columns, whose ascending pairs are those of some tasks."""
+        while tasks:
+            rows, columns = self.blocks(tasks.start)
+            n_in_row = self._tasks_above(rows.start // self.block + 1) - tasks.start
+            _, last_columns = self.blocks(tasks[:n_in_row][-1])
+            yield rows, range(columns.start, last_columns.stop)
+            tasks = tasks[n_in_row:]
+
     def _tasks_above(self, row: int) -> int:
         """Return the number of tasks in the rows of blocks before this one."""
         first_column = self.scope.seconds // self.block
@@ -185,11 +194,28 @@ class PrefixPlan:
             spans = itertools.pairwise(cuts[first_cut:])
             yield row_slab, [range(start, stop) for start, stop in spans]
 
+    def boxes(self, tasks: range) -> Iterator[tuple[range, ...]]:
+        """Yield a range for each variant, whose ascending combinations are those of some tasks."""
+        variants = range(self.scope.n_variants)
+        while tasks:
+            # Consecutive tasks differ in their first block, until that has reached the second.
+            first, *others = self._blocks(tasks.start).tolist()
+            n_alike = min(others[0] - first + 1, len(tasks))
+            firsts = variants[first * self.block : (first + n_alike) * self.block]
+            middles = [variants[block * self.block : (block + 1) * self.block] for block in others]
+            yield firsts, *middles, variants[middles[-1].start + 1 :]
+            tasks = tasks[n_alike:]
+
+    def _blocks(self, task: int) -> np.ndarray:
+        """Return the block from which a task's tile takes each member."""
+        size = self.scope.order - 1
+        # Taking i from member i turns a combination into one with repeats.
+        return np.array(combinations.unrank(task, size)) - np.arange(size)
+
     def _prefixes(self, task: int) -> np.ndarray:
         """Return the prefixes (n, order - 1) of a task's tile, in colexicographic order."""
         size = self.scope.order - 1
-        # Taking i from member i turns a combination into one with repeats.
-        blocks = np.array(combinations.unrank(task, size)) - np.arange(size)
+        blocks = self._blocks(task)
         offsets = np.indices([self.block] * size)[::-1].reshape(size, -1)
         members = self.block * blocks[:, None] + offsets
         is_ascending = (members[1:] > members[:-1]).all(axis=0)
@@ -205,3 +231,13 @@ class PrefixPlan:
 
 
 Plan = PairPlan | PrefixPlan
+
+
+def count_ascending(ranges: tuple[range, ...]) -> int:
+    """Return in how many ways a variant can be taken from each range so that they ascend."""
+    n_ending_at = np.ones(len(ranges[0]), np.int64)  # for each variant of the latest range
+    for earlier, later in itertools.pairwise(ranges):
+        n_ending_before = np.append(0, np.cumsum(n_ending_at))
+        places = np.arange(later.start, later.stop) - earlier.start
+        n_ending_at = n_ending_before[places.clip(0, len(earlier))]
+    return int(n_ending_at.sum())

@@ -6,13 +6,22 @@ last.
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hpcgen.kernels.device import Device, Footprint, Operand, Shape
+from hpcgen.kernels.device import (
+    Box,
+    BoxDevice,
+    Candidates,
+    Device,
+    Footprint,
+    Operand,
+    RowDevice,
+    Shape,
+)
 from hpcgen.kernels.native import Kernel
 from hpcgen.kernels.packing import Block
 from hpcgen.kernels.screens import Screen
@@ -95,16 +104,17 @@ class Scorer:
         """Load some variants or prefixes, and prepare them as the left side.
 
         The second argument has the indices of each row's variants, in the shape (rows, order - 1).
-        load(indices) returns the Block of those variants. Device.rows explains `after`.
+        load(indices) returns the Block of those variants. RowDevice.rows explains `after`.
         """
+        device = cast(RowDevice, self.device)
         if self.test.order > 2:
             lowest = places.min()
             is_member = np.bincount((places - lowest).ravel()) > 0
             variants = lowest + np.flatnonzero(is_member)
             members = (np.cumsum(is_member) - 1)[places - lowest]
-            return Side(self.device.prefixes(load(variants), members, after), places, None)
+            return Side(device.prefixes(load(variants), members, after), places, None)
         block = load(places[:, 0])
-        return Side(self.device.rows(self._weighted(block), after), places, self.test.kept(block))
+        return Side(device.rows(self._weighted(block), after), places, self.test.kept(block))
 
     def columns(self, load: Callable[[np.ndarray], Block], places: np.ndarray) -> Side:
         """Load the variants of the given indices, and prepare them as the right side."""
@@ -124,28 +134,18 @@ class Scorer:
 
         The columns are numbered from `first`. Failures are counted in tally, by their reason.
         """
-        test = self.test
-        length = _CELLS_AT_ONCE // 3**self.test.order
-        batches = self.device.screen_pairs(
-            rows.operand, columns.operand, first, test.screen, lambda: test.screen_cutoff(cutoff())
+        batches = cast(RowDevice, self.device).screen_pairs(
+            rows.operand, columns.operand, first, self.test.screen, self._screen_cutoff(cutoff)
         )
-        for batch in batches:
-            # Score a batch in pieces, which bounds the size of numpy's temporaries.
-            for start in range(0, len(batch.pairs), length):
-                pairs = batch.pairs[start : start + length]
-                tables = batch.tables[start : start + length]
-                index = np.hstack([rows.indices[pairs[:, 0]], columns.indices[pairs[:, 1]]])
+        return self._records(batches, (rows, columns), cutoff, tally)
 
-                # A search of sets can put the later variant first. Restore the file's order.
-                is_swapped = index[:, 0] > index[:, 1]
-                if is_swapped.any():
-                    index[is_swapped] = index[is_swapped, ::-1]
-                    tables[is_swapped] = tables[is_swapped][:, :, _TRANSPOSED]
-
-                found = CandidateTables(tables, pairs, (rows.kept, columns.kept))
-                records = self.score(index, found, cutoff(), tally)
-                if len(records):
-                    yield records
+    def box_records(
+        self, slabs: Sequence[Side], box: Box, cutoff: Callable[[], float], tally: Counter[str]
+    ) -> Iterator[np.ndarray]:
+        """Yield the records of a box as records() does, given the slab of each of its spans."""
+        device = cast(BoxDevice, self.device)
+        batches = device.screen_box(box, self.test.screen, self._screen_cutoff(cutoff))
+        return self._records(batches, slabs, cutoff, tally)
 
     def score(
         self, index: np.ndarray, found: CandidateTables, cutoff: float, tally: Counter[str]
@@ -203,6 +203,36 @@ class Scorer:
                 )
                 fails |= is_placed & (abs(first[:, 1] - second[:, 1]) < limits.min_distance)
         return records[~fails] if fails.any() else records
+
+    def _screen_cutoff(self, cutoff: Callable[[], float]) -> Callable[[], float]:
+        return lambda: self.test.screen_cutoff(cutoff())
+
+    def _records(
+        self,
+        batches: Iterator[Candidates],
+        sides: Sequence[Side],
+        cutoff: Callable[[], float],
+        tally: Counter[str],
+    ) -> Iterator[np.ndarray]:
+        """Yield the records of candidates, whose `pairs` have an index into each of the sides."""
+        length = _CELLS_AT_ONCE // 3**self.test.order
+        for batch in batches:
+            # Score a batch in pieces, which bounds the size of numpy's temporaries.
+            for start in range(0, len(batch.pairs), length):
+                pairs = batch.pairs[start : start + length]
+                tables = batch.tables[start : start + length]
+                index = np.hstack([side.indices[pairs[:, i]] for i, side in enumerate(sides)])
+
+                # A search of sets can put the later variant first. Restore the file's order.
+                is_swapped = index[:, 0] > index[:, 1]
+                if is_swapped.any():
+                    index[is_swapped] = index[is_swapped, ::-1]
+                    tables[is_swapped] = tables[is_swapped][:, :, _TRANSPOSED]
+
+                found = CandidateTables(tables, pairs, tuple(side.kept for side in sides))
+                records = self.score(index, found, cutoff(), tally)
+                if len(records):
+                    yield records
 
     def _weighted(self, block: Block) -> Block:
         weighting = self.test.weighting

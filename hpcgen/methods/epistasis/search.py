@@ -1,17 +1,32 @@
-"""The exhaustive search of combinations of variants, as a job."""
+"""The exhaustive search of combinations of variants, as a job for a CPU or for a GPU."""
 
+import itertools
+import math
 import threading
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from hpcgen.jobs import TESTS, TaskContext
+from hpcgen.kernels.device import Box, BoxDevice, Span
 from hpcgen.kernels.packing import Block
-from hpcgen.methods.epistasis.plans import Plan
+from hpcgen.methods.caching import SharedCache
+from hpcgen.methods.epistasis.plans import Plan, count_ascending
 from hpcgen.methods.epistasis.scoring import Scorer, Side
 
+# Given a function that returns a cutoff, this yields batches of the records of one product.
+Product = Callable[[Callable[[], float]], Iterator[np.ndarray]]
 
-class CombinationSearch:
+
+def emit_passing(product: Product, context: TaskContext) -> None:
+    """Emit the records of a product that reach the run's cutoff."""
+    for records in product(context.cutoff):
+        context.emit(records)
+
+
+class CombinationSearch(ABC):
     """A job that scores all the combinations of a plan, and emits those that reach the cutoff.
 
     A task is a product. Its rows are prefixes, which are all the variants of a combination but the
@@ -19,6 +34,7 @@ class CombinationSearch:
     `slab` columns. The threads share the prepared columns, in a cache of cache_bytes.
 
     load(indices) returns the Block of some variants, and the plan's variant i is indices[i] there.
+    `emit` decides what is kept of each product.
     """
 
     def __init__(
@@ -29,6 +45,7 @@ class CombinationSearch:
         scorer: Scorer,
         slab: int,
         cache_bytes: int,
+        emit: Callable[[Product, TaskContext], None] = emit_passing,
     ) -> None:
         self.n_tasks = plan.n_tasks
         self.n_tests = plan.scope.n_tests
@@ -39,10 +56,31 @@ class CombinationSearch:
         self._load = load
         self._indices = indices
         self._slab = slab
-        self._latest = threading.local()  # a thread's latest rows, and their key
-        self._cache: dict[tuple[int, int], Side] = {}  # columns, by their slab's start and stop
-        self._cache_room = cache_bytes
-        self._cache_lock = threading.Lock()
+        self._emit = emit
+        self._cache = SharedCache(cache_bytes)  # of columns, by their slab's start and stop
+        self._latest = threading.local()  # what each thread has used last
+
+    @abstractmethod
+    def run(self, task: int, context: TaskContext) -> None: ...
+
+    def release(self) -> None:
+        """Free the cached slabs."""
+        self._cache.clear()
+
+    def _columns(self, slab: range) -> Side:
+        """Return a slab of the plan's variants, prepared as the right side."""
+        indices = self._indices[slab.start : slab.stop]
+        prepare = partial(self.scorer.columns, self._load, indices)
+        return self._cache.get((slab.start, slab.stop), prepare)
+
+
+def search_for(scorer: Scorer) -> type["RowSearch | BoxSearch"]:
+    """Return the kind of search that suits a scorer's device."""
+    return BoxSearch if isinstance(scorer.device, BoxDevice) else RowSearch
+
+
+class RowSearch(CombinationSearch):
+    """The search on a CPU, which prepares each task's rows in a layout of their own."""
 
     def run(self, task: int, context: TaskContext) -> None:
         for prefixes, slabs in self._plan.pieces(task, self._slab):
@@ -52,15 +90,10 @@ class CombinationSearch:
                 context.add(TESTS, int((slab.stop - first_partners).sum()))
                 self._score(self._rows(prefixes), self._columns(slab), slab.start, context)
 
-    def release(self) -> None:
-        """Free the cached slabs."""
-        self._cache.clear()
-
     def _score(self, rows: Side, columns: Side, first_column: int, context: TaskContext) -> None:
         """Emit the records of one slab of rows with one slab of columns."""
-        batches = self.scorer.records(rows, columns, first_column, context.cutoff, context.counts)
-        for records in batches:
-            context.emit(records)
+        product = partial(self.scorer.records, rows, columns, first_column, tally=context.counts)
+        self._emit(product, context)
 
     def _rows(self, prefixes: np.ndarray) -> Side:
         """Return consecutive prefixes (rows, order - 1), prepared as the left side.
@@ -75,21 +108,55 @@ class CombinationSearch:
             latest.key = key
         return latest.rows
 
-    def _columns(self, slab: range) -> Side:
-        """Return a slab of the plan's variants, prepared as the right side.
 
-        A full cache drops its earliest slabs, since the last ones are needed by every later row.
-        """
-        key = slab.start, slab.stop
-        columns = self._cache.get(key)
-        if columns is not None:
-            return columns
+class BoxSearch(CombinationSearch):
+    """The search on a GPU, which takes every variant of a combination from the cached slabs.
 
-        columns = self.scorer.columns(self._load, self._indices[slab.start : slab.stop])
-        with self._cache_lock:
-            if key not in self._cache:  # another thread may have been quicker
-                self._cache[key] = columns
-                self._cache_room -= columns.nbytes
-            while self._cache_room < 0 and self._cache:
-                self._cache_room += self._cache.pop(min(self._cache)).nbytes
-        return columns
+    A slab may be far longer than a task's block, so that one launch serves many tasks.
+    """
+
+    def run(self, task: int, context: TaskContext) -> None:
+        self.run_batch(range(task, task + 1), context)
+
+    def run_batch(self, tasks: range, context: TaskContext) -> None:
+        for whole in self._plan.boxes(tasks):
+            for ranges in self._within_slabs(whole):
+                if n_tests := count_ascending(ranges):
+                    context.add(TESTS, n_tests)
+                    self._score(ranges, context)
+
+    def _within_slabs(self, ranges: tuple[range, ...]) -> Iterator[tuple[range, ...]]:
+        """Yield the parts of a box that have no more rows than a slab, and cross no slab's end."""
+        first, *others = ranges
+        n_firsts = max(1, self._slab // math.prod(map(len, others[:-1])))
+        firsts = [
+            part[start : start + n_firsts]
+            for part in self._cut(first)
+            for start in range(0, len(part), n_firsts)
+        ]
+        return itertools.product(firsts, *map(self._cut, others))
+
+    def _cut(self, variants: range) -> list[range]:
+        """Return the parts of a range that lie in each slab."""
+        first_end = variants.start - variants.start % self._slab + self._slab
+        cuts = variants.start, *range(first_end, variants.stop, self._slab), variants.stop
+        return [range(start, stop) for start, stop in itertools.pairwise(cuts)]
+
+    def _score(self, ranges: tuple[range, ...], context: TaskContext) -> None:
+        """Emit the records of a box whose every range lies in one slab."""
+        # Each thread keeps its latest slabs, in case the cache has had to drop them.
+        starts = [variants.start - variants.start % self._slab for variants in ranges]
+        latest = getattr(self._latest, "slabs", {})
+        self._latest.slabs = latest = {start: latest[start] for start in starts if start in latest}
+        for start in starts:
+            if start not in latest:
+                stop = min(start + self._slab, len(self._indices))
+                latest[start] = self._columns(range(start, stop))
+
+        sides = [latest[start] for start in starts]
+        spans = (
+            Span(side.operand, variants.start - start, variants)
+            for side, start, variants in zip(sides, starts, ranges, strict=True)
+        )
+        box = Box(tuple(spans))
+        self._emit(partial(self.scorer.box_records, sides, box, tally=context.counts), context)

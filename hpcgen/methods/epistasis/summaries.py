@@ -12,44 +12,34 @@ best pair, except for these fields:
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from hpcgen.jobs import TaskContext
-from hpcgen.methods.epistasis.scoring import Side
-from hpcgen.methods.epistasis.search import CombinationSearch
+from hpcgen.methods.epistasis.search import Product
 
 SUMMARY = -1.0
 
 
-class SummarisedSearch(CombinationSearch):
-    """A CombinationSearch of pairs that also emits summaries.
+def emit_with_summaries(product: Product, context: TaskContext, significant: float) -> None:
+    """Emit the records of a product of pairs that reach the cutoff, and then its summaries.
 
     It scores every pair exactly, since any may be a variant's best. `significant` is the lowest
-    score that counts as significant, and the other arguments are those of the base class.
+    score that counts as significant.
     """
-
-    def __init__(self, *arguments: Any, significant: float) -> None:
-        super().__init__(*arguments)
-        self.significant = significant
-
-    def _score(self, rows: Side, columns: Side, first_column: int, context: TaskContext) -> None:
-        summaries = np.empty(0, self.record_type)
-        batches = self.scorer.records(
-            rows, columns, first_column, lambda: -math.inf, context.counts
-        )
-        for records in batches:
-            context.emit(records[records["score"] >= context.cutoff()])
-            # Each pair counts for both of its variants.
-            both = np.concatenate([records, records])
-            both["index"][len(records) :] = records["index"][:, ::-1]
-            both["se"] = both["score"]
-            both["n"] = 1
-            both["min_cell"] = both["score"] >= self.significant
-            summaries = merge(summaries, both)
-        summaries["score"] = SUMMARY
-        context.emit(summaries)
+    summaries: list[np.ndarray] = []  # none, or those of all the batches so far
+    for records in product(lambda: -math.inf):
+        context.emit(records[records["score"] >= context.cutoff()])
+        # Each pair counts for both of its variants.
+        both = np.concatenate([records, records])
+        both["index"][len(records) :] = records["index"][:, ::-1]
+        both["se"] = both["score"]
+        both["n"] = 1
+        both["min_cell"] = both["score"] >= significant
+        summaries = [merge(*summaries, both)]
+    for merged in summaries:
+        merged["score"] = SUMMARY
+        context.emit(merged)
 
 
 def merge(*summaries: np.ndarray) -> np.ndarray:

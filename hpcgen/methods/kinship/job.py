@@ -3,24 +3,33 @@
 A task saves each of its sums as an array (rows, columns), under the name that sums.py gives it.
 Beside those it saves margins, which have one value for each sample. An estimator may need the
 margins of all tiles for the values of any one, so they are read first, without the large arrays.
+
+Consecutive tasks of one tile may be run as a group. The first then saves the sums of them all, and
+the others save nothing.
 """
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from hpcgen.jobs import TaskContext
-from hpcgen.kernels.device import Footprint
+from hpcgen.kernels.device import Device, Footprint
 from hpcgen.kernels.samples import MARKER_STEP
-from hpcgen.kernels.vectors import Multiplier
+from hpcgen.kernels.vectors import Multiplier, multiplier_of
 from hpcgen.methods.kinship.estimators import Estimator, Margins, Pairs, Recipe
 from hpcgen.methods.kinship.plans import Plan
-from hpcgen.methods.kinship.sums import MOST_MARKERS, REAL_MARKERS, Markers, Sums, Tile, join
-
-LEAST_MARKERS = 2 * MARKER_STEP  # the lowest value of KinshipJob.at_once
+from hpcgen.methods.kinship.sums import (
+    MOST_MARKERS,
+    REAL_MARKERS,
+    CountedMarkers,
+    Markers,
+    Sums,
+    Tile,
+    join,
+)
 
 # The stored names of the margins.
 _DIAGONAL = "diagonal "  # followed by the name of a sum
@@ -47,6 +56,10 @@ class KinshipJob:
     recipe: Recipe
     multiplier: Multiplier
     at_once: int = MOST_MARKERS  # markers that are counted at once; fewer need less memory
+    device: Any = field(default=None, repr=False)  # the GPU, for the job that keeps calls on it
+    cache_bytes: int = 0  # of that GPU's memory, for those calls
+
+    least_at_once: ClassVar[int] = 2 * MARKER_STEP
 
     @property
     def pair_bytes(self) -> int:
@@ -64,10 +77,9 @@ class KinshipJob:
         input_bytes = self._input_bytes
         host = n_pairs * (2 * self.pair_bytes + product_bytes) + input_bytes + _OTHER_BYTES
 
-        if self.multiplier.is_on_cpu:
-            return Footprint(host, 0)
-        # The host holds a second copy of the inputs, on their way to the GPU.
-        return Footprint(host + input_bytes, input_bytes + 8 * n_pairs)
+        # A GPU multiplies real values here, which it needs a copy of.
+        more_host, device = self.multiplier.thread_bytes(8 * n_pairs)
+        return Footprint(host + more_host, device + self.multiplier.block_bytes(input_bytes).device)
 
     @property
     def _input_bytes(self) -> int:
@@ -80,10 +92,8 @@ class KinshipJob:
 
         counting_bytes = 0.0
         if recipe.counted:
-            n_markers = min(self.at_once, self.plan.n_markers + LEAST_MARKERS)
-            is_scanned = "T" in recipe.counted and not self.multiplier.is_on_cpu
-            bytes_per_call = 4.5 if is_scanned else 2.7
-            counting_bytes = side * n_markers * bytes_per_call
+            n_markers = min(self.at_once, self.plan.n_markers + self.least_at_once)
+            counting_bytes = side * n_markers * 2.7
 
         weighting_bytes = 0
         if recipe.weighted:
@@ -101,13 +111,15 @@ class KinshipJob:
         return self.plan.n_tasks
 
     def run(self, task: int, context: TaskContext) -> None:
-        """Save a tile's sums over a range of markers, and the margins that estimators need."""
+        self.run_group(range(task, task + 1), context)
+
+    def run_group(self, tasks: range, context: TaskContext) -> None:
+        """Save a tile's sums over some ranges of markers, and the margins that estimators need."""
         recipe = self.recipe
-        rows, columns = self.plan.samples(task // self.plan.n_ranges)
-        markers = self.plan.markers(task)
+        rows, columns = self.plan.samples(tasks.start // self.plan.n_ranges)
+        markers = range(self.plan.markers(tasks[0]).start, self.plan.markers(tasks[-1]).stop)
         tile = Tile(self.markers, self.multiplier, rows, columns, context.check)
-        sums = tile.counted(recipe.counted, markers, self.at_once)
-        sums |= tile.weighted(recipe.weighted, markers, recipe.codings, recipe.dtype)
+        sums = self.tile_sums(tile, markers)
         for name, array in sums.items():
             context.save(name, array)
 
@@ -119,6 +131,22 @@ class KinshipJob:
         if recipe.counted == {"A"}:  # the estimator may centre the rows and columns of A
             context.save(_COLUMN_SUMS, sums["A"].sum(axis=0, dtype=np.int64))
             context.save(_ROW_SUMS, sums["A"].sum(axis=1, dtype=np.int64))
+
+    def tile_sums(self, tile: Tile, span: range) -> Sums:
+        """Return the recipe's sums for a tile, over a span of markers."""
+        recipe = self.recipe
+        sums = tile.counted(recipe.counted, span, self.at_once)
+        return sums | tile.weighted(recipe.weighted, span, recipe.codings, recipe.dtype)
+
+
+def kinship_job(plan: Plan, markers: Markers, recipe: Recipe, device: Device) -> KinshipJob:
+    """Return the job for a device. On a GPU, calls have a job of their own."""
+    multiplier = multiplier_of(device)
+    if not (device.memory and isinstance(markers, CountedMarkers)):
+        return KinshipJob(plan, markers, recipe, multiplier)
+    from hpcgen.methods.kinship.gpu_job import GpuKinshipJob, most_at_once  # which needs CuPy
+
+    return GpuKinshipJob(plan, markers, recipe, multiplier, most_at_once(plan.side), device)
 
 
 class Assembly:

@@ -15,7 +15,7 @@ is z, its dominance code is w, and u is the square root of a marker's weight.
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -34,7 +34,7 @@ MOST_MARKERS = 2 * ORDERED_BYTES  # that are counted at once
 REAL_MARKERS: dict[Any, int] = {np.float32: 3072, np.float64: ORDERED_BYTES // 16}
 
 # The sums that count the markers set in one plane of the row's sample and one of the column's.
-_PLANES = {
+PLANES = {
     "D": (HETEROZYGOUS, HETEROZYGOUS),
     "Q": (HOMOZYGOUS, HOMOZYGOUS),
     "N": (CALLED, CALLED),
@@ -50,11 +50,11 @@ _STATES = {
 }
 _WEIGHTS: dict[str, Weights] = {
     name: {(s, t): x * y for s, x in _STATES[down].items() for t, y in _STATES[across].items()}
-    for name, (down, across) in _PLANES.items()
+    for name, (down, across) in PLANES.items()
 }
 _WEIGHTS["A"] = _WEIGHTS["Q"] | {(State.RARE, State.COMMON): -2, (State.COMMON, State.RARE): -2}
 # For a sum of real values, the codings whose product is each sample's factor.
-_FACTORS = {"A": "z", "D": "w", "Q": "zz", "R": "ww", "C": "zw", "U": "u"}
+FACTORS = {"A": "z", "D": "w", "Q": "zz", "R": "ww", "C": "zw", "U": "u"}
 _TRANSPOSES = {"H": "G", "G": "H"}  # every other sum is symmetric
 
 
@@ -68,6 +68,14 @@ class Markers(Protocol):
         self, span: range, strips: list[range], codings: dict[str, Coding], dtype: type
     ) -> list[Sums]:
         """Return each strip's values in each coding, as (markers, samples padded to GROUPs)."""
+
+
+@runtime_checkable
+class CountedMarkers(Markers, Protocol):
+    """Markers that are genotype calls."""
+
+    def counts(self, span: range) -> np.ndarray:
+        """Return how many of all the samples have 0, 1 and 2 copies of A1, as (markers, 3)."""
 
 
 def join(total: Sums, later: Sums) -> None:
@@ -87,7 +95,7 @@ class Tile:
     check: Callable[[], None]  # is called now and then, and may raise to give up
 
     def counted(self, names: Iterable[str], span: range, most: int) -> Sums:
-        """Return the named sums over a span of markers, exactly, as integers.
+        """Return the named sums over a span of markers, exactly, as integers made by the CPU.
 
         The codes are the z and w of kernels/samples.py. At most `most` markers are held at once.
         """
@@ -95,14 +103,9 @@ class Tile:
         if not names:
             return {}
         total = Sums()
-        for piece in self._pieces(span, most):
-            if self.multiplier.is_on_cpu:
-                self._count_on_cpu(total, piece, names)
-            elif "T" in names:
-                self._scan(total, piece, names)
-            else:
-                self._count(total, self._strips(piece, len(piece)), names)
-        return self._finished(total)
+        for piece in self.pieces(span, most):
+            self._count_on_cpu(total, piece, names)
+        return self.finished(total)
 
     def weighted(
         self, names: Iterable[str], span: range, codings: dict[str, Coding], dtype: type
@@ -115,47 +118,43 @@ class Tile:
         if not names:
             return {}
         total = Sums()
-        for piece in self._pieces(span, REAL_MARKERS[dtype]):
-            sides = self.markers.coded(piece, self._sides, codings, dtype)
+        for piece in self.pieces(span, REAL_MARKERS[dtype]):
+            sides = self.markers.coded(piece, self.sides, codings, dtype)
             if "T" in names:
                 terms = [self._alternating(side) for side in sides]
                 _add(total, "T", self._product(terms[0], terms[-1], Step.REAL_ORDER), np.float64)
             for name in _a_last(names):
                 factors = [_factor(side, name) for side in sides]
                 _add(total, name, self.multiplier.gemm(factors[0], factors[-1]), np.float64)
-        return self._finished(total)
+        return self.finished(total)
 
     def sample_sums(self, span: range, coding: Coding) -> np.ndarray:
         """Return, for each row's sample, the sum of its values in a coding over a span."""
         total = np.zeros(1)
-        for piece in self._pieces(span, REAL_MARKERS[np.float64]):
+        for piece in self.pieces(span, REAL_MARKERS[np.float64]):
             side = self.markers.coded(piece, [self.rows], {"": coding}, np.float64)[0]
             total = total + side[""].sum(axis=0)
         return total[: len(self.rows)]
 
     @property
-    def _sides(self) -> list[range]:
+    def sides(self) -> list[range]:
         """The strips that must be read: the rows first and the columns last, or one for both."""
         return [self.rows] if self.rows == self.columns else [self.rows, self.columns]
 
-    def _pieces(self, span: range, length: int) -> Iterator[range]:
+    def pieces(self, span: range, length: int) -> Iterator[range]:
         """Yield a span in pieces of at most `length` markers, and call check() before each."""
         for start in range(0, len(span), length):
             self.check()
             yield span[start : start + length]
 
-    def _beds(self, span: range, length: int, step: int) -> list[np.ndarray]:
-        """Return each side's .bed rows of a span, padded to `length` markers and a whole step."""
-        return self.markers.calls(span, self._sides, length + -length % step)
-
-    def _strips(self, span: range, length: int) -> list[Strip]:
-        """Return each side's calls of a span, padded to `length` markers and to a whole step."""
-        return [Strip.from_bed(bed) for bed in self._beds(span, length, MARKER_STEP)]
+    def _beds(self, span: range, step: int) -> list[np.ndarray]:
+        """Return each side's .bed rows of a span, padded to a multiple of `step` markers."""
+        return self.markers.calls(span, self.sides, len(span) + -len(span) % step)
 
     def _count_on_cpu(self, total: Sums, span: range, names: set[str]) -> None:
         """Add a span's markers to the named sums, by whichever of the CPU's products is fastest."""
         if "T" in names:
-            a, d, t = ordered_sums(self._beds(span, len(span), BLOCK_MARKERS))
+            a, d, t = ordered_sums(self._beds(span, BLOCK_MARKERS))
             _add(total, "T", t, np.int64)
             _add(total, "D", d, np.int32)
             _add(total, "A", a, np.int32)
@@ -164,8 +163,8 @@ class Tile:
             if not names:
                 return
 
-        beds = self._beds(span, len(span), MARKER_STEP)
-        product = SparseProduct(beds, [len(side) for side in self._sides], len(span))
+        beds = self._beds(span, MARKER_STEP)
+        product = SparseProduct(beds, [len(side) for side in self.sides], len(span))
         weights = [_WEIGHTS[name] for name in _a_last(names)]
         if product.beats_dense(weights, n_signed=int("A" in names)):
             for name, sums in zip(_a_last(names), product.sums(weights), strict=True):
@@ -180,30 +179,9 @@ class Tile:
                 terms = [strip.signs() for strip in strips]
                 sums = self._product(terms[0], terms[-1])
             else:
-                down, across = _PLANES[name]
+                down, across = PLANES[name]
                 sums = self._product(strips[0].bits(down), strips[-1].bits(across), Step.BITS)
             _add(total, name, sums, np.int32)
-
-    def _scan(self, total: Sums, span: range, names: set[str]) -> None:
-        """Add a span's markers to the named sums, of which T is one, by a GPU's dense products.
-
-        The pairs of markers k < l come in three parts: those within one byte, the others within one
-        half of the span, and those whose k is before the half that holds l.
-        """
-        length = -(-len(span) // 2)
-        halves = [self._strips(half, length) for half in (span[:length], span[length:])]
-
-        # The pairs k < l that lie in one half, but in different bytes.
-        terms = [first.in_order(second) for first, second in zip(*halves, strict=True)]
-        _add(total, "T", self._product(terms[0], terms[-1], Step.ORDER), np.int64)
-
-        for strips in halves:
-            del terms  # free before allocating
-            # The pairs that lie in one byte.
-            terms = [strip.close_pairs() for strip in strips]
-            _add(total, "T", self._product(terms[0], terms[-1]), np.int64)
-            # Adding this half's D also adds the pairs whose k is anywhere before this half.
-            self._count(total, strips, names)
 
     def _alternating(self, side: Sums) -> np.ndarray:
         """Return the terms (1, samples, words) of the step real_order: z[0], w[0], z[1], w[1]..."""
@@ -229,7 +207,7 @@ class Tile:
         right = left if columns is rows else self.multiplier.operand(columns, step)
         return self.multiplier.multiply(Sides(left, left, right), window)[0]
 
-    def _finished(self, total: Sums) -> Sums:
+    def finished(self, total: Sums) -> Sums:
         """Return the sums without their padding, and with a diagonal tile's lower triangle."""
         if self.rows == self.columns:
             for name, sums in total.items():
@@ -239,7 +217,7 @@ class Tile:
 
 def _factor(side: Sums, name: str) -> np.ndarray:
     """Return the values (markers, samples) whose products between two samples make a sum."""
-    return functools.reduce(np.multiply, [side[coding] for coding in _FACTORS[name]])
+    return functools.reduce(np.multiply, [side[coding] for coding in FACTORS[name]])
 
 
 def _a_last(names: set[str]) -> list[str]:

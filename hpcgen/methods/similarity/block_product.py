@@ -71,7 +71,6 @@ class BlockProduct:
         sides = Sides(*(block.operand for block in self._blocks))
         self.context = Context(self._scales, *self._known_terms())
         rounded = self.context._replace(scales=self._scales.astype(scale))
-        on_device = None if self._fields else self._multiplier.context(rounded)
 
         for window in windows:
             if self._fields:
@@ -81,7 +80,7 @@ class BlockProduct:
                     continue
                 batches = screen_sums(sums, window, rounded, limits)
             else:
-                batches = self._multiplier.screen(sides, window, on_device, limits)
+                batches = self._multiplier.screen(sides, window, rounded, limits)
             for hits in batches:
                 yield max(window.pivot, 0), hits
 

@@ -112,6 +112,32 @@ class Plan:
         n_vectors = len(self.vectors(blocks[-2]))
         return Task(blocks, range(orders.index(met), n_vectors, len(orders)))
 
+    @property
+    def starts(self) -> np.ndarray:
+        """The first vector of each block, and then the number of vectors."""
+        n_groups = -(-self.n_vectors // GROUP)
+        starts = GROUP * (n_groups * np.arange(self.n_blocks + 1) // self.n_blocks)
+        return np.minimum(starts, self.n_vectors)
+
+    def tasks(self, numbers: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return many tasks: their blocks (way, tasks), and the start and step of each `chosen`."""
+        step, home = np.divmod(np.arange(numbers.start, numbers.stop), self.n_blocks)
+        offsets = (step,) if self.way == 2 else np.divmod(step, self.n_blocks)
+        met = np.stack([home, *((home + offset) % self.n_blocks for offset in offsets)])
+        n_inversions = sum(
+            (first > second).astype(int) for first, second in itertools.combinations(met, 2)
+        )
+        blocks = np.sort(met, axis=0)
+        if self.way == 2:
+            n_turns = np.where(2 * step == self.n_blocks, 2, 1)
+            return blocks, n_inversions % n_turns, n_turns
+
+        # An order's rank among those of the same blocks is its inversions, unless all three differ.
+        n_distinct = 1 + np.count_nonzero(np.diff(blocks, axis=0), axis=0)
+        rank_of_distinct = 2 * n_inversions - (met[1] > met[2])
+        turn = np.where(n_distinct == 3, rank_of_distinct, n_inversions)
+        return blocks, turn, np.array([0, 1, 3, 6])[n_distinct]
+
     def n_tests_of(self, task: Task) -> int:
         """Return the number of tuples in a task."""
         chosen = np.array(task.chosen, int)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpcgen.jobs import collect_records
+from hpcgen.jobs import Job, collect_records
 from hpcgen.kernels.device import Device
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity.blocks import Packing
 from hpcgen.methods.similarity.metrics import Metric
 from hpcgen.methods.similarity.plans import Plan
+from hpcgen.methods.similarity.resident import ResidentSearch
 from hpcgen.methods.similarity.search import TupleSearch
 
 _N_VECTORS = 21  # two blocks: a whole group of 16 vectors, and part of another
@@ -30,6 +31,7 @@ class _Vectors:
 def outcome(device: Device, metric: Metric, packing: Packing) -> list:
     """Return the best tenth of the records of two small tasks, as sorted lists of their bytes.
 
+    A GPU does them in both its ways: with all the vectors on the card, and block by block.
     The input is whole numbers, so the values are the same in whatever order a device sums them.
     """
     rows = np.random.default_rng(0).integers(0, 256, (_N_VECTORS, _ROW_BYTES), np.uint8)
@@ -43,12 +45,17 @@ def outcome(device: Device, metric: Metric, packing: Packing) -> list:
     packing = replace(packing, n_fields=n_fields, part=0, n_parts=1)
     plan = Plan(metric.way, _N_VECTORS, n_blocks=2)
     search = TupleSearch(plan, _Vectors(rows), packing, metric, multiplier_of(device))
+    resident = ResidentSearch(search, device, 1) if device.memory else search
 
-    def found(task: int, cutoff: float) -> np.ndarray:
-        return np.concatenate(collect_records(search, task, cutoff))
+    def found(job: Job, task: int, cutoff: float) -> np.ndarray:
+        return np.concatenate(
+            [np.empty(0, search.record_type), *collect_records(job, task, cutoff)]
+        )
 
     results = []
     for task in (0, plan.n_blocks):  # a block with itself, and the two blocks together
-        cutoff = float(np.quantile(found(task, -np.inf)["score"], 0.9))
-        results.append(sorted(record.tobytes() for record in found(task, cutoff)))
+        scores = found(resident, task, -np.inf)["score"]
+        cutoff = float(np.quantile(scores, 0.9)) if len(scores) else 0
+        results.append(sorted(record.tobytes() for record in found(resident, task, cutoff)))
+    results.append(sorted(record.tobytes() for record in found(search, task, cutoff)))
     return results

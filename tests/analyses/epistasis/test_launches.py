@@ -107,15 +107,15 @@ def test_no_mpi_library_is_needed(awkward, awkward_result, tmp_path):
 SLOWED = """
 import os, time
 from hpcgen.cli.main import main
-from hpcgen.methods.epistasis.search import CombinationSearch
+from hpcgen.methods.epistasis.search import RowSearch
 from hpcgen.runtime import parts
 parts.FIRST_CHECKPOINT_SECONDS = 0
-run = CombinationSearch.run
+run = RowSearch.run
 def slowed(self, task, *rest):
     open(os.environ["PIDS"], "a").write(f"{os.getpid()} ")
     time.sleep(1.5 * (task >= 2))
     return run(self, task, *rest)
-CombinationSearch.run = slowed
+RowSearch.run = slowed
 main()
 """
 

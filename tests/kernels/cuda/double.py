@@ -22,6 +22,7 @@ import numpy as np
 
 HEADER = Path(__file__).with_name("cuda_on_cpu.h")
 BUILD = Path(__file__).parents[3] / "build" / "cuda_on_cpu"
+COMPILER_OPTIONS = "-std=c++20", "-O2", "-fno-strict-aliasing", "-fcf-protection=none", "-w"
 RUBBISH = 0x5A  # the byte that fills new and freed memory
 FENCE = 256  # bytes of rubbish on either side of an allocation, to catch stray writes
 _running = threading.RLock()  # kernels share static memory
@@ -30,11 +31,12 @@ _running = threading.RLock()  # kernels share static memory
 class Machine:
     """The simulated machine, which a test may set up before the first call and inspect later."""
 
-    def __init__(self, n_gpus=1, memory=2**30, driver=13000):
+    def __init__(self, n_gpus=1, memory=2**30, driver=13000, capability=(9, 0)):
         self.n_gpus = n_gpus
         self.memory = memory
         self.driver = driver
-        self.used = self.peak = self.n_launches = self.n_uploads = 0
+        self.capability = capability
+        self.used = self.peak = self.n_launches = 0
         self.current = _Current()
         self.pinned = weakref.WeakValueDictionary()
 
@@ -68,7 +70,16 @@ def getDeviceCount():
 
 
 def getDeviceProperties(device):
-    return {"name": b"Stand-in GPU", "pciDomainID": 0, "pciBusID": device, "pciDeviceID": 0}
+    """All the GPUs are slices of one card, as with MIG."""
+    major, minor = machine.capability
+    return {
+        "name": b"Stand-in GPU",
+        "uuid": bytes([1 + device] * 16),
+        **dict.fromkeys(("pciDomainID", "pciBusID", "pciDeviceID"), 0),
+        "major": major,
+        "minor": minor,
+        "multiProcessorCount": 132,
+    }
 
 
 def driverGetVersion():
@@ -99,10 +110,6 @@ class Device:
 
     def use(self):
         machine.current.gpu = self._number
-
-    @property
-    def attributes(self):
-        return {"MultiProcessorCount": 1, "ClockRate": 1_000_000}
 
 
 class Stream:
@@ -195,6 +202,14 @@ class ndarray:
         return self._values.nbytes
 
     @property
+    def size(self):
+        return self._values.size
+
+    @property
+    def dtype(self):
+        return self._values.dtype
+
+    @property
     def data(self):
         return MemoryPointer(self)
 
@@ -207,14 +222,13 @@ class ndarray:
 
     def reshape(self, *shape):
         assert self._values.flags.c_contiguous
-        return ndarray(self._values.reshape(shape), self._allocation, self._gpu)
+        return ndarray(self._values.reshape(*shape), self._allocation, self._gpu)
 
     @property
     def T(self):
         return ndarray(self._values.T, self._allocation, self._gpu)
 
     def set(self, arr, stream=None):
-        machine.n_uploads += 1
         self._copy(self._values, arr, arr, stream)
 
     def get(self, stream=None, order="C", out=None, blocking=True):
@@ -236,7 +250,7 @@ def empty(shape, dtype=float):
 
 
 def matmul(x1, x2):
-    out = empty((len(x1._values), x2._values.shape[1]), x1._values.dtype)
+    out = empty((*x1._values.shape[:-1], x2._values.shape[-1]), x1._values.dtype)
     work = functools.partial(np.matmul, x1._values, x2._values, out._values)
     machine.current.stream._defer(work, x1, x2, out)
     return out
@@ -256,7 +270,7 @@ class RawModule:
         entries = (
             f'extern "C" const char* signature{i}() {{ return cuda_on_cpu::signature({name}); }}\n'
             f'extern "C" int launch{i}(const unsigned* shapes, void** arguments) '
-            f"{{ return cuda_on_cpu::launch({name}, shapes, arguments); }}"
+            f"{{ return cuda_on_cpu::launch<{name}>(shapes, arguments); }}"
             for i, name in enumerate(self._names)
         )
         self._library = _build("\n".join([HEADER.read_text(), code, *entries]))
@@ -277,9 +291,8 @@ class RawKernel:
 
     def __call__(self, grid, block, args):
         assert list(map(_type_name, args)) == self._signature
-        assert all(type(n) is int and 0 < n < 2**16 for n in (*grid, *block))
-        assert len(grid) == len(block) == 2
-        assert block[0] * block[1] <= 1024
+        assert all(type(n) is int and n > 0 for n in grid) and grid[1] < 2**16
+        assert len(grid) == 2 and block == (256, 1)
         arrays = [a for a in args if isinstance(a, ndarray)]
         assert all(a._values.flags.aligned and a._values.flags.c_contiguous for a in arrays)
         fenced = [array._allocation.fenced for array in arrays]
@@ -292,7 +305,8 @@ class RawKernel:
                 is_whole = self._launch(np.uint32([*grid, *block]).ctypes, pointers.ctypes)
             assert is_whole, "some threads of a block missed a barrier"
             for space in fenced:
-                assert {*space[:FENCE], *space[-FENCE:]} == {RUBBISH}, "a write out of bounds"
+                fences = space[:FENCE].tobytes() + space[-FENCE:].tobytes()
+                assert fences.count(RUBBISH) == 2 * FENCE, "a write out of bounds"
 
         machine.current.stream._defer(run, *arrays)
 
@@ -313,7 +327,7 @@ def _build(source):
     if not library.exists():
         BUILD.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-            flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-x", "c++", "-", "-o"]
+            flags = [*COMPILER_OPTIONS, "-shared", "-fPIC", "-x", "c++", "-", "-o"]
             text = source.replace("#pragma once", "")
             subprocess.run(["g++", *flags, f"{folder}/a.so"], input=text, text=True, check=True)
             os.replace(f"{folder}/a.so", library)

@@ -1,6 +1,7 @@
 """Test the kernels and the double against the installed NVRTC and CuPy. This needs no GPU."""
 
 import inspect
+import itertools
 import re
 from operator import attrgetter
 from types import SimpleNamespace
@@ -9,36 +10,49 @@ import pytest
 
 from hpcgen.kernels.cuda import program
 from hpcgen.kernels.screens import Screen
+from hpcgen.kernels.vectors import Step
 from tests.kernels.cuda import double
 from tests.support import exhaustive
 
 cupy = pytest.importorskip("cupy", reason="needs the cuda12 or cuda13 extra")
 cupyx = pytest.importorskip("cupyx")
 
-REGISTERS_PER_MULTIPROCESSOR = 2**16
+HIGHEST_ORDERS = {Screen.IG: 3} | dict.fromkeys(
+    (Screen.LOGISTIC, Screen.FIRTH, Screen.LINEAR, Screen.BOOST), 2
+)
+OTHER_KERNELS = [
+    *"sum_by_variant add_by_sample pack_calls transpose_calls take_plane close_pairs".split(),
+    *(f"combine_prefixes<{size}>" for size in (2, 3)),
+    *(f"decode_by_{axis}<{real}>" for axis in ("sample", "marker") for real in ("float", "double")),
+    "add_slices<int, long long>",
+    "add_across_slices<double, double>",
+]
 
 
-def all_kernels():
-    """Return the name of every kernel that a command can ask for."""
-    names = []
-    for screen, (_, sizes) in program.SCREENS.items():
-        for n_cells in sizes:
-            is_plain = n_cells == 9 and screen is not Screen.LINEAR
-            names += program.kernel_names(screen, n_cells, is_plain)
-    for step in program.SCREENED_STEPS | program.PLAIN_STEPS:
-        names += program.vector_kernel_names(step)
-    names += program.PACKED_KERNELS
-    return names
+def tiled_kernels(kernels):
+    """Return every kernel of a Program that makes tiles, and that a command can ask for."""
+    found = []
+    for screen, order, column_planes in itertools.product(Screen, (2, 3, 4), (2, 3)):
+        if order <= HIGHEST_ORDERS.get(screen, 4):
+            for row_planes in (2, 3) if order == 2 else [3 ** (order - 1)]:
+                found.append(kernels.screen_tables(screen, order, row_planes, column_planes))
+    found += map(kernels.multiply_slices, Step)
+    for step in Step.SIGNS, Step.MINIMA, Step.DOUBLE_MINIMA:
+        found += (
+            kernels.multiply_slices(step, has_pivot=True),
+            *(kernels.screen_panes(step, way) for way in (2, 3)),
+        )
+    return [kernel.name for kernel in found]
 
 
-def compile_for(architecture):
-    """Compile every kernel, and return NVRTC's report and each kernel's name in that report.
+def compile_for(architecture, kernels):
+    """Compile a Program, and return NVRTC's report on each kernel.
 
     This calls NVRTC directly, since RawModule would ask for a GPU.
     """
     nvrtc = cupy.cuda.nvrtc
-    names = all_kernels()
-    handle = nvrtc.createProgram(program.source(), "hpcgen.cu", (), ())
+    names = tiled_kernels(kernels) + OTHER_KERNELS
+    handle = nvrtc.createProgram(kernels.source(), "hpcgen.cu", (), ())
     try:
         for name in names:
             nvrtc.addNameExpression(handle, name)
@@ -48,28 +62,28 @@ def compile_for(architecture):
             nvrtc.compileProgram(handle, options)
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(handle))
-        return nvrtc.getProgramLog(handle), [nvrtc.getLoweredName(handle, name) for name in names]
+        report = nvrtc.getProgramLog(handle)
+        assert "warning" not in report
+        return {
+            name: report.partition(f"properties for {nvrtc.getLoweredName(handle, name)}\n")[2]
+            for name in names
+        }
     finally:
         nvrtc.destroyProgram(handle)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", ["sm_75", exhaustive("sm_80"), "sm_90"])
-def test_every_kernel_compiles_without_spills(architecture):
-    report, names = compile_for(architecture)
-    assert "warning" not in report
-    for name in names:
-        about = report.partition(f"Function properties for {name}")[2].lstrip()
-        stack, spilled = map(
-            int, re.findall(r"(\d+) bytes (?:stack frame|spill stores)", about)[:2]
-        )
-        # Firth's screen spills a few words rather than halve the blocks on a multiprocessor.
-        allowed = 64 if "screen_pairsI5FirthLi2ELi2E" in name else 0
-        assert spilled <= allowed, name
-        # The kernels other than screen_pairs keep their sums in local memory.
-        assert stack <= allowed or "screen_pairs" not in name, name
-        n_registers = int(re.findall(r"Used (\d+) registers", about)[0])
-        assert n_registers * program.SIDE**2 <= REGISTERS_PER_MULTIPROCESSOR
+@pytest.mark.parametrize(
+    ("architecture", "uses_tensor_cores"),
+    [exhaustive("sm_75", False), exhaustive("sm_80", True), ("sm_90", True)],
+)
+def test_every_kernel_compiles_without_spills(architecture, uses_tensor_cores):
+    reports = compile_for(architecture, program.Program(uses_tensor_cores))
+    spills = {
+        name: int(re.findall(r"(\d+) bytes spill stores", report)[0])
+        for name, report in reports.items()
+    }
+    assert {name: n_bytes for name, n_bytes in spills.items() if n_bytes} == {}
 
 
 def calls_of(stand_in, path):

@@ -1,0 +1,3 @@
+from perf.gpu_check.check import main
+
+main()

@@ -1,0 +1,156 @@
+"""Whole commands of similarity and kinship on a GPU, and the rules of --device auto."""
+
+import re
+
+import h5py
+import numpy as np
+import pytest
+
+from hpcgen.kernels.cpu.device import CpuDevice
+from hpcgen.kernels.cuda.gpus import Gpu
+from hpcgen.run import auto_device
+from hpcgen.run.budget import Budget
+from tests.kernels.cuda.launching import needs_compiler, on_gpu
+from tests.run.test_devices import ONE_GPU, altered
+from tests.support import ending, random_study, run, same_bytes, summary, write_fileset
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    return write_fileset(folder / "study", *random_study(150, 300, seed=0, missing=0.002))
+
+
+def matrices(prefix):
+    with h5py.File(ending(prefix, ".h5")) as file:
+        return np.array([matrix[:] for matrix in file["kinship"].values()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "ranks"),
+    [
+        ("similarity --metric ccc --top 200 --histogram", 1),
+        ("similarity --metric ccc --top 200 --phase 2/3", 2),
+        ("similarity --metric ccc --top 200 --grid 1,2,1", 2),
+        ("similarity --metric ccc --way 3 --top 200 --chr 2", 1),
+        ("epistasis --plink-output --p-max 0.01", 1),
+        ("epistasis --permutations 19 --top 20", 1),
+        ("epistasis --pcs 2 --top 20", 1),
+    ],
+)
+def test_a_search_gives_the_cpus_bytes(gpu_kind, study, tmp_path, options, ranks):
+    command = *options.split(), "--bfile", study
+    run(*command, "--out", tmp_path / "cpu", ranks=ranks)
+    launch = on_gpu(gpu_kind, ONE_GPU)
+    run(*command, "--device", "cuda", "--out", tmp_path / "gpu", ranks=ranks, **launch)
+    assert "cuda" in summary(tmp_path / "gpu")["device"]
+    tables = [path for path in tmp_path.glob("cpu.*") if path.suffix in (".tsv", ".cc", ".summary")]
+    assert tables
+    for table in tables:
+        assert table.read_bytes() == table.with_name(f"gpu{table.name[3:]}").read_bytes()
+
+
+SHORT_RANGES = "from hpcgen.methods.kinship import plans; plans._RANGE_MARKERS = 40"
+
+
+@pytest.mark.slow
+def test_a_kinship_that_the_cpu_began_is_finished_in_whole_tiles(gpu_kind, study, tmp_path):
+    command = "kinship", "--bfile", study, "--estimator", "kmc", "--kinds", "a,ad"
+    run(*command, "--out", tmp_path / "cpu")
+    command += "--threads", 1, "--out", tmp_path / "gpu"
+    launch = on_gpu(gpu_kind, SHORT_RANGES)
+    run(*command, "--device", "cpu", "--time-limit", 0, status=75, **launch)
+    assert "Resuming" in run(*command, "--device", "cuda", **launch).stdout
+    np.testing.assert_array_equal(matrices(tmp_path / "gpu"), matrices(tmp_path / "cpu"))
+
+
+@needs_compiler
+def test_wrong_tensor_cores_are_left_out(small):
+    search = "epistasis", "--bfile", small, "--p-max", 1
+    run(*search, "--out", small.with_name("cpu"))
+    launch = on_gpu(then=altered("[2 * (h % 2) + w % 2]", "[h % 2 + 2 * (w % 2)]"))
+    done = run(*search, "--device", "cuda", "--out", small.with_name("gpu"), **launch)
+    assert re.match("Warning: The tensor cores .* counts without them", done.stderr)
+    assert same_bytes(small.with_name("gpu"), small.with_name("cpu"))
+
+
+@needs_compiler
+def test_auto_leaves_a_short_job_to_the_cpu(small):
+    launch = on_gpu(then="double.cupy.cuda = None", is_choosy=True)  # so that any use would fail
+    done = run("epistasis", "--bfile", small, "--out", small.with_name("x"), **launch)
+    assert "too little work" in done.stdout
+    assert not done.stderr
+
+
+NO_JOB_IS_SHORT = "from hpcgen.run import devices; devices.SHORTEST_SECONDS = 0"
+
+
+@needs_compiler
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["epistasis", "similarity --metric ccc --top 9"])
+def test_auto_finds_that_the_cpu_is_faster_than_the_double(awkward, tmp_path, command):
+    launch = on_gpu(then=NO_JOB_IS_SHORT, is_choosy=True)
+    options = "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"
+    assert "faster than the Stand-in GPU" in run(*command.split(), *options, **launch).stdout
+    assert summary(tmp_path / "x")["device"] == "cpu"
+
+
+SHARING = """
+import dataclasses
+from hpcgen.runtime import sharing
+auto_device.race = lambda budget, cpu, *_: dataclasses.replace(budget, spare=cpu)
+run = sharing.run_tasks
+def noting(job, *arguments):
+    open(type(job).__name__ + ".worked", "a").close()
+    return run(job, *arguments)
+sharing.run_tasks = noting
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["epistasis --p-max 0.01", "similarity --metric ccc --top 99"])
+def test_spare_cores_take_tasks_beside_the_gpu(gpu_kind, awkward, tmp_path, command):
+    command = *command.split(), "--bfile", awkward, "--threads", 2
+    run(*command, "--out", tmp_path / "cpu")
+    done = run(*command, "--out", "both", cwd=tmp_path, **on_gpu(gpu_kind, SHARING))
+    assert "1 thread on spare cores" in done.stdout
+    assert len(list(tmp_path.glob("*.worked"))) == 2
+    assert summary(tmp_path / "both")["device"] == "cpu+cuda"
+    assert same_bytes(tmp_path / "both", tmp_path / "cpu")
+
+
+@needs_compiler
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_gpus", "device"), [(1, "cpu"), (2, "cuda")])
+def test_rounded_sums_come_from_one_kind_of_device(study, tmp_path, n_gpus, device):
+    run("kinship", "--bfile", study, "--out", tmp_path / "x", ranks=2, **on_gpu(n_gpus=n_gpus))
+    assert summary(tmp_path / "x")["device"] == device
+
+
+@pytest.mark.parametrize(
+    ("gpu_speed", "can_share", "expected"),
+    [
+        (10, True, "gpu"),
+        (2, True, "gpu and cpu"),
+        (0.5, True, "gpu and cpu"),
+        (0.1, True, "cpu"),
+        (2, False, "gpu"),
+        (0.5, False, "cpu"),
+        (None, True, "gpu"),
+    ],
+)
+def test_the_race_takes_the_faster_device_or_both(gpu_speed, can_share, expected):
+    gpu, cpu = CpuDevice(), CpuDevice()
+    speeds = {gpu: gpu_speed, cpu: 1}
+    chosen = auto_device.race(Budget(2**30, 4, gpu), cpu, can_share, lambda b: speeds[b.device])
+    names = {gpu: "gpu", cpu: "cpu"}
+    assert " and ".join(names[d] for d in (chosen.device, chosen.spare) if d) == expected
+
+
+def test_a_card_that_is_slow_in_float64_is_not_chosen_for_it():
+    for_games, for_science = (Gpu(0, (), "", capability, 80) for capability in ((8, 6), (8, 0)))
+    assert auto_device.outweighs_cores(for_games, 16, np.float32)
+    assert not auto_device.outweighs_cores(for_games, 16, np.float64)
+    assert auto_device.outweighs_cores(for_science, 16, np.float64)
+    assert not auto_device.outweighs_cores(for_science, 128, np.float32)
