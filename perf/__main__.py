@@ -40,7 +40,8 @@ SECTIONS = {
 ELSEWHERE = (
     ("smurf cv, against parSMURF", "smurf --parsmurf PATH", "floor 5"),
     ("Efficiency on 4,096 ranks, projected", "projection", "floor 70%, goal 90%"),
-    ("CUDA kernel, share of the card's limit", "gpu", "floor 70%"),
+    ("Launches for a GPU, counted without one", "gpu", "floors 264 blocks, 2 and 0.2"),
+    ("Pairs x samples a second on an H100", "gpu_check", "floor 2e13, goal 1e14"),
 )
 
 parser = argparse.ArgumentParser("python -m perf", description=__doc__)

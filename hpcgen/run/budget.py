@@ -9,6 +9,8 @@ from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.kernels.device import Device
 from hpcgen.units import MIB, format_size
 
+_THREADS_SHARE = 1 / 3  # of a GPU's memory, if they can do with that. The rest holds the input
+
 
 class Needs(NamedTuple):
     """The bytes that some way of working takes, for all of a rank's threads together."""
@@ -107,7 +109,12 @@ class Budget:
         That is the first of the descending sizes with which all the wanted threads fit, or else
         the last, with fewer threads. needs_of takes a size and a number of threads.
         """
-        size = next((size for size in sizes if self.fits(needs_of(size, wanted))), sizes[-1])
+
+        def suits(size: int) -> bool:
+            needs = needs_of(size, wanted)
+            return self.fits(needs) and needs.device <= _THREADS_SHARE * self.device.memory
+
+        size = next(filter(suits, sizes), sizes[-1])
         return size, self.most_threads(lambda n_threads: needs_of(size, n_threads), wanted)
 
 

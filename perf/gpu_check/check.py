@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from hpcgen.kernels.cuda import gpus
+from hpcgen.units import counted
 from perf.gpu_check import methods
 
 _KERNEL_SECONDS = 60  # after which the check of the kernels of one tile is given up
@@ -85,7 +86,9 @@ def main(arguments: Sequence[str] | None = None, program: Sequence[str] = ("-m",
             _check_methods(report, bench, cases, started + _LAST_START_SECONDS)
 
     n_failures = report.n_failures
-    report.add("Done", f"in {time.monotonic() - started:.0f} s, with {n_failures} failures")
+    report.add(
+        "Done", f"in {time.monotonic() - started:.0f} s, with {counted(n_failures, 'failure')}"
+    )
     sys.exit(1 if n_failures else 0)
 
 

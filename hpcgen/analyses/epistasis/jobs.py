@@ -54,8 +54,8 @@ _NULL_SAMPLE_SECONDS = 0.25  # with no model
 _FIRTH_SECONDS = 1e-4  # that Firth's fits add for a pair, if many are separated
 _WIDEST_SPARE_SCREEN = 0.25
 
-_GPU_SLAB_CALLS = 2**27  # about, in a slab
-_GPU_SLABS = 2048, 16_384  # the fewest and the most variants that it should have
+_GPU_SLAB_CALLS = 2**29  # about, in a slab
+_GPU_SLABS = 2048, 32_768  # the fewest and the most variants that it should have
 
 _TRIAL_VARIANTS = {2: 4096, 3: 2048, 4: 512}  # by order
 _TRIAL_SHORTENING = 50
@@ -360,7 +360,8 @@ class Searches:
         if not isinstance(self.device, BoxDevice):
             return plan.largest_slab
         length = np.clip(_GPU_SLAB_CALLS // self.dataset.n_samples, *_GPU_SLABS)
-        return 1 << (int(min(length, plan.scope.n_variants)) - 1).bit_length()
+        n_rows = plan.scope.n_variants ** (plan.scope.order - 1)
+        return 1 << (min(int(length), n_rows) - 1).bit_length()
 
     def _null_scorer(self) -> PairScorer:
         """Return what tests the null sample. If logistic fits are slow, that is the score test."""

@@ -81,15 +81,16 @@ struct TensorCounts {
     // Call use(m, n, upper, lower, column) with the words of a stage, for each m and n.
     template <class Stage, class Use>
     static __device__ __forceinline__ void for_each(Stage& stage, Use use) {
+        // The shorter side stays in registers, while the other passes by.
         const Seat seat;
-        Bits columns[WIDTH / 2];
+        constexpr bool HOLDS_ROWS = HEIGHT < WIDTH;
+        constexpr int N_HELD = (HOLDS_ROWS ? HEIGHT : WIDTH) / 2;
 #pragma unroll
-        for (int n = 0; n < WIDTH / 2; ++n) columns[n] = stage.column(n, seat.g, seat.t);
-#pragma unroll
-        for (int m = 0; m < HEIGHT / 2; ++m) {
-            const Bits upper = stage.row(2 * m, seat.t), lower = stage.row(2 * m + 1, seat.t);
-#pragma unroll
-            for (int n = 0; n < WIDTH / 2; ++n) use(m, n, upper, lower, columns[n]);
+        for (int k = 0; k < HEIGHT / 2 * (WIDTH / 2); ++k) {
+            const int m = HOLDS_ROWS ? k % N_HELD : k / N_HELD;
+            const int n = HOLDS_ROWS ? k / N_HELD : k % N_HELD;
+            use(m, n, stage.row(2 * m, seat.t), stage.row(2 * m + 1, seat.t),
+                stage.column(n, seat.g, seat.t));
         }
     }
 };

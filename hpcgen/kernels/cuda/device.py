@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -33,18 +32,9 @@ class CudaDevice:
         self.program = program.Program(uses_tensor_cores)
         self.hit_bytes = hit_bytes
         self._local = threading.local()
-        self._traffic: list[Counter[str]] = []  # of each stream
         self._kernels: dict[str, Any] = {}
         self._compiling = threading.Lock()
-        cupy.cuda.Device(gpu.number).use()
-        free, _ = cupy.cuda.runtime.memGetInfo()
-        limit = cupy.get_default_memory_pool().get_limit() or free  # CUPY_GPU_MEMORY_LIMIT
-        self.memory = int(min(free, limit) * _USABLE_SHARE)
-
-    @property
-    def traffic(self) -> Counter[str]:
-        """The sum of CudaStream.traffic over all threads so far."""
-        return sum(self._traffic, Counter())
+        self.memory = int(self._free_bytes() * _USABLE_SHARE)
 
     @property
     def stream_bytes(self) -> Footprint:
@@ -80,7 +70,6 @@ class CudaDevice:
         try:
             if not hasattr(self._local, "stream"):
                 self._local.stream = CudaStream(self.gpu.number, self._kernel)
-                self._traffic.append(self._local.stream.traffic)
             yield self._local.stream
         except (RuntimeError, cupy.cuda.memory.OutOfMemoryError) as error:  # of any CUDA library
             raise self.failure(brief(error)) from error
@@ -91,6 +80,12 @@ class CudaDevice:
             f"GPU {self.gpu.number} ({self.model}) failed: {cause}. Check that no other program "
             "uses it, and run the same command again, or add --device cpu."
         )
+
+    def _free_bytes(self) -> int:
+        cupy.cuda.Device(self.gpu.number).use()
+        free, _ = cupy.cuda.runtime.memGetInfo()
+        limit = cupy.get_default_memory_pool().get_limit() or free  # CUPY_GPU_MEMORY_LIMIT
+        return min(free, limit)
 
     def _kernel(self, name: str) -> Any:
         """Return the kernel of a C++ name. CuPy compiles it, or finds it in its cache."""

@@ -13,7 +13,7 @@ struct Member {
 // `present` has a bit for each sample, and class 1 starts at the word `split`. Launch a thread for
 // each state of each row.
 template <int SIZE>
-__global__ void __launch_bounds__(THREADS) combine_prefixes(
+__global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
     const unsigned* planes0, int n_planes0, int n_variants0, int first_number0,
     const unsigned* planes1, int n_planes1, int n_variants1, int first_number1,
     const unsigned* planes2, int n_planes2, int n_variants2, int first_number2,

@@ -1,5 +1,6 @@
 """The CUDA source, its options, and the instances of its kernels with the sizes of their tiles."""
 
+import functools
 from importlib import resources
 from typing import NamedTuple, TypeVar
 
@@ -25,20 +26,21 @@ _FILES = "ptx tile bits tables prefixes regression firth screens vectors tuples 
 # The struct of each step, and the rows and columns of its tile: without tensor cores, and with.
 # A tile is the largest whose sums fit the registers.
 _STEPS = {
-    Step.BITS: ("CommonBits", (64, 128), (128, 128)),
-    Step.SIGNS: ("Signs", (64, 64), (64, 128)),
+    Step.BITS: ("CommonBits", (64, 128), (96, 128)),
+    Step.SIGNS: ("Signs", (64, 128), (64, 96)),
     Step.MINIMA: ("Minima<float>", (64, 128), (64, 128)),
     Step.DOUBLE_MINIMA: ("Minima<double>", (64, 64), (64, 64)),
-    Step.ORDER: ("InOrder", (64, 64), (64, 64)),
+    Step.ORDER: ("InOrder", (32, 64), (32, 64)),
     Step.REAL_ORDER: ("RealsInOrder", (32, 64), (32, 64)),
 }
 # The same sizes for tables, by the planes that a turn takes from the rows and from the columns.
 _TABLE_TILES = {
     (2, 2): ((32, 64), (64, 64)),
     (2, 3): ((32, 32), (32, 64)),
-    (3, 2): ((32, 32), (32, 64)),
+    (3, 2): ((32, 64), (32, 64)),
     (3, 3): ((32, 32), (32, 32)),
 }
+_WEIGHTED_TILES = {(2, 2): (48, 64), (2, 3): (48, 32)}  # where the masks need further registers
 _C_TYPES = {"i4": "int", "i8": "long long", "f4": "float", "f8": "double"}
 
 _Sizes = TypeVar("_Sizes", int, np.ndarray)
@@ -102,6 +104,8 @@ class Program(NamedTuple):
         struct = Screen(screen).name.title()
         tile = _TABLE_TILES[min(row_planes, 3), column_planes][self.uses_tensor_cores]
         is_weighted = screen is Screen.LINEAR
+        if is_weighted and self.uses_tensor_cores:
+            tile = _WEIGHTED_TILES.get((row_planes, column_planes), tile)
         parameters = struct, 3**order, *tile, row_planes, column_planes, is_weighted
         return TiledKernel(instance("screen_tables", *parameters), *tile)
 
@@ -120,6 +124,7 @@ class Program(NamedTuple):
         return TiledKernel(instance("screen_panes", struct, scale, n_terms, way, *tile), *tile)
 
 
+@functools.cache
 def instance(template: str, *parameters: str | int | np.dtype) -> str:
     """Return the C++ name of a template's instance. A numpy type stands for the C type."""
 

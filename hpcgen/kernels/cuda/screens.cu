@@ -11,36 +11,61 @@ struct Everything {
     }
 };
 
+// Return (n! e^n / n^n)^2, to within 0.3%.
+__device__ __forceinline__ float stirling(float n) {
+    return fminf(6.2831853f * n + 1.09f, 100 * n + 1);
+}
+
+// Return twice what a cell adds to K2 beyond its entropy.
+__device__ __forceinline__ float k2_penalty(float n0, float n1) {
+    const float n = n0 + n1;
+    return logf((n + 1) * (n + 1) * stirling(n) / (stirling(n0) * stirling(n1)));
+}
+
 // The numbers of controls and cases in a table.
 struct Classes {
-    float controls = 0, cases = 0;
+    float controls, cases;
 
     template <int N_CELLS>
     __device__ __forceinline__ explicit Classes(const Table<N_CELLS>& table) {
-        for (int cell = 0; cell < N_CELLS; ++cell) {
-            controls += table.n[0][cell];
-            cases += table.n[1][cell];
-        }
+        int n0 = 0, n1 = 0;
+        for (int cell = 0; cell < N_CELLS; ++cell) n0 += table.n[0][cell], n1 += table.n[1][cell];
+        controls = n0, cases = n1;
     }
 
     __device__ __forceinline__ float n() const { return controls + cases; }
 
+    // Return what a cell of controls and cases adds to the information of its table.
+    __device__ __forceinline__ float information(float n0, float n1) const {
+        const float per_control = fmaxf(n(), 1) / fmaxf(controls, 1);
+        const float per_case = fmaxf(n(), 1) / fmaxf(cases, 1), share = 1 / fmaxf(n0 + n1, 1);
+        return n0 * logf(fmaxf(n0, 1) * share * per_control) +
+               n1 * logf(fmaxf(n1, 1) * share * per_case);
+    }
+
     // Return N times the mutual information between cell and class.
     template <int N_CELLS>
     __device__ __forceinline__ float information(const Table<N_CELLS>& table) const {
-        const float per_control = fmaxf(n(), 1) / fmaxf(controls, 1);
-        const float per_case = fmaxf(n(), 1) / fmaxf(cases, 1);
         float total = 0;
+        for (int cell = 0; cell < N_CELLS; ++cell)
+            total += information(table.n[0][cell], table.n[1][cell]);
+        return total;
+    }
+
+    // Return the information, less half of each cell's penalty if IS_K2. Few tables need this, so
+    // it works on a copy in memory and leaves the registers to the others.
+    template <bool IS_K2, int N_CELLS>
+    __device__ __forceinline__ float score(Table<N_CELLS> copy) const {
+        float total = 0;
+#pragma unroll 1
         for (int cell = 0; cell < N_CELLS; ++cell) {
-            const float n0 = table.n[0][cell], n1 = table.n[1][cell], share = 1 / fmaxf(n0 + n1, 1);
-            total += n0 * logf(fmaxf(n0, 1) * share * per_control);
-            total += n1 * logf(fmaxf(n1, 1) * share * per_case);
+            const float n0 = copy.n[0][cell], n1 = copy.n[1][cell];
+            total += information(n0, n1) - (IS_K2 ? k2_penalty(n0, n1) / 2 : 0);
         }
         return total;
     }
 
-    // Return an upper bound on the information, less half of each cell's K2::penalty if IS_K2. It
-    // costs far less than they do; cpu/screens.py derives it.
+    // Return an upper bound on that score, at far less cost. cpu/screens.py derives it.
     template <bool IS_K2, int N_CELLS>
     __device__ __forceinline__ float rough_bound(const Table<N_CELLS>& table) const {
         const float whole = fmaxf(controls, 1) + fmaxf(cases, 1);
@@ -51,7 +76,7 @@ struct Classes {
         const float high = (((logf(per_p) + 1e-6f) * per_q * per_q - second) * per_q - third) * per_q;
         const float fourth = low * q + high * p + 1e-5f * fmaxf(low, high), fifth = high - low;
         float information = 0, penalty = 0;
-#pragma unroll
+#pragma unroll UNROLLING<N_CELLS>
         for (int first = 0; first < N_CELLS; first += 3) {
             float product = 1;
 #pragma unroll
@@ -87,7 +112,8 @@ struct Mi {
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
         const Classes classes(table);
         const float least = (cutoff - SHARE_MARGIN) * classes.n();
-        return !(classes.rough_bound<false>(table) < least || classes.information(table) < least);
+        if (classes.rough_bound<false>(table) < least) return false;
+        return !(classes.score<false>(table) < least);
     }
 };
 
@@ -146,28 +172,14 @@ struct Alpha {
 
 // The screen of K2, which is N times the information less Stirling's terms for each cell.
 struct K2 {
-    // Return (n! e^n / n^n)^2, to within 0.3%.
-    static __device__ __forceinline__ float stirling(float n) {
-        return fminf(6.2831853f * n + 1.09f, 100 * n + 1);
-    }
-
-    // Return twice what a cell adds to K2 beyond its entropy.
-    static __device__ __forceinline__ float penalty(float n0, float n1) {
-        const float n = n0 + n1;
-        return logf((n + 1) * (n + 1) * stirling(n) / (stirling(n0) * stirling(n1)));
-    }
-
     template <int N_CELLS>
     static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
         const Classes classes(table);
         if (!classes.n()) return true;
         const float margin = SHARE_MARGIN * classes.n() + FACTORIAL_MARGIN * (N_CELLS + 1);
-        const float least = cutoff - penalty(classes.controls, classes.cases) / 2 - margin;
+        const float least = cutoff - k2_penalty(classes.controls, classes.cases) / 2 - margin;
         if (classes.rough_bound<true>(table) < least) return false;
-        float penalties = 0;
-        for (int cell = 0; cell < N_CELLS; ++cell)
-            penalties += penalty(table.n[0][cell], table.n[1][cell]);
-        return !(classes.information(table) - penalties / 2 < least);
+        return !(classes.score<true>(table) < least);
     }
 };
 

@@ -4,7 +4,6 @@ The overlap comes from having several threads, each with a stream: while one wai
 the others read, pack, upload and rescore. Arrays on the GPU are flat.
 """
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -24,13 +23,12 @@ class CudaStream:
     """A CUDA stream, which only the thread that made it may use.
 
     Work is queued, and is done by the end of the next call that waits. Only then may other streams
-    use its results. `traffic` counts the launches, their blocks, and the bytes that are uploaded.
+    use its results.
     """
 
     def __init__(self, gpu: int, kernels: Callable[[str], Any]) -> None:
         """Open a stream on a GPU. kernels(name) returns a compiled kernel."""
         cupy.cuda.Device(gpu).use()  # holds for this thread
-        self.traffic = Counter[str]()
         self._kernels = kernels
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and does not spin
@@ -58,7 +56,6 @@ class CudaStream:
             staging[: len(piece)] = piece
             target[start : start + len(piece)].set(staging[: len(piece)], self._stream)
             self.wait()
-        self.traffic["uploaded"] += array.nbytes
         return target
 
     def download(self, array: Array) -> np.ndarray:
@@ -80,8 +77,6 @@ class CudaStream:
         with self._stream:
             function(grid, (THREADS, 1), typed)
         self._in_use.append(typed)
-        self.traffic["launches"] += 1
-        self.traffic["blocks"] += grid[0] * grid[1]
 
     def for_each(self, kernel: str, n_threads: int, *arguments: object) -> None:
         """Queue a kernel with at least so many threads."""

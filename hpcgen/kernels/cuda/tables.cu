@@ -11,6 +11,10 @@ struct Table {
     int n[N_CLASSES][N_CELLS];
 };
 
+// How far a loop over a table is unrolled. The largest tables do not fit in registers.
+template <int N_CELLS>
+constexpr int UNROLLING = N_CELLS > 27 ? 1 : N_CELLS;
+
 // Fill one class's cells from the products of the planes and each side's samples in each state.
 // State 0 has no plane, so its cells follow by subtraction.
 template <int ROW_PLANES, int COLUMN_PLANES, int N_CELLS>
@@ -120,7 +124,7 @@ __global__ void __launch_bounds__(THREADS, N_CELLS > 27 ? 1 : BLOCKS_AT_ONCE) sc
         if (!is_wanted(row, column)) continue;
 
         Table<N_CELLS> table;
-#pragma unroll
+#pragma unroll UNROLLING<N_CELLS>
         for (int label = 0; label < N_CLASSES; ++label)
             fill_cells(sums[k][label], row_totals + (row * N_CLASSES + label) * (N_CELLS / 3 + 1),
                        column_totals + (column * N_CLASSES + label) * N_STATES, table.n[label]);

@@ -18,8 +18,9 @@
 
 constexpr int WARPS_DOWN = 2, WARPS_ACROSS = THREADS / 32 / WARPS_DOWN;
 
-// Two blocks share a multiprocessor, so that one can screen while the other multiplies.
-constexpr int BLOCKS_AT_ONCE = 2;
+// Two blocks share a multiprocessor, so that one can screen while the other multiplies. Without
+// tensor cores, a count takes two registers, which leaves room for only one.
+constexpr int BLOCKS_AT_ONCE = TENSOR_CORES ? 2 : 1;
 
 constexpr int ENDLESS = 1 << 30;  // words; more than any line has
 
@@ -48,6 +49,22 @@ struct Strip {
     unsigned item_distance, plane_distance;
 };
 
+// Where the lines of N_ITEMS items start, in the order of a StagedStrip. This is kept in shared
+// memory, since the sums leave no registers for it.
+template <class Word, int N_ITEMS, int N_PLANES>
+struct Sources {
+    const Word* starts[N_ITEMS * N_PLANES];
+
+    // Fill this thread's share.
+    __device__ __forceinline__ void find(const Strip<Word>& strip) {
+        static_assert(N_ITEMS * N_PLANES <= THREADS);
+        const unsigned line = threadIdx.x, octet = line / 8;
+        if (line >= N_ITEMS * N_PLANES) return;
+        const size_t item = min(int(octet / N_PLANES * 8 + line % 8), strip.n_items - 1);
+        starts[line] = strip.first + item * strip.item_distance + octet % N_PLANES * strip.plane_distance;
+    }
+};
+
 // One stage of N_ITEMS items in shared memory: each octet's planes in turn, and in each its lines.
 template <class Word, int N_ITEMS, int N_PLANES>
 struct StagedStrip {
@@ -60,16 +77,13 @@ struct StagedStrip {
     }
 
     // Start this thread's share of the copying of the stage that begins at a word.
-    __device__ __forceinline__ void fetch(const Strip<Word>& strip, int first_word) {
+    __device__ __forceinline__ void fetch(const Word* const* starts, int first_word) {
         const int word = threadIdx.x % STAGE_WORDS;
 #pragma unroll
         for (int first_line = 0; first_line < N_LINES; first_line += LINES_AT_ONCE) {
             const unsigned line = first_line + threadIdx.x / STAGE_WORDS, octet = line / 8;
             if (first_line + LINES_AT_ONCE > N_LINES && line >= N_LINES) break;
-            const int item = min(int(octet / N_PLANES * 8 + line % 8), strip.n_items - 1);
-            const unsigned offset =
-                item * strip.item_distance + octet % N_PLANES * strip.plane_distance + word;
-            start_copy(&at(octet, line % 8, word), strip.first + first_word + offset);
+            start_copy(&at(octet, line % 8, word), starts[line] + unsigned(first_word + word));
         }
     }
 };
@@ -142,15 +156,19 @@ struct Tile {
     __device__ __forceinline__ Tile(const Strip<Word>& rows, const Strip<Word>& columns,
                                     const Word* pivot, int start, int stop) {
         __shared__ Stage stages[2];
+        __shared__ Sources<Word, ROWS, ROW_PLANES> row_sources;
+        __shared__ Sources<Word, COLUMNS, COLUMN_PLANES> column_sources;
         const auto fetch = [&](Stage& stage, int first_word) {
             if (first_word >= stop) return;
-            stage.rows.fetch(rows, first_word);
-            stage.columns.fetch(columns, first_word);
+            stage.rows.fetch(row_sources.starts, first_word);
+            stage.columns.fetch(column_sources.starts, first_word);
             if (HAS_PIVOT && threadIdx.x < STAGE_WORDS)
                 start_copy(stage.pivot + threadIdx.x, pivot + first_word + threadIdx.x);
         };
 
-        __syncthreads();  // all have finished with any earlier product's stages
+        row_sources.find(rows);
+        column_sources.find(columns);
+        __syncthreads();  // the sources are whole, and all have finished with any earlier stages
         fetch(stages[0], start);
         for (int word = start, turn = 0; word < stop; word += STAGE_WORDS, turn ^= 1) {
             await_copies();

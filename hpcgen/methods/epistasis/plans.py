@@ -233,11 +233,27 @@ class PrefixPlan:
 Plan = PairPlan | PrefixPlan
 
 
+def can_ascend(ranges: tuple[range, ...]) -> bool:
+    """Return whether a variant can be taken from each range so that they ascend."""
+    lowest = -1
+    for variants in ranges:
+        lowest = max(lowest + 1, variants.start)
+        if lowest >= variants.stop:
+            return False
+    return True
+
+
 def count_ascending(ranges: tuple[range, ...]) -> int:
     """Return in how many ways a variant can be taken from each range so that they ascend."""
-    n_ending_at = np.ones(len(ranges[0]), np.int64)  # for each variant of the latest range
-    for earlier, later in itertools.pairwise(ranges):
+    if all(earlier.stop <= later.start for earlier, later in itertools.pairwise(ranges)):
+        return math.prod(map(len, ranges))
+
+    # Count the ways in which all but the last ascend, by the variant at which they end.
+    *firsts, lasts = ranges
+    n_ending_at = np.ones(len(firsts[0]), np.int64)
+    for earlier, later in itertools.pairwise(firsts):
         n_ending_before = np.append(0, np.cumsum(n_ending_at))
         places = np.arange(later.start, later.stop) - earlier.start
         n_ending_at = n_ending_before[places.clip(0, len(earlier))]
-    return int(n_ending_at.sum())
+    n_later = lasts.stop - 1 - np.arange(firsts[-1].start, firsts[-1].stop)
+    return int(n_ending_at @ n_later.clip(0, len(lasts)))

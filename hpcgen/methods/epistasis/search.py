@@ -13,7 +13,7 @@ from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.kernels.device import Box, BoxDevice, Span
 from hpcgen.kernels.packing import Block
 from hpcgen.methods.caching import SharedCache
-from hpcgen.methods.epistasis.plans import Plan, count_ascending
+from hpcgen.methods.epistasis.plans import Plan, can_ascend, count_ascending
 from hpcgen.methods.epistasis.scoring import Scorer, Side
 
 # Given a function that returns a cutoff, this yields batches of the records of one product.
@@ -120,15 +120,15 @@ class BoxSearch(CombinationSearch):
 
     def run_batch(self, tasks: range, context: TaskContext) -> None:
         for whole in self._plan.boxes(tasks):
-            for ranges in self._within_slabs(whole):
-                if n_tests := count_ascending(ranges):
-                    context.add(TESTS, n_tests)
-                    self._score(ranges, context)
+            context.add(TESTS, count_ascending(whole))
+            for ranges in filter(can_ascend, self._within_slabs(whole)):
+                context.check()
+                self._score(ranges, context)
 
     def _within_slabs(self, ranges: tuple[range, ...]) -> Iterator[tuple[range, ...]]:
         """Yield the parts of a box that have no more rows than a slab, and cross no slab's end."""
         first, *others = ranges
-        n_firsts = max(1, self._slab // math.prod(map(len, others[:-1])))
+        n_firsts = max(1, self._slab // max(1, math.prod(map(len, others[:-1]))))
         firsts = [
             part[start : start + n_firsts]
             for part in self._cut(first)

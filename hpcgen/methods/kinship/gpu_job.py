@@ -15,7 +15,7 @@ from hpcgen.methods.kinship.job import KinshipJob
 from hpcgen.methods.kinship.sums import FACTORS, PLANES, REAL_MARKERS, CountedMarkers, Sums, Tile
 
 SLICE = REAL_MARKERS[np.float32]  # markers whose real values are multiplied in one sum
-_CALLS_AT_ONCE = 2**26  # of a strip, if memory allows
+_CALLS_AT_ONCE = 2**27  # of a strip, if memory allows
 _MOST_SLICES = 64
 
 

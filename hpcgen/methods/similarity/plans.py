@@ -127,10 +127,11 @@ class Plan:
         n_inversions = sum(
             (first > second).astype(int) for first, second in itertools.combinations(met, 2)
         )
-        blocks = np.sort(met, axis=0)
+        lowest, highest = met.min(axis=0), met.max(axis=0)
         if self.way == 2:
-            n_turns = np.where(2 * step == self.n_blocks, 2, 1)
-            return blocks, n_inversions % n_turns, n_turns
+            is_met_twice = 2 * step == self.n_blocks
+            return np.stack([lowest, highest]), n_inversions * is_met_twice, 1 + is_met_twice
+        blocks = np.stack([lowest, met.sum(axis=0) - lowest - highest, highest])
 
         # An order's rank among those of the same blocks is its inversions, unless all three differ.
         n_distinct = 1 + np.count_nonzero(np.diff(blocks, axis=0), axis=0)

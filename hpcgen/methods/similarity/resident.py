@@ -81,6 +81,7 @@ class ResidentSearch:
         recorder = Recorder(self._whole, context)
         starts = np.zeros(3, np.int64)
         for first in range(0, len(tasks), _TASKS_AT_ONCE[way]):
+            context.check()
             some_tasks = tasks[first : first + _TASKS_AT_ONCE[way]]
             if way == 2:
                 panes = self._panes_of_pairs(some_tasks, context)
@@ -107,7 +108,7 @@ class ResidentSearch:
         context.add(TESTS, int(n_tests.sum()))
 
         # Join the tasks in which the same whole block of rows meets neighbouring blocks.
-        order = np.lexsort((columns, rows))
+        order = np.argsort(rows * self._plan.n_blocks + columns)
         is_whole = n_turns[order] == 1
         follows = (np.diff(rows[order]) == 0) & (np.diff(columns[order]) == 1)
         is_joined = follows & is_whole[:-1] & is_whole[1:]
