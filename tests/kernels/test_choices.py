@@ -1,5 +1,7 @@
 """Test that screens and steps are chosen by enums, so that a misspelling is an error."""
 
+import re
+
 import pytest
 
 from hpcgen.kernels.cpu import scan, screens, terms
@@ -28,9 +30,7 @@ def test_there_is_no_kernel_for_a_misspelt_screen(module):
 
 def test_every_screen_and_step_is_accounted_for():
     assert set(screens.FUNCTIONS) == set(Screen)
-    assert set(Screen) - set(program.SCREENS) == program.CPU_ONLY_SCREENS
-    assert set(program.SCREENED_STEPS | program.PLAIN_STEPS) == set(Step)
-
-
-def test_a_gpu_passes_everything_for_a_screen_that_it_lacks():
-    assert program.kernel_name(Screen.IG, 9, 3, 3) == "screen_pairs<Everything, 3, 3>"
+    kernels = program.Program(uses_tensor_cores=True)
+    structs = [screen.name.title() for screen in Screen]
+    structs += [re.findall(r"<(\w+)", kernels.multiply_slices(step).name)[0] for step in Step]
+    assert set(structs) <= set(re.findall(r"^struct (\w+)", kernels.source(), re.MULTILINE))
