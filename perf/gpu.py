@@ -4,7 +4,7 @@ Each command runs up to its job, whose tasks then go to a card that does nothing
 but no GPU. The host's time is therefore ours alone, without that of CuPy and the driver. With a
 card, perf.gpu_check measures the real thing.
 
-The studies take 6 GB in perf/work.
+The studies take 5 GB in perf/work.
 """
 
 import contextlib

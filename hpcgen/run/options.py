@@ -46,7 +46,7 @@ class RunOptions:
     device: str = option(
         OneOf(["auto", "cpu", "cuda"]),
         None,
-        "auto, the default, takes the NVIDIA GPUs that work; cuda fails without one.",
+        "auto, the default, takes the NVIDIA GPUs that help; cuda fails without one.",
         default="auto",
         environment="HPCGEN_DEVICE",
         section=Section.RUNNING,

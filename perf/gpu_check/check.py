@@ -1,7 +1,7 @@
 """Check and time every kernel and method on a GPU, and write what is found to DIR/report.txt.
 
 It needs only numpy and CuPy for the kernels, and hpcgen's other dependencies for the methods. It
-makes its own data, about 8 GB in the temporary folder, and goes on after a failure.
+makes its own data, about 10 GB in the temporary folder, and goes on after a failure.
 """
 
 import argparse

@@ -145,7 +145,7 @@ memory : int or str, optional
     The working memory of each rank, as a size such as "4G" or a number of MiB. By default, half of
     the rank's share of its node's or job's memory.
 device : {"auto", "cpu", "cuda"}, optional
-    Where to compute. "auto" takes the NVIDIA GPUs that work, and "cuda" fails without one. By
+    Where to compute. "auto" takes the NVIDIA GPUs that help, and "cuda" fails without one. By
     default $HPCGEN_DEVICE, or else "auto".
 seed : int, default 1
     The seed of all random choices.
