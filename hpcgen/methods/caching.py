@@ -31,7 +31,7 @@ class SharedCache:
     """
 
     def __init__(self, n_bytes: int) -> None:
-        self._n_bytes = n_bytes
+        self.n_bytes = n_bytes
         self._lock = threading.Lock()
         self.clear()
 
@@ -45,11 +45,19 @@ class SharedCache:
                 self._admit(key, slot.value.nbytes)
         return slot.value
 
+    def prepare(self, key: Key, make: Callable[[], Value]) -> None:
+        """Make the value of a key, unless another thread has begun to.
+
+        Threads that all do this for the same keys share the work, and none waits for another.
+        """
+        if key not in self._slots:
+            self.get(key, make)
+
     def clear(self) -> None:
         """Drop all the values. No thread may be making one."""
         self._slots: dict[Key, _Slot] = {}
         self._sizes: dict[Key, int] = {}  # of the values that have been made
-        self._room = self._n_bytes
+        self._room = self.n_bytes
 
     def _admit(self, key: Key, n_bytes: int) -> None:
         with self._lock:

@@ -75,6 +75,10 @@ class Analysis(ABC):
         """Return the speed of that work on a budget's device, from a brief timing, or else None."""
         return None
 
+    def can_share(self, budget: Budget) -> bool:
+        """Return whether a rank's cores could do some tasks while the budget's GPU does others."""
+        return False
+
     def cpu_device(self) -> Device:
         """Return the device of a rank that has no GPU."""
         return CpuDevice()

@@ -14,6 +14,7 @@ from hpcgen.run.budget import Budget, TooLittleMemory
 log = logging.getLogger(__name__)
 
 SHORTEST_SECONDS = 10.0  # of the cores' work, below which starting a GPU would not be repaid
+LEAST_MEMORY = 2**28  # bytes; a GPU with less to spare is taken to be in use
 _LEAST_SHARE = 0.2  # of a rank's speed, that its GPU or its cores must add to be used
 _SLOW_DOUBLES = 32  # how many times slower than float32 most cards are in float64
 
@@ -23,15 +24,13 @@ class GpuWork(NamedTuple):
 
     core_seconds: float  # a guess at its time on one core, from the input's shape alone
     rounded_in: type | None = None  # the widest type in which it rounds differently by device
-    can_share: bool = False  # whether a rank's cores can do some tasks while its GPU does others
 
     @classmethod
     def of_all(cls, parts: Iterable["GpuWork"]) -> "GpuWork":
         parts = list(parts)
         types = [part.rounded_in for part in parts if part.rounded_in]
         widest = np.result_type(*types).type if types else None
-        can_share = any(part.can_share for part in parts)
-        return cls(sum(part.core_seconds for part in parts), widest, can_share)
+        return cls(sum(part.core_seconds for part in parts), widest)
 
 
 def outweighs_cores(gpu: Gpu, n_cores: int, rounded_in: type) -> bool:
@@ -49,7 +48,8 @@ def race(
 ) -> Budget:
     """Time a budget's GPU and the CPU briefly, and return the budget with the faster or with both.
 
-    speed_of returns None if it cannot time the run's work. The GPU then stays.
+    can_share says whether both can work at once. speed_of returns None if it cannot time the
+    run's work, and the GPU then stays.
     """
     on_cpu = replace(budget, device=cpu)
     try:

@@ -3,14 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda import gpus
 from hpcgen.kernels.cuda.gpus import Gpu, GpuError
 from hpcgen.kernels.device import Device
-from hpcgen.run.auto_device import SHORTEST_SECONDS, GpuWork, outweighs_cores
+from hpcgen.run.auto_device import LEAST_MEMORY, SHORTEST_SECONDS, GpuWork, outweighs_cores
 from hpcgen.run.budget import Budget
 from hpcgen.runtime.comm import Communicator, place
 from hpcgen.units import counted, format_size
@@ -80,6 +80,10 @@ def choose(
             log.info("Using the CPU, since this is too little work to repay starting a GPU.")
         return cpu
     claimed = claim(node, may_use_gpu(wanted), self_test)
+    if is_auto and claimed.device.name != cpu.name and claimed.device.memory < LEAST_MEMORY:
+        spare = format_size(claimed.device.memory)
+        cause = f"The {claimed.device.model} has only {spare} to spare. Check who else uses it."
+        claimed = replace(claimed, device=cpu, problem=cause)
     _raise_if_any(comm, claimed.problem if wanted == "cuda" else None)
 
     # The root tells of each problem once, and names the first rank that has it.
@@ -192,30 +196,35 @@ def _tested(gpu: Gpu, self_test: SelfTest) -> Device:
     If its tensor cores do not, it is tried without them.
     """
     expected = self_test(CpuDevice())
-    name = f"GPU {gpu.number} ({gpu.name})"
-    for uses_tensor_cores in (True, False) if gpu.has_bit_tensor_cores else (False,):
-        try:
-            from hpcgen.kernels.cuda.device import CudaDevice
+    if not gpu.has_bit_tensor_cores:
+        return _opened(gpu, False, self_test, expected)
+    try:
+        return _opened(gpu, True, self_test, expected)
+    except GpuError as error:
+        cause = str(error)
+    device = _opened(gpu, False, self_test, expected)
+    log.warning(f"Counting without tensor cores, which is slower. With them: {cause}")
+    return device
 
-            device = CudaDevice(gpu, uses_tensor_cores)
-            found = self_test(device)
-        except GpuError:
-            raise
-        except Exception as error:  # CuPy has many kinds, for a missing compiler or a busy card
-            if uses_tensor_cores:  # whose wrong counts may also make the scoring fail
-                continue
-            raise GpuError(
-                f"{name} cannot run the kernels: {gpus.brief(error)}. Check that it is free, and "
-                "that the `cuda12` or `cuda13` extra suits it: a V100 needs `cuda12`."
-            ) from error
-        if found == expected:
-            if gpu.has_bit_tensor_cores and not uses_tensor_cores:
-                log.warning(
-                    f"The tensor cores of {name} do not reproduce the CPU's result on a small "
-                    "case, so it counts without them, which is slower. Please report this."
-                )
-            return device
-    raise GpuError(
-        f"{name} does not reproduce the CPU's result on a small case. Have the card and "
-        "its driver checked; if they are sound, please report this."
-    )
+
+def _opened(gpu: Gpu, uses_tensor_cores: bool, self_test: SelfTest, expected: object) -> Device:
+    """Return the GPU as a device, or raise a GpuError unless it has the expected outcome."""
+    name = f"GPU {gpu.number} ({gpu.name})"
+    try:
+        from hpcgen.kernels.cuda.device import CudaDevice
+
+        device = CudaDevice(gpu, uses_tensor_cores)
+        found = self_test(device)
+    except GpuError:
+        raise
+    except Exception as error:  # CuPy has many kinds, for a missing compiler or a busy card
+        raise GpuError(
+            f"{name} cannot run the kernels: {gpus.brief(error)}. Check that it is free, and "
+            "that the `cuda12` or `cuda13` extra suits it: a V100 needs `cuda12`."
+        ) from error
+    if found != expected:
+        raise GpuError(
+            f"{name} does not reproduce the CPU's result on a small case. Have the card and "
+            "its driver checked; if they are sound, please report this."
+        )
+    return device

@@ -99,7 +99,7 @@ def _with_device(analysis: Analysis, node: Communicator, budget: Budget) -> Budg
     def race() -> Budget:
         if budget.device is cpu or wanted != "auto" or work.rounded_in:
             return budget
-        return auto_device.race(budget, cpu, work.can_share, analysis.trial_speed)
+        return auto_device.race(budget, cpu, analysis.can_share(budget), analysis.trial_speed)
 
     return comm.everywhere(race)
 

@@ -222,7 +222,10 @@ def _kinship(bench: Bench, name: str) -> str:
         with bench.device.stream() as stream:
             codes = np.float32([-1, 0, 1]), np.float64([-1, 0, 1]), np.float64([0, 1, 0])
             tables = [stream.upload(np.tile(code, len(bed))) for code in codes]
-            return [HeldCalls.of(stream, half) for half in np.hsplit(bed, 2)], tables
+            side = 2 * bed.shape[1]
+            calls = HeldCalls.empty(stream, 2 * side, len(bed))
+            calls.put(stream, 0, bed)
+            return [calls.part(range(start, start + side)) for start in (0, side)], tables
 
     copies = _random_copies(bench.size(6144, 1024), 32, 0.05)
     z, w = np.array([-1, 0, 1, 0])[copies], np.array([0, 1, 0, 0])[copies]

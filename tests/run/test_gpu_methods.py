@@ -65,14 +65,44 @@ def test_a_kinship_that_the_cpu_began_is_finished_in_whole_tiles(gpu_kind, study
     np.testing.assert_array_equal(matrices(tmp_path / "gpu"), matrices(tmp_path / "cpu"))
 
 
+FAILING_TENSOR_CORES = """
+compile_ = double.cupy.RawModule
+def fail(code, **options):
+    if "TENSOR_CORES = true" in code:
+        raise RuntimeError("no kernel image")
+    return compile_(code, **options)
+double.cupy.RawModule = fail
+"""
+
+
 @needs_compiler
-def test_wrong_tensor_cores_are_left_out(small):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (altered("[2 * (h % 2) + w % 2]", "[h % 2 + 2 * (w % 2)]"), "does not reproduce"),
+        (FAILING_TENSOR_CORES, "no kernel image"),
+    ],
+    ids=["a wrong layout", "a failure"],
+)
+def test_faulty_tensor_cores_are_left_out(small, fault, cause):
     search = "epistasis", "--bfile", small, "--p-max", 1
     run(*search, "--out", small.with_name("cpu"))
-    launch = on_gpu(then=altered("[2 * (h % 2) + w % 2]", "[h % 2 + 2 * (w % 2)]"))
-    done = run(*search, "--device", "cuda", "--out", small.with_name("gpu"), **launch)
-    assert re.match("Warning: The tensor cores .* counts without them", done.stderr)
+    done = run(*search, "--device", "cuda", "--out", small.with_name("gpu"), **on_gpu(then=fault))
+    assert re.match(f"Warning: Counting without tensor cores.*{cause}", done.stderr)
     assert same_bytes(small.with_name("gpu"), small.with_name("cpu"))
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_a_small_card_is_left_by_auto_and_takes_the_ring_otherwise(study, tmp_path):
+    search = "similarity", "--bfile", study, "--metric", "ccc", "--top", 99, "--threads", 1
+    launch = on_gpu(memory=85 * 2**20)
+    assert "to spare" in run(*search, "--out", tmp_path / "cpu", **launch).stderr
+    assert summary(tmp_path / "cpu")["device"] == "cpu"
+    log = run(*search, "--device", "cuda", "--out", tmp_path / "gpu", **launch).stdout
+    assert "block by block" in log
+    assert same_bytes(tmp_path / "gpu", tmp_path / "cpu")
 
 
 @needs_compiler
@@ -88,7 +118,9 @@ NO_JOB_IS_SHORT = "from hpcgen.run import devices; devices.SHORTEST_SECONDS = 0"
 
 @needs_compiler
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["epistasis", "similarity --metric ccc --top 9"])
+@pytest.mark.parametrize(
+    "command", ["epistasis", "similarity --metric ccc --top 9", "kinship --estimator king"]
+)
 def test_auto_finds_that_the_cpu_is_faster_than_the_double(awkward, tmp_path, command):
     launch = on_gpu(then=NO_JOB_IS_SHORT, is_choosy=True)
     options = "--bfile", awkward, "--threads", 1, "--out", tmp_path / "x"

@@ -97,12 +97,15 @@ class Epistasis(Analysis):
 
     def gpu_work(self) -> GpuWork:
         n_tests = self._n_tests * (1 + (self.options.permutations or 0))
-        scanning = GpuWork(n_tests * self._searches.seconds_each, can_share=True)
+        scanning = GpuWork(n_tests * self._searches.seconds_each)
         return GpuWork.of_all([scanning, *self._cohort.gpu_work()])
 
     def trial_speed(self, budget: Budget) -> float | None:
         searches = replace(self._searches, device=budget.device)
         return searches.trial_speed(budget, self._study.root_bytes)
+
+    def can_share(self, budget: Budget) -> bool:
+        return True
 
     def cpu_device(self) -> Device:
         scope = self._selection.scope

@@ -213,7 +213,7 @@ class Searches:
         )
 
     def trial_speed(self, budget: Budget, root_bytes: int) -> float | None:
-        """Return the combinations that the first scan does in a second, among some of the variants.
+        """Return the combinations a second, from a scan of some of the variants.
 
         Listed pairs have no scan, and nor has a model that fits every pair.
         """
@@ -232,7 +232,10 @@ class Searches:
         if self.model:
             least, top = -math.log10(self.share_refitted), None
         top = top and max(1, top * job.n_tests // self.selection.n_tests)
-        return measure_speed(job, workspace.n_threads, least, top, TRIAL_SECONDS)
+        scan_speed = measure_speed(job, workspace.n_threads, least, top, TRIAL_SECONDS)
+        # A model's fits run in the same threads, and a GPU may have fewer than the cores.
+        refit_seconds = self.share_refitted * self.refit_costs.seconds / workspace.n_threads
+        return 1 / (len(self._scans) / scan_speed + refit_seconds)
 
     def search(self, plan: Plan, workspace: Workspace, last_p: float | None = None) -> Search:
         """Return the job whose records are the result.

@@ -85,6 +85,8 @@ class CalledMarkers:
     samples: np.ndarray  # the numbers of the samples that are analysed, ascending
     classes: packing.Classes  # in which those samples are class 0
 
+    has_calls = True
+
     @classmethod
     def of(cls, calls: Calls, kept: Runs, samples: np.ndarray) -> "CalledMarkers":
         """Return the markers of these numbers, in the samples of these numbers."""
@@ -131,11 +133,6 @@ class CalledMarkers:
             sides.append({name: samples.decode(bed, table) for name, table in tables.items()})
         return sides
 
-    def counts(self, span: range) -> np.ndarray:
-        counts = np.empty((len(span), 3), np.int64)
-        self.calls(span, [], len(span), counts)
-        return counts
-
     def _cut_strip(self, rows: np.ndarray, strip: range) -> np.ndarray:
         """Return the .bed rows of a strip's samples, from rows that have all the file's samples.
 
@@ -159,7 +156,11 @@ class RealMarkers:
 
     matrices: dict[str, Values]  # by the name of their coding, z or w
 
-    def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
+    has_calls = False
+
+    def calls(
+        self, span: range, strips: list[range], n_rows: int, counts: np.ndarray | None = None
+    ) -> list[np.ndarray]:
         """Return no rows, since these markers have no calls to count."""
         return []
 

@@ -60,23 +60,30 @@ def within_memory(job: KinshipJob, budget: Budget) -> tuple[KinshipJob, Allocati
 
 
 def speed(job: KinshipJob, n_threads: int) -> float:
-    """Return a rank's tests a second, from the time of the start of a tile.
+    """Return a rank's tests a second, from the time of the start of a tile."""
+    n_markers = min(job.plan.n_markers, job.at_once if job.device else _TIMED_MARKERS)
+    plan = replace(job.plan, n_markers=n_markers, n_ranges=1)
+    task = min(1, plan.n_tasks - 1)  # the first that is off the diagonal
+    timed = replace(job, plan=plan)
 
-    The cores' threads are taken to be independent, but those that share a GPU are timed together.
-    """
-    task = min(1, job.plan.n_tiles - 1)  # the first that is off the diagonal
-
-    def seconds(n_markers: int, n_timed_threads: int) -> float:
-        shorter = replace(job, plan=replace(job.plan, n_markers=n_markers, n_ranges=1))
+    def seconds(_: object = None) -> float:
         start = time.monotonic()
-        with ThreadPoolExecutor(n_timed_threads) as threads:
-            list(threads.map(lambda _: shorter.run(task, TaskContext()), range(n_timed_threads)))
+        timed.run(task, TaskContext())
         return time.monotonic() - start
 
-    seconds(1, 1)  # compiles
-    n_markers = min(job.plan.n_markers, job.at_once if job.device else _TIMED_MARKERS)
-    n_tests = replace(job.plan, n_markers=n_markers, n_ranges=1).n_tests(task)
-    return n_threads * n_tests / seconds(n_markers, n_threads if job.device else 1)
+    replace(job, plan=replace(plan, n_markers=1)).run(task, TaskContext())  # compiles
+    cold_seconds = seconds()
+    if not job.device:
+        return n_threads * plan.n_tests(task) / cold_seconds
+
+    # The threads share a GPU, and so are timed together. What they read serves many tiles.
+    reading_seconds = max(0, cold_seconds - seconds()) / n_threads
+    if timed.keeps_all_samples:
+        reading_seconds /= plan.n_tiles
+    with ThreadPoolExecutor(n_threads) as threads:
+        for _ in range(2):  # the first round opens their streams
+            card_seconds = max(threads.map(seconds, range(n_threads))) / n_threads
+    return plan.n_tests(task) / (card_seconds + reading_seconds)
 
 
 def compute(checkpoint: Checkpoint, job: KinshipJob, name: str, unit: str = "tests") -> ArrayStore:

@@ -88,7 +88,7 @@ class Similarity(Analysis):
         packing = self._packing
         n_terms = self._n_tests * packing.n_fields * packing.n_planes ** (self.options.way - 1)
         if packing.has_calls:
-            return GpuWork(n_terms * _CALL_SECONDS, can_share=True)
+            return GpuWork(n_terms * _CALL_SECONDS)
         return GpuWork(n_terms * _BYTE_SECONDS * packing.term_type.itemsize, packing.term_type.type)
 
     def trial_speed(self, budget: Budget) -> float | None:
@@ -100,9 +100,12 @@ class Similarity(Analysis):
         shape = ring_budget.pooled_shape(budget, job)
         if not shape:
             return None
-        if not shape.resident:
-            return _ring_speed(job, shape.n_threads, TRIAL_SECONDS)
-        return measure_speed(shape.resident, shape.n_threads, math.inf, seconds=TRIAL_SECONDS)
+        if shape.resident and self.can_share(budget):
+            return measure_speed(shape.resident, shape.n_threads, math.inf, seconds=TRIAL_SECONDS)
+        return _ring_speed(job, shape.n_threads, TRIAL_SECONDS)
+
+    def can_share(self, budget: Budget) -> bool:
+        return not self.options.grid and bool(ring_budget.pooled_shape(budget, self._whole))
 
     def plan(self) -> Layout:
         options = self.options
@@ -137,6 +140,11 @@ class Similarity(Analysis):
         log.info("%s of %s, keeping %s.", _TITLES[options.metric], tests, kept)
 
         grid = self._shape.grid
+        if self._shape.job.block_bytes.device and not (self._shape.is_pooled or options.grid):
+            log.info(
+                "A GPU, or --memory, is too small to hold all the vectors. So they pass through "
+                "block by block, which is slower."
+            )
         if self.comm.size > 1 and not self._shape.is_pooled:
             log.info("Ranks along vectors, fields and replicas: %d, %d and %d.", *grid)
         if grid.fields > 1 and options.metric == "ps":

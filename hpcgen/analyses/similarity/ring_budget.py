@@ -22,8 +22,8 @@ _LEAST_RECORD_BYTES = MIB  # for each thread
 
 
 @dataclass(frozen=True)
-class RingShape:
-    """One rank's part in the ring."""
+class RankShape:
+    """One rank's part in the search."""
 
     job: TupleSearch  # on this rank's part of the fields
     grid: Grid
@@ -38,7 +38,7 @@ class RingShape:
 
 def choose_shape(
     comm: Communicator, budget: Budget, options: SimilarityOptions, whole: TupleSearch
-) -> RingShape:
+) -> RankShape:
     """All ranks: fit a search of all the fields into each rank's budget."""
     if comm.any(bool(budget.device.memory)) and not options.grid:
         shape = pooled_shape(budget, whole)
@@ -77,10 +77,10 @@ def choose_shape(
     n_rows = next(n for n in candidates if budget.fits(_needs(job, grid, n, n_threads)))
     n_rows = min(comm.allgather(n_rows))
     work_bytes = _needs(job, grid, n_rows, n_threads).host
-    return RingShape(job, grid, n_threads, n_rows, work_bytes, budget.record_bytes)
+    return RankShape(job, grid, n_threads, n_rows, work_bytes, budget.record_bytes)
 
 
-def pooled_shape(budget: Budget, whole: TupleSearch) -> RingShape | None:
+def pooled_shape(budget: Budget, whole: TupleSearch) -> RankShape | None:
     """Return a rank's part in a search by the pool, or None if that does not fit its budget."""
     budget = replace(budget, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE)
     first, spare = budget.shared_out()
@@ -94,7 +94,7 @@ def pooled_shape(budget: Budget, whole: TupleSearch) -> RingShape | None:
     resident = ResidentSearch(whole, budget.device, n_threads) if budget.device.memory else None
     work_bytes = _pooled_needs(whole, main_budget, n_threads).host
     sizes = n_threads, whole.plan.n_blocks, work_bytes, budget.record_bytes
-    return RingShape(whole, Grid(1, 1, 1), *sizes, True, resident, n_spare)
+    return RankShape(whole, Grid(1, 1, 1), *sizes, True, resident, n_spare)
 
 
 def _most_pooled_threads(whole: TupleSearch, budget: Budget) -> int:

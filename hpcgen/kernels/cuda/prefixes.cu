@@ -10,21 +10,21 @@ struct Member {
 // each of SIZE members. The first member changes fastest from row to row. A row whose variants do
 // not ascend gets an `after` that no column exceeds.
 //
-// `present` has a bit for each sample, and class 1 starts at the word `split`. Launch a thread for
-// each state of each row.
+// `present` has a bit for each sample, and class 1 starts at the word `split`. The caller zeroes the
+// totals. Launch n_sharing threads for each state of each row, which take its words in turn.
 template <int SIZE>
 __global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
     const unsigned* planes0, int n_planes0, int n_variants0, int first_number0,
     const unsigned* planes1, int n_planes1, int n_variants1, int first_number1,
     const unsigned* planes2, int n_planes2, int n_variants2, int first_number2,
-    const unsigned* __restrict__ present, int split, int n_words, int n_rows,
+    const unsigned* __restrict__ present, int split, int n_words, int n_rows, int n_sharing,
     unsigned* __restrict__ planes, int* __restrict__ totals, int* __restrict__ after) {
     constexpr int N_CELLS = SIZE == 2 ? 9 : 27, NEVER = 0x7FFFFFFF;
     const Member members[] = {{planes0, n_planes0, n_variants0, first_number0},
                               {planes1, n_planes1, n_variants1, first_number1},
                               {planes2, n_planes2, n_variants2, first_number2}};
-    const int thread = thread_number();
-    const int row = thread / (N_CELLS + 1), state = thread % (N_CELLS + 1);
+    const unsigned thread = thread_number(), line = thread / n_sharing;
+    const int row = line / (N_CELLS + 1), state = line % (N_CELLS + 1);
     if (row >= n_rows) return;
 
     // Find the row's variants, and the genotype that each has in this state.
@@ -38,10 +38,10 @@ __global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
         genotypes[m] = state / cells % 3;
         last_number = number > last_number ? number : NEVER;
     }
-    if (!state) after[row] = last_number;
+    if (!state && !(thread % n_sharing)) after[row] = last_number;
 
     int counts[N_CLASSES] = {};
-    for (int word = 0; word < n_words; ++word) {
+    for (int word = thread % n_sharing; word < n_words; word += n_sharing) {
         Bits in_cell = ((const Bits*)present)[word], any_missing = {};
 #pragma unroll
         for (int m = 0; m < SIZE; ++m) {
@@ -64,5 +64,5 @@ __global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
     }
 #pragma unroll
     for (int label = 0; label < N_CLASSES; ++label)
-        totals[(row * N_CLASSES + label) * (N_CELLS + 1) + state] = counts[label];
+        atomicAdd(totals + (row * N_CLASSES + label) * (N_CELLS + 1) + state, counts[label]);
 }

@@ -19,9 +19,11 @@ struct alignas(8) Calls {
     }
 };
 
-// Fill calls (n_samples, n_words) from .bed rows (32 * n_words, n_samples / 4).
+// Fill the first n_words of calls (n_samples, line_words) from .bed rows (32 * n_words,
+// n_samples / 4).
 __global__ void __launch_bounds__(THREADS) transpose_calls(
-    const unsigned char* __restrict__ bed, int n_samples, int n_words, unsigned* __restrict__ calls) {
+    const unsigned char* __restrict__ bed, int n_samples, int n_words, int line_words,
+    unsigned* __restrict__ calls) {
     const size_t sample = thread_number() % n_samples, word = thread_number() / n_samples;
     if (word >= n_words) return;
     unsigned low = 0, high = 0;
@@ -30,7 +32,7 @@ __global__ void __launch_bounds__(THREADS) transpose_calls(
         low |= (code & 1) << bit;
         high |= (code >> 1 & 1) << bit;
     }
-    ((Calls*)calls)[sample * n_words + word] = {~(low ^ high), low};
+    ((Calls*)calls)[sample * line_words + word] = {~(low ^ high), low};
 }
 
 // Write one plane of the calls, as terms for CommonBits.

@@ -9,7 +9,7 @@ from hpcgen.kernels.cuda import program, slices
 from hpcgen.kernels.cuda.slices import Lines
 from hpcgen.kernels.cuda.stream import Array, CudaStream
 from hpcgen.kernels.samples import MARKER_STEP
-from hpcgen.kernels.vectors import Step
+from hpcgen.kernels.vectors import GROUP, Step
 
 if TYPE_CHECKING:
     from hpcgen.kernels.cuda.device import CudaDevice
@@ -26,14 +26,23 @@ class HeldCalls(NamedTuple):
     n_markers: int
 
     @classmethod
-    def of(cls, stream: CudaStream, bed: np.ndarray) -> "HeldCalls":
-        """Upload .bed rows, of which there must be a whole number of MARKER_STEPs."""
-        n_markers, n_samples = len(bed), 4 * bed.shape[1]
-        words = stream.empty(bed.size // 4, np.uint32)
-        arguments = stream.upload(bed), n_samples, n_markers // 32, words
-        stream.for_each("transpose_calls", words.size // 2, *arguments)
+    def empty(cls, stream: CudaStream, n_samples: int, n_markers: int) -> "HeldCalls":
+        """Return room for whole GROUPs of samples, at a whole number of MARKER_STEPs."""
+        return cls(stream.empty(n_samples * n_markers // 16, np.uint32), n_samples, n_markers)
+
+    def put(self, stream: CudaStream, first_marker: int, bed: np.ndarray) -> None:
+        """Store the .bed rows of some markers. Their first and their number are multiples of 32."""
+        sizes = self.n_samples, len(bed) // 32, self.n_markers // 32
+        arguments = stream.upload(bed), *sizes, self.words[first_marker // 16 :]
+        stream.for_each("transpose_calls", bed.size // 8, *arguments)
         stream.wait()
-        return cls(words, n_samples, n_markers)
+
+    def part(self, samples: range) -> "HeldCalls":
+        """Return the calls of some consecutive samples, with any padding after them."""
+        n_samples = len(samples) + -len(samples) % GROUP
+        line_words = self.n_markers // 16
+        words = self.words[samples.start * line_words : (samples.start + n_samples) * line_words]
+        return HeldCalls(words, n_samples, self.n_markers)
 
     @property
     def nbytes(self) -> int:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _HOST_WORDS = program.WORD_BYTES // 8  # of a Block in each word of the card's
 _STAGE = _HOST_WORDS * program.STAGE_WORDS  # in words of a Block
+_WORDS_A_THREAD = 16  # about, of combine_prefixes
 
 
 @dataclass(frozen=True)
@@ -131,11 +132,8 @@ class _Prefixes:
         self._slab = slab
         self._n_states = 3**size + 1
         line_words = slab.n_words * program.WORD_BYTES // 4
-        self._arrays = (
-            stream.empty(n_rows * 3**size * line_words, np.uint32),
-            stream.empty(n_rows * N_CLASSES * self._n_states, np.int32),
-            stream.empty(n_rows, np.int32),
-        )
+        self._planes = stream.empty(n_rows * 3**size * line_words, np.uint32)
+        self._after = stream.empty(n_rows, np.int32)
 
     def combine(self, members: list[Span]) -> tuple[Array, Array, Array]:
         """Queue the making of all choices from the spans. Return the planes, totals and `after`."""
@@ -145,7 +143,12 @@ class _Prefixes:
             arguments += planes, span.slab.n_planes, len(span.numbers), span.numbers.start
         n_rows = math.prod(len(span.numbers) for span in members)
         slab = self._slab
-        arguments += slab.masks, slab.split, slab.n_words, n_rows, *self._arrays
+        totals = self._stream.zeros(n_rows * N_CLASSES * self._n_states, np.int32)
+        n_sharing = program.STAGE_WORDS * -(
+            -slab.n_words // (program.STAGE_WORDS * _WORDS_A_THREAD)
+        )
+        arguments += slab.masks, slab.split, slab.n_words, n_rows, n_sharing
+        arrays = self._planes, totals, self._after
         kernel = program.instance("combine_prefixes", len(members))
-        self._stream.for_each(kernel, n_rows * self._n_states, *arguments)
-        return self._arrays
+        self._stream.for_each(kernel, n_rows * self._n_states * n_sharing, *arguments, *arrays)
+        return arrays

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgen.jobs import TESTS, TaskContext
+from hpcgen.jobs import TESTS, TaskContext, run_tasks
 from hpcgen.methods.epistasis.screening import AdjustedSearch
 from hpcgen.methods.epistasis.search import CombinationSearch
 
@@ -21,7 +21,7 @@ RECORD_TYPE = np.dtype([("score", "<f8"), ("index", "<i8", (2,))])
 class PermutedSearches:
     """A job that has the tasks of all the permutations' searches, one search after another.
 
-    prepare(permutation) returns a permutation's search. A task emits only its best score, and not
+    prepare(permutation) returns a permutation's search. A batch emits only its best score, and not
     even that if its thread has already seen a better one in the same permutation.
     """
 
@@ -39,7 +39,18 @@ class PermutedSearches:
         self._latest = threading.local()
 
     def run(self, task: int, context: TaskContext) -> None:
-        permutation, inner_task = divmod(task, self._tasks_per_search)
+        self.run_batch(range(task, task + 1), context)
+
+    def run_batch(self, tasks: range, context: TaskContext) -> None:
+        while tasks:
+            permutation, first = divmod(tasks.start, self._tasks_per_search)
+            inner_tasks = range(first, self._tasks_per_search)[: len(tasks)]
+            context.check()
+            self._run_within(permutation, inner_tasks, context)
+            tasks = tasks[len(inner_tasks) :]
+
+    def _run_within(self, permutation: int, tasks: range, context: TaskContext) -> None:
+        """Do some tasks of one permutation's search."""
         latest = self._latest
         if getattr(latest, "permutation", None) != permutation:
             latest.permutation = latest.search = None  # free before allocating
@@ -56,10 +67,10 @@ class PermutedSearches:
 
         # With the best score so far as the cutoff, the screen drops nearly everything.
         inner_context = TaskContext(emit=note, cutoff=lambda: latest.best)
-        latest.search.run(inner_task, inner_context)
+        run_tasks(latest.search, tasks, inner_context)
         context.add(TESTS, inner_context.counts[TESTS])
         if task_best > -math.inf:
-            context.emit(np.array([(task_best, (permutation, inner_task))], RECORD_TYPE))
+            context.emit(np.array([(task_best, (permutation, tasks.start))], RECORD_TYPE))
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ import numpy as np
 
 from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.kernels.device import Box, BoxDevice, Span
-from hpcgen.kernels.packing import Block
+from hpcgen.kernels.packing import N_PLANES, Block
 from hpcgen.methods.caching import SharedCache
 from hpcgen.methods.epistasis.plans import Plan, can_ascend, count_ascending
 from hpcgen.methods.epistasis.scoring import Scorer, Side
+
+_SLACK_BYTES = 512  # of a variant on a GPU, for its totals and the padding of its planes
 
 # Given a function that returns a cutoff, this yields batches of the records of one product.
 Product = Callable[[Callable[[], float]], Iterator[np.ndarray]]
@@ -69,9 +71,11 @@ class CombinationSearch(ABC):
 
     def _columns(self, slab: range) -> Side:
         """Return a slab of the plan's variants, prepared as the right side."""
+        return self._cache.get(*self._cache_entry(slab))
+
+    def _cache_entry(self, slab: range) -> tuple[tuple[int, int], Callable[[], Side]]:
         indices = self._indices[slab.start : slab.stop]
-        prepare = partial(self.scorer.columns, self._load, indices)
-        return self._cache.get((slab.start, slab.stop), prepare)
+        return (slab.start, slab.stop), partial(self.scorer.columns, self._load, indices)
 
 
 def search_for(scorer: Scorer) -> type["RowSearch | BoxSearch"]:
@@ -120,10 +124,23 @@ class BoxSearch(CombinationSearch):
 
     def run_batch(self, tasks: range, context: TaskContext) -> None:
         for whole in self._plan.boxes(tasks):
+            self._send_slabs(whole[0].start, context)
             context.add(TESTS, count_ascending(whole))
             for ranges in filter(can_ascend, self._within_slabs(whole)):
                 context.check()
                 self._score(ranges, context)
+
+    def _send_slabs(self, first_variant: int, context: TaskContext) -> None:
+        """Help to prepare all the slabs from a variant on, if the cache can keep them.
+
+        Otherwise the threads would all wait for each slab in turn.
+        """
+        variants = range(len(self._indices))
+        n_bytes = len(variants) * (N_PLANES * self.scorer.test.setup.n_samples // 8 + _SLACK_BYTES)
+        if 2 * n_bytes <= self._cache.n_bytes:  # the host may keep a copy, which counts too
+            for start in variants[first_variant - first_variant % self._slab :: self._slab]:
+                context.check()
+                self._cache.prepare(*self._cache_entry(variants[start : start + self._slab]))
 
     def _within_slabs(self, ranges: tuple[range, ...]) -> Iterator[tuple[range, ...]]:
         """Yield the parts of a box that have no more rows than a slab, and cross no slab's end."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,23 +10,26 @@ import numpy as np
 from hpcgen.kernels.cuda.samples import HeldCalls, StripProducts
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.samples import MARKER_STEP
-from hpcgen.methods.caching import SharedCache
+from hpcgen.kernels.vectors import GROUP
+from hpcgen.methods.caching import Key, SharedCache
 from hpcgen.methods.kinship.job import KinshipJob
-from hpcgen.methods.kinship.sums import FACTORS, PLANES, REAL_MARKERS, CountedMarkers, Sums, Tile
+from hpcgen.methods.kinship.sums import FACTORS, PLANES, REAL_MARKERS, Sums, Tile
 
 SLICE = REAL_MARKERS[np.float32]  # markers whose real values are multiplied in one sum
 _CALLS_AT_ONCE = 2**27  # of a strip, if memory allows
 _MOST_SLICES = 64
+_SENT_CALLS = 2**24  # at once
 
 
-class _Values(NamedTuple):
-    """For each sum of real values, each genotype's factor (markers, 3) on the card."""
+class _Piece(NamedTuple):
+    """What the card holds of some markers."""
 
-    of_sum: dict[str, Any]
+    calls: HeldCalls
+    factors: dict[str, Any]  # for each sum of real values, that of each genotype: (markers, 3)
 
     @property
     def nbytes(self) -> int:
-        return sum(values.nbytes for values in self.of_sum.values())
+        return self.calls.nbytes + sum(values.nbytes for values in self.factors.values())
 
 
 def most_at_once(side: int) -> int:
@@ -38,8 +41,6 @@ def most_at_once(side: int) -> int:
 @dataclass(frozen=True)
 class GpuKinshipJob(KinshipJob):
     """A KinshipJob of calls, whose threads share up to cache_bytes of them on the card."""
-
-    markers: CountedMarkers
 
     least_at_once = SLICE
 
@@ -62,29 +63,32 @@ class GpuKinshipJob(KinshipJob):
         piece_bytes += n_weighted * n_reals * np.dtype(recipe.dtype).itemsize
 
         total_bytes = n_pairs * self.pair_bytes
-        host = self.device.stream_bytes.host + 2 * total_bytes + n_calls + 200 * n_markers
+        host = self.device.stream_bytes.host + 2 * total_bytes + 2 * _SENT_CALLS + 200 * n_markers
         if recipe.sample_coding:
             host += 16 * self.plan.side * REAL_MARKERS[np.float64]
-        return Footprint(host, total_bytes + piece_bytes)
+        return Footprint(host, total_bytes + piece_bytes + min(n_calls * 4, _SENT_CALLS) // 4)
 
     def tile_sums(self, tile: Tile, span: range) -> Sums:
         recipe = self.recipe
         totals: dict[str, Any] = {}
         with self.device.stream() as stream:
-            for piece in tile.pieces(span, self.at_once):
-                strips = [self._held(stream, piece, strip) for strip in tile.sides]
-                real_slice = min(SLICE, strips[0].n_markers)
-                products = StripProducts(self.device, stream, strips[0], strips[-1], real_slice)
+            # Help to send all the markers first, or the threads would all wait for each piece.
+            if self.keeps_all_samples:
+                for markers in tile.pieces(span, self.at_once):
+                    self._cache.prepare(*self._entry(stream, markers, range(self.plan.n_samples)))
+
+            for markers in tile.pieces(span, self.at_once):
+                pieces = [self._piece(stream, markers, strip) for strip in tile.sides]
+                rows, columns = pieces[0].calls, pieces[-1].calls
+                real_slice = min(SLICE, rows.n_markers)
+                products = StripProducts(self.device, stream, rows, columns, real_slice)
                 counted = {name: _count(products, name) for name in recipe.counted}
                 _join(products, totals, counted, lambda name: np.int64 if name == "T" else np.int32)
-                if recipe.weighted:
-                    values = self._values(stream, piece)
-                    weighted = {name: _weigh(products, name, values) for name in recipe.weighted}
-                    _join(products, totals, weighted, lambda name: np.float64)
-                    del weighted  # free before allocating
-                del counted
+                weighted = {name: _weigh(products, name, pieces[0]) for name in recipe.weighted}
+                _join(products, totals, weighted, lambda name: np.float64)
+                del counted, weighted  # free before allocating
                 stream.wait()
-            shape = strips[0].n_samples, strips[-1].n_samples
+            shape = rows.n_samples, columns.n_samples
             sums = {name: stream.download(total).reshape(shape) for name, total in totals.items()}
         return tile.finished(sums)
 
@@ -92,29 +96,44 @@ class GpuKinshipJob(KinshipJob):
     def _cache(self) -> SharedCache:
         return SharedCache(self.cache_bytes)
 
-    def _held(self, stream: Any, piece: range, strip: range) -> HeldCalls:
-        def upload() -> HeldCalls:
-            (bed,) = self.markers.calls(piece, [strip], _padded(len(piece)))
-            return HeldCalls.of(stream, bed)
+    @property
+    def keeps_all_samples(self) -> bool:
+        """Whether the whole input fits the cache, so that a row need not be read for each strip."""
+        plan = self.plan
+        marker_bytes = (plan.n_samples + GROUP) // 4 + 24 * len(self.recipe.weighted)
+        return (plan.n_markers + plan.n_ranges * SLICE) * marker_bytes <= self.cache_bytes
 
-        return self._cache.get((strip.start, piece.start, piece.stop), upload)
+    def _piece(self, stream: Any, markers: range, strip: range) -> _Piece:
+        """Return some markers of a strip, from the cache or else from the input."""
+        if not self.keeps_all_samples:
+            return self._cache.get(*self._entry(stream, markers, strip))
+        whole = self._cache.get(*self._entry(stream, markers, range(self.plan.n_samples)))
+        return whole._replace(calls=whole.calls.part(strip))
 
-    def _values(self, stream: Any, piece: range) -> _Values:
-        def upload() -> _Values:
-            counts = self.markers.counts(piece)
-            padding = (0, _padded(len(piece)) - len(piece)), (0, 0)
-            coded: Sums = {
-                name: np.pad(coding(counts).astype(self.recipe.dtype), padding)
-                for name, coding in self.recipe.codings.items()
-            }
-            factors = {
-                name: np.prod([coded[coding] for coding in FACTORS[name]], axis=0)
-                for name in self.recipe.weighted - {"T"}
-            }
-            return _Values({name: stream.upload(values) for name, values in factors.items()})
+    def _entry(
+        self, stream: Any, markers: range, samples: range
+    ) -> tuple[Key, Callable[[], _Piece]]:
+        key = samples.start, markers.start, markers.stop
+        return key, partial(self._send, stream, markers, samples)
 
-        # Every tile needs these, so their key is higher than any strip's.
-        return self._cache.get((self.plan.n_samples, piece.start, piece.stop), upload)
+    def _send(self, stream: Any, markers: range, samples: range) -> _Piece:
+        """Read some markers of some samples, and put them on the card."""
+        recipe = self.recipe
+        calls = HeldCalls.empty(stream, len(samples) + -len(samples) % GROUP, _padded(len(markers)))
+        counts = np.zeros((calls.n_markers, 3), np.int64)
+        length = 32 * max(1, _SENT_CALLS // (32 * calls.n_samples))
+        for start in range(0, calls.n_markers, length):
+            some_counts = counts[start : start + length]
+            wanted_counts = some_counts if recipe.weighted else None
+            some_markers = markers[start : start + length]
+            (bed,) = self.markers.calls(some_markers, [samples], len(some_counts), wanted_counts)
+            calls.put(stream, start, bed)
+
+        factors = {}
+        for name in recipe.weighted - {"T"}:
+            codes = [recipe.codings[coding](counts) for coding in FACTORS[name]]
+            factors[name] = stream.upload(np.prod(np.array(codes, recipe.dtype), axis=0))
+        return _Piece(calls, factors)
 
 
 def _padded(n_markers: int) -> int:
@@ -129,11 +148,11 @@ def _count(products: StripProducts, name: str) -> list:
     return [products.signs() if name == "A" else products.common_bits(*PLANES[name])]
 
 
-def _weigh(products: StripProducts, name: str, values: _Values) -> list:
+def _weigh(products: StripProducts, name: str, piece: _Piece) -> list:
     """Queue a sum of real values, and return it as _count does."""
     if name == "T":
-        return [products.real_ordered(values.of_sum["A"], values.of_sum["D"])]
-    return [products.real(values.of_sum[name])]
+        return [products.real_ordered(piece.factors["A"], piece.factors["D"])]
+    return [products.real(piece.factors[name])]
 
 
 def _join(

@@ -24,7 +24,6 @@ from hpcgen.methods.kinship.plans import Plan
 from hpcgen.methods.kinship.sums import (
     MOST_MARKERS,
     REAL_MARKERS,
-    CountedMarkers,
     Markers,
     Sums,
     Tile,
@@ -107,6 +106,11 @@ class KinshipJob:
         return int(max(counting_bytes, weighting_bytes))
 
     @property
+    def keeps_all_samples(self) -> bool:
+        """Whether the markers are read only once, and not for each tile."""
+        return False
+
+    @property
     def n_tasks(self) -> int:
         return self.plan.n_tasks
 
@@ -142,7 +146,7 @@ class KinshipJob:
 def kinship_job(plan: Plan, markers: Markers, recipe: Recipe, device: Device) -> KinshipJob:
     """Return the job for a device. On a GPU, calls have a job of their own."""
     multiplier = multiplier_of(device)
-    if not (device.memory and isinstance(markers, CountedMarkers)):
+    if not (device.memory and markers.has_calls):
         return KinshipJob(plan, markers, recipe, multiplier)
     from hpcgen.methods.kinship.gpu_job import GpuKinshipJob, most_at_once  # which needs CuPy
 

@@ -1,6 +1,6 @@
 """A small kinship whose sums a GPU must share with the CPU before it is trusted."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,12 +17,17 @@ _N_MARKERS = 700
 _CODES = {"z": (-1, 0, 1), "w": (2, 1, 0), "u": (1, 1, 1)}  # whole, so that no sum is rounded
 
 
-class _RealMarkers:
-    """Random values of one strip of samples."""
+@dataclass(frozen=True)
+class _Markers:
+    """Random calls of one strip of samples, which have the same codes whatever is asked for."""
+
+    has_calls: bool
 
     bed = np.random.default_rng(0).integers(0, 256, (_N_MARKERS, _N_SAMPLES // 4), np.uint8)
 
-    def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
+    def calls(
+        self, span: range, strips: list[range], n_rows: int, counts: np.ndarray | None = None
+    ) -> list[np.ndarray]:
         padding = (0, n_rows - len(span)), (0, 0)
         return [np.pad(self.bed[span], padding, constant_values=samples.ALL_MISSING)]
 
@@ -33,23 +38,14 @@ class _RealMarkers:
         return [{name: samples.decode(self.bed[span], table) for name, table in tables.items()}]
 
 
-class _CalledMarkers(_RealMarkers):
-    """The calls from which those values are made."""
-
-    def counts(self, span: range) -> np.ndarray:
-        return np.zeros((len(span), 3), np.int64)
-
-
 def outcome(device: Device, recipe: Recipe) -> dict[str, list]:
     """Return the arrays that a recipe gives for a small tile, as plain lists."""
-    is_real = recipe.weighted and not recipe.codings
+    markers = _Markers(has_calls=bool(recipe.codings or not recipe.weighted))
     codings = {name: _constant(codes) for name, codes in _CODES.items()}
     recipe = replace(recipe, codings=codings, sample_coding=None)
     plan = Plan(_N_SAMPLES, _N_MARKERS, side=_N_SAMPLES, n_ranges=1)
     context = TaskContext()
-    kinship_job(plan, _RealMarkers() if is_real else _CalledMarkers(), recipe, device).run(
-        0, context
-    )
+    kinship_job(plan, markers, recipe, device).run(0, context)
     return {name: array.tolist() for name, array in context.arrays.items()}
 
 

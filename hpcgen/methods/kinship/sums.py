@@ -15,7 +15,7 @@ is z, its dominance code is w, and u is the square root of a marker's weight.
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -61,21 +61,22 @@ _TRANSPOSES = {"H": "G", "G": "H"}  # every other sum is symmetric
 class Markers(Protocol):
     """The source of the calls. A span is a range of markers, and a strip a range of samples."""
 
-    def calls(self, span: range, strips: list[range], n_rows: int) -> list[np.ndarray]:
-        """Return each strip's .bed rows, padded with missing calls to n_rows and whole GROUPs."""
+    @property
+    def has_calls(self) -> bool:
+        """Whether the markers are genotype calls, and not values that are coded already."""
+
+    def calls(
+        self, span: range, strips: list[range], n_rows: int, counts: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """Return each strip's .bed rows, padded with missing calls to n_rows and whole GROUPs.
+
+        Any counts (markers, 3) are filled with the genotype counts among all the samples.
+        """
 
     def coded(
         self, span: range, strips: list[range], codings: dict[str, Coding], dtype: type
     ) -> list[Sums]:
         """Return each strip's values in each coding, as (markers, samples padded to GROUPs)."""
-
-
-@runtime_checkable
-class CountedMarkers(Markers, Protocol):
-    """Markers that are genotype calls."""
-
-    def counts(self, span: range) -> np.ndarray:
-        """Return how many of all the samples have 0, 1 and 2 copies of A1, as (markers, 3)."""
 
 
 def join(total: Sums, later: Sums) -> None:

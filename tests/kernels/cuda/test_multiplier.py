@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from hpcgen.analyses.kinship.markers import CalledMarkers
 from hpcgen.data.options import KINDS
 from hpcgen.kernels.cpu.device import CpuDevice
 from hpcgen.kernels.cuda.gpus import GpuError
@@ -71,6 +72,20 @@ def test_kinship_matches_a_loop_over_pairs_of_markers(device, n_samples, n_marke
     kinships.check_calls(device, n_samples, n_markers, seed, 0.1 * (seed % 2), KINDS)
 
 
+@pytest.mark.parametrize("cache_bytes", [0, 2**20])
+def test_the_strips_of_a_kinship_come_from_one_reading_if_the_card_has_room(
+    new_device, monkeypatch, cache_bytes
+):
+    copies = random_study(600, 130, seed=0, missing=0.05)[0]
+    expected = kinships.from_calls(CpuDevice(), copies, "king", ("a",))["a"]
+    spans = []
+    calls = CalledMarkers.calls
+    monkeypatch.setattr(CalledMarkers, "calls", lambda *a: spans.append(a[1]) or calls(*a))
+    found = kinships.from_calls(new_device(), copies, "king", ("a",), cache_bytes=cache_bytes)["a"]
+    np.testing.assert_array_equal(found, expected)
+    assert sum(map(len, spans)) == 600 * (1 if cache_bytes else 9)
+
+
 def test_kinship_of_real_matrices_matches_that_loop(new_device, tmp_path):
     kinships.check_reals(new_device(), tmp_path, 70, 1100, seed=1)
 
@@ -81,7 +96,10 @@ def test_every_estimator_gives_the_cpus_kinship(new_device, name):
     copies = random_study(7000, 19, seed=0, missing=0.05)[0]
     kinds = estimators.BY_NAME[name].kinds
     expected = kinships.from_calls(CpuDevice(), copies, name, kinds)
-    found = kinships.from_calls(new_device(), copies, name, kinds, at_once=2 * 3072)
+    cache_bytes = 2**20 * (len(name) % 2)  # in which either all of the calls fit, or none
+    found = kinships.from_calls(
+        new_device(), copies, name, kinds, at_once=2 * 3072, cache_bytes=cache_bytes
+    )
     for kind in kinds:
         is_float32 = len(kinds) == 1 and name not in ("king", "ibs")
         np.testing.assert_allclose(found[kind], expected[kind], 0, 1e-5 if is_float32 else 1e-11)
