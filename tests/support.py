@@ -42,6 +42,12 @@ def exhaustive(*values):
     return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.exhaustive])
 
 
+def on_avx2(*values):
+    """A long case that imitates AVX2, and so is exhaustive on a processor that has no more."""
+    is_wider = "avx512f" in Path("/proc/cpuinfo").read_text()
+    return slow(*values) if is_wider else exhaustive(*values)
+
+
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (

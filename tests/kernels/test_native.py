@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hpcgen.kernels.native import Kernel
-from tests.support import run, same_bytes
+from tests.support import exhaustive, run, same_bytes
 
 SCRIPT = """
 import sys, numpy as np
@@ -56,7 +56,7 @@ def test_strided_arrays_are_refused():
 @pytest.mark.parametrize(
     "options",
     [
-        "epistasis --test k2",
+        exhaustive("epistasis --test k2"),
         "epistasis --order 3 --test k2",
         "similarity --metric ccc --way 3 --no-prune",
     ],

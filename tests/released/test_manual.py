@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.released.recording import FOLDER
-from tests.support import BIN, ROOT
+from tests.support import BIN, ROOT, exhaustive
 
 MANUAL = json.loads((FOLDER / "manual.json").read_text())
 GEMMA_DOC = "/usr/share/doc/gemma"
@@ -17,7 +17,7 @@ INTERPRETERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable]}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", MANUAL)
+@pytest.mark.parametrize("page", [exhaustive(p) if p == "mice.md" else p for p in MANUAL])
 def test_a_released_page_still_runs(page, tmp_path):
     blocks = MANUAL[page]
     needs_gemma = any(GEMMA_DOC in code for _, code in blocks)

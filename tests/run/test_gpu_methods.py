@@ -12,7 +12,7 @@ from hpcgen.run import auto_device
 from hpcgen.run.budget import Budget
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.run.test_devices import ONE_GPU, altered
-from tests.support import ending, random_study, run, same_bytes, summary, write_fileset
+from tests.support import ending, exhaustive, random_study, run, same_bytes, summary, write_fileset
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +49,49 @@ def test_a_search_gives_the_cpus_bytes(gpu_kind, study, tmp_path, options, ranks
     assert tables
     for table in tables:
         assert table.read_bytes() == table.with_name(f"gpu{table.name[3:]}").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """A study with rare variants and a true interaction, for the guards and verdicts to judge."""
+    prefix = tmp_path_factory.mktemp("planted") / "study"
+    sizes = "--variants", 70, "--samples", 1500, "--maf-range", 0.005, 0.5, "--missing", 0.01
+    run("simulate", "genotypes", *sizes, "--out", prefix)
+    values = np.random.default_rng(0).lognormal(size=1500)
+    samples = [line.split()[:2] for line in ending(prefix, ".fam").read_text().splitlines()]
+    rows = (f"{fid} {iid} {value}\n" for (fid, iid), value in zip(samples, values, strict=True))
+    ending(prefix, ".values").write_text("".join(rows))
+    return prefix
+
+
+@needs_compiler
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        "epistasis --p-max 0.05",
+        exhaustive("epistasis --p-max 0.05 --pheno study.values"),
+        exhaustive("epistasis --p-max 0.01 --covar study.values"),
+        exhaustive("epistasis --p-max 0.05 --test boost"),
+        exhaustive("epistasis --p-max 0.001 --order 3 --test logistic"),
+        exhaustive("epistasis --top 50 --order 3 --test ig"),
+        exhaustive("similarity --metric ccc --top 50"),
+        exhaustive("similarity --metric ccc --top 50 --way 3"),
+        exhaustive("kinship --estimator king --format csv"),
+        exhaustive("kinship --estimator kmc --kinds ad --format csv"),
+    ],
+)
+def test_both_tiles_give_the_cpus_bytes(planted, tmp_path, options):
+    command = *options.split(), "--bfile", planted, "--out"
+    run(*command, tmp_path / "cpu", cwd=planted.parent)
+    (table,) = (path for path in tmp_path.glob("cpu.*[ct]sv") if ".clump" not in path.name)
+    assert len(table.read_text().splitlines()) > 10
+    for capability in (9, 0), (7, 5):
+        launch = on_gpu(capability=capability) | {"cwd": planted.parent}
+        done = run(*command, tmp_path / "gpu", "--device", "cuda", **launch)
+        assert "tensor cores" not in done.stderr
+        for path in tmp_path.glob("cpu.*[ct]sv"):
+            assert path.with_name(f"gpu{path.name[3:]}").read_bytes() == path.read_bytes()
 
 
 SHORT_RANGES = "from hpcgen.methods.kinship import plans; plans._RANGE_MARKERS = 40"

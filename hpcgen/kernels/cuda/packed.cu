@@ -38,7 +38,8 @@ __global__ void __launch_bounds__(STRIP) sum_by_variant(
             for (int sample = first; sample < first + WORD; ++sample, word >>= 2) {
                 const unsigned copies = word & 3;
                 if (copies == MISSING)
-                    for (int lane = 0; lane < LANES; ++lane) of_missing[lane] += shared[sample][lane];
+                    for (int lane = 0; lane < LANES; ++lane)
+                        of_missing[lane] += shared[sample][lane];
                 else
                     for (int lane = 0; lane < LANES; ++lane)
                         of_copies[lane] += copies * shared[sample][lane];
@@ -86,5 +87,6 @@ __global__ void __launch_bounds__(STRIP) add_by_sample(
 
     unsigned long long* line = totals + (group * n_samples + strip * STRIP + threadIdx.x) * LANES;
     for (int lane = 0; lane < LANES; ++lane)
-        line[lane] += (unsigned long long)(long long)int(sums[lane]) << shifts[group * LANES + lane];
+        line[lane] += (unsigned long long)(long long)int(sums[lane])
+                      << shifts[group * LANES + lane];
 }

@@ -10,8 +10,8 @@ struct Member {
 // each of SIZE members. The first member changes fastest from row to row. A row whose variants do
 // not ascend gets an `after` that no column exceeds.
 //
-// `present` has a bit for each sample, and class 1 starts at the word `split`. The caller zeroes the
-// totals. Launch n_sharing threads for each state of each row, which take its words in turn.
+// `present` has a bit for each sample, and class 1 starts at the word `split`. The caller zeroes
+// the totals. Launch n_sharing threads for each state of each row, which take its words in turn.
 template <int SIZE>
 __global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
     const unsigned* planes0, int n_planes0, int n_variants0, int first_number0,
@@ -32,7 +32,8 @@ __global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
     int genotypes[SIZE], last_number = -1;
 #pragma unroll
     for (int m = 0, rest = row, cells = N_CELLS / 3; m < SIZE; ++m, cells /= 3) {
-        const int variant = rest % members[m].n_variants, number = members[m].first_number + variant;
+        const int variant = rest % members[m].n_variants,
+                  number = members[m].first_number + variant;
         rest /= members[m].n_variants;
         lines[m] = (const Bits*)members[m].planes + size_t(variant) * members[m].n_planes * n_words;
         genotypes[m] = state / cells % 3;
@@ -50,7 +51,9 @@ __global__ void __launch_bounds__(THREADS, 1) combine_prefixes(
 #pragma unroll
             for (int k = 0; k < 4; ++k) {
                 const unsigned none = ~(one.at[k] | two.at[k] | missing.at[k]);
-                in_cell.at[k] &= genotypes[m] == 0 ? none : genotypes[m] == 1 ? one.at[k] : two.at[k];
+                in_cell.at[k] &= genotypes[m] == 0   ? none
+                                 : genotypes[m] == 1 ? one.at[k]
+                                                     : two.at[k];
                 any_missing.at[k] |= missing.at[k];
             }
         }

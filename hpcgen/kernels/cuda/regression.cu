@@ -125,8 +125,8 @@ struct Logistic {
 };
 
 // The screen of the linear test. Class 1 of a table sums the rounded trait, and the unrounded one's
-// sum of squares is at least `squares`. Rounding moves the effect by at most ROUNDING_SLACK, and the
-// whole fit by twice that.
+// sum of squares is at least `squares`. Rounding moves the effect by at most ROUNDING_SLACK, and
+// the whole fit by twice that.
 struct Linear {
     static __device__ __forceinline__ Logistic::RowSums sum_row(const Table<9>& table, int a) {
         const int *n = table.n[0] + 3 * a, *y = table.n[1] + 3 * a;

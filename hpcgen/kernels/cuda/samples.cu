@@ -56,7 +56,8 @@ __global__ void __launch_bounds__(THREADS) close_pairs(
     const int s = thread_number() % CLOSE_WORDS + 1;
     const unsigned w = word.heterozygous(), near = word.homozygous & w >> s;
     const unsigned far = s < 16 ? word.homozygous << (32 - s) & w : 0;
-    ((Calls*)terms)[thread_number()] = {near | far, (word.low & near) | (word.low << (32 - s) & far)};
+    ((Calls*)terms)[thread_number()] = {near | far,
+                                        (word.low & near) | (word.low << (32 - s) & far)};
 }
 
 // Write each call's value as (slices, n_samples, slice_markers), at every `step`th place of `out`.

@@ -1,5 +1,6 @@
 """A GPU's products of strips of samples, whose calls stay on the card: this launches samples.cu."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -96,8 +97,10 @@ class StripProducts:
             self._stream.for_each("take_plane", bits.size, calls.words, bits.size, plane, bits)
             return calls.lines(bits)
 
-        sides = plane_of(self._rows, row_plane), plane_of(self._columns, column_plane)
-        return self._multiply(Step.BITS, *sides)
+        rows = plane_of(self._rows, row_plane)
+        is_same = self._rows is self._columns and row_plane == column_plane
+        columns = rows if is_same else plane_of(self._columns, column_plane)
+        return self._multiply(Step.BITS, rows, columns)
 
     def ordered(self) -> list[Array]:
         """Return the two parts of the sums of a[k] d[l] over each slice's markers k < l."""
@@ -110,7 +113,7 @@ class StripProducts:
 
         return [
             self._multiply(Step.ORDER, self._rows.lines(), self._columns.lines()),
-            self._multiply(Step.SIGNS, close_pairs(self._rows), close_pairs(self._columns)),
+            self._multiply(Step.SIGNS, *self._of_both(close_pairs)),
         ]
 
     def real(self, values: Array) -> Array:
@@ -138,7 +141,7 @@ class StripProducts:
             self._decode(calls, w, calls.n_markers, 2, terms[1:])
             return calls.lines(terms.view(np.uint32))
 
-        return self._multiply(Step.REAL_ORDER, alternating(self._rows), alternating(self._columns))
+        return self._multiply(Step.REAL_ORDER, *self._of_both(alternating))
 
     def new_totals(self, kind: DTypeLike) -> Array:
         """Return zeros (rows, columns)."""
@@ -153,6 +156,11 @@ class StripProducts:
         kernel = program.instance("add_across_slices", a.dtype, totals.dtype)
         sizes = a.size // totals.size, totals.size
         self._stream.for_each(kernel, totals.size, earlier, a, d, *sizes, totals)
+
+    def _of_both(self, terms_of: Callable[[HeldCalls], Lines]) -> tuple[Lines, Lines]:
+        """Return the terms of the rows and of the columns, made once if they are the same."""
+        rows = terms_of(self._rows)
+        return rows, rows if self._rows is self._columns else terms_of(self._columns)
 
     def _multiply(self, step: Step, rows: Lines, columns: Lines) -> Array:
         n_markers = self._real_slice if step is Step.REAL_ORDER else self._counted_slice

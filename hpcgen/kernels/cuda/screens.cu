@@ -72,8 +72,10 @@ struct Classes {
         const float p = fmaxf(cases, 1) / whole, q = fmaxf(controls, 1) / whole;
         const float per_p = 1 / p, per_q = 1 / q;
         const float second = per_p * per_q / 2, third = (per_q * per_q - per_p * per_p) / 6;
-        const float low = (((logf(per_q) + 1e-6f) * per_p * per_p - second) * per_p + third) * per_p;
-        const float high = (((logf(per_p) + 1e-6f) * per_q * per_q - second) * per_q - third) * per_q;
+        const float low =
+            (((logf(per_q) + 1e-6f) * per_p * per_p - second) * per_p + third) * per_p;
+        const float high =
+            (((logf(per_p) + 1e-6f) * per_q * per_q - second) * per_q - third) * per_q;
         const float fourth = low * q + high * p + 1e-5f * fmaxf(low, high), fifth = high - low;
         float information = 0, penalty = 0;
 #pragma unroll UNROLLING<N_CELLS>
@@ -109,7 +111,8 @@ __device__ __forceinline__ Table<N_CELLS / 3> without_variant(const Table<N_CELL
 // The screen of the mutual information, which is the score itself with a margin for float32.
 struct Mi {
     template <int N_CELLS>
-    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff,
+                                                  float) {
         const Classes classes(table);
         const float least = (cutoff - SHARE_MARGIN) * classes.n();
         if (classes.rough_bound<false>(table) < least) return false;
@@ -120,7 +123,8 @@ struct Mi {
 // The screen of the information gain, for pairs and triples.
 struct Ig {
     template <int N_CELLS>
-    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff,
+                                                  float) {
         const Classes classes(table);
         const auto of = [&](const auto& cells) { return classes.information(cells); };
         const auto ab = without_variant<1>(table), ac = without_variant<3>(table);
@@ -148,7 +152,8 @@ struct Beta {
     }
 
     template <int N_CELLS>
-    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff,
+                                                  float) {
         const float n = Classes(table).n();
         return !(n - 2 * impurity(table) < (cutoff - 3 * SHARE_MARGIN) * n);
     }
@@ -164,7 +169,8 @@ struct Alpha {
     }
 
     template <int N_CELLS>
-    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff,
+                                                  float) {
         const float gain = 2 * (least_impurity(table) - Beta::impurity(table));
         return !(gain < (cutoff - 3 * SHARE_MARGIN) * Classes(table).n());
     }
@@ -173,7 +179,8 @@ struct Alpha {
 // The screen of K2, which is N times the information less Stirling's terms for each cell.
 struct K2 {
     template <int N_CELLS>
-    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff, float) {
+    static __device__ __forceinline__ bool passes(const Table<N_CELLS>& table, float cutoff,
+                                                  float) {
         const Classes classes(table);
         if (!classes.n()) return true;
         const float margin = SHARE_MARGIN * classes.n() + FACTORIAL_MARGIN * (N_CELLS + 1);
@@ -206,7 +213,8 @@ struct Boost {
             const int label = k / 9, cell = k % 9;
             const float seen = table.n[label][cell], both = table.n[0][cell] + table.n[1][cell];
             const float scale = n / fmaxf(label ? classes.cases : classes.controls, 1);
-            const float mean = both * shares[0][cell / 3][label] * shares[1][cell % 3][label] * scale;
+            const float mean =
+                both * shares[0][cell / 3][label] * shares[1][cell % 3][label] * scale;
             expected += mean;
             half_deviance += seen * logf(fmaxf(seen, 1) / fmaxf(mean, 1e-20f));
         }

@@ -99,7 +99,8 @@ __global__ void __launch_bounds__(THREADS, N_CELLS > 27 ? 1 : BLOCKS_AT_ONCE) sc
 #pragma unroll 1
     for (int turn = 0; turn < n_passes * (ROW_PLANES / PLANES_A_TURN); ++turn) {
         const int pass = turn % n_passes, plane = turn / n_passes * PLANES_A_TURN;
-        const Strip<Bits> rows{first_row + plane * line, n_rows - corner.row, ROW_PLANES * line, line};
+        const Strip<Bits> rows{first_row + plane * line, n_rows - corner.row, ROW_PLANES * line,
+                               line};
         const Bits* mask = (const Bits*)masks + pass * line;
         const Product product(rows, columns, mask, passes[4 * pass], passes[4 * pass + 1]);
 
@@ -129,6 +130,7 @@ __global__ void __launch_bounds__(THREADS, N_CELLS > 27 ? 1 : BLOCKS_AT_ONCE) sc
             fill_cells(sums[k][label], row_totals + (row * N_CLASSES + label) * (N_CELLS / 3 + 1),
                        column_totals + (column * N_CLASSES + label) * N_STATES, table.n[label]);
         const float extra = IS_WEIGHTED ? row_extra[row] + column_extra[column] : 0;
-        if (Screen::passes(table, cutoff, extra)) append(row, column, table, capacity, n_hits, hits);
+        if (Screen::passes(table, cutoff, extra))
+            append(row, column, table, capacity, n_hits, hits);
     }
 }

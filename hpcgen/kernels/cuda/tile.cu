@@ -61,7 +61,8 @@ struct Sources {
         const unsigned line = threadIdx.x, octet = line / 8;
         if (line >= N_ITEMS * N_PLANES) return;
         const size_t item = min(int(octet / N_PLANES * 8 + line % 8), strip.n_items - 1);
-        starts[line] = strip.first + item * strip.item_distance + octet % N_PLANES * strip.plane_distance;
+        starts[line] =
+            strip.first + item * strip.item_distance + octet % N_PLANES * strip.plane_distance;
     }
 };
 

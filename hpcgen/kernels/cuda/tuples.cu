@@ -21,8 +21,9 @@ __device__ __forceinline__ bool reaches(const int (&sums)[1 << WAY], int n_produ
 #pragma unroll
     for (int term = 0; term < N_TERMS; ++term) {
         const int* s = strides + 4 * term;
-        tallies[term] = term < n_products ? sums[term]
-                                          : known[s[0] + s[1] * at[0] + s[2] * at[1] + s[3] * at[2]];
+        tallies[term] = term < n_products
+                            ? sums[term]
+                            : known[s[0] + s[1] * at[0] + s[2] * at[1] + s[3] * at[2]];
     }
     const float n_called = tallies[N_TERMS - 1];
     // Turn each vector's two terms into its alleles' weighted tallies. A pair skips the pivot's
@@ -97,7 +98,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE) screen_panes(
 
         Total tuple[N_TERMS];
 #pragma unroll
-        for (int term = 0; term < N_TERMS; ++term) tuple[term] = term < n_products ? sums[term][k] : 0;
+        for (int term = 0; term < N_TERMS; ++term)
+            tuple[term] = term < n_products ? sums[term][k] : 0;
         if (!reaches<WAY>(tuple, n_products, at, scales, width, known, strides, limits)) continue;
 
         const int hit = atomicAdd(n_hits, 1);
@@ -123,7 +125,8 @@ __global__ void __launch_bounds__(THREADS) pack_calls(
     unsigned low = 0, high = 0;
     for (int bit = 0; bit < 32; ++bit) {
         const int field = first_field + bit;
-        const unsigned code = field < n_fields ? bed[row * row_bytes + field / 4] >> field % 4 * 2 : 1;
+        const unsigned code =
+            field < n_fields ? bed[row * row_bytes + field / 4] >> field % 4 * 2 : 1;
         low |= (code & 1) << bit;
         high |= (code >> 1 & 1) << bit;
     }

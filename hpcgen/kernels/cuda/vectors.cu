@@ -69,8 +69,9 @@ struct RealsInOrder {
 
 // Set `sums` to a thread's part of a tile's product over the words from start to stop.
 template <class Step, class Product, class Word = typename Step::Word>
-__device__ __forceinline__ void multiply_in_runs(const Strip<Word>& rows, const Strip<Word>& columns,
-                                                 const Word* pivot, int start, int stop,
+__device__ __forceinline__ void multiply_in_runs(const Strip<Word>& rows,
+                                                 const Strip<Word>& columns, const Word* pivot,
+                                                 int start, int stop,
                                                  typename Step::Total (&sums)[Product::N_HELD]) {
 #pragma unroll 1
     for (int word = start; word < stop; word += Step::RUN) {
@@ -100,7 +101,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE) multiply_slices(
     if (is_upper && corner.row >= corner.column + COLUMNS) return;
 
     const unsigned line = n_words;
-    const Strip<Word> rows{(const Word*)row_terms + size_t(corner.row) * line, n_rows - corner.row, line};
+    const Strip<Word> rows{(const Word*)row_terms + size_t(corner.row) * line, n_rows - corner.row,
+                           line};
     const Strip<Word> columns{(const Word*)column_terms + size_t(corner.column) * line,
                               n_columns - corner.column, line};
     const int start = blockIdx.y * slice_words, stop = min(start + slice_words, n_words);

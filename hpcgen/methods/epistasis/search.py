@@ -135,6 +135,9 @@ class BoxSearch(CombinationSearch):
 
         Otherwise the threads would all wait for each slab in turn.
         """
+        if first_variant >= getattr(self._latest, "first_sent", math.inf):
+            return
+        self._latest.first_sent = first_variant
         variants = range(len(self._indices))
         n_bytes = len(variants) * (N_PLANES * self.scorer.test.setup.n_samples // 8 + _SLACK_BYTES)
         if 2 * n_bytes <= self._cache.n_bytes:  # the host may keep a copy, which counts too

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from hpcgen.runtime.score_ranges import LEAST_ROWS
-from tests.support import command, ending, exhaustive, result, run, same_bytes, summary
+from tests.support import command, ending, exhaustive, on_avx2, result, run, same_bytes, summary
 
 COLUMNS = (
     "CHR1 POS1 ID1 A1_1 A2_1 FREQ_1 CHR2 POS2 ID2 A1_2 A2_2 FREQ_2 "
@@ -87,7 +87,7 @@ def test_hdf5_gives_the_same_bytes_and_resumes_a_run_on_the_bed(awkward, awkward
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("processor", ["haswell", exhaustive("generic")])
+@pytest.mark.parametrize("processor", [on_avx2("haswell"), exhaustive("generic")])
 def test_other_processors_give_the_same_bytes(awkward, awkward_result, tmp_path, processor):
     if processor == "haswell" and platform.machine() != "x86_64":
         pytest.skip("AVX2 needs an x86 processor")

@@ -1,9 +1,9 @@
 // Run CUDA kernels on the CPU, to test their logic without a GPU. Needs g++ -std=c++20.
 //
 // Blocks run one after another. A block's threads are coroutines: each warp runs alone as far as
-// its next barrier, forwards in even blocks and backwards in odd ones, and so does each of its lanes
-// as far as the warp's next joint instruction. That is a legal schedule and the most lopsided one,
-// so a missing barrier gives a wrong answer every time.
+// its next barrier, forwards in even blocks and backwards in odd ones, and so does each of its
+// lanes as far as the warp's next joint instruction. That is a legal schedule and the most lopsided
+// one, so a missing barrier gives a wrong answer every time.
 //
 // The functions of ptx.cu are written here from NVIDIA's manual of PTX. Not covered: other warp
 // functions, dynamic shared memory and the GPU's own rounding.
@@ -99,7 +99,8 @@ void multiply_fragments(Thread* lanes) {
     unsigned a[16][8], b[8][8];  // by row or column, and by 32 bits of k
     for (int lane = 0; lane < WARP; ++lane) {
         const int group = lane >> 2, in_group = lane % 4;
-        for (int i = 0; i < 4; ++i) a[group + i % 2 * 8][in_group + i / 2 * 4] = lanes[lane].rows[i];
+        for (int i = 0; i < 4; ++i)
+            a[group + i % 2 * 8][in_group + i / 2 * 4] = lanes[lane].rows[i];
         for (int i = 0; i < 2; ++i) b[group][in_group + i * 4] = lanes[lane].column[i];
     }
     unsigned long long rows[16][4], columns[8][4];
@@ -110,7 +111,8 @@ void multiply_fragments(Thread* lanes) {
             const int row = (lane >> 2) + i / 2 * 8, column = lane % 4 * 2 + i % 2;
             int count = 0;
 #pragma GCC unroll 4
-            for (int k = 0; k < 4; ++k) count += __builtin_popcountll(rows[row][k] & columns[column][k]);
+            for (int k = 0; k < 4; ++k)
+                count += __builtin_popcountll(rows[row][k] & columns[column][k]);
             lanes[lane].counts[i] += count;
         }
 }
@@ -207,14 +209,17 @@ static unsigned logic(unsigned a, unsigned b, unsigned c) {
     const auto choose = [](unsigned by, unsigned set, unsigned clear) {
         return clear ^ (by & (set ^ clear));
     };
-    const auto by_c = [=](int at) { return choose(c, -(TABLE >> (at + 1) & 1), -(TABLE >> at & 1)); };
+    const auto by_c = [=](int at) {
+        return choose(c, -(TABLE >> (at + 1) & 1), -(TABLE >> at & 1));
+    };
     return choose(a, choose(b, by_c(6), by_c(4)), choose(b, by_c(2), by_c(0)));
 }
 
 // PTX's cp.async. The target holds rubbish from now until the thread waits for its copies.
 static void start_copy(void* target, const void* source) {
     cuda_on_cpu::Thread& thread = *cuda_on_cpu::running;
-    if ((size_t(target) | size_t(source)) % 16 || thread.n_copies == cuda_on_cpu::MAX_COPIES) return;
+    if ((size_t(target) | size_t(source)) % 16 || thread.n_copies == cuda_on_cpu::MAX_COPIES)
+        return;
     memset(target, 0x5A, 16);
     thread.copies[thread.n_copies++] = {target, source};
 }

@@ -16,7 +16,7 @@ from hpcgen.kernels import native
 from hpcgen.kernels.cpu.counting import SparseProduct, State
 from hpcgen.kernels.cpu.multiplier import CpuMultiplier
 from hpcgen.methods.kinship.sums import MOST_MARKERS, Tile
-from tests.support import bed_rows, exhaustive
+from tests.support import bed_rows, exhaustive, on_avx2
 
 MISSING = -1
 
@@ -127,7 +127,9 @@ def test_rare_markers_take_the_sparse_product_unless_the_strip_is_narrow():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not native.has_feature("avx2"), reason="this processor cannot run the code")
-@pytest.mark.parametrize(("name", "features"), [exhaustive("x86-64", ""), ("haswell", "+avx2")])
+@pytest.mark.parametrize(
+    ("name", "features"), [exhaustive("x86-64", ""), on_avx2("haswell", "+avx2")]
+)
 def test_the_same_holds_on_older_processors(name, features):
     environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
     command = sys.executable, "-m", "pytest", "-q", "-m", "not slow", __file__
