@@ -14,17 +14,18 @@ import numpy as np
 from hpcgen.analyses.epistasis import phase_costs
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.selection import Selection
-from hpcgen.analyses.epistasis.trait_models import Regression, TraitModel
+from hpcgen.analyses.epistasis.trait_models import MixedModel, Regression, TraitModel
 from hpcgen.data.dataset import Dataset
 from hpcgen.data.study import Trait
 from hpcgen.kernels import packing
 from hpcgen.kernels.device import BoxDevice, Device
-from hpcgen.methods.epistasis import adjusted, listed, null_sample, scores, screening
+from hpcgen.methods.epistasis import adjusted, listed, main_effects, null_sample, scores, screening
 from hpcgen.methods.epistasis.adjusted import Costs
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic, LogisticScoreTest
 from hpcgen.methods.epistasis.explained import ExplainedVariants
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, InteractionTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer, ListSearch, PairScorer
+from hpcgen.methods.epistasis.main_effects import MainEffects
 from hpcgen.methods.epistasis.null_sample import NullSample
 from hpcgen.methods.epistasis.permutations import PermutedSearches
 from hpcgen.methods.epistasis.plans import PairPlan, Plan, Scope
@@ -198,6 +199,7 @@ class Searches:
             return Needs(*(n_threads * n_bytes for n_bytes in for_each))
 
         reserved = root_bytes + 6 * self.dataset.variants.nbytes + costs.shared_bytes
+        reserved += self._main_effect_bytes
         budget = replace(
             budget, reserved=reserved, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE
         )
@@ -395,7 +397,25 @@ class Searches:
             unexplained = self.model.unexplained()
             explained = ExplainedVariants(self.dataset.copies, indices, unexplained, fraction)
         how = Screening(self.share_refitted, last_p, widest_p, explained)
-        return AdjustedSearch(plan, indices, screens, how, self._pair_scorer, self.least_score)
+        refitter = replace(self._pair_scorer, main_effects=self._main_effects())
+        return AdjustedSearch(plan, indices, screens, how, refitter, self.least_score)
+
+    @property
+    def _main_effect_bytes(self) -> int:
+        """The memory in which a dense mixed model keeps its variants' main effects, if it does."""
+        if not isinstance(self.model, MixedModel) or self.selection.pairs is not None:
+            return 0
+        shape = len(self.dataset.variants), self.dataset.n_samples
+        return main_effects.bytes_to_keep(*shape, self.model.n_terms)
+
+    def _main_effects(self) -> MainEffects | None:
+        model = self.model
+        if not (isinstance(model, MixedModel) and model.whitened and self._main_effect_bytes):
+            return None
+        if not model.whitened.fits_in_float32:
+            return None
+        n_variants = len(self.dataset.variants)
+        return MainEffects(model.whitened, self.dataset.copies, n_variants, model.n_terms)
 
     @cached_property
     def nominal(self) -> "Searches":

@@ -133,13 +133,29 @@ class Mixed:
         return Mixed(null_model, basis, trait, self.n_terms, self._relatives)
 
     def fit(self, copies: np.ndarray, pairs: np.ndarray, least_score: float = 0) -> Tests:
-        model = self.null_model
-        if least_score <= 0 or not (isinstance(model, Whitened) and model.fits_in_float32):
-            return self._fit(sample_codings(copies, self.n_terms), pairs, model.whiten)
+        if least_score > 0 and self.can_fit_roughly:
+            return self.fit_roughly_first(copies, pairs, least_score)
+        return self._fit(sample_codings(copies, self.n_terms), pairs, self.null_model.whiten)
 
-        # Most pairs are far from being results, which float32 is enough to show.
+    @property
+    def can_fit_roughly(self) -> bool:
+        return isinstance(self.null_model, Whitened) and self.null_model.fits_in_float32
+
+    def fit_roughly_first(
+        self,
+        copies: np.ndarray,
+        pairs: np.ndarray,
+        least_score: float,
+        main_effects: list[Columns] | None = None,
+    ) -> Tests:
+        """Do as fit() does. Most pairs are far from being results, which float32 is enough to show.
+
+        The variants' main effects may be given, as Whitened.whiten_roughly makes them.
+        """
+        assert isinstance(self.null_model, Whitened)
+        whiten = self.null_model.whiten_roughly
         codings = [coding.astype(np.float32) for coding in sample_codings(copies, self.n_terms)]
-        tests = self._fit(codings, pairs, model.whiten_roughly, _ROUGHLY_INDEPENDENT)
+        tests = self._fit(codings, pairs, whiten, _ROUGHLY_INDEPENDENT, main_effects)
         tests.beta[:] = tests.se[:] = np.nan
         doubtful = np.flatnonzero(~(tests.score < _ROUGH_SHARE * least_score))
         if len(doubtful):
@@ -154,18 +170,19 @@ class Mixed:
         pairs: np.ndarray,
         whiten: Callable[[np.ndarray], Columns],
         least_share: float = 0,
+        main_effects: list[Columns] | None = None,
     ) -> Tests:
         """Test pairs, given the variants' codings and a way to whiten columns of their type.
 
         A fit gets no score if the trait or any column keeps less than least_share of its squares.
         """
         model = self.null_model
-        main_effects = [whiten(coding) for coding in codings]  # once for all the pairs
+        effects = main_effects or [whiten(coding) for coding in codings]  # once for all the pairs
 
         def fit_batch(batch: np.ndarray) -> Tests:
             first, second = batch.T
-            columns = [effect.take(first) for effect in main_effects]
-            columns += [effect.take(second) for effect in main_effects]
+            columns = [effect.take(first) for effect in effects]
+            columns += [effect.take(second) for effect in effects]
             columns += [whiten(a[first] * b[second]) for a in codings for b in codings]
             factors = model.factors(columns)
             tests = factors.f_test(self.n_terms, model.n_free)

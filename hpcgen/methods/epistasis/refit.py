@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcgen.methods.epistasis import separation
-from hpcgen.methods.epistasis.adjusted import Fitter
+from hpcgen.methods.epistasis.adjusted import Fitter, Mixed
 from hpcgen.methods.epistasis.interaction import ChiSquareTest, LogPTest, Setup
 from hpcgen.methods.epistasis.listed import ListScorer
+from hpcgen.methods.epistasis.main_effects import MainEffects
 from hpcgen.methods.lmm.least_squares import Tests
 
 
@@ -51,6 +52,7 @@ class Refitter:
     plain: ListScorer  # the unadjusted test, which gives the counts, r² and usually P_RAW
     plain_fitter: Fitter | None  # gives P_RAW instead, if the test has 4 degrees of freedom
     classes: ListScorer | None  # counts the cases and controls, if separation is to be reported
+    main_effects: MainEffects | None = None  # of a Mixed fitter, if they are kept between tasks
 
     def records(self, pairs: np.ndarray, cutoff: float, tally: Counter[str]) -> np.ndarray:
         """Return the records of the pairs that reach the cutoff. See PairScorer."""
@@ -67,7 +69,12 @@ class Refitter:
         # Read each variant once, and fit all the pairs.
         variants, pair_rows = np.unique(pairs, return_inverse=True)
         copies = self.copies(variants)
-        usual = self.fitter.fit(copies, pair_rows, least_score)
+        if self.main_effects and least_score > 0:
+            assert isinstance(self.fitter, Mixed)
+            effects = self.main_effects.of(variants)
+            usual = self.fitter.fit_roughly_first(copies, pair_rows, least_score, effects)
+        else:
+            usual = self.fitter.fit(copies, pair_rows, least_score)
         nominal = usual.nominal()
         fits = self._final(self.fitter, copies, pair_rows, usual, cutoff)
         if self.classes:
