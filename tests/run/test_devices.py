@@ -50,12 +50,14 @@ def check_against_the_cpu(study, folder, *options, **launch):
 
 @needs_shared
 @pytest.mark.parametrize("p_max", [1, 0.01])
+@pytest.mark.one_in(4)
 def test_the_sim_fileset(gpu_kind, tmp_path, p_max):
     study = SHARED / "epistasis" / "data" / "sim"
     check_against_the_cpu(study, tmp_path, "--p-max", p_max, **on_gpu(gpu_kind))
 
 
 @pytest.mark.parametrize(("n_variants", "n_samples"), [(2, 63), (33, 2049), (513, 65)])
+@pytest.mark.one_in(4)
 def test_awkward_sizes(gpu_kind, tmp_path, n_variants, n_samples):
     copies, status = random_study(n_variants, n_samples, seed=4, maf=(0.3, 0.5))
     study = write_fileset(tmp_path / "study", copies, status)

@@ -80,10 +80,10 @@ class Pairs:
         match name:
             case "N":  # no call is missing, or missing calls count as called
                 return np.asarray(self.n_markers)
-            case "H":  # with no missing call, these are all of a sample's heterozygous markers
-                return self.margins.diagonal["D"][self.rows]
+            case "H":  # with no missing call, a sample is heterozygous wherever its own a is 0
+                return self.n_markers - self.margins.diagonal["A"][self.rows]
             case "G":
-                return self.margins.diagonal["D"][self.columns]
+                return self.n_markers - self.margins.diagonal["A"][self.columns]
             case "Q":  # a² is 1 at the markers where neither sample is heterozygous
                 return self["D"] + self["N"] - self["H"] - self["G"]
             case "R":  # d is 0 or 1
@@ -299,7 +299,7 @@ class King(Estimator):
     """
 
     def recipe(self, kinds: tuple[str, ...]) -> Recipe:
-        return Recipe(frozenset("AD") | self._if_missing("NHG"))
+        return Recipe(frozenset("A") | self._if_missing("NHG"))
 
     def values(self, kind: str, pairs: Pairs) -> np.ndarray:
         row_hets = pairs["H"]

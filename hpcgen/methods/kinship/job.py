@@ -243,8 +243,9 @@ def _read_margins(plan: Plan, stored: Stored) -> Margins:
         if tile_diagonal:  # the tiles on the diagonal come in the order of their samples
             strip_diagonals.append(tile_diagonal)
 
+    # Tasks that an earlier release saved may have further sums, which are not needed.
     diagonal = Sums()
-    for name in strip_diagonals[0]:
+    for name in set.intersection(*map(set, strip_diagonals)):
         sums = np.concatenate([strip[name] for strip in strip_diagonals])
         diagonal[name] = sums.astype(np.int64) if sums.dtype.kind == "i" else sums
     return Margins(diagonal, row_sums / plan.n_samples)

@@ -187,3 +187,24 @@ def test_a_dry_run_writes_nothing(small):
         in run("kinship", "--bfile", small, *ALL, "--dry-run", "--out", small.with_name("x")).stdout
     )
     assert not list(small.parent.glob("x*"))
+
+
+# Version 0.1.0 also counted D for KING.
+WITH_D = """
+from hpcgen.cli.main import main
+from hpcgen.methods.kinship import estimators
+estimators.King.recipe = estimators.Ibs.recipe
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("missing", [0, 0.02])
+def test_king_resumes_from_tasks_that_have_a_further_sum(tmp_path, missing):
+    study = write_fileset(tmp_path / "study", *random_study(90, 300, seed=0, missing=missing))
+    king = "kinship", "--bfile", study, "--estimator", "king", "--format", "csv", "--threads", 1
+    run(*king, "--out", tmp_path / "whole")
+    run(*king, "--time-limit", 0, "--out", tmp_path / "x", status=75, program=("-c", WITH_D))
+    assert "Resuming" in run(*king, "--out", tmp_path / "x").stdout
+    (found,), (expected,) = (tmp_path.glob(f"{name}.*csv") for name in ("x", "whole"))
+    assert found.read_bytes() == expected.read_bytes()

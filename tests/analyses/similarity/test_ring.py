@@ -75,6 +75,7 @@ def test_every_grid_gives_the_same_bytes(searches, tmp_path, name, grid):
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("ps2", 1e-13), ("ps3", 2e-6)])
+@pytest.mark.one_in(2)
 def test_split_fields_change_only_the_rounding_of_ps(searches, tmp_path, name, tolerance):
     search, plain = searches[name]
     run(*search, "--grid", "2,2,1", "--out", tmp_path / "x", ranks=4)

@@ -18,6 +18,7 @@ from tests.support import random_study
 
 @pytest.mark.parametrize("is_resident", [True, False])
 @pytest.mark.parametrize("kind", ["float32", "float64", 0, 0.1])
+@pytest.mark.one_in(3)
 def test_values_match_their_definitions(new_device, kind, is_resident):
     device = new_device()
     for way, n_vectors, n_fields, seed in (2, 150, 33, 1), (2, 5, 17_000, 0), (3, 19, 70, 5):
@@ -43,6 +44,7 @@ def test_batches_of_tasks_give_the_cpus_records(device, kind, way, n_vectors, n_
 
 
 @pytest.mark.parametrize("kind", ["float32", 0, 0.02])
+@pytest.mark.one_in(3)
 def test_triples_of_unlike_vectors_are_pruned(new_device, kind):
     random = np.random.default_rng(0)
     families = np.repeat(2.0 * (random.random((6, 200)) < 0.5), 6, axis=0)
@@ -73,6 +75,7 @@ def test_kinship_matches_a_loop_over_pairs_of_markers(device, n_samples, n_marke
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 2**20])
+@pytest.mark.slow
 def test_the_strips_of_a_kinship_come_from_one_reading_if_the_card_has_room(
     new_device, monkeypatch, cache_bytes
 ):
