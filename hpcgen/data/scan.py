@@ -1,7 +1,6 @@
 """Passes over all of an input's rows, shared among the ranks and their threads."""
 
 import hashlib
-import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from hpcgen.io import codes
 from hpcgen.io.genotypes import Calls
@@ -87,7 +87,7 @@ class RowScanner:
         classes = packing.Classes.from_labels(np.where(is_analysed, 0, -1))
 
         def count(rows: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, int]:
-            return packing.count_calls(rows, classes), zlib.crc32(rows.data)
+            return packing.count_calls(rows, classes), crc32(rows.data)
 
         def count_share() -> _CountedShare:
             with calls.collecting_checksums() as reports:
@@ -122,7 +122,7 @@ class RowScanner:
         """Return what a function makes of each batch of some rows, in order, and their digest."""
 
         def inspect_with_crc(rows: np.ndarray, batch_numbers: np.ndarray) -> tuple[T, int]:
-            return inspect(rows, batch_numbers), zlib.crc32(rows.data)
+            return inspect(rows, batch_numbers), crc32(rows.data)
 
         rank_batches = self.comm.everywhere(
             lambda: list(self._batches(source, numbers, inspect_with_crc))

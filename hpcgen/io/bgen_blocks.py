@@ -8,10 +8,7 @@ import os
 import struct
 from typing import Any
 
-try:
-    from isal import isal_zlib as zlib  # which is faster, and comes with xopen on most processors
-except ImportError:
-    import zlib  # type: ignore[no-redef]
+from isal import isal_zlib
 
 
 def inflated(descriptor: int, variant: Any) -> bytes | None:
@@ -38,9 +35,9 @@ def inflated(descriptor: int, variant: Any) -> bytes | None:
     else:
         (length,) = struct.unpack_from("<I", record, offset)
         offset += 4
-    inflater = zlib.decompressobj()
+    inflater = isal_zlib.decompressobj()
     try:
         data = inflater.decompress(record[offset:], length + 1)
-    except zlib.error:  # type: ignore[misc]
+    except isal_zlib.error:  # type: ignore[misc]
         return None
     return data if inflater.eof and len(data) == length else None

@@ -4,12 +4,12 @@ import contextlib
 import itertools
 import json
 import logging
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from hpcgen import storage
 from hpcgen.errors import InputError
@@ -139,7 +139,7 @@ def write(
             is_zero = rows == 0
             if is_zero.any():
                 n_lost += (is_zero & (block.features != 0)).sum(axis=0)
-            crc = zlib.crc32(rows.data, crc)
+            crc = crc32(rows.data, crc)
             for number, name in enumerate(texts):
                 hdf5.append_text(file, f"texts/{number}", block.texts[name])
             file.check()

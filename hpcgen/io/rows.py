@@ -8,7 +8,6 @@ A page is checked once, and again only if the file's times show that something h
 import contextlib
 import itertools
 import os
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from hpcgen.errors import InputError
 from hpcgen.io.text import reading
@@ -190,9 +190,9 @@ class Rows(ABC):
             # The checksum is of the very bytes that are returned, with the rest of their page.
             page_start, page_stop = self._bounds(page)
             inside = stretch[max(0, page_start - first) : page_stop - first]
-            checksum = zlib.crc32(self._read_stretch(file, page_start, first).data)
-            checksum = zlib.crc32(inside.data, checksum)
-            checksum = zlib.crc32(self._read_stretch(file, stop, page_stop).data, checksum)
+            checksum = crc32(self._read_stretch(file, page_start, first).data)
+            checksum = crc32(inside.data, checksum)
+            checksum = crc32(self._read_stretch(file, stop, page_stop).data, checksum)
             self._compare(page, checksum)
             is_checked[page] = True
 

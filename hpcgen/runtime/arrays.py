@@ -7,13 +7,13 @@ import logging
 import secrets
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from hpcgen import storage
 from hpcgen.errors import InputError
@@ -67,7 +67,7 @@ class ArrayStore:
                 for name, array in arrays.items():
                     raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
                     content[start : start + len(raw)] = raw
-                    crc = zlib.crc32(raw.data)
+                    crc = crc32(raw.data)
                     index[task][name] = _Entry(start, array.dtype.str, list(array.shape), crc)
                     start += len(raw)
             about = json.dumps({"job": [self.parts.digest, self.name], "tasks": index})
@@ -152,7 +152,7 @@ def _read_index(path: Path, plan_digest: str, job_name: str) -> _Index:
 def _read_array(content: Any, entry: _Entry) -> np.ndarray:
     n_bytes = np.dtype(entry.dtype).itemsize * int(np.prod(entry.shape))
     array = content[entry.start : entry.start + n_bytes].view(entry.dtype).reshape(entry.shape)
-    if zlib.crc32(array.data) != entry.crc:
+    if crc32(array.data) != entry.crc:
         raise ValueError("not what this task wrote")
     return array
 

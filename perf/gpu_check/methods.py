@@ -105,23 +105,24 @@ class Bench:
 
         if done.returncode == _STOPPED:
             n_tests = int(re.findall(r"with ([\d,]+) of", done.stderr)[0].replace(",", ""))
-            computing_seconds = None
+            spent = {}
         else:
             summary = json.loads(out.with_suffix(".json").read_text())
-            n_tests, computing_seconds = summary["n_tests"], summary["seconds"]["compute"]
+            n_tests, spent = summary["n_tests"], summary["seconds"]
         shutil.rmtree(out.parent)
 
         is_kinship = CASES[name].command.startswith("kinship")
         rate = n_tests * (1 if is_kinship else study.n_samples) / seconds
         unit = "pairs x markers" if is_kinship else "tests x samples"
         text = f"{rate:.2e} {unit}/s in {seconds:.1f} s"
+        if spent:
+            text += " (read {read:.1f}, compute {compute:.1f}, write {write:.1f})".format(**spent)
         if len(readings) >= _FEWEST_READINGS:
             share = np.mean(readings) / 100
             text += f"; busy {share:.0%} of that"
-            if computing_seconds:
-                share_of_computing = min(1, share * seconds / computing_seconds)
-                text += f", and {share_of_computing:.0%} of {computing_seconds:.1f} s of computing"
-        return text if computing_seconds else f"{text}; stopped at the time limit"
+            if spent:
+                text += f", and {min(1, share * seconds / spent['compute']):.0%} of the computing"
+        return text if spent else f"{text}; stopped at the time limit"
 
     def _large(self, name: str) -> Study:
         study = CASES[name].large

@@ -94,6 +94,23 @@ def test_both_tiles_give_the_cpus_bytes(planted, tmp_path, options):
             assert path.with_name(f"gpu{path.name[3:]}").read_bytes() == path.read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("options", "suffix"),
+    [
+        exhaustive("pca", ".eigenvec"),
+        exhaustive("lmm --solver iterative --pheno study.values", ".tsv"),
+    ],
+)
+def test_the_solvers_products_give_the_cpus_bytes(gpu_kind, planted, tmp_path, options, suffix):
+    command = *options.split(), "--bfile", planted, "--out"
+    run(*command, tmp_path / "cpu", cwd=planted.parent)
+    run(*command, tmp_path / "gpu", "--device", "cuda", cwd=planted.parent, **on_gpu(gpu_kind))
+    assert summary(tmp_path / "gpu")["device"] == "cuda"
+    on_cpu, on_card = (ending(tmp_path / name, suffix).read_text() for name in ("cpu", "gpu"))
+    assert len(on_cpu.splitlines()) > 10
+    assert on_card == on_cpu
+
+
 SHORT_RANGES = "from hpcgen.methods.kinship import plans; plans._RANGE_MARKERS = 40"
 
 

@@ -19,6 +19,7 @@ from hpcgen.methods.kinship.estimators import Totals
 from hpcgen.methods.kinship.sums import Coding, Sums
 
 _READ_BYTES = 2**19  # of the rows that a thread reads at once
+_WHOLE_READ_BYTES = 2**22  # the same for a strip of all the samples, as a GPU takes them
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,16 @@ class Inspection:
         self._markers = markers
         self._lock = threading.Lock()
         self.seen = np.zeros((2, markers.source.row_bytes), np.uint8)
+        self._analysed_bits = markers.classes.masks[0].view(np.uint8)[: markers.source.row_bytes]
+        self._has_seen_all = False  # whether every analysed sample has had a heterozygous call
 
     def look(self, rows: np.ndarray, _: np.ndarray) -> Totals:
         """Note a batch of .bed rows in `seen`, and return their totals."""
+        if not self._has_seen_all:
+            self._note(rows)
+        return Totals.of(packing.count_calls(rows, self._markers.classes))
+
+    def _note(self, rows: np.ndarray) -> None:
         # The code of a missing call is 01, and that of a heterozygous one is 10.
         high_bits = rows >> 1
         is_called = np.bitwise_or.reduce(high_bits | ~rows, axis=0)
@@ -73,7 +81,7 @@ class Inspection:
         with self._lock:
             self.seen[0] |= is_called
             self.seen[1] |= is_heterozygous
-        return Totals.of(packing.count_calls(rows, self._markers.classes))
+            self._has_seen_all = not (self._analysed_bits & ~self.seen[1]).any()
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,9 @@ class CalledMarkers:
             bed[len(span) :] = samples.ALL_MISSING
             bed[:, codes.row_bytes(len(strip)) :] = samples.ALL_MISSING
 
-        for indices, in_span in _pieces(span, self.source.row_bytes):
+        is_whole = len(strips[0]) == len(self.samples)
+        read_bytes = _WHOLE_READ_BYTES if is_whole else _READ_BYTES
+        for indices, in_span in _pieces(span, self.source.row_bytes, read_bytes):
             rows = self.source.read(self.kept[indices])
             for bed, strip in zip(beds, strips, strict=True):
                 bed[in_span, : codes.row_bytes(len(strip))] = self._cut_strip(rows, strip)
@@ -178,7 +188,7 @@ class RealMarkers:
             sides.append({name: np.zeros(shape) for name in self.matrices})
 
         for name, matrix in self.matrices.items():
-            for indices, in_span in _pieces(span, matrix.row_bytes):
+            for indices, in_span in _pieces(span, matrix.row_bytes, _READ_BYTES):
                 values = matrix.read(np.arange(indices.start, indices.stop)).view(matrix.dtype)
                 for side, strip in zip(sides, strips, strict=True):
                     strip_values = values[:, strip.start : strip.stop]
@@ -186,9 +196,9 @@ class RealMarkers:
         return sides
 
 
-def _pieces(span: range, row_bytes: int) -> Iterator[tuple[slice, slice]]:
+def _pieces(span: range, row_bytes: int, read_bytes: int) -> Iterator[tuple[slice, slice]]:
     """Yield each piece of a span that is read at once: as a slice of all markers, and of it."""
-    length = max(1, _READ_BYTES // row_bytes)
+    length = max(1, read_bytes // row_bytes)
     for start in range(0, len(span), length):
         piece = span[start : start + length]
         yield slice(piece.start, piece.stop), slice(start, start + len(piece))

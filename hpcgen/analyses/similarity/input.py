@@ -7,6 +7,7 @@ sample. A vector's *number* is its row in the file, and its *index* is its place
 import hashlib
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -95,9 +96,12 @@ class Vectors:
             return self._inspect_values(rows, numbers)
         if not isinstance(self.source, Calls):
             self._check_values(self._values(rows), numbers)
-        one_class = packing.Classes.from_labels(np.zeros(self.n_fields))
-        n_called = packing.count_calls(self._coded(rows), one_class).sum(axis=1)
+        n_called = packing.count_calls(self._coded(rows), self._all_fields).sum(axis=1)
         return _Inspected(int((self.n_fields - n_called).sum()), numbers[n_called == 0])
+
+    @cached_property
+    def _all_fields(self) -> packing.Classes:
+        return packing.Classes.from_labels(np.zeros(self.n_fields))
 
     def _inspect_values(self, rows: np.ndarray, numbers: np.ndarray) -> _Inspected:
         """Check a batch for PS, which allows no missing value and limits each vector's sum."""

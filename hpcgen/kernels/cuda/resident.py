@@ -88,7 +88,7 @@ class CudaResident:
             for _, hits in hits_of(self._device, stream, panes, program.HIT_WORDS, launch):
                 sums = hits.view(slices.sum_type(self._step))[:, : self._n_planes**way]
                 places = np.ascontiguousarray(hits[:, [-3, -1]])
-                yield hits[:, -2], Hits(places, np.ascontiguousarray(sums))
+                yield hits[:, -2].copy(), Hits(places, np.ascontiguousarray(sums))
 
     def _plane(self, plane: int, vectors: range) -> Lines:
         shift = plane * self._n_vectors

@@ -56,14 +56,18 @@ class Recorder:
         may_prune = self._search.prunes and not self._search.has_histogram
         return self._metric.least(cutoff) if may_prune else -np.inf
 
-    def record(self, hits: Hits, pivot: int, starts: np.ndarray, known: Context) -> None:
-        """Emit the values that pass among some hits, whose three sides begin at `starts`."""
+    def record(self, hits: Hits, pivots: np.ndarray, starts: np.ndarray, known: Context) -> None:
+        """Emit the values that pass among some hits, whose three sides begin at `starts`.
+
+        pivots is int32, with one for each hit.
+        """
         metric, kept = self._metric, self._kept
         for start in range(0, len(hits.places), _HITS_AT_ONCE):
-            batch = Hits(*(array[start : start + _HITS_AT_ONCE] for array in hits))
+            some = slice(start, start + _HITS_AT_ONCE)
+            batch = Hits(hits.places[some], hits.sums[some])
             cutoff = float(self._context.cutoff())
             rule = Rule(metric.way, starts, metric.multiplier, self._thresholds, cutoff)
-            if n_kept := metric.keep_hits(batch, pivot, known, rule, kept):
+            if n_kept := metric.keep_hits(batch, pivots[some], known, rule, kept):
                 records = np.empty(n_kept, self._search.record_type)
                 records["score"] = kept.scores[:n_kept]
                 records["index"] = kept.tuples[:n_kept]

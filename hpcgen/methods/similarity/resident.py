@@ -2,6 +2,8 @@
 
 import itertools
 import threading
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +14,7 @@ from hpcgen.jobs import TESTS, TaskContext
 from hpcgen.kernels import packing as bed_packing
 from hpcgen.kernels.device import Device, Footprint
 from hpcgen.kernels.panes import Panes, ResidentVectors, resident_vectors
-from hpcgen.kernels.vectors import GROUP, Context, Hits, scale_type, step_for
+from hpcgen.kernels.vectors import GROUP, Context, scale_type, step_for
 from hpcgen.methods.similarity.blocks import Block
 from hpcgen.methods.similarity.recording import Recorder
 from hpcgen.methods.similarity.search import TupleSearch
@@ -44,6 +46,7 @@ class ResidentSearch:
         self._context: Context  # once the vectors are loaded
         # For a block of pivots, the latest `least` of _close_spans, and its result.
         self._closeness: dict[int, tuple[float, np.ndarray]] = {}
+        self._closeness_locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
     @property
     def shared_bytes(self) -> Footprint:
@@ -87,15 +90,12 @@ class ResidentSearch:
                 panes = self._panes_of_pairs(some_tasks, context)
             else:
                 panes = self._panes_of_triples(
-                    some_tasks, recorder.least(context.cutoff()), context
+                    some_tasks, lambda: recorder.least(context.cutoff()), context
                 )
             if not len(panes.bounds):
                 continue
             for pivots, hits in vectors.screen(panes, way, recorder.limits):
-                order = np.argsort(pivots, kind="stable")
-                for alike in np.split(order, np.flatnonzero(np.diff(pivots[order])) + 1):
-                    some_hits = Hits(hits.places[alike], hits.sums[alike])
-                    recorder.record(some_hits, int(pivots[alike[0]]), starts, self._context)
+                recorder.record(hits, pivots, starts, self._context)
         recorder.finish()
 
     def _panes_of_pairs(self, tasks: range, context: TaskContext) -> Panes:
@@ -118,11 +118,13 @@ class ResidentSearch:
         first_rows = starts[rows[first]] + turn[first]
         return Panes.of(first_rows, n_rows[first], n_turns[first], 0, first_columns, n_columns)
 
-    def _panes_of_triples(self, tasks: range, least: float, context: TaskContext) -> Panes:
+    def _panes_of_triples(
+        self, tasks: range, least_now: Callable[[], float], context: TaskContext
+    ) -> Panes:
         """Return a pane for each pivot of some tasks, and count their tests.
 
         A pane leaves out its first and last vectors as long as they are too unlike the pivot for a
-        triple to have a value of `least`. Those triples are counted as pruned.
+        triple to have a value of least_now(), which only rises. Those count as pruned.
         """
         blocks, turn, n_turns = self._plan.tasks(tasks)
         starts = self._plan.starts
@@ -141,11 +143,11 @@ class ResidentSearch:
         panes = panes_within(starts[[first, first + 1]], starts[[last, last + 1]])
         n_tests = panes.size
         context.add(TESTS, n_tests)
-        if self._whole.metric.can_prune(least):
+        if self._whole.metric.can_prune(least_now()):
             spans = np.empty((2, 2, len(pivots)), np.int64)
             for block in np.unique(middle).tolist():
                 which = np.flatnonzero(middle == block)
-                close_spans = self._close_spans(block, least)
+                close_spans = self._close_spans(block, least_now)
                 for side_spans, side in zip(spans, (first, last), strict=True):
                     side_spans[:, which] = close_spans[
                         :, pivots[which] - starts[block], side[which]
@@ -154,15 +156,21 @@ class ResidentSearch:
         context.add("pruned", n_tests - panes.size)
         return panes
 
-    def _close_spans(self, block: int, least: float) -> np.ndarray:
+    def _close_spans(self, block: int, least_now: Callable[[], float]) -> np.ndarray:
         """Return the span of each block outside which no vector is close to a pivot of this one.
 
-        Vectors are close if they may be in a triple with a value of `least`. The result is int32
-        (2, pivots, blocks), and has the spans' starts and then their stops.
+        Vectors are close if they may be in a triple with a value of least_now(). The result is
+        int32 (2, pivots, blocks), and has the spans' starts and then their stops.
         """
-        earlier_least, spans = self._closeness.get(block, (-np.inf, None))
-        if spans is not None and earlier_least <= least < _WORTHWHILE_RISE * earlier_least:
-            return spans
+        with self._closeness_locks[block]:
+            least = least_now()
+            earlier_least, spans = self._closeness.get(block, (-np.inf, None))
+            if spans is None or not earlier_least <= least < _WORTHWHILE_RISE * earlier_least:
+                spans = self._find_close_spans(block, least)
+                self._closeness[block] = least, spans
+        return spans
+
+    def _find_close_spans(self, block: int, least: float) -> np.ndarray:
         n_vectors = self._plan.n_vectors
         numbers = np.arange(n_vectors, dtype=np.int32)
         starts = self._plan.starts[:-1]
@@ -175,9 +183,7 @@ class ResidentSearch:
             firsts = np.minimum.reduceat(np.where(is_close, numbers, n_vectors), starts, axis=1)
             stops = np.maximum.reduceat(np.where(is_close, numbers + 1, 0), starts, axis=1)
             pieces.append(np.stack([firsts, stops]))
-        spans = np.concatenate(pieces, axis=1)
-        self._closeness[block] = least, spans
-        return spans
+        return np.concatenate(pieces, axis=1)
 
     def _pair_terms(self, rows: range) -> np.ndarray:
         """Return all the terms (terms, rows, vectors) of the pairs of some rows."""

@@ -136,5 +136,6 @@ class TupleSearch:
         least = recorder.least(-np.inf if fields else context.cutoff())
         scale = scale_type(self.packing.term_type)
         for pivot, hits in product.hits(least, recorder.limits, scale, context.counts):
-            recorder.record(hits, pivot, product.starts, product.context)
+            pivots = np.full(len(hits.places), pivot, np.int32)
+            recorder.record(hits, pivots, product.starts, product.context)
         recorder.finish()

@@ -40,7 +40,7 @@ def _keep(rule: Rule, i: int, j: int, k: int, alleles: int, value: float, out: K
 
 
 @jit
-def proportions(hits: Hits, j: int, context: Context, rule: Rule, out: Kept) -> int:
+def proportions(hits: Hits, pivots: np.ndarray, context: Context, rule: Rule, out: Kept) -> int:
     """Write to out the hits whose Proportional Similarity passes, and return how many there are.
 
     A pair's sum is of minima, and a triple's is of negated maxima.
@@ -48,7 +48,7 @@ def proportions(hits: Hits, j: int, context: Context, rule: Rule, out: Kept) -> 
     n = 0
     scales = context.scales
     for hit in range(len(hits.places)):
-        i, k = hits.places[hit, 0], hits.places[hit, 1]
+        i, j, k = hits.places[hit, 0], pivots[hit], hits.places[hit, 1]
         total = scales[0, 0, i] + scales[1, 0, j] + scales[2, 0, k]  # a pair's middle scale is 0
         value = UNDEFINED
         if total:
@@ -76,7 +76,7 @@ def _to_alleles(tallies: np.ndarray, n_terms: int) -> None:
 
 
 @jit
-def coefficients(hits: Hits, j: int, context: Context, rule: Rule, out: Kept) -> int:
+def coefficients(hits: Hits, pivots: np.ndarray, context: Context, rule: Rule, out: Kept) -> int:
     """Write to out the hits' values of CCC or DUO that pass, and return how many there are.
 
     A choice of alleles has a bit for each vector, with the first vector's highest. As in CoMet, a
@@ -88,7 +88,7 @@ def coefficients(hits: Hits, j: int, context: Context, rule: Rule, out: Kept) ->
     weights = context.scales
     last = (1 << way) - 1
     for hit in range(len(hits.places)):
-        i, k = hits.places[hit, 0], hits.places[hit, 1]
+        i, j, k = hits.places[hit, 0], pivots[hit], hits.places[hit, 1]
 
         # Gather the terms, from the product or from those that are known without one.
         for term in range(last + 1):
