@@ -96,15 +96,12 @@ def test_both_tiles_give_the_cpus_bytes(planted, tmp_path, options):
 
 @pytest.mark.parametrize(
     ("options", "suffix"),
-    [
-        exhaustive("pca", ".eigenvec"),
-        exhaustive("lmm --solver iterative --pheno study.values", ".tsv"),
-    ],
+    [exhaustive("pca", ".eigenvec"), exhaustive("lmm --solver iterative", ".tsv")],
 )
-def test_the_solvers_products_give_the_cpus_bytes(gpu_kind, planted, tmp_path, options, suffix):
-    command = *options.split(), "--bfile", planted, "--out"
-    run(*command, tmp_path / "cpu", cwd=planted.parent)
-    run(*command, tmp_path / "gpu", "--device", "cuda", cwd=planted.parent, **on_gpu(gpu_kind))
+def test_the_solvers_products_give_the_cpus_bytes(gpu_kind, awkward, tmp_path, options, suffix):
+    command = *options.split(), "--bfile", awkward, "--out"
+    run(*command, tmp_path / "cpu")
+    run(*command, tmp_path / "gpu", "--device", "cuda", **on_gpu(gpu_kind))
     assert summary(tmp_path / "gpu")["device"] == "cuda"
     on_cpu, on_card = (ending(tmp_path / name, suffix).read_text() for name in ("cpu", "gpu"))
     assert len(on_cpu.splitlines()) > 10
