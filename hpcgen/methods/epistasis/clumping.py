@@ -4,7 +4,7 @@ import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit
 from hpcgen.kernels.cpu.vector import popcount
-from hpcgen.methods.epistasis.clumps import HitVariants
+from hpcgen.methods.epistasis.clumps import Bins, HitVariants
 
 ONE = np.uint64(1)
 
@@ -75,37 +75,32 @@ def assign(
     distance: int,
     r2: float,
     orders: np.ndarray,
-    heads: np.ndarray,
-    head_starts: np.ndarray,
+    bins: Bins,
     leaders: np.ndarray,
     hit_orders: np.ndarray,
 ) -> None:
     """Fill in the leader of each hit, and the row of orders in which the hit matches it.
 
     hits is (hits, order), best first, and orders has every permutation of a hit's variants. The
-    last four arrays are int64 (hits,). Two of them are scratch: heads lists the leaders so far,
-    and head_starts has the lowest position on the axis of each one's variants.
+    last two arrays are int64 (hits,).
     """
-    n_heads = 0
     for hit in range(len(hits)):
         leaders[hit] = hit
         hit_orders[hit] = 0
-        start = variants.axis[hits[hit, 0]]
-        for variant in hits[hit]:
-            start = min(start, variants.axis[variant])
-        for head in range(n_heads):
-            # Hits can match only if their starts are within the distance. One unsigned
-            # comparison tests both sides of that.
-            if np.uint64(head_starts[np.uint64(head)] - start + distance) <= np.uint64(
-                2 * distance
-            ):
-                leader = hits[heads[head]]
-                order = _matching_order(hits[hit], leader, variants, distance, r2, orders)
+        start, home = bins.hit_starts[hit], bins.hit_bins[hit]
+        for nearby in range(max(home - 1, 0), min(home + 2, len(bins.stops))):
+            for place in range(bins.firsts[nearby], bins.stops[nearby]):
+                if abs(bins.leader_starts[place] - start) > distance:
+                    continue
+                leader = bins.leaders[place]
+                if leader > leaders[hit]:  # a better one of another bin has matched
+                    break
+                order = _matching_order(hits[hit], hits[leader], variants, distance, r2, orders)
                 if order >= 0:
-                    leaders[hit] = heads[head]
+                    leaders[hit] = leader
                     hit_orders[hit] = order
                     break
         if leaders[hit] == hit:
-            heads[n_heads] = hit
-            head_starts[n_heads] = start
-            n_heads += 1
+            bins.leaders[bins.stops[home]] = hit
+            bins.leader_starts[bins.stops[home]] = start
+            bins.stops[home] += 1

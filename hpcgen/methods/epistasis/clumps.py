@@ -25,6 +25,30 @@ class HitVariants(NamedTuple):
     mask: np.ndarray  # uint64 (words,): the low bit of each analysed sample's call
 
 
+class Bins(NamedTuple):
+    """The leaders so far, in bins by their start, which is the lowest position of their variants.
+
+    Hits can match only if their starts are near, and so in the same bin or in adjacent ones.
+    """
+
+    hit_starts: np.ndarray  # int64 (hits,), as are the next three
+    hit_bins: np.ndarray
+    leaders: np.ndarray  # each bin's, best first, with room for all of its hits
+    leader_starts: np.ndarray
+    firsts: np.ndarray  # int64 (bins,): where each bin's leaders begin,
+    stops: np.ndarray  # and where they end
+
+    @classmethod
+    def empty(cls, starts: np.ndarray, distance: int) -> "Bins":
+        """Return bins with no leader yet, for hits that have these starts."""
+        _, bins, sizes = np.unique(
+            starts // (distance + 1), return_inverse=True, return_counts=True
+        )
+        firsts = np.cumsum(sizes) - sizes
+        leaders, leader_starts = np.empty((2, len(starts)), np.int64)
+        return cls(starts, bins, leaders, leader_starts, firsts, firsts.copy())
+
+
 def axis_of(chromosomes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Return the variants' positions on one axis, on which the chromosomes are far apart.
 
@@ -57,7 +81,8 @@ def clump(
     """
     orders = np.array(list(itertools.permutations(range(hits.shape[1]))))
     hits = np.ascontiguousarray(hits, np.int64)
-    leaders, hit_orders, heads, head_starts = np.empty((4, len(hits)), np.int64)
+    leaders, hit_orders = np.empty((2, len(hits)), np.int64)
     bases = int(min(distance, 2**40))
-    _assign(hits, ends, bases, float(r2), orders, heads, head_starts, leaders, hit_orders)
+    bins = Bins.empty(ends.axis[hits].min(axis=1), bases)
+    _assign(hits, ends, bases, float(r2), orders, bins, leaders, hit_orders)
     return leaders, np.take_along_axis(hits, orders[hit_orders], axis=1)
