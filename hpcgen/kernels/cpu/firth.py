@@ -3,9 +3,10 @@
 The arithmetic is in float32, with one pair in each lane. screens.py describes the arguments that
 all screens take, and docs/architecture.md derives the bound.
 
-The screen has two stages. The first fits the main effects, and bounds the statistic from there.
-That decides nearly all tables whose occupied cells are large. The second climbs the full model's
-penalised likelihood, until its top is clearly too low.
+The screen has three stages. The first is a quick bound, which decides most tables of common
+variants with weak main effects. The second fits the main effects, and bounds the statistic from
+there. That decides nearly all tables whose occupied cells are large. The third climbs the full
+model's penalised likelihood, until its top is clearly too low.
 
 Coefficients and steps are tuples of four, for (1, a, b, ab). `cells` is float32 (4, 9, LANES), and
 holds what each cell has at the latest coefficients, by which a sample is a case with the chance p.
@@ -31,6 +32,7 @@ from hpcgen.kernels.cpu.vector import (
     log,
     maximum,
     minimum,
+    sqrt,
     store,
 )
 from hpcgen.kernels.screens import (
@@ -174,6 +176,44 @@ def _bounded_below(
 
 
 @jit
+def _plain_terms(tables: np.ndarray, cell: int, p: Lanes, q: Lanes) -> tuple[Lanes, Lanes]:
+    """Return a cell's size, and its residual if every sample is a case with the chance p."""
+    controls, cases = load(tables, (0, cell, 0)), load(tables, (1, cell, 0))
+    return controls + cases, cases * q - controls * p
+
+
+@jit
+def _plain_row(tables: np.ndarray, a: int, p: Lanes, q: Lanes) -> tuple[Lanes, ...]:
+    zero, one = _plain_terms(tables, 3 * a, p, q), _plain_terms(tables, 3 * a + 1, p, q)
+    return row_sums(zero, one, _plain_terms(tables, 3 * a + 2, p, q))
+
+
+@jit
+def _plainly_below(tables: np.ndarray, p: Lanes, q: Lanes, cutoff: float) -> int:
+    """Return the lanes that a looser form of _bounded_below rules out, with no main effects.
+
+    p and q are the shares of cases and of controls. Every weight is then p q times a cell's size.
+    """
+    x, y, z = _plain_row(tables, 0, p, q), _plain_row(tables, 1, p, q), _plain_row(tables, 2, p, q)
+    inverses, lower, sound = factorise(x, y, z)
+    _, decrement = substitute(eliminated_gradient(x, y, z, lower), inverses, lower)
+    # The variance is convex along each side of the table, and so is largest at a corner.
+    first_row = maximum(_variance(inverses, lower, 0), _variance(inverses, lower, 2))
+    last_row = maximum(_variance(inverses, lower, 6), _variance(inverses, lower, 8))
+    per_weight = 1.0 / (p * q)
+    most_variance = maximum(first_row, last_row) * per_weight
+
+    imbalance = absolute(0.5 - p)
+    step_length, deviation = sqrt(decrement * per_weight), sqrt(most_variance)
+    length = step_length + 2.0 * imbalance * deviation
+    stretch = (0.5 + imbalance) * (step_length * deviation + imbalance * most_variance)
+    concavity = 1.0 - 0.5 * most_variance
+    least = (cutoff - MARGIN) / (1 + 2 * MARGIN)
+    is_low = length * length * (concavity + stretch) < least * concavity * concavity
+    return sound & is_low & (concavity > LEAST_CONCAVITY) & (stretch < concavity)
+
+
+@jit
 def _penalise(tables: np.ndarray, beta: tuple, cells: np.ndarray) -> tuple[Lanes, int]:
     """Return twice the penalised log likelihood, and the lanes in which I is well conditioned.
 
@@ -229,14 +269,19 @@ def firth(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     n = controls + cases
     # A lane that leaves `undecided` without being dropped has passed.
     undecided = lanes & (mixing > 0.5) & (n > 4.5) if cutoff > 0 else 0
+    p, q = cases / n, controls / n
+    dropped = undecided & _plainly_below(tables, p, q, cutoff)
+    lanes &= ~dropped
+    undecided &= ~dropped
+    if not undecided:
+        return lanes
 
     # Fit the main effects from the share of cases, and try the bound at each step.
     cells = _new_cells()
     zero = floats(0)
     beta = log(cases / controls), zero, zero, zero
-    per_sample = 1.0 / n
     for cell in range(9):
-        _set_cell(tables, cell, cases * per_sample, controls * per_sample, cells)
+        _set_cell(tables, cell, p, q, cells)
     for n_steps in range(MAX_NULL_STEPS + 1):
         gradient, inverses, lower, sound = _newton(cells)
         undecided &= sound

@@ -1,4 +1,4 @@
-// The screen of Firth's test. It follows cpu/firth.py step for step, with one pair in each thread.
+// The screen of Firth's test. It has the last two stages of cpu/firth.py, with a pair in each thread.
 
 struct Firth {
     using Beta = Logistic::Beta;
