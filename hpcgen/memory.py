@@ -1,4 +1,4 @@
-"""Running out of memory, which under `ulimit -v` takes many forms, as one clear error."""
+"""The allocator's settings, and one clear error for the many ways of running out of memory."""
 
 import contextlib
 import ctypes
@@ -10,6 +10,7 @@ from hpcgen.errors import HpcgenError
 from hpcgen.units import MIB, format_size
 
 _LEAST_ADDRESS_SPACE = 512 * MIB  # with less, libraries end the process as they are loaded
+_REUSED_BYTES = 16 * MIB
 _M_ARENA_MAX = -8  # of glibc's mallopt
 # What Python's threads, the dynamic linker and HDF5 say when they get no more address space.
 _SYMPTOMS = re.compile(
@@ -36,6 +37,14 @@ def prepare_for_limit() -> None:
             raise shortage()
         with contextlib.suppress(AttributeError):  # only glibc reserves 64 MiB for each thread
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def reuse_freed_buffers() -> None:
+    """Have glibc keep a few freed megabytes, so that a reader's next buffers cost no page faults.
+
+    It keeps twice the size of the largest block that has been freed so far. This one is never used.
+    """
+    bytes(_REUSED_BYTES // 2)
 
 
 def has_run_out(error: BaseException | None) -> bool:

@@ -70,6 +70,7 @@ def _connect() -> Communicator:
     try:
         stopping.hold_signals()
         memory.prepare_for_limit()
+        memory.reuse_freed_buffers()
         return communicators.connect()
     except KeyboardInterrupt:
         sys.exit(StoppedEarly.exit_status)
