@@ -90,7 +90,7 @@ def processor_name() -> str:
 
 def report(what: str, figure: str, target: str = "", of: Command = (), n_cores: int = 1) -> None:
     """With PROFILES, the command that the figure is `of` runs once more, to be sampled."""
-    print(f"{what:<44}{figure:<62}{target}".rstrip(), flush=True)
+    print(f"{what:<43} {figure:<61} {target}".rstrip(), flush=True)
     for place, share in _profile(of, n_cores) if of and PROFILES else ():
         print(f"{share:>8.0%} {place}", flush=True)
 
