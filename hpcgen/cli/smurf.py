@@ -51,7 +51,10 @@ def cv(**keywords: Any) -> None:
 @taking(options_for("train"))
 @smurf.command(epilog="hpcgen smurf train --data variants.tsv --out model")
 def train(**keywords: Any) -> None:
-    """Learn from all rows, and write the model."""
+    """Learn from all rows, and write the model.
+
+    It takes the options of `cv`. Those of the folds only keep their columns from being features.
+    """
     _run("train", keywords)
 
 

@@ -33,9 +33,15 @@ def report(results: Results) -> Report:
         "Rows": summary["n_rows"],
         "Features": summary["n_features"],
         "Positives": summary["n_positives"],
-        "AUROC": summary.get("auroc"),
-        "Average precision": summary.get("average_precision"),
     }
+    # A tuning's folds have scores on different scales, which pooling would mix.
+    means = summary.get("mean_of_folds", {})
+    if summary["mode"] == "tune" and means.get("auroc") is not None:
+        headlines["Mean AUROC of the folds"] = means["auroc"]
+        headlines["Mean average precision"] = means["average_precision"]
+    else:
+        headlines["AUROC"] = summary.get("auroc")
+        headlines["Average precision"] = summary.get("average_precision")
     title = f"Forests for a rare class: {_MODE_NAMES[summary['mode']]}"
     return Report(title, headlines, list(_sections(results)))
 
@@ -94,6 +100,8 @@ def _curves(counts: np.ndarray, mode: str) -> Section:
     roc_panel.legend(loc="lower right")
 
     text = "Of the labelled rows." if mode == "predict" else "Of the held-out scores of all folds."
+    if mode == "tune":
+        text += " Each fold has its own settings and scale, so its own figures are the fairer ones."
     text += " For a rare class, precision is the telling one."
     return Section("How well the scores rank", text, ("curves", figure))
 

@@ -19,7 +19,7 @@ MODEL += " solver pcs"
 RUN = "out quiet threads memory device seed dry-run time-limit restart"
 DATA = f"data label id ignore label-file config {RUN}"
 FORESTS = "parts fp ratio k trees mtry importances"
-FOLDS = "folds fold fold-file group cytobands chrom pos"
+FOLDS = "folds fold fold-file group cytobands chrom pos split-copies"
 OPTIONS = {
     "epistasis": f"{INPUT} {TRAIT} {MODEL} {RUN} order p-max epi1 top set1 set2 pairs replicate "
     "min-distance max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb "
@@ -30,7 +30,7 @@ OPTIONS = {
     "lmm": f"{INPUT} {TRAIT} {MODEL} {RUN} estimator loco no-scan",
     "pca": f"{INPUT} {RUN} components",
     "smurf cv": f"{DATA} {FORESTS} {FOLDS}",
-    "smurf train": f"{DATA} {FORESTS} model",
+    "smurf train": f"{DATA} {FORESTS} {FOLDS} model",
     "smurf predict": f"{DATA} model",
     "smurf tune": f"{DATA} {FORESTS} {FOLDS} model search optimizer evaluations",
     "report": "out quiet",

@@ -67,7 +67,9 @@ def cut_link(method):
         started = time.monotonic()
         until_saved(job)
         subprocess.run(["ip", "link", "set", "dev", "h3", "down"], check=True)
-        job.until(lambda: "no answer from rank 2 on h3" in job.messages, 30)
+        # If the cut catches rank 0 inside a call of MPI, it can name only itself.
+        causes = "no answer from rank 2 on h3", "A call of MPI has held rank 0"
+        job.until(lambda: any(cause in job.messages for cause in causes), 30)
         print(f"Named after {time.monotonic() - started:.0f} s")
         assert job.status(20) != 0
     resume(method, ranks=2)

@@ -145,6 +145,11 @@ class Smurf(Analysis):
             "--optimizer": self.options.optimizer == "gpyopt",
         }
 
+    def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
+        if stored.get("the folds") == wanted.get("the folds") or self._examples.split_copies:
+            return []
+        return ["If version 0.1.0 began it, on a table with repeated rows, add --split-copies."]
+
     def disk_needs(self) -> DiskNeeds:
         return DiskNeeds(sum(self._disk_bytes()))
 

@@ -20,6 +20,7 @@ from hpcgen.io.request import Request
 from hpcgen.io.text import Report, quoted
 from hpcgen.methods.smurf import folds as dealing
 from hpcgen.methods.smurf import leaks
+from hpcgen.methods.smurf.copies import Copies, can_be_told, joined_groups
 from hpcgen.run.context import RunContext
 from hpcgen.units import counted
 
@@ -40,9 +41,8 @@ class FeatureTable:
     examples: Examples
     features: list[str]  # the names of the columns that are used
     folds: np.ndarray | None  # uint8 (rows,)
-    class_counts: (
-        np.ndarray
-    )  # (folds, 2): each fold's negatives and positives; 0 if a model predicts
+    # Each fold's negatives and positives, as (folds, 2). They are 0 if a model predicts.
+    class_counts: np.ndarray
 
     @property
     def n_rows(self) -> int:
@@ -122,10 +122,12 @@ def load(
     fold_names: list[str] = []
     class_counts = np.array([[n_negatives, n_positives]], np.int64)
     if needs_folds:
+        copies = Copies.none() if inputs.split_copies else _find_copies(stored, columns.features)
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
+            _warn_of_split_copies(inputs.data, copies.of_positives(labels), folds)
         else:
-            folds = _deal_folds(inputs, labels, groups, context.options.seed)
+            folds = _deal_folds(inputs, labels, groups, copies, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
         class_counts = dealing.class_counts(labels, folds)
 
@@ -219,18 +221,41 @@ def _in_natural_order(folds: np.ndarray, names: list[str]) -> tuple[np.ndarray, 
     return new_numbers[folds], ordered_names
 
 
+def _find_copies(stored: Examples, features: list[str]) -> Copies:
+    """Return the rows that repeat others, unless the features are too coarse to show that."""
+    n_sampled = min(stored.n_rows, _N_SAMPLED)
+    sample = stored.features(np.arange(n_sampled) * stored.n_rows // n_sampled, features)
+    if not can_be_told(sample, stored.n_rows):
+        return Copies.none()
+    return Copies.among(block.features for block in stored.blocks([], features))
+
+
+def _warn_of_split_copies(path: Path, copies: Copies, folds: np.ndarray) -> None:
+    """Warn if folds that the user gave would let a forest score a positive that it has seen."""
+    is_apart = folds[copies.rows] != folds[copies.originals]
+    if is_apart.any():
+        original, copy = 1 + copies.originals[is_apart][0], 1 + copies.rows[is_apart][0]
+        log.warning(
+            f"The folds of {path} part {counted(int(is_apart.sum()), 'row')} from an identical "
+            f"one, such as row {copy:,} from row {original:,}. That makes the scores look too "
+            "good: put copies in one fold, or remove them."
+        )
+
+
 def _deal_folds(
-    inputs: ExampleInput, labels: np.ndarray, groups: np.ndarray | None, seed: int
+    inputs: ExampleInput, labels: np.ndarray, groups: np.ndarray | None, copies: Copies, seed: int
 ) -> np.ndarray:
     """Return a fold for each row. The folds keep any groups whole, and else are stratified."""
     n_folds = inputs.folds or DEFAULT_FOLDS
     if groups is None:
-        n_units = len(labels)
-        noun = "row"
+        n_units = len(labels) - len(copies.rows)
+        noun = "distinct row" if len(copies.rows) else "row"
     else:
-        n_units = int(
-            dealing.class_counts(labels, groups).any(axis=1).sum()
-        )  # a band may have no row
+        # Alike negatives are common, and joining their groups could leave only one.
+        copies = copies.of_positives(labels)
+        groups = joined_groups(groups, copies)
+        has_rows = dealing.class_counts(labels, groups).any(axis=1)  # which a band may not
+        n_units = int(has_rows.sum())
         noun = "band" if inputs.cytobands else "group"
     if n_units < n_folds:
         cure = f"Give --folds {n_units}." if n_units > 1 else "Divide the rows in another way."
@@ -238,9 +263,11 @@ def _deal_folds(
             f"{inputs.data} has {counted(n_units, noun)}, too few for {n_folds} folds. {cure}"
         )
 
+    if len(copies.rows):
+        log.info(f"Keeping {counted(len(copies.rows), 'repeated row')} in the original's fold.")
     if groups is None:
         log.info("%d stratified folds.", n_folds)
-        return dealing.stratified(labels, n_folds, seed)
+        return dealing.stratified_with_copies(labels, copies, n_folds, seed)
     log.info("%d folds that keep each of %s whole.", n_folds, counted(n_units, noun))
     return dealing.grouped(labels, groups, n_folds, seed)
 

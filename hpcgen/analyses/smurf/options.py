@@ -71,6 +71,10 @@ class ExampleInput:
     )
     chrom: str | None = _column("For --cytobands [default: chrom].", Section.FOLDS)
     pos: str | None = _column("For --cytobands, counted from 1 [default: pos].", Section.FOLDS)
+    split_copies: bool = flag(
+        "Deal identical rows like any others, though that flatters the scores.",
+        section=Section.FOLDS,
+    )
 
     @property
     def files(self) -> list[Path]:
@@ -167,7 +171,7 @@ def options_for(mode: str) -> dict[str, Option]:
     of_tuning = ["search", "optimizer", "evaluations"]
     lacking = {
         "cv": [*of_tuning, "model"],
-        "train": [*of_tuning, *of_folds],
+        "train": of_tuning,  # the options of folds still keep their columns from being features
         "predict": [*of_tuning, *of_folds, *SETTINGS, "importances"],
         "tune": [],
     }[mode]
@@ -179,6 +183,8 @@ def with_configuration(
 ) -> dict[str, Any]:
     """Merge a configuration into the keywords. An option that was given wins, also over a rival."""
     settled = {name for name, value in keywords.items() if value is not None}
+    if mode == "train":  # which has no folds, and so needs no file of them
+        settled |= {"folds", "fold_file"}
     if settled & {"folds", *_WAYS_TO_FOLD}:
         settled.add("fold_file")
     if keywords.get("fold") or keywords.get("fold_file"):

@@ -170,14 +170,28 @@ class Output:
         self.plotted["ranking"] = pooled.counts
         if fold_rankings:
             self.facts["folds"] = list(map(_fold_facts, fold_names, fold_rankings))
-        if metrics["auroc"] is not None:
-            by_chance = pooled.counts[1].sum() / pooled.counts.sum()
+            self.facts["mean_of_folds"] = _mean_metrics(self.facts["folds"])
+
+        # A tuning's folds have different settings, and so scores on different scales.
+        is_mean = self.options.mode == "tune" and self.facts["mean_of_folds"]["auroc"] is not None
+        leading = self.facts["mean_of_folds"] if is_mean else metrics
+        if leading["auroc"] is not None:
             log.info(
-                "AUROC %.4f, average precision %.4f (by chance %.2g).",
-                metrics["auroc"],
-                metrics["average_precision"],
-                by_chance,
+                "%s %.4f, average precision %.4f (by chance %.2g).",
+                "Mean of the folds: AUROC" if is_mean else "AUROC",
+                leading["auroc"],
+                leading["average_precision"],
+                pooled.counts[1].sum() / pooled.counts.sum(),
             )
+
+
+def _mean_metrics(folds: list[dict[str, Any]]) -> dict[str, float | None]:
+    """Return each metric's mean over the folds that have both classes, or None if none has."""
+    scored = [fold for fold in folds if fold["auroc"] is not None]
+    return {
+        name: sum(fold[name] for fold in scored) / len(scored) if scored else None
+        for name in ("auroc", "average_precision")
+    }
 
 
 def _fold_facts(name: str, ranking: Ranking) -> dict[str, Any]:

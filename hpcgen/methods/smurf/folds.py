@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hpcgen.methods.smurf.copies import Copies
+
 MOST_FOLDS = 100
 _ROWS_AT_ONCE = 2**18
 _STREAM = 2**20  # sets the random draws for the folds apart from others that have the same seed
@@ -26,6 +28,18 @@ def stratified(labels: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     for label, class_folds in (1, turns[:n_positives]), (0, turns[n_positives:]):
         random.shuffle(class_folds)
         folds[labels == label] = class_folds
+    return folds
+
+
+def stratified_with_copies(
+    labels: np.ndarray, copies: Copies, n_folds: int, seed: int
+) -> np.ndarray:
+    """Return stratified folds of the distinct rows, in which each copy follows its original."""
+    is_distinct = np.ones(len(labels), bool)
+    is_distinct[copies.rows] = False
+    folds = np.empty(len(labels), np.uint8)
+    folds[is_distinct] = stratified(labels[is_distinct], n_folds, seed)
+    folds[copies.rows] = folds[copies.originals]
     return folds
 
 
@@ -68,7 +82,7 @@ def training_negatives(
 ) -> np.ndarray:
     """Return the row numbers of some of the negatives that are not in the held-out folds.
 
-    `places` holds their ascending indices among all such negatives.
+    `indices` are their ascending places among all such negatives.
     """
     found = []
     n_before = 0  # the training negatives in the earlier pieces

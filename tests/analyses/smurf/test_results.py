@@ -83,7 +83,10 @@ def test_no_held_out_row_reaches_smote_imputation_or_tuning():
 
 def test_nested_validation_is_plain_validation_in_loops():
     table = table_of(1200)
-    smurf("tune", table, "x", *GRID, "--search", "grid", "--fold", "fold")
+    log = smurf("tune", table, "x", *GRID, "--search", "grid", "--fold", "fold").stdout
+    by_fold = [roc_auc_score(rows.LABEL, rows.SCORE) for _, rows in result("x").groupby("FOLD")]
+    assert summary("x")["mean_of_folds"]["auroc"] == pytest.approx(np.mean(by_fold))
+    assert f"Mean of the folds: AUROC {np.mean(by_fold):.4f}" in log
     trials = result("x.trials")
     best = trials.loc[trials.groupby("FOLD").AVERAGE_PRECISION.idxmax()].set_index("FOLD")
     assert (len(trials), best.CHOSEN.sum(), trials.CHOSEN.sum()) == (6 * 5, 5, 5)
@@ -92,7 +95,7 @@ def test_nested_validation_is_plain_validation_in_loops():
         smurf("cv", table, fold, *chosen, "--fold", "fold")
     assert result("x").query("FOLD == 2").equals(result("2").query("FOLD == 2"))
     assert summary("all")["average_precision"] == pytest.approx(best.AVERAGE_PRECISION["all"])
-    smurf("train", table, "y", *chosen, "--ignore", "fold")
+    smurf("train", table, "y", *chosen, "--fold", "fold")
     assert ending("x", ".h5").read_bytes() == ending("y", ".h5").read_bytes()
 
 

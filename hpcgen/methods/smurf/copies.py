@@ -1,0 +1,79 @@
+"""Finding the rows that are copies of others, which must share a fold with them.
+
+A forest that has learnt from one copy knows another by heart, so even noise would score well.
+Copies are told by their features alone, since merged lists often name a variant differently.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_ALIKE = 100  # rows; more that are identical are a common pattern, such as all missing
+_MOST_CHANCE_TWINS = 0.1  # of a row; with more, the features are too coarse to tell copies
+
+
+class Copies(NamedTuple):
+    """The rows that repeat an earlier one."""
+
+    rows: np.ndarray  # their numbers, ascending
+    originals: np.ndarray  # for each, the number of the first row like it
+
+    @classmethod
+    def none(cls) -> "Copies":
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64))
+
+    @classmethod
+    def among(cls, blocks: Iterable[np.ndarray]) -> "Copies":
+        """Return the copies in a table, given as consecutive blocks of float32 (rows, features)."""
+        hashes = np.concatenate([_hashes(block) for block in blocks])
+        ordered = np.sort(hashes)
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(repeated):
+            return cls.none()
+
+        nearest = np.searchsorted(repeated, hashes).clip(max=len(repeated) - 1)
+        rows = np.flatnonzero(repeated[nearest] == hashes)
+        _, firsts, sets, sizes = np.unique(
+            hashes[rows], return_index=True, return_inverse=True, return_counts=True
+        )
+        originals = rows[firsts][sets]
+        is_copy = (rows != originals) & (sizes[sets] <= _MOST_ALIKE)
+        return cls(rows[is_copy], originals[is_copy])
+
+    def of_positives(self, labels: np.ndarray) -> "Copies":
+        """Return those copies that are positive, or whose original is."""
+        has_positive = (labels[self.rows] | labels[self.originals]) == 1
+        return Copies(self.rows[has_positive], self.originals[has_positive])
+
+
+def can_be_told(sample: np.ndarray, n_rows: int) -> bool:
+    """Return whether identical rows would be rare by chance, were the features independent.
+
+    sample is some of the n_rows, as (rows, features).
+    """
+    n_pairs = len(sample) * (len(sample) - 1)
+    n_twins = float(n_rows)
+    for values in sample.T:
+        _, counts = np.unique(values, return_counts=True)
+        n_twins *= int(counts @ (counts - 1)) / n_pairs
+        if n_twins < _MOST_CHANCE_TWINS:
+            return True
+    return False
+
+
+def joined_groups(groups: np.ndarray, copies: Copies) -> np.ndarray:
+    """Return each row's group, after any groups that share a copy have been made one."""
+    numbers = np.arange(groups.max() + 1, dtype=groups.dtype)
+    for pair in np.unique(groups[np.column_stack(copies)], axis=0):
+        lower, higher = np.sort(numbers[pair])
+        if lower != higher:
+            numbers[numbers == higher] = lower
+    return numbers[groups]
+
+
+def _hashes(rows: np.ndarray) -> np.ndarray:
+    """Return 64 bits for each row. If two others have the same, they merely share a fold."""
+    factors = np.random.default_rng(0).integers(2**64, size=rows.shape[1], dtype=np.uint64)
+    same_bits = np.where(np.isnan(rows), np.float32(np.nan), rows + np.float32(0))  # -0 becomes 0
+    return np.einsum("rf,f->r", same_bits.view(np.uint32), factors | np.uint64(1))
