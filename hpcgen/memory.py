@@ -42,7 +42,8 @@ def prepare_for_limit() -> None:
 def reuse_freed_buffers() -> None:
     """Have glibc keep a few freed megabytes, so that a reader's next buffers cost no page faults.
 
-    It keeps twice the size of the largest block that has been freed so far. This one is never used.
+    glibc keeps up to twice the size of the largest block that has been freed so far. So this
+    allocates a block of half the wanted size, and frees it at once.
     """
     bytes(_REUSED_BYTES // 2)
 

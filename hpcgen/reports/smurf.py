@@ -33,15 +33,10 @@ def report(results: Results) -> Report:
         "Rows": summary["n_rows"],
         "Features": summary["n_features"],
         "Positives": summary["n_positives"],
+        "AUROC within folds": summary.get("auroc_within_folds"),
+        "AUROC": None if "auroc_within_folds" in summary else summary.get("auroc"),
+        "Average precision": summary.get("average_precision"),
     }
-    # A tuning's folds have scores on different scales, which pooling would mix.
-    means = summary.get("mean_of_folds", {})
-    if summary["mode"] == "tune" and means.get("auroc") is not None:
-        headlines["Mean AUROC of the folds"] = means["auroc"]
-        headlines["Mean average precision"] = means["average_precision"]
-    else:
-        headlines["AUROC"] = summary.get("auroc")
-        headlines["Average precision"] = summary.get("average_precision")
     title = f"Forests for a rare class: {_MODE_NAMES[summary['mode']]}"
     return Report(title, headlines, list(_sections(results)))
 
@@ -101,7 +96,7 @@ def _curves(counts: np.ndarray, mode: str) -> Section:
 
     text = "Of the labelled rows." if mode == "predict" else "Of the held-out scores of all folds."
     if mode == "tune":
-        text += " Each fold has its own settings and scale, so its own figures are the fairer ones."
+        text += " Each fold has its own settings and scale, so pooling may understate them."
     text += " For a rare class, precision is the telling one."
     return Section("How well the scores rank", text, ("curves", figure))
 

@@ -19,7 +19,7 @@ from hpcgen.methods.kinship.estimators import Totals
 from hpcgen.methods.kinship.sums import Coding, Sums
 
 _READ_BYTES = 2**19  # of the rows that a thread reads at once
-_WHOLE_READ_BYTES = 2**22  # the same for a strip of all the samples, as a GPU takes them
+_WHOLE_READ_BYTES = 2**22  # the same, if one strip has all the samples and so little is discarded
 
 
 @dataclass(frozen=True)

@@ -146,9 +146,10 @@ class Smurf(Analysis):
         }
 
     def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
-        if stored.get("the folds") == wanted.get("the folds") or self._examples.split_copies:
-            return []
-        return ["If version 0.1.0 began it, on a table with repeated rows, add --split-copies."]
+        differing = [name for name, value in wanted.items() if stored.get(name) != value]
+        if self._data.n_copies and differing == ["the folds"]:
+            return ["If it dealt repeated rows apart, as version 0.1.0 did, add --split-copies."]
+        return []
 
     def disk_needs(self) -> DiskNeeds:
         return DiskNeeds(sum(self._disk_bytes()))

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 # A feature that gives the answer away is looked for in up to so many positives, and in as many
 # rows from all over the table.
 _N_SAMPLED = 400
+_LARGEST_JOINED = 1.5  # groups are joined only while none outgrows so many times a fold's share
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Data:
     labels: np.ndarray | None  # uint8 (rows,): 0, 1 or columns.UNKNOWN
     id_column: str | None  # the name of the column that names the rows
     fold_names: list[str]  # empty if the run has no folds
+    n_copies: int = 0  # rows that repeat another, if those were sought
 
     def fingerprints(self) -> dict[str, object]:
         """Return the digests that a resumed run must share with the run that it continues."""
@@ -120,20 +122,22 @@ def load(
     # Take the folds from their column, or else deal the rows to them.
     folds = None
     fold_names: list[str] = []
+    copies = Copies.none()
     class_counts = np.array([[n_negatives, n_positives]], np.int64)
     if needs_folds:
-        copies = Copies.none() if inputs.split_copies else _find_copies(stored, columns.features)
+        if not inputs.split_copies:
+            copies = _find_copies(stored, columns.features, labels)
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
-            _warn_of_split_copies(inputs.data, copies.of_positives(labels), folds)
         else:
             folds = _deal_folds(inputs, labels, groups, copies, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
+        _warn_of_split_copies(inputs.data, copies.of_positives(labels), folds)
         class_counts = dealing.class_counts(labels, folds)
 
     table = FeatureTable(stored, columns.features, folds, class_counts)
     _warn_of_leaks(table, labels)
-    return Data(inputs.data, table, labels, id_column, fold_names)
+    return Data(inputs.data, table, labels, id_column, fold_names, len(copies.rows))
 
 
 def _open(inputs: ExampleInput, report: Report) -> Source:
@@ -221,25 +225,44 @@ def _in_natural_order(folds: np.ndarray, names: list[str]) -> tuple[np.ndarray, 
     return new_numbers[folds], ordered_names
 
 
-def _find_copies(stored: Examples, features: list[str]) -> Copies:
+def _find_copies(stored: Examples, features: list[str], labels: np.ndarray) -> Copies:
     """Return the rows that repeat others, unless the features are too coarse to show that."""
     n_sampled = min(stored.n_rows, _N_SAMPLED)
     sample = stored.features(np.arange(n_sampled) * stored.n_rows // n_sampled, features)
     if not can_be_told(sample, stored.n_rows):
         return Copies.none()
-    return Copies.among(block.features for block in stored.blocks([], features))
+    return Copies.among((block.features for block in stored.blocks([], features)), labels)
 
 
 def _warn_of_split_copies(path: Path, copies: Copies, folds: np.ndarray) -> None:
-    """Warn if folds that the user gave would let a forest score a positive that it has seen."""
+    """Warn if the user's folds or groups let a forest score a positive that it has seen."""
     is_apart = folds[copies.rows] != folds[copies.originals]
     if is_apart.any():
         original, copy = 1 + copies.originals[is_apart][0], 1 + copies.rows[is_apart][0]
         log.warning(
-            f"The folds of {path} part {counted(int(is_apart.sum()), 'row')} from an identical "
-            f"one, such as row {copy:,} from row {original:,}. That makes the scores look too "
-            "good: put copies in one fold, or remove them."
+            f"{path} has {counted(int(is_apart.sum()), 'positive')} identical to one in another "
+            f"fold, such as rows {original:,} and {copy:,}. If they are copies, the scores will "
+            "look too good: remove them, or give them the same fold or group."
         )
+
+
+def _join_groups(
+    labels: np.ndarray, groups: np.ndarray, copies: Copies, n_folds: int
+) -> np.ndarray:
+    """Return the groups with those joined that share a positive, unless that spoils the folds.
+
+    Negatives are often alike by chance, and so join no groups.
+    """
+    joined = joined_groups(groups, copies.of_positives(labels))
+    sizes, joined_sizes = np.bincount(groups), np.bincount(joined)
+    n_groups, n_joined = np.count_nonzero(sizes), np.count_nonzero(joined_sizes)
+    largest = max(sizes.max(), _LARGEST_JOINED * len(labels) / n_folds)
+    if n_joined == n_groups or n_joined < n_folds or joined_sizes.max() > largest:
+        return groups
+    log.info(
+        f"{n_groups:,} groups are joined into {n_joined:,}, as they share copies of positives."
+    )
+    return joined
 
 
 def _deal_folds(
@@ -251,9 +274,7 @@ def _deal_folds(
         n_units = len(labels) - len(copies.rows)
         noun = "distinct row" if len(copies.rows) else "row"
     else:
-        # Alike negatives are common, and joining their groups could leave only one.
-        copies = copies.of_positives(labels)
-        groups = joined_groups(groups, copies)
+        groups = _join_groups(labels, groups, copies, n_folds)
         has_rows = dealing.class_counts(labels, groups).any(axis=1)  # which a band may not
         n_units = int(has_rows.sum())
         noun = "band" if inputs.cytobands else "group"
@@ -263,9 +284,14 @@ def _deal_folds(
             f"{inputs.data} has {counted(n_units, noun)}, too few for {n_folds} folds. {cure}"
         )
 
-    if len(copies.rows):
-        log.info(f"Keeping {counted(len(copies.rows), 'repeated row')} in the original's fold.")
     if groups is None:
+        if len(copies.of_positives(labels).rows) == int(labels.sum()) - 1 > 0:
+            raise InputError(
+                f"All the positives of {inputs.data} are identical, so none is left to learn from "
+                "when they are held out. Check the features, or add --split-copies."
+            )
+        if len(copies.rows):
+            log.info(f"Keeping {counted(len(copies.rows), 'repeated row')} in the original's fold.")
         log.info("%d stratified folds.", n_folds)
         return dealing.stratified_with_copies(labels, copies, n_folds, seed)
     log.info("%d folds that keep each of %s whole.", n_folds, counted(n_units, noun))

@@ -170,28 +170,24 @@ class Output:
         self.plotted["ranking"] = pooled.counts
         if fold_rankings:
             self.facts["folds"] = list(map(_fold_facts, fold_names, fold_rankings))
-            self.facts["mean_of_folds"] = _mean_metrics(self.facts["folds"])
+        if metrics["auroc"] is None:
+            return
 
         # A tuning's folds have different settings, and so scores on different scales.
-        is_mean = self.options.mode == "tune" and self.facts["mean_of_folds"]["auroc"] is not None
-        leading = self.facts["mean_of_folds"] if is_mean else metrics
-        if leading["auroc"] is not None:
-            log.info(
-                "%s %.4f, average precision %.4f (by chance %.2g).",
-                "Mean of the folds: AUROC" if is_mean else "AUROC",
-                leading["auroc"],
-                leading["average_precision"],
-                pooled.counts[1].sum() / pooled.counts.sum(),
-            )
+        auroc = f"AUROC {metrics['auroc']:.4f}"
+        if self.options.mode == "tune" and (within := _auroc_within(fold_rankings)) is not None:
+            self.facts["auroc_within_folds"] = within
+            auroc = f"AUROC within folds {within:.4f}"
+        by_chance = pooled.counts[1].sum() / pooled.counts.sum()
+        precision = metrics["average_precision"]
+        log.info("%s, average precision %.4f (by chance %.2g).", auroc, precision, by_chance)
 
 
-def _mean_metrics(folds: list[dict[str, Any]]) -> dict[str, float | None]:
-    """Return each metric's mean over the folds that have both classes, or None if none has."""
-    scored = [fold for fold in folds if fold["auroc"] is not None]
-    return {
-        name: sum(fold[name] for fold in scored) / len(scored) if scored else None
-        for name in ("auroc", "average_precision")
-    }
+def _auroc_within(folds: list[Ranking]) -> float | None:
+    """Return the AUROC of the pairs of a positive and a negative that share a fold, if any do."""
+    n_pairs = [float(fold.counts.sum(axis=1).prod()) for fold in folds]
+    aurocs = [fold.metrics()["auroc"] or 0 for fold in folds]
+    return float(np.average(aurocs, weights=n_pairs)) if any(n_pairs) else None
 
 
 def _fold_facts(name: str, ranking: Ranking) -> dict[str, Any]:

@@ -176,25 +176,26 @@ def _bounded_below(
 
 
 @jit
-def _plain_terms(tables: np.ndarray, cell: int, p: Lanes, q: Lanes) -> tuple[Lanes, Lanes]:
+def _null_terms(tables: np.ndarray, cell: int, p: Lanes, q: Lanes) -> tuple[Lanes, Lanes]:
     """Return a cell's size, and its residual if every sample is a case with the chance p."""
     controls, cases = load(tables, (0, cell, 0)), load(tables, (1, cell, 0))
     return controls + cases, cases * q - controls * p
 
 
 @jit
-def _plain_row(tables: np.ndarray, a: int, p: Lanes, q: Lanes) -> tuple[Lanes, ...]:
-    zero, one = _plain_terms(tables, 3 * a, p, q), _plain_terms(tables, 3 * a + 1, p, q)
-    return row_sums(zero, one, _plain_terms(tables, 3 * a + 2, p, q))
+def _null_row(tables: np.ndarray, a: int, p: Lanes, q: Lanes) -> tuple[Lanes, ...]:
+    zero, one = _null_terms(tables, 3 * a, p, q), _null_terms(tables, 3 * a + 1, p, q)
+    return row_sums(zero, one, _null_terms(tables, 3 * a + 2, p, q))
 
 
 @jit
-def _plainly_below(tables: np.ndarray, p: Lanes, q: Lanes, cutoff: float) -> int:
+def _far_below(tables: np.ndarray, p: Lanes, q: Lanes, cutoff: float) -> int:
     """Return the lanes that a looser form of _bounded_below rules out, with no main effects.
 
     p and q are the shares of cases and of controls. Every weight is then p q times a cell's size.
+    In docs/architecture.md, step_length is √D, most_variance is V and imbalance is h.
     """
-    x, y, z = _plain_row(tables, 0, p, q), _plain_row(tables, 1, p, q), _plain_row(tables, 2, p, q)
+    x, y, z = _null_row(tables, 0, p, q), _null_row(tables, 1, p, q), _null_row(tables, 2, p, q)
     inverses, lower, sound = factorise(x, y, z)
     _, decrement = substitute(eliminated_gradient(x, y, z, lower), inverses, lower)
     # The variance is convex along each side of the table, and so is largest at a corner.
@@ -270,7 +271,7 @@ def firth(tables: np.ndarray, cutoff: float, extra: Lanes, lanes: int) -> int:
     # A lane that leaves `undecided` without being dropped has passed.
     undecided = lanes & (mixing > 0.5) & (n > 4.5) if cutoff > 0 else 0
     p, q = cases / n, controls / n
-    dropped = undecided & _plainly_below(tables, p, q, cutoff)
+    dropped = undecided & _far_below(tables, p, q, cutoff)
     lanes &= ~dropped
     undecided &= ~dropped
     if not undecided:

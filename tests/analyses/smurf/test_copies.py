@@ -34,9 +34,24 @@ def test_noise_with_repeated_positives_scores_at_chance(noise):
 
 def test_groups_that_share_a_positive_share_a_fold(noise):
     noise["gene"] = np.arange(len(noise)) // 2
-    cv(noise, "--group", "gene")
+    assert "groups are joined into" in cv(noise, "--group", "gene").stdout
     for alike in noise.id, noise.gene:
         assert result("x").FOLD.groupby(alike).nunique().max() == 1
+
+
+@pytest.mark.slow
+def test_groups_stay_apart_with_a_warning_if_joining_would_leave_too_few(noise):
+    noise["gene"] = np.arange(len(noise)) % 10
+    assert "identical to one in another fold" in cv(noise, "--group", "gene").stderr
+    assert result("x").FOLD.groupby(noise.gene).first().nunique() == 10
+
+
+@pytest.mark.slow
+def test_positives_that_are_all_one_row_are_refused(noise):
+    table = pd.concat([noise[noise.label == 0], *[noise[noise.label == 1][:1]] * 150])
+    line = "smurf", "cv", "--data", write(table), *QUICK, "--out", "x"
+    assert "add --split-copies" in refusal(*line)
+    run(*line, "--split-copies")
 
 
 @pytest.mark.slow
@@ -44,7 +59,7 @@ def test_given_folds_that_part_copies_are_kept_with_a_warning(noise):
     noise["fold"] = (noise.index >= 3000) * 1
     noise.loc[:99, "fold"] = 1
     original = 1 + noise[100:].label.idxmax()
-    assert f"from row {original}." in cv(noise, "--fold", "fold").stderr
+    assert f"such as rows {original} and " in cv(noise, "--fold", "fold").stderr
     np.testing.assert_array_equal(result("x").FOLD, noise.fold)
 
 
@@ -61,13 +76,16 @@ def test_work_that_began_with_split_copies_is_finished_with_them(noise):
 def test_the_copies_are_those_that_pandas_finds(seed):
     random = np.random.default_rng(seed)
     rows = random.choice(np.float32([0, -0.0, np.nan, -np.nan, 1, 2, 3]), (3000, 5))
-    rows[random.random(3000) < 0.05] = 9  # a common pattern
-    table = pd.DataFrame(rows).fillna(-1)
+    rows[random.random(3000) < 0.1] = 9  # a common pattern
+    rows[:20] = np.nan
+    labels = random.integers(0, 2, 3000, np.uint8)
+    table = pd.DataFrame(rows).fillna(-1).assign(label=labels)
     numbers = table.index.to_series().groupby([table[column] for column in table])
     firsts = numbers.transform("min")
-    is_copy = table.duplicated() & (numbers.transform("size") <= 100)
-    copies = Copies.among(np.array_split(rows, 7))
-    assert 500 < is_copy.sum() < table.duplicated().sum() - 100
+    is_copy = table.duplicated() & ((numbers.transform("size") <= 100) | (labels == 1))
+    is_copy &= ~np.isnan(rows).all(axis=1)
+    copies = Copies.among(np.array_split(rows, 7), labels)
+    assert 300 < is_copy.sum() < table.duplicated().sum() - 100
     np.testing.assert_array_equal(copies.rows, table.index[is_copy])
     np.testing.assert_array_equal(copies.originals, firsts[is_copy])
 

@@ -84,9 +84,11 @@ def test_no_held_out_row_reaches_smote_imputation_or_tuning():
 def test_nested_validation_is_plain_validation_in_loops():
     table = table_of(1200)
     log = smurf("tune", table, "x", *GRID, "--search", "grid", "--fold", "fold").stdout
-    by_fold = [roc_auc_score(rows.LABEL, rows.SCORE) for _, rows in result("x").groupby("FOLD")]
-    assert summary("x")["mean_of_folds"]["auroc"] == pytest.approx(np.mean(by_fold))
-    assert f"Mean of the folds: AUROC {np.mean(by_fold):.4f}" in log
+    folds = [rows for _, rows in result("x").groupby("FOLD")]
+    n_pairs = [rows.LABEL.value_counts().prod() for rows in folds]
+    within = np.average([roc_auc_score(rows.LABEL, rows.SCORE) for rows in folds], weights=n_pairs)
+    assert summary("x")["auroc_within_folds"] == pytest.approx(within)
+    assert f"AUROC within folds {within:.4f}" in log
     trials = result("x.trials")
     best = trials.loc[trials.groupby("FOLD").AVERAGE_PRECISION.idxmax()].set_index("FOLD")
     assert (len(trials), best.CHOSEN.sum(), trials.CHOSEN.sum()) == (6 * 5, 5, 5)
