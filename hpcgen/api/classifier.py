@@ -2,7 +2,7 @@
 
 import numbers
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,9 +34,10 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    parts : int, default 100
+    parts : int or None, default None
         The number of parts that the negatives are split into. It is lowered to the number of
-        negatives if there are fewer.
+        negatives if there are fewer. None is one part for each nine times as many negatives as
+        positives, from 1 to 100.
     fp : int, default 2
         The new positives that each part makes for each real one. 0 makes none.
     ratio : int, default 3
@@ -45,8 +46,9 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
     k : int, default 5
         A new positive lies between a real one and one of its `k` nearest other positives. It is
         lowered to the number of other positives if there are fewer.
-    trees : int, default 10
-        The number of trees in each part's forest.
+    trees : int or None, default None
+        The number of trees in each part's forest. None is 10 if `parts` is given, and otherwise
+        about 1,000 in all the parts.
     mtry : int, default 5
         The number of random features that a node tries. It is lowered to the number of features if
         there are fewer.
@@ -86,11 +88,11 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        parts: int = Settings.parts,
+        parts: int | None = None,
         fp: int = Settings.fp,
         ratio: int = Settings.ratio,
         k: int = Settings.k,
-        trees: int = Settings.trees,
+        trees: int | None = None,
         mtry: int = Settings.mtry,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -137,7 +139,7 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         >>> model.feature_importances_
         array([1., 0.])
         """
-        wanted = self._checked_settings()
+        given = self._given_settings()
         X, y = validate_data(self, X, y, **_FEATURE_RULES)
         check_classification_targets(y)
         self.classes_, class_indices = np.unique(y, return_inverse=True)
@@ -152,7 +154,8 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         negative_indices = np.flatnonzero(class_indices != self._rare)
         n_positives = len(positive_rows)
         n_negatives = len(negative_indices)
-        settings = wanted.within(n_positives, n_negatives, X.shape[1])
+        defaults = Settings() if self.parts else Settings.for_imbalance(n_positives, n_negatives)
+        settings = replace(defaults, **given).within(n_positives, n_negatives, X.shape[1])
 
         # Find the positives' neighbours. BLAS gets one thread, so that they cannot depend on how
         # many it would take.
@@ -244,10 +247,11 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.poor_score = True  # in accuracy, on classes that were already balanced
         return tags
 
-    def _checked_settings(self) -> Settings:
-        """Return the forests' settings, and refuse any that is too low or not a whole number."""
+    def _given_settings(self) -> dict[str, int]:
+        """Return the settings that are given, and refuse any that is too low or no whole number."""
         values = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        for name, value in values.items():
+        given = {name: value for name, value in values.items() if value is not None}
+        for name, value in given.items():
             least = 0 if name in _MAY_BE_ZERO else 1
             check_scalar(value, name, numbers.Integral, min_val=least)
-        return Settings(**values)
+        return given

@@ -11,7 +11,7 @@ from hpcgen import storage
 from hpcgen.analyses.smurf import engine, search_space, tuning
 from hpcgen.analyses.smurf.data import load
 from hpcgen.analyses.smurf.engine import Engine, Workspace
-from hpcgen.analyses.smurf.growing import Ensemble, Growth
+from hpcgen.analyses.smurf.growing import MOST_TASKS_OF_PART, Ensemble, Growth
 from hpcgen.analyses.smurf.options import SETTINGS, ExampleInput, SmurfOptions
 from hpcgen.analyses.smurf.output import IMPORTANCES, TRIALS, Output
 from hpcgen.analyses.smurf.scoring import Pooling, Scoring
@@ -85,7 +85,11 @@ class Smurf(Analysis):
             data.do(search_space.check_folds, self._search, _MOST_HELD_OUT[self._mode])
         self._typical = Ensemble.on(self._table, (), search_space.typical(self._search))
 
+    def plan(self) -> Layout:
+        return {"most_tasks_of_part": MOST_TASKS_OF_PART}
+
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
+        self._most_tasks_of_part = layout.get("most_tasks_of_part", 1)  # as in a plan of 0.1.0
         table = self._table
         if self._model:
             grown = []
@@ -146,10 +150,15 @@ class Smurf(Analysis):
         }
 
     def resume_advice(self, stored: Identity, wanted: Identity) -> list[str]:
-        differing = [name for name, value in wanted.items() if stored.get(name) != value]
-        if self._data.n_copies and differing == ["the folds"]:
-            return ["If it dealt repeated rows apart, as version 0.1.0 did, add --split-copies."]
-        return []
+        differing = {name for name, value in wanted.items() if stored.get(name) != value}
+        if differing - {"the folds", "--parts", "--trees"}:
+            return []
+        advice = []
+        if "--parts" in differing and stored.get("--parts") == [100] and not self.options.parts:
+            advice.append("It has the default of version 0.1.0: add --parts 100.")
+        if "the folds" in differing and self._data.n_copies:
+            advice.append("If it dealt repeated rows apart, as 0.1.0 did, add --split-copies.")
+        return advice
 
     def disk_needs(self) -> DiskNeeds:
         return DiskNeeds(sum(self._disk_bytes()))
@@ -157,7 +166,8 @@ class Smurf(Analysis):
     def compute(self, checkpoint: Checkpoint) -> None:
         table = self._table
         labels = self._data.labels if self.comm.is_root else None
-        forests = Engine(checkpoint, table, labels, self._workspace, self.context.options.seed)
+        seed = self.context.options.seed
+        forests = Engine(checkpoint, table, labels, self._workspace, seed, self._most_tasks_of_part)
         if model := self._model:  # without folds, every row is in fold 0
             self._scores = forests.score("scores", lambda _: Forest(model.trees()), [(0,)]), {0: 0}
             return

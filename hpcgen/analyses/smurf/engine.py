@@ -117,11 +117,13 @@ class Engine:
         labels: np.ndarray | None,
         workspace: Workspace,
         seed: int,
+        most_tasks_of_part: int,
     ) -> None:
         self.checkpoint = checkpoint
         self.table = table
         self._workspace = workspace
         self._seed = seed
+        self._most_tasks_of_part = most_tasks_of_part
         self._slabs = Slabs(table, workspace.room(_FOR_SLABS))
         self._prefetcher = None
         if labels is not None:
@@ -133,10 +135,10 @@ class Engine:
         distinct = sorted(dict.fromkeys(ensembles), key=lambda ensemble: ensemble.held_out)
         # Released checkpoints have this name, so the repr of an Ensemble must never change.
         name = f"trees{hashlib.sha256(repr(distinct).encode()).hexdigest()[:12]}"
-        growth = Growth(distinct, self.checkpoint.arrays(name))
+        growth = Growth(distinct, self.checkpoint.arrays(name), self._most_tasks_of_part)
         room = self._workspace.room(_FOR_PARTS)
         job = GrowingJob(growth, self.table, self._seed, self._prefetcher, room)
-        task_sizes = [distinct[number].settings.trees for number, _ in growth.tasks]
+        task_sizes = [len(trees) for _, _, trees in growth.tasks]
         store = self.checkpoint.compute(job, name, task_sizes, "trees", inputs=job)
         # Only the root's store knows where each task was saved.
         return replace(growth, store=self.checkpoint.comm.broadcast(store))

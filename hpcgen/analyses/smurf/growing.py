@@ -24,6 +24,8 @@ from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.pool import TaskInputs
 
 _GAINS = "gains"  # the name under which a task saves its trees' summed importances
+MOST_TASKS_OF_PART = 20  # among which its trees are shared, so that few parts fill many cores
+_FEWEST_TREES = 50  # of such a task, since each prepares the part anew
 _MESSAGE_BYTES = 2**24  # the most negatives in one message, unless a single part has more
 
 
@@ -69,17 +71,20 @@ class Growth:
 
     ensembles: list[Ensemble]  # those that hold out the same folds are together
     store: ArrayStore
+    most_tasks_of_part: int
 
     @property
-    def tasks(self) -> list[tuple[int, int]]:
-        """The number of each task's ensemble, and its part."""
+    def tasks(self) -> list[tuple[int, int, range]]:
+        """The number of each task's ensemble, its part, and the numbers of its trees there."""
         tasks = []
         for number, ensemble in enumerate(self.ensembles):
-            tasks += [(number, part) for part in range(ensemble.settings.parts)]
+            shares = self._shares_of_trees(ensemble)
+            for part in range(ensemble.settings.parts):
+                tasks += [(number, part, share) for share in shares]
         return tasks
 
     def parts(self, number: int) -> Iterator[Tree]:
-        """Yield the trees of each part of an ensemble, joined end to end."""
+        """Yield the trees of an ensemble's parts in order, with each task's joined end to end."""
         for arrays in self._read(number, lambda name: name in Tree._fields):
             yield Tree(**arrays)
 
@@ -96,10 +101,18 @@ class Growth:
         return total / (total.sum() or 1)
 
     def _read(self, number: int, is_wanted: Callable[[str], bool]) -> Iterator[Arrays]:
-        """Yield the wanted arrays of each part of an ensemble."""
-        first_task = sum(ensemble.settings.parts for ensemble in self.ensembles[:number])
-        tasks = range(first_task, first_task + self.ensembles[number].settings.parts)
-        return self.store.read_each(tasks, is_wanted)
+        """Yield the wanted arrays of each task of an ensemble."""
+        *n_earlier, n_tasks = (
+            ensemble.settings.parts * len(self._shares_of_trees(ensemble))
+            for ensemble in self.ensembles[: number + 1]
+        )
+        return self.store.read_each(range(sum(n_earlier), sum(n_earlier) + n_tasks), is_wanted)
+
+    def _shares_of_trees(self, ensemble: Ensemble) -> list[range]:
+        """Return the trees that each task of one part grows."""
+        trees = range(ensemble.settings.trees)
+        length = max(_FEWEST_TREES, -(-len(trees) // self.most_tasks_of_part))
+        return [trees[start : start + length] for start in trees[::length]]
 
 
 class _TaskRows(NamedTuple):
@@ -148,7 +161,7 @@ class GrowingJob(TaskInputs):
         assert self._prefetcher
         cargo = []
         for task in tasks:
-            number, part = self._tasks[task]
+            number, part, _ = self._tasks[task]
             ensemble = self._ensembles[number]
             positives = None
             if self._held_out_by_rank.get(rank) != ensemble.held_out:
@@ -169,12 +182,14 @@ class GrowingJob(TaskInputs):
             self._rows_by_task[task] = self._latest_positives, negatives
 
     def run(self, task: int, context: TaskContext) -> None:
-        """Grow one part, and save its trees and their importances."""
-        number, part = self._tasks[task]
+        """Grow some trees of one part, and save them and their importances."""
+        number, part, which = self._tasks[task]
         ensemble = self._ensembles[number]
         positives, negatives = self._rows_by_task.pop(task)
         key = ensemble.key(self._seed)
-        trees, gains = grow_part(positives, negatives, ensemble.settings, key, part, context.check)
+        trees, gains = grow_part(
+            positives, negatives, ensemble.settings, key, part, context.check, which
+        )
         for name, array in trees._asdict().items():
             context.save(name, array)
         context.save(_GAINS, gains)

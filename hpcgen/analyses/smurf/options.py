@@ -113,7 +113,9 @@ class SmurfOptions:
     # Where a configuration wants the predictions, in parSMURF's two columns.
     out_file: Path | None = field(default=None, metadata={"resume": Resume.MAY_CHANGE})
 
-    parts: tuple[int, ...] = _setting(1, MOST_PARTS, "Parts of the negatives [default: 100].")
+    parts: tuple[int, ...] = _setting(
+        1, MOST_PARTS, "Parts of the negatives [default: as many as they fill, up to 100]."
+    )
     fp: tuple[int, ...] = _setting(
         0, 1000, "New positives for each real one; 0 for none [default: 2]."
     )
@@ -123,7 +125,9 @@ class SmurfOptions:
     k: tuple[int, ...] = _setting(
         1, 1000, "Neighbours that a new positive may lie towards [default: 5]."
     )
-    trees: tuple[int, ...] = _setting(1, 10**4, "Of each part [default: 10].")
+    trees: tuple[int, ...] = _setting(
+        1, 10**4, "Of each part [default: 10 with --parts, and else 1,000 in all]."
+    )
     mtry: tuple[int, ...] = _setting(
         0, 2**16, "Features that a node tries; 0 for the root of their number [default: 5]."
     )

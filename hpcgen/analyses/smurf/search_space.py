@@ -40,7 +40,7 @@ def check_optimizer(options: SmurfOptions) -> None:
 
 def search_of(options: SmurfOptions, table: FeatureTable, seed: int) -> Search:
     """Return the search for settings. Unless the command is tune, it has only one candidate."""
-    space = _space_of(options, len(table.features))
+    space = _space_of(options, table)
     if options.search == "grid":
         if space.size > _LARGEST_GRID:
             raise UsageError(
@@ -52,10 +52,15 @@ def search_of(options: SmurfOptions, table: FeatureTable, seed: int) -> Search:
     return Search(space, n_trials, OPTIMIZERS[options.optimizer or "sklearn"], seed)
 
 
-def _space_of(options: SmurfOptions, n_features: int) -> Space:
+def _space_of(options: SmurfOptions, table: FeatureTable) -> Space:
     """Return the distinct values to try for each setting, which has its default unless given."""
+    n_features = len(table.features)
+    defaults = Settings()
+    if not options.parts and options.mode != "predict":
+        n_negatives, n_positives = table.training_counts(held_out=())
+        defaults = Settings.for_imbalance(n_positives, n_negatives)
     values: dict[str, tuple[int, ...]]
-    values = {name: (default,) for name, default in asdict(Settings()).items()}
+    values = {name: (default,) for name, default in asdict(defaults).items()}
     if options.settings:
         values |= options.settings
     elif options.mode == "tune":

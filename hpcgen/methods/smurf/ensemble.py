@@ -26,6 +26,17 @@ class Settings:
     trees: int = 10  # of each part
     mtry: int = 5  # features that a node tries
 
+    @classmethod
+    def for_imbalance(cls, n_positives: int, n_negatives: int) -> "Settings":
+        """Return the paper's settings, with only as many parts as the negatives can fill.
+
+        With more, the positives would swamp each part. There are about as many trees in all.
+        """
+        paper = cls()
+        n_filled = n_negatives // (paper.ratio * (paper.fp + 1) * n_positives)
+        parts = min(max(n_filled, 1), paper.parts)
+        return cls(parts=parts, trees=round(paper.parts * paper.trees / parts))
+
     def n_kept(self, n_positives: int, n_negatives: int) -> int:
         """Return how many of the negatives are used, in all the parts together."""
         n_wanted = self.parts * self.ratio * (self.fp + 1) * n_positives
@@ -92,11 +103,12 @@ def grow_part(
     key: tuple[int, ...],
     part: int,
     check: Callable[[], None] = lambda: None,
+    which: range | None = None,
 ) -> tuple[Tree, np.ndarray]:
     """Return a part's trees, joined end to end, and the sum of their importances (features,).
 
     negatives holds the part's negative rows, as (rows, features). check() is called before each
-    tree, and may raise to give up.
+    tree, and may raise to give up. Given `which`, only the trees of those numbers are grown.
     """
     random = np.random.default_rng([*key, 1 + part])
     n_positives = len(positives.rows)
@@ -116,11 +128,14 @@ def grow_part(
     # Each tree grows on a bootstrap sample, which is given as how often each row was drawn.
     grown = []
     gains = np.zeros(n_features)
-    for _ in range(settings.trees):
+    which = which or range(settings.trees)
+    for number in range(which.stop):
         check()
-        draws = np.bincount(random.integers(n_rows, size=n_rows), minlength=n_rows)
+        drawn_rows = random.integers(n_rows, size=n_rows)
         tree_seed = int(random.integers(2**63))
-        grown.append(trees.grow(ranked, draws, settings.mtry, tree_seed, gains))
+        if number in which:  # an earlier tree only uses up its random numbers
+            draws = np.bincount(drawn_rows, minlength=n_rows)
+            grown.append(trees.grow(ranked, draws, settings.mtry, tree_seed, gains))
     return Tree.join(grown), gains
 
 

@@ -209,6 +209,31 @@ def test_parsmurfs_example_runs_unchanged(tmp_path):
     assert same_bytes("bin", "cv_predictions.txt")
 
 
+@pytest.mark.slow
+def test_the_default_parts_follow_the_imbalance_and_a_part_is_shared_among_tasks():
+    table = table_of(600).drop(columns="fold")
+    smurf("train", table, "x")
+    assert [summary("x")["settings"][name] for name in ("parts", "trees")] == [2, 500]
+    whole_parts = "from hpcgen.analyses.smurf import analysis; analysis.MOST_TASKS_OF_PART = 1"
+    program = "-c", f"{whole_parts}; from hpcgen.cli.main import main; main()"
+    smurf("train", table, "y", "--parts", 2, "--trees", 500, program=program)
+    assert ending("x", ".h5").read_bytes() == ending("y", ".h5").read_bytes()
+
+    line = "smurf", "train", "--data", "table.tsv", "--threads", 1, "--out", "z"
+    run(*line, "--parts", 100, "--time-limit", 0, status=75)
+    assert "add --parts 100" in refusal(*line)
+
+
+@pytest.mark.slow
+@needs_shared
+def test_the_defaults_suit_ncboost():
+    data, bands = (
+        SHARED / "smurf/data" / name for name in ("ncboost2.tsv.gz", "cytoBand.hg38.tsv")
+    )
+    run("smurf", "cv", "--data", data, "--cytobands", bands, "--ignore", "fold", "--out", "x")
+    assert summary("x")["average_precision"] > 0.35
+
+
 @needs_shared
 def test_bands_stay_whole_in_ncboost():
     folder = SHARED / "smurf/data"
