@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from hpcgen.kernels.forests import Forest
 from hpcgen.kernels.trees import Tree
-from hpcgen.methods.smurf import ensemble
+from hpcgen.methods.smurf import ensemble, out_of_bag
 from hpcgen.methods.smurf.ensemble import Positives, Settings
 
 # How scikit-learn checks the features: they become float32, and may be NaN but not infinite.
@@ -66,6 +66,9 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
     feature_importances_ : float64 array of shape (n_features,)
         Each feature's mean share of a tree's decrease in Gini impurity. They add up to 1, or are
         all 0 if no tree lowered the impurity.
+    threshold_ : float
+        The score of the rarer class above which predict() gives that class. As many training rows
+        are above it as are of that class, when each is scored by the trees that did not draw it.
     n_features_in_ : int
         The number of features that fit() saw.
     feature_names_in_ : array of shape (n_features,)
@@ -150,8 +153,10 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         # The positives are the rarer class, whose index in classes_ is _rare.
         n_of_second_class = class_indices.sum()
         self._rare = 1 if 2 * n_of_second_class <= len(class_indices) else 0
-        positive_rows = X[class_indices == self._rare]
-        negative_indices = np.flatnonzero(class_indices != self._rare)
+        is_positive = class_indices == self._rare
+        positive_indices = np.flatnonzero(is_positive)
+        negative_indices = np.flatnonzero(~is_positive)
+        positive_rows = X[positive_indices]
         n_positives = len(positive_rows)
         n_negatives = len(negative_indices)
         defaults = Settings() if self.parts else Settings.for_imbalance(n_positives, n_negatives)
@@ -167,15 +172,20 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         key = (int(check_random_state(self.random_state).randint(2**31)),)
         negatives_of_parts = ensemble.choose_negatives(n_negatives, n_positives, settings, key)
 
-        def grow(part: int) -> tuple[Tree, np.ndarray]:
-            negative_rows = X[negative_indices[negatives_of_parts[part]]]
-            return ensemble.grow_part(positives, negative_rows, settings, key, part)
+        def grow(part: int) -> tuple[Tree, np.ndarray, out_of_bag.InBag]:
+            negatives = negative_indices[negatives_of_parts[part]]
+            bag = out_of_bag.InBag(X, np.concatenate([positive_indices, negatives]))
+            trees, gains = ensemble.grow_part(
+                positives, X[negatives], settings, key, part, observe=bag.add
+            )
+            return trees, gains, bag
 
         # Grow each part's forest, and join them all into one.
         with ThreadPoolExecutor(effective_n_jobs(self.n_jobs)) as threads:
-            forests, gains = zip(*threads.map(grow, range(settings.parts)), strict=True)
+            forests, gains, bags = zip(*threads.map(grow, range(settings.parts)), strict=True)
         self._forest = Forest(Tree.join(list(forests)))
         self.feature_importances_ = np.sum(gains, axis=0) / (np.sum(gains) or 1)
+        self.threshold_ = out_of_bag.threshold(self._forest, X, is_positive, list(bags))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -215,7 +225,7 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         return np.column_stack([rare_scores, 1 - rare_scores])
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return for each row the label of the class with the higher score.
+        """Return the rarer class for each row whose score is above `threshold_`, else the other.
 
         Parameters
         ----------
@@ -225,7 +235,7 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         array of shape (n_rows,)
-            Labels from `classes_`. A tie goes to the first.
+            Labels from `classes_`.
 
         Examples
         --------
@@ -236,8 +246,8 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         >>> model.predict([[1.0], [0.0]]).tolist()
         ['pathogenic', 'benign']
         """
-        scores = self.predict_proba(X)
-        return self.classes_[scores.argmax(axis=1)]
+        is_rare = self.predict_proba(X)[:, self._rare] > self.threshold_
+        return self.classes_[np.where(is_rare, self._rare, 1 - self._rare)]
 
     def __sklearn_tags__(self) -> Any:
         """Return what scikit-learn's tools and checks may expect of this estimator."""

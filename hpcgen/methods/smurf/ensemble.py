@@ -104,11 +104,13 @@ def grow_part(
     part: int,
     check: Callable[[], None] = lambda: None,
     which: range | None = None,
+    observe: Callable[[Tree, np.ndarray], None] | None = None,
 ) -> tuple[Tree, np.ndarray]:
     """Return a part's trees, joined end to end, and the sum of their importances (features,).
 
     negatives holds the part's negative rows, as (rows, features). check() is called before each
     tree, and may raise to give up. Given `which`, only the trees of those numbers are grown.
+    observe() gets each tree, and whether it drew each of the real positives and then the negatives.
     """
     random = np.random.default_rng([*key, 1 + part])
     n_positives = len(positives.rows)
@@ -136,6 +138,8 @@ def grow_part(
         if number in which:  # an earlier tree only uses up its random numbers
             draws = np.bincount(drawn_rows, minlength=n_rows)
             grown.append(trees.grow(ranked, draws, settings.mtry, tree_seed, gains))
+            if observe:
+                observe(grown[-1], draws[len(new) :] > 0)
     return Tree.join(grown), gains
 
 

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from hpcgen import HyperSMURFClassifier
 from hpcgen.kernels import trees
 from hpcgen.kernels.forests import Forest
-from hpcgen.methods.smurf import ensemble
+from hpcgen.methods.smurf import ensemble, out_of_bag
 
 
 def imbalanced(n_rows, seed, n_features=8, share=0.05):
@@ -105,7 +105,9 @@ def test_parts_share_no_negative(ratio, sizes):
 
 
 @parametrize_with_checks([HyperSMURFClassifier(parts=3)])
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    if check.func.__name__ == "check_classifiers_train":  # which wants the class of higher score
+        monkeypatch.setattr(out_of_bag, "threshold", lambda *_: 0.5)
     check(estimator)
 
 
@@ -115,6 +117,33 @@ def test_in_a_pipeline_and_a_search_it_finds_signal_but_none_in_shuffled_labels(
     search = GridSearchCV(pipeline, {"hypersmurfclassifier__fp": [0, 2]}, scoring="roc_auc")
     assert search.fit(x, y).best_score_ > 0.87  # the best possible is 0.92
     assert abs(search.fit(x, np.random.default_rng(0).permutation(y)).best_score_ - 0.5) < 0.06
+
+
+@pytest.mark.parametrize("settings", [{"parts": 100}, {"parts": 1, "trees": 100}])
+@pytest.mark.parametrize("most_scored", [2**19, 1000])
+def test_about_as_many_new_rows_are_called_rare_as_are(monkeypatch, settings, most_scored):
+    monkeypatch.setattr(out_of_bag, "_MOST_NEGATIVES", most_scored)
+    model = HyperSMURFClassifier(**settings, random_state=0).fit(*imbalanced(3000, seed=0))
+    x, y = imbalanced(20_000, seed=1)
+    called = model.predict(x)
+    assert 0.5 < called.sum() / y.sum() < 1.5
+    assert y[called].mean() > 0.3  # by chance, 0.05
+
+
+def test_the_threshold_is_of_the_trees_that_did_not_draw_each_row():
+    x, y = imbalanced(400, seed=0, share=0.1)
+    x, numbers = np.float32(x), np.argsort(~y, kind="stable")
+    positives, negatives = np.split(x[numbers], [y.sum()])
+    bag, scores = out_of_bag.InBag(x, numbers), []
+
+    def observe(tree, is_drawn):
+        bag.add(tree, is_drawn)
+        scores.append(np.where(is_drawn, np.nan, Forest(tree).totals(x[numbers])))
+
+    settings, near = ensemble.Settings(trees=40), ensemble.Positives.of(positives, 5)
+    grown, _ = ensemble.grow_part(near, negatives, settings, (0,), 0, observe=observe)
+    expected = np.sort(np.nanmean(scores, axis=0))[::-1][y.sum() - 1 : y.sum() + 1].mean()
+    assert out_of_bag.threshold(Forest(grown), x, y, [bag]) == pytest.approx(expected)
 
 
 def test_only_the_seed_matters_and_either_class_may_be_the_rare_one():
