@@ -67,8 +67,9 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         Each feature's mean share of a tree's decrease in Gini impurity. They add up to 1, or are
         all 0 if no tree lowered the impurity.
     threshold_ : float
-        The score of the rarer class above which predict() gives that class. As many training rows
-        are above it as are of that class, when each is scored by the trees that did not draw it.
+        The score of the rarer class above which predict() gives that class. About as many training
+        rows are above it as are of that class, when each is scored by the trees that did not draw
+        it. Fewer new rows may pass it, above all with many features and a weak signal.
     n_features_in_ : int
         The number of features that fit() saw.
     feature_names_in_ : array of shape (n_features,)

@@ -8,7 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpcgen.analyses.smurf.data import FeatureTable
-from hpcgen.analyses.smurf.growing import Ensemble, GrowingJob, Growth, RowPrefetcher
+from hpcgen.analyses.smurf.growing import (
+    Ensemble,
+    GrowingJob,
+    Growth,
+    RowPrefetcher,
+    shares_of_trees,
+)
 from hpcgen.analyses.smurf.options import MOST_PARTS
 from hpcgen.analyses.smurf.scoring import Scoring, ScoringJob
 from hpcgen.analyses.smurf.slabs import Cache, Slabs, slab_length
@@ -134,7 +140,11 @@ class Engine:
         """Grow each ensemble once, however often it is named. Every rank can then read them."""
         distinct = sorted(dict.fromkeys(ensembles), key=lambda ensemble: ensemble.held_out)
         # Released checkpoints have this name, so the repr of an Ensemble must never change.
-        name = f"trees{hashlib.sha256(repr(distinct).encode()).hexdigest()[:12]}"
+        # If tasks share a part, the name differs, or 0.1.0 would take each task for a whole part.
+        description = repr(distinct)
+        if any(len(shares_of_trees(each, self._most_tasks_of_part)) > 1 for each in distinct):
+            description += f" in up to {self._most_tasks_of_part} tasks"
+        name = f"trees{hashlib.sha256(description.encode()).hexdigest()[:12]}"
         growth = Growth(distinct, self.checkpoint.arrays(name), self._most_tasks_of_part)
         room = self._workspace.room(_FOR_PARTS)
         job = GrowingJob(growth, self.table, self._seed, self._prefetcher, room)

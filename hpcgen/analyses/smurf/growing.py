@@ -24,8 +24,10 @@ from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.pool import TaskInputs
 
 _GAINS = "gains"  # the name under which a task saves its trees' summed importances
-MOST_TASKS_OF_PART = 20  # among which its trees are shared, so that few parts fill many cores
-_FEWEST_TREES = 50  # of such a task, since each prepares the part anew
+# A part's trees are shared among several tasks, so that a few parts can fill many cores. Each task
+# prepares the part anew, and so must have enough trees to repay that.
+MOST_TASKS_OF_PART = 20
+_FEWEST_TREES = 50
 _MESSAGE_BYTES = 2**24  # the most negatives in one message, unless a single part has more
 
 
@@ -62,6 +64,13 @@ class Ensemble(NamedTuple):
         return 4 * len(table.features) * n_negatives
 
 
+def shares_of_trees(ensemble: Ensemble, most_tasks: int) -> list[range]:
+    """Return the numbers of the trees that each task of one part grows."""
+    trees = range(ensemble.settings.trees)
+    length = max(_FEWEST_TREES, -(-len(trees) // most_tasks))
+    return [trees[start : start + length] for start in trees[::length]]
+
+
 @dataclass(frozen=True)
 class Growth:
     """The ensembles of one GrowingJob, and the store that has their trees once it has run.
@@ -78,7 +87,7 @@ class Growth:
         """The number of each task's ensemble, its part, and the numbers of its trees there."""
         tasks = []
         for number, ensemble in enumerate(self.ensembles):
-            shares = self._shares_of_trees(ensemble)
+            shares = shares_of_trees(ensemble, self.most_tasks_of_part)
             for part in range(ensemble.settings.parts):
                 tasks += [(number, part, share) for share in shares]
         return tasks
@@ -102,17 +111,11 @@ class Growth:
 
     def _read(self, number: int, is_wanted: Callable[[str], bool]) -> Iterator[Arrays]:
         """Yield the wanted arrays of each task of an ensemble."""
-        *n_earlier, n_tasks = (
-            ensemble.settings.parts * len(self._shares_of_trees(ensemble))
+        n_tasks = [
+            ensemble.settings.parts * len(shares_of_trees(ensemble, self.most_tasks_of_part))
             for ensemble in self.ensembles[: number + 1]
-        )
-        return self.store.read_each(range(sum(n_earlier), sum(n_earlier) + n_tasks), is_wanted)
-
-    def _shares_of_trees(self, ensemble: Ensemble) -> list[range]:
-        """Return the trees that each task of one part grows."""
-        trees = range(ensemble.settings.trees)
-        length = max(_FEWEST_TREES, -(-len(trees) // self.most_tasks_of_part))
-        return [trees[start : start + length] for start in trees[::length]]
+        ]
+        return self.store.read_each(range(sum(n_tasks[:-1]), sum(n_tasks)), is_wanted)
 
 
 class _TaskRows(NamedTuple):

@@ -114,7 +114,7 @@ class SmurfOptions:
     out_file: Path | None = field(default=None, metadata={"resume": Resume.MAY_CHANGE})
 
     parts: tuple[int, ...] = _setting(
-        1, MOST_PARTS, "Parts of the negatives [default: as many as they fill, up to 100]."
+        1, MOST_PARTS, "Parts of the negatives [default: 1 to 100, by the imbalance]."
     )
     fp: tuple[int, ...] = _setting(
         0, 1000, "New positives for each real one; 0 for none [default: 2]."
@@ -126,7 +126,9 @@ class SmurfOptions:
         1, 1000, "Neighbours that a new positive may lie towards [default: 5]."
     )
     trees: tuple[int, ...] = _setting(
-        1, 10**4, "Of each part [default: 10 with --parts, and else 1,000 in all]."
+        1,
+        10**4,
+        "Of each part [default: 10 if --parts is given, else 1,000 over the number of parts].",
     )
     mtry: tuple[int, ...] = _setting(
         0, 2**16, "Features that a node tries; 0 for the root of their number [default: 5]."

@@ -26,6 +26,7 @@ _USUAL_SPACE = {
     "mtry": (2, 5, 10),
 }
 _CLASS_NAMES = "negative", "positive"  # by label
+_FAR_FEWER = 5  # times fewer trees than the default earn a warning, if the parts were not given
 _LARGEST_GRID = 10_000  # settings, for --search grid
 
 
@@ -59,6 +60,11 @@ def _space_of(options: SmurfOptions, table: FeatureTable) -> Space:
     if not options.parts and options.mode != "predict":
         n_negatives, n_positives = table.training_counts(held_out=())
         defaults = Settings.for_imbalance(n_positives, n_negatives)
+        if options.trees and max(options.trees) * _FAR_FEWER < defaults.trees:
+            log.warning(
+                f"These rows fill {counted(defaults.parts, 'part')}, and --trees is the number in "
+                f"each. Without it, each would have {defaults.trees:,}, which ranks better."
+            )
     values: dict[str, tuple[int, ...]]
     values = {name: (default,) for name, default in asdict(defaults).items()}
     if options.settings:

@@ -130,7 +130,7 @@ def grow_part(
     # Each tree grows on a bootstrap sample, which is given as how often each row was drawn.
     grown = []
     gains = np.zeros(n_features)
-    which = which or range(settings.trees)
+    which = range(settings.trees) if which is None else which
     for number in range(which.stop):
         check()
         drawn_rows = random.integers(n_rows, size=n_rows)

@@ -38,15 +38,24 @@ def threshold(
         in_bag_totals[part.numbers] += part.totals
         n_in_bag[part.numbers] += part.n_trees
 
+    # Score each row by the whole forest, and take away the trees that drew it.
     positives, negatives = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
     step = -(-len(negatives) // _MOST_NEGATIVES)
     rows = np.concatenate([positives, negatives[::step]])
     totals = forest.totals(features[rows])
     n_out_of_bag = len(forest) - n_in_bag[rows]
-    scores = totals / len(forest)  # which a row keeps only if every tree has drawn it
+    whole_scores = totals / len(forest)
+    scores = whole_scores.copy()  # which a row keeps only if every tree has drawn it
     np.divide(totals - in_bag_totals[rows], n_out_of_bag, out=scores, where=n_out_of_bag > 0)
 
+    # Cut halfway between the last row that is called and the next.
     best_first = np.argsort(-scores, kind="stable")
     n_called = np.cumsum(np.where(is_positive[rows], 1, step)[best_first])
     last_called = np.searchsorted(n_called, len(positives))
-    return float(scores[best_first[last_called : last_called + 2]].mean())
+    cut = scores[best_first[last_called : last_called + 2]].mean()
+
+    # If more rows than that tie for the best score, call them all and not none.
+    levels = np.unique(whole_scores)
+    if cut >= levels[-1] and len(levels) > 1:
+        cut = levels[-2:].mean()
+    return float(cut)

@@ -222,6 +222,7 @@ def test_the_default_parts_follow_the_imbalance_and_a_part_is_shared_among_tasks
     line = "smurf", "train", "--data", "table.tsv", "--threads", 1, "--out", "z"
     run(*line, "--parts", 100, "--time-limit", 0, status=75)
     assert "add --parts 100" in refusal(*line)
+    assert "each would have 500" in smurf("train", table, "few", "--trees", 10).stderr
 
 
 @pytest.mark.slow

@@ -130,6 +130,14 @@ def test_about_as_many_new_rows_are_called_rare_as_are(monkeypatch, settings, mo
     assert y[called].mean() > 0.3  # by chance, 0.05
 
 
+@pytest.mark.parametrize("n_marked", [110, 150])
+def test_rows_that_tie_for_the_best_score_are_called(n_marked):
+    y, is_marked = np.arange(1000) < 50, np.arange(1000) < n_marked
+    for seed in range(3):
+        model = HyperSMURFClassifier(parts=2, random_state=seed).fit(is_marked[:, None], y)
+        np.testing.assert_array_equal(model.predict(is_marked[:, None]), is_marked)
+
+
 def test_the_threshold_is_of_the_trees_that_did_not_draw_each_row():
     x, y = imbalanced(400, seed=0, share=0.1)
     x, numbers = np.float32(x), np.argsort(~y, kind="stable")
