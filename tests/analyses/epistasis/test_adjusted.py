@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from hpcgen.io import plots
 from tests import relatives
 from tests.relatives import imputed, last_term, write_table
-from tests.support import refusal, result, run, same_bytes, summary
+from tests.support import linked_variants, refusal, result, run, same_bytes, summary, write_fileset
 
 N = 240
 
@@ -178,3 +178,20 @@ def test_numbers_may_be_categories(study):
     assert same_bytes("x", "y")
     write_table("typo", SITE=["north."] + ["north", "south"] * (N // 2 - 1) + ["south"])
     assert "alone is in each of 'north.'" in search("--covar", "typo").stderr
+
+
+@pytest.mark.slow
+def test_the_screen_of_a_status_loses_no_pair_of_rare_incomplete_shuffled_variants(tmp_path):
+    random = np.random.default_rng(0)
+    copies = random.permutation(linked_variants(200, 900, seed=1, missing=0.1))
+    age = random.normal(size=900)
+    common = copies[copies.clip(0).std(axis=1) > 0.5].clip(0) - 1
+    status = 1 + (age + 1.2 * common[0] * common[-1] + random.logistic(size=900) > 1)
+    prefix = write_fileset(tmp_path / "study", copies, status)
+    samples = pd.read_csv(f"{prefix}.fam", sep=r"\s+", usecols=[0, 1], names=["FID", "IID"])
+    samples.assign(AGE=age).to_csv(tmp_path / "covar", sep="\t", index=False)
+    search = "epistasis", "--bfile", prefix, "--covar", tmp_path / "covar", "--p-max", 5e-4
+    assert "Every pair is fitted" not in run(*search, "--out", tmp_path / "screened").stdout
+    run(*search, "--screen-p", 1, "--out", tmp_path / "all")
+    assert len(result(tmp_path / "all")) > 5
+    assert same_bytes(tmp_path / "screened", tmp_path / "all")
