@@ -2,7 +2,7 @@
 
 import numbers
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -36,8 +36,8 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
     ----------
     parts : int or None, default None
         The number of parts that the negatives are split into. It is lowered to the number of
-        negatives if there are fewer. None is one part for each nine times as many negatives as
-        positives, from 1 to 100.
+        negatives if there are fewer. None is a ninth of the negatives per positive, but from 1
+        to 100.
     fp : int, default 2
         The new positives that each part makes for each real one. 0 makes none.
     ratio : int, default 3
@@ -46,9 +46,9 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
     k : int, default 5
         A new positive lies between a real one and one of its `k` nearest other positives. It is
         lowered to the number of other positives if there are fewer.
-    trees : int or None, default None
-        The number of trees in each part's forest. None is 10 if `parts` is given, and otherwise
-        about 1,000 in all the parts.
+    trees : int, default 10
+        The number of trees in each part's forest. If `parts` is None, 100 times this number are
+        shared among the parts.
     mtry : int, default 5
         The number of random features that a node tries. It is lowered to the number of features if
         there are fewer.
@@ -96,7 +96,7 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         fp: int = Settings.fp,
         ratio: int = Settings.ratio,
         k: int = Settings.k,
-        trees: int | None = None,
+        trees: int = Settings.trees,
         mtry: int = Settings.mtry,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -143,7 +143,7 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         >>> model.feature_importances_
         array([1., 0.])
         """
-        given = self._given_settings()
+        wanted = self._checked_settings()
         X, y = validate_data(self, X, y, **_FEATURE_RULES)
         check_classification_targets(y)
         self.classes_, class_indices = np.unique(y, return_inverse=True)
@@ -160,8 +160,9 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         positive_rows = X[positive_indices]
         n_positives = len(positive_rows)
         n_negatives = len(negative_indices)
-        defaults = Settings() if self.parts else Settings.for_imbalance(n_positives, n_negatives)
-        settings = replace(defaults, **given).within(n_positives, n_negatives, X.shape[1])
+        if self.parts is None:
+            wanted = wanted.for_imbalance(n_positives, n_negatives)
+        settings = wanted.within(n_positives, n_negatives, X.shape[1])
 
         # Find the positives' neighbours. BLAS gets one thread, so that they cannot depend on how
         # many it would take.
@@ -258,11 +259,12 @@ class HyperSMURFClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.poor_score = True  # in accuracy, on classes that were already balanced
         return tags
 
-    def _given_settings(self) -> dict[str, int]:
-        """Return the settings that are given, and refuse any that is too low or no whole number."""
+    def _checked_settings(self) -> Settings:
+        """Return the forests' settings, and refuse any that is too low or not a whole number."""
         values = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        given = {name: value for name, value in values.items() if value is not None}
-        for name, value in given.items():
+        if self.parts is None:
+            del values["parts"]
+        for name, value in values.items():
             least = 0 if name in _MAY_BE_ZERO else 1
             check_scalar(value, name, numbers.Integral, min_val=least)
-        return given
+        return Settings(**values)

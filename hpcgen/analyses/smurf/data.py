@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 # A feature that gives the answer away is looked for in up to so many positives, and in as many
 # rows from all over the table.
 _N_SAMPLED = 400
-_LARGEST_JOINED = 1.5  # groups are joined only while none outgrows so many times a fold's share
+# Groups that share copies are joined only if no group then exceeds this many times a fold's size.
+_LARGEST_JOINED = 1.5
 
 
 @dataclass(frozen=True)
@@ -249,7 +250,7 @@ def _warn_of_split_copies(path: Path, copies: Copies, folds: np.ndarray) -> None
 def _join_groups(
     labels: np.ndarray, groups: np.ndarray, copies: Copies, n_folds: int
 ) -> np.ndarray:
-    """Return the groups with those joined that share a positive, unless that spoils the folds.
+    """Join the groups that share a copy of a positive, unless they would be too few or too large.
 
     Negatives are often alike by chance, and so join no groups.
     """
@@ -275,7 +276,7 @@ def _deal_folds(
         noun = "distinct row" if len(copies.rows) else "row"
     else:
         groups = _join_groups(labels, groups, copies, n_folds)
-        has_rows = dealing.class_counts(labels, groups).any(axis=1)  # which a band may not
+        has_rows = dealing.class_counts(labels, groups).any(axis=1)  # a band may be empty
         n_units = int(has_rows.sum())
         noun = "band" if inputs.cytobands else "group"
     if n_units < n_folds:
@@ -285,7 +286,8 @@ def _deal_folds(
         )
 
     if groups is None:
-        if len(copies.of_positives(labels).rows) == int(labels.sum()) - 1 > 0:
+        n_positive_copies = len(copies.of_positives(labels).rows)
+        if n_positive_copies and labels.sum() - n_positive_copies == 1:
             raise InputError(
                 f"All the positives of {inputs.data} are identical, so none is left to learn from "
                 "when they are held out. Check the features, or add --split-copies."

@@ -128,7 +128,7 @@ class SmurfOptions:
     trees: tuple[int, ...] = _setting(
         1,
         10**4,
-        "Of each part [default: 10 if --parts is given, else 1,000 over the number of parts].",
+        "Of each part. Without --parts, 100 times this is shared among them [default: 10].",
     )
     mtry: tuple[int, ...] = _setting(
         0, 2**16, "Features that a node tries; 0 for the root of their number [default: 5]."

@@ -26,7 +26,6 @@ _USUAL_SPACE = {
     "mtry": (2, 5, 10),
 }
 _CLASS_NAMES = "negative", "positive"  # by label
-_FAR_FEWER = 5  # times fewer trees than the default earn a warning, if the parts were not given
 _LARGEST_GRID = 10_000  # settings, for --search grid
 
 
@@ -56,21 +55,23 @@ def search_of(options: SmurfOptions, table: FeatureTable, seed: int) -> Search:
 def _space_of(options: SmurfOptions, table: FeatureTable) -> Space:
     """Return the distinct values to try for each setting, which has its default unless given."""
     n_features = len(table.features)
-    defaults = Settings()
-    if not options.parts and options.mode != "predict":
-        n_negatives, n_positives = table.training_counts(held_out=())
-        defaults = Settings.for_imbalance(n_positives, n_negatives)
-        if options.trees and max(options.trees) * _FAR_FEWER < defaults.trees:
-            log.warning(
-                f"These rows fill {counted(defaults.parts, 'part')}, and --trees is the number in "
-                f"each. Without it, each would have {defaults.trees:,}, which ranks better."
-            )
     values: dict[str, tuple[int, ...]]
-    values = {name: (default,) for name, default in asdict(defaults).items()}
+    values = {name: (default,) for name, default in asdict(Settings()).items()}
     if options.settings:
         values |= options.settings
     elif options.mode == "tune":
         values |= _USUAL_SPACE
+
+    # The default of 100 parts is lowered where the negatives cannot fill so many.
+    has_default_parts = not options.parts and values["parts"] == (Settings.parts,)
+    if has_default_parts and options.mode != "predict":
+        n_negatives, n_positives = table.training_counts(held_out=())
+        lowered = [
+            Settings(trees=trees).for_imbalance(n_positives, n_negatives)
+            for trees in values["trees"]
+        ]
+        values["parts"] = (lowered[0].parts,)
+        values["trees"] = tuple(settings.trees for settings in lowered)
 
     # A node cannot try more features than there are, and 0 stands for their square root.
     if max(options.settings.get("mtry", (0,))) > n_features:

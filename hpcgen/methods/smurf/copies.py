@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_ALIKE = 100  # negatives; more that are identical are a common pattern, and no copies
-_MOST_CHANCE_TWINS = 0.1  # of a row; with more, the features are too coarse to tell copies
+# More identical negatives than this are taken for a common pattern of features, and not for copies.
+_MOST_ALIKE = 100
+# If a row would have more twins than this by chance, the features are too coarse to show copies.
+_MOST_CHANCE_TWINS = 0.1
 _POSITIVE_BITS = np.uint64(0x9E3779B97F4A7C15)  # arbitrary; they are flipped in a positive's hash
 
 

@@ -26,16 +26,15 @@ class Settings:
     trees: int = 10  # of each part
     mtry: int = 5  # features that a node tries
 
-    @classmethod
-    def for_imbalance(cls, n_positives: int, n_negatives: int) -> "Settings":
-        """Return the paper's settings, with only as many parts as the negatives can fill.
+    def for_imbalance(self, n_positives: int, n_negatives: int) -> "Settings":
+        """Return these settings with no more parts than the negatives fill, and as many trees.
 
-        With more, the positives would swamp each part. There are about as many trees in all.
+        A part is full once it has as many negatives as the paper's settings keep. With fewer, the
+        positives would swamp it. Each part gets more trees, so that their total stays the same.
         """
-        paper = cls()
-        n_filled = n_negatives // (paper.ratio * (paper.fp + 1) * n_positives)
-        parts = min(max(n_filled, 1), paper.parts)
-        return cls(parts=parts, trees=round(paper.parts * paper.trees / parts))
+        n_filled = n_negatives // (Settings.ratio * (Settings.fp + 1) * n_positives)
+        parts = min(max(n_filled, 1), self.parts)
+        return replace(self, parts=parts, trees=round(self.parts * self.trees / parts))
 
     def n_kept(self, n_positives: int, n_negatives: int) -> int:
         """Return how many of the negatives are used, in all the parts together."""

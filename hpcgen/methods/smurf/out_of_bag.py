@@ -31,7 +31,7 @@ class InBag:
 def threshold(
     forest: Forest, features: np.ndarray, is_positive: np.ndarray, parts: list[InBag]
 ) -> float:
-    """Return the score above which the out-of-bag scores of as many rows lie as are positive."""
+    """Return the cut in the out-of-bag scores that calls as many rows as there are positives."""
     in_bag_totals = np.zeros(len(features))
     n_in_bag = np.zeros(len(features), np.int32)
     for part in parts:

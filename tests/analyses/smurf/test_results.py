@@ -222,7 +222,8 @@ def test_the_default_parts_follow_the_imbalance_and_a_part_is_shared_among_tasks
     line = "smurf", "train", "--data", "table.tsv", "--threads", 1, "--out", "z"
     run(*line, "--parts", 100, "--time-limit", 0, status=75)
     assert "add --parts 100" in refusal(*line)
-    assert "each would have 500" in smurf("train", table, "few", "--trees", 10).stderr
+    smurf("train", table, "few", "--trees", 3)
+    assert [summary("few")["settings"][name] for name in ("parts", "trees")] == [2, 150]
 
 
 @pytest.mark.slow

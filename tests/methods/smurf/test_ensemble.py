@@ -170,5 +170,5 @@ def test_only_the_seed_matters_and_either_class_may_be_the_rare_one():
     [(5, 1, 1000), (100, 1, 1000), (900, 10, 100), (360_000, 100, 10)],
 )
 def test_the_default_parts_follow_the_imbalance(n_negatives, parts, trees):
-    found = ensemble.Settings.for_imbalance(10, n_negatives)
+    found = ensemble.Settings().for_imbalance(10, n_negatives)
     assert found == ensemble.Settings(parts=parts, trees=trees)
