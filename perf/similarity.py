@@ -1,4 +1,4 @@
-"""Similarity beside scipy and CoMet: python -m perf.similarity [SECTION...] [PATH_OF_COMET]
+"""Similarity beside scipy, numpy and CoMet: python -m perf.similarity [SECTION...] [PATH_OF_COMET]
 
 The path is of CoMet's genomics_metric, built for the CPU in single precision. The mouse data need
 Debian's gemma-doc. Each figure is of whole commands, in unique tuples x fields a second.
@@ -7,6 +7,7 @@ Debian's gemma-doc. Each figure is of whole commands, in unique tuples x fields 
 import math
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -118,7 +119,58 @@ def pruning() -> None:
         report("{:,} mouse variants, {} {}".format(facts["n_vectors"], *selection), figure)
 
 
-SECTIONS = {f.__name__: f for f in (one_core, two_ranks, pruning)}
+WITH_NUMPY = """
+import resource, sys
+import numpy as np
+square = np.corrcoef(np.load(sys.argv[1]))
+first, second = np.nonzero(square > 0.7)
+with open("numpy.json", "w") as file:
+    print([int((first < second).sum()), 1024 * resource.getrusage(0).ru_maxrss], file=file)
+"""
+
+
+def expression(n_vectors: int, missing: float = 0.0) -> Path:
+    """Genes in 500 samples, of which a fifth lie in modules of 60."""
+    path = WORK / f"expression_{n_vectors}_{missing}.npy"
+    if not path.exists():
+        random = np.random.default_rng(0)
+        values = random.normal(size=(n_vectors, 500))
+        values[::5] += 1.7 * random.normal(size=(100, 500))[np.arange(n_vectors // 5) % 100]
+        values[random.random(values.shape) < missing] = np.nan
+        np.save(path, values)
+    return path
+
+
+def correlations() -> None:
+    def ours(metric: str, missing: float, *more: object) -> tuple[float, list]:
+        options = "--metric", metric, "--threshold", 0.7, *more
+        on_one_core(search("--matrix", expression(100, missing), *options))
+        command = search("--matrix", expression(30_000, missing), *options)
+        return min(on_one_core(command) for _ in rounds(2)), command
+
+    peer = [sys.executable, "-c", WITH_NUMPY, expression(30_000)]
+    theirs = min(on_one_core(peer, OPENBLAS_NUM_THREADS="1") for _ in rounds(2))
+    n_edges, peer_memory = summary("numpy")
+    pearson, command = ours("pearson", 0)
+    facts = summary("ours")
+    if facts["n_results"] != n_edges:
+        sys.exit(f"numpy finds {n_edges:,} edges, and hpcgen {facts['n_results']:,}")
+    figure = f"{theirs / pearson:.1f}x ({pearson:.1f} s against {theirs:.1f}), in "
+    figure += f"1/{peer_memory / facts['peak_memory']:.0f} of the memory"
+    report(
+        "Pearson, 30,000 x 500, against corrcoef", figure, "floor 1.5x and 1/10, goal 3x", command
+    )
+    for what, (elapsed, command) in {
+        "with --modules": ours("pearson", 0, "--modules"),
+        "with 2% missing": ours("pearson", 0.02),
+        "with 10% missing": ours("pearson", 0.1),
+        "Spearman": ours("spearman", 0),
+        "Spearman with 2% missing": ours("spearman", 0.02),
+    }.items():
+        report(f"  {what}", f"{elapsed / pearson:.1f} times as long", of=command)
+
+
+SECTIONS = {f.__name__: f for f in (one_core, two_ranks, pruning, correlations)}
 
 if __name__ == "__main__":
     COMET = next((word for word in sys.argv[1:] if "/" in word), None)

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ import numpy as np
 
 from hpcgen.analyses.epistasis import top_hits
 from hpcgen.analyses.epistasis.gathering import gather_epistasis
-from hpcgen.analyses.similarity import histogram
-from hpcgen.errors import InputError
+from hpcgen.analyses.similarity import histogram, modules
+from hpcgen.analyses.similarity.options import ModuleOptions
+from hpcgen.errors import InputError, UsageError
 from hpcgen.io import plots
 from hpcgen.io.text import reading
 from hpcgen.jobs import TESTS, Counts
@@ -39,12 +41,15 @@ class _Phase(NamedTuple):
         return Path(f"{self.prefix}.tsv")
 
 
-def gather(context: RunContext, typed: Sequence[Path]) -> Outcome:
+def gather(context: RunContext, typed: Sequence[Path], clustering: ModuleOptions) -> Outcome:
     """Join the phases that are named by their prefixes, or by any of their files."""
     prefixes = list(dict.fromkeys(map(_prefix_of, typed)))
     outputs = [context.path(suffix) for suffix in (".tsv", *_OTHER_RESULTS)]
+    if clustering.modules:
+        outputs.append(context.path(modules.SUFFIX))
     inputs = [Path(prefix + ending) for prefix in prefixes for ending in _ENDINGS]
-    return run_on_root(context, lambda: outputs, lambda: inputs, lambda: _gather(context, prefixes))
+    work = partial(_gather, context, prefixes, clustering)
+    return run_on_root(context, lambda: outputs, lambda: inputs, work)
 
 
 def _prefix_of(typed: Path) -> str:
@@ -53,7 +58,7 @@ def _prefix_of(typed: Path) -> str:
     return str(typed).removesuffix(next(filter(typed.name.endswith, _ENDINGS), ""))
 
 
-def _gather(context: RunContext, prefixes: list[str]) -> dict[str, Any]:
+def _gather(context: RunContext, prefixes: list[str], clustering: ModuleOptions) -> dict[str, Any]:
     # Check that these are all the phases of one job, and that their tables are as they left them.
     with context.stopwatch.timing("read"):
         by_number = _read_phases(prefixes)
@@ -75,21 +80,38 @@ def _gather(context: RunContext, prefixes: list[str]) -> dict[str, Any]:
 
     # Merge the tables' lines in the order of their exact scores, and join the other results.
     facts = first.more["facts"]
+    if clustering.modules and "metric" not in facts:
+        raise UsageError("--modules is for the phases of a similarity. Leave it out.")
+    network = modules.Network(context, clustering, facts["way"]) if clustering.modules else None
     context.stand_for(facts.get("analysis"))
     with Results.publishing(context) as results:
         results.supersede(*_OTHER_RESULTS)
         sorter = ExternalSorter(context.scratch_folder(), _MERGED_AT_ONCE, first.top)
         keys = context.until_stopped(sorter.merged(stored.keys for stored in stored_phases))
         tables = {number: phase.table for number, phase in by_number.items()}
-        n_rows = _merge_tables(tables, keys, results.draft(".tsv"))
+        table = results.draft(".tsv")
+        n_rows = _merge_tables(tables, network.noting(keys) if network else keys, table)
         if shape := first.more.get("histogram"):
             histogram.write(results, histogram.Shape(*shape), counts)
         if facts.get("analysis") == "epistasis":
             facts = gather_epistasis(stored_phases, counts, n_rows, results)
         sizes = f"{counted(n_rows, 'row')} of {counted(len(by_number), 'phase')}"
         results.announce(f"Wrote {sizes} to {context.path('.tsv')}.")
+        if network:
+            facts |= network.write(results, _names_by_index(table, network.tuples).take)
+        else:
+            modules.warn_if_stale(context)
     totals = {"n_phases": len(by_number), "n_tests": counts[TESTS], "n_results": n_rows}
     return {"device": "cpu", **facts, **totals}
+
+
+def _names_by_index(table: Path, tuples: np.ndarray) -> np.ndarray:
+    """Return the names of an edge list's vectors, given the indices of each row's vectors."""
+    from hpcgen.io import result_tables  # which needs pandas
+
+    names = np.empty(tuples.max(initial=0) + 1, object)
+    names[tuples] = result_tables.read(table).iloc[:, : tuples.shape[1]].to_numpy()
+    return names
 
 
 def _read_phases(prefixes: list[str]) -> dict[int, _Phase]:

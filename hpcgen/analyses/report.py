@@ -34,8 +34,8 @@ _REPORTERS = {
 }
 # The names of all the figures that any report may write, as PREFIX.NAME.png.
 _FIGURES = frozenset(
-    "cells components curves groups heatmap histogram importances kept kinds manhattan map qq "
-    "scores tuning variance".split()
+    "cells components curves groups heatmap histogram importances kept kinds manhattan map "
+    "modules qq scores tuning variance".split()
 )
 _SOFTWARE = "hpcgen, with Matplotlib"  # in the metadata of each PNG file
 _SUFFIXES = ".json", ".tsv", ".h5", ".log", ".html", ".eigenvec"  # that may be typed after a prefix

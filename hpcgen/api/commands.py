@@ -16,7 +16,7 @@ from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.analyses.lmm.options import LmmOptions
 from hpcgen.analyses.pca.options import PcaOptions
-from hpcgen.analyses.similarity.options import SimilarityOptions
+from hpcgen.analyses.similarity.options import ModuleOptions, SimilarityOptions
 from hpcgen.analyses.simulate.options import GenotypeOptions, ImbalancedOptions, MatrixOptions
 from hpcgen.analyses.smurf import options as smurf_options
 from hpcgen.api.console import showing_log
@@ -39,7 +39,7 @@ _OF_ANY_DATA = InputFormats, ReadingOptions, Filters, RunOptions
 _OF_A_TRAIT = TraitOptions, Adjustment
 OPTIONS = {
     "epistasis": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, EpistasisOptions),
-    "similarity": options_of(*_OF_ANY_DATA, SimilarityOptions),
+    "similarity": options_of(*_OF_ANY_DATA, SimilarityOptions, ModuleOptions),
     "kinship": options_of(*_OF_ANY_DATA, KinshipOptions),
     "lmm": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, LmmOptions),
     "pca": options_of(*_OF_ANY_DATA, PcaOptions),
@@ -65,9 +65,10 @@ def epistasis(launch: Launch, keywords: Keywords) -> Outcome:
 
 def similarity(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, SimilarityOptions, more_formats=["comet"])
+    clustering = _on_all_ranks(launch, lambda: parse_options(ModuleOptions, keywords))
     from hpcgen.analyses.similarity.analysis import Similarity
 
-    return run(launch, keywords, lambda context: Similarity(context, inputs, options))
+    return run(launch, keywords, lambda context: Similarity(context, inputs, options, clustering))
 
 
 def kinship(launch: Launch, keywords: Keywords) -> Outcome:
@@ -133,10 +134,11 @@ def convert(launch: Launch, keywords: Keywords) -> Outcome:
 
 
 def gather(launch: Launch, prefixes: Sequence[Path], keywords: Keywords) -> Outcome:
+    clustering = _on_all_ranks(launch, lambda: parse_options(ModuleOptions, keywords))
     with _starting(launch, keywords, runs_jobs=False) as context:
         from hpcgen.analyses.gather import gather
 
-        return gather(context, prefixes)
+        return gather(context, prefixes, clustering)
 
 
 def simulate_genotypes(launch: Launch, keywords: Keywords) -> Outcome:

@@ -20,6 +20,7 @@ def as_result(outcome: Outcome) -> Result:
         clumps=frames.get(".clumps.tsv"),
         variance=frames.get(".variance.tsv"),
         histogram=frames.get(".histogram.tsv"),
+        modules=frames.get(".modules.tsv"),
     )
 
 

@@ -42,6 +42,8 @@ class Result:
     histogram : DataFrame or None, default None
         From similarity() with ``histogram=True``: the counts of all values, with a row for each
         bin. Like `clumps` and `variance`, it is None after `dry_run`.
+    modules : DataFrame or None, default None
+        From similarity() with ``modules=True``: the module of each vector that has an edge.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Result:
     clumps: pd.DataFrame | None = field(default=None, repr=False)
     variance: pd.DataFrame | None = field(default=None, repr=False)
     histogram: pd.DataFrame | None = field(default=None, repr=False)
+    modules: pd.DataFrame | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

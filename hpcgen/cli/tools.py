@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from hpcgen.analyses.similarity.options import ModuleOptions
 from hpcgen.api import commands
 from hpcgen.cli.declaring import Command, run_options, taking
 from hpcgen.data.options import Filters, InputFormats, TraitOptions
@@ -24,7 +25,7 @@ def convert(launch: Launch, **keywords: Any) -> None:
     commands.convert(launch, keywords)
 
 
-@taking(run_options())
+@taking(ModuleOptions, run_options("seed"))
 @click.command(cls=Command, epilog="hpcgen gather run.*.phase.h5 --out run")
 @click.argument("prefixes", type=_PATH, nargs=-1, required=True, metavar="PREFIX...")
 @click.pass_obj

@@ -33,6 +33,7 @@ from hpcgen.kernels.device import Device, Footprint
 GROUP = 16  # columns are chosen in groups of this many, and rows are padded to as many words
 NO_PIVOT = -1
 ORDERED_BYTES = 2**13
+UNIT = 2**15 - 1  # the int16 that stands for 1 in the CPU's cosines
 
 
 class Step(enum.Enum):
@@ -113,6 +114,15 @@ def scale_type(terms: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if terms.kind == "u" else terms
 
 
+def cosine_error(n_fields: int) -> float:
+    """Return more than any device's cosine can be off, in whatever order it sums.
+
+    The CPU rounds each value to a whole number of 1 / UNIT, and a GPU rounds its sums in float32.
+    """
+    moved = n_fields**0.5 / (2 * UNIT)  # the most that the former moves a vector
+    return moved * (2 + moved) + float(np.finfo(np.float32).eps) * (n_fields + 8)
+
+
 class Multiplier(Protocol):
     """A device's products of blocks of vectors.
 
@@ -124,6 +134,15 @@ class Multiplier(Protocol):
 
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return rows.T @ columns, computed by the device's BLAS."""
+
+    def unit_operand(self, units: np.ndarray) -> Any:
+        """Prepare float32 vectors for cosines(). Their number is a multiple of GROUP."""
+
+    def cosines(self, rows: Any, chosen: range, columns: Any) -> np.ndarray:
+        """Return the float32 products (chosen rows, columns) of vectors no longer than 1.
+
+        Each is off by less than cosine_error().
+        """
 
     def block_bytes(self, n_bytes: int) -> Footprint:
         """Return the memory that an operand takes in addition to its terms of n_bytes."""

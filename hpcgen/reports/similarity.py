@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from scipy import sparse
 
@@ -15,7 +16,14 @@ from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
 from hpcgen.reports.drawing import BLUE, new_figure
 from hpcgen.units import counted
 
-TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}
+TITLES = {
+    "ps": "Proportional Similarity",
+    "ccc": "CCC",
+    "duo": "DUO",
+    "pearson": "Pearson's correlation",
+    "spearman": "Spearman's correlation",
+    "cosine": "Cosine",
+}
 
 _MAX_EDGES = 2_000_000  # the most rows that are read into memory to find the connected groups
 _MAX_NAMED_MEMBERS = 6  # in a group's row of the table
@@ -31,6 +39,7 @@ def report(results: Results) -> Report:
         "Fields": summary["n_fields"],
         f"{noun.title()} compared": summary["n_tests"],
         "Rows kept": summary["n_results"],
+        "Modules": summary.get("n_modules"),
     }
     title = f"Similarity: {TITLES[summary['metric']]} of {noun}"
     return Report(title, headlines, list(_sections(results)))
@@ -46,8 +55,12 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("No rows", text)
         return
     yield _kept_values(results)
-    yield _connected_groups(edges, is_truncated=results.summary["n_results"] > _MAX_EDGES)
-    yield Section("The best rows", "The highest values of the edge list.", table=edges[:SHOWN_ROWS])
+    if results.summary.get("n_modules"):
+        yield _modules(results)
+    else:
+        yield _connected_groups(edges, is_truncated=results.summary["n_results"] > _MAX_EDGES)
+    best = "largest magnitudes" if results.summary.get("absolute") else "highest values"
+    yield Section("The best rows", f"The {best} of the edge list.", table=edges[:SHOWN_ROWS])
 
 
 def _all_values(results: Results) -> Section:
@@ -93,6 +106,35 @@ def _kept_values(results: Results) -> Section:
     return Section("The values that were kept", text, ("kept", figure))
 
 
+def _modules(results: Results) -> Section:
+    """Return a section on the largest modules, and the best connected members of each."""
+    summary = results.summary
+    members = results.table(".modules.tsv")
+    rows = []
+    for number, module in members[members["MODULE"] <= SHOWN_ROWS].groupby("MODULE"):
+        hubs = module[:_MAX_NAMED_MEMBERS]
+        named = zip(hubs["ID"], hubs["DEGREE"], strict=True)
+        rows.append((number, len(module), ", ".join(f"{name} ({n:,})" for name, n in named)))
+    table = pd.DataFrame(rows, columns=["Module", "Vectors", "Hubs, with their degrees"])
+    text = (
+        f"The Leiden algorithm puts the {counted(len(members), 'vector')} that have an edge into "
+        f"{counted(summary['n_modules'], 'module')}, with a modularity of "
+        f"{summary['modularity']:.2f}. It divides even a network of chance, so trust a module only "
+        "if its edges are well beyond the bulk of the values."
+    )
+    return Section("The largest modules", text, ("modules", _sizes(table, "Module")), table)
+
+
+def _sizes(table: pd.DataFrame, noun: str) -> Figure:
+    """Return a bar for the vectors of each group or module, which the column `noun` numbers."""
+    figure, axes = new_figure(7, 2.8)
+    bars = axes.bar(table[noun], table["Vectors"], color=BLUE)
+    axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
+    axes.set(xlabel=noun, ylabel="Vectors", xticks=table[noun], xlim=(0.3, SHOWN_ROWS + 0.7))
+    axes.yaxis.set_major_locator(_count_locator())
+    return figure
+
+
 def _connected_groups(edges: pd.DataFrame, is_truncated: bool) -> Section:
     """Return a section on the largest connected components of the graph that the edges form.
 
@@ -122,19 +164,15 @@ def _connected_groups(edges: pd.DataFrame, is_truncated: bool) -> Section:
         best_connected = ", ".join(names[by_degree[:_MAX_NAMED_MEMBERS]])
         if len(members) > _MAX_NAMED_MEMBERS:
             best_connected += ", …"
-        rows.append((number, len(members), len(values), values.max(), best_connected))
+        rows.append((number, len(members), len(values), max(values, key=abs), best_connected))
     table = pd.DataFrame(
         rows, columns=["Group", "Vectors", "Rows", "Highest value", "Best connected members"]
     )
 
-    figure, axes = new_figure(7, 2.8)
-    bars = axes.bar(table["Group"], table["Vectors"], color=BLUE)
-    axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
-    axes.set(xlabel="Group", ylabel="Vectors", xticks=table["Group"], xlim=(0.3, SHOWN_ROWS + 0.7))
-    axes.yaxis.set_major_locator(_count_locator())
     subject = f"The best {len(edges):,} rows" if is_truncated else "The rows"
     text = f"{subject} join {counted(len(names), 'vector')} into {counted(n_groups, 'group')}."
-    return Section("The largest connected groups", text, ("groups", figure), table)
+    text += " One row is enough to join two groups; --modules would tell them apart."
+    return Section("The largest connected groups", text, ("groups", _sizes(table, "Group")), table)
 
 
 def _count_locator() -> MaxNLocator:

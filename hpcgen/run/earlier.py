@@ -26,7 +26,7 @@ _COMMAND = re.compile(r"hpcgen ((?:simulate |smurf )?[a-z]+)")
 # By analysis, the files that go with its summary. Others have names that no two commands share.
 _RESULTS = {
     "epistasis": (".tsv", ".clumps.tsv", ".plots.h5", ".phase.h5"),
-    "similarity": (".tsv", ".histogram.tsv", ".phase.h5"),
+    "similarity": (".tsv", ".histogram.tsv", ".modules.tsv", ".phase.h5"),
     "kinship": (".plots.h5",),
     "lmm": (".tsv", ".variance.tsv", ".plots.h5"),
     "pca": (".plots.h5",),

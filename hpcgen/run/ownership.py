@@ -52,6 +52,7 @@ _SIGNATURES = {
 _PLAIN_HEADERS = (
     (".tsv", r"(ID\d\t){2,3}(ALLELE\d\t)*VALUE\n", {"similarity", "gather"}),
     (".histogram.tsv", r"min(\t(count|[LH+]+))+\n", {"similarity", "gather"}),
+    (".modules.tsv", r"ID\tMODULE\tDEGREE\n", {"similarity", "gather"}),
     (".tsv", r"ID\tLABEL\tFOLD\tSCORE\n", {"smurf"}),
     (".importances.tsv", r"FEATURE\tIMPORTANCE\n", {"smurf"}),
 )

@@ -25,7 +25,7 @@ OPTIONS = {
     "min-distance max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb "
     "clump-r2 clump-top phase mixed estimator",
     "similarity": f"{INPUT} {RUN} comet shape metric way threshold top histogram multiplier "
-    "parameter quantile precision no-prune grid phase",
+    "parameter quantile precision no-prune grid phase absolute min-overlap modules resolution",
     "kinship": f"{INPUT} {RUN} dominance-matrix kinds estimator raw format",
     "lmm": f"{INPUT} {TRAIT} {MODEL} {RUN} estimator loco no-scan",
     "pca": f"{INPUT} {RUN} components",
@@ -34,7 +34,7 @@ OPTIONS = {
     "smurf predict": f"{DATA} model",
     "smurf tune": f"{DATA} {FORESTS} {FOLDS} model search optimizer evaluations",
     "report": "out quiet",
-    "gather": "out quiet",
+    "gather": "out quiet modules resolution seed",
     "convert": f"{INPUT} {TRAIT} out quiet",
     "simulate genotypes": "samples variants maf-range missing prevalence effect order main-effect "
     "seed out quiet",

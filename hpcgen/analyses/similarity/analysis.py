@@ -1,4 +1,4 @@
-"""hpcgen similarity: PS, CCC or DUO of every pair or triple of vectors."""
+"""hpcgen similarity: PS, CCC, DUO or a correlation of every pair or triple of vectors."""
 
 import logging
 import math
@@ -11,23 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hpcgen.analyses import searching
-from hpcgen.analyses.similarity import defaults, output, ring_budget
-from hpcgen.analyses.similarity.input import Vectors, load_vectors
-from hpcgen.analyses.similarity.options import SimilarityOptions
+from hpcgen.analyses.similarity import defaults, modules, output, ring_budget, searches
+from hpcgen.analyses.similarity.input import load_vectors
+from hpcgen.analyses.similarity.options import ModuleOptions, SimilarityOptions
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
 from hpcgen.io import tsv
 from hpcgen.jobs import TESTS, SearchJob, TaskContext
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity import self_test
-from hpcgen.methods.similarity.blocks import Packing
-from hpcgen.methods.similarity.metrics import Allelic, Metric, Proportional
-from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.sample import Sample
-from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.methods.similarity.search import Search
 from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
 from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget
@@ -45,11 +40,19 @@ from hpcgen.units import counted, format_size
 log = logging.getLogger(__name__)
 
 _NOUNS = {2: "pair", 3: "triple"}
-_TITLES = {"ps": "Proportional Similarity", "ccc": "CCC", "duo": "DUO"}
+_TITLES = {
+    "ps": "Proportional Similarity",
+    "ccc": "CCC",
+    "duo": "DUO",
+    "pearson": "Pearson's correlation",
+    "spearman": "Spearman's correlation",
+    "cosine": "The cosine",
+}
 
 # About what a core takes for a field of a tuple: if it is a call, and for each byte of a value.
 _CALL_SECONDS = 5e-12
 _BYTE_SECONDS = 1e-11
+_CORRELATION_SECONDS = 2e-11  # and for a field of a correlation
 _TRIAL_BLOCKS = {2: 16, 3: 4}
 
 
@@ -60,14 +63,22 @@ class Similarity(Analysis):
     options: SimilarityOptions
 
     def __init__(
-        self, context: RunContext, inputs: StudyInputs, options: SimilarityOptions
+        self,
+        context: RunContext,
+        inputs: StudyInputs,
+        options: SimilarityOptions,
+        clustering: ModuleOptions,
     ) -> None:
-        defaults.check(options, context.comm.size)
+        defaults.check(options, clustering, context.comm.size)
         super().__init__(context, defaults.with_defaults(options))
         self._inputs = inputs
+        self._clustering = clustering
 
     def output_paths(self) -> Sequence[Path]:
-        return [self.context.path(suffix) for suffix in output.SUFFIXES]
+        suffixes = (
+            [*output.SUFFIXES, modules.SUFFIX] if self._clustering.modules else output.SUFFIXES
+        )
+        return [self.context.path(suffix) for suffix in suffixes]
 
     def input_paths(self) -> Sequence[Path]:
         return input_paths(self._inputs)
@@ -77,16 +88,19 @@ class Similarity(Analysis):
             self.context, self._inputs, self.options, budget.n_cores
         )
         self._labels = labels.value
-        self._edge_list = output.EdgeList(self._labels, self.options)
-        self._metric = _metric(self.options, self._vectors)
-        self._packing = _packing(self.options, self._vectors)
+        multiplier = multiplier_of(self.cpu_device())
+        self._whole = searches.of_all_fields(self.options, self._vectors, multiplier)
+        self._edge_list = output.EdgeList(self._labels, self.options, self._whole.metric)
+        self._memory = budget.memory
 
     def self_test(self) -> SelfTest:
-        return partial(self_test.outcome, metric=self._metric, packing=self._packing)
+        return partial(self_test.outcome, like=self._whole)
 
     def gpu_work(self) -> GpuWork:
-        packing = self._packing
+        packing = self._whole.packing
         n_terms = self._n_tests * packing.n_fields * packing.n_planes ** (self.options.way - 1)
+        if self.options.is_correlation:
+            return GpuWork(n_terms * _CORRELATION_SECONDS)
         if packing.has_calls:
             return GpuWork(n_terms * _CALL_SECONDS)
         return GpuWork(n_terms * _BYTE_SECONDS * packing.term_type.itemsize, packing.term_type.type)
@@ -97,6 +111,8 @@ class Similarity(Analysis):
         n_blocks = min(plan.n_blocks, _TRIAL_BLOCKS[plan.way])
         plan = replace(plan, n_vectors=plan.vectors(n_blocks - 1).stop, n_blocks=n_blocks)
         job = replace(self._whole, plan=plan, multiplier=multiplier_of(budget.device), prunes=False)
+        if self.options.is_correlation:
+            return _ring_speed(job, ring_budget.threads_alone(budget, job), TRIAL_SECONDS)
         shape = ring_budget.pooled_shape(budget, job)
         if not shape:
             return None
@@ -108,18 +124,7 @@ class Similarity(Analysis):
         return not self.options.grid and bool(ring_budget.pooled_shape(budget, self._whole))
 
     def plan(self) -> Layout:
-        options = self.options
-        plan = Plan.for_shape(options.way, len(self._vectors.kept), self._packing.vector_bytes)
-        self._whole = TupleSearch(  # of all the fields
-            plan,
-            self._vectors,
-            self._packing,
-            self._metric,
-            multiplier_of(self.cpu_device()),
-            has_histogram=options.histogram,
-            prunes=not options.no_prune,
-        )
-        return {"n_blocks": plan.n_blocks}
+        return {"n_blocks": self._whole.plan.n_blocks}
 
     def allocate(self, layout: Layout, budget: Budget) -> Allocation:
         plan = replace(self._whole.plan, **layout)
@@ -133,14 +138,16 @@ class Similarity(Analysis):
     def describe(self) -> None:
         options = self.options
         passing = None
-        if options.threshold and min(options.threshold) >= 0:
-            passing = f"the values above {','.join(f'{t:g}' for t in options.threshold)}"
+        if options.threshold and not self._whole.metric.keeps_all:
+            noun = "magnitudes" if options.absolute else "values"
+            passing = f"the {noun} above {','.join(f'{t:g}' for t in options.threshold)}"
         kept = searching.describe_kept(options.top, passing, options.phase)
         tests = counted(self._whole.n_tests, _NOUNS[options.way])
         log.info("%s of %s, keeping %s.", _TITLES[options.metric], tests, kept)
 
         grid = self._shape.grid
-        if self._shape.job.block_bytes.device and not (self._shape.is_pooled or options.grid):
+        could_pool = not (options.grid or options.is_correlation)
+        if self._shape.job.block_bytes.device and could_pool and not self._shape.is_pooled:
             log.info(
                 "A GPU, or --memory, is too small to hold all the vectors. So they pass through "
                 "block by block, which is slower."
@@ -184,7 +191,7 @@ class Similarity(Analysis):
         # A record is in the checkpoint, its row in the table, and its key in a phase's file.
         n_copies = 2 if options.phase else 1
         row_bytes = self._edge_list.row_bytes() + n_copies * self._whole.record_type.itemsize
-        n_rows = min(self._n_tests * self._metric.n_values, options.top or math.inf)
+        n_rows = min(self._n_tests * self._whole.metric.n_values, options.top or math.inf)
         free = shutil.disk_usage(self.context.options.out.parent).free
         n_fitting = (free - LEAST_DISK) / row_bytes
         if not n_rows > n_fitting > 0:
@@ -230,17 +237,20 @@ class Similarity(Analysis):
 
     def write(self, results: Results) -> dict[str, Any]:
         options, findings = self.options, self._findings
-        # Only PS has no value for a tuple of empty vectors. A phase counts the whole job's.
-        n_empty = self._labels.n_empty if options.metric == "ps" else 0
         facts = {
             "analysis": self.name,
             "metric": options.metric,
             "way": options.way,
             "precision": options.precision,
+            **searches.correlation_facts(self._whole),
             **self._labels.facts(),
-            "n_undefined": math.comb(n_empty, options.way),
+            "n_undefined": self._n_undefined(),
         }
-        n_rows = self._edge_list.write(results, self._whole, findings, self._parts, facts)
+        network = None
+        if self._clustering.modules:
+            modules.require_memory(findings.n_records, options.way, self._memory)
+            network = modules.Network(self.context, self._clustering, options.way)
+        n_rows = self._edge_list.write(results, self._whole, findings, self._parts, facts, network)
 
         n_tests = findings.counts[TESTS]
         pruned_share = findings.counts["pruned"] / max(1, n_tests)
@@ -251,6 +261,11 @@ class Similarity(Analysis):
         if pruned_share:
             log.info(f"Bounds from pairs ruled out {pruned_share:.1%} of the triples.")
         results.announce(f"Wrote {counted(n_rows, 'row')} to {self.context.path('.tsv')}.")
+        if network:
+            labels = self._labels
+            facts |= network.write(results, lambda indices: labels.names(labels.kept[indices]))
+        else:
+            modules.warn_if_stale(self.context)
         return facts | {
             "grid": list(self._shape.grid),
             "phase": options.phase,
@@ -259,6 +274,13 @@ class Similarity(Analysis):
             "pruned_share": round(pruned_share, 4),
             "waiting_share": round(sum(self._waiting_shares) / self.comm.size, 4),
         }
+
+    def _n_undefined(self) -> int:
+        """Root: return the tuples of the whole job that empty vectors leave without a value."""
+        n_empty = self._labels.n_empty
+        if self.options.is_correlation:  # for which one such vector is enough
+            return self._whole.n_tests - math.comb(len(self._labels.kept) - n_empty, 2)
+        return math.comb(n_empty, self.options.way) if self.options.metric == "ps" else 0
 
     @property
     def _n_tests(self) -> int:
@@ -275,7 +297,7 @@ class Similarity(Analysis):
         return Sample.of(self._whole, self._n_tests, self.context.options.seed)
 
 
-def _ring_speed(job: TupleSearch, n_threads: int, seconds: float) -> float:
+def _ring_speed(job: Search, n_threads: int, seconds: float) -> float:
     """Return the tuples a second that some threads do, on blocks that are already held."""
     task = job.n_tasks // 2 // job.plan.n_blocks * job.plan.n_blocks  # of a middle step
     blocks = [job.hold(block, job.load(block)) for block in job.plan.task(task).blocks]
@@ -290,20 +312,3 @@ def _ring_speed(job: TupleSearch, n_threads: int, seconds: float) -> float:
     work(0)  # compiles the kernels
     with ThreadPoolExecutor(n_threads) as threads:
         return sum(threads.map(work, [seconds] * n_threads))
-
-
-def _metric(options: SimilarityOptions, vectors: Vectors) -> Metric:
-    if options.multiplier is None or options.parameter is None:
-        return Proportional(options.way, vectors.n_fields, options.threshold)
-    return Allelic(
-        options.way, vectors.n_fields, options.threshold, options.multiplier, options.parameter
-    )
-
-
-def _packing(options: SimilarityOptions, vectors: Vectors) -> Packing:
-    if options.metric != "ps":
-        n_planes = 2 if vectors.has_missing else 1
-        return Packing(np.dtype(np.uint32), vectors.n_fields, n_planes=n_planes)
-    dtype = np.dtype(np.float32 if options.precision == "single" else np.float64)
-    # A triple needs sums of maxima, which are the minima of negated values.
-    return Packing(dtype, vectors.n_fields, sign=1 if options.way == 2 else -1)

@@ -3,27 +3,51 @@
 import math
 from dataclasses import replace
 
-from hpcgen.analyses.similarity.options import DEFAULT_TOP, SimilarityOptions
+from hpcgen.analyses.similarity.options import (
+    CORRELATIONS,
+    DEFAULT_TOP,
+    ModuleOptions,
+    SimilarityOptions,
+)
 from hpcgen.errors import UsageError
-from hpcgen.options import refuse_first
+from hpcgen.options import flag_of, refuse_first
 
-_METRICS_OF = {"multiplier": ("ccc", "duo"), "parameter": ("ccc", "duo"), "quantile": ("duo",)}
+_METRICS_OF = {
+    "multiplier": ("ccc", "duo"),
+    "parameter": ("ccc", "duo"),
+    "quantile": ("duo",),
+    "absolute": CORRELATIONS,
+    "min_overlap": CORRELATIONS,
+}
 _MULTIPLIERS = {"ccc": 9 / 2, "duo": 4.0}
 _PARAMETER = 2 / 3
 
 
-def check(options: SimilarityOptions, n_ranks: int) -> None:
+def check(options: SimilarityOptions, clustering: ModuleOptions, n_ranks: int) -> None:
     metric = options.metric
     for name, metrics in _METRICS_OF.items():
-        if getattr(options, name) is not None and metric not in metrics:
-            raise UsageError(f"--{name} does not apply to --metric {metric}. Leave it out.")
+        value = getattr(options, name)
+        if value is not None and value is not False and metric not in metrics:
+            raise UsageError(f"{flag_of(name)} does not apply to --metric {metric}. Leave it out.")
 
     thresholds = options.threshold
     comets_list = "LL,LH,HH,LLHH" if options.way == 2 else "LLL,LLH,LHH,HHH,LLLHHH"
     refuse_first(
         (
-            len(thresholds) > 1 and metric == "ps",
-            "--metric ps has one value for a tuple, and so takes one --threshold.",
+            options.way > 2 and options.is_correlation,
+            f"--metric {metric} is of pairs. Leave out --way.",
+        ),
+        (
+            len(thresholds) > 1 and not options.takes_calls,
+            f"--metric {metric} has one value for a tuple, and so takes one --threshold.",
+        ),
+        (
+            options.is_correlation and thresholds and thresholds[0] >= 1,
+            "No correlation is above 1. Give a lower --threshold, such as 0.8.",
+        ),
+        (
+            clustering.modules and options.phase,
+            "A phase has only some of the edges. Give --modules to `hpcgen gather` instead.",
         ),
         (
             len(thresholds) not in (0, 1, options.way + 2),
@@ -58,6 +82,8 @@ def with_defaults(options: SimilarityOptions) -> SimilarityOptions:
         options = replace(options, top=DEFAULT_TOP)
     if options.metric == "ps":
         return replace(options, precision=options.precision or "single")
+    if options.is_correlation:
+        return replace(options, precision=options.precision or "double")
     return replace(
         options,
         precision=options.precision or "double",

@@ -15,13 +15,14 @@ SUFFIX = ".histogram.tsv"
 class Shape(NamedTuple):
     columns: list[str]
     n_bins: int
+    lowest: float = 0.0  # the first bin's lower edge
 
 
 def write(results: Results, shape: Shape, counts: Counts) -> None:
     """Add the table as CoMet has it: each bin's lower edge, with three decimals, and its counts."""
     header = ["min", *shape.columns]
     columns = counts.array(HISTOGRAM, len(shape.columns) * shape.n_bins).reshape(-1, shape.n_bins)
-    edges = np.arange(shape.n_bins) / BINS_PER_UNIT
+    edges = (np.arange(shape.n_bins) + shape.lowest * BINS_PER_UNIT) / BINS_PER_UNIT
     # As text, since a count may pass 2**53, beyond which the printer of numbers rounds.
     printed_counts = [list(map(str, column)) for column in columns.tolist()]
     results.add_table(SUFFIX, header, [[[f"{edge:.3f}" for edge in edges], *printed_counts]])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.analyses.similarity.options import SimilarityOptions
+from hpcgen.analyses.similarity.options import CORRELATIONS, SimilarityOptions
 from hpcgen.data import sources
 from hpcgen.data.matrix_source import open_matrix
 from hpcgen.data.options import Filters, StudyInputs
@@ -41,6 +41,14 @@ _CURES = {
     "ccc": "CCC takes 0, 1 or 2 copies of an allele, or NA. If the table has genotypes in other "
     "codes, give it to --genotypes.",
     "duo": "DUO takes 0 (low), 1 (high) or NA; or any finite numbers, with --quantile 0.25.",
+    **dict.fromkeys(CORRELATIONS, "A correlation takes finite numbers, or NA for a missing one."),
+}
+# By metric, what a vector is that has no value with others.
+_EMPTY = {
+    "ps": "all zero",
+    "pearson": "constant, with no correlation",
+    "spearman": "constant, with no correlation",
+    "cosine": "all zero or missing",
 }
 
 
@@ -56,7 +64,7 @@ class _Inspected(NamedTuple):
     """What was found in one batch of vectors."""
 
     n_missing: int
-    empty: np.ndarray  # the numbers of the vectors that are all zero, or have no call
+    empty: np.ndarray  # the numbers of the vectors that are all zero, have no call, or are constant
 
 
 @dataclass(frozen=True)
@@ -82,18 +90,22 @@ class Vectors:
         if not isinstance(self.source, Calls):
             field_bytes = 4 if is_ps else 8
             return max(self.source.row_bytes, self.n_fields * field_bytes)
+        if self.options.is_correlation:
+            return 32 * self.source.row_bytes
         if is_ps or self.fields is not None:  # a decoded call takes up to 32 bits, instead of 2
             return 16 * self.source.row_bytes
         return self.source.row_bytes
 
     def read(self, indices: np.ndarray) -> np.ndarray:
-        """Return the vectors of some ascending indices: values for PS, and otherwise .bed rows."""
+        """Return the vectors of some ascending indices: .bed rows for CCC and DUO, or values."""
         return self._coded(self.source.read(self.kept[indices]))
 
     def inspect(self, rows: np.ndarray, numbers: np.ndarray) -> _Inspected:
         """Check a batch of the source's rows, which have these numbers, or raise _Fault."""
         if self.options.metric == "ps":
             return self._inspect_values(rows, numbers)
+        if self.options.is_correlation:
+            return self._inspect_measurements(rows, numbers)
         if not isinstance(self.source, Calls):
             self._check_values(self._values(rows), numbers)
         n_called = packing.count_calls(self._coded(rows), self._all_fields).sum(axis=1)
@@ -115,6 +127,16 @@ class Vectors:
             raise _Fault(int(numbers[row]), None, float(sums[row]))
         return _Inspected(0, numbers[sums == 0])
 
+    def _inspect_measurements(self, rows: np.ndarray, numbers: np.ndarray) -> _Inspected:
+        """Check a batch for a correlation, which a vector with no direction has with no other."""
+        values = self._values(rows)
+        self._check_values(values, numbers)
+        lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        has_direction = lowest < highest
+        if self.options.metric == "cosine":
+            has_direction |= abs(highest) > 0
+        return _Inspected(int(np.count_nonzero(np.isnan(values))), numbers[~has_direction])
+
     def _check_values(self, values: np.ndarray, numbers: np.ndarray) -> None:
         """Raise _Fault for the first value that the metric cannot take, if there is one."""
         is_cut = self.options.quantile is not None
@@ -135,9 +157,9 @@ class Vectors:
         return copies if self.fields is None else np.take(copies, self.fields, axis=1)
 
     def _coded(self, rows: np.ndarray) -> np.ndarray:
-        """Return the source's rows as values for PS, and otherwise as .bed rows of the fields."""
+        """Return the source's rows as .bed rows of the fields for CCC and DUO, or as values."""
         metric = self.options.metric
-        if metric == "ps":
+        if not self.options.takes_calls:
             return self._values(rows)
         if isinstance(self.source, Calls):
             return rows if self.fields is None else codes.encode(self._copies(rows))
@@ -251,7 +273,7 @@ class VectorLabels:
 
         n_vectors = len(self.kept)
         n_fields = self.vectors.n_fields
-        missing_words = "missing" if self._options.metric == "ccc" else "neither high nor low"
+        missing_words = "neither high nor low" if self._options.metric == "duo" else "missing"
         sizes = f"{counted(n_vectors, 'vector')} of {counted(n_fields, 'field')}"
         if self._n_missing:
             fraction = self._n_missing / (n_vectors * n_fields)
@@ -259,8 +281,8 @@ class VectorLabels:
         log.info("Comparing %s.", sizes)
 
         if len(empty):
-            is_ps = self._options.metric == "ps"
-            self._warn_of_empty(empty, "all zero" if is_ps else f"{missing_words} in every field")
+            description = f"{missing_words} in every field"
+            self._warn_of_empty(empty, _EMPTY.get(self._options.metric, description))
         self._warn_of_repeated_names()
         return self._n_missing > 0
 
@@ -379,7 +401,8 @@ def _open_table(context: RunContext, inputs: StudyInputs, options: SimilarityOpt
                 "CoMet's input is read as it is. Leave out any --samples-in, --ignore, --codes, "
                 "--map and --keep-filtered."
             )
-        return open_comet(inputs.main.path, options.metric, *options.shape)
+        layout = options.metric if options.takes_calls else "ps"
+        return open_comet(inputs.main.path, layout, *options.shape)
     request = sources.request_for(context, inputs)
     return open_matrix(context, inputs.main.source, "matrix.h5", request)
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 
+from hpcgen.errors import UsageError
 from hpcgen.options import (
     OneOf,
     Resume,
@@ -18,6 +19,8 @@ from hpcgen.options import (
 from hpcgen.run.options import phase_option
 
 DEFAULT_TOP = 1000
+DEFAULT_OVERLAP = 3
+CORRELATIONS = "pearson", "spearman", "cosine"
 
 
 def _parse_thresholds(text: str) -> tuple[float, ...]:
@@ -31,13 +34,33 @@ def _parse_thresholds(text: str) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True)
+class ModuleOptions:
+    """The options that hpcgen gather has too."""
+
+    modules: bool = flag(
+        "Also cluster the kept rows of a similarity, in PREFIX.modules.tsv.",
+        resume=Resume.MAY_CHANGE,
+    )
+    resolution: float | None = option(
+        number(0, 1e6, above_least=True),
+        "R",
+        "Of --modules; a higher one gives smaller modules [default: 1].",
+        resume=Resume.MAY_CHANGE,
+    )
+
+    def __post_init__(self) -> None:
+        if self.resolution and not self.modules:
+            raise UsageError("--resolution is for --modules. Add that, or leave it out.")
+
+
+@dataclass(frozen=True)
 class SimilarityOptions:
     """None is a default that depends on the metric."""
 
     metric: str = option(
-        OneOf(["ps", "ccc", "duo"]),
+        OneOf(["ps", "ccc", "duo", *CORRELATIONS]),
         None,
-        "Proportional Similarity, the Custom Correlation Coefficient, or DUO.",
+        "Proportional Similarity, the Custom Correlation Coefficient, DUO, or a correlation.",
         default=MISSING,
     )
     comet: Path | None = option(
@@ -63,6 +86,12 @@ class SimilarityOptions:
         whole_number(1, 2**62),
         "K",
         f"Report the K highest [default, with no threshold: {DEFAULT_TOP}].",
+    )
+    absolute: bool = flag("Select and rank correlations by their magnitude.")
+    min_overlap: int | None = option(
+        whole_number(1),
+        "N",
+        f"The fewest fields that a correlation's two vectors share [default: {DEFAULT_OVERLAP}].",
     )
     histogram: bool = flag("Also count all values, in PREFIX.histogram.tsv.")
     multiplier: float | None = option(number(0.001, 100), "MU", "[default: 4.5 for CCC, 4 for DUO]")
@@ -90,3 +119,12 @@ class SimilarityOptions:
         resume=Resume.MAY_CHANGE,
     )
     phase: tuple[int, int] | None = phase_option()
+
+    @property
+    def is_correlation(self) -> bool:
+        return self.metric in CORRELATIONS
+
+    @property
+    def takes_calls(self) -> bool:
+        """Whether the metric counts calls, or high and low values, and so has alleles."""
+        return self.metric in ("ccc", "duo")

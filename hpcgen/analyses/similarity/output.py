@@ -1,6 +1,7 @@
 """On the root: the edge list of hpcgen similarity."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,53 +10,67 @@ import numpy as np
 
 from hpcgen.analyses.similarity import histogram
 from hpcgen.analyses.similarity.input import VectorLabels
+from hpcgen.analyses.similarity.modules import Network
 from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.io.tsv import Column
 from hpcgen.kernels.text import DIGITS, MOST_DIGITS
-from hpcgen.methods.similarity.metrics import UNDEFINED
-from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.methods.similarity.correlations import Correlation
+from hpcgen.methods.similarity.metrics import Metric
+from hpcgen.methods.similarity.search import Search
 from hpcgen.run.results import Results
 from hpcgen.runtime import phases
 from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import PartsFolder
 
+log = logging.getLogger(__name__)
+
 SUFFIXES = ".tsv", histogram.SUFFIX, phases.SUFFIX
 
 _ROWS_AT_ONCE = 4096
+_SAFE_OVERLAP = 10  # fields. Among many pairs that share fewer, chance gives values near 1
 
 
 @dataclass(frozen=True)
 class EdgeList:
     labels: VectorLabels
     options: SimilarityOptions
+    metric: Metric
 
     def row_bytes(self) -> float:
         """Return about how long a printed row is, judged by a hundred of the names."""
         kept = self.labels.kept
         names = self.labels.names(kept[:: 1 + len(kept) // 100]).tolist()
         vector_bytes = 1 + sum(map(len, names)) / len(names)
-        if self._has_alleles:
+        if self.options.takes_calls:
             vector_bytes += 2
         return self.options.way * vector_bytes + self._digits + 3
 
     def write(
         self,
         results: Results,
-        job: TupleSearch,
+        job: Search,
         findings: Findings,
         parts: PartsFolder,
         facts: dict[str, Any],
+        network: Network | None,
     ) -> int:
-        """Add the table, with any histogram and phase's file, and return its number of rows."""
-        options = self.options
+        """Add the table, with any histogram and phase's file, and return its number of rows.
+
+        Any network is told of the rows.
+        """
+        options, metric = self.options, self.metric
         results.supersede(histogram.SUFFIX, phases.SUFFIX)
         shape = None
         if options.histogram:
-            shape = histogram.Shape(job.metric.histogram_columns, job.metric.n_bins)
+            shape = histogram.Shape(metric.histogram_columns, metric.n_bins, metric.lowest)
             histogram.write(results, shape, findings.counts)
 
         with contextlib.ExitStack() as open_files:
             records = findings.records()
+            if options.is_correlation and not options.min_overlap:
+                records = self._judging_overlaps(records)
+            if network:
+                records = network.noting(records)
             draft = None
             if options.phase:
                 draft = results.draft(".tsv")
@@ -71,9 +86,19 @@ class EdgeList:
                 phase.finish(parts, options.top, findings.counts, draft, more)
         return n_rows
 
-    @property
-    def _has_alleles(self) -> bool:
-        return self.options.metric != "ps"
+    def _judging_overlaps(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Pass correlations on, and warn at the end if missing values leave some few fields."""
+        enough = min(_SAFE_OVERLAP, self.metric.n_fields // 2)
+        n_doubtful = 0
+        for records in batches:
+            has_value = records["score"] > Correlation.undefined
+            n_doubtful += int((has_value & (Correlation.overlaps(records) < enough)).sum())
+            yield records
+        if n_doubtful:
+            log.warning(
+                f"In {n_doubtful:,} of the rows, the two vectors share fewer than {enough} fields, "
+                f"so a high value may be chance. --min-overlap {enough} leaves those out."
+            )
 
     @property
     def _digits(self) -> int:
@@ -82,7 +107,7 @@ class EdgeList:
     def _header(self) -> list[str]:
         sides = range(1, self.options.way + 1)
         header = [f"ID{side}" for side in sides]
-        if self._has_alleles:
+        if self.options.takes_calls:
             header += [f"ALLELE{side}" for side in sides]
         return [*header, "VALUE"]
 
@@ -95,17 +120,16 @@ class EdgeList:
                 yield self._columns(batch[start : start + _ROWS_AT_ONCE])
 
     def _columns(self, records: np.ndarray) -> list[Column]:
-        """A record's index has its vectors, and then their alleles as bits, the first highest."""
+        """A record's index has its vectors, and then any alleles as bits, the first highest."""
         way = self.options.way
         rows_of_sides = self.labels.kept[records["index"][:, :way].T]
         texts = [self.labels.names(rows) for rows in rows_of_sides]
-        if self._has_alleles:
+        if self.options.takes_calls:
             allele_bits = records["index"][:, way]
             for side, rows in enumerate(rows_of_sides):
                 zero, one = self._allele_names(rows)
                 texts.append(np.where(allele_bits >> (way - 1 - side) & 1, one, zero))
-        values = np.where(records["score"] == UNDEFINED, np.nan, records["score"])
-        return [*(column.tolist() for column in texts), values]
+        return [*(column.tolist() for column in texts), self.metric.values(records)]
 
     def _allele_names(self, rows: np.ndarray) -> tuple[Any, Any]:
         if self.labels.alleles:

@@ -9,7 +9,7 @@ from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.vectors import multiplier_of
 from hpcgen.methods.similarity.resident import ResidentSearch
-from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.methods.similarity.search import Search, TupleSearch
 from hpcgen.run.budget import Budget, Needs
 from hpcgen.runtime import ring
 from hpcgen.runtime.comm import Communicator
@@ -25,7 +25,7 @@ _LEAST_RECORD_BYTES = MIB  # for each thread
 class RankShape:
     """One rank's part in the search."""
 
-    job: TupleSearch  # on this rank's part of the fields
+    job: Search  # on this rank's part of the fields
     grid: Grid
     n_threads: int
     most_rows: int  # blocks that it owns in one pass
@@ -37,7 +37,7 @@ class RankShape:
 
 
 def choose_shape(
-    comm: Communicator, budget: Budget, options: SimilarityOptions, whole: TupleSearch
+    comm: Communicator, budget: Budget, options: SimilarityOptions, whole: Search
 ) -> RankShape:
     """All ranks: fit a search of all the fields into each rank's budget."""
     if comm.any(bool(budget.device.memory)) and not options.grid:
@@ -80,8 +80,13 @@ def choose_shape(
     return RankShape(job, grid, n_threads, n_rows, work_bytes, budget.record_bytes)
 
 
-def pooled_shape(budget: Budget, whole: TupleSearch) -> RankShape | None:
-    """Return a rank's part in a search by the pool, or None if that does not fit its budget."""
+def pooled_shape(budget: Budget, whole: Search) -> RankShape | None:
+    """Return a rank's part in a search by the pool, or None if that does not fit its budget.
+
+    Correlations have none, since the host needs the vectors for their exact values.
+    """
+    if not isinstance(whole, TupleSearch):
+        return None
     budget = replace(budget, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE)
     first, spare = budget.shared_out()
     n_spare = 0
@@ -95,6 +100,12 @@ def pooled_shape(budget: Budget, whole: TupleSearch) -> RankShape | None:
     work_bytes = _pooled_needs(whole, main_budget, n_threads).host
     sizes = n_threads, whole.plan.n_blocks, work_bytes, budget.record_bytes
     return RankShape(whole, Grid(1, 1, 1), *sizes, True, resident, n_spare)
+
+
+def threads_alone(budget: Budget, whole: Search) -> int:
+    """Return the threads of a rank that runs a ring by itself, and raise if it can have none."""
+    budget = replace(budget, work_share=_WORK_SHARE, records_share=_RECORDS_SHARE)
+    return budget.most_threads(lambda n: _needs(whole, Grid(1, 1, 1), 1, n), budget.wanted_threads)
 
 
 def _most_pooled_threads(whole: TupleSearch, budget: Budget) -> int:
@@ -117,7 +128,7 @@ def _pooled_needs(whole: TupleSearch, budget: Budget, n_threads: int) -> Needs:
     )
 
 
-def _needs(job: TupleSearch, grid: Grid, n_rows: int, n_threads: int) -> Needs:
+def _needs(job: Search, grid: Grid, n_rows: int, n_threads: int) -> Needs:
     plan = job.plan
     n_blocks = min(ring.blocks_held(n_rows, plan.way - 1, n_threads), plan.n_blocks)
     if grid.vectors > 1:

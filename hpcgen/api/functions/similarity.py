@@ -22,7 +22,11 @@ def similarity(
     way: int = 2,
     threshold: float | Iterable[float] | None = None,
     top: int | None = None,
+    absolute: bool = False,
+    min_overlap: int | None = None,
     histogram: bool = False,
+    modules: bool = False,
+    resolution: float | None = None,
     multiplier: float | None = None,
     parameter: float | None = None,
     quantile: float | None = None,
@@ -48,7 +52,7 @@ def similarity(
         numbered from 0; a DataFrame's index names them. Leave `data` out only if a keyword such as
         `bfile` or `comet` gives the input. Of the filters, only `extract` and `exclude` apply to an
         array or a matrix, unless the metric is "ccc".
-    metric : {"ps", "ccc", "duo"}
+    metric : {"ps", "ccc", "duo", "pearson", "spearman", "cosine"}
         The measure of similarity. It has no default.
 
         - "ps", Proportional Similarity, takes numbers of at least 0, with none missing. A pair or
@@ -58,18 +62,28 @@ def similarity(
           a triple 8, one for each choice of alleles.
         - "duo" takes a matrix of 0 for low, 1 for high and NaN for neither; or any numbers, with
           `quantile`. It has a value for each choice of low and high.
+        - "pearson", "spearman" and "cosine" take any finite numbers, with NaN for a missing one. A
+          pair has one value, from -1 to 1, over the fields that both vectors have.
     way : {2, 3}, default 2
-        The number of vectors that are compared at once.
+        The number of vectors that are compared at once. A correlation is of pairs.
     threshold : float or list of float, optional
-        Keep the values strictly above this. A negative one keeps all. "ccc" and "duo" also take
+        Keep the values strictly above this; -1 keeps all. "ccc" and "duo" also take
         CoMet's list of ``way + 2`` thresholds, such as [LL, LH, HH, LLHH]: one for each number of
         high alleles, and a last that keeps the all-low and all-high values if both are positive
         and their sum passes it. In genotypes, the high allele is the counted one.
     top : int, optional
         Keep only so many of the highest values. By default it is 1,000, but with `threshold` there
         is no such limit.
+    absolute : bool, default False
+        For a correlation: apply `threshold` and `top` to its magnitude. VALUE keeps its sign.
+    min_overlap : int, default 3
+        For a correlation: a pair whose vectors have fewer fields in common has no value.
     histogram : bool, default False
         Also count all values, kept or not, for choosing a threshold. This is slower.
+    modules : bool, default False
+        Also cluster the rows that are kept, by the Leiden algorithm from `seed`.
+    resolution : float, default 1
+        With `modules`: a higher one gives more and smaller modules.
     multiplier : float, optional
         For "ccc" and "duo": the constant factor of every value, from 0.001 to 100. By default it is
         4.5 for "ccc" and 4 for "duo".
@@ -107,16 +121,17 @@ def similarity(
             For "ccc" and "duo": its allele. That is the genotype file's own letter, "0" or "1" for
             an array or a matrix, and "L" or "H" for "duo".
         VALUE : float
-            The metric. Vectors that are all zero have no "ps" with each other, so a negative
-            `threshold` keeps NaN for them.
+            The metric. Vectors that are all zero have no "ps" with each other, and a constant one
+            has no correlation, so a `threshold` of -1 keeps NaN for them.
 
         ``result.histogram`` is None, or with `histogram` has a row for each bin of width 0.001. The
-        bins run from 0 to `multiplier`, or for "ps" to 1. The last also holds any higher value.
+        bins run from 0 to `multiplier`, for "ps" to 1, and for a correlation from -1 to 1. The last
+        also holds any higher value.
 
         min : float
             The bin's lower edge.
         count : int
-            For "ps": the number of values in the bin.
+            For "ps" and correlations: the number of values in the bin.
         LL, LH, HH, LLL, LLH, LHH, HHH : int
             For "ccc" and "duo": the number of values in the bin that are of so many low and high
             alleles, in any order. A name has `way` letters.
@@ -124,8 +139,18 @@ def similarity(
             For those metrics: the number of pairs or triples whose all-low and all-high values
             have their sum in the bin.
 
+        ``result.modules`` is None, or with `modules` has a row for each vector that has an edge:
+        by module, and in each the best connected first.
+
+        ID : str
+            The vector's name.
+        MODULE : int
+            Its module. They are numbered from 1, the largest first.
+        DEGREE : int
+            The number of vectors with which it shares a row of positive weight.
+
         ``result.summary`` includes "n_vectors" and "n_fields", which were compared, and
-        "n_empty_vectors", which are all zero or have no call.
+        "n_empty_vectors", which are all zero, have no call, or for a correlation are constant.
 
     Other Parameters
     ----------------

@@ -91,6 +91,12 @@ def _add_minima(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lan
 
 
 @jit
+def _add_halves(low: Lanes, high: Lanes, row: tuple, column: tuple) -> tuple[Lanes, Lanes]:
+    """Add the products of the first words' 16-bit halves to low, and the second words' to high."""
+    return low + halves.dot(row[0], column[0]), high + halves.dot(row[1], column[1])
+
+
+@jit
 def _add_reals_in_order(
     before: Lanes, total: Lanes, row: tuple, column: tuple
 ) -> tuple[Lanes, Lanes]:
@@ -110,10 +116,9 @@ def _count(ones: Lanes, twos: Lanes, n_steps: int) -> Lanes:
 _signed_count = jit(lambda ones, twos, n_steps: _count(ones, twos, n_steps) - 32 * n_steps)
 _low = jit(lambda low, high, n_steps: low)
 _high = jit(lambda low, high, n_steps: high)
+_both = jit(lambda low, high, n_steps: low + high)
 
-PLAIN_POPCOUNT = Sum(
-    np.uint32, words, _add_popcounts, jit(lambda low, high, n_steps: low + high), narrow_rows=2
-)
+PLAIN_POPCOUNT = Sum(np.uint32, words, _add_popcounts, _both, narrow_rows=2)
 SAVED_CARRIES = Sum(
     np.uint32, words, _add_common_bits, _count, narrow_rows=2, most_words=_MOST_WORDS
 )
@@ -122,6 +127,7 @@ _is_zen = native.processor()[0] in ("znver4", "znver5") and native.has_feature("
 AND_POPCOUNT = PLAIN_POPCOUNT if _is_zen else SAVED_CARRIES
 MINIMA = Sum(np.float32, floats, _add_minima, _low, narrow_rows=4)
 DOUBLE_MINIMA = Sum(np.float64, doubles, _add_minima, _low, narrow_rows=2)
+HALVES = Sum(np.uint32, words, _add_halves, _both, narrow_rows=2)
 REAL_ORDER = Sum(np.float64, doubles, _add_reals_in_order, _high, narrow_rows=1)
 
 

@@ -12,7 +12,17 @@ from hpcgen.kernels.cpu.arrays import aligned, in_groups
 from hpcgen.kernels.cpu.layout import DENSE_TILE, LANES
 from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.native import Kernel
-from hpcgen.kernels.vectors import NO_PIVOT, Context, Hits, Sides, Step, Window, step_for, sum_type
+from hpcgen.kernels.vectors import (
+    NO_PIVOT,
+    UNIT,
+    Context,
+    Hits,
+    Sides,
+    Step,
+    Window,
+    step_for,
+    sum_type,
+)
 
 HITS_AT_ONCE = 2**13
 
@@ -26,6 +36,7 @@ _PRODUCTS = {
 }
 _product_signed_rows = Kernel(_KERNELS, "product_signed_rows")
 _product_signed_columns = Kernel(_KERNELS, "product_signed_columns")
+_product_halves = Kernel(_KERNELS, "product_halves")
 _screen_minima = Kernel(_KERNELS, "screen_minima")
 _ALLELE_SCREENS = {  # by the number of vectors in a tuple
     2: Kernel(_KERNELS, "screen_alleles_2"),
@@ -70,6 +81,29 @@ class CpuMultiplier:
     def gemm(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         out = self._space((rows.shape[1], columns.shape[1]), rows.dtype)
         return np.matmul(rows.T, columns, out=out)
+
+    def unit_operand(self, units: np.ndarray) -> _Operand:
+        """Round the vectors to int16, which a processor multiplies twice as fast as float32."""
+        n_vectors, n_fields = units.shape
+        rounded = aligned((1, n_vectors, n_fields + -n_fields % (2 * LANES)), np.int16)
+        rounded[0, :, :n_fields] = np.rint(units * UNIT)
+        rounded[0, :, n_fields:] = 0
+        return _Operand(rounded.view(np.uint32), None)
+
+    def cosines(self, rows: _Operand, chosen: range, columns: _Operand) -> np.ndarray:
+        groups = columns.columns(0)
+        n_columns = len(groups) * LANES
+        n_padded = len(chosen) + -len(chosen) % DENSE_TILE
+        places = np.array(chosen, np.int32)
+        all_groups = np.arange(len(groups), dtype=np.int32)
+        window = Window(places, all_groups, np.full_like(places, -1), n_columns, NO_PIVOT, 1)
+
+        sums, cosines = self._space((2, n_padded, n_columns), np.dtype(np.float32))
+        whole = sums.view(np.uint32).reshape(n_padded, -1, LANES)
+        whole.fill(0)
+        _product_halves(rows.terms[0], rows.terms[0, 0], groups, window, whole)
+        np.multiply(sums.view(np.int32), UNIT**-2, out=cosines, dtype=np.float32)
+        return cosines[: len(chosen)]
 
     def block_bytes(self, n_bytes: int) -> Footprint:
         return Footprint(n_bytes)

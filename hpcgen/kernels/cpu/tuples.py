@@ -82,6 +82,7 @@ product_signed_columns = _product(dense.signs(jit(lambda row, column: column)), 
 product_float32 = _product(dense.MINIMA, minimum)
 product_float64 = _product(dense.DOUBLE_MINIMA, minimum)
 product_bits = _product(dense.AND_POPCOUNT)
+product_halves = _product(dense.HALVES)
 product_real_order = _product(dense.REAL_ORDER, chunk=ORDERED_BYTES // 8)
 
 

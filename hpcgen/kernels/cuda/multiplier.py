@@ -23,21 +23,30 @@ class _Operand:
 
     def __init__(self, terms: np.ndarray, step: Step | None) -> None:
         self.step = step_for(terms, step)
+        self.n_vectors = terms.shape[1]
         self._terms = terms
         self._uploaded: Array = None
         self._lock = threading.Lock()
 
+    def matrix(self, stream: CudaStream) -> Array:
+        """Return the first plane on the GPU, as (vectors, words). This is not for lines()."""
+        return self._on_gpu(stream, self._terms[0]).reshape(self._terms.shape[1:])
+
     def lines(self, stream: CudaStream, plane: int, vectors: range) -> Lines:
         """Return one plane of some vectors on the GPU."""
-        with self._lock:
-            if self._uploaded is None:
-                self._uploaded = stream.upload(self._terms.view(np.uint32))
+        uploaded = self._on_gpu(stream, self._terms.view(np.uint32))
         n_planes, n_vectors, _ = self._terms.shape
         n_words = self._terms[0, 0].nbytes // program.WORD_BYTES
-        whole = Lines(self._uploaded, n_planes * n_vectors, n_words)
+        whole = Lines(uploaded, n_planes * n_vectors, n_words)
         return whole.part(
             range(plane * n_vectors + vectors.start, plane * n_vectors + vectors.stop)
         )
+
+    def _on_gpu(self, stream: CudaStream, terms: np.ndarray) -> Array:
+        with self._lock:
+            if self._uploaded is None:
+                self._uploaded = stream.upload(terms)
+        return self._uploaded
 
 
 class CudaMultiplier:
@@ -54,6 +63,16 @@ class CudaMultiplier:
         with self._device.stream() as stream:
             left, right = (stream.upload(side).reshape(side.shape) for side in (rows, columns))
             return stream.download(stream.matmul(left.T, right)).reshape(rows.shape[1], -1)
+
+    def unit_operand(self, units: np.ndarray) -> _Operand:
+        return _Operand(units[None], None)
+
+    def cosines(self, rows: _Operand, chosen: range, columns: _Operand) -> np.ndarray:
+        slices.refuse_reduced_precision()
+        with self._device.stream() as stream:
+            left, right = rows.matrix(stream), columns.matrix(stream)
+            products = stream.download(stream.matmul(left, right.T)).reshape(rows.n_vectors, -1)
+        return np.ascontiguousarray(products[chosen.start : chosen.stop : chosen.step])
 
     def block_bytes(self, n_bytes: int) -> Footprint:
         return Footprint(0, n_bytes)

@@ -13,7 +13,7 @@ import numpy as np
 from hpcgen.kernels.cpu.multiplier import screen_sums
 from hpcgen.kernels.vectors import GROUP, NO_PIVOT, Context, Hits, Multiplier, Sides, Window
 from hpcgen.methods.similarity.blocks import Block
-from hpcgen.methods.similarity.metrics import Allelic, Metric
+from hpcgen.methods.similarity.metrics import Allelic, CometMetric
 
 _ROWS, _PIVOTS, _COLUMNS = range(3)  # the sides of a product
 
@@ -38,7 +38,7 @@ class BlockProduct:
         self,
         blocks: Sequence[Block],
         chosen: range,
-        metric: Metric,
+        metric: CometMetric,
         multiplier: Multiplier,
         fields: Fields | None,
     ) -> None:

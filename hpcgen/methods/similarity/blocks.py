@@ -1,11 +1,11 @@
 """Blocks of vectors, each in one buffer that can travel between ranks.
 
-A buffer holds first the facts, float64 (2, width), and then the terms (planes, vectors, words).
+A buffer holds first the facts, float64 (facts, width), and then the terms (planes, vectors, words).
 kernels/vectors.py describes the terms.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from hpcgen.kernels.cpu.arrays import aligned
 from hpcgen.kernels.vectors import GROUP, pack_calls
 
 _FIELDS_PER_WORD = 16  # if the fields are calls, two words hold 32 of them
-_FACT_BYTES = 16  # a vector has two float64 facts
 
 
 @dataclass(frozen=True)
@@ -25,18 +24,18 @@ class Block:
 
     vectors: range
     buffer: np.ndarray
-    facts: np.ndarray  # float64 (2, width): the sum of plane 0, and the number of missing calls
+    facts: np.ndarray  # float64 (facts, width). The second is the number of missing fields
     operand: Any  # the terms, on a device
 
     @property
     def is_complete(self) -> bool:
-        """Whether the block has no missing call."""
+        """Whether the block has no missing field."""
         return not self.facts[1].any()
 
 
 @dataclass(frozen=True)
 class Packing:
-    """How a rank packs its part of the fields."""
+    """How a rank packs its part of the fields. A vector's first fact is the sum of plane 0."""
 
     term_type: np.dtype  # uint32 for calls, or a float type for values
     n_fields: int
@@ -44,6 +43,8 @@ class Packing:
     sign: int = 1  # -1 negates values, so that the product's minimum gives their maximum
     part: int = 0  # which part of the fields this rank has
     n_parts: int = 1
+
+    n_facts: ClassVar[int] = 2
 
     @property
     def has_calls(self) -> bool:
@@ -59,17 +60,17 @@ class Packing:
     @property
     def vector_bytes(self) -> int:
         """The bytes that a vector takes in a buffer, with its facts."""
-        return self.n_planes * self.n_words * self.term_type.itemsize + _FACT_BYTES
+        return self.n_planes * self.n_words * self.term_type.itemsize + 8 * self.n_facts
 
     def new_buffer(self, width: int) -> np.ndarray:
         """Return a buffer with room for `width` vectors."""
         return aligned((width * self.vector_bytes,), np.uint8)
 
     def views(self, buffer: np.ndarray, n_vectors: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return views of a buffer's facts (2, width) and terms (planes, n_vectors, words)."""
-        start = _FACT_BYTES * (len(buffer) // self.vector_bytes)
+        """Return views of a buffer's facts and of its terms (planes, n_vectors, words)."""
+        start = 8 * self.n_facts * (len(buffer) // self.vector_bytes)
         terms = buffer[start:].view(self.term_type)[: self.n_planes * n_vectors * self.n_words]
-        facts = buffer[:start].view(np.float64).reshape(2, -1)
+        facts = buffer[:start].view(np.float64).reshape(self.n_facts, -1)
         return facts, terms.reshape(self.n_planes, n_vectors, -1)
 
     def pack(self, rows: np.ndarray, facts: np.ndarray, terms: np.ndarray) -> None:

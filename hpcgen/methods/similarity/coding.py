@@ -9,15 +9,15 @@ _SINGLE_RANGE = 1e-30, 1e37  # what a vector's sum may be in single precision, b
 def first_fault(values: np.ndarray, metric: str, is_cut: bool) -> tuple[int, int] | None:
     """Return the row and column of the first value that the metric cannot take, or None.
 
-    PS takes finite values that are not negative. If the values are to be cut at quantiles (is_cut),
-    anything but an infinity will do. Otherwise CCC takes 0, 1 and 2, DUO takes 0 and 1, and both
-    take NaN as missing.
+    PS takes finite values that are not negative. For a correlation, or if the values are to be cut
+    at quantiles (is_cut), anything but an infinity will do. Otherwise CCC takes 0, 1 and 2, DUO
+    takes 0 and 1, and both take NaN as missing.
     """
     if metric == "ps":
         if values.min() >= 0 and values.max() < np.inf:
             return None
         is_bad = ~((values >= 0) & (values < np.inf))
-    elif is_cut:
+    elif is_cut or metric not in ("ccc", "duo"):
         is_bad = np.isinf(values)
     else:
         is_bad = ~(np.isnan(values) | (values == 0) | (values == 1))

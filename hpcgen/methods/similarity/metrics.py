@@ -24,7 +24,7 @@ class Rule(NamedTuple):
     way: int  # 2 for pairs, or 3 for triples
     starts: np.ndarray  # the first vector of each side's block
     multiplier: float
-    thresholds: np.ndarray  # see Metric.thresholds
+    thresholds: np.ndarray  # see CometMetric.thresholds
     cutoff: float  # a lower value is dropped, even if it passes its threshold
 
 
@@ -38,18 +38,14 @@ class Kept(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric(ABC):
-    """A measure of the similarity of a tuple of vectors, with the thresholds for keeping it.
-
-    `multiplier` and `parameter` are the constants of CCC and DUO; see Allelic.
-    """
+    """A measure of the similarity of a tuple of vectors, with the thresholds for keeping it."""
 
     way: int  # 2 for pairs, or 3 for triples
     n_fields: int
     given: tuple[float, ...]  # the thresholds: none, one, or CoMet's list
-    multiplier: float = 1.0
-    parameter: float = 0.0
 
-    keep_hits: ClassVar[Kernel]  # the kernel of values.py that turns hits into what is kept
+    lowest: ClassVar[float] = 0.0  # of its values, at which a histogram begins
+    undefined: ClassVar[float] = UNDEFINED  # the score of a tuple that has no value
 
     @property
     @abstractmethod
@@ -62,8 +58,35 @@ class Metric(ABC):
         """The names of the histogram's columns."""
 
     @property
+    @abstractmethod
     def n_bins(self) -> int:
-        """The number of bins in each column of the histogram, which spans 0 to the multiplier."""
+        """The number of bins in each column of the histogram."""
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether the thresholds are so low that even the tuples with no value are kept."""
+        return min(self.given, default=-1) < 0
+
+    def values(self, records: np.ndarray) -> np.ndarray:
+        """Return the values of some records, with NaN where there is none."""
+        return np.where(records["score"] == self.undefined, np.nan, records["score"])
+
+
+@dataclass(frozen=True)
+class CometMetric(Metric):
+    """One of CoMet's metrics, whose values follow from the sums of our own products.
+
+    `multiplier` and `parameter` are the constants of CCC and DUO; see Allelic.
+    """
+
+    multiplier: float = 1.0
+    parameter: float = 0.0
+
+    keep_hits: ClassVar[Kernel]  # the kernel of values.py that turns hits into what is kept
+
+    @property
+    def n_bins(self) -> int:
+        """The histogram spans 0 to the multiplier."""
         return max(1, int(BINS_PER_UNIT * self.multiplier))
 
     @property
@@ -107,7 +130,7 @@ class Metric(ABC):
         """
 
 
-class Proportional(Metric):
+class Proportional(CometMetric):
     """Czekanowski's Proportional Similarity (PS), of vectors with no negative value.
 
     With `total` for the sum of all the values of a tuple's vectors, and sums over the fields:
@@ -153,7 +176,7 @@ class Proportional(Metric):
         return out.view(bool)
 
 
-class Allelic(Metric):
+class Allelic(CometMetric):
     """CCC; and DUO, which is CCC of calls that are high (two copies), low (none) or missing.
 
     A tuple has a value for each choice of one allele from each vector:

@@ -9,7 +9,7 @@ from hpcgen.kernels.vectors import Context, Hits, scale_type
 from hpcgen.methods.similarity.metrics import Kept, Rule
 
 if TYPE_CHECKING:
-    from hpcgen.methods.similarity.search import TupleSearch
+    from hpcgen.methods.similarity.search import Search, TupleSearch
 
 HISTOGRAM = "histogram"  # the name of the histogram's counts, which come column after column
 
@@ -36,7 +36,7 @@ class Recorder:
         self._kept = Kept(np.empty(n_values), index, histogram)
 
     @staticmethod
-    def n_bytes(search: "TupleSearch") -> int:
+    def n_bytes(search: "Search") -> int:
         """Return about the memory that a recorder takes."""
         n_bins = len(search.metric.histogram_columns) * search.metric.n_bins
         return _OTHER_BYTES + (_BIN_BYTES * n_bins if search.has_histogram else 0)

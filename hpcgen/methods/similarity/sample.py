@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgen.jobs import collect_records
 from hpcgen.methods.similarity.plans import Plan
-from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.methods.similarity.search import Search
 
 _N_VECTORS = {2: 400, 3: 64}  # in the sample, for pairs and for triples
 _FEWEST_TO_TRUST = 5  # if fewer of the sample's values pass, they say too little
@@ -21,7 +21,7 @@ class Sample:
     weight: float  # how many tuples of the search each tuple of the sample stands for
 
     @classmethod
-    def of(cls, search: TupleSearch, n_tests: float, seed: int) -> "Sample":
+    def of(cls, search: Search, n_tests: float, seed: int) -> "Sample":
         """Run the search on a few of its vectors. The whole search has n_tests tuples."""
         way = search.plan.way
         n_vectors = search.plan.n_vectors

@@ -1,5 +1,6 @@
 """The search of all pairs or triples of vectors, as a job that runtime/ring.py can schedule."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,7 +12,7 @@ from hpcgen.kernels.device import Footprint
 from hpcgen.kernels.vectors import Multiplier, scale_type
 from hpcgen.methods.similarity.block_product import BlockProduct, Fields
 from hpcgen.methods.similarity.blocks import Block, Packing
-from hpcgen.methods.similarity.metrics import Metric
+from hpcgen.methods.similarity.metrics import CometMetric, Metric
 from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.recording import Recorder
 
@@ -30,7 +31,7 @@ class Vectors(Protocol):
 
 
 @dataclass(frozen=True)
-class TupleSearch:
+class Search(ABC):
     """A job that compares all the tuples of a plan, and emits the values that are to be kept.
 
     A block is read by load() into a buffer, which the ring can send to another rank. hold() then
@@ -49,7 +50,7 @@ class TupleSearch:
 
     @property
     def record_type(self) -> np.dtype:
-        """The type of a record: a value as its score, and a row of Kept.tuples as its index."""
+        """The type of a record: a score, and as its index the vectors and one more number."""
         return np.dtype([("score", "f8"), ("index", "i4", (self.plan.way + 1,))])
 
     @property
@@ -61,23 +62,14 @@ class TupleSearch:
         return self.plan.n_tests
 
     @property
+    @abstractmethod
     def block_bytes(self) -> Footprint:
         """The memory that a held block takes, with its buffer."""
-        buffer_bytes = self.plan.width * self.packing.vector_bytes
-        host, device = self.multiplier.block_bytes(buffer_bytes)
-        return Footprint(buffer_bytes + host, device)
 
     @property
+    @abstractmethod
     def thread_bytes(self) -> Footprint:
         """About the most memory that a thread needs, beside the blocks."""
-        # Each product of planes gives a square of sums. Triples also need a few for their pairs.
-        n_squares = self.packing.n_planes**self.plan.way
-        if self.plan.way == 3:
-            n_squares += 6
-        sum_bytes = n_squares * self.plan.width**2 * self.packing.term_type.itemsize
-
-        host, device = self.multiplier.thread_bytes(sum_bytes)
-        return Footprint(host + sum_bytes + Recorder.n_bytes(self), device)
 
     @property
     def loading_bytes(self) -> int:
@@ -88,9 +80,9 @@ class TupleSearch:
         """Return a buffer with room for any block."""
         return self.packing.new_buffer(self.plan.width)
 
-    def read(self, span: range) -> np.ndarray:
-        """Return some of the plan's vectors, as .bed rows or as values."""
-        indices = np.arange(span.start, span.stop)
+    def read(self, which: range | np.ndarray) -> np.ndarray:
+        """Return some of the plan's vectors, which ascend, as .bed rows or as values."""
+        indices = np.arange(which.start, which.stop) if isinstance(which, range) else which
         return self.vectors.read(indices if self.indices is None else self.indices[indices])
 
     def load(self, block: int) -> np.ndarray:
@@ -105,11 +97,9 @@ class TupleSearch:
             self.packing.pack(self.read(span[batch]), facts[:, batch], terms[:, batch])
         return buffer
 
+    @abstractmethod
     def hold(self, block: int, buffer: np.ndarray) -> Block:
         """Return the block that is in a buffer, with its terms ready on the device."""
-        span = self.plan.vectors(block)
-        facts, terms = self.packing.views(buffer, len(span))
-        return Block(span, buffer, facts, self.multiplier.operand(terms))
 
     def run(self, task: int, context: TaskContext) -> None:
         """Do a task with no ring, by reading its blocks."""
@@ -117,6 +107,7 @@ class TupleSearch:
         blocks = {number: self.hold(number, self.load(number)) for number in set(numbers)}
         self.run_on_blocks(task, [blocks[number] for number in numbers], None, context)
 
+    @abstractmethod
     def run_on_blocks(
         self, task: int, blocks: Sequence[Block], fields: Fields | None, context: TaskContext
     ) -> None:
@@ -125,6 +116,39 @@ class TupleSearch:
         `fields` joins the ranks that have the other parts of the fields. It is None if this rank
         has all of them.
         """
+
+
+@dataclass(frozen=True)
+class TupleSearch(Search):
+    """The search of one of CoMet's metrics. A record's index is a row of Kept.tuples."""
+
+    metric: CometMetric
+
+    @property
+    def block_bytes(self) -> Footprint:
+        buffer_bytes = self.plan.width * self.packing.vector_bytes
+        host, device = self.multiplier.block_bytes(buffer_bytes)
+        return Footprint(buffer_bytes + host, device)
+
+    @property
+    def thread_bytes(self) -> Footprint:
+        # Each product of planes gives a square of sums. Triples also need a few for their pairs.
+        n_squares = self.packing.n_planes**self.plan.way
+        if self.plan.way == 3:
+            n_squares += 6
+        sum_bytes = n_squares * self.plan.width**2 * self.packing.term_type.itemsize
+
+        host, device = self.multiplier.thread_bytes(sum_bytes)
+        return Footprint(host + sum_bytes + Recorder.n_bytes(self), device)
+
+    def hold(self, block: int, buffer: np.ndarray) -> Block:
+        span = self.plan.vectors(block)
+        facts, terms = self.packing.views(buffer, len(span))
+        return Block(span, buffer, facts, self.multiplier.operand(terms))
+
+    def run_on_blocks(
+        self, task: int, blocks: Sequence[Block], fields: Fields | None, context: TaskContext
+    ) -> None:
         tuples = self.plan.task(task)
         context.add(TESTS, self.plan.n_tests_of(tuples))
         blocks = sorted(blocks, key=lambda block: block.vectors.start)

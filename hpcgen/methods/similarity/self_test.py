@@ -7,11 +7,9 @@ import numpy as np
 from hpcgen.jobs import Job, collect_records
 from hpcgen.kernels.device import Device
 from hpcgen.kernels.vectors import multiplier_of
-from hpcgen.methods.similarity.blocks import Packing
-from hpcgen.methods.similarity.metrics import Metric
 from hpcgen.methods.similarity.plans import Plan
 from hpcgen.methods.similarity.resident import ResidentSearch
-from hpcgen.methods.similarity.search import TupleSearch
+from hpcgen.methods.similarity.search import Search, TupleSearch
 
 _N_VECTORS = 21  # two blocks: a whole group of 16 vectors, and part of another
 _ROW_BYTES = 700  # a byte is one value, or four calls
@@ -28,12 +26,14 @@ class _Vectors:
         return self.rows[indices]
 
 
-def outcome(device: Device, metric: Metric, packing: Packing) -> list:
+def outcome(device: Device, like: Search) -> list:
     """Return the best tenth of the records of two small tasks, as sorted lists of their bytes.
 
-    A GPU does them in both its ways: with all the vectors on the card, and block by block.
+    They have the metric and the packing of another search. A GPU does them in each way that it has:
+    with all the vectors on the card, and block by block.
     The input is whole numbers, so the values are the same in whatever order a device sums them.
     """
+    metric, packing = like.metric, like.packing
     rows = np.random.default_rng(0).integers(0, 256, (_N_VECTORS, _ROW_BYTES), np.uint8)
     if packing.has_calls:
         # Turn the missing calls (01) into 11: those of the first block, or all of them if the
@@ -44,8 +44,10 @@ def outcome(device: Device, metric: Metric, packing: Packing) -> list:
     metric = replace(metric, n_fields=n_fields, given=())
     packing = replace(packing, n_fields=n_fields, part=0, n_parts=1)
     plan = Plan(metric.way, _N_VECTORS, n_blocks=2)
-    search = TupleSearch(plan, _Vectors(rows), packing, metric, multiplier_of(device))
-    resident = ResidentSearch(search, device, 1) if device.memory else search
+    search = type(like)(plan, _Vectors(rows), packing, metric, multiplier_of(device))
+    resident: Job = search
+    if device.memory and isinstance(search, TupleSearch):
+        resident = ResidentSearch(search, device, 1)
 
     def found(job: Job, task: int, cutoff: float) -> np.ndarray:
         return np.concatenate(
