@@ -18,6 +18,7 @@ __all__ = [
     "kinship",
     "lmm",
     "pca",
+    "predict",
     "similarity",
 ]
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from hpcgen.api.functions.kinship import kinship
     from hpcgen.api.functions.lmm import lmm
     from hpcgen.api.functions.pca import pca
+    from hpcgen.api.functions.predict import predict
     from hpcgen.api.functions.similarity import similarity
     from hpcgen.api.types import KinshipResult, Result
 
@@ -35,7 +37,7 @@ _HOMES = {
     "HyperSMURFClassifier": "api.classifier",
     **{
         name: f"api.functions.{name}"
-        for name in ("epistasis", "kinship", "lmm", "pca", "similarity")
+        for name in ("epistasis", "kinship", "lmm", "pca", "predict", "similarity")
     },
     **dict.fromkeys(("KinshipResult", "Result"), "api.types"),
 }

@@ -16,6 +16,10 @@ class InputError(HpcgenError):
     """An input file cannot be read as what it is meant to be."""
 
 
+class TraitError(InputError):
+    """A model cannot be fitted to one trait's values, which says nothing about other traits."""
+
+
 class UsageError(HpcgenError):
     """The options do not make sense together."""
 

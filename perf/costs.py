@@ -20,8 +20,8 @@ from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.selection import Selection
 from hpcgen.data.dataset import Dataset
+from hpcgen.data.phenotypes import Trait
 from hpcgen.data.scan import RowScanner
-from hpcgen.data.study import Trait
 from hpcgen.io import plink
 from hpcgen.io.genotypes import Calls
 from hpcgen.jobs import collect_records

@@ -69,3 +69,45 @@ def last_term(y, columns, covariance=None):
     """Its coefficient, standard error and P, by generalised least squares."""
     fit = sm.GLS(y, np.column_stack(columns), covariance).fit()
     return fit.params[-1], fit.bse[-1], fit.pvalues[-1]
+
+
+def vanraden(copies):
+    frequencies = copies.mean(axis=1, keepdims=True) / 2
+    centred = copies - 2 * frequencies
+    return centred.T @ centred / (2 * frequencies * (1 - frequencies)).sum()
+
+
+def henderson(y, x, lines, covariances, residual):
+    """Solve the mixed model equations, with an effect of each line for each covariance.
+
+    Return the fixed effects, the random ones, and the error variances of the first of those.
+    """
+    roots = []
+    for covariance in covariances:  # which may be singular, and so is taken by a root
+        values, vectors = np.linalg.eigh(covariance)
+        roots.append(vectors * np.sqrt(values.clip(0)))
+    design = np.hstack([x, *(root[lines] for root in roots)])
+    penalty = np.repeat([0, residual], [x.shape[1], design.shape[1] - x.shape[1]])
+    inverse = np.linalg.inv(design.T @ design + np.diag(penalty))
+    effects = inverse @ design.T @ y
+    fixed, *parts = np.split(effects, x.shape[1] + len(roots[0]) * np.arange(len(roots)))
+    first = slice(x.shape[1], x.shape[1] + len(roots[0]))
+    errors = residual * np.diag(roots[0] @ inverse[first, first] @ roots[0].T)
+    return fixed, [root @ part for root, part in zip(roots, parts, strict=True)], errors
+
+
+def trial(trait, seed, kept=1.0):
+    """Plots of each line in three sites, of which a share is kept; and the lines' heights."""
+    random = np.random.default_rng(seed)
+    plots = pd.DataFrame({"line": np.tile(np.arange(len(trait)), 3)})
+    plots["IID"] = plots["line"].map("s{}".format)
+    plots["site"] = np.repeat(["north", "south", "west"], len(trait))
+    plots["height"] = random.normal(size=len(trait)).round(3)[plots["line"]]
+    plots["y"] = trait[plots["line"]] + np.repeat([0, 3, -2], len(trait)) + plots["height"] / 2
+    plots["y"] += 1.5 * random.normal(size=len(plots))
+    return plots[random.random(len(plots)) < kept].sample(frac=1, random_state=seed)
+
+
+def trial_design(plots):
+    sites = pd.get_dummies(plots["site"], drop_first=True)
+    return np.column_stack([np.ones(len(plots)), plots["height"], sites]).astype(float)

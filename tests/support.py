@@ -51,7 +51,8 @@ def on_avx2(*values):
 def command(*arguments, ranks=1, program=("-m", "hpcgen"), default_device=False):
     """A search is on the CPU, even on a machine with a GPU, unless the test says otherwise."""
     if (
-        arguments[:1] in (("epistasis",), ("similarity",), ("kinship",), ("lmm",), ("pca",))
+        arguments[:1]
+        and arguments[0] in "epistasis similarity kinship lmm predict pca".split()
         and "--device" not in arguments
         and not default_device
     ):

@@ -13,7 +13,7 @@ from hpcgen.data.conversion import ReadProgress
 from hpcgen.data.options import Filters, StudyInputs, TraitOptions
 from hpcgen.data.qc import QualityControl, filter_by_calls
 from hpcgen.data.scan import RowScanner
-from hpcgen.errors import UsageError
+from hpcgen.errors import InputError, UsageError
 from hpcgen.io import codes, hdf5, matrices, traits
 from hpcgen.io.genotypes import Batch, SampleInfo
 from hpcgen.io.numeric_tables import Block
@@ -105,6 +105,11 @@ def _with_trait(sample_info: SampleInfo, wanted: TraitOptions) -> SampleInfo:
     trait = traits.read(
         sample_info, wanted.pheno, wanted.pheno_name, wanted.missing_phenotype, wanted.trait
     )
+    if trait.rows:
+        raise InputError(
+            f"{trait.source} has repeated measures, and a converted file holds one value for each "
+            "sample. Leave out --pheno here, and give it to the analysis."
+        )
     log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
     hints = sample_info.hints._replace(trait="binary" if trait.is_binary else "quantitative")
     samples = replace(sample_info.samples, phenotype=trait.as_text())

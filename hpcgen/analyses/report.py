@@ -8,6 +8,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import matplotlib
@@ -16,7 +17,18 @@ from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import plots, result_tables
 from hpcgen.io.text import reading
-from hpcgen.reports import drawing, epistasis, kinship, lmm, page, pca, similarity, smurf
+from hpcgen.reports import (
+    drawing,
+    epistasis,
+    kinship,
+    lmm,
+    page,
+    pca,
+    predict,
+    similarity,
+    smurf,
+    traits,
+)
 from hpcgen.reports.content import Report, Results, Section
 from hpcgen.run import ownership
 from hpcgen.runtime.parts import has_plan
@@ -28,6 +40,7 @@ _REPORTERS = {
     "order": epistasis,
     "metric": similarity,
     "loco": lmm,
+    "n_measured": predict,
     "kinds": kinship,
     "n_components": pca,
     "mode": smurf,
@@ -35,7 +48,7 @@ _REPORTERS = {
 # The names of all the figures that any report may write, as PREFIX.NAME.png.
 _FIGURES = frozenset(
     "cells components curves groups heatmap histogram importances kept kinds manhattan map "
-    "modules qq scores tuning variance".split()
+    "modules predictions qq reliability scores tuning variance".split()
 )
 _SOFTWARE = "hpcgen, with Matplotlib"  # in the metadata of each PNG file
 _SUFFIXES = ".json", ".tsv", ".h5", ".log", ".html", ".eigenvec"  # that may be typed after a prefix
@@ -79,15 +92,18 @@ def report(typed: Path, out: Path | None, commit: Callable[[], None]) -> None:
 
 def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str, bytes]]:
     """Return the content of a run's page, and the PNG of each of its figures by its name."""
-    reporter = next(module for key, module in _REPORTERS.items() if key in summary)
+    reporter = _reporter(summary)
+    assert reporter
     plots_path = Path(prefix + plots.SUFFIX)
-    needs_plots = reporter is not similarity  # whose figures come from its tables alone
+    needs_plots = reporter not in (similarity, predict)  # whose figures come from their tables
     has_plots = needs_plots and plots_path.exists()
     results = Results(
         summary=summary,
         plots=plots.read(plots_path) if has_plots else {},
         has=lambda suffix: Path(prefix + suffix).exists(),
-        table=lambda suffix, n_rows=None: result_tables.read(Path(prefix + suffix), n_rows),
+        table=lambda suffix, n_rows=None, first_row=0: result_tables.read(
+            Path(prefix + suffix), n_rows, first_row
+        ),
         column=lambda name: result_tables.column(Path(f"{prefix}.tsv"), name),
     )
 
@@ -95,7 +111,10 @@ def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str
         # The font may lack a character of some name, but the page's text still has that name whole.
         warnings.filterwarnings("ignore", "Glyph")
         try:
-            content = reporter.report(results)
+            if "traits" in summary:
+                content = traits.report(results, reporter.report)
+            else:
+                content = reporter.report(results)
         except LookupError as error:
             raise InputError(
                 f"The files of {prefix} are not those of one run (they lack {error}). "
@@ -114,6 +133,12 @@ def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str
         text = f"This is only phase {number} of {n_phases}. `hpcgen gather` joins them."
         content.sections.insert(0, Section("A part of a job", text, is_warning=True))
     return content, images
+
+
+def _reporter(summary: dict[str, Any]) -> ModuleType | None:
+    """Return the module that reports on a summary's analysis, or on each of its traits."""
+    keys = set(summary).union(*summary.get("traits", {}).values())
+    return next((module for key, module in _REPORTERS.items() if key in keys), None)
 
 
 def _refuse_to_replace_others(paths: list[Path], page_path: Path) -> None:
@@ -146,11 +171,11 @@ def _read_summary(prefix: str) -> dict[str, Any]:
     with reading(path), contextlib.suppress(ValueError):  # it may not be JSON at all
         summary = json.loads(path.read_bytes())
         is_ours = isinstance(summary, dict) and {"version", "command", "n_tests"} <= summary.keys()
-        if is_ours and summary.keys() & _REPORTERS.keys():
+        if is_ours and _reporter(summary):
             return summary
     raise InputError(
         f"{path} is not the summary of an analysis. Give the --out of epistasis, similarity, "
-        "kinship, lmm, pca, smurf or gather."
+        "kinship, lmm, predict, pca, smurf or gather."
     )
 
 

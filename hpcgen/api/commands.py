@@ -16,16 +16,25 @@ from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.kinship.options import KinshipOptions
 from hpcgen.analyses.lmm.options import LmmOptions
 from hpcgen.analyses.pca.options import PcaOptions
+from hpcgen.analyses.predict.options import PredictOptions
 from hpcgen.analyses.similarity.options import ModuleOptions, SimilarityOptions
 from hpcgen.analyses.simulate.options import GenotypeOptions, ImbalancedOptions, MatrixOptions
 from hpcgen.analyses.smurf import options as smurf_options
 from hpcgen.api.console import showing_log
-from hpcgen.data.options import Adjustment, Filters, InputFormats, StudyInputs, TraitOptions
+from hpcgen.data.options import (
+    Adjustment,
+    Filters,
+    InputFormats,
+    SeveralTraits,
+    StudyInputs,
+    TraitOptions,
+)
 from hpcgen.io.options import ReadingOptions
 from hpcgen.options import options_of, parse_options
 from hpcgen.run.options import Launch, RunOptions
 
 if TYPE_CHECKING:
+    from hpcgen.analyses.traits.turns import MakeAnalysis
     from hpcgen.io.parsmurf import Config
     from hpcgen.run.analysis import Analysis
     from hpcgen.run.context import RunContext
@@ -36,12 +45,13 @@ T = TypeVar("T")
 Keywords = Mapping[str, Any]
 
 _OF_ANY_DATA = InputFormats, ReadingOptions, Filters, RunOptions
-_OF_A_TRAIT = TraitOptions, Adjustment
+_OF_A_TRAIT = TraitOptions, SeveralTraits, Adjustment
 OPTIONS = {
     "epistasis": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, EpistasisOptions),
     "similarity": options_of(*_OF_ANY_DATA, SimilarityOptions, ModuleOptions),
     "kinship": options_of(*_OF_ANY_DATA, KinshipOptions),
     "lmm": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, LmmOptions),
+    "predict": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, PredictOptions),
     "pca": options_of(*_OF_ANY_DATA, PcaOptions),
 }
 
@@ -60,7 +70,7 @@ def epistasis(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, EpistasisOptions)
     from hpcgen.analyses.epistasis.analysis import Epistasis
 
-    return run(launch, keywords, lambda context: Epistasis(context, inputs, options))
+    return _run_on_traits(launch, keywords, Epistasis, inputs, options)
 
 
 def similarity(launch: Launch, keywords: Keywords) -> Outcome:
@@ -87,7 +97,14 @@ def lmm(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, LmmOptions)
     from hpcgen.analyses.lmm.analysis import Lmm
 
-    return run(launch, keywords, lambda context: Lmm(context, inputs, options))
+    return _run_on_traits(launch, keywords, Lmm, inputs, options)
+
+
+def predict(launch: Launch, keywords: Keywords) -> Outcome:
+    inputs, options = _parse_study(launch, keywords, PredictOptions)
+    from hpcgen.analyses.predict.analysis import Predict
+
+    return _run_on_traits(launch, keywords, Predict, inputs, options)
 
 
 def pca(launch: Launch, keywords: Keywords) -> Outcome:
@@ -185,6 +202,22 @@ def doctor(launch: Launch) -> list[str]:
     lines = doctor(launch.comm)
     launch.comm.everywhere(launch.stopper.check)
     return lines
+
+
+def _run_on_traits(
+    launch: Launch, keywords: Keywords, make: MakeAnalysis, inputs: StudyInputs, options: Any
+) -> Outcome:
+    """Run an analysis of one trait, or of each of several."""
+    from hpcgen.analyses.traits.turns import Turn
+
+    wanted = _on_all_ranks(launch, lambda: parse_options(SeveralTraits, keywords))
+    if wanted.all_traits or "," in (wanted.pheno_name or ""):
+        from hpcgen.analyses.traits import choosing, running
+
+        if launch.comm.from_root(lambda: choosing.are_several(inputs.trait, wanted.all_traits)):
+            with _starting(launch, keywords) as context:
+                return running.run_traits(context, make, inputs, options)
+    return run(launch, keywords, lambda context: make(context, inputs, options, Turn()))
 
 
 def _on_all_ranks(launch: Launch, parse: Callable[[], T]) -> T:

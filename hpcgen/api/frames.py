@@ -14,6 +14,8 @@ def as_result(outcome: Outcome) -> Result:
         for name in ("VERDICT", "CONDITIONED_ON"):
             texts = frames[".clumps.tsv"][name]
             frames[".clumps.tsv"][name] = texts.mask(texts == "NA")
+    if "FOLD" in frames.get(".tsv", ()):
+        frames[".tsv"]["FOLD"] = frames[".tsv"]["FOLD"].mask(frames[".tsv"]["FOLD"] == "NA")
     return Result(
         frames.get(".tsv", frames.get(".eigenvec", pd.DataFrame())),
         outcome.summary,

@@ -18,7 +18,7 @@ Values: TypeAlias = File | Array | pd.Series | list[Any]  # a table, or a row fo
 
 @dataclass(frozen=True)
 class Result:
-    """The tables and the summary that epistasis(), similarity(), lmm() or pca() returns.
+    """The tables and the summary that each function but kinship() returns.
 
     Each of those functions lists the columns of its tables. Names are text, even if they look like
     numbers. Counts and positions are int64, and all other numbers are unrounded float64.
@@ -28,17 +28,19 @@ class Result:
     table : DataFrame
         The main result, best row first: combinations of variants from epistasis(), pairs or triples
         of vectors from similarity(), or single variants from lmm(). It has the rows and columns of
-        the command's PREFIX.tsv. From pca() it has a row for each sample. After `dry_run` or
-        `no_scan` it has neither rows nor columns.
+        the command's PREFIX.tsv. From predict() and pca() it has a row for each sample. After
+        `dry_run` or `no_scan` it has neither rows nor columns. With several traits, each table has
+        their rows one after another, and begins with the column TRAIT.
     summary : dict
         What was analysed and how, as in the command's PREFIX.json. Among its keys are "n_tests",
         "n_results", "version", "device" and "seconds"; docs/reports.md and each method's page have
         the others. After `dry_run` it is the forecast instead, with a text under each of "Tests",
-        "Memory", "Time" and "Output".
+        "Memory", "Time" and "Output". With several traits, "traits" has each one's facts by its
+        name, or for one that could not be analysed, its "error".
     clumps : DataFrame or None, default None
         From epistasis(): the best rows, grouped by linkage, with a row for each group.
     variance : DataFrame or None, default None
-        From lmm(): the variance components, with a row for each.
+        From lmm() and predict(): the variance components, with a row for each.
     histogram : DataFrame or None, default None
         From similarity() with ``histogram=True``: the counts of all values, with a row for each
         bin. Like `clumps` and `variance`, it is None after `dry_run`.
@@ -152,9 +154,10 @@ class Options(TypedDict, total=False):
 
 
 class TraitOptions(Options, total=False):
-    """The further keywords of epistasis() and lmm(), which analyse a trait."""
+    """The further keywords of epistasis(), lmm() and predict(), which analyse a trait."""
 
-    pheno_name: str | None
+    pheno_name: Names | None
+    all_traits: bool
     missing_phenotype: float | str | None
     trait: str | None
     covar: Values | None

@@ -1,4 +1,4 @@
-"""The commands epistasis, similarity, kinship, lmm and pca."""
+"""The commands epistasis, similarity, kinship, lmm, predict and pca."""
 
 from typing import Any
 
@@ -65,6 +65,21 @@ def lmm(launch: Launch, **keywords: Any) -> None:
     command resumes it, on any number of ranks.
     """
     show_forecast(commands.lmm(launch, keywords).summary, keywords)
+
+
+@taking(commands.OPTIONS["predict"])
+@click.command(
+    cls=Command, epilog="hpcgen predict --vcf lines.vcf.gz --pheno yield.csv --folds 10 --out gebv"
+)
+@click.pass_obj
+def predict(launch: Launch, **keywords: Any) -> None:
+    """Predict the breeding value of every genotyped sample, by GBLUP.
+
+    Without --kinship, the kinship is computed. Writes PREFIX.tsv and PREFIX.variance.tsv, with
+    PREFIX.json and PREFIX.log. If a run is stopped or killed, the same command resumes it, on any
+    number of ranks.
+    """
+    show_forecast(commands.predict(launch, keywords).summary, keywords)
 
 
 @taking(commands.OPTIONS["pca"])

@@ -14,7 +14,7 @@ from typing import NoReturn
 import click
 
 from hpcgen import __version__, memory
-from hpcgen.cli.analyses import epistasis, kinship, lmm, pca, similarity
+from hpcgen.cli.analyses import epistasis, kinship, lmm, pca, predict, similarity
 from hpcgen.cli.declaring import Group
 from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
@@ -39,6 +39,7 @@ _THREADS_SECONDS = 0.2
         similarity,
         kinship,
         lmm,
+        predict,
         pca,
         smurf,
         report,

@@ -31,6 +31,14 @@ class Conditions:
             why = "for lack of a call at a variant of --condition"
             samples.drop("no_condition", why, is_uncalled, "Choose a variant that has calls.")
 
+    def terms(self, samples: np.ndarray) -> list[np.ndarray]:
+        """Return each variant's two terms in some samples, with its mean for a missing call."""
+        return [
+            imputed(copies[:, samples], is_dominance)[0]
+            for copies in self._copies
+            for is_dominance in (False, True)
+        ]
+
     def extend(
         self, basis: np.ndarray, samples: np.ndarray, trait: np.ndarray, is_logistic: bool
     ) -> np.ndarray:

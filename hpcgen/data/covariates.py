@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpcgen.data import coded_categories
+from hpcgen.data.measurements import Measurements
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
@@ -30,27 +31,40 @@ _SPARE_SAMPLES = 3  # that a model needs beyond its columns
 _EXACTLY_DEPENDENT = 1e-20
 
 
+def read_table(
+    sample_info: SampleInfo, inputs: StudyInputs, row_samples: np.ndarray | None
+) -> covariates.Covariates | None:
+    """Return the columns of --covar: for each sample, or for each row of repeated measures."""
+    wanted = inputs.adjustment
+    if not wanted.covar:
+        return None
+    from hpcgen.io import covariates  # which is large, and most runs have none
+
+    return covariates.read(
+        sample_info,
+        wanted.covar,
+        wanted.covar_name,
+        wanted.categorical,
+        inputs.trait.missing_phenotype,
+        wanted.numeric,
+        row_samples,
+    )
+
+
 class Covariates:
-    """Without --covar, this is the intercept alone. It follows the samples as more are dropped."""
+    """Without --covar, this is the intercept alone. It follows the samples as more are dropped.
 
-    def __init__(self, sample_info: SampleInfo, inputs: StudyInputs, samples: Remaining) -> None:
-        """Read the tables, and drop the samples that lack any covariate."""
+    For repeated measures, a sample here is one measurement.
+    """
+
+    def __init__(
+        self, table: covariates.Covariates | None, samples: Remaining | Measurements
+    ) -> None:
+        """Drop the samples that lack any covariate."""
         self._samples = samples
-        self._table = None
-        wanted = inputs.adjustment
-        if not wanted.covar:
+        self.table = table
+        if not table:
             return
-
-        from hpcgen.io import covariates  # which is large, and most runs have none
-
-        table = covariates.read(
-            sample_info,
-            wanted.covar,
-            wanted.covar_name,
-            wanted.categorical,
-            inputs.trait.missing_phenotype,
-            wanted.numeric,
-        )
         is_missing = np.isnan(table.values[samples.numbers])
         sparsest = quoted(table.names[is_missing.sum(axis=0).argmax()])
         cure = f"Most lack {sparsest}: fill it in, or leave it out {_way_to_leave_out(table)}."
@@ -59,7 +73,6 @@ class Covariates:
             log.warning(
                 f"Only {len(samples):,} of {len(is_missing):,} have every covariate. {cure}"
             )
-        self._table = table
 
     def basis(self, trait: np.ndarray, is_logistic: bool) -> np.ndarray:
         """Return orthonormal columns that span the intercept and the covariates.
@@ -69,7 +82,7 @@ class Covariates:
         """
         samples = self._samples.numbers
         intercept = np.full((len(samples), 1), len(samples) ** -0.5)
-        table = self._table
+        table = self.table
         if not table:
             return intercept
         names, columns = table.columns(samples)
@@ -101,18 +114,18 @@ class Covariates:
     def log_volume(self) -> float:
         """Return ln |X'X| of the covariates as given, by which conventions for REML differ."""
         samples = self._samples.numbers
-        columns = self._table.columns(samples)[1] if self._table else np.empty((len(samples), 0))
+        columns = self.table.columns(samples)[1] if self.table else np.empty((len(samples), 0))
         upper: Any = np.linalg.qr(np.column_stack([np.ones(len(samples)), columns]), mode="r")
         return 2 * float(np.log(abs(upper.diagonal())).sum())
 
     def fingerprints(self) -> dict[str, str]:
-        if not self._table:
+        if not self.table:
             return {}
-        values = self._table.values[self._samples.numbers]
+        values = self.table.values[self._samples.numbers]
         return {"the covariates": hashlib.sha256(values.tobytes()).hexdigest()}
 
     def facts(self) -> dict[str, object]:
-        return {"covariates": self._table.names} if self._table else {}
+        return {"covariates": self.table.names} if self.table else {}
 
 
 def _way_to_leave_out(table: covariates.Covariates) -> str:

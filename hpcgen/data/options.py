@@ -18,6 +18,7 @@ from hpcgen.options import (
     Section,
     file,
     files,
+    flag,
     flag_of,
     names,
     number,
@@ -138,6 +139,18 @@ class TraitOptions:
         None,
         "How to take the values [default: told from them].",
         section=Section.MODEL,
+    )
+
+
+@dataclass(frozen=True)
+class SeveralTraits:
+    """What the analyses of a trait add to TraitOptions."""
+
+    pheno_name: str | None = option(
+        str, "A,B", "Its column, or several [default: first after the IDs].", section=Section.MODEL
+    )
+    all_traits: bool = flag(
+        "Analyse each column of --pheno that is no covariate.", section=Section.MODEL
     )
 
 

@@ -38,6 +38,7 @@ class Remaining:
         self.numbers = np.arange(total, dtype=np.int32)  # in the file
         self.dropped: dict[str, int] = {}  # by the summary's key for each filter
         self.run_lengths: np.ndarray | None = None  # if each number stands for a run of variants
+        self.verb = "dropped"  # what the log says of them
         self._noun = noun
         self._total = total
         self._path = path
@@ -62,7 +63,7 @@ class Remaining:
                 f"No {self._noun} of {self._path} is left: the last {n_dropped:,} were "
                 f"dropped {why}. {cure}"
             )
-        log.info("%s dropped %s.", counted(n_dropped, self._noun), why)
+        log.info("%s %s %s.", counted(n_dropped, self._noun), self.verb, why)
         self.dropped[key] = n_dropped
         self.numbers = self.numbers[~is_dropped]
 

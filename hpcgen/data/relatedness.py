@@ -208,7 +208,7 @@ def _standard_error(n_samples: int) -> float:
     return (n_samples * (n_samples - 3) / 2) ** -0.5
 
 
-def warn_of_duplicates(qc: QualityControl, trait: np.ndarray) -> None:
+def warn_of_duplicates(qc: QualityControl, samples: np.ndarray, trait: np.ndarray) -> None:
     """Warn of analysed samples that have an earlier one's trait, and nearly all of its calls.
 
     A mixed model takes such a pair for proof that the trait has no residual variance.
@@ -216,7 +216,6 @@ def warn_of_duplicates(qc: QualityControl, trait: np.ndarray) -> None:
     _, group_of, group_sizes = np.unique(trait, return_inverse=True, return_counts=True)
     if group_sizes.max() < 2:
         return
-    samples = qc.samples.numbers
     variants = _spread_variants(qc, _VARIANTS)
     calls = qc.genotypes.calls
     some = samples[some_samples(len(samples), _SAMPLES)]

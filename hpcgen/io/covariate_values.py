@@ -20,10 +20,9 @@ _WHOLE_AMOUNT = re.compile(r"-?[\d,]+ ?(?P<unit>[a-z°/]+)( [\d:.]+)?")  # or 3 
 _MOST_DOSES = 12  # amounts such as 5 mg, that may as well be categories
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 
-_REPEATED_CURE = "Give each sample one row, with the mean of its values that are not missing."
-_REPEATED_CATEGORY_CURE = (
-    "Correct the trait for this covariate, give each sample one row with the mean of its corrected "
-    "values, and leave this column out."
+_REPEATED_CURE = (
+    "A covariate may differ among a sample's rows only where the trait does too, and only if it is "
+    "in the table of --pheno, or in one with the same rows in the same order."
 )
 
 
@@ -152,7 +151,7 @@ def _quantity(column: Column, meanings: dict[str, Meaning]) -> Values:
 
 
 def _categories(column: Column, meanings: dict[str, Meaning]) -> Values:
-    by_sample = column.by_sample(meanings, _REPEATED_CATEGORY_CURE)
+    by_sample = column.by_sample(meanings, _REPEATED_CURE)
     categories = sorted(map(str, set(by_sample.values())))
     levels = {category: level for level, category in enumerate(categories)}
     numbers = np.full(len(column.sample_info.samples), np.nan)

@@ -26,7 +26,8 @@ _PEDIGREE = {"FID", "IID", "SID", "PAT", "MAT"}
 class Covariates:
     """The covariates of all genotyped samples.
 
-    Each method takes the indices of some samples, none of which may have a missing value.
+    Each method takes the indices of some samples, none of which may have a missing value. For
+    repeated measures, the rows of the trait's table stand first, as if they were samples.
     """
 
     path: str  # of the tables, for messages
@@ -53,6 +54,20 @@ class Covariates:
             names += [name] * len(new_columns)
             columns += new_columns
         return names, np.column_stack(columns).astype(float)
+
+    def columns_of_all(self, samples: np.ndarray) -> np.ndarray:
+        """Return those samples' columns for all samples, with NaN for a missing or new value."""
+        columns = []
+        for (_, known, categories), values in zip(
+            self._by_covariate(samples), self.values.T, strict=True
+        ):
+            if categories:
+                levels = np.unique(known)
+                is_known = np.isin(values, levels)
+                columns += [np.where(is_known, values == level, np.nan) for level in levels[1:]]
+            else:
+                columns.append(values)
+        return np.column_stack(columns)
 
     def describe(self, samples: np.ndarray) -> None:
         """Log the covariates, and warn of any category that has a single sample."""
@@ -104,12 +119,14 @@ def read(
     categorical: tuple[str, ...],
     missing: str | None,
     numeric: tuple[str, ...] = (),
+    row_samples: np.ndarray | None = None,
 ) -> Covariates:
     """Return the wanted columns of one or more tables, or if none is named, all their covariates.
 
     A column is categorical if it is mostly words, or if `categorical` or its table says so and
     `numeric` does not. missing is the one code for a missing value besides NA and the like, or None
-    to judge -9, -999 and such by the other values.
+    to judge -9, -999 and such by the other values. For repeated measures, row_samples has the
+    sample of each of the trait's rows, which then get values too.
     """
     paths = paths if isinstance(paths, Sequence) else [paths]
     tables = [SampleTable.open(path, n_values=1, sample_info=sample_info) for path in paths]
@@ -125,9 +142,12 @@ def read(
             log.info("--covar-name names no column of %s.", table.table.path)
             continue
         all_cells = table.cells([choice.column for choice in table_choices], sample_info)
+        has_same_rows = row_samples is not None and all_cells[0].samples == row_samples.tolist()
         for choice, cells in zip(table_choices, all_cells, strict=True):
             title = f"column {quoted(table.name(choice.column))}"
             column = Column(table.table.path, title, cells, table.table.separator, sample_info)
+            if has_same_rows:
+                column = column.by_row()
             is_factor = table.roles.get(choice.column) is Role.FACTOR
             if choice in as_numbers:
                 parsed[choice] = covariate_values.as_numbers(column, missing)
@@ -135,6 +155,13 @@ def read(
                 parsed[choice] = covariate_values.as_categories(column, missing)
             else:
                 parsed[choice] = covariate_values.as_written(column, missing)
+            if row_samples is not None:
+                numbers = parsed[choice].numbers
+                if has_same_rows:
+                    numbers = np.append(numbers, np.full(len(sample_info.samples), np.nan))
+                else:
+                    numbers = np.append(numbers[row_samples], numbers)
+                parsed[choice] = parsed[choice]._replace(numbers=numbers)
 
     choices = _without_copies(tables, choices, parsed)
     return Covariates(

@@ -27,10 +27,15 @@ def write(path: Path, contents: Plots) -> None:
             file.create_dataset(name, data=array, fletcher32=bool(array.size and array.ndim))
 
 
+def read_stored(path: Path) -> dict[str, np.ndarray]:
+    """Return the file's datasets by name, as write() would take them."""
+    with FORMAT.open(path) as file, FORMAT.reading(path):
+        return {name: file[name][()] for name in file}
+
+
 def read(path: Path) -> dict[str, np.ndarray]:
     """Return the file's datasets by name, with texts decoded."""
-    with FORMAT.open(path) as file, FORMAT.reading(path):
-        arrays = {name: file[name][()] for name in file}
+    arrays = read_stored(path)
     return {
         name: np.char.decode(array) if array.dtype.kind == "S" else array
         for name, array in arrays.items()

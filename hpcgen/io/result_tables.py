@@ -13,13 +13,14 @@ from hpcgen.io import tsv
 from hpcgen.io.text import reading
 
 _TEXT_COLUMN = re.compile(
+    r"TRAIT|[FI]ID|"
     r"(CHR|ID|ALLELE)\d?|A[12](_\d)?|COMPONENT|LEFT_OUT|FOLD|FEATURE|VERDICT|CONDITIONED_ON"
 )
 _ROWS_AT_ONCE = 2**20
 
 
-def read(path: Path, n_rows: int | None = None) -> pd.DataFrame:
-    """Return a result table, or its first n_rows. NA is a missing value only among numbers."""
+def read(path: Path, n_rows: int | None = None, first_row: int = 0) -> pd.DataFrame:
+    """Return a result table, or n_rows of it. NA is a missing value only among numbers."""
     with _reading(path):
         header = pd.read_csv(path, sep="\t", nrows=0).columns
         text_columns = list(filter(_TEXT_COLUMN.fullmatch, header))
@@ -27,6 +28,8 @@ def read(path: Path, n_rows: int | None = None) -> pd.DataFrame:
         table = pd.read_csv(
             path,
             sep="\t",
+            names=header,
+            skiprows=1 + first_row,
             nrows=n_rows,
             dtype=dict.fromkeys(text_columns, str),
             keep_default_na=False,

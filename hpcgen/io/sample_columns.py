@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -187,6 +187,20 @@ class Column:
             f"{code:.12g} if it is missing."
         )
 
+    def by_row(self) -> "Column":
+        """Return the column as if each of its rows were of a sample of its own."""
+        samples = self.sample_info.samples.take(np.array(self.cells.samples, int))
+        cells = replace(self.cells, samples=range(len(samples)))
+        return replace(
+            self, cells=cells, sample_info=SampleInfo(samples, self.sample_info.sample_file)
+        )
+
+    def has_repeated_measures(self, meanings: dict[str, Meaning]) -> bool:
+        """Return whether any sample has two different values."""
+        cells = zip(self.cells.samples, map(meanings.get, self.cells.texts), strict=True)
+        distinct = {(sample, meaning) for sample, meaning in cells if meaning is not None}
+        return len(distinct) > len({sample for sample, _ in distinct})
+
     def by_sample(self, meanings: dict[str, Meaning], cure: str) -> dict[int, float | str]:
         """Return the value of each sample that has one. Raise with the cure if it has several."""
         values: dict[int, float | str] = {}
@@ -204,6 +218,6 @@ class Column:
                 raise InputError(
                     f"{self.where(cell)}: sample {name} is repeated with another value in "
                     f"{self.title} ({quoted(cell.text)}, and {quoted(earlier.text)} on line "
-                    f"{earlier.line}). Repeated measures are not modelled. {cure}"
+                    f"{earlier.line}). {cure}"
                 )
         return values

@@ -6,7 +6,7 @@ import logging
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -27,10 +27,17 @@ _CONTROL_WORDS = set(
     "control controls ctrl no n false f unaffected negative neg healthy normal".split()
 )
 
-_REPEATED_CURE = "Give each sample one row, with the mean of its values that are not missing."
-_REPEATED_WORDS_CURE = (
-    "Write 0 and 1 for the two words, and give each sample one row, with the mean of its values."
+_REPEATED_CLASSES_CURE = (
+    "A sample cannot be both a case and a control. If these are repeated measures, write them as 0 "
+    "and 1 and pass --trait quantitative, which analyses each sample's mean."
 )
+
+
+class Rows(NamedTuple):
+    """Repeated measures: every row of a table that belongs to a genotyped sample, in its order."""
+
+    samples: np.ndarray  # the index of each one's sample
+    values: np.ndarray  # NaN if missing
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Trait:
     values: np.ndarray  # float64, NaN if missing. In a binary trait, 1 is a case and 0 a control.
     source: str  # the column and the file, for messages
     coding: str | None  # how cases and controls were written; None for a quantitative trait
+    rows: Rows | None = None  # if any sample has different values. `values` then has their means
 
     @property
     def is_binary(self) -> bool:
@@ -67,19 +75,56 @@ def read(
     the like, or None to judge -9, -999 and such by the other values. kind is "binary" or
     "quantitative", or None to tell that from the values. docs/traits.md has the rules.
     """
-    # Collect the cells.
-    is_measured = False
-    if table:
-        from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
+    if not table:
+        return _interpreted(_phenotype_column(sample_info, name), missing, kind, None, name)
+    from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
 
-        opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
-        index = opened.value_column(name, "--pheno-name")
-        (cells,) = opened.cells([index], sample_info)
-        title = f"column {opened.name(index)}"
-        column = Column(table, title, cells, opened.table.separator, sample_info)
-        is_measured = opened.roles.get(index) is Role.MEASURED_TRAIT
-    else:
-        column = _phenotype_column(sample_info, name)
+    opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
+    index = opened.value_column(name, "--pheno-name")
+    (trait,) = read_columns(opened, [index], sample_info, missing, kind)
+    if isinstance(trait, InputError):
+        raise trait
+    if trait.rows and name is None and len(opened.value_columns()) > 1:
+        raise InputError(
+            f"{table} has repeated measures, so its first column of values may be a year or a "
+            f"plot. Name the trait with --pheno-name, of: {opened.listing()}."
+        )
+    return trait
+
+
+def read_columns(
+    table: SampleTable,
+    columns: list[int],
+    sample_info: SampleInfo,
+    missing: str | None,
+    kind: str | None,
+) -> list[Trait | InputError]:
+    """Return the trait in each of some columns of a table, or what is wrong with it."""
+    found: list[Trait | InputError] = []
+    for index, cells in zip(columns, table.cells(columns, sample_info), strict=True):
+        title = f"column {table.name(index)}"
+        column = Column(table.table.path, title, cells, table.table.separator, sample_info)
+        is_measured = table.roles.get(index) is Role.MEASURED_TRAIT
+        try:
+            found.append(_interpreted(column, missing, kind, table, None, is_measured))
+        except InputError as error:
+            found.append(error)
+    return found
+
+
+def _interpreted(
+    column: Column,
+    missing: str | None,
+    kind: str | None,
+    table: SampleTable | None,
+    name: str | None,
+    is_measured: bool = False,
+) -> Trait:
+    """Return the trait in a column of a table, or else in that of this name in the genotype files.
+
+    is_measured says that the table's format calls it a quantity.
+    """
+    sample_info = column.sample_info
 
     # Decimals with more values than a status has can only be a measured trait.
     numbers = column.plain_decimals(missing) if table and kind != "binary" else None
@@ -93,18 +138,20 @@ def read(
     else:
         meanings = column.without_codes(meanings, missing)
     if all(meaning is None for meaning in meanings.values()):
-        cure = _other_traits(opened) if table else _other_sources(sample_info, name)
+        cure = _other_traits(table) if table else _other_sources(sample_info, name)
         raise InputError(f"There is no trait: every value in {column.source} is missing. {cure}")
 
-    # The others must be all numbers or two words, with a single value for each sample.
+    # The others must be all numbers or two words. Each of a sample's repeated measures counts.
     has_words = any(isinstance(meaning, str) for meaning in meanings.values())
     if has_words:
         words = [cell for cell in column.cells if isinstance(meanings[cell.text], str)]
         _check_words(column, meanings, words, kind)
-    by_sample = column.by_sample(meanings, _REPEATED_WORDS_CURE if has_words else _REPEATED_CURE)
+    is_repeated = column.has_repeated_measures(meanings)
+    entries = column.by_row() if is_repeated else column
+    by_entry = entries.by_sample(meanings, _REPEATED_CLASSES_CURE)
 
     # Decide what each distinct value stands for.
-    counts = Counter(by_sample.values())
+    counts = Counter(by_entry.values())
     if is_measured and len(counts) > 2:
         kind = kind or "quantitative"
     coding: str | None
@@ -112,9 +159,23 @@ def read(
         codes, coding = _word_codes(sorted(counts))
     else:
         codes, coding = _number_codes(counts, kind, column.source)
-    values = np.full(len(sample_info.samples), np.nan)
-    values[list(by_sample)] = [codes[meaning] for meaning in by_sample.values()]
-    return Trait(values, column.source, coding)
+    values = np.full(len(entries.sample_info.samples), np.nan)
+    values[list(by_entry)] = [codes[meaning] for meaning in by_entry.values()]
+    if not is_repeated:
+        return Trait(values, column.source, coding)
+
+    if coding:
+        column.by_sample(meanings, _REPEATED_CLASSES_CURE)  # which names two rows that differ
+    rows = Rows(np.array(column.cells.samples), values)
+    return Trait(_means(rows, len(sample_info.samples)), column.source, None, rows)
+
+
+def _means(rows: Rows, n_samples: int) -> np.ndarray:
+    """Return the mean of each sample's values, or NaN if it has none."""
+    is_known = ~np.isnan(rows.values)
+    counts = np.bincount(rows.samples[is_known], minlength=n_samples)
+    sums = np.bincount(rows.samples[is_known], rows.values[is_known], n_samples)
+    return sums / np.where(counts, counts, np.nan)
 
 
 def _phenotype_column(sample_info: SampleInfo, name: str | None) -> Column:

@@ -12,9 +12,11 @@ SHOWN_ROWS = 15  # how many of the best rows a table on the page shows
 
 
 class TableReader(Protocol):
-    """Returns the table in the result file with a suffix, or only its first n_rows rows."""
+    """Returns the table in the result file with a suffix, or n_rows rows from first_row."""
 
-    def __call__(self, suffix: str, n_rows: int | None = None) -> pd.DataFrame: ...
+    def __call__(
+        self, suffix: str, n_rows: int | None = None, first_row: int = 0
+    ) -> pd.DataFrame: ...
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def report(results: Results) -> Report:
 
 
 def _has_mixed_model(summary: dict[str, Any]) -> bool:
-    return "pve" in summary  # the proportion of variance that the kinship explains
+    return "solver" in summary or len(summary.get("variance_shares", ())) > 1
 
 
 def _n_tests_of_whole_search(summary: dict[str, Any]) -> int:

@@ -22,7 +22,7 @@ def report(results: Results) -> Report:
     headlines = {
         "Samples": summary["n_samples"],
         "Variants tested": summary["n_tests"] or None,
-        "Variance explained": _format_variance_explained(summary),
+        "Variance explained": format_variance_explained(summary),
         "Inflation factor": summary["lambda_gc"],
         "Bonferroni threshold": summary.get("bonferroni"),
     }
@@ -34,7 +34,7 @@ def report(results: Results) -> Report:
     return Report(title, headlines, list(_sections(results)))
 
 
-def _format_variance_explained(summary: dict[str, Any]) -> str:
+def format_variance_explained(summary: dict[str, Any]) -> str:
     """Return the percentage of variance explained, with its standard error if that is known."""
     text = f"{summary['pve']:.1%}"
     return f"{text} ± {summary['pve_se']:.1%}" if summary.get("pve_se") else text
@@ -64,7 +64,7 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("P values may be too small", text, is_warning=True)
     if "approximation" in summary["model"]:
         yield approximation_note(summary)
-    yield _variance_components(results)
+    yield variance_components(results)
     if len(results.plots.get("ranks", ())):
         if Genome(results.plots, results.summary).is_placed:
             yield _manhattan_plot(results)
@@ -75,7 +75,7 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("The best variants", text, table=table)
 
 
-def _variance_components(results: Results) -> Section:
+def variance_components(results: Results) -> Section:
     """Return a section with a bar and a row of a table for each component of the variance."""
     # The whole model's rows come first. Any others are of fits that leave a chromosome out.
     names = list(results.summary["variance_shares"])

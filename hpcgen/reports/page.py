@@ -20,6 +20,7 @@ _CSS_PIXELS_PER_INCH = 96
 # The summary's counts of what was left out, each by its reason, and their labels on the page.
 _OMISSIONS = {
     "n_samples_dropped": "Samples dropped",
+    "n_only_predicted": "Samples only predicted",
     "n_variants_dropped": "Variants dropped",
     "n_skipped": "With no result",
 }

@@ -29,6 +29,7 @@ _RESULTS = {
     "similarity": (".tsv", ".histogram.tsv", ".modules.tsv", ".phase.h5"),
     "kinship": (".plots.h5",),
     "lmm": (".tsv", ".variance.tsv", ".plots.h5"),
+    "predict": (".tsv", ".variance.tsv"),
     "pca": (".plots.h5",),
     "smurf": (".tsv", ".importances.tsv", ".trials.tsv", ".plots.h5"),
 }

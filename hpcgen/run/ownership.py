@@ -52,6 +52,12 @@ _SIGNATURES = {
 _PLAIN_HEADERS = (
     (".tsv", r"(ID\d\t){2,3}(ALLELE\d\t)*VALUE\n", {"similarity", "gather"}),
     (".histogram.tsv", r"min(\t(count|[LH+]+))+\n", {"similarity", "gather"}),
+    (
+        ".tsv",
+        r"FID\tIID\tOBSERVED\tPREDICTED\tGEBV\tSE\tRELIABILITY(\t([ad]{1,2}|K\d))*"
+        r"(\tCV_PREDICTED\tFOLD)?\n",
+        {"predict"},
+    ),
     (".modules.tsv", r"ID\tMODULE\tDEGREE\n", {"similarity", "gather"}),
     (".tsv", r"ID\tLABEL\tFOLD\tSCORE\n", {"smurf"}),
     (".importances.tsv", r"FEATURE\tIMPORTANCE\n", {"smurf"}),
@@ -81,6 +87,8 @@ class Ownership:
         if suffix == ".bed":  # which says nothing of its origin
             others = [Path(self._prefix + ending) for ending in (".bim", ".fam")]
             return head.startswith(b"\x6c\x1b") and all(map(self._is_ours, others))
+        if suffix.endswith(".tsv"):  # which in a run of several traits has one more column
+            head = head.removeprefix(b"TRAIT\t")
         if suffix in _SIGNATURES and re.match(_SIGNATURES[suffix].encode(), head):
             return not suffix.endswith(".tsv") or self._has_been_used()
         for ending, header, commands in _PLAIN_HEADERS:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 PLAN_VERSION = 1
 SEGMENT_PATTERN = "rank*-*.h5"
 SHARD_SUFFIX = ".arrays.h5"
+STAGED = "result"  # begins the names of one trait's finished files, in a run of several
 NOTES = "notes.json"  # what the root has concluded from jobs whose files are gone
 DISCARDED = "%s is damaged or from another run; its tasks are redone."
 
@@ -132,6 +133,8 @@ class PartsFolder:
     def _empty(self) -> None:
         for inner_plan in list(self.path.glob(f"*/{_PLAN}")):
             PartsFolder(inner_plan.parent, {}, {}).remove()
+        if has_plan(self.path.parent):  # only a folder within a run's has such files
+            self._remove_files(f"{STAGED}.*")
         # The plan goes last, so that a kill leaves no saved work without one.
         self._remove_files(SEGMENT_PATTERN, f"*{SHARD_SUFFIX}", NOTES, _DRAFTS, _PLAN)
 
@@ -215,9 +218,9 @@ def foreign_files(folder: Path) -> list[Path]:
 def saved_work(folder: Path) -> set[tuple[str, int]]:
     """Return the name and size of each file in the folder that spares a later run some work."""
     saved = set()
-    for path in [*folder.glob("[!.]*.h5"), *folder.glob("*/[!.]*.h5"), folder / NOTES]:
+    for path in [*folder.rglob("[!.]*.h5"), *folder.rglob(NOTES)]:
         with contextlib.suppress(OSError):
-            saved.add((path.name, path.stat().st_size))
+            saved.add((str(path.relative_to(folder)), path.stat().st_size))
     return saved
 
 

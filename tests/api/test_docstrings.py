@@ -16,13 +16,24 @@ from hpcgen.methods.epistasis import scores
 from hpcgen.options import OneOf
 from tests.support import random_study, write_fileset
 
-FUNCTIONS = [hpcgen.epistasis, hpcgen.similarity, hpcgen.kinship, hpcgen.lmm, hpcgen.pca]
+FUNCTIONS = [
+    hpcgen.epistasis,
+    hpcgen.similarity,
+    hpcgen.kinship,
+    hpcgen.lmm,
+    hpcgen.pca,
+    hpcgen.predict,
+]
 RESULT_TYPES = [hpcgen.Result, hpcgen.KinshipResult]
 METHODS = [
     HyperSMURFClassifier.fit,
     HyperSMURFClassifier.predict_proba,
     HyperSMURFClassifier.predict,
 ]
+
+
+def two_traits(n_samples):
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(n_samples, 2)), columns=["A", "B"])
 
 
 def name_of(documented):
@@ -98,7 +109,7 @@ def test_every_keyword_but_the_required_one_says_its_default_or_that_it_is_optio
 @pytest.mark.parametrize("function", FUNCTIONS, ids=name_of)
 def test_every_choice_of_a_keyword_is_documented(function):
     documented = entries(function, "Parameters", "Other Parameters")
-    if function in (hpcgen.lmm, hpcgen.epistasis):  # which refer to kinship() for the estimators
+    if function in (hpcgen.lmm, hpcgen.epistasis, hpcgen.predict):  # which refer to kinship()
         documented["estimator"] = entries(hpcgen.kinship, "Parameters")["estimator"]
     for name, option in OPTIONS[function.__name__].items():
         if isinstance(option.parse, OneOf):
@@ -138,6 +149,7 @@ def test_the_columns_of_epistasis():
     results = [hpcgen.epistasis(copies, status, top=3, **keywords) for keywords in variations]
     copies, status = random_study(100, 60, seed=1)
     results.append(hpcgen.epistasis(copies, status, top=3, mixed=True, solver="iterative"))
+    results.append(hpcgen.epistasis(copies, two_traits(60), top=3, all_traits=True))
     assert documented_columns(hpcgen.epistasis) == real_columns(results)
 
 
@@ -146,7 +158,7 @@ def test_the_columns_of_similarity():
     copies, _ = random_study(6, 50, seed=1)
     inputs = {"ps": copies, "ccc": copies, "duo": copies > 0}
     results = [
-        hpcgen.similarity(values, metric=metric, way=way, histogram=True)
+        hpcgen.similarity(values, metric=metric, way=way, histogram=True, modules=True)
         for metric, values in inputs.items()
         for way in (2, 3)
     ]
@@ -163,4 +175,14 @@ def test_the_columns_of_lmm(tmp_path):
     # With over a hundred variants, the fileset has the two chromosomes that `loco` needs.
     write_fileset(tmp_path / "study", *random_study(150, 60, seed=1))
     results = [hpcgen.lmm(tmp_path / "study"), hpcgen.lmm(tmp_path / "study", loco=True, df=2)]
+    results.append(hpcgen.lmm(tmp_path / "study", two_traits(60), all_traits=True))
     assert documented_columns(hpcgen.lmm) == real_columns(results)
+
+
+@pytest.mark.slow
+def test_the_columns_of_predict():
+    copies, _ = random_study(150, 60, seed=1)
+    found = hpcgen.predict(
+        copies, two_traits(60), all_traits=True, kinds="a,d,aa,ad,da,dd", folds=2
+    )
+    assert documented_columns(hpcgen.predict) == real_columns([found])

@@ -14,8 +14,8 @@ INPUT = "genotypes map samples-in codes ignore keep-filtered "
 INPUT += "bfile pfile file tfile vcf h5 matrix keep remove extract exclude"
 INPUT += " chr autosomes mind geno hwe maf"
 TRAIT = "pheno pheno-name missing-phenotype trait"
-MODEL = "covar covar-name categorical numeric condition kinship kinds df test nominal"
-MODEL += " solver pcs"
+MODEL = "covar covar-name categorical numeric condition kinship kinds"
+MODEL += " solver pcs all-traits"
 RUN = "out quiet threads memory device seed dry-run time-limit restart"
 DATA = f"data label id ignore label-file config {RUN}"
 FORESTS = "parts fp ratio k trees mtry importances"
@@ -23,11 +23,12 @@ FOLDS = "folds fold fold-file group cytobands chrom pos split-copies"
 OPTIONS = {
     "epistasis": f"{INPUT} {TRAIT} {MODEL} {RUN} order p-max epi1 top set1 set2 pairs replicate "
     "min-distance max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb "
-    "clump-r2 clump-top phase mixed estimator",
+    "clump-r2 clump-top phase mixed estimator df test nominal",
     "similarity": f"{INPUT} {RUN} comet shape metric way threshold top histogram multiplier "
     "parameter quantile precision no-prune grid phase absolute min-overlap modules resolution",
     "kinship": f"{INPUT} {RUN} dominance-matrix kinds estimator raw format",
-    "lmm": f"{INPUT} {TRAIT} {MODEL} {RUN} estimator loco no-scan",
+    "lmm": f"{INPUT} {TRAIT} {MODEL} {RUN} estimator loco no-scan df test nominal",
+    "predict": f"{INPUT} {TRAIT} {MODEL} {RUN} estimator folds fold",
     "pca": f"{INPUT} {RUN} components",
     "smurf cv": f"{DATA} {FORESTS} {FOLDS}",
     "smurf train": f"{DATA} {FORESTS} {FOLDS} model",
@@ -46,7 +47,7 @@ OPTIONS = {
 
 def test_the_names():
     assert dir(hpcgen) == sorted(
-        "epistasis similarity kinship lmm pca Result KinshipResult HyperSMURFClassifier "
+        "epistasis similarity kinship lmm predict pca Result KinshipResult HyperSMURFClassifier "
         "HpcgenError InputError UsageError StoppedEarly __version__".split()
     )
     assert all(getattr(hpcgen, name).__doc__ for name in hpcgen.__all__)
@@ -63,7 +64,7 @@ def test_the_options_and_their_help(name):
     assert (label, f"hpcgen {name}" in example) == ("Example:", True)
 
 
-@pytest.mark.parametrize("name", ["epistasis", "similarity", "kinship", "lmm", "pca"])
+@pytest.mark.parametrize("name", ["epistasis", "similarity", "kinship", "lmm", "predict", "pca"])
 def test_each_option_is_a_typed_keyword(name):
     *named, rest = inspect.signature(getattr(hpcgen, name)).parameters.values()
     keywords = {parameter.name for parameter in named} | typing.get_args(rest.annotation)[

@@ -1,13 +1,15 @@
-"""What lmm and epistasis share: a study, with the source of its kinship and of any --pcs."""
+"""What the analyses of a trait share: a study, with the source of its kinship and of any --pcs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from hpcgen.analyses import mixed_model
-from hpcgen.data import relatedness
+from hpcgen.analyses.cohorts.sources import DenseKinship, GivenKinship
+from hpcgen.analyses.traits.turns import Turn
+from hpcgen.data import kinships, relatedness
 from hpcgen.data.options import StudyInputs
+from hpcgen.data.phenotypes import Phenotypes
 from hpcgen.data.study import Study, load_study
 from hpcgen.errors import UsageError
 from hpcgen.run.auto_device import GpuWork
@@ -19,12 +21,14 @@ from hpcgen.runtime.parts import Identity
 
 if TYPE_CHECKING:
     from hpcgen.analyses.cohorts.products import Products
+    from hpcgen.methods.cohorts.components import Components
 
 
 def cohort_for(
     context: RunContext,
     inputs: StudyInputs,
     estimator: str | None,
+    turn: Turn,
     *,
     is_loco: bool = False,
     searches_pairs: bool = False,
@@ -33,10 +37,10 @@ def cohort_for(
     if inputs.adjustment.solver == "iterative" and not estimator:
         raise UsageError("--solver iterative computes its own kinship. Leave it out, or --kinship.")
     if not (estimator or inputs.adjustment.pcs):
-        return Cohort(context, inputs)
+        return Cohort(context, inputs, turn)
     from hpcgen.analyses.cohorts.whole_genome import GenomeCohort  # which is slow to import
 
-    return GenomeCohort(context, inputs, estimator, is_loco, searches_pairs)
+    return GenomeCohort(context, inputs, turn, estimator, is_loco, searches_pairs)
 
 
 def estimator_for(given: str | None, kinds: Sequence[str]) -> str:
@@ -60,16 +64,22 @@ class Cohort:
 
     _study: Study  # from load() on
 
-    def __init__(self, context: RunContext, inputs: StudyInputs) -> None:
+    def __init__(self, context: RunContext, inputs: StudyInputs, turn: Turn) -> None:
         self._context = context
         self._inputs = inputs
+        self._turn = turn
+        self.shared = turn.shared
 
-    def load(self, as_classes: bool | None, budget: Budget) -> Study:
-        """All ranks: read the study, and choose the solver. See load_study for as_classes."""
-        self._study = load_study(self._context, self._inputs, as_classes, budget, False)
+    def load(
+        self, as_classes: bool | None, budget: Budget, kind: type[Phenotypes] = Phenotypes
+    ) -> Study:
+        """All ranks: read the study, and choose the solver. See load_study for the arguments."""
+        self._load_study(as_classes, budget, False, kind)
         if self._study.n_matrices:
-            self._context.comm.on_root(self._check_given_kinship)
-        return self._study
+            self.shared.once(
+                "checks", lambda: self._context.comm.on_root(self._check_given_kinship)
+            )
+        return self._with_room_for_matrices(budget)
 
     def self_tests(self) -> list[SelfTest]:
         """All ranks: return the small cases of the products that the run needs."""
@@ -103,15 +113,19 @@ class Cohort:
         """Root: return what a computed kinship and the components depend on."""
         return {}
 
+    def components(self, checkpoint: Checkpoint) -> Components | None:
+        """All ranks: return the principal components of --pcs."""
+        return None
+
     def with_components(self, checkpoint: Checkpoint) -> Study:
         """All ranks: return the study, with the components of --pcs among its covariates."""
         return self._study
 
     def dense_kinship(
         self, checkpoint: Checkpoint, number: int = 0, left_out: int | None = None
-    ) -> mixed_model.KinshipSource:
-        """Return the source of the matrices for a numbered dense fit, without any chromosome."""
-        return mixed_model.GivenKinship(self._study)
+    ) -> DenseKinship:
+        """Return the matrices for a numbered dense fit, without any chromosome."""
+        return DenseKinship(GivenKinship(self._study), checkpoint, self.shared, number)
 
     def facts(self) -> dict[str, Any]:
         """Return what the summary says of the solver and the components."""
@@ -119,7 +133,37 @@ class Cohort:
             return {}
         return {"solver": "iterative" if self.is_iterative else "dense"}
 
+    def _load_study(
+        self, as_classes: bool | None, budget: Budget, keeps_genome: bool, kind: type[Phenotypes]
+    ) -> None:
+        """All ranks: read the study, or only its trait if the last one had the same samples."""
+        turn, shared = self._turn, self.shared
+        key = kind.study_key(turn.pattern)
+        if earlier := shared.recall("study", key):
+            self._study = earlier.with_trait(self._context.comm, turn.opened)
+            return
+        shared.forget_all()
+        arguments = self._context, self._inputs, as_classes, budget, keeps_genome, turn.opened, kind
+        self._study = shared.once("study", lambda: load_study(*arguments), key)
+
+    def _with_room_for_matrices(self, budget: Budget) -> Study:
+        """All ranks: refuse weights that the memory cannot hold, and note any matrices kept."""
+        study = self._study
+        n_samples = study.dataset.n_samples
+        if study.trait.replicates:
+            cure = "Repeated measures need that; one row for each sample, with its mean, does not."
+            self._context.comm.on_root(
+                lambda: kinships.check_memory(n_samples, study.n_matrices + 1, budget.memory, cure)
+            )
+        if self.shared.n_traits > 1 and study.n_matrices and not self.is_iterative:
+            self._study = study._replace(kept_bytes=8 * n_samples**2 * (study.n_matrices + 1))
+        return self._study
+
     def _check_given_kinship(self) -> None:
-        qc = self._study.labels.qc
-        self._study.phenotypes.kinships.compare_with_genotypes(qc)
-        relatedness.warn_of_duplicates(qc, self._study.trait.values)
+        self._study.phenotypes.kinships.compare_with_genotypes(self._study.labels.qc)
+        self._warn_of_duplicates()
+
+    def _warn_of_duplicates(self) -> None:
+        study = self._study
+        measured = study.phenotypes.samples.numbers
+        relatedness.warn_of_duplicates(study.labels.qc, measured, study.trait.values)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hpcgen.analyses.cohorts.products import Demand, Products
-from hpcgen.data.study import Trait
-from hpcgen.errors import InputError
+from hpcgen.data.phenotypes import Trait
+from hpcgen.errors import InputError, TraitError
 from hpcgen.jobs import Arrays, Journal
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.methods.cohorts import components
@@ -69,9 +69,9 @@ def as_covariates(trait: Trait, found: Components) -> Trait:
 
     cure = "Give fewer --pcs, or drop the samples that `hpcgen pca` shows to stand apart."
     if adjusted.residuals.std() < _LEAST_NEW * trait.residuals.std():
-        raise InputError(f"The principal components leave nothing of the trait to test. {cure}")
+        raise TraitError(f"The principal components leave nothing of the trait to test. {cure}")
     if trait.as_classes and not Logistic(basis, trait.values).has_converged:
-        raise InputError(
+        raise TraitError(
             "The principal components separate cases from controls, so the logistic model does "
             f"not converge. {cure}"
         )

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from hpcgen.analyses.cohorts.sources import Matrices
 from hpcgen.analyses.kinship import tiles
 from hpcgen.analyses.kinship.markers import CalledMarkers, Runs
-from hpcgen.analyses.mixed_model import Matrices
 from hpcgen.data.study import Study
 from hpcgen.errors import InputError
 from hpcgen.methods.cohorts.markers import NONE
@@ -24,7 +24,7 @@ from hpcgen.runtime.comm import Communicator
 
 @dataclass(frozen=True)
 class ComputedKinship:
-    """A mixed_model.KinshipSource for one fit. All ranks make the same calls."""
+    """A KinshipSource for one fit. All ranks make the same calls."""
 
     checkpoint: Checkpoint
     budget: Budget
@@ -59,7 +59,7 @@ class ComputedKinship:
 
         return comm.on_root(assemble) or {}
 
-    def release(self) -> None:
+    def release(self, has_more_traits: bool) -> None:
         self.checkpoint.comm.on_root(self.checkpoint.arrays(self._job_name).remove)
 
     @property

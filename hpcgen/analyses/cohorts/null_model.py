@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcgen.analyses.cohorts.products import Demand, Products
 from hpcgen.analyses.mixed_model import RESIDUAL, Variances
-from hpcgen.data.study import Trait
+from hpcgen.data.phenotypes import Trait
 from hpcgen.jobs import Arrays, Journal
 from hpcgen.kernels.cpu.layout import LANES
 from hpcgen.kernels.packed import padded

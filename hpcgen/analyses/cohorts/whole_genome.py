@@ -9,12 +9,16 @@ from hpcgen.analyses import mixed_model
 from hpcgen.analyses.cohorts import choosing, components, dense_kinship
 from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.analyses.cohorts.products import Products, packed_gpu_work
-from hpcgen.data import inbreeding, kinships, relatedness
+from hpcgen.analyses.cohorts.sources import DenseKinship
+from hpcgen.analyses.traits.turns import Turn
+from hpcgen.data import inbreeding, kinships
 from hpcgen.data.options import StudyInputs
-from hpcgen.data.study import Study, load_study
-from hpcgen.errors import InputError
+from hpcgen.data.phenotypes import Phenotypes
+from hpcgen.data.study import Study
+from hpcgen.errors import InputError, UsageError
 from hpcgen.methods.cohorts import kinship
 from hpcgen.methods.cohorts.components import ESTIMATOR as STANDARDISING
+from hpcgen.methods.cohorts.components import Components
 from hpcgen.methods.cohorts.markers import NONE, Markers
 from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Budget
@@ -45,11 +49,12 @@ class GenomeCohort(Cohort):
         self,
         context: RunContext,
         inputs: StudyInputs,
+        turn: Turn,
         estimator: str | None,
         is_loco: bool,
         searches_pairs: bool,
     ) -> None:
-        super().__init__(context, inputs)
+        super().__init__(context, inputs, turn)
         self._is_loco = is_loco
         self._searches_pairs = searches_pairs
         self._n_pcs = inputs.adjustment.pcs or 0
@@ -58,20 +63,28 @@ class GenomeCohort(Cohort):
         if estimator and inputs.adjustment.solver == "iterative":
             choosing.require_iterable(estimator, self.kinds)
 
-    def load(self, as_classes: bool | None, budget: Budget) -> Study:
+    def load(
+        self, as_classes: bool | None, budget: Budget, kind: type[Phenotypes] = Phenotypes
+    ) -> Study:
         """Until with_components(), random covariates stand in for those of --pcs."""
-        context, comm = self._context, self._context.comm
+        context, comm, shared = self._context, self._context.comm, self.shared
         self._is_released_run = bool(self.estimator) and comm.from_root(self._began_in_0_1_0)
-        study = load_study(context, self._inputs, as_classes, budget, not self._is_released_run)
+        self._load_study(as_classes, budget, not self._is_released_run, kind)
+        study = self._study
         self._study = study._replace(n_matrices=study.n_matrices or len(self.kinds))
         if self._study.n_matrices:
-            self.is_iterative = comm.from_root(partial(self._check_model, budget.memory))
+            shared.once("checks", lambda: comm.on_root(self._check_kinship))
+        if self.estimator:
+            choose = partial(self._choose_solver, self.estimator, budget.memory)
+            self.is_iterative = comm.from_root(choose)
         if self.is_iterative or self._n_pcs:
             comm.on_root(self._require_autosomes)
-            estimator = self.estimator if self.is_iterative else STANDARDISING
-            self._markers = choosing.thinned_markers(
-                context, study.dataset, study.genome, str(estimator)
+            estimator = str(self.estimator if self.is_iterative else STANDARDISING)
+            thin = partial(
+                choosing.thinned_markers, context, study.dataset, study.genome, estimator
             )
+            self._markers = shared.once("markers", thin, key=estimator)
+        self._with_room_for_matrices(budget)
         if not self._n_pcs:
             return self._study
         trait = comm.everywhere(lambda: components.with_placeholders(study.trait, self._n_pcs))
@@ -149,9 +162,14 @@ class GenomeCohort(Cohort):
             "--seed": str(self._context.options.seed) if is_random else None,
         }
 
+    def components(self, checkpoint: Checkpoint) -> Components | None:
+        if not self._n_pcs:
+            return None
+        find = partial(components.find_once, self._standardised_products, checkpoint, self._n_pcs)
+        return self.shared.once("components", find)
+
     def with_components(self, checkpoint: Checkpoint) -> Study:
-        if self._n_pcs:
-            found = components.find_once(self._standardised_products, checkpoint, self._n_pcs)
+        if found := self.components(checkpoint):
 
             def extend() -> Any:
                 with mixed_model.discarding_on_bad_input(checkpoint):
@@ -162,13 +180,14 @@ class GenomeCohort(Cohort):
 
     def dense_kinship(
         self, checkpoint: Checkpoint, number: int = 0, left_out: int | None = None
-    ) -> mixed_model.KinshipSource:
+    ) -> DenseKinship:
         if not self.estimator:
             return super().dense_kinship(checkpoint)
         left_out = NONE if left_out is None else left_out
-        return dense_kinship.ComputedKinship(
+        source = dense_kinship.ComputedKinship(
             checkpoint, self._budget, self._study, self.estimator, self.kinds, number, left_out
         )
+        return DenseKinship(source, checkpoint, self.shared, number)
 
     def facts(self) -> dict[str, Any]:
         facts = super().facts()
@@ -198,18 +217,16 @@ class GenomeCohort(Cohort):
         if not self._study.genome.is_autosomal.any():
             raise InputError("No autosomal variant is left for --pcs. Loosen the filters.")
 
-    def _check_model(self, memory: int) -> bool:
-        """Root: refuse a model that cannot work, and return whether its solver is iterative."""
-        study = self._study
+    def _check_kinship(self) -> None:
+        """Root: refuse matrices that the genotypes contradict, or kinds that they cannot have."""
         if not self.estimator:
             self._check_given_kinship()
-            return False
-        qc = study.labels.qc
+            return
+        qc = self._study.labels.qc
         inbreeding.check_kinds(qc.counts, qc.source.path, self.kinds)
-        is_iterative = self._choose_solver(self.estimator, memory)
-        if not is_iterative or study.dataset.n_samples <= _MOST_COMPARED_SAMPLES:
-            relatedness.warn_of_duplicates(qc, study.trait.values)
-        return is_iterative
+        is_dense = self._inputs.adjustment.solver == "dense" or self.kinds != ("a",)
+        if is_dense or self._study.dataset.n_samples <= _MOST_COMPARED_SAMPLES:
+            self._warn_of_duplicates()
 
     def _choose_solver(self, estimator: str, memory: int) -> bool:
         """Root: return whether a computed kinship goes to the iterative solver."""
@@ -217,6 +234,13 @@ class GenomeCohort(Cohort):
         n_samples = self._study.dataset.n_samples
         n_variants = choosing.fewest_in_a_kinship(self._study.genome, self._is_loco)
         obstacle = choosing.obstacle_to_iterating(estimator, self.kinds)
+        if self._study.trait.replicates:
+            obstacle = (
+                "The iterative solver cannot weight unbalanced repeated measures: give it one row "
+                "for each sample, with its mean."
+            )
+            if wanted == "iterative":
+                raise UsageError(f"{obstacle} Or use --solver dense.")
         if n_variants < choosing.FEWEST_VARIANTS:
             if wanted == "iterative":
                 cure = (

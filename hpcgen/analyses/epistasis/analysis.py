@@ -20,9 +20,11 @@ from hpcgen.analyses.epistasis.jobs import Searches, Workspace
 from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.table import row_bytes
 from hpcgen.analyses.epistasis.trait_models import choose_model
+from hpcgen.analyses.traits.turns import TraitAnalysis, Turn
 from hpcgen.data import inbreeding
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
+from hpcgen.errors import UsageError
 from hpcgen.io import tsv
 from hpcgen.jobs import SearchJob
 from hpcgen.kernels.cpu.term_device import fastest_cpu
@@ -30,7 +32,7 @@ from hpcgen.kernels.device import Device
 from hpcgen.methods.epistasis import self_test
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
 from hpcgen.methods.epistasis.null_sample import NullSample
-from hpcgen.run.analysis import Analysis, Estimate
+from hpcgen.run.analysis import Estimate
 from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget, TooLittleMemory, fit_stages
 from hpcgen.run.context import RunContext
@@ -48,21 +50,26 @@ from hpcgen.runtime.speed import measure_speed
 from hpcgen.units import MIB, counted, format_size
 
 
-class Epistasis(Analysis):
+class Epistasis(TraitAnalysis):
     """The methods stand in the order in which the driver calls them."""
 
     name = "epistasis"
     options: EpistasisOptions
 
-    def __init__(self, context: RunContext, inputs: StudyInputs, options: EpistasisOptions) -> None:
+    def __init__(
+        self, context: RunContext, inputs: StudyInputs, options: EpistasisOptions, turn: Turn
+    ) -> None:
         defaults.check(options, inputs.adjustment)
+        if turn.is_one_of_several and (options.phase or options.plink_output):
+            flag = "--phase" if options.phase else "--plink-output"
+            raise UsageError(f"{flag} is for one trait. Make a run for each, with --pheno-name.")
         if options.mixed:
             estimator = estimator_for(options.estimator, inputs.adjustment.kinds)
             options = replace(options, estimator=estimator)
         super().__init__(context, options)
         self._inputs = inputs
         self._cohort = cohort_for(
-            context, inputs, options.estimator, searches_pairs=not options.pairs
+            context, inputs, options.estimator, turn, searches_pairs=not options.pairs
         )
         self._wants_default_screen = defaults.wants_default_screen(options)
         self._null_sample: NullSample | None = None
@@ -76,6 +83,7 @@ class Epistasis(Analysis):
     def load(self, budget: Budget) -> None:
         as_classes = defaults.needs_classes(self.options, self._inputs.adjustment)
         self._study = study = self._cohort.load(as_classes, budget)
+        defaults.check_for_trait(self.options, self._inputs.adjustment, study.trait)
         self.comm.on_root(self._check_study)
         self._model = choose_model(study, self._cohort, n_terms=self.options.df)
         given = self.options

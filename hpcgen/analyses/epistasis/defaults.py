@@ -9,7 +9,7 @@ from hpcgen.analyses.epistasis.options import (
     EpistasisOptions,
 )
 from hpcgen.data.options import Adjustment
-from hpcgen.data.study import Trait
+from hpcgen.data.phenotypes import Trait
 from hpcgen.errors import UsageError
 from hpcgen.methods.epistasis import scores
 from hpcgen.methods.epistasis.interaction import ChiSquareTest
@@ -21,16 +21,7 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
     # Until then, logistic can stand for linear: both are of pairs, and have P values.
     name = options.test or ("logistic" if options.order == 2 else "k2")
     test_class = scores.find(name)
-    adjusting = _given(
-        {
-            "--covar": adjustment.covar,
-            "--condition": adjustment.condition,
-            "--pcs": adjustment.pcs,
-            "--kinship": adjustment.kinship,
-            "--mixed": options.mixed,
-            "--df 4": options.df > 1,
-        }
-    )
+    adjusting = _adjusting(options, adjustment)
     for_pairs = _given(
         {"--set1": options.set1, "--plink-output": options.plink_output, "--pairs": options.pairs}
     )
@@ -69,10 +60,6 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
             "--solver is for a mixed model. Add --mixed, or leave it out.",
         ),
         (
-            options.screen_p and not adjusting,
-            "--screen-p is for covariates and mixed models. Other screens lose nothing.",
-        ),
-        (
             options.screen_p and options.pairs,
             "--pairs fits every listed pair. Leave out --screen-p.",
         ),
@@ -106,6 +93,20 @@ def check(options: EpistasisOptions, adjustment: Adjustment) -> None:
     )
 
 
+def _adjusting(options: EpistasisOptions, adjustment: Adjustment) -> list[str]:
+    """Return the options that ask for a trait model."""
+    return _given(
+        {
+            "--covar": adjustment.covar,
+            "--condition": adjustment.condition,
+            "--pcs": adjustment.pcs,
+            "--kinship": adjustment.kinship,
+            "--mixed": options.mixed,
+            "--df 4": options.df > 1,
+        }
+    )
+
+
 def _given(values: dict[str, object]) -> list[str]:
     return [flag for flag, value in values.items() if value]
 
@@ -130,6 +131,25 @@ def _check_adjusted(options: EpistasisOptions, adjusting: list[str]) -> None:
         (
             options.test not in (None, "linear", "logistic"),
             f"--test {options.test} takes no covariates. Use logistic or linear.",
+        ),
+    )
+
+
+def check_for_trait(options: EpistasisOptions, adjustment: Adjustment, trait: Trait) -> None:
+    """Refuse what depends on whether the trait is of unbalanced repeated measures."""
+    weighted = "Unbalanced repeated measures are weighted"
+    refuse_first(
+        (
+            options.screen_p and not (_adjusting(options, adjustment) or trait.replicates),
+            "--screen-p is for covariates and mixed models. Other screens lose nothing.",
+        ),
+        (
+            trait.replicates and options.permutations,
+            f"{weighted}, so the samples are not exchangeable. Leave out --permutations.",
+        ),
+        (
+            trait.replicates and options.plink_output,
+            f"{weighted}, which PLINK's files cannot say. Leave out --plink-output.",
         ),
     )
 

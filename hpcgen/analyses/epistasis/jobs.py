@@ -16,7 +16,7 @@ from hpcgen.analyses.epistasis.options import EpistasisOptions
 from hpcgen.analyses.epistasis.selection import Selection
 from hpcgen.analyses.epistasis.trait_models import MixedModel, Regression, TraitModel
 from hpcgen.data.dataset import Dataset
-from hpcgen.data.study import Trait
+from hpcgen.data.phenotypes import Trait
 from hpcgen.kernels import packing
 from hpcgen.kernels.device import BoxDevice, Device
 from hpcgen.methods.epistasis import adjusted, listed, main_effects, null_sample, scores, screening

@@ -15,7 +15,8 @@ import numpy as np
 from hpcgen.analyses import mixed_model
 from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.data.kinships import fit_bytes
-from hpcgen.data.study import Study, Trait
+from hpcgen.data.phenotypes import Trait
+from hpcgen.data.study import Study
 from hpcgen.methods.epistasis import adjusted, explained
 from hpcgen.methods.epistasis.adjusted import Costs, Fitter
 from hpcgen.methods.epistasis.adjusted_logistic import Logistic
@@ -116,7 +117,7 @@ class MixedModel(TraitModel):
     """A linear mixed model with whole kinship matrices, whose variances are fitted once."""
 
     cohort: Cohort
-    n_matrices: int
+    n_matrices: int  # with that of the errors of any repeated measures
     whitened: Whitened | None = None  # after fit_null
     relatives: Relatives | None = None  # after it too, if the trait is binary
 
@@ -141,7 +142,7 @@ class MixedModel(TraitModel):
 
     @property
     def screen_level(self) -> int:
-        return self.n_matrices
+        return max(1, self.n_matrices - bool(self.trait.replicates))
 
     def unexplained(self) -> explained.Unexplained:
         assert self.whitened
@@ -155,7 +156,9 @@ class MixedModel(TraitModel):
 
     def fit_null(self, study: Study, checkpoint: Checkpoint) -> tuple[TraitModel, dict[str, Any]]:
         model = mixed_model.NullModel(checkpoint, study.trait)
-        variances = model.fit_once(self.cohort.dense_kinship(checkpoint), mixed_model.Use.WHITENED)
+        kinship = self.cohort.dense_kinship(checkpoint)
+        variances = model.fit_once(kinship, mixed_model.Use.WHITENED)
+        kinship.release()
         facts = variances.facts(study.phenotypes) if variances else {}
         whitened, relatives = model.whitened()
         return replace(self, whitened=whitened, relatives=relatives), facts
@@ -167,8 +170,8 @@ def choose_model(study: Study, cohort: Cohort, n_terms: int) -> TraitModel | Non
         from hpcgen.analyses.epistasis.iterative_model import IterativeMixedModel
 
         return IterativeMixedModel(study.trait, n_terms, cohort)
-    if study.n_matrices:
-        return MixedModel(study.trait, n_terms, cohort, study.n_matrices)
+    if n_matrices := study.n_matrices + bool(study.trait.replicates):
+        return MixedModel(study.trait, n_terms, cohort, n_matrices)
     if study.trait.has_covariates or n_terms > 1:
         return Regression(study.trait, n_terms)
     return None

@@ -13,10 +13,12 @@ from hpcgen.analyses import guarding, mixed_model
 from hpcgen.analyses.cohorts.cohort import cohort_for, estimator_for
 from hpcgen.analyses.kinship.tiles import estimator_advice
 from hpcgen.analyses.lmm import output
+from hpcgen.analyses.lmm.exact_scans import ExactScans
 from hpcgen.analyses.lmm.options import LmmOptions
-from hpcgen.analyses.lmm.scan import Round
+from hpcgen.analyses.lmm.scan import Round, is_scanned
 from hpcgen.analyses.lmm.solvers import DenseSolver, IterativeSolver, Solver
 from hpcgen.analyses.mixed_model import Variances
+from hpcgen.analyses.traits.turns import MOST_TOGETHER, Member, TraitAnalysis, Turn
 from hpcgen.data import inbreeding
 from hpcgen.data.options import StudyInputs
 from hpcgen.data.sources import input_paths
@@ -24,7 +26,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import plots
 from hpcgen.methods.cohorts.markers import NONE
 from hpcgen.options import refuse_first
-from hpcgen.run.analysis import Analysis, DiskNeeds, Estimate
+from hpcgen.run.analysis import DiskNeeds, Estimate
 from hpcgen.run.auto_device import GpuWork
 from hpcgen.run.budget import Allocation, Budget, Needs, fit_stages
 from hpcgen.run.context import RunContext
@@ -40,16 +42,21 @@ _MOST_CHROMOSOMES = 100  # with --loco
 _STATISTICS_BYTES = 70  # of a row, typically
 
 
-class Lmm(Analysis):
+class Lmm(TraitAnalysis):
     """The methods stand in the order in which the driver calls them."""
 
     name = "lmm"
     options: LmmOptions
+    most_together = MOST_TOGETHER
 
-    def __init__(self, context: RunContext, inputs: StudyInputs, options: LmmOptions) -> None:
+    def __init__(
+        self, context: RunContext, inputs: StudyInputs, options: LmmOptions, turn: Turn
+    ) -> None:
         super().__init__(context, _with_defaults(inputs, options, context.options.device))
         self._inputs = inputs
-        self._cohort = cohort_for(context, inputs, self.options.estimator, is_loco=options.loco)
+        self._cohort = cohort_for(
+            context, inputs, self.options.estimator, turn, is_loco=options.loco
+        )
         self._variances: list[Variances] = []  # of each round, on the root
 
     def output_paths(self) -> Sequence[Path]:
@@ -142,18 +149,49 @@ class Lmm(Analysis):
         return DiskNeeds(2 * self._table_bytes() + self._solver.disk_bytes)
 
     def compute(self, checkpoint: Checkpoint) -> None:
-        comm = self.comm
-        self._checkpoint = checkpoint
+        self.compute_together([Member(self, checkpoint)], checkpoint)
+
+    @classmethod
+    def compute_together(cls, members: Sequence[Member["Lmm"]], shared: Checkpoint) -> None:
+        for member in members:
+            with member.attempt():
+                member.analysis._begin(member.checkpoint)
+        if members := [member for member in members if not member.failure]:
+            first = members[0].analysis
+            for number in range(first._n_rounds):
+                round_ = shared.comm.from_root(partial(first._round, number))
+                cls._run_round(members, shared, round_)
+
+    @staticmethod
+    def _run_round(members: Sequence[Member["Lmm"]], shared: Checkpoint, round_: Round) -> None:
+        """Fit and scan a round, but for whatever an earlier attempt has stored."""
+        exact = [member for member in members if member.analysis._solver.is_exact]
+        scans = ExactScans(shared, round_, {m.prefix: m.analysis._solver for m in exact})
+        needs_scan = bool(exact) and not is_scanned(shared, round_)
+        kinship = members[0].analysis._cohort.dense_kinship(shared, round_.number, round_.left_out)
+        if needs_scan:
+            scans.decompose_once(kinship)
+
+        for member in members:
+            if not member.failure:
+                with member.attempt():
+                    member.analysis._fit(member.checkpoint, round_)
+
+        if exact:
+            kinship.release()
+            if needs_scan:
+                scans.scan()
+            scans.drop_eigenvectors()
+        for member in exact:
+            member.analysis._scanned = shared, member.prefix
+
+    def _begin(self, checkpoint: Checkpoint) -> None:
+        self._scanned = checkpoint, ""  # where the tests are, and the prefix of their arrays
         self._study = self._solver.study = self._cohort.with_components(checkpoint)
 
-        # Fit and scan each round, but for whatever an earlier attempt has stored.
-        for number in range(self._n_rounds):
-            round_ = comm.from_root(partial(self._round, number))
-            scanned = checkpoint.arrays(round_.job_name)
-            scanned.find_tasks(verify=True, comm=comm)
-            is_scanned = comm.broadcast(len(scanned.shard_of) == round_.n_tasks)
-            if variances := self._solver.run(checkpoint, round_, is_scanned):
-                self._variances.append(variances)
+    def _fit(self, checkpoint: Checkpoint, round_: Round) -> None:
+        if variances := self._solver.run(checkpoint, round_):
+            self._variances.append(variances)
 
     def write(self, results: Results) -> dict[str, Any]:
         options, study = self.options, self._study
@@ -165,7 +203,8 @@ class Lmm(Analysis):
 
         if self._n_tests:
             rounds = map(self._round, range(self._n_rounds))
-            tests = output.ScanResult.read(self._checkpoint, rounds, study.labels)
+            checkpoint, prefix = self._scanned
+            tests = output.ScanResult.read(checkpoint, rounds, study.labels, prefix)
             n_rows = tests.write(results, with_df=options.df > 1)
             results.announce(f"Wrote {counted(n_rows, 'variant')} to {self.context.path('.tsv')}.")
             facts |= tests.facts(options)

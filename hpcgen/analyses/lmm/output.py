@@ -53,8 +53,9 @@ class ScanResult:
 
     @classmethod
     def read(
-        cls, checkpoint: Checkpoint, rounds: Iterable[Round], labels: VariantLabels
+        cls, checkpoint: Checkpoint, rounds: Iterable[Round], labels: VariantLabels, prefix: str
     ) -> "ScanResult":
+        """Return the tests of the trait whose arrays' names begin with the prefix."""
         floats = (np.empty(len(labels)) for _ in range(4))
         tests = Tests._make([*floats, np.empty(len(labels), np.int8)])
         scores = np.empty(len(labels))
@@ -63,7 +64,9 @@ class ScanResult:
             store.find_tasks(verify=False)
             if n_absent := round_.n_tasks - len(store.shard_of):
                 raise lacking(checkpoint.parts.path, n_absent)
-            for task, arrays in enumerate(store.read_each(range(round_.n_tasks))):
+            tasks = store.read_each(range(round_.n_tasks), lambda name: name.startswith(prefix))
+            for task, stored in enumerate(tasks):
+                arrays = {name.removeprefix(prefix): array for name, array in stored.items()}
                 for name, whole in tests._asdict().items():
                     whole[round_.task_variants(task)] = arrays[name]
                 scores[round_.task_variants(task)] = arrays.get(GUARDED, arrays["score"])

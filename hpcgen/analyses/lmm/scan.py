@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from hpcgen.data.dataset import Dataset
 from hpcgen.jobs import TaskContext
 from hpcgen.methods.guards.choice import Guard, guarded_scores
 from hpcgen.methods.lmm.least_squares import Tests
+from hpcgen.runtime.checkpoint import Checkpoint
 
 TASK_VARIANTS = 512
 GUARDED = "guarded"  # the name of the saved scores that hold in the tail
@@ -36,6 +37,13 @@ class Round:
         return self.indices[task * self.task_length :][: self.task_length]
 
 
+class TraitScan(NamedTuple):
+    """How one trait is tested."""
+
+    test: Callable[[Any], Tests]  # takes what ScanJob.prepare gives
+    guard: Guard | None
+
+
 @dataclass(frozen=True)
 class ScanJob:
     """Each task saves the fields of Tests for some variants, and with a guard, GUARDED too."""
@@ -43,8 +51,8 @@ class ScanJob:
     dataset: Dataset
     round: Round
     # Takes the copies of A1, as (variants, samples), and the variants' rows in the file.
-    test: Callable[[np.ndarray, np.ndarray], Tests]
-    guard: Guard | None
+    prepare: Callable[[np.ndarray, np.ndarray], Any]
+    traits: dict[str, TraitScan]  # by the text that begins the names of their arrays
 
     @property
     def n_tasks(self) -> int:
@@ -58,16 +66,29 @@ class ScanJob:
         context.check()
         indices = self.round.task_variants(task)
         copies = self.dataset.copies(indices)
-        tests = self.test(copies, self.dataset.variants[indices])
-        for name, values in tests.nominal()._asdict().items():
-            context.save(name, values)
-        if self.guard:
-            # A guard goes by the Wald statistic. Only a test of one term can have another.
-            with np.errstate(divide="ignore", invalid="ignore"):
-                wald = (tests.beta / tests.se) ** 2
-            tests = tests._replace(stat=np.where(np.isfinite(wald), wald, tests.stat))
-            members = np.arange(len(copies))[:, None]
-            context.save(GUARDED, guarded_scores(self.guard, copies, members, tests, 0))
+        prepared = self.prepare(copies, self.dataset.variants[indices])
+        for prefix, (test, guard) in self.traits.items():
+            context.check()
+            tests = test(prepared)
+            for name, values in tests.nominal()._asdict().items():
+                context.save(prefix + name, values)
+            if guard:
+                context.save(prefix + GUARDED, _guarded(guard, copies, tests))
+
+
+def _guarded(guard: Guard, copies: np.ndarray, tests: Tests) -> np.ndarray:
+    # A guard goes by the Wald statistic. Only a test of one term can have another.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        wald = (tests.beta / tests.se) ** 2
+    tests = tests._replace(stat=np.where(np.isfinite(wald), wald, tests.stat))
+    return guarded_scores(guard, copies, np.arange(len(copies))[:, None], tests, 0)
+
+
+def is_scanned(checkpoint: Checkpoint, round_: Round) -> bool:
+    """All ranks: return whether all of a round's tests are stored."""
+    store = checkpoint.arrays(round_.job_name)
+    store.find_tasks(verify=True, comm=checkpoint.comm)
+    return checkpoint.comm.broadcast(len(store.shard_of) == round_.n_tasks)
 
 
 class ScanMemory(NamedTuple):

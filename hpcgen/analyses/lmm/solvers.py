@@ -12,8 +12,16 @@ from hpcgen.analyses.cohorts import null_model
 from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.analyses.cohorts.null_model import IterativeModel, Solves
 from hpcgen.analyses.lmm.options import LmmOptions
-from hpcgen.analyses.lmm.scan import TASK_VARIANTS, Round, ScanJob, ScanMemory
+from hpcgen.analyses.lmm.scan import (
+    TASK_VARIANTS,
+    Round,
+    ScanJob,
+    ScanMemory,
+    TraitScan,
+    is_scanned,
+)
 from hpcgen.analyses.mixed_model import NullModel, Use, Variances
+from hpcgen.analyses.traits.turns import MOST_TOGETHER
 from hpcgen.data.kinships import fit_bytes
 from hpcgen.data.study import Study
 from hpcgen.methods.cohorts import calibration, proximal
@@ -78,14 +86,18 @@ class Solver(ABC):
         """The most that the fits take in the checkpoint."""
 
     @abstractmethod
-    def run(self, checkpoint: Checkpoint, round_: Round, is_scanned: bool) -> Variances | None:
-        """All ranks: fit a round, and scan it unless that is done. The root gets its variances."""
+    def run(self, checkpoint: Checkpoint, round_: Round) -> Variances | None:
+        """All ranks: fit a round, and scan it unless that is done. The root gets its variances.
+
+        If is_exact, the scan is left to exact_scans.py, which serves several traits at once.
+        """
 
     def facts(self) -> dict[str, Any]:
         """Root: return what the summary says of the solver's work."""
         return {}
 
-    def _guard(self, residuals: np.ndarray, relatives: Relatives | None) -> Guard | None:
+    def guard(self, residuals: np.ndarray, relatives: Relatives | None) -> Guard | None:
+        """Return the trait's guard, given what the null model leaves of it."""
         if self.options.nominal:
             return None
         design = Design.SINGLE if self.options.df == 1 else Design.SINGLE_WITH_DOMINANCE
@@ -98,19 +110,20 @@ class DenseSolver(Solver):
 
     @property
     def is_exact(self) -> bool:
-        return self.study.n_matrices == 1 and self.options.df == 1
+        return self._n_matrices == 1 and self.options.df == 1
 
     @property
     def scan_memory(self) -> ScanMemory:
         n_samples, n_columns = self.study.trait.basis.shape
         shared_values = n_samples * (n_samples + 3 * N_NODES * (n_columns + 1) + n_columns**2)
+        shared_values += n_samples * (N_NODES + 4) * min(self.cohort.shared.n_traits, MOST_TOGETHER)
         variant_values = 5 * n_samples + N_NODES * (2 * n_columns + 8) + 2 * (n_columns + 2) ** 2
         relatives_bytes = n_samples**2
         shared_bytes = 8 * shared_values + relatives_bytes
         return ScanMemory(shared_bytes, 8 * TASK_VARIANTS * variant_values + 4 * MIB)
 
     def fit_memory(self) -> int:
-        return fit_bytes(self.study.dataset.n_samples, self.study.n_matrices)
+        return fit_bytes(self.study.dataset.n_samples, self._n_matrices)
 
     def thread_seconds(self, n_tests: int, n_rounds: int) -> float:
         n = self.study.dataset.n_samples
@@ -120,7 +133,7 @@ class DenseSolver(Solver):
         return flops / _THREAD_FLOPS
 
     def fit_seconds(self, left_out: list[int]) -> float:
-        shape = self.study.dataset.n_samples, self.study.n_matrices
+        shape = self.study.dataset.n_samples, self._n_matrices
         return (1 + len(left_out)) * mixed_model.fit_seconds(*shape)
 
     @property
@@ -128,32 +141,28 @@ class DenseSolver(Solver):
         n_squares = 1 + len(self.cohort.kinds)  # the fit, and any tiles
         return n_squares * 8 * self.study.dataset.n_samples**2
 
-    def run(self, checkpoint: Checkpoint, round_: Round, is_scanned: bool) -> Variances | None:
+    def run(self, checkpoint: Checkpoint, round_: Round) -> Variances | None:
         model = NullModel(checkpoint, self.study.trait, round_.number)
-        use = Use.EXACT_SCAN if self.is_exact else Use.WHITENED
-        if not round_.n_tasks:
-            use = Use.VARIANCES_ONLY
         kinship = self.cohort.dense_kinship(checkpoint, round_.number, round_.left_out)
-        variances = model.fit_once(kinship, use, needs_tests=not is_scanned)
-        if not is_scanned:
-            job = self._scan_job(model, round_)
+        if self.is_exact:
+            return model.fit_once(kinship, Use.VARIANCES_ONLY)
+
+        is_done = is_scanned(checkpoint, round_)
+        variances = model.fit_once(kinship, Use.VARIANCES_ONLY if is_done else Use.WHITENED)
+        kinship.release()
+        if not is_done:
+            whitened, relatives = model.whitened()
+            test = partial(whitened.scan, test=str(self.options.test), df=self.options.df)
+            scan = TraitScan(test, self.guard(whitened.adjusted_trait(), relatives))
+            job = ScanJob(self.study.dataset, round_, lambda copies, _: copies, {"": scan})
             checkpoint.compute(job, round_.job_name, job.task_sizes)
         checkpoint.comm.on_root(model.drop_all_but_variances)
         return variances
 
-    def _scan_job(self, model: NullModel, round_: Round) -> ScanJob:
-        """All ranks: read a round's fit, and return the job that tests its variants."""
-        options = self.options
-        if self.is_exact:
-            exact, relatives = model.exact_scan()
-            scan = partial(exact.scan, test=str(options.test))
-            residuals = exact.adjusted_trait()
-        else:
-            whitened, relatives = model.whitened()
-            scan = partial(whitened.scan, test=str(options.test), df=options.df)
-            residuals = whitened.adjusted_trait()
-        guard = self._guard(residuals, relatives)
-        return ScanJob(self.study.dataset, round_, lambda copies, _: scan(copies), guard)
+    @property
+    def _n_matrices(self) -> int:
+        """The model's matrices, with that of the errors of any repeated measures."""
+        return self.study.n_matrices + bool(self.study.trait.replicates)
 
 
 @dataclass
@@ -201,7 +210,7 @@ class IterativeSolver(Solver):
     def disk_bytes(self) -> int:
         return 2 * null_model.demand(self.study.trait, self._n_solutions).root_bytes
 
-    def run(self, checkpoint: Checkpoint, round_: Round, is_scanned: bool) -> Variances | None:
+    def run(self, checkpoint: Checkpoint, round_: Round) -> Variances | None:
         comm = checkpoint.comm
         fit_once = partial(
             IterativeModel.fit_once, self.cohort.products, checkpoint, self.study.trait
@@ -226,7 +235,7 @@ class IterativeSolver(Solver):
             return variances
 
         variances = comm.on_root(read_variances)
-        if not is_scanned:
+        if not is_scanned(checkpoint, round_):
             job = comm.everywhere(partial(self._scan_job, model, number, round_))
             checkpoint.compute(job, round_.job_name, job.task_sizes)
         return variances
@@ -271,5 +280,6 @@ class IterativeSolver(Solver):
         if not options.loco:
             absorption = Absorption(model.products.markers, dataset.copies_in_file, model.strength)
         tests = VariantTests(cells, str(options.test), options.df, absorption)
-        guard = self._guard(adjusted, model.relatives)
-        return ScanJob(dataset, round_, tests, guard and DoubtingGuard(guard, model.doubt))
+        guard = self.guard(adjusted, model.relatives)
+        scan = TraitScan(lambda found: found, guard and DoubtingGuard(guard, model.doubt))
+        return ScanJob(dataset, round_, tests, {"": scan})

@@ -144,6 +144,8 @@ def epistasis(
         ``result.table`` has a row for each combination that was kept, best first. The variants of
         a row are numbered from 1 to `order`, in the order that they have in the input.
 
+        TRAIT : str
+            With several traits: the one that the row is of.
         CHR1, CHR2, CHR3, CHR4 : str
             The variant's chromosome.
         POS1, POS2, POS3, POS4 : int
@@ -189,6 +191,8 @@ def epistasis(
 
         ``result.clumps`` has a row for each clump, best first.
 
+        TRAIT : str
+            With several traits: the one that the row is of.
         CLUMP : int
             Its number, from 1.
         N_HITS : int

@@ -60,6 +60,8 @@ def lmm(
         ``result.table`` has a row for each variant, best first, but none for a variant that the
         covariates explain. It is empty with `no_scan`.
 
+        TRAIT : str
+            With several traits: the one that the row is of.
         CHR : str
             The variant's chromosome.
         POS : int
@@ -88,6 +90,8 @@ def lmm(
         ``result.variance`` has a row for each matrix and then one for the residual, from the model
         without variants. With `loco`, it has those rows again for each chromosome.
 
+        TRAIT : str
+            With several traits: the one that the row is of.
         LEFT_OUT : str
             With `loco`: the chromosome that this fit's matrices lack, or "none" for the first fit.
         COMPONENT : str

@@ -27,7 +27,8 @@ pheno : path, array, list, Series or DataFrame, optional
     without a value are left out. A file, or a table with a column of IDs, is matched to the
     genotypes by ID. Any other pandas object is matched by its index, whose two levels may be FID
     and IID. Arrays and lists are matched by position. So are pandas objects if the genotypes are
-    a plain array, or if their index is just 0, 1, 2, ... and those are not the samples' names."""
+    a plain array, or if their index is just 0, 1, 2, ... and those are not the samples' names.
+    Several rows for one ID are repeated measures, whose covariates may differ from row to row."""
 
 _PHASE = """\
 phase : (int, int) or str, optional
@@ -35,9 +36,12 @@ phase : (int, int) or str, optional
     eight. It needs `out`, and the command ``hpcgen gather`` joins the parts' files."""
 
 _TRAIT_AND_MODEL = """\
-pheno_name : str, optional
+pheno_name : str or list of str, optional
     The column of `pheno` that holds the trait. By default it is the first after the IDs, passing
-    over SID, PAT, MAT and SEX.
+    over SID, PAT, MAT and SEX. Several, as in "A,B" or ["A", "B"], are each analysed as they would
+    be alone, and one that cannot be is only reported.
+all_traits : bool, default False
+    Analyse each column of `pheno`, but for those four and any that another keyword names.
 missing_phenotype : float or str, optional
     The value that marks a missing trait or covariate, as NaN also does. By default -9, -999 and
     the like do, where they lie far from all other values.
@@ -63,8 +67,8 @@ kinship : path, list of paths, KinshipResult, array, DataFrame or dict, optional
     The relationship matrices of a mixed model, up to six. A file is hpcgen's, GCTA's, PLINK's or
     GEMMA's. An array of shape (samples, samples) is the kind "a", and a dict has such an array
     for each kind. A KinshipResult is matched to the genotypes by ID, and an array or a DataFrame
-    as `pheno` is. A sample that a matrix lacks is left out. Without this keyword, lmm() computes
-    the matrices, and so does epistasis() with `mixed`.
+    as `pheno` is. A sample that a matrix lacks is left out. Without this keyword, lmm() and
+    predict() compute the matrices, and so does epistasis() with `mixed`.
 kinds : str or list of str, optional
     The matrices to use, among "a", "d", "aa", "ad", "da" and "dd", which kinship() describes. By
     default, all that `kinship` has; or "a", if they are computed.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgen.errors import InputError
+from hpcgen.errors import TraitError
 from hpcgen.jobs import Journal
 from hpcgen.methods.cohorts.kinship import Kinship
 
@@ -18,7 +18,7 @@ _MOST_STRETCH = 30.0  # normalising by more than this magnifies the rounding, so
 _SAMPLES_AT_ONCE = 2**14
 
 
-class NotConverging(InputError):
+class NotConverging(TraitError):
     """An iterative method has failed on its input, so its saved work is of no use."""
 
 

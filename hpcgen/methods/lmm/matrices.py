@@ -48,6 +48,6 @@ def negative_share(eigenvalues: np.ndarray) -> float:
 
 
 def without_negatives(eigenvalues: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Return the matrix with its negative eigenvalues set to 0. The vectors are overwritten."""
-    vectors *= np.sqrt(np.maximum(eigenvalues, 0))
-    return vectors @ vectors.T
+    """Return the matrix with its negative eigenvalues set to 0."""
+    roots = vectors * np.sqrt(np.maximum(eigenvalues, 0))
+    return roots @ roots.T

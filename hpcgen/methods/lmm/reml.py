@@ -206,18 +206,18 @@ def _climb(
     # If the last step promised more than noise, its largest parts show what has not settled.
     is_unsettled = (abs(step) >= abs(step).max() / 10) & (promise > _NOISE)
     is_free = theta > bounds
-    se, share_se = _standard_errors(point, theta, is_free)
+    se, share_se = standard_errors(point.information, theta, is_free)
     return Components(theta, se, share_se, ~is_free, point.likelihood, is_unsettled)
 
 
-def _standard_errors(
-    point: Point, theta: np.ndarray, is_free: np.ndarray
+def standard_errors(
+    information: np.ndarray, theta: np.ndarray, is_free: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the standard errors of the free components and of their shares, and NaN for others.
 
     A free component also has NaN if the information matrix is singular in its direction.
     """
-    information = point.information[np.ix_(is_free, is_free)]
+    information = information[np.ix_(is_free, is_free)]
     covariance = np.linalg.pinv(information, 1e-10, hermitian=True)
     is_identified = abs((covariance @ information).diagonal() - 1) < 1e-4
 

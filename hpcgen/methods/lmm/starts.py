@@ -14,16 +14,18 @@ _RATIOS = np.geomspace(1e-5, 1e6, 177)  # of a matrix's variance to the residual
 _FEW_SAMPLES = 1000  # up to so many, each of several matrices is also searched alone
 
 
-def peaks(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def peaks(
+    eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray, ratios: np.ndarray = _RATIOS
+) -> np.ndarray:
     """Return the variances (peaks, 2) of a matrix and the residual at each local maximum.
 
     x and y are in the basis of the matrix's eigenvectors.
     """
     n_free = len(y) - x.shape[1]
-    deviances = np.empty(len(_RATIOS))
-    residual_variances = np.empty(len(_RATIOS))
+    deviances = np.empty(len(ratios))
+    residual_variances = np.empty(len(ratios))
     columns = np.column_stack([x, y])
-    for k, ratio in enumerate(_RATIOS):
+    for k, ratio in enumerate(ratios):
         # The last pivot's square is y'P y, and the others' make up the determinant of X'V^-1 X.
         weights = 1 / (ratio * eigenvalues + 1)
         squares = np.linalg.cholesky((columns.T * weights) @ columns).diagonal() ** 2
@@ -33,7 +35,7 @@ def peaks(eigenvalues: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     padded = np.pad(deviances, 1, constant_values=np.inf)
     is_peak = (deviances < padded[:-2]) & (deviances <= padded[2:])
-    return np.column_stack([_RATIOS * residual_variances, residual_variances])[is_peak]
+    return np.column_stack([ratios * residual_variances, residual_variances])[is_peak]
 
 
 def of_several(

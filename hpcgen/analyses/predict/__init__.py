@@ -1,0 +1,1 @@
+"""hpcgen predict: genomic prediction for every genotyped sample."""

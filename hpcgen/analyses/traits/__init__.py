@@ -1,0 +1,1 @@
+"""Several traits in one run, for any analysis of a trait."""

@@ -1,0 +1,65 @@
+"""On the root: the rows of a table of repeated measures that an analysis can use."""
+
+import logging
+
+import numpy as np
+
+from hpcgen.data.qc import Remaining
+from hpcgen.io.traits import Rows
+from hpcgen.methods.lmm.replicates import LineMeans
+from hpcgen.units import counted
+
+log = logging.getLogger(__name__)
+
+_FEW_REPEATED = 0.05  # of the samples; so few may be mistakes in the IDs
+
+
+class Measurements:
+    """Stands where Remaining does for a trait with one row a sample. It follows the samples."""
+
+    def __init__(self, rows: Rows, samples: Remaining) -> None:
+        self._rows = rows
+        self._samples = samples
+        self._is_usable = ~np.isnan(rows.values)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The usable rows of the samples that remain."""
+        return np.flatnonzero(self._is_usable & self._samples.mask()[self._rows.samples])
+
+    @property
+    def lines(self) -> np.ndarray:
+        """For each of those, its sample's index among the samples that remain."""
+        return np.searchsorted(self._samples.numbers, self._rows.samples[self.numbers])
+
+    def drop(self, key: str, why: str, is_dropped: np.ndarray, cure: str) -> None:
+        """Drop some rows, given a bool for each usable one, and then any sample that has none."""
+        self._is_usable[self.numbers[is_dropped]] = False
+        log.info("%s dropped %s.", counted(int(is_dropped.sum()), "measurement"), why)
+        n_left = np.bincount(self.lines, minlength=len(self._samples))
+        self._samples.drop(key, why, n_left == 0, cure)
+
+    def describe(self, means: LineMeans, n_columns: int, source: str) -> None:
+        """Log how the rows are modelled, given the columns of their covariates' basis."""
+        counts = np.bincount(self.lines)
+        low, high = counts.min(), counts.max()
+        each = f"{low:,} to {high:,}" if low < high else f"{low:,}"
+        how = "each sample's mean is weighted by its precision"
+        if not means.replicates:
+            how = "the trait is each sample's mean"
+        log.info(f"Repeated measures: {len(self):,} rows, {each} for a sample. So {how}.")
+
+        n_repeated = int((counts > 1).sum())
+        if 0 < n_repeated < _FEW_REPEATED * len(counts):
+            log.warning(
+                f"Only {n_repeated:,} of {len(counts):,} samples have several values in {source}. "
+                "They are taken as repeated measures, so check that no ID is mistyped."
+            )
+        elif low < high and means.basis.shape[1] == n_columns:
+            log.warning(
+                f"The samples have {each} values in {source}, and no covariate tells a sample's "
+                "rows apart. If they are of several years or sites, name those in --covar-name."
+            )

@@ -1,0 +1,107 @@
+"""Repeated measures, reduced to one value for each line with nothing lost.
+
+A measurement is its covariates' effects, plus the value of its line, plus an error of its own. A
+line's value is whatever a model gives a sample: its variants' effects, the kinships' parts and a
+residual. The deviations from the lines' means are independent of those means. They estimate the
+effects of the covariates that differ within lines, such as the year, and the errors' variance. The
+means, less those effects, then have errors whose covariance is that variance times
+
+    diag(1 / counts) + spread spread'
+
+where `spread` carries the uncertainty of those effects. So a mixed model of the means with this one
+further matrix, and with the deviations' likelihood added, is the mixed model of all the rows.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgen.methods.lmm import reml
+
+# These are shares of the length of a covariate. With less than the first within lines, it is one of
+# the lines. With less than the second, its effect within lines is too uncertain to adjust a mean
+# by, and so it gets another between them.
+_ROUNDING = 1e-7
+_LEAST_WITHIN = 0.05
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """The errors of the lines' means, if they are not all alike."""
+
+    counts: np.ndarray  # (lines,): their measurements
+    spread: np.ndarray  # (lines, covariates that differ within lines)
+    squares: float  # that those covariates leave within lines
+    df: int  # of those squares
+
+    def matrix(self) -> np.ndarray:
+        """Return the errors' covariance, for a measurement's variance of 1."""
+        matrix = self.spread @ self.spread.T
+        matrix[np.diag_indices_from(matrix)] += 1 / self.counts
+        return matrix
+
+    @property
+    def share(self) -> float:
+        """The share of a measurement's error variance that is left in a typical mean."""
+        return float(np.mean(1 / self.counts))
+
+    def with_deviations(self, of_means: reml.Surface) -> reml.Surface:
+        """Return the likelihood of all the rows. The errors' variance is second last in a theta."""
+        if not self.df:
+            return of_means
+
+        def at(theta: np.ndarray) -> reml.Point:
+            variance = theta[-2]
+            if variance <= 0:
+                raise np.linalg.LinAlgError("the deviations have no variance")
+            likelihood, score, information = of_means(theta)
+            scaled_squares = self.squares / variance
+            likelihood -= (self.df * math.log(2 * math.pi * variance) + scaled_squares) / 2
+            score[-2] += (scaled_squares - self.df) / (2 * variance)
+            information[-2, -2] += scaled_squares / (2 * variance**2)
+            return reml.Point(likelihood, score, information)
+
+        return at
+
+
+class LineMeans(NamedTuple):
+    """A trait with a value for each line."""
+
+    values: np.ndarray  # as if each line had met the mean of the covariates that differ within it
+    basis: np.ndarray  # (lines, columns): orthonormal, and spans the intercept and other covariates
+    replicates: Replicates | None  # None if the design is balanced, so the means are all there is
+    between: np.ndarray  # (the rows' columns, columns): makes those other covariates of the rows'
+
+
+def by_line(lines: np.ndarray, values: np.ndarray, basis: np.ndarray) -> LineMeans:
+    """Return the means of some measurements, given each one's line as an index from 0.
+
+    basis is (rows, columns) and orthonormal, and its first column is the intercept.
+    """
+    counts = np.bincount(lines)
+    columns = np.column_stack([basis[:, 1:], values])
+    means = np.column_stack([np.bincount(lines, column) / counts for column in columns.T])
+    deviations = columns - means[lines]
+
+    # Turn the covariates so that each has its own share within lines, the largest first.
+    vectors, shares, turn = np.linalg.svd(deviations[:, :-1], full_matrices=False)
+    n_varying = np.count_nonzero(shares > _ROUNDING)
+    n_within = np.count_nonzero(shares > _LEAST_WITHIN)
+    explained = deviations[:, -1] @ vectors[:, :n_varying]
+    left = deviations[:, -1] - vectors[:, :n_varying] @ explained
+
+    between = np.zeros((basis.shape[1], basis.shape[1] - n_within))
+    between[0, 0] = 1
+    between[1:, 1:] = turn[n_within:].T
+    intercept = np.full(len(counts), len(counts) ** -0.5)
+    line_basis = np.linalg.qr(np.column_stack([intercept, means[:, :-1] @ turn[n_within:].T]))[0]
+
+    spread = means[:, :-1] @ turn[:n_within].T / shares[:n_within]
+    if not np.ptp(counts) and np.linalg.norm(spread) < _ROUNDING:
+        return LineMeans(means[:, -1], line_basis, None, between)
+    df = len(values) - len(counts) - int(n_varying)
+    has_no_errors = df > 0 and left @ left <= _ROUNDING**2 * len(values) * values.var()
+    replicates = None if has_no_errors else Replicates(counts, spread, float(left @ left), df)
+    return LineMeans(means[:, -1] - spread @ explained[:n_within], line_basis, replicates, between)

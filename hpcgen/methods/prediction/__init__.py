@@ -1,0 +1,1 @@
+"""Genomic prediction: the best linear unbiased predictor under a fitted mixed model (GBLUP)."""
