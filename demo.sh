@@ -10,13 +10,14 @@ show hpcgen simulate matrix --vectors 5000 --fields 300 --planted 5 --out genes
 show hpcgen simulate imbalanced --rows 50000 --positives 200 --out rare
 
 analyse epistasis --bfile study --top 1000 --out epistasis
-analyse similarity --h5 genes.h5 --metric ps --top 200 --histogram --out similarity
+analyse similarity --h5 genes.h5 --metric ps --top 200 --histogram --modules --out similarity
 analyse kinship --bfile study --kinds a,d,aa --out kinship
 analyse lmm --bfile study --kinship kinship.h5 --kinds a --out lmm
+analyse predict --bfile study --kinship kinship.h5 --kinds a --folds 10 --out predict
 analyse pca --bfile study --components 4 --out pca
 analyse smurf cv --data rare.h5 --parts 10 --out smurf
 
-for name in epistasis similarity kinship lmm pca smurf; do
+for name in epistasis similarity kinship lmm predict pca smurf; do
     show hpcgen report "$name"
 done
 

@@ -1,4 +1,6 @@
-"""Prediction beside rrBLUP, and many traits beside many runs: python -m perf.prediction [SECTION...]
+"""Prediction beside rrBLUP, and many traits beside many runs.
+
+python -m perf.prediction [predict] [traits]
 
 rrBLUP is taken from the R that $RSCRIPT names, or else from the Rscript on the path. Without it,
 only our time is given. conda-forge has it as r-rrblup, with OpenBLAS.

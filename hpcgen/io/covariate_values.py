@@ -22,7 +22,8 @@ _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 
 _REPEATED_CURE = (
     "A covariate may differ among a sample's rows only where the trait does too, and only if it is "
-    "in the table of --pheno, or in one with the same rows in the same order."
+    "in the table of --pheno, or in one with the same rows in the same order. Otherwise give "
+    "each sample one value of it, such as the mean."
 )
 
 

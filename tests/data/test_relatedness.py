@@ -88,12 +88,12 @@ def test_the_advised_file_of_ids_gives_the_right_result(tmp_path):
 @pytest.mark.parametrize("trait", [TRAIT, 1.0 * (TRAIT > 0)], ids=["measured", "binary"])
 def test_duplicates_in_both_genotypes_and_trait_are_named(tmp_path, caplog, trait):
     copies, trait = COPIES.copy(), trait.copy()
-    relatedness.warn_of_duplicates(checked(tmp_path, copies), trait)
+    relatedness.warn_of_duplicates(checked(tmp_path, copies), np.arange(len(trait)), trait)
     assert not caplog.text
 
     copies[:, [50, 70, 90]] = copies[:, [3, 3, 20]]
     copies[::10, 50] = -1
     copies[::100, 70] = 1
     trait[[50, 70, 90]] = trait[3], trait[3], 1 - trait[20]  # the last is a twin
-    relatedness.warn_of_duplicates(checked(tmp_path, copies), trait)
+    relatedness.warn_of_duplicates(checked(tmp_path, copies), np.arange(len(trait)), trait)
     assert "trait: 's50' of 's3', 's70' of 's3'. " in caplog.text

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hpcgen.data.covariates import Covariates
+from hpcgen.data.covariates import Covariates, read_table
 from hpcgen.data.options import Adjustment, MainInput, StudyInputs
 from hpcgen.data.qc import Remaining
 from hpcgen.errors import InputError
@@ -36,7 +36,9 @@ def column(cells, separator="\t", **options):
 
 def basis(trait, *tables, is_logistic=False, **options):
     inputs = StudyInputs(MainInput("bfile", ()), adjustment=Adjustment(tables, **options))
-    found = Covariates(numbered(N), inputs, Remaining("sample", N, Path("genotypes")))
+    found = Covariates(
+        read_table(numbered(N), inputs, None), Remaining("sample", N, Path("genotypes"))
+    )
     return found.basis(np.asarray(trait, float), is_logistic)
 
 
@@ -128,7 +130,7 @@ def test_columns_with_no_header_are_named_by_number():
 def test_repeated_covariates_are_never_to_be_deleted():
     with pytest.raises(InputError, match=r"line 4: sample 's0' .* the mean"):
         read(text("IID age|s0 30|s1 5|s0 40"))
-    with pytest.raises(InputError, match="Correct the trait for this covariate"):
+    with pytest.raises(InputError, match="only where the trait does too"):
         read(text("IID site|s0 a|s0 b"))
     assert_array_equal(read(text("IID age|s0 35|s1 5|s1 5|s0 NA"), n=2).values, [[35], [5]])
 

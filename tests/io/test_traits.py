@@ -149,8 +149,6 @@ def test_a_vcf_name_may_join_fid_and_iid(tmp_path):
 @pytest.mark.parametrize(
     ("table", "advice", "cured", "expected"),
     [
-        ("s0 1|s1 5|s0 2|s2 4", "the mean of its values", "s0 1.5|s1 5|s2 4", [1.5, 5, 4]),
-        ("s0 no|s0 yes|s1 no|s2 yes", "Write 0 and 1 .* mean", "s0 .5|s1 0|s2 1", [0.5, 0, 1]),
         ("s0\t1,234|s1\t2|s2\t3", "no separators", "s0\t1234|s1\t2|s2\t3", [1234, 2, 3]),
         ("s0 3|s1 ?|s2 4|s3 5", "write NA", "s0 3|s1 NA|s2 4|s3 5", [3, NAN, 4]),
     ],
@@ -159,6 +157,17 @@ def test_the_advised_edit_works(read, table, advice, cured, expected):
     with pytest.raises(InputError, match=advice):
         read(table)
     np.testing.assert_array_equal(read(cured).values[:3], expected)
+
+
+def test_repeated_measures(read):
+    found = read("s0 1|s1 5|s0 2|s2 4|s0 2|s2 NA")
+    np.testing.assert_array_equal(found.values[:3], [5 / 3, 5, 4])
+    np.testing.assert_array_equal(found.rows, [[0, 1, 0, 2, 0, 2], [1, 5, 2, 4, 2, NAN]])
+    assert read("s0 1|s1 5|s0 1|s2 4").rows is None
+    with pytest.raises(InputError, match=r"line 2: .* as 0 and 1 and pass --trait quantitative"):
+        read("s0 no|s0 yes|s1 no|s2 yes")
+    cured = read("s0 0|s0 1|s1 0|s2 1", kind="quantitative")
+    np.testing.assert_array_equal(cured.values[:3], [0.5, 0, 1])
 
 
 def test_the_advised_option_works(read):

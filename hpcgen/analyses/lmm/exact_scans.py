@@ -26,7 +26,8 @@ class ExactScans:
     def decompose_once(self, kinship: DenseKinship) -> None:
         """Store the eigenvectors for all ranks, unless an earlier attempt has."""
         comm = self._checkpoint.comm
-        if comm.from_root(lambda: mixed_model.are_stored([self._store])):
+        comm.on_root(lambda: self._store.find_tasks(verify=True))
+        if comm.broadcast(bool(self._store.shard_of)):
             return
         kinships = kinship.prepared()
 

@@ -10,6 +10,8 @@ import math
 import numpy as np
 
 from hpcgen.kernels.cpu.compiler import jit, stack_array
+from hpcgen.kernels.cpu.layout import LANES
+from hpcgen.kernels.cpu.vector import absolute, doubles, load, maximum, sum_of_floats, to_double
 from hpcgen.kernels.packing import MISSING
 from hpcgen.methods.lmm.least_squares import NO_RESIDUAL
 
@@ -42,6 +44,33 @@ def sum_cells(copies: np.ndarray, members: np.ndarray, traits: np.ndarray, out: 
                     out[test, k, cell, 0] += 1
                     out[test, k, cell, 1] += value
                     out[test, k, cell, 2] += value * value
+
+
+@jit
+def sum_genotypes(
+    copies: np.ndarray, members: np.ndarray, traits: np.ndarray, out: np.ndarray
+) -> None:
+    """Do as sum_cells does for single variants, whose cells are few enough to mask in turn."""
+    n_whole = copies.shape[1] - copies.shape[1] % LANES
+    for test in range(len(members)):
+        calls = copies[members[test, 0]]
+        for k in range(len(traits)):
+            for cell in range(3):
+                count = total = squares = doubles(0)
+                for start in range(0, n_whole, LANES):
+                    is_in = maximum(1.0 - absolute(to_double(load(calls, (start,))) - cell), 0.0)
+                    values = load(traits, (k, start)) * is_in
+                    count += is_in
+                    total += values
+                    squares += values * values
+                out[test, k, cell, 0] += sum_of_floats(count)
+                out[test, k, cell, 1] += sum_of_floats(total)
+                out[test, k, cell, 2] += sum_of_floats(squares)
+            for sample in range(n_whole, len(calls)):
+                if calls[sample] != MISSING:
+                    out[test, k, calls[sample], 0] += 1
+                    out[test, k, calls[sample], 1] += traits[k, sample]
+                    out[test, k, calls[sample], 2] += traits[k, sample] ** 2
 
 
 @jit

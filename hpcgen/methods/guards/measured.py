@@ -21,6 +21,7 @@ RANK_SHARE = 0.9
 ROBUST_SHARE = 0.1
 
 _sum_cells = Kernel("hpcgen.methods.guards.cell_kernel", "sum_cells")
+_sum_genotypes = Kernel("hpcgen.methods.guards.cell_kernel", "sum_genotypes")
 _test_cells = Kernel("hpcgen.methods.guards.cell_kernel", "test_cells")
 
 
@@ -53,7 +54,8 @@ def sum_by_cell(
     samples). A sample that lacks any of a test's calls is left out of it.
     """
     sums = np.zeros((len(members), len(traits), design.n_cells, 3))
-    _sum_cells(np.ascontiguousarray(copies), np.ascontiguousarray(members, np.int64), traits, sums)
+    add_up = _sum_genotypes if design.order == 1 else _sum_cells
+    add_up(np.ascontiguousarray(copies), np.ascontiguousarray(members, np.int64), traits, sums)
     return sums
 
 
