@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from hpcgen.data.phenotypes import Phenotypes, Trait
 from hpcgen.errors import InputError, TraitError
@@ -160,15 +160,17 @@ class NullModel:
             def fit_and_store() -> None:
                 assert kinships
                 check = self._checkpoint.stopper.check
-                is_diagonal = len(kinships.names) == 1 and not self._trait.replicates
-                with fitting(self._checkpoint, use is Use.WHITENED or not is_diagonal):
+                with discarding_on_bad_input(self._checkpoint):
                     variances, for_tests = _fit(kinships, self._trait, use, check)
                 check()
                 if for_tests:
                     store_alone(self._for_tests, for_tests)
                 store_alone(self._variances, variances)
 
-            self._comm.on_root(fit_and_store)
+            is_diagonal = kinships and len(kinships.names) == 1 and not self._trait.replicates
+            needs_scipy = self._comm.is_root and (use is Use.WHITENED or not is_diagonal)
+            with scipy_on_one_thread() if needs_scipy else contextlib.nullcontext():
+                self._comm.on_root(fit_and_store)
 
         def read_variances() -> Variances:
             variances = Variances([*kinship.names, RESIDUAL], **self._variances.read(0))
@@ -206,22 +208,15 @@ def store_alone(store: ArrayStore, *tasks: Arrays) -> None:
 
 
 @contextlib.contextmanager
-def fitting(checkpoint: Checkpoint, needs_scipy: bool) -> Iterator[None]:
-    """Root: enclose a dense fit. scipy has a BLAS of its own, which gets one thread too."""
-    if needs_scipy:
-        import scipy.linalg  # noqa: F401
-    with discarding_on_bad_input(checkpoint), _limiting_new_libraries():
-        yield
+def scipy_on_one_thread() -> Iterator[None]:
+    """Load scipy, which has a BLAS of its own, and meanwhile hold that to one thread too.
 
-
-def _limiting_new_libraries() -> Any:
-    """Return a context that holds to one thread each BLAS that the command does not yet hold so.
-
-    A fit that a stop has left behind may end after the command, and must then restore no others.
+    Only the main thread may call this, since threadpoolctl heeds no other while it holds a limit.
     """
-    libraries = ThreadpoolController()
-    unlimited = [library["filepath"] for library in libraries.info() if library["num_threads"] > 1]
-    return libraries.select(filepath=unlimited).limit(limits=1)
+    import scipy.linalg  # noqa: F401
+
+    with threadpool_limits(1):
+        yield
 
 
 def _fit(

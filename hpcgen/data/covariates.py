@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SPARE_SAMPLES = 3  # that a model needs beyond its columns
+SPARE_SAMPLES = 3  # that a model needs beyond its columns
 # A column of whole numbers is dependent if the earlier ones leave less than this fraction of its
 # squared length.
 _EXACTLY_DEPENDENT = 1e-20
@@ -85,8 +85,10 @@ class Covariates:
         table = self.table
         if not table:
             return intercept
-        names, columns = table.columns(samples)
-        if len(samples) < len(names) + 1 + _SPARE_SAMPLES:
+        names, columns = self._columns()
+        if unused := [name for name in table.names if name not in names]:
+            log.info("Left out as constant where the trait has values: %s.", quoted_list(unused))
+        if len(samples) < len(names) + 1 + SPARE_SAMPLES:
             raise InputError(
                 f"The {counted(len(names), 'covariate')} and categories of {table.path} are too "
                 f"many for {counted(len(samples), 'sample')}. Choose fewer with --covar-name."
@@ -114,7 +116,7 @@ class Covariates:
     def log_volume(self) -> float:
         """Return ln |X'X| of the covariates as given, by which conventions for REML differ."""
         samples = self._samples.numbers
-        columns = self.table.columns(samples)[1] if self.table else np.empty((len(samples), 0))
+        columns = self._columns()[1]
         upper: Any = np.linalg.qr(np.column_stack([np.ones(len(samples)), columns]), mode="r")
         return 2 * float(np.log(abs(upper.diagonal())).sum())
 
@@ -126,6 +128,20 @@ class Covariates:
 
     def facts(self) -> dict[str, object]:
         return {"covariates": self.table.names} if self.table else {}
+
+    def _columns(self) -> tuple[list[str], np.ndarray]:
+        """Return the names and the columns, without a covariate that differs only in other samples.
+
+        Such is the site, for a trait that was measured at one site alone.
+        """
+        table, samples = self.table, self._samples.numbers
+        if not table:
+            return [], np.empty((len(samples), 0))
+        names, columns = table.columns(samples)
+        differs_elsewhere = np.nanmin(table.values, axis=0) < np.nanmax(table.values, axis=0)
+        is_unused = differs_elsewhere & (np.ptp(table.values[samples], axis=0) == 0)
+        kept = [k for k, name in enumerate(names) if not is_unused[table.names.index(name)]]
+        return [names[k] for k in kept], columns.take(kept, axis=1)
 
 
 def _way_to_leave_out(table: covariates.Covariates) -> str:

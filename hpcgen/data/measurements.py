@@ -58,7 +58,7 @@ class Measurements:
                 f"Only {n_repeated:,} of {len(counts):,} samples have several values in {source}. "
                 "They are taken as repeated measures, so check that no ID is mistyped."
             )
-        elif low < high and means.basis.shape[1] == n_columns:
+        if means.basis.shape[1] == n_columns:
             log.warning(
                 f"The samples have {each} values in {source}, and no covariate tells a sample's "
                 "rows apart. If they are of several years or sites, name those in --covar-name."

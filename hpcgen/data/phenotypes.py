@@ -27,8 +27,7 @@ from hpcgen.units import counted
 log = logging.getLogger(__name__)
 
 _WIDEST_RANGE = 1e100  # of a trait whose squares are summed
-_SPARE_SAMPLES = 3  # that the means of repeated measures need beyond their covariates
-_LEAST_LEFT = 1e-9  # of the rows' standard deviation, that those covariates must leave in the means
+_LEAST_LEFT = 1e-9  # of the rows' standard deviation, that covariates must leave in lines' means
 
 
 @dataclass(frozen=True)
@@ -115,11 +114,8 @@ class Phenotypes:
         log.info("Analysing %s in %s%s.", *sizes, classes)
 
         values = self.values
-        is_adjusted = self._inputs.adjustment != Adjustment() or self._measurements
-        if is_adjusted and not 1 / _WIDEST_RANGE < np.ptp(values) < _WIDEST_RANGE:
-            raise InputError(
-                f"The trait has a range of {np.ptp(values):g}. Rescale it to nearer 1."
-            )
+        if self._inputs.adjustment != Adjustment() or self._measurements:
+            self.check_range()
         basis = self.covariates.basis(values, self._as_classes)
         samples = self.samples.numbers[self.lines]
         basis = self._conditions.extend(basis, samples, values, self._as_classes)
@@ -130,6 +126,12 @@ class Phenotypes:
         self._check_means(means)
         self._measurements.describe(means, basis.shape[1], self._trait.source)
         return Trait(means.values, False, means.basis, means.replicates)
+
+    def check_range(self) -> None:
+        """Refuse a trait whose squares a model could not sum."""
+        extent = np.ptp(self.values)
+        if not 1 / _WIDEST_RANGE < extent < _WIDEST_RANGE:
+            raise InputError(f"The trait has a range of {extent:g}. Rescale it to nearer 1.")
 
     @property
     def values(self) -> np.ndarray:
@@ -200,7 +202,7 @@ class Phenotypes:
             )
         if values.min() == values.max():
             raise InputError(
-                f"The trait has only one class {among}: every value in {trait.source} is "
+                f"The trait does not vary {among}: every value in {trait.source} is "
                 f"{values[0]:g}. Check the column and the filters."
             )
         if self._as_classes and not trait.is_binary:
@@ -211,7 +213,7 @@ class Phenotypes:
 
     def _check_means(self, means: LineMeans) -> None:
         n_samples, n_columns = means.basis.shape
-        if n_samples < n_columns + _SPARE_SAMPLES:
+        if n_samples < n_columns + covariates.SPARE_SAMPLES:
             raise InputError(
                 f"The covariates leave too few of the {counted(n_samples, 'sample')} to compare. "
                 "Choose fewer with --covar-name."

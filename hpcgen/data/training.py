@@ -60,9 +60,9 @@ class TrainingPhenotypes(Phenotypes):
         of_samples = np.hstack([self._of_samples, genetic])
         lowest, ranges = columns.min(axis=0), np.ptp(columns, axis=0)
         ranges[ranges == 0] = 1
-        return Measured(
-            places, self.values, (columns - lowest) / ranges, (of_samples - lowest) / ranges
-        )
+        is_genetic = np.arange(columns.shape[1]) >= self._columns.shape[1]
+        scaled = (columns - lowest) / ranges, (of_samples - lowest) / ranges
+        return Measured(places, self.values, *scaled, is_genetic)
 
     def listed(self) -> tuple[Samples, np.ndarray]:
         """Return the samples that get a row, and whether each is among those analysed."""
@@ -88,8 +88,9 @@ class TrainingPhenotypes(Phenotypes):
     def _covariate_columns(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the columns of --covar for each value, and for the prediction of each sample.
 
-        A sample with values has the mean of their columns. Another has those of whatever rows it
-        has; and where it has none, or a category that no value has, the mean of all the values.
+        A sample is predicted at its own value of a covariate. It is predicted at the mean of all
+        the values if it has none, or a category that no value has, or if the covariate differs
+        among some sample's rows, as a site does.
         """
         samples, table = self._qc.samples.numbers, self.covariates.table
         if not table:
@@ -109,7 +110,9 @@ class TrainingPhenotypes(Phenotypes):
         np.add.at(counts, owners, is_known)
 
         sums, counts = sums[samples], counts[samples]
-        if n_lacking := int((counts == 0).any(axis=1).sum()):
+        is_of_samples = ~table.differ_within(used, self.lines)
+        if n_lacking := int((counts[:, is_of_samples] == 0).any(axis=1).sum()):
             lacking = counted(n_lacking, "sample")
             log.info("Predicted at the mean of a covariate that is missing or new: %s.", lacking)
-        return columns[used], np.where(counts, sums / counts.clip(1), columns[used].mean(axis=0))
+        own = sums / counts.clip(1)
+        return columns[used], np.where(counts * is_of_samples, own, columns[used].mean(axis=0))

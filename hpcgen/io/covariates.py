@@ -67,7 +67,16 @@ class Covariates:
                 columns += [np.where(is_known, values == level, np.nan) for level in levels[1:]]
             else:
                 columns.append(values)
-        return np.column_stack(columns)
+        return np.column_stack([np.empty((len(self.values), 0)), *columns])
+
+    def differ_within(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Return for each of columns_of_all whether its covariate differs within any group."""
+        _, first_rows, numbers = np.unique(groups, return_index=True, return_inverse=True)
+        differs: list[bool] = []
+        for _, values, categories in self._by_covariate(rows):
+            n_columns = len(np.unique(values)) - 1 if categories else 1
+            differs += n_columns * [bool((values != values[first_rows][numbers]).any())]
+        return np.array(differs, bool)
 
     def describe(self, samples: np.ndarray) -> None:
         """Log the covariates, and warn of any category that has a single sample."""

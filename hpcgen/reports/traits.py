@@ -37,7 +37,8 @@ def report(results: Results, of_one: Callable[[Results], Report]) -> Report:
     sections.append(_overview(traits))
 
     for number, name in enumerate(list(traits)[:MOST_SHOWN]):
-        sections += _renamed(of_one(_of_trait(results, number, name)), number, name)
+        content = of_one(_of_trait(results, number, name))
+        sections += _renamed(content, list(summary["traits"]).index(name), name)
     title = f"hpcgen {summary['analysis']} of {counted(len(traits), 'trait')}"
     return Report(title, headlines, sections)
 

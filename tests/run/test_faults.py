@@ -33,7 +33,7 @@ def test_a_truncated_fileset(small, search, ranks):
     ("status", "message"),
     [
         ([2] * 20, "only one class"),
-        ([0] * 20, "only one class"),
+        ([0] * 20, "does not vary"),
         ([1] * 19 + [2], "1 case and 19 controls"),
         ([-9] * 20, "no trait"),
     ],

@@ -137,14 +137,16 @@ class Cohort:
         self, as_classes: bool | None, budget: Budget, keeps_genome: bool, kind: type[Phenotypes]
     ) -> None:
         """All ranks: read the study, or only its trait if the last one had the same samples."""
-        turn, shared = self._turn, self.shared
+        comm, turn, shared = self._context.comm, self._turn, self.shared
         key = kind.study_key(turn.pattern)
         if earlier := shared.recall("study", key):
-            self._study = earlier.with_trait(self._context.comm, turn.opened)
-            return
-        shared.forget_all()
-        arguments = self._context, self._inputs, as_classes, budget, keeps_genome, turn.opened, kind
-        self._study = shared.once("study", lambda: load_study(*arguments), key)
+            self._study = earlier.with_trait(comm, turn.opened)
+        else:
+            shared.forget_all()
+            arguments = self._inputs, as_classes, budget, keeps_genome, turn.opened, kind
+            self._study = shared.once("study", lambda: load_study(self._context, *arguments), key)
+        if self.estimator:
+            comm.on_root(lambda: self._study.phenotypes.check_range())
 
     def _with_room_for_matrices(self, budget: Budget) -> Study:
         """All ranks: refuse weights that the memory cannot hold, and note any matrices kept."""

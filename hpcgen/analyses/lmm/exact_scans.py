@@ -34,7 +34,7 @@ class ExactScans:
         def decompose() -> None:
             assert kinships
             traits = [solver.study.trait for solver in self._solvers.values()]
-            with mixed_model.fitting(kinship.checkpoint, needs_scipy=False):
+            with mixed_model.discarding_on_bad_input(kinship.checkpoint):
                 arrays = mixed_model.relatives_arrays(kinships, traits)
                 eigenvalues, vectors = kinships.eigen
             # GEMMA's range of ratios is for the matrix as it is given.

@@ -92,9 +92,8 @@ class Predict(TraitAnalysis):
             log.info(
                 "A control is 0 and a case 1, so a prediction is a linear approximation of risk."
             )
-        names = self._names
-        if len(solvers.additive(names)) == len(names) and "a" not in names:
-            log.info("No one matrix is of the kind a, so GEBV is the part of them all.")
+        if not any(map(solvers.is_additive, self._names)):
+            log.info("No matrix is known to be of the kind a, so GEBV is the part of them all.")
         if self._folds.names:
             log.info(
                 "Then %s, each with a fit of its own.", counted(len(self._folds.names), "fold")
@@ -137,7 +136,7 @@ class Predict(TraitAnalysis):
         variances = Variances([*names, RESIDUAL], **self._fits.whole.read(solvers.VARIANCES))
         variances.announce()
         write_variances(results, [variances], [])
-        predictions = Predictions(self._fits, names, self._measured.training(), self._folds)
+        predictions = Predictions(self._fits, names, self._measured, self._folds)
         n_rows = predictions.write(results, self._phenotypes)
         results.announce(f"Wrote {counted(n_rows, 'sample')} to {self.context.path('.tsv')}.")
         results.announce(f"Wrote the variance components to {self.context.path(VARIANCES)}.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgen.analyses.predict.options import PredictOptions
+from hpcgen.data.covariates import SPARE_SAMPLES
 from hpcgen.data.options import TraitOptions
 from hpcgen.data.study import Study
 from hpcgen.errors import InputError, UsageError
@@ -17,7 +18,6 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-_SPARE_SAMPLES = 3  # that a fold must leave, beyond the covariates
 _ONE_FOLD_CURE = (
     "All of a sample's rows must be in one fold, or its other values would give the held-out ones "
     "away. Choose a column such as the family, or use --folds."
@@ -48,7 +48,7 @@ def choose(study: Study, wanted: TraitOptions, options: PredictOptions, seed: in
     if names:
         sizes = np.bincount(of_measured[of_measured != NO_FOLD])
         n_left = len(measured) - int(sizes.max())
-        if n_left < study.trait.basis.shape[1] + _SPARE_SAMPLES:
+        if n_left < study.trait.basis.shape[1] + SPARE_SAMPLES:
             raise InputError(
                 f"The fold {quoted(names[sizes.argmax()])} leaves only {counted(n_left, 'sample')} "
                 "with a value to learn from. Use more and smaller folds."

@@ -13,7 +13,7 @@ from hpcgen.data.options import KINDS
 from hpcgen.data.training import TrainingPhenotypes
 from hpcgen.io.tsv import Column
 from hpcgen.jobs import Arrays
-from hpcgen.methods.prediction.training import Training
+from hpcgen.methods.prediction.training import Measured
 from hpcgen.run.results import Results
 from hpcgen.units import counted
 
@@ -29,7 +29,7 @@ class Predictions:
 
     fits: Fits
     names: list[str]  # of the matrices
-    training: Training
+    measured: Measured
     folds: Folds
 
     def write(self, results: Results, phenotypes: TrainingPhenotypes) -> int:
@@ -37,7 +37,7 @@ class Predictions:
         whole = self._whole
         numbers = {
             "OBSERVED": self._observed,
-            "PREDICTED": whole["fixed"] + whole["genetic"].sum(axis=0),
+            "PREDICTED": whole["predicted"],
             "GEBV": whole["genetic"][additive(self.names)].sum(axis=0),
             "SE": np.sqrt(whole["of_errors"].clip(0, np.maximum(whole["prior"], 0))),
             "RELIABILITY": self._reliabilities,
@@ -45,7 +45,7 @@ class Predictions:
         if len(self.names) > 1:
             numbers |= dict(zip(self._headings, whole["genetic"], strict=True))
         if self.folds.names:
-            numbers["CV_PREDICTED"] = self._held_out.sum(axis=0)
+            numbers["CV_PREDICTED"] = self._held_out[0]
 
         # A sample that a given matrix lacks has a row with no numbers.
         listed, is_analysed = phenotypes.listed()
@@ -86,11 +86,9 @@ class Predictions:
         """The matrices' columns: each one's kind, or if that does not tell it, its number."""
         return [name if name in KINDS else f"K{k}" for k, name in enumerate(self.names, 1)]
 
-    @cached_property
+    @property
     def _observed(self) -> np.ndarray:
-        observed = np.full(len(self.training.design), np.nan)
-        observed[self.training.samples] = self.training.values
-        return observed
+        return self._whole["observed"]
 
     @cached_property
     def _reliabilities(self) -> np.ndarray:
@@ -100,12 +98,12 @@ class Predictions:
 
     @cached_property
     def _held_out(self) -> np.ndarray:
-        """(2, samples): the fixed and the genetic parts that each sample's own fold predicts."""
+        """(2, samples): what each sample's own fold predicts, and the genotypes' part of it."""
         parts = np.full((2, len(self._observed)), np.nan)
         n_unsettled = 0
         for fold, (store, task) in enumerate(self.fits.folds):
             arrays = store.read(task)
-            parts[:, self.folds.of_samples == fold] = arrays["fixed"], arrays["genetic"]
+            parts[:, self.folds.of_samples == fold] = arrays["predicted"], arrays["by_genotypes"]
             n_unsettled += not arrays["has_converged"][0]
         if n_unsettled:
             folds = counted(n_unsettled, "fold")
@@ -114,7 +112,7 @@ class Predictions:
 
     def _validation_facts(self) -> dict[str, Any]:
         observed, of_samples = self._observed, self.folds.of_samples
-        predicted = self._held_out.sum(axis=0)
+        predicted = self._held_out[0]
         is_held_out = of_samples >= 0
         by_fold = {
             name: _correlation(observed[of_samples == fold], predicted[of_samples == fold])
@@ -128,8 +126,9 @@ class Predictions:
             "cv_rmse": float(np.sqrt(np.mean(errors**2))),
             "cv_correlation_by_fold": by_fold,
         }
-        if self.training.basis.shape[1] > 1:  # then the covariates alone predict something
-            corrected = (observed - self._whole["fixed"])[is_held_out]
+        if self.measured.has_own_covariates:  # which predict something without any genotype
+            of_covariates = self._whole["predicted"] - self._whole["by_genotypes"]
+            corrected = (observed - of_covariates)[is_held_out]
             facts["cv_genetic_correlation"] = _correlation(
                 corrected, self._held_out[1, is_held_out]
             )
@@ -148,7 +147,7 @@ class Predictions:
             sentences = [f"The mean reliability is {facts['reliability_of_measured']:.2f}."]
 
         if not self.folds.names:
-            sentences.append("That rests on the model; --folds 10 would test it.")
+            sentences.append("That rests on the model; --folds would test it.")
         elif (correlation := facts["cv_correlation"]) is not None:
             sentences.append(f"Held-out predictions correlate {correlation:.2f} with the values.")
             genetic = facts.get("cv_genetic_correlation", correlation) or 0.0

@@ -44,10 +44,14 @@ class Fits(NamedTuple):
     folds: list[tuple[ArrayStore, int]]  # a store and a task for each
 
 
+def is_additive(name: str) -> bool:
+    return name.partition(" ")[0] == "a"
+
+
 def additive(names: list[str]) -> np.ndarray:
     """Return the indices of the matrices that make a breeding value: those of kind a, or all."""
-    is_additive = np.array([name.partition(" ")[0] == "a" for name in names])
-    return np.flatnonzero(is_additive | ~is_additive.any())
+    is_chosen = np.array([is_additive(name) for name in names])
+    return np.flatnonzero(is_chosen | ~is_chosen.any())
 
 
 def _predictions(prediction: Prediction, prior: np.ndarray, of_errors: np.ndarray) -> Arrays:
@@ -116,6 +120,7 @@ class DenseSolver(Solver):
         tiles = len(self.cohort.kinds) * 8 * self.study.dataset.n_samples**2
         return tiles + (self._n_matrices + 1) * self._square_bytes
 
+    @mixed_model.scipy_on_one_thread()
     def run(self, checkpoint: Checkpoint, measured: Measured) -> Fits:
         comm, shared = checkpoint.comm, self.cohort.shared
         whole, for_folds = checkpoint.arrays("fit"), checkpoint.arrays("matrices")
@@ -123,7 +128,10 @@ class DenseSolver(Solver):
         stores = [for_folds, whole] if self.n_folds else [whole]
         if not comm.from_root(lambda: mixed_model.are_stored(stores)):
             matrices = shared.once("matrices", partial(self._matrices, checkpoint, source))
-            comm.on_root(partial(self._fit, checkpoint, matrices, source.sources, measured, stores))
+            sources = source.sources
+            comm.on_root(
+                partial(self._fit, checkpoint, matrices, sources, measured, whole, for_folds)
+            )
             del matrices
         source.release(shared.n_traits > 1)
         if shared.n_traits == 1:
@@ -155,7 +163,7 @@ class DenseSolver(Solver):
 
     @property
     def _is_semidefinite(self) -> bool:
-        """Whether the matrices are so by their definition."""
+        """Whether the matrices are so, and centred, by their definition."""
         return self.cohort.kinds == ("a",) and self.cohort.estimator in WEIGHTINGS
 
     def _matrices(self, checkpoint: Checkpoint, source: KinshipSource) -> Matrices:
@@ -163,10 +171,10 @@ class DenseSolver(Solver):
         matrices = source.matrices()
 
         def repair() -> None:
-            with mixed_model.fitting(checkpoint, needs_scipy=True):
+            with mixed_model.discarding_on_bad_input(checkpoint):
                 for matrix, name in zip(matrices.values(), source.sources, strict=True):
                     checkpoint.stopper.check()
-                    dense.make_semidefinite(matrix, name)
+                    dense.make_centred_and_semidefinite(matrix, name)
 
         if not self._is_semidefinite:
             checkpoint.comm.on_root(repair)
@@ -178,12 +186,13 @@ class DenseSolver(Solver):
         matrices: Matrices,
         sources: list[str],
         measured: Measured,
-        stores: list[ArrayStore],
+        whole: ArrayStore,
+        for_folds: ArrayStore,
     ) -> None:
-        """Root: fit all the values, and fill the stores. Any but the last is for the folds."""
+        """Root: fit all the values, and store the result and what any folds need."""
         check = checkpoint.stopper.check
         training = measured.training()
-        with mixed_model.fitting(checkpoint, needs_scipy=True):
+        with mixed_model.discarding_on_bad_input(checkpoint):
             among = partial(dense.among, matrices, training.samples, sources)
             key = hashlib.sha256(training.samples.tobytes()).digest()
             kinships = self.cohort.shared.once("kinships of the measured", among, key)
@@ -197,9 +206,8 @@ class DenseSolver(Solver):
             errors = dense.variances(*of_additive, whitened, training, check)
             predictions = _predictions(solution.predict(all_matrices, training), *errors)
         check()
-        *for_folds, whole = stores
-        for store in for_folds:
-            mixed_model.store_alone(store, self._for_folds(kinships))
+        if self.n_folds:
+            mixed_model.store_alone(for_folds, self._for_folds(kinships))
         mixed_model.store_alone(whole, variances, predictions)
 
     def _for_folds(self, kinships: Kinships) -> Arrays:

@@ -34,7 +34,7 @@ from hpcgen.run.context import RunContext
 from hpcgen.run.devices import RankResources
 from hpcgen.run.results import Outcome, Results
 from hpcgen.runtime.comm import Communicator
-from hpcgen.runtime.parts import Layout, PartsFolder
+from hpcgen.runtime.parts import Identity, Layout, PartsFolder
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
@@ -83,11 +83,16 @@ class _Run:
     node: Communicator
     budget: Budget
 
+    # From read_traits() on.
+    _names: list[str] = field(default_factory=list)
+    _patterns: dict[str, int] = field(default_factory=dict)  # of each sound trait's gaps
+    _shared: Shared = field(default_factory=Shared)
     _failures: dict[str, HpcgenError] = field(default_factory=dict)
     # These are filled only on the root.
     _opened: dict[str, Opened] = field(default_factory=dict)
     _staged: dict[str, Staged] = field(default_factory=dict)
     _ranks: list[RankResources] = field(default_factory=list)
+    _has_parts: bool = False
 
     def read_traits(self) -> None:
         """Open the genotypes, and read all the traits in one pass over their table."""
@@ -186,13 +191,14 @@ class _Run:
             identity = {"the command": f"{self.model.name} of several", "the traits": self._names}
             return PartsFolder.open(context.parts_path, identity, {}, context.options.restart)
 
+        self._has_parts = True
         return context.comm.from_root(open_parts)
 
     def publish(self) -> Outcome:
         """Root: join the traits' results, in the order in which they were named."""
         traits = {name: self._staged[name] for name in self._names if name in self._staged}
         if not traits:
-            if "parts" in vars(self):
+            if self._has_parts:
                 self.parts.remove()  # or it would stand in the way of the mended input
             raise self._total_failure()
 
@@ -229,9 +235,16 @@ class _Run:
 
     def _open(self, parts: PartsFolder, kind: str, trait: _Loaded) -> PartsFolder:
         """Root: open one of a trait's two folders, and refuse one that is of other input."""
-        path = parts.path / f"{kind}{self._names.index(trait.name) + 1}"
-        identity = driver.identity_of(trait.analysis)
-        return PartsFolder.open(path, identity, trait.layout, False, trait.analysis.resume_advice)
+        number = self._names.index(trait.name) + 1
+
+        def advise(stored: Identity, wanted: Identity) -> list[str]:
+            return trait.analysis.resume_advice(stored, wanted) or [
+                f"It is of the trait {quoted(trait.name)}. To compute that one again and keep the "
+                f"others, delete result{number} and work{number} from {parts.path}."
+            ]
+
+        path, identity = parts.path / f"{kind}{number}", driver.identity_of(trait.analysis)
+        return PartsFolder.open(path, identity, trait.layout, False, advise)
 
     def _recall(self, batch: list[_Loaded], folders: list[PartsFolder]) -> bool:
         """Root: take up the results of a batch, and return whether they are all there."""

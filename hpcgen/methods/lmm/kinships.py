@@ -30,7 +30,8 @@ class Kinships:
             if not scale:
                 raise InputError(
                     f"{source} is no kinship: it has no variance among the analysed samples. "
-                    "If it holds distances, give similarities."
+                    "If it holds distances, give similarities. For inbred lines, compute it with "
+                    "--estimator vanraden."
                 )
 
     @property

@@ -72,7 +72,10 @@ class LineMeans(NamedTuple):
     values: np.ndarray  # as if each line had met the mean of the covariates that differ within it
     basis: np.ndarray  # (lines, columns): orthonormal, and spans the intercept and other covariates
     replicates: Replicates | None  # None if the design is balanced, so the means are all there is
-    between: np.ndarray  # (the rows' columns, columns): makes those other covariates of the rows'
+    # These two turn the rows' covariates, without the intercept, into those of each sort.
+    to_between: np.ndarray
+    to_within: np.ndarray
+    within_effects: np.ndarray  # of the latter, from the deviations alone
 
 
 def by_line(lines: np.ndarray, values: np.ndarray, basis: np.ndarray) -> LineMeans:
@@ -92,16 +95,15 @@ def by_line(lines: np.ndarray, values: np.ndarray, basis: np.ndarray) -> LineMea
     explained = deviations[:, -1] @ vectors[:, :n_varying]
     left = deviations[:, -1] - vectors[:, :n_varying] @ explained
 
-    between = np.zeros((basis.shape[1], basis.shape[1] - n_within))
-    between[0, 0] = 1
-    between[1:, 1:] = turn[n_within:].T
+    to_between, to_within = turn[n_within:].T, turn[:n_within].T / shares[:n_within]
+    turns = to_between, to_within, explained[:n_within]
     intercept = np.full(len(counts), len(counts) ** -0.5)
-    line_basis = np.linalg.qr(np.column_stack([intercept, means[:, :-1] @ turn[n_within:].T]))[0]
+    line_basis = np.linalg.qr(np.column_stack([intercept, means[:, :-1] @ to_between]))[0]
 
-    spread = means[:, :-1] @ turn[:n_within].T / shares[:n_within]
+    spread = means[:, :-1] @ to_within
     if not np.ptp(counts) and np.linalg.norm(spread) < _ROUNDING:
-        return LineMeans(means[:, -1], line_basis, None, between)
+        return LineMeans(means[:, -1], line_basis, None, *turns)
     df = len(values) - len(counts) - int(n_varying)
     has_no_errors = df > 0 and left @ left <= _ROUNDING**2 * len(values) * values.var()
     replicates = None if has_no_errors else Replicates(counts, spread, float(left @ left), df)
-    return LineMeans(means[:, -1] - spread @ explained[:n_within], line_basis, replicates, between)
+    return LineMeans(means[:, -1] - spread @ explained[:n_within], line_basis, replicates, *turns)

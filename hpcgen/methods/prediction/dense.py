@@ -28,6 +28,7 @@ class Solution(NamedTuple):
     weights: np.ndarray  # the variance of each matrix, at the scale that it was given in
     projected: np.ndarray  # P y
     errors: np.ndarray  # the part of each value that no matrix and no fixed effect has
+    corrections: np.ndarray | float = 0.0  # see Training.predict
 
     @classmethod
     def of(
@@ -39,18 +40,19 @@ class Solution(NamedTuple):
         whitened = Whitened.of(matrices, fitted.theta, training.basis, training.residuals)
         projected = whitened.adjusted_trait()
         errors = fitted.theta[-1] * projected
-        for matrix in of_errors:
-            errors += fitted.theta[-2] * (matrix @ projected)
         weights = fitted.theta[: len(kinships.scales)] / kinships.scales
-        return cls(weights, projected, errors), whitened
+        if not training.replicates:
+            return cls(weights, projected, errors), whitened
+        errors += fitted.theta[-2] * (of_errors[0] @ projected)
+        corrections = fitted.theta[-2] * (projected @ training.replicates.spread)
+        return cls(weights, projected, errors, corrections), whitened
 
     def predict(self, matrices: list[np.ndarray], training: Training) -> Prediction:
         """Return the prediction for all the samples, which the matrices are of."""
         projected = np.zeros(len(matrices[0]))
         projected[training.samples] = self.projected
         genetic = self.weights[:, None] * [matrix @ projected for matrix in matrices]
-        random_parts = genetic[:, training.samples].sum(axis=0) + self.errors
-        return Prediction(training.fixed_effects(random_parts), genetic)
+        return training.predict(genetic, self.errors, self.corrections)
 
 
 def among(matrices: dict[str, np.ndarray], samples: np.ndarray, sources: list[str]) -> Kinships:
@@ -58,16 +60,17 @@ def among(matrices: dict[str, np.ndarray], samples: np.ndarray, sources: list[st
     return Kinships({name: it[np.ix_(samples, samples)] for name, it in matrices.items()}, sources)
 
 
-def make_semidefinite(matrix: np.ndarray, source: str) -> None:
-    """Set to 0 the negative eigenvalues of a matrix's centred part, in place.
+def make_centred_and_semidefinite(matrix: np.ndarray, source: str) -> None:
+    """Centre a matrix of all the samples, and set its negative eigenvalues to 0, in place.
 
-    Otherwise the samples with no value would be predicted by another matrix than was fitted.
+    A part that all samples share could never be told from the intercept, and would lower every
+    reliability. With negative eigenvalues, the samples with no value would be predicted by another
+    matrix than was fitted.
     """
-    centred = matrix.copy()
-    scale = algebra.normalise(centred)
-    if scale and not algebra.is_semidefinite(centred):
-        centred -= algebra.without_negatives(*eigen(centred, source))
-        matrix -= scale * centred
+    scale = algebra.normalise(matrix)
+    if scale and not algebra.is_semidefinite(matrix):
+        matrix[:] = algebra.without_negatives(*eigen(matrix, source))
+    matrix *= scale
 
 
 def variances(

@@ -32,16 +32,16 @@ def fold_arrays(
 ) -> Arrays:
     """Return what is stored of a fold."""
     return {
-        "fixed": prediction.fixed[is_held_out],
-        "genetic": prediction.genetic.sum(axis=0)[is_held_out],
+        "predicted": prediction.predicted[is_held_out],
+        "by_genotypes": prediction.by_genotypes[is_held_out],
         "has_converged": np.array([has_converged]),
     }
 
 
 def by_covariates_alone(training: Training) -> Prediction:
     """Return the prediction from values of which the covariates leave nothing."""
-    fixed = training.fixed_effects(np.zeros(len(training.values)))
-    return Prediction(fixed, np.zeros((1, len(fixed))))
+    genetic = np.zeros((1, len(training.of_samples)))
+    return training.predict(genetic, np.zeros(len(training.values)))
 
 
 @dataclass(frozen=True)

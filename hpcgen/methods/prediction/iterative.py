@@ -96,7 +96,7 @@ class IterativePrediction:
         (errors,) = self._fit.adjusted([training.values], np.array([NONE]))
         size = np.linalg.norm(errors)  # which keeps any unit within float32's range
         genetic = self._among.with_all(errors[None] / size) * np.float64(self._ratio * size)
-        return Prediction(training.fixed_effects(genetic[0, training.samples] + errors), genetic)
+        return training.predict(genetic, errors)
 
     def variances(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Return each sample's genetic variance, that of its error, and the noise of their ratio.

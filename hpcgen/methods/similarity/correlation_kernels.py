@@ -23,7 +23,7 @@ from hpcgen.kernels.cpu.vector import (
     sqrt,
     sum_of_floats,
 )
-from hpcgen.methods.similarity.correlations import Definition, Scratch, ScreenRule, Traits
+from hpcgen.methods.similarity.correlations import Definition, GapFacts, Scratch, ScreenRule
 
 _ALL_LANES = 2**LANES - 1
 _TINY = 1e-15  # a floor that keeps quotients finite in float32
@@ -57,7 +57,7 @@ def centred_ranks(values: np.ndarray, order: np.ndarray, out: np.ndarray) -> Non
 
 @jit
 def _highest(
-    product: Lanes, rule: ScreenRule, rows: Traits, i: int, columns: Traits, j: int
+    product: Lanes, rule: ScreenRule, rows: GapFacts, i: int, columns: GapFacts, j: int
 ) -> Lanes:
     """Return the most that the correlations of row i with the columns from j on can be.
 
@@ -96,8 +96,8 @@ def _turn(n_lost: Lanes, rank_step: Lanes, left: Lanes) -> Lanes:
 def screen(
     products: np.ndarray,
     chosen: np.ndarray,
-    rows: Traits,
-    columns: Traits,
+    rows: GapFacts,
+    columns: GapFacts,
     rule: ScreenRule,
     cursor: np.ndarray,
     out: np.ndarray,

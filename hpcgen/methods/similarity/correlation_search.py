@@ -14,9 +14,9 @@ from hpcgen.methods.similarity.blocks import Block
 from hpcgen.methods.similarity.correlations import (
     Correlation,
     CorrelationPacking,
+    GapFacts,
     Prepared,
     ScreenRule,
-    Traits,
     unit_vectors,
 )
 from hpcgen.methods.similarity.recording import HISTOGRAM, Recorder
@@ -103,14 +103,14 @@ class CorrelationSearch(Search):
             n_columns=len(columns.vectors),
             n_fields=metric.n_fields,
         )
-        traits = [Traits.of(block.facts, metric.n_fields) for block in (rows, columns)]
+        gap_facts = [GapFacts.of(block.facts, metric.n_fields) for block in (rows, columns)]
         row_places = np.array(chosen, np.int32)
         cursor = np.zeros(1, np.int64)
         hits = np.empty((max(_HITS_AT_ONCE, rule.n_columns), 2), np.int32)
         while cursor[0] < len(chosen):
             if not self.has_histogram:  # which needs every value
                 rule = rule._replace(least=float(max([context.cutoff(), *metric.given])))
-            if n_hits := _screen(products, row_places, *traits, rule, cursor, hits):
+            if n_hits := _screen(products, row_places, *gap_facts, rule, cursor, hits):
                 yield hits[:n_hits]
 
     def _exact_values(

@@ -43,7 +43,7 @@ class ScreenRule(NamedTuple):
     n_fields: int
 
 
-class Traits(NamedTuple):
+class GapFacts(NamedTuple):
     """What the screen needs of a block's vectors if values are missing, as float32 (1, width)."""
 
     n_missing: np.ndarray
@@ -51,7 +51,7 @@ class Traits(NamedTuple):
     rank_steps: np.ndarray  # the fields over the sum of squares, which for ranks is about 3 / n²
 
     @classmethod
-    def of(cls, facts: np.ndarray, n_fields: int) -> "Traits":
+    def of(cls, facts: np.ndarray, n_fields: int) -> "GapFacts":
         squares, n_missing, peaks = facts
         rank_steps = n_fields / np.maximum(squares, 1)
         return cls(*(values[None].astype(np.float32) for values in (n_missing, peaks, rank_steps)))

@@ -39,7 +39,9 @@ def find(
         return Modules(nodes, nodes, nodes, None)
     labels, modularity = _leiden(len(nodes), edges, weights, resolution, seed, check)
 
-    _, first_nodes, labels, sizes = np.unique(labels, True, True, True)
+    _, first_nodes, labels, sizes = np.unique(
+        labels, return_index=True, return_inverse=True, return_counts=True
+    )
     numbers = 1 + np.argsort(np.lexsort([first_nodes, -sizes]))
     degrees = np.bincount(edges.ravel())
     order = np.lexsort([-degrees, numbers[labels]])

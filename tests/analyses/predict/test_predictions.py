@@ -44,8 +44,9 @@ def test_one_kinship_with_a_covariate_and_samples_to_predict():
 
 def test_several_kinds():
     additive = vanraden(COPIES)
-    matrices = {"a": additive, "aa": additive**2}
-    epistatic = np.linalg.cholesky(matrices["aa"]) @ np.random.default_rng(0).normal(size=N)
+    centring = np.eye(N) - 1 / N
+    matrices = {"a": additive, "aa": centring @ additive**2 @ centring}
+    epistatic = np.linalg.cholesky(additive**2) @ np.random.default_rng(0).normal(size=N)
     values = VALUES + 0.7 * epistatic + np.random.default_rng(1).normal(size=N) * 0.7
     found = hpcgen.predict(COPIES, values, covar=DEME, kinship=matrices, folds=2)
     assert not found.variance["AT_BOUNDARY"].any()
@@ -238,3 +239,82 @@ def test_rrblups_values():
     found = hpcgen.predict(COPIES, VALUES, covar=DEME)
     assert_allclose(found.table[["GEBV", "SE"]].T, [theirs["u"], theirs["u.SE"]], **CLOSE)
     assert_allclose(found.variance["VARIANCE"], [theirs["Vu"], theirs["Ve"]], rtol=1e-3)
+
+
+@pytest.mark.parametrize("folds_of_checks", ["AA", "AB"])
+def test_an_augmented_trial_is_validated_against_means_at_the_mean_site(study, folds_of_checks):
+    """Two checks grow at all four sites, and every other line at one."""
+    rng = np.random.default_rng(5)
+    lines = np.r_[[0] * 4, [1] * 4, 2:N]
+    sites = np.r_[0:4, 0:4, rng.integers(4, size=N - 2)]
+    y = TRAIT[lines] + 5.0 * sites + rng.normal(size=len(lines))
+    folds = np.array([*folds_of_checks, *rng.choice(list("ABCDE"), N - 2)])
+    plots = pd.DataFrame({"IID": [f"s{i}" for i in lines], "y": y, "fold": folds[lines]})
+    plots["site"] = [f"site{k}" for k in sites]
+    options = {"pheno_name": "y", "covar_name": "site", "fold": "fold"}
+    found = hpcgen.predict(study, plots, covar=plots, **options)
+
+    x = np.eye(4)[sites]
+    matrices = vanraden(COPIES), np.eye(N)
+
+    def fit(rows):
+        among = [matrix[np.ix_(lines[rows], lines[rows])] for matrix in matrices]
+        theta, _ = best_components(among, x[rows], y[rows])
+        covariances = [theta[0] * matrices[0], theta[1] * matrices[1]]
+        return henderson(y[rows], x[rows], lines[rows], covariances, theta[2])[:2]
+
+    effects, _ = fit(np.arange(len(y)))
+    corrected = np.bincount(lines, y - (x - x.mean(axis=0)) @ effects) / np.bincount(lines)
+    assert_allclose(found.table["OBSERVED"], corrected, atol=1e-3)
+    effects, (gebv, _) = fit(folds[lines] != "A")
+    expected = x.mean(axis=0) @ effects + gebv
+    assert_allclose(found.table["CV_PREDICTED"][folds == "A"], expected[folds == "A"], atol=1e-3)
+    assert "cv_genetic_correlation" not in found.summary
+
+
+def test_components_count_as_genotypes_in_the_verdict(study):
+    found = hpcgen.predict(study, VALUES + 3 * DEME, pcs=3, folds=5).summary
+    assert found["cv_correlation"] > 0.5
+    assert "chance" not in found["finding"]
+
+
+def test_a_constant_in_a_kinship_changes_no_reliability():
+    plain, shifted = (
+        hpcgen.predict(COPIES, VALUES, kinship=vanraden(COPIES) + constant).table.iloc[:, 3:]
+        for constant in (0, 3)
+    )
+    assert_allclose(shifted, plain, **CLOSE)
+
+
+@pytest.mark.slow
+def test_a_trait_of_one_site_and_one_of_no_usable_scale_among_others(study):
+    plots = pd.concat([trial(TRAIT[:100], seed, kept=0.8) for seed in (1, 2)], ignore_index=True)
+    plots["early"] = plots["y"].where(plots["site"] == plots["site"][0])
+    options = {"covar": plots, "covar_name": "site"}
+    both = hpcgen.predict(study, plots, pheno_name="y,early", **options).table
+    alone = hpcgen.predict(study, plots, pheno_name="early").table
+    assert_allclose(both["GEBV"][both["TRAIT"] == "early"], alone["GEBV"], **CLOSE)
+
+    traits = pd.DataFrame({"y": VALUES, "tiny": VALUES * 1e-200})
+    assert hpcgen.predict(COPIES, traits, all_traits=True).summary["failed_traits"] == ["tiny"]
+
+
+SAYS_BLAS_THREADS = """
+import threadpoolctl
+from hpcgen.cli.main import main
+from hpcgen.methods.lmm import lapack
+invert = lapack.invert_triangle
+def saying(*arguments):
+    print("threads", max(library["num_threads"] for library in threadpoolctl.threadpool_info()))
+    return invert(*arguments)
+lapack.invert_triangle = saying
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["predict --folds 2", "lmm --kinds a,aa"])
+def test_scipys_blas_has_one_thread_in_every_fit(study, tmp_path, command):
+    line = *command.split(), *line_for(study)[1:], "--out", tmp_path / "x"
+    said = run(*line, program=("-c", SAYS_BLAS_THREADS)).stdout.splitlines()
+    assert {line for line in said if line.startswith("threads")} == {"threads 1"}
