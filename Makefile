@@ -44,5 +44,5 @@ clean:
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(BIN)/pip install --quiet -e '.[mpich,dev,gpyopt,$(CUDA)]'
+	$(BIN)/pip install --quiet -e '.[mpich,dev,web,gpyopt,$(CUDA)]'
 	touch $@

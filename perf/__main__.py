@@ -1,7 +1,7 @@
 """Every floor and goal beside today's figure: python -m perf [--rounds N] [--profile] [SECTION...]
 
 Needs Debian's plink1.9, plink2, gemma, gemma-doc, bolt-lmm, bcftools and tabix, two idle cores, and
-about 8 GB in perf/work. Each section's own module has further cases. The targets hold for any x86
+about 20 GB in perf/work. Each section's own module has further cases. The targets hold for any x86
 processor with AVX2.
 """
 
@@ -24,6 +24,7 @@ from perf import (
     orders,
     prediction,
     release,
+    serve,
     similarity,
     smurf,
 )
@@ -38,6 +39,7 @@ SECTIONS = {
     "cohorts": (cohorts.lmm, cohorts.pca, cohorts.pairs, cohorts.ranks),
     "smurf": (smurf.cv, smurf.predict, smurf.ranks),
     "inputs": (inputs.bed, inputs.vcf, inputs.csv, bgen.bgen, markers.tables, markers.kmc),
+    "serve": (serve.upload, serve.lists),
 }
 ELSEWHERE = (
     ("smurf cv, against parSMURF", "smurf --parsmurf PATH", "floor 5"),

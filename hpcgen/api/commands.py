@@ -54,6 +54,9 @@ OPTIONS = {
     "predict": options_of(*_OF_ANY_DATA, *_OF_A_TRAIT, PredictOptions),
     "pca": options_of(*_OF_ANY_DATA, PcaOptions),
 }
+INSPECT_OPTIONS = options_of(InputFormats, ReadingOptions, TraitOptions)
+INSPECT_OPTIONS["covar"] = options_of(Adjustment)["covar"]
+del INSPECT_OPTIONS["pheno_name"]
 
 
 def run(
@@ -193,6 +196,15 @@ def report(launch: Launch, prefix: Path, keywords: Keywords) -> None:
 
     with showing_log(launch.comm.is_root, bool(keywords.get("quiet"))):
         launch.comm.on_root(write)
+
+
+def inspect(launch: Launch, keywords: Keywords) -> dict[str, Any]:
+    """Return what the readers recognise in some files."""
+    inputs = _on_all_ranks(launch, lambda: StudyInputs.parse(keywords))
+    from hpcgen.analyses.inspection import inspect
+
+    with showing_log(launch.comm.is_root, is_quiet=True):
+        return launch.comm.from_root(lambda: inspect(inputs))
 
 
 def doctor(launch: Launch) -> list[str]:

@@ -18,7 +18,7 @@ from hpcgen.cli.analyses import epistasis, kinship, lmm, pca, predict, similarit
 from hpcgen.cli.declaring import Group
 from hpcgen.cli.simulate import simulate
 from hpcgen.cli.smurf import smurf
-from hpcgen.cli.tools import convert, doctor, gather, report
+from hpcgen.cli.tools import convert, doctor, gather, inspect, report, serve
 from hpcgen.errors import HpcgenError, StoppedEarly
 from hpcgen.run.options import Launch
 from hpcgen.runtime import comm as communicators
@@ -43,7 +43,9 @@ _THREADS_SECONDS = 0.2
         pca,
         smurf,
         report,
+        serve,
         gather,
+        inspect,
         convert,
         simulate,
         doctor,

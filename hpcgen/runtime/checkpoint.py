@@ -204,7 +204,9 @@ class Checkpoint:
         # Run the rest, until all are done, one fails or the run must stop.
         run_and_keep = self._task_runner(writer)
         is_quiet = self.is_quiet or not comm.is_root
-        progress = Progress(extent.unit, max(1, extent.n_units), is_quiet, saved.n_units)
+        progress = Progress(
+            extent.unit, max(1, extent.n_units), is_quiet, saved.n_units, comm.is_root
+        )
         work = Assignment(
             job, extent.tasks, todo, run_and_keep, comm, n_threads, self.stopper, cutoff, progress
         )

@@ -1,6 +1,9 @@
 """Shows progress with its rate and the time left: a bar on a terminal, and otherwise log lines."""
 
+import contextlib
+import json
 import logging
+import os
 import sys
 import time
 from typing import Any
@@ -11,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _BAR_AFTER_SECONDS = 0.5
 _REDRAW_SECONDS = 0.2
+_NOTE_SECONDS = 1.0
 # After the first line, the intervals between lines double until they reach the longest silence.
 _FIRST_LINE_SECONDS = 5.0
 _LONGEST_SILENCE_SECONDS = 600.0
@@ -23,10 +27,14 @@ class Progress:
     finished, which does not count towards the rate. `quiet` turns the bar off, but the lines go to
     the log file in any case.
 
+    If $HPCGEN_PROGRESS_FILE names a file, the root rewrites it every second for another program.
+
     There is no lock, so only one thread at a time may call advance().
     """
 
-    def __init__(self, unit: str, total: float, quiet: bool, done: float = 0) -> None:
+    def __init__(
+        self, unit: str, total: float, quiet: bool, done: float = 0, is_root: bool = True
+    ) -> None:
         self.done = done
         self._unit = unit
         self._total = total
@@ -36,6 +44,8 @@ class Progress:
         # When the next line and the next drawing of the bar are due, in seconds from the start.
         self._next_line = _FIRST_LINE_SECONDS
         self._next_redraw = _BAR_AFTER_SECONDS
+        self._next_note = 0.0
+        self._file = os.environ.get("HPCGEN_PROGRESS_FILE") if is_root else None
         self._bar: Any = None
 
     def advance(self, units: float) -> None:
@@ -47,6 +57,11 @@ class Progress:
         if elapsed >= self._next_line:
             self._next_line = elapsed + min(elapsed, _LONGEST_SILENCE_SECONDS)
             log.info(self._describe(elapsed), extra={"on_console": not self._has_bar})
+        if self._file and elapsed >= self._next_note:
+            self._next_note = elapsed + _NOTE_SECONDS
+            note = {"fraction": min(1, self.done / self._total), "text": self._describe(elapsed)}
+            with contextlib.suppress(OSError), open(self._file, "w") as file:
+                json.dump(note, file)
         if self._has_bar and elapsed >= self._next_redraw:
             self._next_redraw = elapsed + _REDRAW_SECONDS
             self._draw_bar(elapsed)

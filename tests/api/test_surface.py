@@ -42,6 +42,9 @@ OPTIONS = {
     "simulate matrix": "vectors fields planted noise seed out quiet",
     "simulate imbalanced": "rows features positives informative shift seed out quiet",
     "doctor": "",
+    "inspect": f"{INPUT.partition(' keep ')[0]} pheno missing-phenotype trait covar json",
+    "serve": "root port host prefix data-dir scheduler submit-options launcher jobs "
+    "quota keep-days",
 }
 
 

@@ -1,0 +1,1 @@
+"""hpcgen serve: pages and an API that run the command line. It needs the extra `web`."""
