@@ -75,21 +75,21 @@ _FORMS = [
         {"metric": "ccc"},
     ),
     Form(
-        "Forests: evaluate",
+        "Evaluate forests",
         "See how well a rare class, such as pathogenic variants, can be found.",
         "smurf cv",
         "data label folds",
         {},
     ),
-    Form("Forests: train", "Learn a model of the rare class.", "smurf train", "data label", {}),
+    Form("Train forests", "Learn a model of the rare class.", "smurf train", "data label", {}),
     Form(
-        "Forests: tune",
+        "Tune forests",
         "Choose the best settings, and learn a model.",
         "smurf tune",
         "data label",
         {},
     ),
-    Form("Forests: score", "Score new rows with a model.", "smurf predict", "data model", {}),
+    Form("Score with forests", "Score new rows with a model.", "smurf predict", "data model", {}),
 ]
 
 # Where the command line's help assumes its manual.
@@ -102,6 +102,7 @@ _HELP = {
     "matrix": "A row for each gene or marker, and a column for each sample.",
     "maf": "Such as 0.05. Rarer variants are left out.",
     "mixed": "Tick this for breeding lines, families or several populations.",
+    "label": "The heading of the column that marks the rare class, unless it is called label.",
     "kinds": "",
     "threshold": "Keep the pairs whose value is above this.",
     "absolute": "",

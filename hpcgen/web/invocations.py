@@ -93,7 +93,10 @@ class Invocation:
         for group in groups:
             link = self._link(keyword, group)
             self.arguments.append(f"{flag_of(keyword)}={link}")
-            self.typed += [flag_of(keyword), group[0].typed]
+            typed = group[0].typed
+            if link.startswith(f"{INPUTS}/.") and not os.path.isabs(typed):  # its name is taken
+                typed = f"{Path(link).parent.name[1:]}/{typed}"
+            self.typed += [flag_of(keyword), f"./{typed}" if typed.startswith("-") else typed]
 
     def _link(self, keyword: str, group: list[Source]) -> str:
         """Note the links of a file and its companions, in a folder where their names are free."""

@@ -118,10 +118,11 @@ class Jobs:
             raise Refusal(409, "Only a job that has stopped can resume. Wait until it has.")
         self.changed.set()
 
-    def paths_in_use(self) -> set[str]:
-        """Return the files that the unfinished jobs read."""
-        active = self._workspace.query(f"SELECT invocation FROM jobs WHERE {_IS_ACTIVE}")
-        return {path for job in active for path in invocation_of(job).links.values()}
+    def paths_in_use(self, also_of_failed: bool = False) -> set[str]:
+        """Return the files that the unfinished jobs read. A cancelled one may yet resume."""
+        states = "'queued', 'running', 'cancelled'" + ", 'failed'" * also_of_failed
+        jobs = self._workspace.query(f"SELECT invocation FROM jobs WHERE state IN ({states})")
+        return {path for job in jobs for path in invocation_of(job).links.values()}
 
     def is_in_use(self, path: Path, paths_in_use: set[str]) -> bool:
         """Return whether some paths have this one, or any within it."""
@@ -129,7 +130,7 @@ class Jobs:
 
     def require_unused(self, path: Path, name: str) -> None:
         if self.is_in_use(path, self.paths_in_use()):
-            raise Refusal(409, f"{name} is needed by a job that has not ended. Cancel that first.")
+            raise Refusal(409, f"{name} is needed by an unfinished job. Delete that job first.")
 
     def folder(self, job_id: str) -> Path:
         return self._workspace.jobs / job_id

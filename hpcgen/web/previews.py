@@ -15,7 +15,7 @@ from hpcgen.web import example, wording
 from hpcgen.web.invocations import HPCGEN, PREFIX, Invocation
 from hpcgen.web.refusals import Refusal
 from hpcgen.web.sources import Sources
-from hpcgen.web.uploads import Uploads
+from hpcgen.web.uploads import EXAMPLE, Uploads
 from hpcgen.web.workspace import Workspace
 
 MOST_SECONDS = 90
@@ -64,7 +64,7 @@ class Previews:
     async def add_example(self, is_abandoned: IsAbandoned) -> list[str]:
         """Return the IDs of the example's uploads, which are made unless they are all there."""
         uploads = await asyncio.to_thread(self._uploads.all)
-        present = {upload.name: upload.id for upload in uploads if upload.metadata.get("example")}
+        present = {upload.name: upload.id for upload in uploads if upload.batch == EXAMPLE}
         if present.keys() >= set(example.FILES):
             return list(present.values())
         async with self._folder() as folder:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from hpcgen.web import hdf5_links
 from hpcgen.web.refusals import Refusal
-from hpcgen.web.uploads import Uploads
+from hpcgen.web.uploads import Upload, Uploads
 from hpcgen.web.workspace import Workspace
 
 PYTHON = sys.executable, "-P"  # which imports nothing from the working folder
@@ -154,17 +154,10 @@ class Sources:
             present = (name for name in sorted(names) if source.path.with_name(name).exists())
             return [self._result(reference["job"], name) for name in present]
 
-        found: dict[str, Source] = {}
-        for upload in self._uploads.all() if names else ():
-            if upload.name in names and not upload.is_slice and upload.state != "damaged":
-                if upload.name in found:
-                    raise Refusal(
-                        400,
-                        f"Several uploads are called {upload.name}. Delete the old one, or give a "
-                        f"list of {source.name} and the files that go with it.",
-                    )
-                found[upload.name] = self._one("", {"upload": upload.id})
-        return list(found.values())
+        companions = (
+            _uploaded_with(reference["upload"], names, self._uploads.all()) if names else []
+        )
+        return [self._one("", {"upload": upload.id}) for upload in companions]
 
     def _absolute(self, text: str) -> Path:
         """Return a path as it was given, or if it is relative, in the first folder that has it."""
@@ -183,6 +176,29 @@ class Sources:
         """Return whether a real path is. The server's own folder is never, wherever it lies."""
         is_inside = any(map(real.is_relative_to, self.data_folders))
         return is_inside and not real.is_relative_to(self._workspace.folder)
+
+
+def _uploaded_with(main_id: str, names: set[str], uploads: list[Upload]) -> list[Upload]:
+    """Return the uploads of some names that go with one, and raise if that is in doubt.
+
+    A .bed with another export's .fam would give wrong results and no error. So where a name has
+    been uploaded twice, files go together only if they were added together.
+    """
+    sound = [upload for upload in uploads if not upload.is_slice and upload.state != "damaged"]
+    main = next(upload for upload in uploads if upload.id == main_id)
+    namesakes = [upload for upload in sound if upload.name == main.name and upload is not main]
+    of_namesakes = {upload.batch for upload in namesakes}
+    companions = []
+    for name in sorted(names & {upload.name for upload in sound}):
+        free = [it for it in sound if it.name == name and it.batch not in of_namesakes]
+        if len(free) != 1 or (namesakes and free[0].batch != main.batch):
+            raise Refusal(
+                400,
+                f"It is not clear which {name} goes with this {main.name}, since files of these "
+                "names were uploaded more than once. Delete the old ones.",
+            )
+        companions += free
+    return companions
 
 
 def _is_hdf5(path: Path) -> bool:

@@ -58,7 +58,7 @@ class Supervisor(threading.Thread):
                 started = self._workspace.query("SELECT * FROM jobs WHERE scheduler IS NOT NULL")
                 self._follow(started)
                 self._start_queued()
-            except (OSError, sqlite3.Error, HpcgenError) as error:  # all is tried again
+            except Exception as error:  # all is tried again, or the jobs would wait for ever
                 self._complain(error)
             if time.monotonic() > self._complained_at + _COMPLAINT_SECONDS:
                 self._jobs.obstacle = None
@@ -72,12 +72,14 @@ class Supervisor(threading.Thread):
         for job in self._workspace.query("SELECT id FROM jobs WHERE scheduler = 'local'"):
             self._schedulers["local"].stop(self._jobs.folder(job["id"]))
 
-    def _complain(self, error: OSError | sqlite3.Error | HpcgenError) -> None:
+    def _complain(self, error: Exception) -> None:
         """Show what holds up the jobs. It is kept in memory, since the disk may be full."""
-        if isinstance(error, HpcgenError):
+        if isinstance(error, OSError | sqlite3.Error):
+            obstacle = refusals.of_storage(error).detail
+        elif isinstance(error, HpcgenError):
             obstacle = str(error)
         else:
-            obstacle = refusals.of_storage(error).detail
+            obstacle = f"The server met {error!r}. This is a bug: please report it."
         if obstacle != self._jobs.obstacle:
             log.warning("The jobs are held up. %s", obstacle)
         self._jobs.obstacle, self._complained_at = obstacle, time.monotonic()
@@ -182,7 +184,7 @@ class Supervisor(threading.Thread):
         if time.monotonic() < self._tidied_at + min(_TIDYING_SECONDS, keep_seconds):
             return
         self._tidied_at = time.monotonic()
-        in_use = self._jobs.paths_in_use()
+        in_use = self._jobs.paths_in_use(also_of_failed=True)
         self._uploads.tidy(in_use)
         old = "SELECT id FROM jobs WHERE state = 'deleted' OR finished < ?"
         for job in self._workspace.query(old, time.time() - keep_seconds):

@@ -227,6 +227,10 @@ class Extensions:
             raise Refusal(412, f"Uploads go by tus. Send the header Tus-Resumable: {_VERSION}.")
         if method == "PATCH" and headers.get("content-type") != "application/offset+octet-stream":
             raise Refusal(415, "Send the bytes as Content-Type: application/offset+octet-stream.")
+        if method == "HEAD":
+            upload = await _off_the_loop(self._uploads.find, request.url.path.rpartition("/")[2])
+            if upload and upload.state == "damaged":  # whose offset would say that all is well
+                raise Refusal(410, str(upload.error))
         if method != "POST":
             return None
 

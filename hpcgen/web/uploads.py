@@ -24,6 +24,7 @@ from hpcgen.web.refusals import Refusal
 from hpcgen.web.workspace import Workspace
 
 MOST_UPLOADS = 10_000  # with their slices
+EXAMPLE = "example"  # the batch of the example data
 
 _CHECKSUMS = {"sha256": "[0-9a-f]{64}", "crc32": "[0-9a-f]{8}"}  # that the metadata may have
 _COPIED_BYTES = 2**22
@@ -45,6 +46,11 @@ class Upload:
     @property
     def name(self) -> str:
         return self.metadata.get("filename") or self.metadata.get("name") or "upload"
+
+    @property
+    def batch(self) -> str:
+        """What is the same for the files that were added together."""
+        return self.metadata.get("batch") or self.id
 
     @property
     def offset(self) -> int:
@@ -101,10 +107,9 @@ class Uploads:
         upload_id, size = secrets.token_hex(16), path.stat().st_size
         self._workspace.require_room(size)
         path.rename(self._workspace.uploads / upload_id)
+        metadata = {"filename": path.name, "batch": EXAMPLE}
         with self._workspace.transaction() as database:
-            _insert(
-                database, upload_id, size, {"filename": path.name, "example": "yes"}, False, "ready"
-            )
+            _insert(database, upload_id, size, metadata, False, "ready")
         return upload_id
 
     def join(self, slice_ids: list[str], metadata: dict[str, str]) -> str:

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import random_study, run, write_fileset
-from tests.web.serving import Server, until
+from tests.web.serving import TUS, Server, until
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is absent")]
@@ -161,7 +161,7 @@ def test_a_search_after_an_interrupted_upload_and_a_bad_file(page, server, tmp_p
     "analysis",
     [
         *("Single variants", "Genomic prediction", "Kinship", "Population structure"),
-        *("Co-expression", "Allele network", "Forests: evaluate", "Forests: train"),
+        *("Co-expression", "Allele network", "Evaluate forests", "Train forests"),
     ],
 )
 def test_the_example_data_serve_each_form(page, analysis):
@@ -171,6 +171,38 @@ def test_the_example_data_serve_each_form(page, analysis):
     if analysis in ("Single variants", "Genomic prediction"):
         page.get_by_role("checkbox", name="yield").press("Space")
     start_and_await_the_report(page)
+
+
+def test_no_file_or_trait_is_changed_behind_the_users_back(page, server, tmp_path):
+    study = write_fileset(tmp_path / "study", *random_study(200, 100, seed=1))
+    traits = tmp_path / "traits.csv"
+    rows = "".join(f"s{i},{i % 5},{i % 7}\n" for i in range(1, 100))
+    traits.write_text(f"IID,height,yield\ns0,1,5000\n{rows}")
+    (tmp_path / "some.lst").write_text("".join(f"s{i}\n" for i in range(60)))
+    add(page, *tmp_path.glob(f"{study.name}.*"), traits, tmp_path / "some.lst")
+    await_files(page, 5)
+    choose(page, "Single variants")
+    page.get_by_role("checkbox", name="yield").press("Space")
+
+    # A corrected table replaces the one that was chosen.
+    traits.write_text(f"IID,height,yield\ns0,1,5\n{rows}")
+    add(page, traits)
+    expect(page.locator("#field-pheno :checked")).to_contain_text("newest version")
+    page.get_by_text("More options").press("Enter")
+    page.get_by_label("Samples to use").select_option(label="some.lst (230 bytes)")
+    start_and_await_the_report(page)
+
+    # The job is opened again, once a file is gone and with the files too slow to look at.
+    (listed,) = (it for it in server.api.get("files").json()["uploads"] if it["name"] == "some.lst")
+    server.api.delete(f"uploads/{listed['id']}", headers=TUS).raise_for_status()
+    page.route("**/api/inspect", lambda route: route.fulfill(status=504, json={"detail": "Slow."}))
+    press(page, "Change the options")
+    expect(page.get_by_role("textbox", name="Trait", exact=True)).to_have_value("yield")
+    press(page, "Check and forecast")
+    expect(page.locator("#field-keep-error")).to_contain_text("not there")
+    page.get_by_label("Samples to use").select_option(label="None")
+    press(page, "Check and forecast")
+    expect(page.locator("#forecast pre")).to_contain_text("--pheno-name yield")
 
 
 def test_without_the_token_the_page_asks_for_it(browser, server):

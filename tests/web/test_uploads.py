@@ -69,7 +69,32 @@ def test_slices_are_joined_and_checked(server):
 def test_a_damaged_upload_is_given_to_no_job(server):
     upload_id = id_of(server.create(len(CONTENT), sha256=hashlib.sha256(CONTENT).hexdigest()))
     assert server.patch(upload_id, 0, CONTENT[::-1]).status_code == 460
+    assert server.api.head(f"uploads/{upload_id}", headers=TUS).status_code == 410
     assert "Upload it again" in server.ask("similarity", matrix={"upload": upload_id}).text
+
+
+def test_files_go_together_only_if_that_is_beyond_doubt(server, data):
+    def add(endings, **batch):
+        ids = []
+        for ending in endings.split():
+            content = (data / f"study.{ending}").read_bytes()
+            ids.append(id_of(server.create(len(content), f"twice.{ending}", **batch)))
+            server.patch(ids[-1], 0, content).raise_for_status()
+        return ids
+
+    def files_used(bed):
+        answer = server.ask("pca", bfile={"upload": bed})
+        if answer.status_code != 201:
+            assert "It is not clear which" in answer.text
+            return None
+        job = server.ended(answer.json()["id"])
+        return {path.resolve().name for path in (server.root / "jobs" / job["id"]).glob("inputs/*")}
+
+    old, new = add("bed bim fam", batch="1"), add("bed bim fam", batch="2")
+    assert (files_used(old[0]), files_used(new[0])) == (set(old), set(new))
+    assert files_used(*add("bed", batch="3")) is None
+    add("fam")
+    assert files_used(new[0]) is None
 
 
 def test_wrong_offsets_and_surplus_bytes_change_nothing(server):

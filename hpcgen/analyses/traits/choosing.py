@@ -16,7 +16,6 @@ from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.sample_layouts import TRAIT_ROLES, plain_name
 from hpcgen.io.sample_tables import PEDIGREE_COLUMNS, SampleTable
 from hpcgen.io.text import TextInMemory, quoted, quoted_list, reading
-from hpcgen.options import names
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +70,7 @@ def read(sample_info: SampleInfo, inputs: StudyInputs, fold_column: str | None) 
     assert wanted.pheno
     table = SampleTable.open(wanted.pheno, n_values=1, sample_info=sample_info)
     if wanted.pheno_name:
-        chosen = filter(None, names(wanted.pheno_name))
+        chosen = _split_names(table, wanted.pheno_name)
         columns = list(dict.fromkeys(table.value_column(name, "--pheno-name") for name in chosen))
     else:
         columns = _all_traits(table, inputs, fold_column)
@@ -89,6 +88,20 @@ def read(sample_info: SampleInfo, inputs: StudyInputs, fold_column: str | None) 
         )
     found = traits.read_columns(table, columns, sample_info, wanted.missing_phenotype, wanted.trait)
     return dict(zip(headings, found, strict=True))
+
+
+def _split_names(table: SampleTable, text: str) -> list[str]:
+    """Return the names in a list, in which a heading such as `Yield, t/ha` keeps its commas."""
+    headings = {table.name(column).lower() for column in table.value_columns()}
+    most_pieces = 1 + max((heading.count(",") for heading in headings), default=0)
+    pieces = text.split(",")
+    chosen = []
+    while pieces:
+        runs = (",".join(pieces[:length]) for length in range(most_pieces, 1, -1))
+        name = next((run for run in runs if run.strip().lower() in headings), pieces[0])
+        chosen.append(name.strip())
+        del pieces[: 1 + name.count(",")]
+    return list(filter(None, chosen))
 
 
 def _all_traits(table: SampleTable, inputs: StudyInputs, fold_column: str | None) -> list[int]:

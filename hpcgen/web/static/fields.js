@@ -2,7 +2,7 @@
 
 import { button, element, fill, note, say, size } from "./dom.js";
 import { readyFiles } from "./files.js";
-import { isCompanion, withCompanions } from "./guessing.js";
+import { isCompanion } from "./guessing.js";
 
 class Field {
   constructor(keyword, definition, onChange) {
@@ -78,14 +78,28 @@ class FlagField extends Field {
 /** Boxes to tick. Those of a table's columns are known only once the server has looked at it. */
 class TicksField extends Field {
   #ticked = new Set();
-  #choices = [];
+  #choices = null; // while they are not known
 
   constructor(...given) {
     super(...given);
     this.list = element("div", { class: "ticks" });
     const legend = element("legend", {}, this.definition.label);
     this.element = element("fieldset", { class: "field", ...this.attributes }, legend, this.help, this.list, this.error);
-    this.offer(Object.entries(this.definition.choices ?? {}).map(([name, label]) => ({ name, label })));
+    this.element.hidden = true;
+    const { choices } = this.definition;
+    if (choices) this.offer(Object.entries(choices).map(([name, label]) => ({ name, label })));
+  }
+
+  /** Let the names be typed, since the table could not be looked at. */
+  offerTyping() {
+    this.#choices = null;
+    this.element.hidden = false;
+    const oninput = ({ target }) => {
+      this.#ticked = new Set(target.value.trim() ? [target.value.trim()] : []);
+      this.onChange();
+    };
+    const attributes = { type: "text", value: [...this.#ticked].join(","), "aria-label": this.definition.label, oninput };
+    this.list.replaceChildren(note("The columns are not known. Type the headings, with commas between."), element("input", attributes));
   }
 
   /** Show some choices, each with a name and a label, and perhaps a remark or a problem. */
@@ -98,25 +112,26 @@ class TicksField extends Field {
         this.onChange();
       };
       const box = element("input", { type: "checkbox", checked: this.#ticked.has(name), onchange });
-      return element("label", {}, box, ` ${label} `, note(problem ?? remark));
+      return element("label", { title: problem }, box, ` ${label} `, note(problem ? "cannot be a trait as it is" : remark));
     });
     this.list.replaceChildren(...boxes);
   }
 
   get value() {
-    const names = this.#choices.map(({ name }) => name).filter((name) => this.#ticked.has(name));
+    const names = this.#choices?.map(({ name }) => name).filter((name) => this.#ticked.has(name)) ?? [...this.#ticked];
     return names.length ? names : null;
   }
 
   set value(names) {
     this.#ticked = new Set(typeof names === "string" ? names.split(",") : names);
-    this.offer(this.#choices);
+    if (this.#choices) this.offer(this.#choices);
   }
 }
 
 /** A list to choose a file from, and as many more as are asked for if the option may repeat. */
 class FileField extends Field {
   #chosen = [""]; // references, as JSON
+  #chosenAt = Date.now();
 
   constructor(...given) {
     super(...given);
@@ -125,17 +140,26 @@ class FileField extends Field {
     this.update();
   }
 
-  /** Offer the files that there are now. */
+  /** Offer the files that there are now. A file that has been added again replaces the one that was chosen. */
   update() {
     const files = readyFiles().filter((file) => !isCompanion(file));
     const keys = files.map((file) => JSON.stringify(file.reference));
-    this.#chosen = this.#chosen.map((key) => (keys.includes(key) ? key : ""));
+    this.#chosen = this.#chosen.map((key) => {
+      const name = files[keys.indexOf(key)]?.name;
+      const [latest] = files
+        .filter((it) => it.name === name && it.reference.upload && it.addedAt > this.#chosenAt)
+        .sort((a, b) => b.addedAt - a.addedAt);
+      return latest ? JSON.stringify(latest.reference) : key;
+    });
     const lists = this.#chosen.map((chosen, place) => {
       const options = files.map((file, k) =>
-        element("option", { value: keys[k], selected: keys[k] === chosen }, `${file.name} (${size(file.size)})`),
+        element("option", { value: keys[k], selected: keys[k] === chosen }, `${file.label} (${size(file.size)})`),
       );
+      // It stays chosen, so that the server refuses it and no analysis goes on without it.
+      if (chosen && !keys.includes(chosen)) options.push(element("option", { value: chosen, selected: true }, "A file that has been deleted"));
       const onchange = ({ target }) => {
         this.#chosen[place] = target.value;
+        this.#chosenAt = Date.now();
         this.update();
         this.onChange();
       };
@@ -152,16 +176,16 @@ class FileField extends Field {
   }
 
   get value() {
-    const files = readyFiles();
-    const chosen = this.#chosen.map((key) => files.find((file) => JSON.stringify(file.reference) === key));
-    const references = chosen.filter(Boolean).flatMap((file) => withCompanions(file, files));
+    const references = this.#chosen.filter(Boolean).map((key) => JSON.parse(key));
     return references.length ? references : null;
   }
 
+  /** The server finds the companions for itself. */
   set value(references) {
-    const offered = readyFiles().filter((file) => !isCompanion(file)).map((file) => JSON.stringify(file.reference));
-    const keys = [references ?? []].flat().map((it) => JSON.stringify(it)).filter((key) => offered.includes(key));
+    const companions = readyFiles().filter(isCompanion).map((file) => JSON.stringify(file.reference));
+    const keys = [references ?? []].flat().map((it) => JSON.stringify(it)).filter((key) => !companions.includes(key));
     this.#chosen = keys.length ? keys : [""];
+    this.#chosenAt = Date.now();
     this.update();
   }
 }

@@ -9,23 +9,28 @@ const POLL_MILLISECONDS = 2000;
 export const server = { uploads: [] }; // as it last described itself
 const transfers = new Map(); // this page's uploads under way, by their keys
 const borrowed = new Map(); // the files on the server that were chosen, by their references as JSON
-const addedHere = new Set(); // the keys and IDs of the latest uploads of this page
+const addedHere = new Map(); // when this page added each upload, by its ID
 let lastTransfer = Promise.resolve();
 
-/** Return the files that are ready, the newest first. Each has a name, a size and a reference. */
+/** Return the files that are ready, the newest first. addedAt is 0 for those that this page has not added. */
 export function readyFiles() {
   const uploaded = server.uploads
     .filter((it) => it.state === "ready" && !it.is_slice)
-    .map(({ id, name, size, metadata }) => {
-      const isNew = addedHere.has(id) || addedHere.has(metadata.key);
-      return { name, size, reference: { upload: id }, isNew };
-    });
+    .map((it) => ({ name: it.name, label: labelOf(it), size: it.size, reference: { upload: it.id }, addedAt: addedHere.get(it.id) ?? 0 }));
   return [...[...borrowed.values()].reverse(), ...uploaded];
+}
+
+/** Return an upload's name, with what tells it from any others of that name. */
+function labelOf(upload) {
+  const namesakes = server.uploads.filter((it) => it.name === upload.name && !it.is_slice);
+  if (namesakes.length < 2) return upload.name;
+  const age = namesakes.findIndex((it) => it.id === upload.id);
+  return `${upload.name}, ${age ? `older version ${namesakes.length - age}` : "newest version"}`;
 }
 
 /** Offer a file that is already on the server. */
 export function borrow(name, size, reference) {
-  borrowed.set(JSON.stringify(reference), { name, size, reference, isNew: true });
+  borrowed.set(JSON.stringify(reference), { name, label: name, size, reference, addedAt: Date.now() });
   show();
 }
 
@@ -72,12 +77,13 @@ async function reporting(work) {
 
 function send(files) {
   say(byId("file-error"), null);
-  for (const { id, metadata } of server.uploads) if (metadata.example) addedHere.delete(id);
+  for (const { id, metadata } of server.uploads) if (metadata.batch === "example") addedHere.delete(id);
+  const addedAt = Date.now();
+  const batch = `${addedAt} ${Math.random()}`;
   for (const file of files.filter((it) => !transfers.has(keyOf(it)))) {
     const key = keyOf(file);
     const transfer = { name: file.name, total: file.size, sent: 0, stopper: new AbortController() };
     transfers.set(key, transfer);
-    addedHere.add(key);
     const onProgress = (sent) => {
       transfer.sent = sent;
       show();
@@ -87,7 +93,7 @@ function send(files) {
       reporting(async () => {
         try {
           requireRoom(file);
-          await upload(file, onProgress, transfer.stopper.signal);
+          addedHere.set(await upload(file, batch, onProgress, transfer.stopper.signal), addedAt);
         } finally {
           transfers.delete(key);
         }
@@ -116,7 +122,8 @@ async function addExample(event) {
   await reporting(async () => {
     const ids = await ask("POST", "example");
     addedHere.clear();
-    for (const id of ids) addedHere.add(id);
+    const addedAt = Date.now();
+    for (const id of ids) addedHere.set(id, addedAt);
   });
   clicked.textContent = label;
 }
@@ -171,12 +178,12 @@ function uploadRows() {
       checking: "Checking",
     }[it.state];
     const shown = it.error ? element("span", { class: "error" }, it.error) : note(status);
-    return row(it.name, it.id, shown, "Delete", () => remove([it]));
+    return row(labelOf(it), it.id, shown, "Delete", () => remove([it]));
   });
 }
 
 function remove(uploads) {
-  if (!confirm(`Delete ${uploads[0].name} from the server?`)) return;
+  if (!confirm(`Delete ${uploads[0].is_slice ? uploads[0].name : labelOf(uploads[0])} from the server?`)) return;
   say(byId("file-error"), null);
   reporting(async () => {
     for (const { id } of uploads) await tus("DELETE", id);

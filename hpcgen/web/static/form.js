@@ -51,7 +51,8 @@ export function reopen({ command, options, advice }) {
 }
 
 function choose(chosen, given) {
-  const carried = CARRIED.filter((keyword) => chosen.plain.includes(keyword) && fields[keyword]?.isTouched);
+  const isForNewRows = chosen.command === "smurf predict";
+  const carried = CARRIED.filter((keyword) => !isForNewRows && chosen.plain.includes(keyword) && fields[keyword]?.isTouched);
   const values = given ?? { ...chosen.values, ...Object.fromEntries(carried.map((it) => [it, fields[it].value])) };
   form = chosen;
   fields = {};
@@ -68,7 +69,7 @@ function choose(chosen, given) {
   byId("folded").replaceChildren(
     ...sections.flatMap(([title, members]) => [element("h3", {}, title), ...members.map((it) => it.element)]),
   );
-  byId("more").open = false;
+  byId("more").open = Boolean(given) && others.some((field) => field.value !== null);
   byId("settings").hidden = false;
   inspection.options = null;
   forgetCheck();
@@ -94,6 +95,7 @@ function followFiles() {
 }
 
 function changed(field) {
+  if (field.keyword === "pheno_name") fields.pheno.isTouched = true; // so that no later guess replaces the table
   field.showError(null);
   forgetCheck();
   inspectSoon();
@@ -147,8 +149,15 @@ function inspectSoon() {
     .then(showRecognised, (error) => {
       if (signal.aborted) return;
       say(recognised, null);
-      if (error.isPassing) inspection.options = null;
-      else showError(error.message, error.field ?? form.plain[0], false);
+      if (error.isPassing || error.status === 504) {
+        say(recognised, error.status === 504 ? error.message : null);
+        if (wanted.pheno) fields.pheno_name?.offerTyping();
+        if (wanted.covar) fields.covar_name?.offerTyping();
+        if (error.isPassing) inspection.options = null;
+      } else {
+        inspection.fault = [error.message, error.field ?? form.plain[0]];
+        showError(...inspection.fault, false);
+      }
     });
 }
 
@@ -174,9 +183,9 @@ function showRecognised(found) {
 function unanswered(given) {
   const [input] = form.plain;
   if (!given[input] && !given.genotypes && !given.matrix && !given.comet) return ["Add a file above, and choose it here.", input];
-  const isOpen = (keyword) => fields[keyword] && !fields[keyword].element.hidden && !given[keyword];
-  if (given.pheno && isOpen("pheno_name") && !given.all_traits) return ["Tick the trait to analyse.", "pheno_name"];
-  if (given.covar && isOpen("covar_name")) return ["Tick the columns that are covariates.", "covar_name"];
+  const lacksTrait = given.pheno && !given.pheno_name && !given.all_traits;
+  if (lacksTrait) return inspection.fault ?? ["Say which trait to analyse.", "pheno_name"];
+  if (given.covar && !given.covar_name) return inspection.fault ?? ["Say which columns are covariates.", "covar_name"];
 }
 
 async function forecast() {

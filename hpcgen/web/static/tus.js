@@ -19,8 +19,8 @@ export function tus(method, id, headers = {}, rest = {}) {
   return request(method, `uploads/${id}`, { headers: { "Tus-Resumable": "1.0.0", ...headers }, ...rest });
 }
 
-/** Upload a file, and return once the server has all of it. onProgress is told the bytes so far. */
-export async function upload(file, onProgress, signal) {
+/** Upload a file, and return its ID. Files that go together have one batch. onProgress is told the bytes so far. */
+export async function upload(file, batch, onProgress, signal) {
   const worker = new Worker("static/checksum.js");
   const checksum = new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
   signal.addEventListener("abort", () => worker.onmessage({ data: null }));
@@ -28,7 +28,7 @@ export async function upload(file, onProgress, signal) {
   try {
     for (;;) {
       try {
-        return await attempt(file, checksum, onProgress, signal);
+        return await attempt(file, batch, checksum, onProgress, signal);
       } catch (error) {
         if (!error.isPassing && error.name !== "TimeoutError") throw error;
         await file.slice(0, 1).arrayBuffer().catch(() => Promise.reject(new Failure(400, `${file.name} ${UNREADABLE}`)));
@@ -40,17 +40,18 @@ export async function upload(file, onProgress, signal) {
   }
 }
 
-async function attempt(file, checksum, onProgress, signal) {
+async function attempt(file, batch, checksum, onProgress, signal) {
   const key = keyOf(file);
   const { uploads } = await ask("GET", "files", null, signal);
   const known = uploads.filter((it) => it.metadata.key === key && it.state !== "damaged");
-  const whole = known.find((it) => !it.is_slice);
-  if (whole) {
-    if (whole.metadata.crc32 === (await checksum)) return;
-    await tus("DELETE", whole.id); // which is another file of the same name, size and time
+  // Another file may have the same name, size and time.
+  for (const whole of known.filter((it) => !it.is_slice)) {
+    if (whole.metadata.crc32 !== (await checksum)) continue;
+    for (const { id } of known.filter((it) => it.is_slice)) await tus("DELETE", id); // which another tab began
+    return whole.id;
   }
 
-  const metadata = { filename: file.name, key, total: file.size };
+  const metadata = { filename: file.name, key, batch, total: file.size };
   const length = Math.max(REQUEST_BYTES, Math.ceil(file.size / MOST_SLICES));
   const slices = [];
   for (let start = 0; start < file.size; start += length) {
@@ -68,7 +69,7 @@ async function attempt(file, checksum, onProgress, signal) {
   const crc32 = await checksum;
   if (!crc32) throw new Failure(400, `${file.name} ${UNREADABLE}`);
   const ids = slices.map((slice) => slice.id).join(" ");
-  await create({ "Upload-Concat": `final;${ids}` }, { ...metadata, crc32 }, signal);
+  return create({ "Upload-Concat": `final;${ids}` }, { ...metadata, crc32 }, signal);
 }
 
 async function create(headers, metadata, signal) {

@@ -177,3 +177,11 @@ def test_refusals_and_the_forecast(inputs, tmp_path):
     assert not ending(tmp_path / "x", ".parts").exists()
     forecast = run("lmm", *inputs, "--pheno-name", "ill,height", "--dry-run", *out).stdout
     assert "for each of 2 traits" in forecast
+
+
+def test_a_heading_keeps_its_commas_in_a_list_of_traits():
+    random = np.random.default_rng(0)
+    traits = pd.DataFrame(random.normal(size=(60, 3)), columns=["Yield, t/ha", "Yield", "height"])
+    copies = random.binomial(2, 0.4, (100, 60))
+    found = hpcgen.predict(copies, traits, pheno_name=["height", "Yield, t/ha"])
+    assert list(found.summary["traits"]) == ["height", "Yield, t/ha"]
