@@ -3,11 +3,16 @@ CUDA ?= cuda13
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-long test-exhaustive test-all test-openmpi lint bench clean
+.PHONY: demo docs test test-long test-exhaustive test-all test-openmpi lint bench clean
 
 demo: .venv/.installed
 	mkdir -p demo
 	cd demo && ../demo.sh
+
+# The manual as a site, in site/. A warning, such as of a broken link, is a failure.
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site
+	cp site/README.html site/index.html
 
 # Three workers suit two cores, since many tests wait for the processes that they launch.
 test: .venv/.dev
@@ -35,7 +40,7 @@ bench: .venv/.installed
 	$(BIN)/python -m perf
 
 clean:
-	rm -rf .venv demo perf/work
+	rm -rf .venv demo site perf/work
 
 .venv/.installed: setup.cfg
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hpcgen needs Python 3.11 or later: try make PYTHON=python3.11")'

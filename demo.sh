@@ -9,8 +9,9 @@ show hpcgen simulate genotypes --samples 2000 --variants 10000 --missing 0.01 --
 show hpcgen simulate matrix --vectors 5000 --fields 300 --planted 5 --out genes
 show hpcgen simulate imbalanced --rows 50000 --positives 200 --out rare
 
+echo "+ hpcgen inspect --bfile study" && hpcgen inspect --bfile study
 analyse epistasis --bfile study --top 1000 --out epistasis
-analyse similarity --h5 genes.h5 --metric ps --top 200 --histogram --modules --out similarity
+analyse similarity --h5 genes.h5 --metric pearson --threshold 0.5 --histogram --modules --out similarity
 analyse kinship --bfile study --kinds a,d,aa --out kinship
 analyse lmm --bfile study --kinship kinship.h5 --kinds a --out lmm
 analyse predict --bfile study --kinship kinship.h5 --kinds a --folds 10 --out predict
@@ -24,3 +25,4 @@ done
 echo && grep Planted study.log && echo "The best pairs found:"
 awk -F '\t' 'NR <= 4 { printf "%-9s %-9s %12s %15s\n", $3, $9, $15, $20 }' epistasis.tsv
 echo && echo "Open the reports in a browser:" && ls "$PWD"/*.html
+echo && echo "To run your own files from a browser: pip install '.[web]' && hpcgen serve"

@@ -11,6 +11,7 @@ __all__ = [
     "HyperSMURFClassifier",
     "InputError",
     "KinshipResult",
+    "Page",
     "Result",
     "StoppedEarly",
     "UsageError",
@@ -19,6 +20,7 @@ __all__ = [
     "lmm",
     "pca",
     "predict",
+    "report",
     "similarity",
 ]
 
@@ -30,16 +32,17 @@ if TYPE_CHECKING:
     from hpcgen.api.functions.lmm import lmm
     from hpcgen.api.functions.pca import pca
     from hpcgen.api.functions.predict import predict
+    from hpcgen.api.functions.report import report
     from hpcgen.api.functions.similarity import similarity
-    from hpcgen.api.types import KinshipResult, Result
+    from hpcgen.api.types import KinshipResult, Page, Result
 
 _HOMES = {
     "HyperSMURFClassifier": "api.classifier",
     **{
         name: f"api.functions.{name}"
-        for name in ("epistasis", "kinship", "lmm", "pca", "predict", "similarity")
+        for name in ("epistasis", "kinship", "lmm", "pca", "predict", "report", "similarity")
     },
-    **dict.fromkeys(("KinshipResult", "Result"), "api.types"),
+    **dict.fromkeys(("KinshipResult", "Page", "Result"), "api.types"),
 }
 
 

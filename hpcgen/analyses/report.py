@@ -29,7 +29,7 @@ from hpcgen.reports import (
     smurf,
     traits,
 )
-from hpcgen.reports.content import Report, Results, Section
+from hpcgen.reports.content import Results, Section
 from hpcgen.run import ownership
 from hpcgen.runtime.parts import has_plan
 
@@ -61,27 +61,48 @@ def report(typed: Path, out: Path | None, commit: Callable[[], None]) -> None:
     unless `out` gives another. commit() is called before any file is replaced, and may raise to
     prevent that.
     """
-    # Find the analysis's summary, and refuse a page that is not ours before doing any work.
-    prefix = str(typed)
-    if not Path(f"{typed}.json").exists() and typed.suffix in _SUFFIXES:
-        prefix = prefix.removesuffix(typed.suffix)
-    summary = _read_summary(prefix)
+    prefix = prefix_of(typed)
+    results = in_files(prefix)
     out_prefix = str(out or prefix)
     page_path = Path(f"{out_prefix}.html")
-    _refuse_to_replace_others([page_path], page_path)
+    _refuse_to_replace_others([page_path], page_path)  # before any work is done
+    write(out_prefix, *rendered(results, prefix), commit)
 
-    # Make the sections and draw their figures, all in memory.
-    content, images = _make_report(prefix, summary)
+
+def prefix_of(typed: Path) -> str:
+    """Return an analysis's --out, given that or the name of one of its files."""
+    if not Path(f"{typed}.json").exists() and typed.suffix in _SUFFIXES:
+        return str(typed).removesuffix(typed.suffix)
+    return str(typed)
+
+
+def in_files(prefix: str) -> Results:
+    """Return the results of a finished analysis, whose tables are read when they are needed."""
+    summary = _read_summary(prefix)
+    plots_path = Path(prefix + plots.SUFFIX)
+    return Results(
+        summary=summary,
+        plots=plots.read(plots_path) if _needs_plots(summary) and plots_path.exists() else {},
+        has=lambda suffix: Path(prefix + suffix).exists(),
+        table=lambda suffix, n_rows=None, first_row=0: result_tables.read(
+            Path(prefix + suffix), n_rows, first_row
+        ),
+        column=lambda name: result_tables.column(Path(f"{prefix}.tsv"), name),
+    )
+
+
+def write(
+    prefix: str, html: str, images: dict[str, bytes], commit: Callable[[], None] = lambda: None
+) -> None:
+    """Write a page and its figures. No file is replaced until all have been written."""
     for name in sorted(_FIGURES - images.keys()):
-        stale_path = Path(f"{out_prefix}.{name}.png")
+        stale_path = Path(f"{prefix}.{name}.png")
         if stale_path.exists():
             log.warning("%s is not from this report.", stale_path)
-    html = page.render(content, Path(prefix).name, summary, images)
-    files = {f"{out_prefix}.{name}.png": image for name, image in images.items()}
-    files[f"{out_prefix}.html"] = html.encode(errors="replace")
+    files = {f"{prefix}.{name}.png": image for name, image in images.items()}
+    files[f"{prefix}.html"] = html.encode(errors="replace")
 
-    # No file is replaced until all have been written.
-    _refuse_to_replace_others([Path(name) for name in files], page_path)
+    _refuse_to_replace_others([Path(name) for name in files], Path(f"{prefix}.html"))
     commit()
     with contextlib.ExitStack() as drafts:
         for name, data in files.items():
@@ -90,23 +111,11 @@ def report(typed: Path, out: Path | None, commit: Callable[[], None]) -> None:
     log.info("Wrote %s.", ", ".join(reversed(files)))
 
 
-def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str, bytes]]:
-    """Return the content of a run's page, and the PNG of each of its figures by its name."""
+def rendered(results: Results, prefix: str | None) -> tuple[str, dict[str, bytes]]:
+    """Return the page, and the PNG of each figure by its name. Results in memory have no prefix."""
+    summary = results.summary
     reporter = _reporter(summary)
     assert reporter
-    plots_path = Path(prefix + plots.SUFFIX)
-    needs_plots = reporter not in (similarity, predict)  # whose figures come from their tables
-    has_plots = needs_plots and plots_path.exists()
-    results = Results(
-        summary=summary,
-        plots=plots.read(plots_path) if has_plots else {},
-        has=lambda suffix: Path(prefix + suffix).exists(),
-        table=lambda suffix, n_rows=None, first_row=0: result_tables.read(
-            Path(prefix + suffix), n_rows, first_row
-        ),
-        column=lambda name: result_tables.column(Path(f"{prefix}.tsv"), name),
-    )
-
     with matplotlib.rc_context(drawing.STYLE), warnings.catch_warnings():
         # The font may lack a character of some name, but the page's text still has that name whole.
         warnings.filterwarnings("ignore", "Glyph")
@@ -116,6 +125,8 @@ def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str
             else:
                 content = reporter.report(results)
         except LookupError as error:
+            if not prefix:
+                raise InputError(f"The result has been changed: it lacks {error}.") from error
             raise InputError(
                 f"The files of {prefix} are not those of one run (they lack {error}). "
                 "Move any that you have changed away, and run the analysis again."
@@ -124,7 +135,7 @@ def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str
         images = {name: _png(figure) for name, figure in figures}
 
     # Warnings go at the top of the page.
-    if needs_plots and not has_plots:
+    if prefix and _needs_plots(summary) and not results.has(plots.SUFFIX):
         text = f"There is no {prefix}{plots.SUFFIX}. Run the analysis again for its figures."
         log.warning(text)
         content.sections.insert(0, Section("Figures are missing", text, is_warning=True))
@@ -132,7 +143,11 @@ def _make_report(prefix: str, summary: dict[str, Any]) -> tuple[Report, dict[str
         number, n_phases = summary["phase"]
         text = f"This is only phase {number} of {n_phases}. `hpcgen gather` joins them."
         content.sections.insert(0, Section("A part of a job", text, is_warning=True))
-    return content, images
+    return page.render(content, prefix and Path(prefix).name, summary, images), images
+
+
+def _needs_plots(summary: dict[str, Any]) -> bool:
+    return _reporter(summary) not in (similarity, predict)  # whose figures come from their tables
 
 
 def _reporter(summary: dict[str, Any]) -> ModuleType | None:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from hpcgen.analyses.kinship.output import SAMPLES
 from hpcgen.api.types import KinshipResult, Result
+from hpcgen.io import plots
 from hpcgen.run.results import Outcome
 
 
@@ -23,13 +24,14 @@ def as_result(outcome: Outcome) -> Result:
         variance=frames.get(".variance.tsv"),
         histogram=frames.get(".histogram.tsv"),
         modules=frames.get(".modules.tsv"),
+        _plots=plots.decoded(outcome.plots),
     )
 
 
 def as_kinship_result(outcome: Outcome) -> KinshipResult:
     no_samples = {name: np.empty(0, object) for name in ("FID", "IID")}
     samples = _frame(outcome.tables.get(SAMPLES, no_samples))
-    return KinshipResult(outcome.matrices, samples, outcome.summary)
+    return KinshipResult(outcome.matrices, samples, outcome.summary, plots.decoded(outcome.plots))
 
 
 def _frame(columns: dict[str, np.ndarray]) -> pd.DataFrame:

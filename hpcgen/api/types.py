@@ -1,5 +1,6 @@
 """The types of the public functions' arguments and results."""
 
+import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,34 @@ Array: TypeAlias = np.ndarray | pd.DataFrame
 Names: TypeAlias = str | Iterable[str]  # as in "a,d" or ["a", "d"]
 Listing: TypeAlias = File | Iterable[Any]  # a file of IDs, or the IDs
 Values: TypeAlias = File | Array | pd.Series | list[Any]  # a table, or a row for each sample
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report, which report() returns and a notebook shows.
+
+    Attributes
+    ----------
+    html : str
+        The whole page, with its figures embedded.
+    figures : dict of str to bytes
+        Each figure as a PNG file, by its name, such as "qq".
+    """
+
+    html: str = field(repr=False)
+    figures: dict[str, bytes] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        """Return the page in a frame, so that its styles leave the notebook's alone."""
+        attributes = 'title="The report" sandbox style="width: 100%; height: 45rem; border: 0"'
+        return f'<iframe {attributes} srcdoc="{html.escape(self.html)}"></iframe>'
+
+
+def _shown_in_a_notebook(result: "Result | KinshipResult") -> str | None:
+    """Return a result's report, or for a dry run None, which leaves it to repr()."""
+    from hpcgen.api.functions.report import report  # which is slow to import
+
+    return report(result)._repr_html_() if "n_tests" in result.summary else None
 
 
 @dataclass(frozen=True)
@@ -67,6 +96,9 @@ class Result:
     variance: pd.DataFrame | None = field(default=None, repr=False)
     histogram: pd.DataFrame | None = field(default=None, repr=False)
     modules: pd.DataFrame | None = field(default=None, repr=False)
+    _plots: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+
+    _repr_html_ = _shown_in_a_notebook
 
 
 @dataclass(frozen=True)
@@ -107,6 +139,9 @@ class KinshipResult:
     matrices: dict[str, np.ndarray]
     samples: pd.DataFrame = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
+    _plots: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+
+    _repr_html_ = _shown_in_a_notebook
 
 
 Kinship: TypeAlias = File | list[File] | Array | Mapping[str, np.ndarray] | KinshipResult

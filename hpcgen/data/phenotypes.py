@@ -157,6 +157,8 @@ class Phenotypes:
 
     def facts(self) -> dict[str, object]:
         facts = self.covariates.facts() | self._conditions.facts()
+        if self._trait.name:
+            facts["trait"] = self._trait.name
         if self._measurements:
             facts["n_measurements"] = len(self._measurements)
         if self.is_binary:

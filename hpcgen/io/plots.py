@@ -18,11 +18,18 @@ def encoded(texts: list[str]) -> np.ndarray:
     return np.array([text.encode() for text in texts], "S")
 
 
+def as_stored(contents: Plots) -> dict[str, np.ndarray]:
+    return {name: encoded(it) if isinstance(it, list) else it for name, it in contents.items()}
+
+
+def decoded(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: np.char.decode(it) if it.dtype.kind == "S" else it for name, it in stored.items()}
+
+
 def write(path: Path, contents: Plots) -> None:
     """Write each array or list of texts as a dataset of that name."""
     with FORMAT.create(path) as file:
-        for name, content in contents.items():
-            array = encoded(content) if isinstance(content, list) else content
+        for name, array in as_stored(contents).items():
             # A checksum needs chunks, which a scalar or an empty dataset cannot have.
             file.create_dataset(name, data=array, fletcher32=bool(array.size and array.ndim))
 
@@ -35,8 +42,4 @@ def read_stored(path: Path) -> dict[str, np.ndarray]:
 
 def read(path: Path) -> dict[str, np.ndarray]:
     """Return the file's datasets by name, with texts decoded."""
-    arrays = read_stored(path)
-    return {
-        name: np.char.decode(array) if array.dtype.kind == "S" else array
-        for name, array in arrays.items()
-    }
+    return decoded(read_stored(path))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class Trait:
     source: str  # the column and the file, for messages
     coding: str | None  # how cases and controls were written; None for a quantitative trait
     rows: Rows | None = None  # if any sample has different values. `values` then has their means
+    name: str | None = None  # of its column, if it has one
 
     @property
     def is_binary(self) -> bool:
@@ -76,7 +77,8 @@ def read(
     "quantitative", or None to tell that from the values. docs/traits.md has the rules.
     """
     if not table:
-        return _interpreted(_phenotype_column(sample_info, name), missing, kind, None, name)
+        own = _interpreted(_phenotype_column(sample_info, name), missing, kind, None, name)
+        return replace(own, name=name)
     from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
 
     opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
@@ -106,7 +108,8 @@ def read_columns(
         column = Column(table.table.path, title, cells, table.table.separator, sample_info)
         is_measured = table.roles.get(index) is Role.MEASURED_TRAIT
         try:
-            found.append(_interpreted(column, missing, kind, table, None, is_measured))
+            trait = _interpreted(column, missing, kind, table, None, is_measured)
+            found.append(replace(trait, name=table.name(index)))
         except InputError as error:
             found.append(error)
     return found

@@ -32,7 +32,7 @@ class Results:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and a paragraph of plain text, which a figure and a table may follow."""
+    """A heading and a line of plain text for each paragraph. A figure and a table may follow."""
 
     title: str
     text: str

@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from hpcgen.reports import epistasis_opening, opening
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
 from hpcgen.reports.drawing import (
     BLUE,
@@ -33,13 +34,12 @@ from hpcgen.reports.drawing import (
     plot_qq,
     shorten,
 )
+from hpcgen.reports.epistasis_opening import NOUN_BY_ORDER, has_mixed_model
 from hpcgen.reports.lmm import approximation_note
 from hpcgen.units import counted
 
-_NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
 _STATISTIC_COLUMNS = "N", "MIN_CELL", "BETA", "STAT", "LOGBF", "P", "P_RAW", "P_FWER", "R2"
 _VERDICT_COLUMNS = "VERDICT", "P", "P_EXACT", "P_FWER", "P_CONDITIONAL", "P_RANK", "CONDITIONED_ON"
-_MAX_INFLATION = 1.15  # above which a summary of version 0.1.0, with no `inflated`, gets a warning
 _BONFERRONI_LEVEL = 0.05  # the summary's threshold is this, divided by a whole search's tests
 
 # How the panels of the trait by genotype are laid out. A higher order needs wider panels.
@@ -51,7 +51,7 @@ _GENOTYPE_STYLES = (GREY, "o"), (BLUE, "s"), (ORANGE, "^")  # for 0, 1 and 2 cop
 def report(results: Results) -> Report:
     """Return the report of a search for interactions."""
     summary = results.summary
-    noun = _NOUN_BY_ORDER[summary["order"]]
+    noun = NOUN_BY_ORDER[summary["order"]]
     headlines = {
         "Samples": summary.get("n_samples"),
         "Variants": summary.get("n_variants"),
@@ -63,15 +63,11 @@ def report(results: Results) -> Report:
         "Permutation threshold": summary.get("fwer_threshold"),
     }
     title = f"Epistasis: the {summary['test']} test of {noun}"
-    if _has_mixed_model(summary):
+    if has_mixed_model(summary):
         title += " in a mixed model"
     if "covariates" in summary:
         title += ", with covariates"
     return Report(title, headlines, list(_sections(results)))
-
-
-def _has_mixed_model(summary: dict[str, Any]) -> bool:
-    return "solver" in summary or len(summary.get("variance_shares", ())) > 1
 
 
 def _n_tests_of_whole_search(summary: dict[str, Any]) -> int:
@@ -80,14 +76,13 @@ def _n_tests_of_whole_search(summary: dict[str, Any]) -> int:
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    """Yield the warnings, and then each section for which the results have something to show."""
+    """Yield the opening, the warnings, and each section that has something to show."""
     summary = results.summary
     plots = results.plots
-    if "finding" in summary:
-        yield Section("The finding", summary["finding"])
+    yield epistasis_opening.section(results)
     if "separating_pairs" in summary:
         yield _separation_warning(summary)
-    if summary.get("inflated", (summary.get("lambda_gc") or 0) > _MAX_INFLATION):
+    if opening.is_inflated(summary):
         yield _inflation_warning(summary)
     if "approximation" in summary.get("model", ""):
         yield approximation_note(summary)
@@ -111,10 +106,10 @@ def _inflation_warning(summary: dict[str, Any]) -> Section:
         f"The inflation factor is {summary['lambda_gc']:.2f}, where it should be near 1. "
         "Relatives or populations can cause that, and most findings may then be false. "
     )
-    if _has_mixed_model(summary):
+    if has_mixed_model(summary):
         text += "Check the trait for outliers."
     else:
-        text += "Adjust with --kinship or --covar."
+        text += "Adjust with --mixed or --covar."
     return Section("P values are too small", text, is_warning=True)
 
 
@@ -274,7 +269,8 @@ def _trait_by_genotype(results: Results) -> Section:
         "its standard error. A point with no bar has one sample, or no variation."
     )
     if order == 2:
-        text += " Lines that are not parallel show an interaction."
+        text += " An interaction makes the lines differ in slope."
+    text += " The best of many rows look striking by chance, so go by the verdicts."
     return Section("The trait by genotype", text, ("cells", figure))
 
 
@@ -282,22 +278,26 @@ def _plot_cells(axes: Any, results: Results, hit: int) -> None:
     """Plot the trait's mean and standard error in each genotype cell of one hit in `cells`.
 
     Each genotype of the last variant is a series. The other variants' genotypes are along x.
+    Empty cells are left out, so that a line joins the two homozygotes of inbred lines.
     """
     plots = results.plots
-    order = results.summary["order"]
-    is_binary = "n_cases" in results.summary
+    summary = results.summary
+    order = summary["order"]
+    is_binary = "n_cases" in summary
     counts, means, deviations = plots["cells"][hit].reshape(3, -1, 3)  # each (3**(order - 1), 3)
     variant_ids = plots["cell_id"][hit]
     alleles = zip(plots["cell_a1"][hit], plots["cell_a2"][hit], strict=True)
     *x_genotypes, series_genotypes = [_genotype_names(a1, a2) for a1, a2 in alleles]
 
-    for copies, (colour, marker) in enumerate(_GENOTYPE_STYLES):
-        standard_errors = deviations[:, copies] / np.sqrt(counts[:, copies].clip(1))
-        x = np.arange(len(counts)) + (copies - 1) / 10  # side by side, so that the bars show
+    occupied_rows = np.flatnonzero(counts.any(axis=1))
+    for copies in np.flatnonzero(counts.any(axis=0)):
+        colour, marker = _GENOTYPE_STYLES[copies]
+        places = np.flatnonzero(counts[occupied_rows, copies])
+        cells = occupied_rows[places], copies
         axes.errorbar(
-            x,
-            means[:, copies],
-            standard_errors,
+            places + (copies - 1) / 15,  # side by side, so that the bars show
+            means[cells],
+            deviations[cells] / np.sqrt(counts[cells]),
             color=colour,
             marker=marker,
             markersize=4,
@@ -307,10 +307,10 @@ def _plot_cells(axes: Any, results: Results, hit: int) -> None:
 
     # As in the tables, the first variant's genotype changes slowest.
     tick_labels = ["\n".join(genotypes) for genotypes in itertools.product(*x_genotypes)]
-    axes.set_xticks(range(len(counts)), tick_labels, fontsize=8)
+    axes.set_xticks(range(len(occupied_rows)), np.take(tick_labels, occupied_rows), fontsize=8)
     axes.set(
         xlabel=", ".join(map(shorten, variant_ids[:-1])),
-        ylabel="Share of cases" if is_binary else "Mean trait",
+        ylabel="Share of cases" if is_binary else f"Mean {shorten(summary.get('trait', 'trait'))}",
     )
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.legend(

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 
+from hpcgen.reports import opening
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
 from hpcgen.reports.drawing import BLUE, new_figure, new_panels, shorten
 
@@ -42,12 +43,30 @@ def _sections(results: Results) -> Iterator[Section]:
     if len(names) < results.summary["n_samples"]:
         excerpt_note = f" These are {len(names):,} of the samples, evenly spaced."
 
+    yield _opening(results.summary, matrix, excerpt_note)
     yield _first_matrix(matrix, first_kind, names, excerpt_note)
     if len(names) > 2:
         yield _principal_components(matrix, excerpt_note)
         yield _closest_pairs(matrix, names, excerpt_note)
     if other_kinds:
         yield _other_matrices(results.plots, other_kinds)
+
+
+def _opening(summary: dict[str, Any], matrix: np.ndarray, excerpt_note: str) -> Section:
+    analysed = (
+        f"The relatedness of every pair of {summary['n_samples']:,} samples was computed from "
+        f"{summary['n_variants']:,} markers, by the {summary['estimator']} estimator."
+    )
+    found = ""
+    if len(matrix) > 1:
+        pairs = matrix[np.triu_indices(len(matrix), 1)]
+        found = (
+            f"In the matrix {summary['kinds'][0]}, a typical pair has {np.median(pairs):.2g} and "
+            f"the closest {pairs.max():.2g}, where a sample has {matrix.diagonal().mean():.2g} "
+            f"with itself.{excerpt_note}"
+        )
+    next_step = "check the closest pairs for duplicates, and give the file to --kinship."
+    return opening.section(analysed, found, "", next_step)
 
 
 def _first_matrix(matrix: np.ndarray, kind: str, names: np.ndarray, excerpt_note: str) -> Section:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcgen.reports import opening
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
 from hpcgen.reports.drawing import BLUE, GREY, LOG_P, ORANGE, Genome, new_figure, plot_qq, shorten
 
@@ -49,11 +50,32 @@ def approximation_note(summary: dict[str, Any]) -> Section:
     return Section("An approximation", text, is_warning=is_nominal)
 
 
+def _opening(summary: dict[str, Any]) -> Section:
+    study = f"{opening.trait(summary)} in {opening.samples(summary)}"
+    adjustments = opening.adjustments(summary, has_kinship=True)
+    share = f"Relatedness explains {format_variance_explained(summary)} of the variance."
+    if not summary["n_tests"]:
+        analysed = f"A mixed model was fitted to {study}. {adjustments}"
+        return opening.section(analysed, share, "", "leave out --no-scan to test the variants.")
+
+    analysed = f"Each of {summary['n_tests']:,} variants was tested for an effect on {study}."
+    if summary.get("inflated"):
+        next_step = "check the trait for outliers, and add any missing covariates with --covar."
+    elif summary.get("n_significant"):
+        next_step = "give the best to --condition, to see if the others only echo it."
+    elif "n_significant" in summary:
+        next_step = "more samples would show weaker effects. hpcgen predict needs no single hit."
+    else:
+        next_step = "run this version, whose P values hold in the tail."
+    found = f"{summary.get('finding', '')} {share}".strip()
+    trust = opening.calibration(summary)
+    return opening.section(f"{analysed} {adjustments}", found, trust, next_step)
+
+
 def _sections(results: Results) -> Iterator[Section]:
     """Yield the finding and any warnings, the sections on the model, and those on the scan."""
     summary = results.summary
-    if "finding" in summary:
-        yield Section("The finding", summary["finding"])
+    yield _opening(summary)
     if summary.get("inflated"):
         text = (
             f"The inflation factor is {summary['lambda_gc']:.2f}, where it should be near 1. "

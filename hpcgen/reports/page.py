@@ -63,10 +63,12 @@ def is_ours(start: bytes) -> bool:
     return start.startswith(signature.encode())
 
 
-def render(report: Report, name: str, summary: dict[str, Any], images: dict[str, bytes]) -> str:
+def render(
+    report: Report, name: str | None, summary: dict[str, Any], images: dict[str, bytes]
+) -> str:
     """Return the page of a report.
 
-    `name` is the prefix of the result files, and `summary` is the content of their .json file.
+    `name` is the prefix of any result files, and `summary` is the content of their .json file.
     `images` holds each of the report's figures as PNG, under the figure's name.
     """
     cards = [
@@ -74,9 +76,11 @@ def render(report: Report, name: str, summary: dict[str, Any], images: dict[str,
         for label, value in report.headlines.items()
         if value is not None
     ]
+    title = f"{name}: {report.title}" if name else report.title
+    source = f'<p class="source">From the files {escape(name)}.*</p>' if name else ""
     lines = [
-        f"{_HEAD}<title>{escape(name)}: {escape(report.title)}</title></head><body>",
-        f'<h1>{escape(report.title)}</h1><p class="source">From the files {escape(name)}.*</p>',
+        f"{_HEAD}<title>{escape(title)}</title></head><body>",
+        f"<h1>{escape(report.title)}</h1>{source}",
         f"<dl>{''.join(cards)}</dl>",
         *(_render_section(section, images) for section in report.sections),
         _render_provenance(summary),
@@ -88,7 +92,8 @@ def render(report: Report, name: str, summary: dict[str, Any], images: dict[str,
 def _render_section(section: Section, images: dict[str, bytes]) -> str:
     pieces = [
         '<section class="warning">' if section.is_warning else "<section>",
-        f"<h2>{escape(section.title)}</h2><p>{escape(section.text)}</p>",
+        f"<h2>{escape(section.title)}</h2>",
+        *(f"<p>{escape(paragraph)}</p>" for paragraph in section.text.split("\n")),
     ]
     if section.figure:
         name, figure = section.figure

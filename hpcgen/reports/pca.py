@@ -1,9 +1,12 @@
 """The report of `hpcgen pca`. The plots file holds the first `components`, as rows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from hpcgen.reports import opening
 from hpcgen.reports.content import Report, Results, Section
 from hpcgen.reports.drawing import BLUE, PALE, new_figure, new_panels
 
@@ -16,10 +19,20 @@ def report(results: Results) -> Report:
         "Variants": summary["n_variants"],
         "Components": summary["n_components"],
     }
-    sections = [Section("The finding", summary["finding"])]
+    sections = [_opening(summary)]
     if results.plots and summary["n_components"] > 1:
         sections.append(_samples(results))
     return Report("Principal components", headlines, [*sections, _eigenvalues(results)])
+
+
+def _opening(summary: dict[str, Any]) -> Section:
+    analysed = (
+        f"These are the main directions in which {summary['n_samples']:,} samples differ, over "
+        f"{summary['n_variants']:,} variants."
+    )
+    trust = "A long region of linked variants can make a component that is no population."
+    next_step = "if the samples form clouds, allow for them with --pcs or a mixed model."
+    return opening.section(analysed, summary["finding"], trust, next_step)
 
 
 def _samples(results: Results) -> Section:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpcgen.reports import lmm
+from hpcgen.reports import lmm, opening
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
 from hpcgen.reports.drawing import BLUE, GREY, ORANGE, new_figure
 
@@ -30,7 +30,7 @@ def _rounded(value: float | None) -> str | None:
 
 def _sections(results: Results) -> Iterator[Section]:
     table = results.table(".tsv").dropna(subset="GEBV")
-    yield Section("The finding", results.summary["finding"])
+    yield _opening(table, results.summary)
     yield _observed_against_predicted(table, results.summary)
     yield _reliabilities(table)
 
@@ -43,6 +43,25 @@ def _sections(results: Results) -> Iterator[Section]:
     text = "For a trait in which less is better."
     yield Section("The lowest lines", text, table=ranked[::-1][:SHOWN_ROWS])
     yield lmm.variance_components(results)
+
+
+def _opening(table: pd.DataFrame, summary: dict[str, Any]) -> Section:
+    analysed = (
+        f"{summary['n_samples']:,} samples have been given a breeding value for "
+        f"{opening.trait(summary)}, from {opening.samples(summary)} with a value. "
+        f"{opening.adjustments(summary, has_kinship=True)}"
+    )
+    found = f"Relatedness explains {lmm.format_variance_explained(summary)} of the variance."
+    if table["GEBV"].any():
+        best = table.loc[table["GEBV"].idxmax()]
+        found += f" The highest line is {best['IID']}, at {best['GEBV']:+.3g} ± {best['SE']:.2g}."
+    if "cv_correlation" not in summary:
+        next_step = "add --folds 10 before you select on these values."
+    elif summary["beats_chance"]:
+        next_step = "select by GEBV. To see how new families would fare, give the family to --fold."
+    else:
+        next_step = "do not select on these values. Check the IDs, or measure more lines."
+    return opening.section(analysed, found, summary["finding"], next_step)
 
 
 def _observed_against_predicted(table: pd.DataFrame, summary: dict[str, Any]) -> Section:

@@ -4,7 +4,9 @@ This analysis has no plots file. The figures come from its main table, an edge l
 each kept pair or triple of vectors, best first, and from its histogram if it has one.
 """
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from scipy import sparse
 
+from hpcgen.reports import opening
 from hpcgen.reports.content import SHOWN_ROWS, Report, Results, Section
-from hpcgen.reports.drawing import BLUE, new_figure
+from hpcgen.reports.drawing import BLUE, new_figure, new_panels
 from hpcgen.units import counted
 
 TITLES = {
@@ -27,7 +30,8 @@ TITLES = {
 
 _MAX_EDGES = 2_000_000  # the most rows that are read into memory to find the connected groups
 _MAX_NAMED_MEMBERS = 6  # in a group's row of the table
-_N_KEPT_BINS = 60  # in the histogram of the kept values
+_N_BINS = 50  # of a histogram, at most
+_BIN_WIDTH = 0.001  # in the run's own histogram
 
 
 def report(results: Results) -> Report:
@@ -46,10 +50,11 @@ def report(results: Results) -> Report:
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    """Yield the section on all values if they were counted, and then those on the kept rows."""
+    """Yield the opening, all values if they were counted, and then the sections on the rows."""
+    edges = results.table(".tsv", _MAX_EDGES).dropna(subset="VALUE")
+    yield _opening(results.summary, edges, results.has(".histogram.tsv"))
     if results.has(".histogram.tsv"):
         yield _all_values(results)
-    edges = results.table(".tsv", _MAX_EDGES).dropna(subset="VALUE")
     if edges.empty:
         text = "No value passed the threshold. --top or --histogram shows what they reach."
         yield Section("No rows", text)
@@ -63,26 +68,65 @@ def _sections(results: Results) -> Iterator[Section]:
     yield Section("The best rows", f"The {best} of the edge list.", table=edges[:SHOWN_ROWS])
 
 
+def _opening(summary: dict[str, Any], edges: pd.DataFrame, has_histogram: bool) -> Section:
+    analysed = (
+        f"{summary['n_vectors']:,} vectors, such as genes or variants, were compared in "
+        f"{'pairs' if summary['way'] == 2 else 'triples'} over {summary['n_fields']:,} fields, "
+        f"such as samples. The measure is {TITLES[summary['metric']]}."
+    )
+    if edges.empty:
+        return opening.section(
+            analysed, "Nothing was kept.", "", "lower --threshold, or use --top."
+        )
+    names = opening.listed(edges.filter(regex="^ID").iloc[0].tolist())
+    found = (
+        f"{counted(summary['n_results'], 'row')} passed. The most alike are {names}, at "
+        f"{edges['VALUE'].iloc[0]:.3g}."
+    )
+    if summary.get("n_modules"):
+        found += f" The rows form {counted(summary['n_modules'], 'module')}."
+    trust = "No value is tested for significance, and a batch or an outlier can make a high one."
+    if not has_histogram:
+        next_step = "add --histogram, to see whether the rows lie beyond the bulk of the values."
+    elif "n_modules" not in summary:
+        next_step = "set --threshold where the bulk of the values ends, and add --modules."
+    else:
+        next_step = "look up the hubs below, or load the edge list into Cytoscape."
+    return opening.section(analysed, found, trust, next_step)
+
+
 def _all_values(results: Results) -> Section:
     """Return a section that plots the run's histogram, which counts every value, kept or not."""
-    # A row is a bin of width 0.001, indexed by its lower edge. Empty bins at either end are cut.
+    # A row is a bin, indexed by its lower edge. Empty bins at either end are cut.
     counts = results.table(".histogram.tsv").set_index("min")
     used_bins = np.flatnonzero(counts.to_numpy().any(axis=1))
     if len(used_bins):
         counts = counts.iloc[used_bins[0] : used_bins[-1] + 1]
 
+    # Narrow bins would show only the gaps between the values that counts can take.
+    n_joined = math.ceil(len(counts) / _N_BINS)
+    joined = counts.groupby(np.arange(len(counts)) // n_joined).sum()
+    width = n_joined * _BIN_WIDTH
+    bin_edges = counts.index[0] + width * np.arange(len(joined) + 1)
+
     # If there are several columns, each is for one combination of alleles.
-    figure, axes = new_figure(7, 3.6)
-    for name, column in counts.items():
-        bin_edges = np.append(counts.index, counts.index[-1] + 0.001)
-        axes.stairs(column.to_numpy(), bin_edges, label=name)
-    axes.set(xlabel=TITLES[results.summary["metric"]], ylabel="Values in a bin of 0.001")
-    axes.set_yscale("symlog", linthresh=1)  # logarithmic, but with room for a count of 0
-    axes.yaxis.set_major_formatter(_count_formatter())
-    axes.yaxis.set_minor_formatter(NullFormatter())
-    if len(counts.columns) > 1:
-        axes.legend(title="Alleles, low and high")
+    n_panels = len(joined.columns)
+    n_columns = min(n_panels, 2)
+    n_rows = math.ceil(n_panels / n_columns)
+    figure, panels = new_panels(5 + 2 * n_columns, 1.4 + 2 * n_rows, n_rows, n_columns)
+    for axes, (name, column) in zip(panels, joined.items(), strict=False):
+        axes.stairs(column.to_numpy(), bin_edges, fill=True, color=BLUE)
+        axes.set_yscale("symlog", linthresh=1)  # logarithmic, but with room for a count of 0
+        axes.set(title=name if n_panels > 1 else "", ylim=(0, 2 * joined.to_numpy().max() + 1))
+        axes.yaxis.set_major_formatter(_count_formatter())
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    for axes in panels[n_panels:]:
+        axes.remove()
+    figure.supxlabel(TITLES[results.summary["metric"]], fontsize="medium")
+    figure.supylabel(f"Values in a bin of {width:.3g}", fontsize="medium")
     text = "On a logarithmic scale. A threshold belongs where the bulk ends."
+    if n_panels > 1:
+        text += " Each panel is for one choice of the low (L) and the high (H) allele or value."
     return Section("All values", text, ("histogram", figure))
 
 
@@ -92,7 +136,7 @@ def _kept_values(results: Results) -> Section:
     extremes = [(np.fmin.reduce(piece), np.fmax.reduce(piece)) for piece in results.column("VALUE")]
     low = float(np.nanmin(extremes))
     high = float(np.nanmax(extremes))
-    bin_edges = np.linspace(low, max(high, low + 0.001), _N_KEPT_BINS + 1)
+    bin_edges = np.linspace(low, max(high, low + 0.001), _N_BINS + 1)
     counts = sum(np.histogram(piece, bin_edges)[0] for piece in results.column("VALUE"))
 
     figure, axes = new_figure(7, 3.4)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from hpcgen.reports import opening
 from hpcgen.reports.content import Report, Results, Section
 from hpcgen.reports.drawing import BLUE, GREY, ORANGE, new_figure, new_panels, shorten
 
@@ -22,6 +23,13 @@ _FOLD_HEADINGS = {
     "n_positives": "Positives",
     "auroc": "AUROC",
     "average_precision": "Average precision",
+}
+# By mode: what was done with the rows, and what to do next.
+_STEPS = {
+    "cv": ("cross-validated on", "hpcgen smurf train makes a model of all the rows."),
+    "train": ("trained on", "score new rows with hpcgen smurf predict."),
+    "predict": ("used to score", "follow up the rows with the highest SCORE."),
+    "tune": ("tuned and trained on", "score new rows with hpcgen smurf predict."),
 }
 _MAX_SHOWN_FEATURES = 25
 
@@ -45,6 +53,7 @@ def _sections(results: Results) -> Iterator[Section]:
     """Yield each section for which the run's mode has left something to show."""
     summary = results.summary
     plots = results.plots
+    yield _opening(summary)
     if summary.get("auroc") is not None and "ranking" in plots:
         yield _curves(plots["ranking"], summary["mode"])
     elif summary["n_results"]:
@@ -57,6 +66,29 @@ def _sections(results: Results) -> Iterator[Section]:
         yield _tuning_trace(plots["trials"])
     text = "Those of the final model." if summary["mode"] == "tune" else "Of the forests."
     yield Section("Settings", text, table=pd.DataFrame([summary["settings"]]))
+
+
+def _opening(summary: dict[str, Any]) -> Section:
+    mode = summary["mode"]
+    done, next_step = _STEPS[mode]
+    analysed = (
+        f"Forests were {done} {summary['n_rows']:,} rows of {summary['n_features']:,} features."
+    )
+    if summary["n_positives"]:
+        analysed += f" The rare class has {summary['n_positives']:,} of them."
+    found = ""
+    if summary.get("auroc") is not None:
+        found = (
+            f"The average precision is {summary['average_precision']:.2g}, where chance gives "
+            f"about {summary['n_positives'] / summary['n_rows']:.2g}."
+        )
+    trust = "The scores rank the rows, and are not probabilities."
+    if mode in ("cv", "tune"):
+        trust = (
+            "Each row was scored by forests that did not see it. That still flatters them if "
+            "neighbouring rows are in different folds, which --group and --cytobands prevent."
+        )
+    return opening.section(analysed, found, trust, next_step)
 
 
 def _curves(counts: np.ndarray, mode: str) -> Section:

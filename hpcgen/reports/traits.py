@@ -30,7 +30,7 @@ def report(results: Results, of_one: Callable[[Results], Report]) -> Report:
         "Traits analysed": len(traits),
         "Without results": len(summary["failed_traits"]) or None,
     }
-    sections = [Section("The finding", summary["finding"])]
+    sections = [Section("In short", summary["finding"])]
     for name in summary["failed_traits"]:
         text = summary["traits"][name]["error"]
         sections.append(Section(f"{name} has no results", text, is_warning=True))

@@ -26,6 +26,7 @@ class Outcome:
     # These are kept only for a launch that returns_results. Tables go by their files' suffixes.
     tables: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     matrices: dict[str, np.ndarray] = field(default_factory=dict)
+    plots: dict[str, np.ndarray] = field(default_factory=dict)  # as they are stored
 
 
 class Results:
@@ -99,6 +100,8 @@ class Results:
 
     def add_plots(self, contents: plots.Plots) -> None:
         """Store what a report needs beyond the tables."""
+        if self.is_returned:
+            self.outcome.plots = plots.as_stored(contents)
         if self.keeps_files:
             plots.write(self.draft(plots.SUFFIX), contents)
 

@@ -119,7 +119,7 @@ def test_every_choice_of_a_keyword_is_documented(function):
 
 @pytest.mark.parametrize("result_type", RESULT_TYPES, ids=name_of)
 def test_every_attribute_of_a_result_is_documented(result_type):
-    names = [field.name for field in dataclasses.fields(result_type)]
+    names = [field.name for field in dataclasses.fields(result_type) if field.name[0] != "_"]
     assert list(entries(result_type, "Attributes")) == names
 
 

@@ -51,7 +51,7 @@ OPTIONS = {
 def test_the_names():
     assert dir(hpcgen) == sorted(
         "epistasis similarity kinship lmm predict pca Result KinshipResult HyperSMURFClassifier "
-        "HpcgenError InputError UsageError StoppedEarly __version__".split()
+        "report Page HpcgenError InputError UsageError StoppedEarly __version__".split()
     )
     assert all(getattr(hpcgen, name).__doc__ for name in hpcgen.__all__)
 

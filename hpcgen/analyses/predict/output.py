@@ -132,7 +132,8 @@ class Predictions:
             facts["cv_genetic_correlation"] = _correlation(
                 corrected, self._held_out[1, is_held_out]
             )
-        return facts
+        genetic = facts.get("cv_genetic_correlation", facts["cv_correlation"]) or 0.0
+        return facts | {"beats_chance": bool(genetic >= _Z_OF_CHANCE / len(errors) ** 0.5)}
 
     def _finding(self, facts: dict[str, Any]) -> str:
         n_others = len(self._observed) - facts["n_measured"]
@@ -150,10 +151,10 @@ class Predictions:
             sentences.append("That rests on the model; --folds would test it.")
         elif (correlation := facts["cv_correlation"]) is not None:
             sentences.append(f"Held-out predictions correlate {correlation:.2f} with the values.")
-            genetic = facts.get("cv_genetic_correlation", correlation) or 0.0
             if "cv_genetic_correlation" in facts:
+                genetic = facts["cv_genetic_correlation"] or 0.0
                 sentences.append(f"Without the covariates' part, that is {genetic:.2f}.")
-            if genetic < _Z_OF_CHANCE / facts["n_held_out"] ** 0.5:
+            if not facts["beats_chance"]:
                 sentences.append("The genotypes do no better than chance.")
         return " ".join(sentences)
 

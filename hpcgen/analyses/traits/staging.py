@@ -49,6 +49,7 @@ class Staged:
     facts: dict[str, Any]  # of its summary
     suffixes: list[str]  # of its files
     tables: Tables = field(default_factory=dict)  # for a Python caller
+    plotted: dict[str, np.ndarray] = field(default_factory=dict)  # likewise
 
     @classmethod
     def write(cls, analysis: Analysis, folder: PartsFolder) -> "Staged":
@@ -57,7 +58,7 @@ class Staged:
         with context.stopwatch.timing("write"), contextlib.ExitStack() as drafts:
             results = _Staging(context, drafts, folder.path)
             facts = analysis.write(results)
-        staged = cls(folder, facts, results.suffixes, results.outcome.tables)
+        staged = cls(folder, facts, results.suffixes, results.outcome.tables, results.outcome.plots)
         if not results.keeps_files:  # so that the run cannot be resumed
             return staged
 
@@ -99,6 +100,10 @@ class Staged:
             )
         return staged
 
+    def stored_plots(self) -> dict[str, np.ndarray]:
+        has_file = plots.SUFFIX in self.suffixes
+        return plots.read_stored(self.path(plots.SUFFIX)) if has_file else self.plotted
+
     def path(self, suffix: str) -> Path:
         return self.folder.path / f"{STAGED}{suffix}"
 
@@ -106,29 +111,31 @@ class Staged:
 def join(context: RunContext, results: Results, traits: dict[str, Staged]) -> dict[str, Rows]:
     """Add each table with the rows of all the traits, in their order, and all their plots.
 
-    Return where each trait's rows are in the files.
+    Return where each trait's rows are in the tables.
     """
     rows: dict[str, Rows] = {name: {} for name in traits}
-    suffixes = dict.fromkeys(suffix for staged in traits.values() for suffix in staged.suffixes)
-    for suffix in suffixes:
-        paths = {name: it.path(suffix) for name, it in traits.items() if suffix in it.suffixes}
-        if suffix == plots.SUFFIX:
-            contents: dict[str, np.ndarray] = {}
-            for number, name in enumerate(traits):
-                stored = plots.read_stored(paths[name]).items() if name in paths else ()
-                contents |= {f"{number} {key}": array for key, array in stored}
-            results.add_plots(contents)
-        else:
+
+    def note_rows(suffix: str, lengths: dict[str, int]) -> None:
+        for name, stop in zip(lengths, itertools.accumulate(lengths.values()), strict=True):
+            rows[name][suffix] = [stop - lengths[name], stop]
+
+    for suffix in dict.fromkeys(suffix for staged in traits.values() for suffix in staged.suffixes):
+        if suffix != plots.SUFFIX:
+            paths = {name: it.path(suffix) for name, it in traits.items() if suffix in it.suffixes}
             with results.draft(suffix).open("wb") as file:
-                n_rows = _join_text(context, paths, file)
-            stops = itertools.accumulate(n_rows)
-            for name, length, stop in zip(paths, n_rows, stops, strict=True):
-                rows[name][suffix] = [stop - length, stop]
+                note_rows(suffix, _join_text(context, paths, file))
             results.announce(f"Wrote {context.path(suffix)}.")
 
     for suffix in dict.fromkeys(suffix for staged in traits.values() for suffix in staged.tables):
         tables = {name: it.tables[suffix] for name, it in traits.items() if suffix in it.tables}
         results.outcome.tables[suffix] = _joined_columns(tables)
+        note_rows(suffix, _lengths(tables))
+
+    contents: dict[str, np.ndarray] = {}
+    for number, staged in enumerate(traits.values()):
+        contents |= {f"{number} {key}": array for key, array in staged.stored_plots().items()}
+    if contents or any(plots.SUFFIX in staged.suffixes for staged in traits.values()):
+        results.add_plots(contents)
     return rows
 
 
@@ -147,7 +154,7 @@ def _all_columns(headers: list[list[str]]) -> list[str]:
     return columns
 
 
-def _join_text(context: RunContext, paths: dict[str, Path], out: BinaryIO) -> list[int]:
+def _join_text(context: RunContext, paths: dict[str, Path], out: BinaryIO) -> dict[str, int]:
     """Write the joined table, and return each trait's number of rows."""
 
     def header_of(path: Path) -> list[str]:
@@ -165,7 +172,7 @@ def _join_text(context: RunContext, paths: dict[str, Path], out: BinaryIO) -> li
                 lines = _widened(lines, headers[name], columns)
             out.write(label + label.join(lines))
             n_rows[name] += len(lines)
-    return list(n_rows.values())
+    return n_rows
 
 
 def _batches(path: Path) -> Iterator[list[bytes]]:
@@ -186,8 +193,12 @@ def _widened(lines: list[bytes], header: list[str], columns: list[str]) -> list[
     return widened
 
 
+def _lengths(tables: dict[str, dict[str, np.ndarray]]) -> dict[str, int]:
+    return {name: len(next(iter(table.values()))) for name, table in tables.items()}
+
+
 def _joined_columns(tables: dict[str, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    lengths = {name: len(next(iter(table.values()))) for name, table in tables.items()}
+    lengths = _lengths(tables)
     joined = {TRAIT: np.repeat(np.array(list(tables), object), list(lengths.values()))}
     with_rows = [name for name in tables if lengths[name]] or list(tables)
     for column in _all_columns([list(table) for table in tables.values()]):
