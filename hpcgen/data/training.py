@@ -114,5 +114,6 @@ class TrainingPhenotypes(Phenotypes):
         if n_lacking := int((counts[:, is_of_samples] == 0).any(axis=1).sum()):
             lacking = counted(n_lacking, "sample")
             log.info("Predicted at the mean of a covariate that is missing or new: %s.", lacking)
-        own = sums / counts.clip(1)
-        return columns[used], np.where(counts * is_of_samples, own, columns[used].mean(axis=0))
+        has_own_value = (counts > 0) & is_of_samples
+        of_samples = np.where(has_own_value, sums / counts.clip(1), columns[used].mean(axis=0))
+        return columns[used], of_samples

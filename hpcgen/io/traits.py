@@ -77,8 +77,8 @@ def read(
     "quantitative", or None to tell that from the values. docs/traits.md has the rules.
     """
     if not table:
-        own = _interpreted(_phenotype_column(sample_info, name), missing, kind, None, name)
-        return replace(own, name=name)
+        column = _phenotype_column(sample_info, name)
+        return replace(_interpreted(column, missing, kind, None, name), name=name)
     from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
 
     opened = SampleTable.open(table, n_values=1, sample_info=sample_info)

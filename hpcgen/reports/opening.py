@@ -34,7 +34,7 @@ def samples(summary: dict[str, Any]) -> str:
 
 def adjustments(summary: dict[str, Any], has_kinship: bool) -> str:
     """Return a sentence on all that the model allows for."""
-    items = ["relatedness"] * has_kinship
+    items = ["relatedness"] if has_kinship else []
     names = summary.get("covariates", [])
     items += names if len(names) <= _MOST_NAMED else [counted(len(names), "covariate")]
     if "pcs" in summary:

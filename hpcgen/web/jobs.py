@@ -120,7 +120,7 @@ class Jobs:
 
     def paths_in_use(self, also_of_failed: bool = False) -> set[str]:
         """Return the files that the unfinished jobs read. A cancelled one may yet resume."""
-        states = "'queued', 'running', 'cancelled'" + ", 'failed'" * also_of_failed
+        states = "'queued', 'running', 'cancelled'" + (", 'failed'" if also_of_failed else "")
         jobs = self._workspace.query(f"SELECT invocation FROM jobs WHERE state IN ({states})")
         return {path for job in jobs for path in invocation_of(job).links.values()}
 

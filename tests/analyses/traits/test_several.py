@@ -80,7 +80,9 @@ def test_each_traits_rows_are_those_of_its_own_run(inputs, tmp_path, command):
         run("report", tmp_path / "all")
         page = ending(tmp_path / "all", ".html").read_text()
         assert "constant has no results" in page
-        assert f"gappy: The finding</h2><p>{facts['traits']['gappy']['finding'][:20]}" in page
+        opening = page.partition("gappy: In short</h2>")[2].partition("</section>")[0]
+        assert "the trait “gappy”" in opening
+        assert facts["traits"]["gappy"]["finding"][:20] in opening
         run(*line, "--pheno-name", "ill,height", "--out", tmp_path / "all", cwd=folder)
         assert result(tmp_path / "all")["TRAIT"].unique().tolist() == ["ill", "height"]
 
