@@ -36,6 +36,7 @@ def slowed(module, name):
 FIT = "lmm --bfile study --kinship k.h5", slowed("analyses.mixed_model", "_fit")
 STEPS = {
     "a fit": FIT,
+    "a decomposition": (FIT[0], slowed("methods.lmm.kinships", "eigen")),
     "a conversion": ("convert --bfile study", slowed("io.hdf5", "append_text")),
     "a pilot": (SEARCH, slowed("methods.epistasis.listed", "ListScorer.records")),
     "a dry run": (f"{SEARCH} --dry-run", slowed("analyses.epistasis.analysis", "measure_speed")),
@@ -127,7 +128,7 @@ def test_a_signal_to_every_process_is_not_taken_for_a_damaged_pgen(tmp_path, mon
 
 @pytest.mark.parametrize(
     ("step", "ranks"),
-    [("a fit", 2), slow("a dry run", 1), slow("the pool", 1), slow("the ring", 2)],
+    [("a decomposition", 2), slow("a dry run", 1), slow("the pool", 1), slow("the ring", 2)],
 )
 @pytest.mark.slow
 def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
@@ -141,6 +142,15 @@ def test_a_time_limit_too_short_to_save_anything(study, step, ranks):
     if "--dry-run" not in line:
         run(*line.split(), "--out", "unlimited")
         assert same_bytes("x", "unlimited")
+
+
+@pytest.mark.slow
+def test_a_time_limit_that_saves_the_eigenvectors_but_no_fit_is_refused_the_second_time(study):
+    line, patch = FIT
+    for status in 75, 1:
+        with Job(f"{line} --time-limit 2 --out x", patch) as job:
+            assert job.status(2 * PROMPTLY) == status
+    assert "too short" in job.messages
 
 
 @pytest.mark.slow
