@@ -209,7 +209,7 @@ def store_alone(store: ArrayStore, *tasks: Arrays) -> None:
 
 @contextlib.contextmanager
 def scipy_on_one_thread() -> Iterator[None]:
-    """Load scipy, which has a BLAS of its own, and meanwhile hold that to one thread too.
+    """Import scipy, and limit its BLAS to one thread. The driver has limited only numpy's.
 
     Only the main thread may call this, since threadpoolctl heeds no other while it holds a limit.
     """

@@ -78,7 +78,7 @@ class Workspace:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Yield a connection of the caller's own, so that no reader waits for a writer."""
+        """Yield a new connection for each caller, so that no reader waits for a writer."""
         with contextlib.closing(sqlite3.connect(self.folder / _DATABASE, 60)) as database, database:
             database.row_factory = sqlite3.Row
             yield database
@@ -94,7 +94,7 @@ class Workspace:
             return database.execute(statement, values).rowcount > 0
 
     def token(self) -> str:
-        """Return $HPCGEN_TOKEN, or else this folder's own, so that a link outlasts a restart."""
+        """Return $HPCGEN_TOKEN, or else a stored token, so that a link outlasts a restart."""
         if chosen := os.environ.pop("HPCGEN_TOKEN", "").strip():  # which no job is to inherit
             return chosen
         path = self.folder / "token"
