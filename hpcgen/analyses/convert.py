@@ -111,7 +111,8 @@ def _with_trait(sample_info: SampleInfo, wanted: TraitOptions) -> SampleInfo:
             "sample. Leave out --pheno here, and give it to the analysis."
         )
     log.info("Trait: %s; %s.", trait.source, trait.coding or "quantitative")
-    hints = sample_info.hints._replace(trait="binary" if trait.is_binary else "quantitative")
+    kind = "binary" if trait.is_binary else "quantitative"
+    hints = sample_info.hints._replace(trait=kind, trait_name=trait.name)
     samples = replace(sample_info.samples, phenotype=trait.as_text())
     return SampleInfo(samples, sample_info.sample_file, hints=hints)
 

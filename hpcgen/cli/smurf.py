@@ -73,8 +73,9 @@ def predict(**keywords: Any) -> None:
 def tune(**keywords: Any) -> None:
     """Choose the settings by nested cross-validation, and train a model.
 
-    Each setting takes values and ranges, as in 1,2,5-8. If none is given, the paper's grid of 576
-    is searched. Writes PREFIX.tsv as `cv` does, PREFIX.trials.tsv and the model.
+    Each setting takes values and ranges, as in 1,2,5-8. If none is given, the paper's grid is
+    searched, with as many parts as suit the imbalance. Writes PREFIX.tsv as `cv` does,
+    PREFIX.trials.tsv and the model.
     """
     _run("tune", keywords)
 

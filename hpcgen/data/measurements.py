@@ -5,13 +5,16 @@ import logging
 import numpy as np
 
 from hpcgen.data.qc import Remaining
+from hpcgen.errors import InputError
+from hpcgen.io.text import quoted
 from hpcgen.io.traits import Rows
-from hpcgen.methods.lmm.replicates import LineMeans
+from hpcgen.methods.lmm.replicates import LineMeans, is_biased_without
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
 _FEW_REPEATED = 0.05  # of the samples; so few may be mistakes in the IDs
+_MOST_LEVELS = 200  # of a column that could be a covariate
 
 
 class Measurements:
@@ -41,6 +44,24 @@ class Measurements:
         log.info("%s dropped %s.", counted(int(is_dropped.sum()), "measurement"), why)
         n_left = np.bincount(self.lines, minlength=len(self._samples))
         self._samples.drop(key, why, n_left == 0, cure)
+
+    def check_design(self, basis: np.ndarray, covariates: list[str], source: str) -> None:
+        """Raise if the table has a year, a site or the like that the means must be corrected for.
+
+        basis spans the intercept and the covariates, which have these names.
+        """
+        numbers = self.numbers
+        for name, cells in self._rows.design.items():
+            kinds, levels = np.unique(np.array(cells)[numbers], return_inverse=True)
+            if name in covariates or len(kinds) > _MOST_LEVELS:
+                continue
+            if is_biased_without(levels, self.lines, self._rows.values[numbers], basis):
+                raise InputError(
+                    f"The values in {source} differ by {quoted(name)}, and the samples were not "
+                    "all measured in the same ones, so their means cannot be compared. Give that "
+                    f"table to --covar, and name {quoted(name)} in --covar-name and --categorical. "
+                    "If it must not be corrected for, delete that column."
+                )
 
     def describe(self, means: LineMeans, n_columns: int, source: str) -> None:
         """Log how the rows are modelled, given the columns of their covariates' basis."""

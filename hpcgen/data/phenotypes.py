@@ -124,6 +124,8 @@ class Phenotypes:
 
         means = replicates.by_line(self.lines, values, basis)
         self._check_means(means)
+        names = self.covariates.table.names if self.covariates.table else []
+        self._measurements.check_design(basis, names, self._trait.source)
         self._measurements.describe(means, basis.shape[1], self._trait.source)
         return Trait(means.values, False, means.basis, means.replicates)
 

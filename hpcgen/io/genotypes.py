@@ -156,6 +156,7 @@ class Hints(NamedTuple):
     trait: str | None = None  # binary or quantitative; then only NA is missing
     autosomes: int | None = None  # their number
     in_centimorgans: bool = False  # whether a position is in millionths of a centimorgan, not bases
+    trait_name: str | None = None  # its heading, unless it is in PLINK's column for a trait
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,10 +14,11 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io.genotypes import TEXT, SampleInfo
+from hpcgen.io.headings import key_of
 from hpcgen.io.numbers import may_have_thousands
 from hpcgen.io.sample_columns import Cell, Cells, Column, Meaning
 from hpcgen.io.sample_layouts import Role, is_fam
-from hpcgen.io.text import TextSource, quoted
+from hpcgen.io.text import TextSource, quoted, without_compression
 
 if TYPE_CHECKING:
     from hpcgen.io.sample_tables import SampleTable
@@ -25,6 +28,10 @@ log = logging.getLogger(__name__)
 _CASE_WORDS = set("case cases yes y true t affected positive pos patient".split())
 _CONTROL_WORDS = set(
     "control controls ctrl no n false f unaffected negative neg healthy normal".split()
+)
+_DESIGN_NAME = re.compile(
+    r"(year|yr|season|site|loc|location|env|environment|field|trial|exp|experiment|block|rep"
+    r"|replicate|replication|batch|plate|run|treatment|trt|visit)+(id|name|no|number)?"
 )
 
 _REPEATED_CLASSES_CURE = (
@@ -38,6 +45,9 @@ class Rows(NamedTuple):
 
     samples: np.ndarray  # the index of each one's sample
     values: np.ndarray  # NaN if missing
+    design: dict[
+        str, Sequence[str]
+    ]  # the cells of each column that is called like a year or a site
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ def read(
     "quantitative", or None to tell that from the values. docs/traits.md has the rules.
     """
     if not table:
+        name = name or sample_info.hints.trait_name
         column = _phenotype_column(sample_info, name)
         return replace(_interpreted(column, missing, kind, None, name), name=name)
     from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
@@ -103,12 +114,19 @@ def read_columns(
 ) -> list[Trait | InputError]:
     """Return the trait in each of some columns of a table, or what is wrong with it."""
     found: list[Trait | InputError] = []
-    for index, cells in zip(columns, table.cells(columns, sample_info), strict=True):
+    of_design = [i for i in table.value_columns() if _DESIGN_NAME.fullmatch(key_of(table.name(i)))]
+    wanted = [*columns, *of_design]
+    cells = dict(zip(wanted, table.cells(wanted, sample_info), strict=True))
+    for index in columns:
         title = f"column {table.name(index)}"
-        column = Column(table.table.path, title, cells, table.table.separator, sample_info)
+        column = Column(table.table.path, title, cells[index], table.table.separator, sample_info)
         is_measured = table.roles.get(index) is Role.MEASURED_TRAIT
         try:
             trait = _interpreted(column, missing, kind, table, None, is_measured)
+            if trait.rows:
+                trait.rows.design.update(
+                    {table.name(i): cells[i].texts for i in of_design if i != index}
+                )
             found.append(replace(trait, name=table.name(index)))
         except InputError as error:
             found.append(error)
@@ -161,6 +179,10 @@ def _interpreted(
     if has_words:
         codes, coding = _word_codes(sorted(counts))
     else:
+        # Only PLINK's own files of samples say that 0 is a missing status.
+        is_plinks = _is_plinks_samples(table.table.path) if table else not name
+        if not kind and not is_plinks:
+            _refuse_if_status_or_score(counts, column.source)
         codes, coding = _number_codes(counts, kind, column.source)
     values = np.full(len(entries.sample_info.samples), np.nan)
     values[list(by_entry)] = [codes[meaning] for meaning in by_entry.values()]
@@ -169,7 +191,7 @@ def _interpreted(
 
     if coding:
         column.by_sample(meanings, _REPEATED_CLASSES_CURE)  # which names two rows that differ
-    rows = Rows(np.array(column.cells.samples), values)
+    rows = Rows(np.array(column.cells.samples), values, design={})
     return Trait(_means(rows, len(sample_info.samples)), column.source, None, rows)
 
 
@@ -244,6 +266,24 @@ def _check_words(
         )
 
 
+def _is_plinks_samples(path: TextSource) -> bool:
+    return is_fam(path) or without_compression(str(path)).endswith(".psam")
+
+
+def _has_many_zeros(counts: Counter) -> bool:
+    return counts[0] > counts.total() / 10
+
+
+def _refuse_if_status_or_score(counts: Counter, source: str) -> None:
+    """Raise if a trait has only 0, 1 and 2, with more zeros than missing values usually are."""
+    if counts[2] and set(counts) <= {0, 1, 2} and _has_many_zeros(counts):
+        raise InputError(
+            f"The {counts[0]:,} zeros in {source} may be values, or missing as in PLINK. Pass "
+            "--trait quantitative if it is a count or a score, or --trait binary if 1 is a "
+            "control, 2 a case and 0 missing."
+        )
+
+
 def _number_codes(counts: Counter, kind: str | None, source: str) -> tuple[dict, str | None]:
     """Return the trait's value for each number, and Trait.coding. counts has their frequencies."""
     numbers = sorted(counts)
@@ -253,7 +293,7 @@ def _number_codes(counts: Counter, kind: str | None, source: str) -> tuple[dict,
 
     is_plink_coding = set(numbers) <= {0, 1, 2} and numbers not in ([0, 1], [0])
     if is_plink_coding:
-        if not kind and counts[0] > counts.total() / 10:
+        if not kind and _has_many_zeros(counts):
             log.warning(f"Taking the {counts[0]:,} zeros in {source} as missing. {hint}.")
         return {0: math.nan, 1: 0, 2: 1}, "1 is a control, 2 a case, 0 missing"
     if len(numbers) == 2:

@@ -158,7 +158,7 @@ def test_the_columns_of_similarity():
     copies, _ = random_study(6, 50, seed=1)
     inputs = {"ps": copies, "ccc": copies, "duo": copies > 0}
     results = [
-        hpcgen.similarity(values, metric=metric, way=way, histogram=True, modules=True)
+        hpcgen.similarity(values, metric=metric, way=way, top=9, histogram=True, modules=True)
         for metric, values in inputs.items()
         for way in (2, 3)
     ]

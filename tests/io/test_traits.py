@@ -65,7 +65,8 @@ def test_tables_however_saved(read, table):
     ["1 2 0 2", "0 1 NA 1", "1.0 2.0 -9 2", "control Case . case", "No yes NA YES", "-1 1 -9 1"],
 )
 def test_codings_of_cases_and_controls(read, values):
-    trait = read("|".join(f"s{i} {value}" for i, value in enumerate(values.split())))
+    kind = "binary" if values == "1 2 0 2" else None  # which could be a score
+    trait = read("|".join(f"s{i} {value}" for i, value in enumerate(values.split())), kind=kind)
     np.testing.assert_array_equal(trait.values, [0, 1, NAN, 1])
     assert trait.is_binary
 
@@ -100,6 +101,7 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
         ("age,bmi|1,2|2,3|3,4", None, "No column .* matches the samples"),
         ("IID|s0|s1", None, "no column of values"),
         ("IID Y|s0 NA", None, "every value .* is missing"),
+        ("IID Y|s0 0|s1 0|s2 1|s3 2", None, "2 zeros .* may be values.*--trait quantitative"),
         ("", None, "empty"),
         (b"\xd0\xcf\x11\xe0", None, "Export the sheet as CSV"),
         (gzip.compress(b"IID Y\ns0 1\n", mtime=0)[:-5], None, "cut short"),
@@ -123,7 +125,7 @@ def test_the_kind_of_trait_can_be_given(read):
 @pytest.mark.parametrize(
     ("table", "warning"),
     [
-        ("IID Y|s0 0|s1 0|s2 1|s3 2", "2 zeros"),
+        (None, "1 zeros"),
         ("IID Y|s0 -5|s1 2", "-5 is a control"),
         ("s0 s0 1|s1 s1 2", "the FIDs disagree"),
     ],
@@ -162,7 +164,7 @@ def test_the_advised_edit_works(read, table, advice, cured, expected):
 def test_repeated_measures(read):
     found = read("s0 1|s1 5|s0 2|s2 4|s0 2|s2 NA")
     np.testing.assert_array_equal(found.values[:3], [5 / 3, 5, 4])
-    np.testing.assert_array_equal(found.rows, [[0, 1, 0, 2, 0, 2], [1, 5, 2, 4, 2, NAN]])
+    np.testing.assert_array_equal(found.rows[:2], [[0, 1, 0, 2, 0, 2], [1, 5, 2, 4, 2, NAN]])
     assert read("s0 1|s1 5|s0 1|s2 4").rows is None
     with pytest.raises(InputError, match=r"line 2: .* as 0 and 1 and pass --trait quantitative"):
         read("s0 no|s0 yes|s1 no|s2 yes")
@@ -187,4 +189,4 @@ def test_a_fam_without_a_trait_points_to_its_further_columns(tmp_path):
 
 
 def test_the_genotypes_own_column_is_called_by_its_name(read):
-    assert read(None, "height").source.startswith("column height of ")
+    assert read(None, "height", kind="binary").source.startswith("column height of ")

@@ -73,7 +73,6 @@ class Similarity(Analysis):
         super().__init__(context, defaults.with_defaults(options))
         self._inputs = inputs
         self._clustering = clustering
-        self._keeps_default_top = not options.top and not options.threshold
 
     def output_paths(self) -> Sequence[Path]:
         suffixes = (
@@ -263,11 +262,6 @@ class Similarity(Analysis):
             log.info(f"Bounds from pairs ruled out {pruned_share:.1%} of the triples.")
         results.announce(f"Wrote {counted(n_rows, 'row')} to {self.context.path('.tsv')}.")
         if network:
-            if self._keeps_default_top and n_rows == options.top:
-                log.warning(
-                    f"The modules are of the best {n_rows:,} rows alone. Choose the network's "
-                    "edges with --threshold or --top; --histogram shows what the values reach."
-                )
             labels = self._labels
             facts |= network.write(results, lambda indices: labels.names(labels.kept[indices]))
         else:

@@ -50,6 +50,11 @@ def check(options: SimilarityOptions, clustering: ModuleOptions, n_ranks: int) -
             "A phase has only some of the edges. Give --modules to `hpcgen gather` instead.",
         ),
         (
+            clustering.modules and not (thresholds or options.top),
+            "--modules needs the network's edges. Choose them with --threshold or --top; "
+            "--histogram shows what the values reach.",
+        ),
+        (
             len(thresholds) not in (0, 1, options.way + 2),
             f"With --way {options.way}, --threshold is one number or a list {comets_list}.",
         ),

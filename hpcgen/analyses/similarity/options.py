@@ -19,7 +19,7 @@ from hpcgen.options import (
 from hpcgen.run.options import phase_option
 
 DEFAULT_TOP = 1000
-DEFAULT_OVERLAP = 3
+DEFAULT_OVERLAP = 10  # fields. Among many pairs that share fewer, chance gives values near 1
 CORRELATIONS = "pearson", "spearman", "cosine"
 
 
@@ -91,7 +91,8 @@ class SimilarityOptions:
     min_overlap: int | None = option(
         whole_number(1),
         "N",
-        f"The fewest fields that a correlation's two vectors share [default: {DEFAULT_OVERLAP}].",
+        "The fewest fields that a correlation's two vectors share "
+        f"[default: {DEFAULT_OVERLAP}, or half of all if that is less].",
     )
     histogram: bool = flag("Also count all values, in PREFIX.histogram.tsv.")
     multiplier: float | None = option(number(0.001, 100), "MU", "[default: 4.5 for CCC, 4 for DUO]")

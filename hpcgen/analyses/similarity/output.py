@@ -1,7 +1,6 @@
 """On the root: the edge list of hpcgen similarity."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,6 @@ from hpcgen.analyses.similarity.modules import Network
 from hpcgen.analyses.similarity.options import SimilarityOptions
 from hpcgen.io.tsv import Column
 from hpcgen.kernels.text import DIGITS, MOST_DIGITS
-from hpcgen.methods.similarity.correlations import Correlation
 from hpcgen.methods.similarity.metrics import Metric
 from hpcgen.methods.similarity.search import Search
 from hpcgen.run.results import Results
@@ -22,12 +20,9 @@ from hpcgen.runtime import phases
 from hpcgen.runtime.findings import Findings
 from hpcgen.runtime.parts import PartsFolder
 
-log = logging.getLogger(__name__)
-
 SUFFIXES = ".tsv", histogram.SUFFIX, phases.SUFFIX
 
 _ROWS_AT_ONCE = 4096
-_SAFE_OVERLAP = 10  # fields. Among many pairs that share fewer, chance gives values near 1
 
 
 @dataclass(frozen=True)
@@ -67,8 +62,6 @@ class EdgeList:
 
         with contextlib.ExitStack() as open_files:
             records = findings.records()
-            if options.is_correlation and not options.min_overlap:
-                records = self._judging_overlaps(records)
             if network:
                 records = network.noting(records)
             draft = None
@@ -85,20 +78,6 @@ class EdgeList:
                 more = {"facts": facts, "histogram": shape, "n_tests": job.n_tests}
                 phase.finish(parts, options.top, findings.counts, draft, more)
         return n_rows
-
-    def _judging_overlaps(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        """Pass correlations on, and warn at the end if missing values leave some few fields."""
-        enough = min(_SAFE_OVERLAP, self.metric.n_fields // 2)
-        n_doubtful = 0
-        for records in batches:
-            has_value = records["score"] > Correlation.undefined
-            n_doubtful += int((has_value & (Correlation.overlaps(records) < enough)).sum())
-            yield records
-        if n_doubtful:
-            log.warning(
-                f"In {n_doubtful:,} of the rows, the two vectors share fewer than {enough} fields, "
-                f"so a high value may be chance. --min-overlap {enough} leaves those out."
-            )
 
     @property
     def _digits(self) -> int:

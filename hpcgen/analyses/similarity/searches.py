@@ -42,7 +42,9 @@ def correlation_facts(search: Search) -> dict[str, Any]:
 
 
 def _correlation(options: SimilarityOptions, n_fields: int) -> Correlation:
-    least_overlap = options.min_overlap or min(DEFAULT_OVERLAP, n_fields)
+    # Any two fields give a correlation of 1 or -1, so the default asks for three if there are.
+    half_of_fields = max(n_fields // 2, min(3, n_fields))
+    least_overlap = options.min_overlap or min(DEFAULT_OVERLAP, half_of_fields)
     if least_overlap > n_fields:
         raise UsageError(f"--min-overlap is above the {n_fields:,} fields. Give a lower one.")
     return Correlation(

@@ -156,6 +156,10 @@ class Smurf(Analysis):
         advice = []
         if "--parts" in differing and stored.get("--parts") == [100] and not self.options.parts:
             advice.append("It has the default of version 0.1.0: add --parts 100.")
+        grid = search_space.PAPERS_GRID
+        if "--parts" in differing and stored.get("--parts") == list(grid["parts"]):
+            words = (f"--{name} {','.join(map(str, values))}" for name, values in grid.items())
+            advice.append(f"It has the paper's grid, as in version 0.1.0: add {' '.join(words)}.")
         if "the folds" in differing and self._data.n_copies:
             advice.append("If it dealt repeated rows apart, as 0.1.0 did, add --split-copies.")
         return advice

@@ -14,6 +14,7 @@ import numpy as np
 from hpcgen.analyses.smurf.options import ExampleInput
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import arranging, cytobands, headings
+from hpcgen.io.chromosomes import plain_name
 from hpcgen.io.example_sources import ROW_NAMES, numbered
 from hpcgen.io.examples import MAX_FEATURES, Block, Examples, Source
 from hpcgen.io.headings import Kind
@@ -33,7 +34,8 @@ _USUAL_NAMES = {
     "chrom": ("chrom", "chr", "chromosome", "#chrom", "#chr"),
     "pos": ("pos", "position", "bp"),
 }
-_LOCUS_ROLES = "chrom", "pos"  # which only --cytobands needs
+_LOCUS_ROLES = "chrom", "pos"  # by which neighbours are kept in one fold
+_WINDOW_BASES = 10**6
 _LABELS = {1.0: 1, 0.0: 0, -1.0: 0, "true": 1, "false": 0}  # by a cell's number or its word
 
 
@@ -51,7 +53,11 @@ class Columns:
 
     @classmethod
     def of(
-        cls, source: Source, inputs: ExampleInput, model_features: list[str] | None
+        cls,
+        source: Source,
+        inputs: ExampleInput,
+        model_features: list[str] | None,
+        needs_folds: bool,
     ) -> "Columns":
         """Choose the columns of a source, or raise if any that are needed are absent.
 
@@ -67,6 +73,8 @@ class Columns:
                 roles["id"] = ids[0]
                 annotation.remove(ids[0])
                 log.info("%s: the rows are named by %s.", source.path, quoted(ids[0]))
+        if needs_folds and not {"fold", "group", "chrom"} & set(roles):
+            roles |= _locus_roles(annotation)
         arranging.log_left_out(source.path, "columns", annotation)
 
         not_features = {*roles.values(), *annotation, *inputs.ignore, ROW_NAMES}
@@ -158,6 +166,16 @@ def _find_annotation(
     return found
 
 
+def _locus_roles(annotation: list[str]) -> dict[str, str]:
+    """Return the roles chrom and pos if the annotation has both, and otherwise no role."""
+    first_of_kind: dict[Kind | None, str] = {}
+    for name, kind in zip(annotation, headings.kinds_of(annotation), strict=True):
+        first_of_kind.setdefault(kind, name)
+    if not {Kind.CHROMOSOME, Kind.POSITION} <= set(first_of_kind):
+        return {}
+    return {"chrom": first_of_kind[Kind.CHROMOSOME], "pos": first_of_kind[Kind.POSITION]}
+
+
 def _usual_column(role: str, names: list[str]) -> str | None:
     """Return the name among `names` that is the most usual for a role, or None if none is usual."""
     for usual_name in _USUAL_NAMES[role]:
@@ -194,7 +212,8 @@ class Annotations:
     """Gathers the rows' labels and groups as small numbers, while their blocks are read.
 
     A group is rows that must share a fold: those that have one value in the column of folds or of
-    groups, or that lie in one cytogenetic band. Unless needs_labels, a label may be UNKNOWN.
+    groups, or that lie in one cytogenetic band, or else in one window of a chromosome. Unless
+    needs_labels, a label may be UNKNOWN.
     """
 
     def __init__(self, columns: Columns, inputs: ExampleInput, needs_labels: bool) -> None:
@@ -221,6 +240,8 @@ class Annotations:
             self._groups.append(self._read_column(block, "group", self._parse_group, np.int32))
         elif self._bands is not None:
             self._groups.append(self._find_bands(block, self._bands))
+        elif set(_LOCUS_ROLES) <= set(self._roles):
+            self._groups.append(self._find_windows(block))
         return block
 
     def finish(self) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -291,15 +312,29 @@ class Annotations:
         """Return the number of a group, which is the next free one if its name is new."""
         return self.group_numbers.setdefault(name, len(self.group_numbers))
 
+    def _positions(self, block: Block) -> np.ndarray:
+        """Return each row's position, which is 0 if its cell is no number."""
+        cells = block.texts[self._roles["pos"]]
+        try:
+            return np.nan_to_num(np.array(cells, np.float64))
+        except ValueError:
+            return np.nan_to_num([parse_number(cell) or 0 for cell in cells])
+
+    def _find_windows(self, block: Block) -> np.ndarray:
+        """Return the number of each row's window of its chromosome, as int32."""
+        windows = (self._positions(block) // _WINDOW_BASES).tolist()
+        loci = list(zip(block.texts[self._roles["chrom"]], windows, strict=True))
+        number_of = {
+            (chromosome, window): self._number_group(f"{plain_name(chromosome)}:{window}")
+            for chromosome, window in dict.fromkeys(loci)
+        }
+        return np.fromiter(map(number_of.__getitem__, loci), np.int32, len(loci))
+
     def _find_bands(self, block: Block, table: cytobands.Cytobands) -> np.ndarray:
         """Return the index of each row's cytogenetic band, as int32."""
         chromosomes = block.texts[self._roles["chrom"]]
-        position_cells = block.texts[self._roles["pos"]]
-        try:
-            positions = np.array(position_cells, np.float64)
-        except ValueError:  # a cell that is no number becomes 0, which is in no band
-            positions = np.array([parse_number(cell) or 0 for cell in position_cells])
-        bands = table.find(chromosomes, np.nan_to_num(positions))
+        positions = self._positions(block)
+        bands = table.find(chromosomes, positions)
 
         is_outside = bands == cytobands.OUTSIDE
         if is_outside.any():

@@ -14,7 +14,7 @@ from hpcgen.analyses.smurf.options import DEFAULT_FOLDS, ExampleInput
 from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.sources import vouch_for
 from hpcgen.errors import InputError
-from hpcgen.io import example_sources, examples, parsmurf
+from hpcgen.io import example_sources, examples, headings, parsmurf
 from hpcgen.io.examples import Block, Examples, Source
 from hpcgen.io.request import Request
 from hpcgen.io.text import Report, quoted
@@ -99,7 +99,7 @@ def load(
     progress = ReadProgress(context, inputs.data)
     with progress.watching():
         source = _open(inputs, progress.report)
-        columns = Columns.of(source, inputs, model_features)
+        columns = Columns.of(source, inputs, model_features, needs_folds)
         annotations = Annotations(columns, inputs, needs_labels=model_features is None)
         stored = _store(context, inputs, source, columns, annotations)
     vouch_for(context, stored)
@@ -131,6 +131,8 @@ def load(
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
         else:
+            if groups is not None and not (inputs.group or inputs.cytobands):
+                _check_windows(inputs, columns, labels, groups)
             folds = _deal_folds(inputs, labels, groups, copies, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
         _warn_of_split_copies(inputs.data, copies.of_positives(labels), folds)
@@ -266,6 +268,22 @@ def _join_groups(
     return joined
 
 
+def _check_windows(
+    inputs: ExampleInput, columns: Columns, labels: np.ndarray, windows: np.ndarray
+) -> None:
+    """Raise unless each class lies in enough windows to be shared among the folds."""
+    n_folds = inputs.folds or DEFAULT_FOLDS
+    n_windows = int(np.count_nonzero(dealing.class_counts(labels, windows), axis=0).min())
+    if n_windows < min(n_folds, labels.sum()):
+        cure = headings.how_to_leave_out([columns.roles["chrom"], columns.roles["pos"]])
+        fewer = f"Give --folds {n_windows}, or --group." if n_windows > 1 else "Give --group."
+        raise InputError(
+            f"Neighbours are kept in one fold, but one class of {inputs.data} lies in only "
+            f"{counted(n_windows, 'window')} of 1 Mb, too few for {n_folds} folds. {fewer} To "
+            f"deal the rows at random, though that flatters the scores, {cure}."
+        )
+
+
 def _deal_folds(
     inputs: ExampleInput, labels: np.ndarray, groups: np.ndarray | None, copies: Copies, seed: int
 ) -> np.ndarray:
@@ -278,7 +296,7 @@ def _deal_folds(
         groups = _join_groups(labels, groups, copies, n_folds)
         has_rows = dealing.class_counts(labels, groups).any(axis=1)  # a band may be empty
         n_units = int(has_rows.sum())
-        noun = "band" if inputs.cytobands else "group"
+        noun = "group" if inputs.group else "band" if inputs.cytobands else "1 Mb window"
     if n_units < n_folds:
         cure = f"Give --folds {n_units}." if n_units > 1 else "Divide the rows in another way."
         raise InputError(

@@ -60,7 +60,7 @@ class ExampleInput:
     folds: int | None = option(
         whole_number(2, 100),
         "N",
-        f"Stratified, unless grouped [default: {DEFAULT_FOLDS}].",
+        f"Stratified, unless the rows have groups or positions [default: {DEFAULT_FOLDS}].",
         section=Section.FOLDS,
     )
     fold: str | None = _column("Each row's fold.", Section.FOLDS)

@@ -17,8 +17,8 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-# What is tuned if no setting is given: Petrini et al.'s grid for the Mendelian variants.
-_USUAL_SPACE = {
+# Petrini et al.'s grid for the Mendelian variants, whose imbalance is extreme.
+PAPERS_GRID: dict[str, tuple[int, ...]] = {
     "parts": (10, 50, 100, 300),
     "fp": (1, 2, 5, 10),
     "ratio": (1, 2, 5, 10),
@@ -60,10 +60,10 @@ def _space_of(options: SmurfOptions, table: FeatureTable) -> Space:
     if options.settings:
         values |= options.settings
     elif options.mode == "tune":
-        values |= _USUAL_SPACE
+        values |= _usual_space(table)
 
     # The default of 100 parts is lowered where the negatives cannot fill so many.
-    has_default_parts = not options.parts and values["parts"] == (Settings.parts,)
+    has_default_parts = not options.parts and (bool(options.settings) or options.mode != "tune")
     if has_default_parts and options.mode != "predict":
         n_negatives, n_positives = table.training_counts(held_out=())
         lowered = [
@@ -80,6 +80,21 @@ def _space_of(options: SmurfOptions, table: FeatureTable) -> Space:
         min(mtry, n_features) or math.isqrt(n_features) for mtry in values["mtry"]
     )
     return Space(tuple(tuple(dict.fromkeys(values[name])) for name in SETTINGS))
+
+
+def _usual_space(table: FeatureTable) -> dict[str, tuple[int, ...]]:
+    """Return what is tuned if no setting is given: the paper's grid, fitted to the imbalance.
+
+    Where the default has fewer parts with more trees each, the grid's follow in proportion.
+    """
+    n_negatives, n_positives = table.training_counts(held_out=())
+    default = Settings().for_imbalance(n_positives, n_negatives)
+    share = default.parts / Settings.parts
+    most_trees = max(default.trees, *PAPERS_GRID["trees"])
+    return PAPERS_GRID | {
+        "parts": tuple(max(1, round(parts * share)) for parts in PAPERS_GRID["parts"]),
+        "trees": tuple(min(round(trees / share), most_trees) for trees in PAPERS_GRID["trees"]),
+    }
 
 
 def extremes(search: Search) -> list[Settings]:

@@ -76,8 +76,9 @@ def similarity(
         is no such limit.
     absolute : bool, default False
         For a correlation: apply `threshold` and `top` to its magnitude. VALUE keeps its sign.
-    min_overlap : int, default 3
-        For a correlation: a pair whose vectors have fewer fields in common has no value.
+    min_overlap : int, optional
+        For a correlation: a pair whose vectors have fewer fields in common has no value. The
+        default is 10, or half of all the fields if that is less.
     histogram : bool, default False
         Also count all values, kept or not, for choosing a threshold. This is slower.
     modules : bool, default False

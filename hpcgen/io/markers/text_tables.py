@@ -133,11 +133,15 @@ def read(source: TextSource, request: Request) -> Stream:
     if Field.TRAIT in labels and layout.table.separator == ";":  # where a comma is a decimal mark
         labels[Field.TRAIT] = list(map(_with_decimal_point, labels[Field.TRAIT]))
     n_samples = n_columns if lines is None else len(lines)
+    hints = Hints(
+        in_centimorgans=unit == maps.CENTIMORGANS and bool(marker_map or first_positions),
+        trait_name=None if layout.dialect == Dialect.RAW else layout.trait_name,
+    )
     return Stream(
         samples.samples_of(path, labels, n_samples, layout.dialect, trait_ids),
         path,
         lines,
-        Hints(in_centimorgans=unit == maps.CENTIMORGANS and bool(marker_map or first_positions)),
+        hints,
         batches=batches.batches(path, markers, census, vocabulary, marker_map, unit),
     )
 

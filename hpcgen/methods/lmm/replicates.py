@@ -26,6 +26,11 @@ from hpcgen.methods.lmm import reml
 _ROUNDING = 1e-7
 _LEAST_WITHIN = 0.05
 
+# A factor biases the lines' means if it moves them by this share of their standard deviation, and
+# its F test has at most this P value.
+_LEAST_BIAS = 0.2
+_LARGEST_P = 1e-4
+
 
 @dataclass(frozen=True)
 class Replicates:
@@ -107,3 +112,32 @@ def by_line(lines: np.ndarray, values: np.ndarray, basis: np.ndarray) -> LineMea
     has_no_errors = df > 0 and left @ left <= _ROUNDING**2 * len(values) * values.var()
     replicates = None if has_no_errors else Replicates(counts, spread, float(left @ left), df)
     return LineMeans(means[:, -1] - spread @ explained[:n_within], line_basis, replicates, *turns)
+
+
+def is_biased_without(
+    levels: np.ndarray, lines: np.ndarray, values: np.ndarray, basis: np.ndarray
+) -> bool:
+    """Return whether the lines' means are biased by a factor that the covariates leave out.
+
+    That is so if it has a clear effect within lines, and the lines met its levels unequally.
+    levels has each measurement's, and the other arguments are as for by_line.
+    """
+    indicators = (levels[:, None] == np.unique(levels)).astype(float)
+    indicators -= basis @ (basis.T @ indicators)
+    directions, lengths, _ = np.linalg.svd(indicators, full_matrices=False)
+    plain = by_line(lines, values, basis)
+    corrected = by_line(lines, values, np.hstack([basis, directions[:, lengths > _ROUNDING]]))
+    errors = corrected.replicates
+    df = len(corrected.within_effects) - len(plain.within_effects)
+    if not errors or errors.df < 1 or df < 1:
+        return False
+
+    shifts = corrected.values - plain.values
+    shifts -= corrected.basis @ (shifts @ corrected.basis)
+    if shifts.std() < _LEAST_BIAS * corrected.values.std():
+        return False
+
+    from scipy.special import fdtrc  # few runs come this far, and the import is slow
+
+    explained = np.sum(corrected.within_effects**2) - np.sum(plain.within_effects**2)
+    return bool(fdtrc(df, errors.df, explained / df / (errors.squares / errors.df)) < _LARGEST_P)

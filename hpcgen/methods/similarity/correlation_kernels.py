@@ -241,9 +241,8 @@ def exact_values(
     definition: Definition,
     scratch: Scratch,
     values: np.ndarray,
-    overlaps: np.ndarray,
 ) -> None:
-    """Fill in the correlation of each pair of a row and a column, or NaN, and its number of fields.
+    """Fill in the correlation of each pair of a row and a column, or NaN if it has none.
 
     The vectors and their facts are as CorrelationPacking leaves them, with all the fields.
     """
@@ -258,4 +257,3 @@ def exact_values(
             if math.isnan(value):
                 value, n_common = _of_common_fields(rows, i, columns, j, definition, scratch)
         values[hit] = value if n_common >= definition.least_overlap else np.nan
-        overlaps[hit] = n_common

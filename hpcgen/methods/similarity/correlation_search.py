@@ -75,7 +75,7 @@ class CorrelationSearch(Search):
 
         histogram = np.zeros(self.metric.n_bins, np.int64)
         for hits in self._hits(products, pairs.chosen, rows, columns, context):
-            values, overlaps = self._exact_values(rows, columns, hits)
+            values = self._exact_values(rows, columns, hits)
             if self.has_histogram:
                 histogram += self.metric.histogram(values)
             scores = self.metric.scores(values)
@@ -84,7 +84,7 @@ class CorrelationSearch(Search):
                 records = np.empty(len(kept), self.record_type)
                 records["score"] = scores[kept]
                 records["index"][:, :2] = hits[kept] + (rows.vectors.start, columns.vectors.start)
-                records["index"][:, 2] = 2 * overlaps[kept] + (values[kept] < 0)
+                records["index"][:, 2] = values[kept] < 0
                 context.emit(records)
         context.add(HISTOGRAM, histogram)
 
@@ -113,22 +113,20 @@ class CorrelationSearch(Search):
             if n_hits := _screen(products, row_places, *gap_facts, rule, cursor, hits):
                 yield hits[:n_hits]
 
-    def _exact_values(
-        self, rows: Block, columns: Block, hits: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the values of some pairs, and the numbers of their common fields."""
+    def _exact_values(self, rows: Block, columns: Block, hits: np.ndarray) -> np.ndarray:
+        """Return the values of some pairs."""
         if self.packing.n_parts == 1:
             return self.metric.exact_values(self._held(rows), self._held(columns), hits)
 
         # This rank holds only a part of each vector, so it reads those of the hits again.
-        values, overlaps = np.empty(len(hits)), np.empty(len(hits), np.int32)
+        values = np.empty(len(hits))
         for in_rows, row_places, whole_rows in self._reread(rows, hits[:, 0]):
             for in_both, column_places, whole_columns in self._reread(columns, hits[in_rows, 1]):
                 pairs = np.column_stack([row_places[in_both], column_places]).astype(np.int32)
-                which = in_rows[in_both]
-                found = self.metric.exact_values(whole_rows, whole_columns, pairs)
-                values[which], overlaps[which] = found
-        return values, overlaps
+                values[in_rows[in_both]] = self.metric.exact_values(
+                    whole_rows, whole_columns, pairs
+                )
+        return values
 
     def _held(self, block: Block) -> Prepared:
         facts, terms = self.packing.views(block.buffer, len(block.vectors))

@@ -75,8 +75,7 @@ class Prepared(NamedTuple):
 class Correlation(Metric):
     """A correlation of pairs. A record's score is the value, or with is_absolute its magnitude.
 
-    The last entry of its index is twice the pair's number of fields, plus 1 if the value is
-    negative.
+    The last entry of its index is 1 if the value is negative, and otherwise 0.
     """
 
     name: str = "pearson"
@@ -107,15 +106,13 @@ class Correlation(Metric):
     def keeps_all(self) -> bool:
         return bool(self.given) and (self.given[0] < 0 if self.is_absolute else self.given[0] <= -1)
 
-    def exact_values(
-        self, rows: Prepared, columns: Prepared, pairs: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the values of some int32 pairs of a row and a column, and their common fields."""
-        values, overlaps = np.empty(len(pairs)), np.empty(len(pairs), np.int32)
+    def exact_values(self, rows: Prepared, columns: Prepared, pairs: np.ndarray) -> np.ndarray:
+        """Return the values of some int32 pairs of a row and a column."""
+        values = np.empty(len(pairs))
         tallies = np.empty(2 * self.n_fields + 1, np.int32)
         scratch = Scratch(np.empty((2, rows.vectors.shape[1])), tallies)
-        _exact_values(*rows, *columns, pairs, self.definition, scratch, values, overlaps)
-        return values, overlaps
+        _exact_values(*rows, *columns, pairs, self.definition, scratch, values)
+        return values
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Return the scores of some values, with NaN for those that the threshold drops."""
@@ -126,12 +123,7 @@ class Correlation(Metric):
 
     def values(self, records: np.ndarray) -> np.ndarray:
         magnitudes = abs(super().values(records))
-        return np.where(records["index"][:, 2] & 1, -magnitudes, magnitudes)
-
-    @staticmethod
-    def overlaps(records: np.ndarray) -> np.ndarray:
-        """Return the number of fields that each record's pair has in common."""
-        return records["index"][:, 2] >> 1
+        return np.where(records["index"][:, 2], -magnitudes, magnitudes)
 
     def histogram(self, values: np.ndarray) -> np.ndarray:
         """Return the number of these values in each bin."""

@@ -127,7 +127,7 @@ def test_unbalanced_replicates_give_the_model_of_all_the_plots(study):
     after = hpcgen.predict(study, plots, covar=plots, **options).table["CV_PREDICTED"]
     assert_array_equal(after[is_held_out], found.table["CV_PREDICTED"][is_held_out])
     with pytest.raises(hpcgen.InputError, match="rows must be in one fold"):
-        hpcgen.predict(study, plots, pheno_name="y", fold="site")
+        hpcgen.predict(study, plots, covar=plots, pheno_name="y", covar_name="site", fold="site")
 
 
 def test_a_missing_or_new_covariate_is_taken_at_its_mean():
@@ -305,7 +305,8 @@ from hpcgen.cli.main import main
 from hpcgen.methods.lmm import lapack
 invert = lapack.invert_triangle
 def saying(*arguments):
-    print("threads", max(library["num_threads"] for library in threadpoolctl.threadpool_info()))
+    most = max(library["num_threads"] for library in threadpoolctl.threadpool_info())
+    print(f"threads {most}\\n", end="")  # in one write, since two threads may print at once
     return invert(*arguments)
 lapack.invert_triangle = saying
 main()

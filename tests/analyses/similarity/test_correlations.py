@@ -29,7 +29,8 @@ from tests.support import (
 METRICS = "pearson", "spearman", "cosine"
 
 
-def plainly(metric, x, y, least_overlap=3):
+def plainly(metric, x, y):
+    least_overlap = min(10, max(len(x) // 2, 3))
     is_common = ~np.isnan(x + y)
     x, y = x[is_common], y[is_common]
     if len(x) < least_overlap:
@@ -118,14 +119,14 @@ def test_neither_units_nor_offsets_matter():
     assert hpcgen.similarity(twins, metric="pearson").table["VALUE"].tolist() == [1]
 
 
-def test_pairs_that_share_few_fields(tmp_path):
+@pytest.mark.parametrize(("options", "least"), [((), 10), slow(("--min-overlap", 3), 3)])
+def test_pairs_that_share_few_fields(tmp_path, options, least):
     values = expression(30, 24, seed=4, missing=0.4)
     path = tmp_path / "t.csv"
     pd.DataFrame(values).rename(index="g{}".format, columns="s{}".format).to_csv(path)
     search = "similarity", "--matrix", path, "--metric", "spearman", "--out", tmp_path / "x"
-    assert "--min-overlap 10 leaves those out" in run(*search).stderr
-    assert "share fewer" not in run(*search, "--min-overlap", 10).stderr
-    square = pd.DataFrame(values).T.corr("spearman", min_periods=10).to_numpy()
+    run(*search, *options)
+    square = pd.DataFrame(values).T.corr("spearman", min_periods=least).to_numpy()
     expected = square[np.triu_indices(30, 1)]
     expected = np.sort(expected[~np.isnan(expected)])[::-1]
     np.testing.assert_allclose(result(tmp_path / "x")["VALUE"], expected, atol=1e-13)

@@ -98,3 +98,8 @@ def test_too_many_rows_for_the_memory_lose_no_work(tmp_path):
     assert "or without --modules" in refusal(*line, "--modules", status=2)
     assert "(100.0%) done" in run(*line).stdout
     assert len(result(tmp_path / "x")) == 700 * 699 // 2
+
+
+def test_the_edges_must_be_chosen():
+    with pytest.raises(hpcgen.UsageError, match="needs the network's edges"):
+        hpcgen.similarity(np.eye(4), metric="pearson", modules=True)

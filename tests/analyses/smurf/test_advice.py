@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from hpcgen.analyses.smurf import engine
+from hpcgen.analyses.smurf import engine, search_space
+from hpcgen.analyses.smurf.data import FeatureTable
+from hpcgen.analyses.smurf.options import SmurfOptions
 from tests.cli.following import follow, refusal, run
 from tests.examples import table_of, write
 from tests.support import result, same_bytes, summary
@@ -127,3 +130,42 @@ def test_a_model_that_would_replace_other_data():
     assert Path("rows.h5").read_bytes() == before
     run("smurf predict --model m.h5 --data t --out scores")
     assert len(result("scores")) == len(TABLE)
+
+
+def clustered_noise():
+    """Loci of eight neighbours with nearly the same features, which say nothing of the label."""
+    random = np.random.default_rng(0)
+    loci = np.repeat(np.arange(200), 8)
+    features = random.normal(size=(200, 6))[loci] + 0.02 * random.normal(size=(1600, 6))
+    table = pd.DataFrame(features.round(4), columns=list("abcdef"))
+    positions = 3_000_000 * (loci // 4) + 1000 + np.arange(1600)
+    return table.assign(chrom=[f"chr{1 + k % 4}" for k in loci], pos=positions, label=loci % 5 == 0)
+
+
+def test_neighbours_do_not_flatter_the_default_folds():
+    write(clustered_noise(), "near")
+    run(f"{CV} near")
+    assert 0.35 < summary("x")["auroc"] < 0.65
+    assert (result("x")["FOLD"].to_numpy().reshape(-1, 8).std(axis=1) == 0).all()
+    run(f"{CV} near --ignore chrom,pos")
+    assert summary("x")["auroc"] > 0.9
+
+
+@pytest.mark.parametrize("cure", ["--folds 4", "--ignore chrom,pos"])
+def test_rows_in_too_few_windows(cure):
+    write(clustered_noise().assign(pos=np.arange(1600) + 1), "near")
+    follow(f"{CV} near [|{cure}]", cure)
+
+
+@pytest.mark.parametrize(
+    ("n_negatives", "parts", "trees"),
+    [
+        (100, (1, 3), (1000,)),
+        (4500, (5, 25, 50, 150), (20, 40, 100)),
+        (10**6, (10, 50, 100, 300), (10, 20, 100)),
+    ],
+)
+def test_the_usual_space_follows_the_imbalance(n_negatives, parts, trees):
+    table = FeatureTable(None, list("abcdefghijk"), None, np.array([[n_negatives, 10]]))
+    values = search_space.search_of(SmurfOptions("tune"), table, seed=1).space.values
+    assert (values[0], values[4]) == (parts, trees)

@@ -69,7 +69,7 @@ def test_unbalanced_replicates_are_weighted_in_epistasis(study, tmp_path):
         assert row.SE == pytest.approx(se, rel=0.1)
     run("report", tmp_path / "x")
     with pytest.raises(hpcgen.UsageError, match="not exchangeable"):
-        hpcgen.epistasis(study, plots, pheno_name="y", permutations=19)
+        hpcgen.epistasis(study, plots.drop(columns="site"), pheno_name="y", permutations=19)
 
 
 @pytest.mark.slow
@@ -110,16 +110,35 @@ def test_covariates_of_lines_and_of_plots_in_tables_of_their_own(study):
         hpcgen.lmm(study, paths[0], covar=paths[1:])
 
 
+@pytest.mark.parametrize("design", ["balanced", "sites alike", "no such column"])
+def test_a_site_may_be_left_out_where_no_bias_shows(study, design):
+    plots = trial(TRAIT, seed=4, kept=1 if design == "balanced" else 0.7).drop(columns="line")
+    if design == "sites alike":
+        plots["y"] -= plots["site"].map({"north": 0, "south": 3, "west": -2})
+    if design == "no such column":
+        del plots["site"]
+    assert hpcgen.predict(study, plots, pheno_name="y").summary["n_measurements"] == len(plots)
+
+
+def test_lines_that_each_miss_one_site_need_the_sites(study):
+    plots = trial(TRAIT, seed=4)
+    skipped = np.array(["north", "south", "west"])[plots["line"] % 3]
+    plots = plots[plots["site"] != skipped].drop(columns="line")
+    with pytest.raises(hpcgen.InputError, match="differ by 'site'"):
+        hpcgen.predict(study, plots, pheno_name="y")
+
+
 def test_what_repeated_measures_are_refused_or_doubted(study, tmp_path):
     plots = trial(TRAIT, seed=4, kept=0.7).drop(columns="line")
     plots["ill"] = (plots["y"] > 1).astype(int)
     plots.to_csv(tmp_path / "t.csv", index=False)
     line = "lmm", "--bfile", study, "--pheno", tmp_path / "t.csv", "--out", tmp_path / "x"
-    assert "name those in --covar-name" in run(*line, "--pheno-name", "y").stderr
+    assert "differ by 'site'" in refusal(*line, "--pheno-name", "y")
+    sites = "--covar", tmp_path / "t.csv", "--covar-name", "site"
+    run(*line, "--pheno-name", "y", *sites, "--categorical", "site")
     assert "--trait quantitative" in refusal(*line, "--pheno-name", "ill")
-    run(*line, "--pheno-name", "ill", "--trait", "quantitative")
-    iterative = "--pheno-name", "y", "--covar", tmp_path / "t.csv", "--covar-name", "site"
-    iterative += "--solver", "iterative"
+    run(*line, "--pheno-name", "ill", "--trait", "quantitative", *sites)
+    iterative = "--pheno-name", "y", *sites, "--solver", "iterative"
     assert "--solver dense" in refusal(*line, *iterative, status=2)
     assert "Leave out --pheno" in refusal("convert", *line[1:], "--pheno-name", "y")
 

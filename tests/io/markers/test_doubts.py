@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hpcgen.io.traits import read as read_trait
 from tests.io.markers.studies import (
     CHROMOSOMES,
     COPIES,
@@ -179,6 +180,7 @@ def test_a_cross_with_its_traits_anywhere(path, edit):
     assert_is_the_study(found)
     assert_is_mapped(found)
     assert found.stream.samples.phenotype.tolist() == HEIGHTS
+    assert read_trait(found.stream, None, None, None).name == "height"
 
 
 @pytest.mark.parametrize("turn", [list, transposed])
