@@ -118,8 +118,10 @@ def parse_options(
             except ValueError as error:
                 raise UsageError(f"Invalid value for {flag_of(name)}: {error}.") from None
         elif declared.default is MISSING:
-            advice = f" Choose from {details.parse}." if isinstance(details.parse, OneOf) else ""
-            raise UsageError(f"Missing option {flag_of(name)}.{advice}")
+            advice = f"Add {flag_of(name)} {details.metavar}."
+            if isinstance(details.parse, OneOf):
+                advice = f"Choose from {details.parse}."
+            raise UsageError(f"Missing option {flag_of(name)}. {advice}")
     return dataclass_(**values)
 
 

@@ -54,7 +54,7 @@ _THREADS_SECONDS = 0.2
 )
 @click.version_option(__version__, prog_name="hpcgen")
 def hpcgen() -> None:
-    """Exhaustive genomics computations. Any command also runs under mpiexec or srun."""
+    """Exhaustive genomics computations. Every analysis also runs under mpiexec or srun."""
 
 
 def main() -> NoReturn:

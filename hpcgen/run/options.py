@@ -33,14 +33,15 @@ class RunOptions:
     threads: int | None = option(
         whole_number(1, 4096),
         "N",
-        "Per rank [default: $HPCGEN_THREADS, or the rank's share of its cores].",
+        "Threads of each rank [default: $HPCGEN_THREADS, or the rank's share of its cores].",
         environment="HPCGEN_THREADS",
         section=Section.RUNNING,
     )
     memory: int | None = option(
         units.parse_size,
         "SIZE",
-        "Per rank, such as 4G; a bare number is MiB [default: half of the rank's share].",
+        "Memory of each rank, such as 4G; a bare number is MiB "
+        "[default: half of the rank's share].",
         section=Section.RUNNING,
     )
     device: str = option(
@@ -54,7 +55,7 @@ class RunOptions:
     seed: int = option(
         whole_number(0),
         "N",
-        f"For all random choices [default: {DEFAULT_SEED}].",
+        f"The seed of all random choices [default: {DEFAULT_SEED}].",
         default=DEFAULT_SEED,
         section=Section.RUNNING,
     )

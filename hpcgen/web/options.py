@@ -31,13 +31,15 @@ class ServeOptions:
     port: int = option(
         whole_number(0, 65535),
         "N",
-        f"0 takes any free one [default: {DEFAULT_PORT}].",
+        f"The port to listen on; 0 takes any free one [default: {DEFAULT_PORT}].",
         default=DEFAULT_PORT,
     )
     host: str = option(
         str, "ADDRESS", "Where to listen [default: 127.0.0.1, this machine alone].", "127.0.0.1"
     )
-    prefix: str = option(_parse_prefix, "PATH", "Under which a reverse proxy serves it.", "")
+    prefix: str = option(
+        _parse_prefix, "PATH", "The path under which a reverse proxy serves it.", ""
+    )
     data_dir: tuple[Path, ...] = option(
         files,
         "DIR",
@@ -49,7 +51,10 @@ class ServeOptions:
         OneOf(["local", "slurm", "pbs"]), None, "What runs the jobs [default: local].", "local"
     )
     submit_options: tuple[str, ...] = option(
-        _parse_words, "TEXT", "For sbatch or qsub, such as '--partition=short --ntasks=4'.", ()
+        _parse_words,
+        "TEXT",
+        "Options for sbatch or qsub, such as '--partition=short --ntasks=4'.",
+        (),
     )
     launcher: tuple[str, ...] = option(
         _parse_words,
@@ -61,15 +66,17 @@ class ServeOptions:
     jobs: int | None = option(
         whole_number(1, 1000),
         "N",
-        f"That run at once [default: 1, or {_MOST_SUBMITTED} in a cluster's queue].",
+        f"Jobs that run at once [default: 1, or {_MOST_SUBMITTED} in a cluster's queue].",
     )
     quota: int | None = option(
-        units.parse_size, "SIZE", "For all uploads and results, such as 500G [default: the disk]."
+        units.parse_size,
+        "SIZE",
+        "The space for all uploads and results, such as 500G [default: the disk].",
     )
     keep_days: float = option(
         number(0, 36500, above_least=True),
         "DAYS",
-        "After which an unused upload or a finished job is deleted [default: 30].",
+        "Days until an unused upload or a finished job is deleted [default: 30].",
         default=30.0,
     )
 

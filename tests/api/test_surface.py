@@ -1,6 +1,7 @@
 """The public names, options and columns. They are released: this may gain some, and lose none."""
 
 import inspect
+import re
 import typing
 
 import numpy as np
@@ -63,6 +64,11 @@ def test_the_options_and_their_help(name):
         command = command.commands[word]
     found = {flag[2:] for option in command.params for flag in option.opts if flag[0] == "-"}
     assert found == set(OPTIONS[name].split())
+    for option in command.params:  # a help says what the option is, and then any default
+        if option.opts[0].startswith("--"):
+            assert re.fullmatch(r"[^\[]{10,}( \[[^\]]+\])?\.( \[required.*\])?", option.help), (
+                option
+            )
     *_, label, example = command.get_help(command.context_class(command)).splitlines()
     assert (label, f"hpcgen {name}" in example) == ("Example:", True)
 

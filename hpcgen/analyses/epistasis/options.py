@@ -30,7 +30,8 @@ class EpistasisOptions:
     test: str | None = option(
         OneOf(scores.NAMES),
         None,
-        "[default: for pairs logistic, or linear if the trait is quantitative; else k2]",
+        "The test of each combination [default: for pairs logistic, or linear if the trait is "
+        "quantitative; else k2].",
         resume=Resume.BY_FINGERPRINT,
     )
     p_max: float | None = option(
@@ -97,7 +98,8 @@ class EpistasisOptions:
     estimator: str | None = option(
         OneOf(ESTIMATORS),
         None,
-        "With --mixed, that kinship [default: gemma for the kind a alone, else vanraden].",
+        "With --mixed, the definition of the kinship [default: gemma for the kind a alone, "
+        "else vanraden].",
         section=Section.MODEL,
     )
     permutations: int | None = option(

@@ -36,7 +36,8 @@ class KinshipOptions:
     estimator: str | None = option(
         OneOf(ESTIMATORS),
         None,
-        "[default: gcta for the kind a alone, else vanraden; kmc for KMC's Z and --raw]",
+        "Whose definition of the matrices to use [default: gcta for the kind a alone, else "
+        "vanraden; kmc for KMC's Z and --raw].",
     )
     raw: bool = flag(
         "Write KMC's sums, not divided by their mean diagonal.", resume=Resume.MAY_CHANGE

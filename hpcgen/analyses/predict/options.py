@@ -9,7 +9,9 @@ from hpcgen.options import OneOf, Resume, Section, option, whole_number
 @dataclass(frozen=True)
 class PredictOptions:
     estimator: str | None = option(
-        OneOf(ESTIMATORS), None, "Without --kinship, the one to compute [default: vanraden]."
+        OneOf(ESTIMATORS),
+        None,
+        "Without --kinship, the definition of the computed one [default: vanraden].",
     )
     folds: int | None = option(
         whole_number(2),

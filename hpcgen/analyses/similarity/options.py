@@ -95,7 +95,9 @@ class SimilarityOptions:
         f"[default: {DEFAULT_OVERLAP}, or half of all if that is less].",
     )
     histogram: bool = flag("Also count all values, in PREFIX.histogram.tsv.")
-    multiplier: float | None = option(number(0.001, 100), "MU", "[default: 4.5 for CCC, 4 for DUO]")
+    multiplier: float | None = option(
+        number(0.001, 100), "MU", "The factor of every value [default: 4.5 for CCC, 4 for DUO]."
+    )
     parameter: float | None = option(
         number(0, 1), "P", "The weight against common alleles [default: 2/3]."
     )

@@ -8,9 +8,9 @@ from hpcgen.options import Parser, number, option, refuse_first, whole_number
 _FREQUENCY = number(0, 0.5, above_least=True)
 
 
-def _shown(parse: Parser, metavar: str, default: object, text: str = "") -> Any:
+def _shown(parse: Parser, metavar: str, default: object, text: str) -> Any:
     """Return a field whose help ends with its default."""
-    return option(parse, metavar, f"{text} [default: {default}]".strip(), default)
+    return option(parse, metavar, f"{text.removesuffix('.')} [default: {default}].", default)
 
 
 def _parse_frequencies(text: str) -> tuple[float, float]:
@@ -23,8 +23,8 @@ def _parse_frequencies(text: str) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class GenotypeOptions:
-    samples: int = _shown(whole_number(4, 2**22), "N", 2000)
-    variants: int = _shown(whole_number(2, 2**27), "N", 1000)
+    samples: int = _shown(whole_number(4, 2**22), "N", 2000, "Samples, who are cases or controls.")
+    variants: int = _shown(whole_number(2, 2**27), "N", 1000, "Variants, which are independent.")
     maf_range: tuple[float, float] = option(
         _parse_frequencies,
         "LOW HIGH",
@@ -57,11 +57,11 @@ class GenotypeOptions:
 
 @dataclass(frozen=True)
 class MatrixOptions:
-    vectors: int = _shown(whole_number(2, 2**31 - 1), "N", 1000)
-    fields: int = _shown(whole_number(1, 2**24), "M", 200)
+    vectors: int = _shown(whole_number(2, 2**31 - 1), "N", 1000, "Vectors, which are the rows.")
+    fields: int = _shown(whole_number(1, 2**24), "M", 200, "Fields of each vector.")
     planted: int = _shown(whole_number(0, 2**20), "K", 2, "Similar vectors.")
     noise: float = _shown(
-        number(0, 10), "SD", 0.1, "Of each one's logarithms, around the profile that they share."
+        number(0, 10), "SD", 0.1, "The spread of their logarithms around their common profile."
     )
 
     def __post_init__(self) -> None:
@@ -70,9 +70,9 @@ class MatrixOptions:
 
 @dataclass(frozen=True)
 class ImbalancedOptions:
-    rows: int = _shown(whole_number(2, 2**31 - 1), "N", 100_000)
-    features: int = _shown(whole_number(1, 2**16), "M", 30)
-    positives: int = _shown(whole_number(1, 2**24), "P", 400)
+    rows: int = _shown(whole_number(2, 2**31 - 1), "N", 100_000, "Rows of both classes together.")
+    features: int = _shown(whole_number(1, 2**16), "M", 30, "Features of each row.")
+    positives: int = _shown(whole_number(1, 2**24), "P", 400, "Rows of the rare class.")
     informative: int = _shown(
         whole_number(0), "K", 4, "Features that differ between the classes; at most all."
     )

@@ -60,7 +60,8 @@ class ExampleInput:
     folds: int | None = option(
         whole_number(2, 100),
         "N",
-        f"Stratified, unless the rows have groups or positions [default: {DEFAULT_FOLDS}].",
+        f"How many. They are stratified, unless the rows have groups or positions "
+        f"[default: {DEFAULT_FOLDS}].",
         section=Section.FOLDS,
     )
     fold: str | None = _column("Each row's fold.", Section.FOLDS)
@@ -69,8 +70,10 @@ class ExampleInput:
     cytobands: Path | None = _file(
         "Rows in the same band of this UCSC table share a fold.", Section.FOLDS
     )
-    chrom: str | None = _column("For --cytobands [default: chrom].", Section.FOLDS)
-    pos: str | None = _column("For --cytobands, counted from 1 [default: pos].", Section.FOLDS)
+    chrom: str | None = _column("The chromosomes, for --cytobands [default: chrom].", Section.FOLDS)
+    pos: str | None = _column(
+        "The positions, counted from 1, for --cytobands [default: pos].", Section.FOLDS
+    )
     split_copies: bool = flag(
         "Deal identical rows like any others, though that flatters the scores.",
         section=Section.FOLDS,
@@ -128,13 +131,16 @@ class SmurfOptions:
     trees: tuple[int, ...] = _setting(
         1,
         10**4,
-        "Of each part. Without --parts, 100 times this is shared among them [default: 10].",
+        "Trees of each part. Without --parts, 100 times this is shared among them [default: 10].",
     )
     mtry: tuple[int, ...] = _setting(
         0, 2**16, "Features that a node tries; 0 for the root of their number [default: 5]."
     )
     search: str | None = option(
-        OneOf(["grid", "bayes"]), None, "[default: bayes]", resume=Resume.BY_FINGERPRINT
+        OneOf(["grid", "bayes"]),
+        None,
+        "How to choose the settings that are tried [default: bayes].",
+        resume=Resume.BY_FINGERPRINT,
     )
     optimizer: str | None = option(
         OneOf(["sklearn", "gpyopt"]),
@@ -145,7 +151,7 @@ class SmurfOptions:
     evaluations: int | None = option(
         whole_number(1, 1000),
         "N",
-        f"Settings that it tries [default: {DEFAULT_EVALUATIONS}].",
+        f"Settings that the Bayesian search tries [default: {DEFAULT_EVALUATIONS}].",
         resume=Resume.BY_FINGERPRINT,
     )
     model: Path | None = option(
@@ -165,7 +171,7 @@ class SmurfOptions:
 def options_for(mode: str) -> dict[str, Option]:
     """Return the options that one of the four commands has."""
     options = options_of(ExampleInput, SmurfOptions, RunOptions)
-    options["out"] = replace(options["out"], help="Names the outputs.")  # --config may give it
+    options["out"] = replace(options["out"], help="Names the outputs. [required without --config]")
     if mode == "predict":
         options["model"] = replace(
             options["model"], help="What `train` or `tune` wrote. [required]"
@@ -224,7 +230,7 @@ def parse(mode: str, keywords: Mapping[str, Any]) -> tuple[ExampleInput, SmurfOp
         return [flag_of(key) for key in keys if keywords.get(key) is not None]
 
     if mode == "predict" and not options.model:
-        raise UsageError("Missing option --model.")
+        raise UsageError("Missing option --model. Give it what `train` or `tune` wrote.")
     for rivals in _WAYS_TO_FOLD, ("label", "label_file"), ("folds", "fold", "fold_file"):
         if len(given(*rivals)) > 1:
             raise UsageError(f"Give only one of {' and '.join(given(*rivals))}.")
