@@ -42,10 +42,18 @@ def read(prefix: Path, request: Request) -> Stream:
             report(fraction)
             yield piece
 
-    _, first_lines = next(line_batches(pvar), ((), []))
-    hints = Hints(autosomes=autosomes_in("\n".join(first_lines)))
+    hints = Hints(autosomes=_stated_autosomes(pvar))
     batches = conclusions.batches(pgen, pieces(), len(samples), request)
     return Stream(samples, psam, lines, hints, batches=batches)
+
+
+def _stated_autosomes(pvar: Path) -> int | None:
+    """Return the number of autosomes in a .pvar's header, which many contigs may make long."""
+    for _, lines in line_batches(pvar):
+        n_autosomes = autosomes_in("\n".join(lines))
+        if n_autosomes is not None or not lines[-1].startswith("#"):
+            return n_autosomes
+    return None
 
 
 def _split_header(

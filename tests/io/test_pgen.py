@@ -8,6 +8,8 @@ import pgenlib
 import pytest
 
 from hpcgen.errors import InputError
+from hpcgen.io import formats
+from hpcgen.io.request import Request
 from tests.io.reading import read_all
 
 
@@ -54,3 +56,13 @@ def test_a_merged_file_is_refused(tmp_path):
         pgen.append_biallelic_batch(np.int8([[-9, 1, 2, -9]] * 20))
     with pytest.raises(InputError, match="no call of 0/0"):
         read_all("pfile", tmp_path / "x")
+
+
+@pytest.mark.parametrize("n_contigs", [0, 40_000])
+def test_the_number_of_autosomes_is_found_anywhere_in_the_header(tmp_path, n_contigs):
+    with writer(tmp_path, [("G", ".")]) as pgen:
+        pgen.append_biallelic(np.int8([0, 1, 2, 0]))
+    contigs = "".join(f"##contig=<ID=scaffold_{i},length=1000>\n" for i in range(n_contigs))
+    pvar = tmp_path / "x.pvar"
+    pvar.write_text(contigs + "##chrSet=<autosomePairCt=29,X,Y,XY,M>\n" + pvar.read_text())
+    assert formats.read("pfile", tmp_path / "x", Request()).hints.autosomes == 29
