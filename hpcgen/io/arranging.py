@@ -19,7 +19,7 @@ from hpcgen.io.text import quoted, quoted_list
 
 log = logging.getLogger(__name__)
 
-_VALUES_AT_ONCE = 2**21  # that are transposed in memory
+_VALUES_AT_ONCE = 2**21  # about so many values are transposed in memory at a time
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def transposed(matrix: Matrix, folder: Path) -> Matrix:
                 yield row_names, block
 
     unread = blocks()
-    next(unread)
+    next(unread)  # write the scratch file now, since the names and the width come from that
     return Matrix(matrix.path, sum(widths), column_names or None, unread)
 
 

@@ -163,7 +163,9 @@ class _Block:
 
     def _refuse_polyploids(self, start: int, ploidies: np.ndarray) -> None:
         """Raise if a sample has over two alleles in the variants from the index `start` on."""
-        for index in start + np.flatnonzero((ploidies > 2).any(axis=1)):
+        is_polyploid = (ploidies > 2).any(axis=1)
+        if is_polyploid.any():
+            index = start + int(is_polyploid.argmax())
             raise InputError(
                 f"{self._path}, variant {self._n_before + index + 1:,} ({self.names[index][2]}) "
                 "has a call with over two alleles. Polyploids are not supported."

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-# These two stand for the number of autosomes, also in the hints of a converted file.
-ALL_AUTOSOMES = 10**9  # every numbered chromosome is one
-ROMAN_AUTOSOMES = ALL_AUTOSOMES + 1  # and the numbers are Roman, so that X is one too
+# Two special values for the number of autosomes. They are stored in the hints of a converted file.
+ALL_AUTOSOMES = 10**9  # every numbered chromosome is an autosome
+ROMAN_AUTOSOMES = ALL_AUTOSOMES + 1  # the same, with Roman numerals, so that X is autosome ten
 
 HUMAN_AUTOSOMES = 22
 AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")  # as PLINK numbers them
@@ -93,7 +93,7 @@ class Chromosomes:
         return self.looked_up({name: i for i, name in enumerate(self.run_names)})
 
     def looked_up(self, numbers: dict[str, int]) -> np.ndarray:
-        """Return the number of each variant's chromosome, given some by plain name, or else -1."""
+        """Return for each variant the entry in numbers for its chromosome's plain name, or -1."""
         return np.repeat([numbers.get(name, -1) for name in self.run_names], self.run_lengths)
 
     def _matcher(self, item: str) -> Callable[[str], bool]:

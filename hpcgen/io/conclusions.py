@@ -1,4 +1,8 @@
-"""What only the whole of a file of called or imputed sites shows: it is logged, or refused."""
+"""Judges a VCF, a BCF, a .pgen or a BGEN file as a whole, by the tallies of its pieces.
+
+Some facts show only at the end of a file: whether it was imputed, whether it was merged from single
+samples, and how many sites failed a FILTER. They are logged here, or the file is refused.
+"""
 
 import contextlib
 import logging
@@ -18,7 +22,7 @@ from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
 
-# A file that opens with so many sites that have such a fault is read no further.
+# A file is refused early if so many of its first sites have no calls, or show that it was merged.
 _MOST_WITHOUT_CALLS = 1000
 _MOST_WITHOUT_REFERENCE = 100_000
 
@@ -37,8 +41,9 @@ def batches(
 ) -> Iterator[Batch]:
     """Yield the batches of a file's pieces. has_ref is whether its format says which allele is REF.
 
-    From the first 0/0 without reads on, both readings of each piece wait in a scratch file, until
-    the end of the file shows which is right. So a pipe can be read, and memory does not grow.
+    A 0/0 with a depth of 0 is a call in an imputed file, and is otherwise missing. So from the
+    first of those on, both readings of each piece wait in a scratch file, until the end of the file
+    shows which is right. That way a pipe can be read, and memory does not grow.
     """
     as_called = Tally()
     without_unread = Tally()

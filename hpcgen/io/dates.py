@@ -44,9 +44,11 @@ def as_days(texts: Collection[str]) -> dict[str, float] | None:
     """
     ordered = sorted(texts)
     tried = ordered[:: max(1, len(ordered) // _N_TRIED)]
-    formats = [format for format in _FORMATS if _are_most(_days(text, format) for text in tried)]
+    formats = [
+        format for format in _FORMATS if _most_succeeded(_days(text, format) for text in tried)
+    ]
     if not formats:
-        if _are_most(_is_partial(text) or None for text in tried):
+        if _most_succeeded(_is_partial(text) or None for text in tried):
             raise UnclearDateError(next(filter(_is_partial, tried)), "is only a part of a date")
         return None
 
@@ -68,7 +70,7 @@ def as_days(texts: Collection[str]) -> dict[str, float] | None:
     return readings[0]
 
 
-def _are_most(results: Iterable[object]) -> bool:
+def _most_succeeded(results: Iterable[object]) -> bool:
     """Return whether most of some results are not None."""
     succeeded = [result is not None for result in results]
     return sum(succeeded) > len(succeeded) / 2

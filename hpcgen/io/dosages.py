@@ -67,7 +67,7 @@ class Agreement:
 
 
 def nearest_copies(dosages: np.ndarray) -> tuple[np.ndarray, Agreement]:
-    """Return the nearest int8 copies to float32 dosages (variants, samples), which are spoilt.
+    """Return the nearest int8 copies to float32 dosages (variants, samples), overwriting those.
 
     A dosage of 0.5 or 1.5 goes to the homozygote, so it does not matter which allele is counted.
     """

@@ -16,7 +16,8 @@ from hpcgen import storage
 from hpcgen.errors import InputError
 from hpcgen.io import arranging, examples, headings, isolated, matrices, table_bounds, totals
 from hpcgen.io.examples import BLOCK_VALUES, Block, Source, as_text, by_row, places
-from hpcgen.io.numeric_tables import MixedTable, is_word
+from hpcgen.io.numbers import is_word
+from hpcgen.io.numeric_tables import MixedTable
 from hpcgen.io.request import Request
 from hpcgen.io.text import Chunk, Report, quoted
 
@@ -24,7 +25,8 @@ ROW_NAMES = ""  # what a column without a name is called
 _NAME_KEYS = ("feature_names", "column_names", "columns")  # of the names of an HDF5 matrix
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _SUMMARY_ROWS = totals.NEVER_DATA | totals.MEAN_ROWS
-# Features may cancel, so a small total passes for an example only if it is spelled as a gene is.
+# A row called Total that is smaller than others may still be a total, since features can cancel.
+# So such a row is kept as an example only if its name is in capitals, as a gene's is.
 _GENES_OR_TOTALS = frozenset(filter(str.isupper, totals.MAY_BE_DATA))
 
 
@@ -105,7 +107,7 @@ class _TextTable:
             line, _ = next(itertools.islice(table.rows(chunk), rows[row], None))
             return f"{self.path}, line {line}"
 
-        # A row of totals is known by its ID.
+        # Rows of totals and means are known by their IDs, and are dropped.
         has_ids = bool(text_names) and headings.is_corner(text_names[0])
         dropped: list[str] = []
         earlier = np.empty((0, len(columns)))  # the last rows that were kept

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgen.io import tables
-from hpcgen.io.numeric_tables import is_number, is_word
+from hpcgen.io.numbers import is_word
+from hpcgen.io.numeric_tables import is_number
 from hpcgen.io.tables import SPACES
 from hpcgen.io.text import Chunk, quoted
 
@@ -66,6 +67,7 @@ class RowShape:
         return sum(bool(cell) and not is_word(cell) for cell in self.numbers_of(cells))
 
     def fits(self, cells: list[str]) -> bool:
+        """Return whether a line is as wide as a row."""
         return len(cells) >= self.width and not any(cells[self.padded_width :])
 
     def is_full(self, cells: list[str]) -> bool:
@@ -89,8 +91,7 @@ class RowShape:
 
     def may_be_note(self, cells: list[str]) -> bool:
         """Return whether a line is a note, or would be one below a blank line or another note."""
-        has_value = any(cell and not is_word(cell) for cell in self.numbers_of(cells))
-        return not has_value or self.is_note(cells)
+        return not self.n_values(cells) or self.is_note(cells)
 
 
 def without_footnotes(path: Path, chunks: Iterator[Chunk], shape: RowShape) -> Iterator[Chunk]:

@@ -18,7 +18,7 @@ MAX_COLUMNS = 2**24  # samples or fields of a binary file; counts are exact in f
 MAX_VARIANTS = 2**31 - 1
 PER_CENTIMORGAN = 10**6  # a genetic map's positions are stored as if a centimorgan were a megabase
 BATCH_LINES = 2**14  # a column of text is turned into Python strings this many at a time
-BATCH_CALLS = 2**20  # are unpacked at a time
+BATCH_CALLS = 2**20  # about so many calls are unpacked at a time
 _INLINE_TEXT_BYTES = 15  # numpy keeps a longer text outside its array
 
 
@@ -185,7 +185,8 @@ class Batch:
 
     variants: Variants
     rows: np.ndarray  # uint8 (variants, ceil(n_samples / 4)), coded as in a .bed file
-    notes: Mapping[str, int] = field(default_factory=dict)  # by words that follow "12 variants"
+    # Counts of variants to warn of. A key is the words that follow "12 variants" in the warning.
+    notes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hpcgen.errors import InputError
 from hpcgen.io import similar_ids, tables
 from hpcgen.io.genotypes import SampleInfo
-from hpcgen.io.numbers import parse_number
+from hpcgen.io.numbers import is_word, parse_number
 from hpcgen.io.sample_layouts import (
     Layout,
     Role,
@@ -20,7 +20,6 @@ from hpcgen.io.sample_layouts import (
     is_fam,
     is_id_heading,
     is_number,
-    is_word,
     plain_name,
 )
 from hpcgen.io.text import quoted
@@ -119,6 +118,7 @@ def find(
 
 
 def _searched_columns(layout: Layout, headings: list[str], fid: int | None) -> list[int]:
+    """Return the columns in which the samples' IIDs are sought."""
     last = len(headings) - 1
     return [
         i
@@ -132,7 +132,10 @@ def _searched_columns(layout: Layout, headings: list[str], fid: int | None) -> l
 def _survey(
     layout: Layout, sample_info: SampleInfo | None, names: set[str], columns: list[int]
 ) -> _Survey:
-    """Read a whole table, since the genotyped samples may be few of its rows, and the last."""
+    """Return how some columns match the samples.
+
+    The whole table is read, since the genotyped samples may be only its last few rows.
+    """
     matches: dict[int, list[str]] = {column: [] for column in columns}
     if sample_info is None:
         return _Survey(0, 0, matches, 0)

@@ -32,15 +32,16 @@ class MatrixInMemory(InMemory):
     row_names: list[str]
     column_names: list[str]
     missing_codes: tuple[int, ...] = ()  # numbers that stand for NaN
-    is_named: bool = True  # if not, the names only count, and a table has none
+    is_named: bool = True  # if not, the names are only numbers, and as_table() omits them
 
     def __str__(self) -> str:
         return self.name
 
     def arranged(self, options: ReadingOptions) -> "MatrixInMemory":
-        """Return it with its samples as columns, and without what is ignored or known not as data.
+        """Return the matrix with its samples as columns, and with nothing but its data.
 
-        Leading annotation and rows of totals are told by name, unless a row is too small for one.
+        Whatever --ignore names is dropped, as are leading columns that are named like annotation,
+        and rows that are named like totals. A row called Total or Sum stays if it is too small.
         """
         ignored = set(options.ignore)
         if ignored:
@@ -64,7 +65,7 @@ class MatrixInMemory(InMemory):
                 array=self.array[np.ix_(rows, columns)],
                 row_names=list(itertools.compress(self.row_names, rows)),
                 column_names=list(itertools.compress(self.column_names, columns)),
-                is_named=True,  # since the numbers no longer count
+                is_named=True,  # since the numbers no longer run in sequence
             )
         if options.samples_in != "rows":
             return matrix

@@ -13,15 +13,17 @@ from hpcgen.io.rows import Rows
 from hpcgen.io.text import quoted, quoted_list
 from hpcgen.units import counted
 
+# A file that was given twice is known by the calls of its first variants. Very short files are let
+# pass, since a few linked variants may well have the same calls.
 _COMPARED_VARIANTS = 50
-_FEWEST_TO_TELL = 10  # variants, since a few linked ones may well have the same calls
+_FEWEST_TO_TELL = 10
 
 
 class CommonSamples:
     """The samples that all of some files have, in the order of the first."""
 
     def __init__(self, parts: Sequence[SampleInfo]) -> None:
-        self._parts = [SampleInfo(*_sample_fields(part)) for part in parts]
+        self._parts = [_samples_only(part) for part in parts]
         self._keys = _keys_of([part.samples for part in parts])
 
         # Equal lists need no matching, even if a name occurs twice in them.
@@ -65,9 +67,9 @@ class CommonSamples:
         return SampleInfo(first.samples.take(numbers), first.sample_file, lines, hints)
 
 
-def _sample_fields(part: SampleInfo) -> tuple:
+def _samples_only(part: SampleInfo) -> SampleInfo:
     """Return what a file says of its samples, so that nothing else of it is kept alive."""
-    return part.samples, part.sample_file, part.sample_lines, part.hints
+    return SampleInfo(part.samples, part.sample_file, part.sample_lines, part.hints)
 
 
 def _keys_of(files: list[Samples]) -> list[list[tuple[str, str]]]:

@@ -20,7 +20,7 @@ from hpcgen.errors import InputError
 from hpcgen.io import tables
 from hpcgen.io.numbers import parse_number
 from hpcgen.io.numeric_tables import MixedTable, mostly_words
-from hpcgen.io.text import quoted
+from hpcgen.io.text import chunks_after, quoted
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ Rows = Callable[[], Iterator[np.ndarray]]
 
 _MOST_LABELS = 2  # columns to the left of a square: FID and IID, or a row's number and its name
 _WIDEST_PAIRS = 5  # columns, with a FID and an IID for each of the two samples
-_LEAST_SPARSE = 0.1  # share of the pairs, that a sparse matrix leaves out
+_LEAST_SPARSE = 0.1  # a list is taken as sparse only if it lacks at least this share of the pairs
 
 
 class KinshipTable(NamedTuple):
@@ -49,7 +49,7 @@ class KinshipTable(NamedTuple):
 def open_table(path: Path, known_ids: set[str]) -> KinshipTable:
     """Open a square, or a list of pairs. known_ids are the IIDs of the genotyped samples."""
     table = tables.open_table(path, lambda cells: False)
-    first_rows = [_trimmed(cells) for cells in table.head if not cells[0].startswith("##")]
+    first_rows = [tables.trimmed(cells) for cells in table.head if not cells[0].startswith("##")]
     if not first_rows:
         raise InputError(f"{path} holds no matrix. Check that it was written in full.")
     width = max(table.width, len(first_rows[-1]))
@@ -71,12 +71,12 @@ def _open_square(table: tables.Table, width: int, known_ids: set[str]) -> Kinshi
 
     # Pass over any titles, and take the header if there is one.
     def is_title(line: tables.Line) -> bool:
-        cells = _trimmed(tables.split(line[1], table.separator))
+        cells = tables.trimmed(tables.split(line[1], table.separator))
         return line[1].startswith("##") or len(cells) < width - _MOST_LABELS
 
     lines: Iterator[tables.Line] = itertools.dropwhile(is_title, table.lines())
     first_number, first_text = next(lines, (0, ""))
-    header = _trimmed(tables.split(first_text, table.separator))
+    header = tables.trimmed(tables.split(first_text, table.separator))
     if not _is_header(header, known_ids):
         header = []
         lines = itertools.chain([(first_number, first_text)], lines)
@@ -167,7 +167,7 @@ def _square_bands(
 def _body(path: Path, last_skipped: int, n_labels: int, width: int) -> MixedTable:
     """Open the lines after last_skipped, as a table of n_labels names and then numbers."""
     table = tables.open_table(path, lambda cells: False)
-    chunks = (chunk.after(last_skipped) for chunk in table.chunks)
+    chunks = chunks_after(table.chunks, last_skipped)
     body = replace(table, width=width, chunks=(chunk for chunk in chunks if chunk.data))
     return MixedTable(body, is_text=np.arange(width) < n_labels)
 
@@ -272,10 +272,5 @@ def _pair_bands(pairs: _Pairs) -> Iterator[np.ndarray]:
 
 def _first_cells(line: str, separator: str) -> list[str]:
     """Return the cells of a line that may be names, without splitting all its numbers."""
-    end = line.rfind('"') + 1000
+    end = line.rfind('"') + 1000  # the cut must not fall within a quoted name
     return tables.split(line[:end], separator)[:_MOST_LABELS]
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    """Return the cells without the empty ones at their end."""
-    return list(itertools.dropwhile(lambda cell: not cell, reversed(cells)))[::-1]

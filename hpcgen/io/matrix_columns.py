@@ -53,6 +53,8 @@ def are_distinct_whole_numbers(cells: list[str]) -> bool:
 
 
 class _Examiner:
+    """The headings and the first rows of a table, from which choose() tells its columns' uses."""
+
     def __init__(self, bounded: Bounded, ignored: set[str], rows: list[list[str]]) -> None:
         table = bounded.table
         self._bounded = bounded
@@ -161,7 +163,7 @@ class _Examiner:
         return is_likely or headings.is_corner(corner)
 
     def _demerit_as_names(self, column: int) -> tuple[bool, bool, int]:
-        """Return a key by which a row number comes last, and before it a column of categories."""
+        """Return a sort key for columns of IDs, by which row numbers and categories come last."""
         cells = self._cells(column)
         heading = self._heading(column)
         counts = [list(map(str, range(first, first + len(cells)))) for first in (0, 1)]

@@ -1,6 +1,7 @@
-"""Asks about whatever a text matrix's first rows leave in doubt.
+"""Refuses a text matrix whose first rows could be read in two ways, and says how to settle that.
 
-That is a first row or a leading column whose numbers may be no data, and samples that may be rows.
+The numbers of a first row or of a leading column may be names or annotation rather than data, and
+the samples may be the rows rather than the columns.
 """
 
 import itertools
@@ -14,8 +15,8 @@ from hpcgen.io.text import quoted, quoted_list
 
 _LEADING = 6  # the most rows or columns that are doubted
 _COMPARED = 200  # the most rows, columns or names that are looked at
-_FEWEST_IN_STEPS = 5  # numbers such as 101, 102, 103, 104, 105, that are no coincidence
-_FEWEST_RISING = 9  # numbers, which are in order by chance once in 362,880 times
+_FEWEST_IN_STEPS = 5  # so many numbers in equal steps, such as 101 to 105, are no coincidence
+_FEWEST_RISING = 9  # so many numbers are in order by chance only once in 362,880 times
 
 
 @dataclass(frozen=True)

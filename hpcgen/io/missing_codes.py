@@ -45,7 +45,7 @@ def judge(counts: Counter[float], n_words: int) -> dict[float, Verdict]:
         return dict.fromkeys(rarer_codes, Verdict.DOUBTFUL)
     others = np.array(sorted(set(counts) - {*codes, *rarer_codes}))
     if not len(others):
-        # Beside words, only a status has 9 for a code.
+        # The codes are the only numbers. A 9 is then missing only beside the two words of a status.
         return {
             code: Verdict.MISSING if code != 9 or n_words == 2 else Verdict.VALUE for code in codes
         }

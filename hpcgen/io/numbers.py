@@ -50,6 +50,11 @@ def parse_number(cell: str, decimal_commas: bool = False) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def is_word(cell: str) -> bool:
+    """Return whether a cell is neither a number, with either decimal mark, nor a missing value."""
+    return parse_number(cell.replace(",", ".")) is None
+
+
 def without_thousands(cells: Collection[str], separator: str) -> dict[str, str]:
     """Return the plain form of each cell of a column that certainly has separators of thousands.
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io import tables
-from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, parse_number
+from hpcgen.io.numbers import MISSING_WORDS, has_decimal_commas, is_word, parse_number
 from hpcgen.io.text import Chunk, quoted
 from hpcgen.kernels import parsing
 
@@ -137,11 +137,6 @@ def _convert_by_arrow(lines: np.ndarray, decimal_mark: str) -> np.ndarray | None
         is_present = np.unpackbits(packed, count=len(column), bitorder="little")
         values = np.where(is_present, values, np.nan)
     return values
-
-
-def is_word(cell: str) -> bool:
-    """Return whether a cell is neither a number, with either decimal mark, nor a missing value."""
-    return parse_number(cell.replace(",", ".")) is None
 
 
 def is_number(cell: str) -> bool:

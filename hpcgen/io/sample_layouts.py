@@ -19,11 +19,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from hpcgen.io import limits, tables
-from hpcgen.io.numbers import parse_number
+from hpcgen.io.numbers import is_word, parse_number
 from hpcgen.io.text import (
     TextInMemory,
     TextSource,
     chunks,
+    chunks_after,
     line_batches,
     numbered_lines,
     without_compression,
@@ -120,7 +121,7 @@ def read(path: TextSource, sample_names: Collection[str], may_be_empty: bool) ->
     # Read what the rows around it say of the columns, and skip those rows.
     roles, n_skipped = _roles(header, rows[:index], rows[index + 1 :])
     last_line, _ = top[index + n_skipped]
-    body = (chunk.after(last_line) if chunk.first <= last_line else chunk for chunk in table.chunks)
+    body = chunks_after(table.chunks, last_line)
     table = replace(table, header=header, head=rows[index + n_skipped + 1 :], chunks=body)
     return Layout(table, roles, last_line, is_header_short=len(rows[index]) < len(header))
 
@@ -146,11 +147,6 @@ def is_number(cell: str) -> bool:
     return number is not None and not math.isnan(number)
 
 
-def is_word(cell: str) -> bool:
-    """Return whether a cell is neither a number nor a missing value."""
-    return parse_number(cell.replace(",", ".")) is None
-
-
 def column_of(rows: list[list[str]], column: int) -> list[str]:
     """Return a column's cells in those of the rows that are long enough."""
     return [cells[column] for cells in rows if column < len(cells)]
@@ -172,7 +168,7 @@ def _without_long_preamble(path: TextSource) -> TextSource:
     if len(numbers) <= _MOST_COMMENTS:
         return path
     last = numbers[-2]  # the very last may be the header
-    rest = (chunk.after(last) for chunk in chunks(path, limits=limits.SAMPLE_TABLE))
+    rest = chunks_after(chunks(path, limits=limits.SAMPLE_TABLE), last)
     return TextInMemory(str(path), b"\n" * last + b"".join(chunk.data for chunk in rest))
 
 
@@ -197,7 +193,7 @@ def _top(path: TextSource, separator: str) -> list[tables.Row]:
 
 
 def _rotated_traits(rows: list[list[str]], sample_names: Collection[str]) -> list[list[str]]:
-    """Return the rows of traits if these are all of a rotated cross's, or else none.
+    """Return the rows of traits if these first rows hold all those of a rotated cross, or else [].
 
     In a whole cross they come before the markers, and have empty cells where those have their map.
     In a file of traits alone, one of them has the IDs.

@@ -10,13 +10,13 @@ from hpcgen.errors import InputError
 from hpcgen.io import id_columns, sample_layouts, similar_ids, tables
 from hpcgen.io.genotypes import SampleInfo
 from hpcgen.io.id_columns import ROW_NUMBERS
+from hpcgen.io.numbers import is_word
 from hpcgen.io.sample_columns import Cells
 from hpcgen.io.sample_layouts import (
     TRAIT_ROLES,
     Role,
     column_of,
     is_id_heading,
-    is_word,
     plain_name,
 )
 from hpcgen.io.text import TextSource, quoted
@@ -84,7 +84,8 @@ class SampleTable:
         cells = column_of(self.table.head, column)
         if self.iid == ROW_NUMBERS or cells != column_of(self.table.head, self.iid):
             return False
-        # Beside a column that is not called IID, as Family beside Plant, many numbers suffice.
+        # If the column of IDs is not called IID, as with Plant beside Family, a column that equals
+        # it in many distinct numbers is taken for a copy too.
         is_by_match = bool(self.table.header) and plain_name(self.name(self.iid)) != "IID"
         are_many = is_by_match and len(set(cells)) >= _FEWEST_REPEATED
         return are_many or is_id_heading(self.name(column)) or any(map(is_word, cells))
@@ -180,6 +181,7 @@ class _Way(NamedTuple):
     sample_keys: Sequence[str | Id]
     row_keys: Sequence[str | Id]
     joins_ids: bool = False  # whether an FID and an IID are compared with a single name
+    ignores_fids: bool = False  # whether both sides have FIDs, and they are not compared
 
     def n_shared(self) -> int:
         return len(set(self.sample_keys) & set(self.row_keys))
@@ -218,7 +220,8 @@ def match(
     matches = [index_of.get(key) for key in way.row_keys]
     n_matched = len(set(matches) - {None})
 
-    # Joined IDs resemble others too easily, as 1_1 does 11, unless nothing else explains a failure.
+    # Look for misspelt IDs. Joined IDs resemble others too easily, as 1_1 does 11, so they are
+    # compared only if the rows were matched by them, or if no row matched at all.
     has_failed = must_match and not n_matched
     for compared in ways:
         if compared is way or has_failed or not compared.joins_ids:
@@ -232,7 +235,7 @@ def match(
             "IDs in both. In a table, call their column IID."
         )
     log.log(
-        logging.WARNING if "disagree" in way.description else logging.INFO,
+        logging.WARNING if way.ignores_fids else logging.INFO,
         f"{path}: {n_matched:,} of {len(sample_ids):,} samples matched by {way.description}; "
         f"rows for other samples: {matches.count(None):,}.",
     )
@@ -250,7 +253,8 @@ def _ways(sample_ids: list[Id], row_ids: list[Id]) -> list[_Way]:
         ways = [_Way("FID and IID", sample_ids, row_ids)]
         # The FIDs may be ignored only if neither side needs them to tell its samples apart.
         if len(set(sample_iids)) == len(sample_ids) and len(set(row_iids)) == len(set(row_ids)):
-            ways.append(_Way("IID alone, since the FIDs disagree", sample_iids, row_iids))
+            description = "IID alone, since the FIDs disagree"
+            ways.append(_Way(description, sample_iids, row_iids, ignores_fids=True))
         return ways
 
     # PLINK names a sample FID_IID when it writes a VCF or a BGEN, and often the FID is the IID.

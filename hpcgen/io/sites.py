@@ -63,7 +63,8 @@ class Tally:
     n_blocks_with_reference: int = 0  # that have a call of 0/0
     n_missing: int = 0  # calls, in the other blocks
 
-    # The calls of records that give depths: 0/0 and the others, and how many of each have no reads.
+    # The calls of records that give depths: 0/0 and the others, and how many of each are "unread",
+    # which means that their depth is 0.
     n_reference: int = 0
     n_reference_unread: int = 0
     n_other: int = 0
@@ -120,7 +121,7 @@ class Sites:
         self.copies[site] = np.where(np.minimum(first, second) < 0, codes.MISSING, n_alts)
 
     def piece(self, tally: Tally) -> Piece:
-        """Return the sites as variants of two alleles, and add to their tally. This spoils them."""
+        """Return the sites as variants of two alleles, and add to tally. This alters `copies`."""
         tally.n_sites = len(self.ids)
         if (self.copies == 0).any():
             tally.n_blocks_with_reference = 1

@@ -16,7 +16,8 @@ from typing import NamedTuple
 from hpcgen.errors import InputError
 from hpcgen.io import footnotes, headings, tables, text
 from hpcgen.io.footnotes import RowShape
-from hpcgen.io.numeric_tables import is_number, is_word, mostly_words
+from hpcgen.io.numbers import is_word
+from hpcgen.io.numeric_tables import is_number, mostly_words
 from hpcgen.io.tables import SPACES, Line, Table, trimmed
 from hpcgen.io.text import Chunk, Report
 from hpcgen.units import counted
@@ -31,7 +32,7 @@ _END_OF_SERIES = "!series_matrix_table_end"
 _GCT_VERSION = re.compile(r'"?#1\.[23]"?[\s,;]*')
 _GCT_SIZES = re.compile(r'("?\d{1,10}\b"?[\s,;]*){2,4}')
 _VOTING_CELLS = 8  # at each end of a line, that are looked at to choose the separator
-_FEW_TITLES = 25  # lines, below which the head of a table still has rows enough
+_FEW_TITLES = 25  # up to so many lines of titles leave enough rows in the head of a table
 _MOST_TITLES = 1000
 _LAST_ROWS = 10  # of the lines that are searched for titles, which show the shape of the rows
 _MOST_ROWS_ABOVE = 10  # rows of numbers, such as the samples' ages, that may be above a header
@@ -98,9 +99,7 @@ def open_table(path: Path, is_header: IsHeader, report: Report | None = None) ->
     width = len(header) if header else tables.common_width(below)
 
     last_skipped = first_line if header else first_line - 1
-    body: Iterator[Chunk] = (
-        chunk.after(last_skipped) if chunk.first <= last_skipped else chunk for chunk in unread
-    )
+    body = text.chunks_after(unread, last_skipped)
     if shape:
         body = footnotes.without_footnotes(path, body, shape)
     table = Table(path, separator, header, width, below, body)
@@ -157,8 +156,7 @@ def _skip_long_titles(unread: Iterator[Chunk]) -> Iterator[Chunk]:
     for number, line in lines[first], lines[first - 1]:
         names = trimmed(tables.split(line, shape.separator))
         if len(names) >= shape.width - 1 and mostly_words(names[1:]):
-            rest = (chunk.after(number - 1) if chunk.first < number else chunk for chunk in unread)
-            return (chunk for chunk in rest if chunk.data)
+            return (chunk for chunk in text.chunks_after(unread, number - 1) if chunk.data)
     return unread
 
 
@@ -293,6 +291,7 @@ class _Top:
         return max(found, key=merit, default=None)
 
     def _names(self, index: int) -> list[str]:
+        """Return a line's cells as the names of the columns."""
         names = trimmed(self._rows[index])
         is_marked = self._shape.separator == SPACES and names[0] == "#"  # as NumPy marks a header
         return names[1:] if is_marked and len(names) > self._shape.width else names
@@ -313,10 +312,10 @@ class _Top:
         if not shape.width - 1 <= len(names) <= shape.padded_width:
             return False
         over_numbers = shape.numbers_of(["", *names] if is_short else names)
-        return any(map(is_word, over_numbers)) and self._passes(names)
+        return any(map(is_word, over_numbers)) and self._caller_accepts(names)
 
-    def _passes(self, names: list[str]) -> bool:
-        """Return whether the caller takes a line for a header, where the rows have no words."""
+    def _caller_accepts(self, names: list[str]) -> bool:
+        """Return whether is_header accepts a line, without its later cells over columns of text."""
         text_columns = self._shape.text_columns - {0} if len(names) >= self._shape.width else ()
         return self._is_header([name for i, name in enumerate(names) if i not in text_columns])
 
@@ -352,7 +351,7 @@ class _Top:
             return False
         if must_be_named and not names[0] and 0 in shape.number_columns:
             return False
-        return (is_quoted and len(names) >= shape.width) or self._passes(names)
+        return (is_quoted and len(names) >= shape.width) or self._caller_accepts(names)
 
     def _is_comment(self, index: int) -> bool:
         return bool(_COMMENT.match(self._lines[index][1]))

@@ -1,4 +1,7 @@
-"""The one reader of users' tables: it finds the separator and the header, and yields rows."""
+"""The plain reader of users' tables: it finds the separator and the header, and yields rows.
+
+A table of numbers is opened by io/table_bounds.py instead, which makes the same Table.
+"""
 
 import csv
 import itertools
@@ -9,7 +12,7 @@ from dataclasses import dataclass
 
 from hpcgen.errors import InputError
 from hpcgen.io.limits import TABLE, Limits
-from hpcgen.io.text import Chunk, Report, TextSource, chunks, numbered_lines
+from hpcgen.io.text import Chunk, TextSource, chunks, chunks_after, numbered_lines
 
 SPACES = " "  # stands for any run of spaces and tabs
 SEPARATORS = ("\t", ";", ",", SPACES)  # in order of preference
@@ -70,20 +73,17 @@ class Table:
 def open_table(
     path: TextSource,
     is_header: Callable[[list[str]], bool],
-    has_titles: bool = True,
     may_be_empty: bool = False,
-    report: Report | None = None,
     usual_width: int | None = None,
     limits: Limits = TABLE,
 ) -> Table:
     """Open a table, and find its separator and its header from its first lines.
 
-    is_header(cells) says whether a line could be the header. If has_titles, any of the first lines
-    may be, and those above it are skipped; otherwise only the very first may. With no header, all
-    lines are rows. If tabs give each of the first lines usual_width cells, tabs are taken for the
-    separator, and spaces are then text.
+    is_header(cells) says whether a line could be the header. Any of the first lines may be, and
+    those above it are skipped. With no header, all lines are rows. If tabs give each of the first
+    lines usual_width cells, tabs are taken for the separator, and spaces are then text.
     """
-    head, all_chunks = peek(chunks(path, report, limits))
+    head, all_chunks = peek(chunks(path, limits=limits))
     if not head and not may_be_empty:
         raise InputError(f"{path} is empty. Check that it was written in full.")
 
@@ -92,10 +92,7 @@ def open_table(
     is_tabbed = {len(trimmed(cells)) for cells in splits["\t"]} == {usual_width}
     separator = "\t" if is_tabbed else likeliest_separator(splits)
 
-    if has_titles:
-        found = _find_header(splits, len(head), is_header)
-    else:
-        found = _find_header({separator: splits[separator]}, 1, is_header)
+    found = _find_header(splits, len(head), is_header)
 
     if found:
         index, separator = found
@@ -112,9 +109,7 @@ def open_table(
         width = common_width(below)
 
     first_rows = [cells for cells in below if any(cells)]
-    body = (
-        chunk.after(header_line) if chunk.first <= header_line else chunk for chunk in all_chunks
-    )
+    body = chunks_after(all_chunks, header_line)
     return Table(path, separator, header, width, first_rows, body)
 
 

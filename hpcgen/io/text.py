@@ -290,6 +290,11 @@ def chunks(
         yield from split_chunks(path, stream, Checker(str(path), limits))
 
 
+def chunks_after(unread: Iterable[Chunk], number: int) -> Iterator[Chunk]:
+    """Yield the text that comes after the line with this number. A chunk may be left empty."""
+    return (chunk.after(number) if chunk.first <= number else chunk for chunk in unread)
+
+
 def line_batches(
     path: TextSource, report: Report | None = None, limits: Limits = TABLE
 ) -> Iterator[Lines]:

@@ -18,15 +18,19 @@ from hpcgen.io import (
     tables,
     totals,
 )
-from hpcgen.io.numeric_tables import Block, MixedTable, is_word, mostly_words
+from hpcgen.io.numbers import is_word
+from hpcgen.io.numeric_tables import Block, MixedTable, mostly_words
 from hpcgen.io.request import Request
 from hpcgen.io.text import Chunk, quoted, quoted_list
 
 log = logging.getLogger(__name__)
 
 _FEWEST_NUMBERED = 6  # columns called 0, 1, 2... or 1, 2, 3... that cannot be mistaken for data
-_FIRST_ROWS = 50  # that are examined before any is given out, unless they have more than
-_FIRST_VALUES = 2**18  # so many values
+
+# The first rows are examined before any is given out. Reading ahead ends at either of these limits.
+_FIRST_ROWS = 50
+_FIRST_VALUES = 2**18
+
 _NO_NAME = frozenset({"", "NA"})
 
 
@@ -133,7 +137,7 @@ class TextMatrix:
 
 
 class _Parser(MixedTable):
-    """Parses the columns of data as numbers, but for the rows with some names, which get NaN."""
+    """A parser of the columns of data. A row whose name is in not_data need not hold numbers."""
 
     def __init__(
         self, table: tables.Table, columns: matrix_columns.Columns, not_data: set[str]
@@ -221,7 +225,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _annotation_rows(table: tables.Table, samples_in: str | None) -> set[str]:
-    """Return the names of the first rows that describe the columns, as a map turned over does."""
+    """Return the names of any first rows that describe the columns, such as their chromosomes."""
     names = [cells[0] for cells in table.head]
     kinds = headings.kinds_of(names[:10])
     if samples_in != "rows" and kinds[:1] != [headings.Kind.CHROMOSOME]:

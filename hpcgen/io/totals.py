@@ -1,4 +1,9 @@
-"""Finds the rows and columns of a matrix that only sum up the others."""
+"""Finds the rows and columns of a matrix that only sum up the others.
+
+A row with a name in NEVER_DATA is dropped. The exception is its subset MAY_BE_DATA, whose names
+could be those of genes: such a row is kept if its values are too small for a total. A row that is
+called a mean, or that has another name with a word for a total, is dropped if its values agree.
+"""
 
 import itertools
 import re
@@ -29,8 +34,8 @@ _SHORT_STATISTICS = "sd", "std", "se", "sem", "cv", "var", "min", "max", "n", "c
 _TOTAL_WORDS = {"total", "totals", "subtotal", "sum", "sums"}
 _SUMMARY_WORD = re.compile(r"total|sum|mean|ave|avg|median|std|sd|var|min|max|cv", re.I)
 _SUMMED_COLUMNS = 16  # the first so many are enough to tell a row of totals
-COMPARED_ROWS = 32  # of earlier blocks, that may show a row to be too small for a total
-_FEWEST_SUMMED = 4  # rows, whose sum another row would hardly equal by chance
+COMPARED_ROWS = 32  # so many rows of earlier blocks are kept for is_too_small()
+_FEWEST_SUMMED = 4  # a row would hardly equal the sum of so many others by chance
 _TOLERANCE = 2e-3  # relative, since a spreadsheet rounds what it shows
 
 
@@ -58,6 +63,11 @@ def _agree(values: np.ndarray, expected: np.ndarray) -> bool:
 def _is_telling(sums: np.ndarray) -> bool:
     """Return whether some sums are too varied and too large to be matched by chance."""
     return len(np.unique(sums)) >= min(3, len(sums)) and len(sums) > 1 and np.abs(sums).max() > 4
+
+
+def _mentions_total(text: str) -> bool:
+    """Return whether a text has total, Total or TOTAL in it. This is quick enough for every row."""
+    return "otal" in text or "OTAL" in text
 
 
 def _has_total_word(name: str) -> bool:
@@ -147,10 +157,8 @@ class RowFilter:
         )
 
     def _has_suspects(self, names: list[str]) -> bool:
-        if not self._suspects.isdisjoint(names):
-            return True
-        joined = "".join(names)
-        return "otal" in joined or "OTAL" in joined
+        """Return whether any of some rows has a name that calls for a look at its values."""
+        return not self._suspects.isdisjoint(names) or _mentions_total("".join(names))
 
     def _examine(self, names: list[str], values: np.ndarray) -> np.ndarray:
         """Return a mask of the rows that are data, in a block that may have others."""
@@ -159,7 +167,7 @@ class RowFilter:
         n_rows = self._n_rows
         start = 0  # of the rows that are not yet in the sums
         for i, name in enumerate(names):
-            if name not in self._suspects and "otal" not in name and "OTAL" not in name:
+            if name not in self._suspects and not _mentions_total(name):
                 self._follows_total = False
                 continue
             sums = sums + values[start:i].sum(axis=0)
@@ -223,10 +231,10 @@ def find_columns(where: str, names: list[str] | None, values: np.ndarray) -> lis
         rest = values[:, others]
         with warnings.catch_warnings(action="ignore"):  # a row may have no value
             expected = _FUNCTIONS[key](rest, axis=1)
-        is_too_small = _FUNCTIONS[key] is np.nansum and (rest > values[:, [i]]).any()
+        is_exceeded = _FUNCTIONS[key] is np.nansum and (rest > values[:, [i]]).any()
         if _agree(values[:, i], expected) or _sums_up_a_group(names, values, i):
             found.append(i)
-        elif not is_too_small and i in (0, *range(others[-1], len(names))):
+        elif not is_exceeded and i in (0, *range(others[-1], len(names))):
             doubtful.append(i)
     if doubtful := [i for i in doubtful if found or named[i] not in _SHORT_STATISTICS]:
         doubted = [names[i] for i in doubtful]

@@ -45,9 +45,8 @@ class Rows(NamedTuple):
 
     samples: np.ndarray  # the index of each one's sample
     values: np.ndarray  # NaN if missing
-    design: dict[
-        str, Sequence[str]
-    ]  # the cells of each column that is called like a year or a site
+    # The cells of each column that is named like a year or a site, by that name.
+    design: dict[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Trait:
     values: np.ndarray  # float64, NaN if missing. In a binary trait, 1 is a case and 0 a control.
     source: str  # the column and the file, for messages
     coding: str | None  # how cases and controls were written; None for a quantitative trait
-    rows: Rows | None = None  # if any sample has different values. `values` then has their means
+    rows: Rows | None = None  # given if a sample has different values; `values` then has the means
     name: str | None = None  # of its column, if it has one
 
     @property
@@ -90,7 +89,7 @@ def read(
         name = name or sample_info.hints.trait_name
         column = _phenotype_column(sample_info, name)
         return replace(_interpreted(column, missing, kind, None, name), name=name)
-    from hpcgen.io.sample_tables import SampleTable  # which a .fam's trait does without
+    from hpcgen.io.sample_tables import SampleTable  # late, since a .fam's trait does not need it
 
     opened = SampleTable.open(table, n_values=1, sample_info=sample_info)
     index = opened.value_column(name, "--pheno-name")
@@ -141,9 +140,10 @@ def _interpreted(
     name: str | None,
     is_measured: bool = False,
 ) -> Trait:
-    """Return the trait in a column of a table, or else in that of this name in the genotype files.
+    """Return the trait that a column holds.
 
-    is_measured says that the table's format calls it a quantity.
+    table is the column's table, or None if the column is from the genotype files. In that case name
+    is its heading, if it has one. is_measured says that the table's format calls it a quantity.
     """
     sample_info = column.sample_info
 
@@ -152,7 +152,7 @@ def _interpreted(
     if numbers is not None and len(set(numbers[~np.isnan(numbers)].tolist())) > 3:
         return Trait(numbers, column.source, None)
 
-    # Find those that are missing. `hpcgen convert` has done so already, and wrote NA for them.
+    # Find the missing values. In a file that `hpcgen convert` wrote, they are all NA already.
     meanings = column.parse(missing)
     if not table and sample_info.hints.trait:
         kind = kind or sample_info.hints.trait
