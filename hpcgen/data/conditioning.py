@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Conditions:
-    """Any variant of the file may be one, whether or not the filters keep it."""
+    """The variants of --condition, which may be any in the file, even those that a filter drops."""
 
     def __init__(self, ids: tuple[str, ...], genotypes: Genotypes) -> None:
         self._ids = list(dict.fromkeys(ids))
@@ -25,7 +25,11 @@ class Conditions:
         self._copies = [codes.decode(row, genotypes.calls.n_samples) for row in rows]
 
     def drop_uncalled(self, samples: Remaining) -> None:
-        """Drop the samples that lack a call, whose share of its effect a pair could stand for."""
+        """Drop the samples that lack a call at any of these variants.
+
+        With an imputed call, a part of the variant's effect would stay in the trait, where a pair
+        of other variants could pick it up.
+        """
         if self._ids:
             is_uncalled = (np.vstack(self._copies)[:, samples.numbers] == codes.MISSING).any(axis=0)
             why = "for lack of a call at a variant of --condition"

@@ -17,7 +17,8 @@ from hpcgen.units import MIB
 
 log = logging.getLogger(__name__)
 
-_WORTH_KEEPING = 16 * MIB  # a converted file that a failed command leaves for the corrected one
+# A command that fails leaves a converted file of at least this size, for the corrected command.
+_WORTH_KEEPING = 16 * MIB
 
 
 class ReadProgress:
@@ -30,7 +31,11 @@ class ReadProgress:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Enclose the pass. Ctrl-C also ends whatever feeds a pipe, which then only looks whole."""
+        """Show the progress while the pass runs, and then check once more for a request to stop.
+
+        Ctrl-C also ends the program that feeds a pipe, so a pass can reach the end of an input that
+        was cut short.
+        """
         with self.progress:
             yield
         self._stopper.check()
@@ -55,7 +60,11 @@ class Conversion:
         keep: bool,
         request: Request,
     ) -> None:
-        """name is the converted file's. It is made from files of a format, read as requested."""
+        """Prepare to convert `files`, which have this format and are read as `request` says.
+
+        `name` is the converted file's name in PREFIX.parts/. `keep` asks for it to be kept there,
+        so that a later attempt need not convert again.
+        """
         if request.options.map:
             files = [*files, request.options.map]
         self.kept_path = context.parts_path / name

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SPARE_SAMPLES = 3  # that a model needs beyond its columns
+SPARE_SAMPLES = 3  # a model needs this many more samples than it has columns
 # A column of whole numbers is dependent if the earlier ones leave less than this fraction of its
 # squared length.
 _EXACTLY_DEPENDENT = 1e-20
@@ -52,8 +52,9 @@ def read_table(
 
 
 class Covariates:
-    """Without --covar, this is the intercept alone. It follows the samples as more are dropped.
+    """The covariates of a model, which without --covar are the intercept alone.
 
+    Each method uses the samples that remain when it is called, so later filters may drop more.
     For repeated measures, a sample here is one measurement.
     """
 
@@ -130,9 +131,10 @@ class Covariates:
         return {"covariates": self.table.names} if self.table else {}
 
     def _columns(self) -> tuple[list[str], np.ndarray]:
-        """Return the names and the columns, without a covariate that differs only in other samples.
+        """Return the names and the columns of the covariates, for the analysed samples.
 
-        Such is the site, for a trait that was measured at one site alone.
+        A covariate is left out if it is constant in those samples but varies in others. An example
+        is the site, for a trait that was measured at one site alone.
         """
         table, samples = self.table, self._samples.numbers
         if not table:

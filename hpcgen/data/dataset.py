@@ -71,7 +71,7 @@ class Dataset:
 
 
 class VariantLabels:
-    """What only the root needs of a dataset: how to name its variants, and how to know it again."""
+    """The names, loci and counts of a dataset's variants, and its fingerprints, on the root."""
 
     def __init__(self, qc: QualityControl) -> None:
         self.qc = qc
@@ -126,11 +126,11 @@ class VariantLabels:
         return [chromosomes, positions, variants.id.tolist(), a1, a2, self._frequencies(indices)]
 
     def printed(self, indices: np.ndarray) -> list[str]:
-        """Return those six cells of each variant as one text."""
+        """Return the six cells from columns() as one text for each variant."""
         return tsv.rows(self.columns(indices))
 
     def all_printed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return those texts of all the variants, as the fields `text` and `starts` of Labels."""
+        """Return printed() of all variants, as the fields `text` and `starts` of text.Labels."""
         printed = bytearray()
         lengths = [np.zeros(1, np.int64)]
         for start in range(0, len(self), _PRINTED_AT_ONCE):
@@ -144,7 +144,7 @@ class VariantLabels:
 
     @property
     def printed_bytes(self) -> float:
-        """The mean length of such a text, estimated from about a hundred variants."""
+        """The mean length of a variant's text from printed(), estimated from about a hundred."""
         texts = self.printed(np.arange(0, len(self), 1 + len(self) // 100))
         return sum(map(len, texts)) / len(texts)
 

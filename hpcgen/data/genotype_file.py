@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class GenotypeFile:
-    """A file, a fileset or an array. `opened` has its samples at once."""
+    """One source of genotypes: a file, a fileset or an array.
+
+    `opened` has the samples from the start. If it is a Stream, genotypes() converts it.
+    """
 
     def __init__(
         self,

@@ -35,7 +35,10 @@ def check_hardy_weinberg(counts: np.ndarray, fails: np.ndarray, path: Path) -> N
 
 
 def require_heterozygotes(counts: np.ndarray, path: Path, needing: str, cure: str) -> None:
-    """Refuse lines with no or nearly no heterozygous calls. needing is what cannot do without."""
+    """Refuse inbred lines that have no or nearly no heterozygous calls.
+
+    `needing` begins the message, and names the option or model that needs heterozygotes.
+    """
     n_heterozygous = int(counts[:, 1].sum())
     is_inbred = n_heterozygous < _INBRED * _expected_heterozygotes(counts).sum()
     if is_inbred and np.median(counts[:, 1]) < _ENOUGH_HETEROZYGOTES:

@@ -30,7 +30,10 @@ def fit_bytes(n_samples: int, n_matrices: int) -> int:
 
 
 class KinshipMatrices:
-    """The files are opened at once, and read by read() when the samples are final."""
+    """The matrices of --kinship. Their files are opened at once, but only read() loads them.
+
+    That is called when no more samples can be dropped.
+    """
 
     def __init__(
         self, sample_info: SampleInfo, wanted: Adjustment, samples: Remaining, memory: int

@@ -18,7 +18,10 @@ _MOST_LEVELS = 200  # of a column that could be a covariate
 
 
 class Measurements:
-    """Stands where Remaining does for a trait with one row a sample. It follows the samples."""
+    """The usable rows of a trait with repeated measures, whose samples have not been dropped.
+
+    It has `numbers` and drop() as Remaining does, so that Covariates can work on either.
+    """
 
     def __init__(self, rows: Rows, samples: Remaining) -> None:
         self._rows = rows
@@ -35,7 +38,7 @@ class Measurements:
 
     @property
     def lines(self) -> np.ndarray:
-        """For each of those, its sample's index among the samples that remain."""
+        """For each row in `numbers`, its sample's index among the samples that remain."""
         return np.searchsorted(self._samples.numbers, self._rows.samples[self.numbers])
 
     def drop(self, key: str, why: str, is_dropped: np.ndarray, cure: str) -> None:
@@ -64,7 +67,7 @@ class Measurements:
                 )
 
     def describe(self, means: LineMeans, n_columns: int, source: str) -> None:
-        """Log how the rows are modelled, given the columns of their covariates' basis."""
+        """Log how the rows are modelled. n_columns is the width of their covariates' basis."""
         counts = np.bincount(self.lines)
         low, high = counts.min(), counts.max()
         each = f"{low:,} to {high:,}" if low < high else f"{low:,}"

@@ -75,14 +75,17 @@ class Phenotypes:
     _measurements: Measurements | None  # of those samples, if they are repeated
 
     def __init__(self, trait: traits.Trait, inputs: StudyInputs, as_classes: bool | None) -> None:
-        """as_classes is as in load_study."""
+        """as_classes says whether the trait must be cases and controls; None leaves it open."""
         self._inputs = inputs
         self._wants_classes = as_classes
         self._take(trait)
 
     @staticmethod
     def study_key(pattern: int) -> int:
-        """Return what is the same for the traits of one study, given a trait's pattern of gaps."""
+        """Return a key that is equal for the traits that can share one loaded study.
+
+        `pattern` is the same for traits that have values in the same rows.
+        """
         return pattern
 
     def with_trait(self, trait: traits.Trait) -> Self:
@@ -144,7 +147,7 @@ class Phenotypes:
 
     @property
     def lines(self) -> np.ndarray:
-        """For each of those values, its sample's index among the samples that remain."""
+        """For each of `values`, its sample's index among the samples that remain."""
         return self._measurements.lines if self._measurements else np.arange(len(self.samples))
 
     def log_volume(self) -> float:

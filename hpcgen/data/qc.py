@@ -47,13 +47,17 @@ class Remaining:
         return len(self.numbers)
 
     def mask(self) -> np.ndarray:
-        """Return a bool for each of the file's, which says whether it remains."""
+        """Return a bool for each item of the file, which says whether it remains."""
         mask = np.zeros(self._total, bool)
         mask[self.numbers] = True
         return mask
 
     def drop(self, key: str, why: str, is_dropped: np.ndarray, cure: str = _LOOSEN) -> None:
-        """Drop some, given a bool for each that remains. It is an error if none is left."""
+        """Drop the items for which is_dropped is true. It has a bool for each that remains.
+
+        `key` names the filter in the summary, and `why` ends the log's sentence "3 samples dropped
+        ...". If nothing would be left, this raises an error that ends with `cure`.
+        """
         if self.run_lengths is None:
             n_dropped = int(is_dropped.sum())
         else:
@@ -70,7 +74,7 @@ class Remaining:
     def apply_list(
         self, option: str, source: TextSource, is_listed: np.ndarray, are_ranges: bool = False
     ) -> None:
-        """Apply --keep, --remove, --extract or --exclude, given a bool for each of the file's."""
+        """Apply --keep, --remove, --extract or --exclude. is_listed covers the whole file."""
         keeps_listed = option in ("keep", "extract")
         if not is_listed.any():
             problem = f"No ID in {source} matches one of {self._path}"
@@ -168,7 +172,7 @@ class QualityControl:
                 )
 
     def vouch_for_variants(self) -> None:
-        """Let other ranks read the calls of the variants that remain."""
+        """Take the checksums that other ranks need to read the calls of the remaining variants."""
         self.source.vouch_for(self.variants.numbers)
 
     def is_on(self, *chromosomes: str) -> np.ndarray:

@@ -72,10 +72,11 @@ def check_order(
         log.info("There are too few calls to check the order of %s.", path)
         return
 
+    # Compare the matrix with the kinship of those calls, and keep the kind that agrees best.
     given = _pair_effects(matrix[np.ix_(chosen, chosen)])
     if not given.any():  # then every order is as good
         return
-    genome = _Genome(qc, variants[is_used])
+    genome = _GenomeHalves(qc, variants[is_used])
     agreements = {kind: genome.compare(given, copies["as given"], kind) for kind in kinds}
     kind = max(kinds, key=lambda kind: agreements[kind].correlation)
     correlation, _, misplaced = agreements[kind]
@@ -94,6 +95,7 @@ def check_order(
             f"{path} does not name its samples, and disagrees with the genotypes: {problem}. {cure}"
         )
 
+    # Refuse it if another order fits better, if it agrees too little, or if some rows are swapped.
     for order in list(owners)[1:]:
         other = _correlation(given, _pair_effects(_kinship(copies[order], kind)))
         # Fisher's transformation, on which a gain counts alike for low and high correlations.
@@ -118,7 +120,7 @@ def check_order(
         log.info("The genotypes show too little relatedness to check the order of %s.", path)
 
 
-class _Genome:
+class _GenomeHalves:
     """Some variants in two halves. Where the halves' kinships agree, the samples are related."""
 
     def __init__(self, qc: QualityControl, variants: np.ndarray) -> None:

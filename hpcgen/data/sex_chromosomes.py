@@ -50,8 +50,8 @@ def interpret(genotypes: Genotypes, n_autosomes: int | None) -> Chromosomes:
     if chromosomes.n_autosomes or not doubtful:
         return chromosomes
 
-    calls = _Evidence(genotypes, chromosomes, _DOUBTFUL_NUMBERS)
-    if reason := calls.of_human_numbers():
+    evidence_in_calls = _Evidence(genotypes, chromosomes, _DOUBTFUL_NUMBERS)
+    if reason := evidence_in_calls.of_human_numbers():
         log.info(
             "Chromosomes 23 to 26 are X, Y, XY and MT, since %s. "
             "If they are autosomes, give --autosomes 26.",
@@ -64,7 +64,9 @@ def interpret(genotypes: Genotypes, n_autosomes: int | None) -> Chromosomes:
         ", ".join(doubtful),
     )
     # With nothing to compare them with, the matter stays open for when other files join this one.
-    return Chromosomes(names, ALL_AUTOSOMES, lengths) if calls.autosomes else chromosomes
+    return (
+        Chromosomes(names, ALL_AUTOSOMES, lengths) if evidence_in_calls.autosomes else chromosomes
+    )
 
 
 class _Evidence:
@@ -155,8 +157,9 @@ class _Evidence:
     def _many_have_one_copy(self, copies: np.ndarray) -> bool:
         """Return whether far more samples are homozygous throughout than on any autosome.
 
-        Inbred lines are so everywhere, and many of a cross's offspring on any one chromosome. Few
-        variants make it likely too, so the autosomes are cut into windows of as many.
+        The autosomes are the baseline, since inbred lines are homozygous everywhere, and so are
+        many of a cross's offspring on any one chromosome. That is also likelier by chance at few
+        variants, so the chromosome is compared with windows that have as many variants.
         """
         copies = copies[is_common(copies)]
         sizes = [len(autosome) for autosome in self.autosomes]

@@ -162,7 +162,10 @@ class GenotypeSource:
             )
 
     def vouch_for(self, variants: np.ndarray) -> None:
-        """Let other ranks read these variants' calls; in outline, the calls of these runs."""
+        """Take the checksums that other ranks need to read these variants' calls.
+
+        If the genotypes were opened in outline, each number stands for a run of variants.
+        """
         calls = self.genotypes().calls
         lengths = self.genotypes().run_lengths
         if lengths is None:
@@ -175,7 +178,10 @@ class GenotypeSource:
 def vouch_for(
     context: RunContext, rows: Rows, starts: np.ndarray | None = None, lengths: np.ndarray | int = 1
 ) -> None:
-    """Take the checksums that other ranks' reads are held to, of some runs of rows or of all."""
+    """On the root: take the checksums against which other ranks check the rows that they read.
+
+    They cover the runs of rows with these starts and lengths, or by default all the rows.
+    """
     if context.comm.size > 1:
         if starts is None:
             starts = np.array([0])

@@ -29,7 +29,7 @@ class Opened(NamedTuple):
 
 
 class Study(NamedTuple):
-    """Every rank has the first three. The others are None but on the root."""
+    """A loaded study. `labels`, `phenotypes` and `genome` are None on every rank but the root."""
 
     dataset: Dataset
     trait: Trait

@@ -23,7 +23,7 @@ class TrainingPhenotypes(Phenotypes):
 
     @staticmethod
     def study_key(pattern: int) -> int:
-        """All traits have the same study."""
+        """Return one key for all traits, since no sample is dropped for lack of a value."""
         return 0
 
     def with_trait(self, trait: traits.Trait) -> Self:
@@ -45,7 +45,7 @@ class TrainingPhenotypes(Phenotypes):
         if is_gone.any():
             self.samples.drop("mind", "by --mind", is_gone)
         trait = super().conclude(dataset, qc)
-        self._columns, self._of_samples = self._covariate_columns()
+        self._columns_by_value, self._columns_by_sample = self._covariate_columns()
         return trait
 
     def measured(self, components: np.ndarray | None) -> Measured:
@@ -56,11 +56,11 @@ class TrainingPhenotypes(Phenotypes):
         genetic = np.vstack(
             [np.empty((0, len(samples))), *terms, *([] if components is None else components)]
         ).T
-        columns = np.hstack([self._columns, genetic[places]])
-        of_samples = np.hstack([self._of_samples, genetic])
+        columns = np.hstack([self._columns_by_value, genetic[places]])
+        of_samples = np.hstack([self._columns_by_sample, genetic])
         lowest, ranges = columns.min(axis=0), np.ptp(columns, axis=0)
         ranges[ranges == 0] = 1
-        is_genetic = np.arange(columns.shape[1]) >= self._columns.shape[1]
+        is_genetic = np.arange(columns.shape[1]) >= self._columns_by_value.shape[1]
         scaled = (columns - lowest) / ranges, (of_samples - lowest) / ranges
         return Measured(places, self.values, *scaled, is_genetic)
 
@@ -72,7 +72,7 @@ class TrainingPhenotypes(Phenotypes):
     def fingerprints(self) -> dict[str, str]:
         return super().fingerprints() | {
             "the samples with a value": hashlib.sha256(self.samples.numbers.tobytes()).hexdigest(),
-            "the others' covariates": hashlib.sha256(self._of_samples.tobytes()).hexdigest(),
+            "the others' covariates": hashlib.sha256(self._columns_by_sample.tobytes()).hexdigest(),
         }
 
     def facts(self) -> dict[str, object]:
@@ -98,13 +98,14 @@ class TrainingPhenotypes(Phenotypes):
         used = (self._measurements or self.samples).numbers
         columns = table.columns_of_all(used)
 
+        # Average each sample's rows of the table. A sample with a value uses only its fitted rows.
         all_samples = np.arange(len(self._qc.source.sample_info.samples))
         owners = (
             np.append(self._trait.rows.samples, all_samples) if self._trait.rows else all_samples
         )
-        does_count = ~self.samples.mask()[owners]
-        does_count[used] = True
-        is_known = ~np.isnan(columns) & does_count[:, None]
+        is_counted = ~self.samples.mask()[owners]
+        is_counted[used] = True
+        is_known = ~np.isnan(columns) & is_counted[:, None]
         sums, counts = np.zeros((2, len(all_samples), columns.shape[1]))
         np.add.at(sums, owners, np.where(is_known, columns, 0))
         np.add.at(counts, owners, is_known)

@@ -7,7 +7,9 @@ from hpcgen.reports.content import Results, Section
 
 NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
 
-_AS_PRINTED = 0.95  # a threshold that is rounded to two digits keeps this much of itself
+# A --p-max copied from the printed Bonferroni threshold is rounded to two digits, and so is at
+# least this share of the exact one.
+_AS_PRINTED = 0.95
 
 
 def has_mixed_model(summary: dict[str, Any]) -> bool:

@@ -166,11 +166,11 @@ def _modules(results: Results) -> Section:
         f"{summary['modularity']:.2f}. It divides even a network of chance, so trust a module only "
         "if its edges are well beyond the bulk of the values."
     )
-    return Section("The largest modules", text, ("modules", _sizes(table, "Module")), table)
+    return Section("The largest modules", text, ("modules", _size_chart(table, "Module")), table)
 
 
-def _sizes(table: pd.DataFrame, noun: str) -> Figure:
-    """Return a bar for the vectors of each group or module, which the column `noun` numbers."""
+def _size_chart(table: pd.DataFrame, noun: str) -> Figure:
+    """Return a bar chart of the sizes of the groups or modules that the column `noun` numbers."""
     figure, axes = new_figure(7, 2.8)
     bars = axes.bar(table[noun], table["Vectors"], color=BLUE)
     axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
@@ -216,7 +216,9 @@ def _connected_groups(edges: pd.DataFrame, is_truncated: bool) -> Section:
     subject = f"The best {len(edges):,} rows" if is_truncated else "The rows"
     text = f"{subject} join {counted(len(names), 'vector')} into {counted(n_groups, 'group')}."
     text += " One row is enough to join two groups; --modules would tell them apart."
-    return Section("The largest connected groups", text, ("groups", _sizes(table, "Group")), table)
+    return Section(
+        "The largest connected groups", text, ("groups", _size_chart(table, "Group")), table
+    )
 
 
 def _count_locator() -> MaxNLocator:

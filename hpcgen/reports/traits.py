@@ -38,7 +38,7 @@ def report(results: Results, of_one: Callable[[Results], Report]) -> Report:
 
     for number, name in enumerate(list(traits)[:MOST_SHOWN]):
         content = of_one(_of_trait(results, number, name))
-        sections += _renamed(content, list(summary["traits"]).index(name), name)
+        sections += _labelled_sections(content, list(summary["traits"]).index(name), name)
     title = f"hpcgen {summary['analysis']} of {counted(len(traits), 'trait')}"
     return Report(title, headlines, sections)
 
@@ -56,9 +56,9 @@ def _overview(traits: dict[str, dict[str, Any]]) -> Section:
 
 
 def _of_trait(results: Results, number: int, name: str) -> Results:
-    """Return one trait's part of the results, given its place among those that have any."""
+    """Return one trait's part of the results. number is its place among the traits analysed."""
     summary = results.summary
-    prefix = f"{number} "
+    prefix = f"{number} "  # of the names of this trait's arrays in the plots file
     plots = {
         key.removeprefix(prefix): it for key, it in results.plots.items() if key.startswith(prefix)
     }
@@ -80,7 +80,7 @@ def _rows_of(
     return results.table(suffix, n_wanted, start + first_row).drop(columns="TRAIT")
 
 
-def _renamed(content: Report, number: int, name: str) -> Iterator[Section]:
+def _labelled_sections(content: Report, number: int, name: str) -> Iterator[Section]:
     """Yield a trait's sections with its name in their titles, and its number in their figures'."""
     for section in content.sections:
         figure = section.figure and (f"{section.figure[0]}{number + 1}", section.figure[1])

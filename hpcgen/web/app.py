@@ -60,12 +60,12 @@ def create(workspace: Workspace, token: str) -> ASGIApp:
         title="hpcgen", version=__version__, lifespan=supervised, docs_url=None, redoc_url=None
     )
     app.include_router(tus.Storage(uploads, jobs.require_unused).router())
-    app.include_router(_of_jobs(jobs, sources, token), prefix="/api/jobs", tags=["Jobs"])
-    app.include_router(_of_the_page(workspace, uploads, sources), prefix="/api", tags=["The page"])
+    app.include_router(_job_routes(jobs, sources, token), prefix="/api/jobs", tags=["Jobs"])
+    app.include_router(_page_routes(workspace, uploads, sources), prefix="/api", tags=["The page"])
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
     for kind in Refusal, RequestValidationError, OSError, sqlite3.OperationalError:
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _error_response)
 
     schema = app.openapi()  # which FastAPI keeps, with these changes
     schema["components"]["schemas"]["JobRequest"] = catalogue.job_schema()
@@ -74,7 +74,7 @@ def create(workspace: Workspace, token: str) -> ASGIApp:
     return guards.Guards(tus.Extensions(app, uploads), token, workspace.options.prefix)
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, OSError | sqlite3.Error):
         error = refusals.of_storage(error)
     elif isinstance(error, RequestValidationError):
@@ -86,7 +86,7 @@ def _explain(request: Request, error: Exception) -> Response:
     return guards.refusing(error)
 
 
-def _of_jobs(jobs: Jobs, sources: Sources, token: str) -> APIRouter:
+def _job_routes(jobs: Jobs, sources: Sources, token: str) -> APIRouter:
     router = APIRouter()
 
     @router.post("", status_code=201)
@@ -137,7 +137,7 @@ def _of_jobs(jobs: Jobs, sources: Sources, token: str) -> APIRouter:
     return router
 
 
-def _of_the_page(workspace: Workspace, uploads: Uploads, sources: Sources) -> APIRouter:
+def _page_routes(workspace: Workspace, uploads: Uploads, sources: Sources) -> APIRouter:
     router = APIRouter()
     previews = Previews(workspace, uploads, sources)
     options = workspace.options

@@ -12,8 +12,8 @@ class Form(NamedTuple):
     title: str
     description: str
     command: str
-    plain: str  # the keywords that are not folded away
-    values: dict[str, Any]  # that it begins with
+    plain: str  # the keywords of the fields shown outside "More options", with spaces between
+    values: dict[str, Any]  # the fields' initial values, by keyword
 
 
 _TRAIT = "genotypes pheno pheno_name covar covar_name"
@@ -92,7 +92,7 @@ _FORMS = [
     Form("Score with forests", "Score new rows with a model.", "smurf predict", "data model", {}),
 ]
 
-# Where the command line's help assumes its manual.
+# These replace the command line's help where that would be unclear without its manual.
 _HELP = {
     "genotypes": "VCF, PLINK, BGEN, HapMap or a table of markers, compressed or not.",
     "pheno": "A row for each sample or plot, with its name. "

@@ -45,7 +45,10 @@ def refusing(refusal: Refusal) -> JSONResponse:
 
 
 def key_to_files(token: str, job_id: str, n_periods_ago: int = 0) -> str:
-    """Return what lets a link download one job's files for some hours, since it has no headers."""
+    """Return a key that lets a URL download one job's files for some hours.
+
+    A browser that follows a link sends no header, and so cannot send the token.
+    """
     period = int(time.time()) // _KEY_SECONDS - n_periods_ago
     return hmac.new(token.encode(), f"{job_id} {period}".encode(), hashlib.sha256).hexdigest()
 
@@ -136,7 +139,10 @@ class Guards:
 
 
 def _is_from_another_site(request: Request) -> bool:
-    """Return whether a browser says so. Such a page could not know the token either."""
+    """Return whether the browser's headers say that another site's page made the request.
+
+    This is a second defence, since such a page could not know the token either.
+    """
     headers = request.headers
     if site := headers.get("sec-fetch-site"):
         return site != "same-origin"

@@ -26,8 +26,16 @@ def invocation_of(job: sqlite3.Row) -> Invocation:
     return Invocation(**json.loads(job["invocation"]))
 
 
+def is_in_use(path: Path, paths_in_use: set[str]) -> bool:
+    """Return whether a file, or anything within a folder, is among the paths in use."""
+    return any(used == str(path) or used.startswith(f"{path}/") for used in paths_in_use)
+
+
 class Jobs:
-    """Any thread may call the methods. The statement that changes a state checks the old one."""
+    """The table of jobs in the server's database. Any thread may call the methods.
+
+    There is no lock, since each SQL statement that changes a job's state also checks the old one.
+    """
 
     def __init__(self, workspace: Workspace, uploads: Uploads) -> None:
         self.changed = threading.Event()  # wakes the supervisor
@@ -60,7 +68,7 @@ class Jobs:
     def listing(self, limit: int) -> list[dict[str, Any]]:
         """Return the newest jobs."""
         newest = "SELECT * FROM jobs WHERE state != 'deleted' ORDER BY rowid DESC LIMIT ?"
-        places = self._places()
+        places = self._queue_places()
         return [self._as_json(job, places) for job in self._workspace.query(newest, limit)]
 
     def describe(self, job_id: str) -> dict[str, Any]:
@@ -73,7 +81,7 @@ class Jobs:
         facts["advice"] = error and wording.advice(error, job["command"], invocation)
         output = self.folder(job_id) / schedulers.OUTPUT
         facts["warnings"] = wording.warnings(wording.tail(output), job["command"])
-        return self._as_json(job, self._places()) | facts
+        return self._as_json(job, self._queue_places()) | facts
 
     def results(self, job_id: str) -> dict[str, Path]:
         """Return a job's files by their names."""
@@ -124,12 +132,8 @@ class Jobs:
         jobs = self._workspace.query(f"SELECT invocation FROM jobs WHERE state IN ({states})")
         return {path for job in jobs for path in invocation_of(job).links.values()}
 
-    def is_in_use(self, path: Path, paths_in_use: set[str]) -> bool:
-        """Return whether some paths have this one, or any within it."""
-        return any(used == str(path) or used.startswith(f"{path}/") for used in paths_in_use)
-
     def require_unused(self, path: Path, name: str) -> None:
-        if self.is_in_use(path, self.paths_in_use()):
+        if is_in_use(path, self.paths_in_use()):
             raise Refusal(409, f"{name} is needed by an unfinished job. Delete that job first.")
 
     def folder(self, job_id: str) -> Path:
@@ -146,7 +150,7 @@ class Jobs:
     def _error(self, job: sqlite3.Row) -> str | None:
         return self.obstacle if job["state"] in ("queued", "running") else job["error"]
 
-    def _places(self) -> dict[str, int]:
+    def _queue_places(self) -> dict[str, int]:
         """Return each queued job's place in the queue, from 1."""
         queued = self._workspace.query("SELECT id FROM jobs WHERE state = 'queued' ORDER BY rowid")
         return {job["id"]: place for place, job in enumerate(queued, 1)}

@@ -30,7 +30,7 @@ class _Printed(NamedTuple):
 
 
 class Previews:
-    """They run on the server's own machine, whatever the scheduler."""
+    """Runs the page's short commands on the server's own machine, whatever the scheduler."""
 
     def __init__(self, workspace: Workspace, uploads: Uploads, sources: Sources) -> None:
         self._workspace = workspace

@@ -35,7 +35,7 @@ _KILL_SECONDS = 30  # after a request to stop
 
 
 class Scheduler(ABC):
-    """Only the supervisor's thread uses one."""
+    """Starts, follows and stops jobs' scripts. Only the supervisor calls its methods."""
 
     poll_seconds: ClassVar[float]
     submitter: ClassVar[str]  # the program that it needs
@@ -95,7 +95,11 @@ class Scheduler(ABC):
 
 
 class Local(Scheduler):
-    """A job holds a lock on its script for as long as any of its processes lives."""
+    """Runs jobs on this machine.
+
+    A job holds a lock on its script for as long as any of its processes lives, which shows even a
+    later server whether it is still running.
+    """
 
     poll_seconds = 0.1
     submitter = "sh"
@@ -195,9 +199,8 @@ class Slurm(_Batch):
         if os.path.basename(launcher[0]) == "srun":
             launcher.append("--kill-on-bad-exit=0")
         cores = "${SLURM_CPUS_PER_TASK:-1}"
-        return [f'export SRUN_CPUS_PER_TASK="{cores}" HPCGEN_THREADS="{cores}"'], shlex.join(
-            launcher
-        )
+        threads = f'export SRUN_CPUS_PER_TASK="{cores}" HPCGEN_THREADS="{cores}"'
+        return [threads], shlex.join(launcher)
 
 
 class Pbs(_Batch):
@@ -218,7 +221,10 @@ class Pbs(_Batch):
         _, found, rest = done.stdout.partition("job_state = ")
         if not found:
             raise HpcgenError(f"qstat failed: {done.stderr.strip()}")
-        return None if rest[0] in "CFX" else QUEUED if rest[0] in "QHWT" else RUNNING
+        letter = rest[0]
+        if letter in "CFX":  # completed, finished, or a subjob that has finished
+            return None
+        return QUEUED if letter in "QHWT" else RUNNING  # queued, held, waiting or in transit
 
     def _submit(self, folder: Path) -> None:
         self._submit_with(folder, "-V", "-N", "hpcgen", "-j", "oe", "-o", "scheduler.txt")

@@ -49,7 +49,7 @@ def serve(options: ServeOptions) -> None:
             ws="none",
             timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
-        # uvicorn raises its signal again as it ends, which is then no more news.
+        # uvicorn raises the signal that stopped it again as it ends, so that must do nothing.
         for number in SIGNALS:
             signal.signal(number, lambda *_: None)
         uvicorn.Server(config).run([listener])

@@ -19,7 +19,7 @@ from hpcgen.web.workspace import Workspace
 PYTHON = sys.executable, "-P"  # which imports nothing from the working folder
 MOST_LISTED = 2000  # entries of a data folder
 
-# By the ending of a file that is named, those of the files that its reader looks for beside it.
+# For the ending of a file's name, the endings of the files that its reader looks for beside it.
 _COMPANIONS = {
     ".bed": (".bim", ".fam"),
     ".pgen": (".pvar", ".psam"),
@@ -70,7 +70,7 @@ class Sources:
         A companion that is in the list is taken from there. Any other is looked for.
         """
         references = given if isinstance(given, list) else [given]
-        listed = [self._one(keyword, reference) for reference in references]
+        listed = [self._resolve(keyword, reference) for reference in references]
         wanted = {name for source in listed for name in companion_names(source.name)}
         groups = []
         for source, reference in zip(listed, references, strict=True):
@@ -113,7 +113,7 @@ class Sources:
                 )
         return {"entries": entries, "is_cut_short": len(paths) > MOST_LISTED}
 
-    def _one(self, keyword: str, reference: Any) -> Source:
+    def _resolve(self, keyword: str, reference: Any) -> Source:
         if not isinstance(reference, dict) or not all(
             isinstance(it, str) for it in reference.values()
         ):
@@ -149,7 +149,9 @@ class Sources:
         """Return the files of some names that lie where a source does."""
         if "path" in reference:
             paths = (Path(source.typed).with_name(name) for name in sorted(names))
-            return [self._one("", {"path": str(path)}) for path in paths if os.path.lexists(path)]
+            return [
+                self._resolve("", {"path": str(path)}) for path in paths if os.path.lexists(path)
+            ]
         if "job" in reference:
             present = (name for name in sorted(names) if source.path.with_name(name).exists())
             return [self._result(reference["job"], name) for name in present]
@@ -157,7 +159,7 @@ class Sources:
         companions = (
             _uploaded_with(reference["upload"], names, self._uploads.all()) if names else []
         )
-        return [self._one("", {"upload": upload.id}) for upload in companions]
+        return [self._resolve("", {"upload": upload.id}) for upload in companions]
 
     def _absolute(self, text: str) -> Path:
         """Return a path as it was given, or if it is relative, in the first folder that has it."""
@@ -173,7 +175,7 @@ class Sources:
         return real
 
     def _is_in_data_folder(self, real: Path) -> bool:
-        """Return whether a real path is. The server's own folder is never, wherever it lies."""
+        """Return whether a resolved path is in a data folder, and outside the workspace."""
         is_inside = any(map(real.is_relative_to, self.data_folders))
         return is_inside and not real.is_relative_to(self._workspace.folder)
 

@@ -15,7 +15,7 @@ from hpcgen.runtime.parts import saved_work
 from hpcgen.units import MIB
 from hpcgen.web import refusals, schedulers, wording
 from hpcgen.web.invocations import PREFIX
-from hpcgen.web.jobs import Jobs, invocation_of
+from hpcgen.web.jobs import Jobs, invocation_of, is_in_use
 from hpcgen.web.refusals import Refusal
 from hpcgen.web.sources import Sources
 from hpcgen.web.uploads import Uploads
@@ -40,7 +40,7 @@ class Supervisor(threading.Thread):
         self._uploads = uploads
         self._sources = sources
         self._jobs = jobs
-        # All of them, since an earlier server may have used another.
+        # Every scheduler is made, since an earlier server may have started jobs with another.
         self._schedulers = {
             name: kind(workspace.options) for name, kind in schedulers.BY_NAME.items()
         }
@@ -133,6 +133,7 @@ class Supervisor(threading.Thread):
         with contextlib.suppress(FileNotFoundError, ValueError):
             status = int((folder / schedulers.STATUS).read_text())
         error = wording.error_in(wording.tail(folder / schedulers.OUTPUT))
+        # A script that was killed notes no status, and a status over 128 is that of a signal.
         is_interrupted = status in (None, StoppedEarly.exit_status) or (status or 0) > 128
 
         if status == 0:
@@ -143,7 +144,14 @@ class Supervisor(threading.Thread):
             self._end(job, "failed", refusals.FULL_DISK)
         elif not is_interrupted:
             self._end(job, "failed", error or f"The analysis ended with status {status}.")
-        elif (n_crashes := 0 if _has_advanced(folder) else job["n_crashes"] + 1) <= _MOST_CRASHES:
+        else:
+            self._retry(job, error)
+
+    def _retry(self, job: sqlite3.Row, error: str | None) -> None:
+        """Queue an interrupted job again, unless it keeps ending before it saves any more work."""
+        has_advanced = _has_advanced(self._jobs.folder(job["id"]))
+        n_crashes = 0 if has_advanced else job["n_crashes"] + 1
+        if n_crashes <= _MOST_CRASHES:
             self._end(job, "queued", n_crashes=n_crashes)
         else:
             last_words = f" It last printed: {error}" if error else ""
@@ -188,7 +196,7 @@ class Supervisor(threading.Thread):
         self._uploads.tidy(in_use)
         old = "SELECT id FROM jobs WHERE state = 'deleted' OR finished < ?"
         for job in self._workspace.query(old, time.time() - keep_seconds):
-            if not self._jobs.is_in_use(self._jobs.folder(job["id"]), in_use):
+            if not is_in_use(self._jobs.folder(job["id"]), in_use):
                 self._jobs.delete(job["id"])
 
 

@@ -39,7 +39,10 @@ _PATIENCE_SECONDS = 20  # for a finished upload's check, before its request is a
 
 
 async def _off_the_loop(work: Callable[..., T], *arguments: Any) -> T:
-    """Run work that uses the disk. The library would take any failure but a refusal for success."""
+    """Run work that uses the disk in a thread, and turn a failure of the disk into a Refusal.
+
+    tuspyserver would take any other exception for success.
+    """
     try:
         return await asyncio.to_thread(work, *arguments)
     except (OSError, sqlite3.Error) as error:

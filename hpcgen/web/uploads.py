@@ -68,7 +68,7 @@ class Upload:
 
 
 class Uploads:
-    """Any thread may call the methods."""
+    """The uploads' files, and their table in the database. Any thread may call the methods."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -78,12 +78,12 @@ class Uploads:
     def all(self) -> list[Upload]:
         """Return the uploads, the newest first."""
         return list(
-            map(self._of, self._workspace.query("SELECT * FROM uploads ORDER BY rowid DESC"))
+            map(self._from_row, self._workspace.query("SELECT * FROM uploads ORDER BY rowid DESC"))
         )
 
     def find(self, upload_id: str) -> Upload | None:
         rows = self._workspace.query("SELECT * FROM uploads WHERE id = ?", upload_id)
-        return self._of(rows[0]) if rows else None
+        return self._from_row(rows[0]) if rows else None
 
     def path_of(self, upload_id: str) -> Path:
         return self._workspace.uploads / upload_id
@@ -96,7 +96,7 @@ class Uploads:
             if workspace.query("SELECT count(*) FROM uploads")[0][0] >= MOST_UPLOADS:
                 raise Refusal(413, f"There are {MOST_UPLOADS:,} uploads, the limit. Delete some.")
             workspace.require_room(size)
-            (workspace.uploads / upload_id).touch()
+            self.path_of(upload_id).touch()
             with workspace.transaction() as database:
                 _insert(
                     database, upload_id, size, metadata, is_slice, "receiving" if size else "ready"
@@ -106,7 +106,7 @@ class Uploads:
         """Move a file of the example among the uploads, and return its ID."""
         upload_id, size = secrets.token_hex(16), path.stat().st_size
         self._workspace.require_room(size)
-        path.rename(self._workspace.uploads / upload_id)
+        path.rename(self.path_of(upload_id))
         metadata = {"filename": path.name, "batch": EXAMPLE}
         with self._workspace.transaction() as database:
             _insert(database, upload_id, size, metadata, False, "ready")
@@ -131,7 +131,10 @@ class Uploads:
         return upload_id
 
     def check(self, upload_id: str) -> Future[None]:
-        """Begin to make an upload ready whose bytes are all there, unless that is under way."""
+        """Start a thread that joins and verifies a complete upload, unless one is doing so.
+
+        The future is done when that thread ends. The upload's state then has the outcome.
+        """
         with self._lock:
             if upload_id in self._checks:
                 return self._checks[upload_id]
@@ -155,7 +158,7 @@ class Uploads:
     def delete(self, upload: Upload) -> None:
         # The files go first, since on a full disk the database needs their space.
         for name in upload.id, *(slice_id for slice_id, _ in upload.slices):
-            (self._workspace.uploads / name).unlink(missing_ok=True)
+            self.path_of(name).unlink(missing_ok=True)
         self._workspace.change("DELETE FROM uploads WHERE id = ?", upload.id)
 
     def expiry(self, upload: Upload) -> float:
@@ -184,9 +187,9 @@ class Uploads:
             "expires": self.expiry(upload),
         }
 
-    def _of(self, row: sqlite3.Row) -> Upload:
+    def _from_row(self, row: sqlite3.Row) -> Upload:
         decoded = {"metadata": json.loads(row["metadata"]), "slices": json.loads(row["slices"])}
-        decoded |= {"is_slice": bool(row["is_slice"]), "path": self._workspace.uploads / row["id"]}
+        decoded |= {"is_slice": bool(row["is_slice"]), "path": self.path_of(row["id"])}
         return Upload(**dict(row) | decoded)
 
     def _check(self, upload_id: str) -> None:
@@ -211,7 +214,7 @@ class Uploads:
         """Move each slice to the end of the upload. A slice is deleted only once it is there."""
         start = 0
         for slice_id, size in upload.slices:
-            path = self._workspace.uploads / slice_id
+            path = self.path_of(slice_id)
             if path.exists() and not start:
                 path.replace(upload.path)
             elif path.exists():

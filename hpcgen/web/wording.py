@@ -11,6 +11,7 @@ from hpcgen.web.invocations import INPUTS, Invocation
 
 _TAIL_BYTES = 2**15
 _MOST_WARNINGS = 20
+# The first two alternatives consume quoted text, so that a flag within it is left as it is.
 _FLAG = re.compile(r"`[^`]*`|(?<!\w)'[^']*'|(?<![^\s(])--(?P<flag>[a-z][a-z0-9-]*)")
 _LINK_FOLDER = re.compile(rf"(?<![\w/]){INPUTS}/(\.\d+/)?")
 

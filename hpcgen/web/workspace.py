@@ -53,7 +53,7 @@ COMMIT;
 
 
 class Workspace:
-    """Any thread may use this. Only one server at a time can have the folder."""
+    """The server's folder and database. Any thread may use them, but only one server at a time."""
 
     def __init__(self, options: ServeOptions) -> None:
         self.options = options

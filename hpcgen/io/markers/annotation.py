@@ -192,7 +192,7 @@ class _Columns:
         edges = {*range(head.width)[:_LEADING], *range(head.width)[-_TRAILING:]}
         is_leading = True
         for index in sorted(edges - self._skipped - set(self.fields.values())):
-            is_leading = self._sort(index, is_leading) and is_leading
+            is_leading = self._classify(index, is_leading) and is_leading
 
         if self._positions:
             choices = {i: (self._heading(i), self._cells(i)) for i in self._positions}
@@ -219,7 +219,7 @@ class _Columns:
         columns = range(self._head.width) if ignored else ()
         return {index for index in columns if self._label(index) in ignored}
 
-    def _sort(self, index: int, is_leading: bool) -> bool:
+    def _classify(self, index: int, is_leading: bool) -> bool:
         """Record what a column holds, and return whether that is anything but calls.
 
         is_leading says that no column of calls lies before it.
@@ -249,7 +249,7 @@ class _Columns:
         elif says(headings.TOTAL, heading):
             self._skipped.add(index)
         elif says(headings.ONE_ALLELE, heading) and may_be_annotation:
-            return self._sort_allele(index)
+            return self._classify_allele(index)
         elif (
             not looks_like_calls
             or says(headings.OTHER_ANNOTATION, heading)
@@ -262,8 +262,8 @@ class _Columns:
             return False
         return True
 
-    def _sort_allele(self, index: int) -> bool:
-        """Do as _sort does, for a column such as REF or A1, which could be a sample's name too."""
+    def _classify_allele(self, index: int) -> bool:
+        """Do as _classify does, for a heading such as REF or A1, which may also name a sample."""
         shape = commonest_shape(self._cells(index))
         if shape != self._head.shape:
             self._skipped.add(index)
@@ -294,7 +294,7 @@ class _Columns:
         return words[word] <= 2 < words.total() - words[word]
 
     def _calls_before_map(self) -> list[int]:
-        """Return any few columns that look like calls, but that the map parts from the rest."""
+        """Return the columns before the map that look like calls, if most calls lie after it."""
         of_map = [self.fields[f] for f in (Field.CHROMOSOME, Field.POSITION) if f in self.fields]
         calls = self.of_calls()
         before = calls[calls < max(of_map, default=0)].tolist()

@@ -30,7 +30,7 @@ class Block:
 
     @classmethod
     def counted(cls, lines: np.ndarray, labels: Labels, symbols: np.ndarray) -> "Block":
-        """Return a block whose symbols have not been counted yet."""
+        """Return a block of these rows, with `counts` computed from their symbols."""
         return cls(lines, labels, symbols, np.bincount(symbols.ravel(), minlength=N_SYMBOLS))
 
     def take(self, rows: list[int]) -> "Block":
@@ -58,7 +58,7 @@ class CellReader:
         roles = np.full(table.width, Role.SKIPPED.value)
         roles[call_columns] = Role.CALL.value
         roles[self._text_columns] = Role.TEXT.value
-        self._splitter = Splitter(table.separator, roles, self._explain)
+        self._splitter = Splitter(table.separator, roles, self._symbol_of_spelling)
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in blocks that are never empty."""
@@ -95,7 +95,7 @@ class CellReader:
         }
         return Block(chunk.first + rows.lines, labels, rows.symbols, rows.counts)
 
-    def _explain(self, spelling: str) -> int:
+    def _symbol_of_spelling(self, spelling: str) -> int:
         """Return the symbol of a cell that still has its quotes and spaces, or IRREGULAR."""
         cells = tables.split(spelling, self._table.separator)
         if len(cells) != 1 or not _WELL_QUOTED.fullmatch(spelling):

@@ -45,7 +45,11 @@ _BACKCROSSES = {(-1.0, 0.0): "-1,0,1", (0.0, 1.0): "0,1,2", (1.0, 2.0): "1,2,"}
 
 
 class Census:
-    """The cells of one file so far. coding is None until they have settled it."""
+    """Counts the cells of one file as they are read, and narrows down the codings that fit them.
+
+    `coding` is None until the cells have settled it. Call observe() for each block, settle() if the
+    file ends before that, and conclude() after the last block.
+    """
 
     def __init__(
         self,

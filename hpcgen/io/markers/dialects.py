@@ -27,7 +27,10 @@ _RAW_MARKER = re.compile(r"(.+)_([^_(\d][^_(]*|[0-4])(?:\(/(.*)\))?")
 
 
 def hapmap(head: Head, request: Request) -> Layout | None:
-    """A row for each marker: rs#, alleles, chrom, pos, seven unused columns, and the calls."""
+    """Return the layout of HapMap.
+
+    It has a row for each marker: rs#, alleles, chrom, pos, seven unused columns, and the calls.
+    """
     # A file that has been through R may have a line of V1, V2 and so on above its header.
     for index, (_, cells) in enumerate(head.rows[:2]):
         keys = list(map(key, cells[:_HAPMAP_LEADING]))
@@ -44,7 +47,10 @@ def hapmap(head: Head, request: Request) -> Layout | None:
 
 
 def plink_raw(head: Head, request: Request) -> Layout | None:
-    """A row for each sample: the six columns of a .fam, and the copies of each marker's allele."""
+    """Return the layout of PLINK's .raw.
+
+    It has a row for each sample: the six columns of a .fam, and the copies of each marker's allele.
+    """
     if not _begins_with(head, _RAW_HEADINGS):
         return None
     header = head.header()
@@ -74,7 +80,10 @@ def plink_raw(head: Head, request: Request) -> Layout | None:
 
 
 def plink_traw(head: Head, request: Request) -> Layout | None:
-    """A row for each marker: the six columns of a .bim, and each sample's copies."""
+    """Return the layout of PLINK's .traw.
+
+    It has a row for each marker: the six columns of a .bim, and each sample's copies.
+    """
     if not _begins_with(head, _TRAW_HEADINGS):
         return None
     header = head.header()
@@ -104,7 +113,7 @@ def plink_traw(head: Head, request: Request) -> Layout | None:
 
 
 def cross(head: Head, request: Request) -> Layout | None:
-    """R/qtl's csv: a row for each sample, with its traits and its calls.
+    """Return the layout of R/qtl's csv, which has a row of traits and calls for each sample.
 
     Below the header come a row of chromosomes and perhaps one of centimorgans, which are empty
     under the traits. Those usually come first, but need not.
@@ -123,6 +132,8 @@ def cross(head: Head, request: Request) -> Layout | None:
     has_positions = _is_empty(third[unmapped[0]]) and _are_positions(
         head, [third[i] for i in mapped]
     )
+    # With no positions, and no chromosomes that repeat after a trait, accept only the usual form:
+    # all the traits come first, and the cells below their headings are blank.
     if not has_positions and (mapped[0] == 0 or len(chromosomes) <= 2 * len(set(chromosomes))):
         is_as_usual = unmapped[-1] < mapped[0] and not any(second[: mapped[0]])
         if not is_as_usual:
@@ -162,7 +173,7 @@ def cross(head: Head, request: Request) -> Layout | None:
 
 
 def rotated_cross(head: Head, request: Request) -> Layout | None:
-    """R/qtl's csvr, which is its csv transposed. The rows of traits have no chromosome."""
+    """Return the layout of R/qtl's csvr, its csv transposed. Rows of traits have no chromosome."""
     rows = [cells for _, cells in head.rows]
     if min(map(len, rows)) < 3:
         return None

@@ -111,9 +111,8 @@ class Head:
 
     def _is_in_table(self, cells: list[str]) -> bool:
         """Return whether a line is a header or a row, rather than a title or a comment."""
-        if cells[0].startswith(
-            "# fj"
-        ):  # Flapjack's settings, which may have a cell for each marker
+        # These lines are Flapjack's settings, which may have a cell for each marker.
+        if cells[0].startswith("# fj"):
             return False
         fits = len(cells) >= self.width - 1 and not any(cells[self.width :])
         if fits and self.is_wide(cells):

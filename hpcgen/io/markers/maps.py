@@ -239,7 +239,8 @@ def _find_columns(path: Path, table: tables.Table) -> tuple[list[int], str]:
         names.sort(key=lambda i: 2 * n_distinct(i) <= len(cells(i)))  # Illumina's SNP is [A/G]
         others = sorted((i for i in others if i not in names[:1]), key=n_distinct)
 
-        # A heading that is not known can only be one thing, or of two, chromosomes repeat more.
+        # If there is just one unknown column for each role that is still open, those fill them.
+        # Of two such columns, the chromosomes are the one with fewer distinct cells.
         if len(others) == (not chromosomes) + (not positions):
             chromosomes = chromosomes or others[:1]
             positions = positions or others[-1:]

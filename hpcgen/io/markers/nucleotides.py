@@ -25,7 +25,7 @@ _INSERTION_OF = {"-": "+", "D": "I"}
 
 
 def _alleles(value: Value) -> tuple[str, ...] | None:
-    """Return a call's two alleles, none if it is missing, or None if it is not of nucleotides."""
+    """Return a call's two alleles, () if it is missing, or None if it is not of nucleotides."""
     if isinstance(value, float):
         return ("+", "-") if value == 0 else None  # as TASSEL writes that heterozygote
     word = value.upper()

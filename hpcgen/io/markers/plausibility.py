@@ -52,7 +52,7 @@ def checked(
     copies = census.copies.take(np.concatenate(pieces))
 
     if not is_oriented and not samples.are_in_columns(row_names, column_names or [], trait_ids):
-        if n_markers != n_samples and trait_ids.count_up_to(n_markers):
+        if n_markers != n_samples and trait_ids.has_consecutive_ids(n_markers):
             cause = f"{trait_ids.table} numbers {n_markers:,} samples, and it has so many rows"
             raise samples.in_doubt(path, cause)
         if columns_are_like_markers(copies):

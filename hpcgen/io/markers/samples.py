@@ -65,7 +65,7 @@ class TraitIds:
         """Return how many of some names the best of the columns has."""
         return max((len(column.intersection(names)) for column in self.columns), default=0)
 
-    def count_up_to(self, n: int) -> bool:
+    def has_consecutive_ids(self, n: int) -> bool:
         """Return whether a column's only whole numbers are n in a row, from 0 or from 1."""
         numbers = ({cell for cell in column if cell.isdecimal()} for column in self.columns)
         return any(
@@ -116,6 +116,7 @@ def orient(
         by_corner = ROWS
     elif says(headings.MARKER, layout.corner):
         by_corner = COLUMNS
+    # lean runs from -2 to 2, and is positive if the rows' names are the more like samples'.
     lean = _sample_likeness(row_names) - _sample_likeness(column_names)
     if by_corner == ROWS and lean >= 0:
         return Orientation(ROWS, f"the corner cell {quoted(layout.corner)} says")
@@ -212,7 +213,7 @@ def samples_of(
     """Return the samples that some labels describe. Without names, they are numbered."""
     blank = [""] * n_samples
     fids = labels.get(Field.FAMILY, blank)
-    iids = labels.get(Field.NAME) or _numbers(path, n_samples, dialect, trait_ids)
+    iids = labels.get(Field.NAME) or _numbered_names(path, n_samples, dialect, trait_ids)
     sexes = labels.get(Field.SEX, blank)
     traits = labels.get(Field.TRAIT, blank)
     if dialect == Dialect.TRAW and all("_" in name for name in iids):
@@ -226,7 +227,7 @@ def samples_of(
     return Samples(*(np.array(cells, TEXT) for cells in (fids, iids, sexes, traits)))
 
 
-def _numbers(path: Path, n_samples: int, dialect: Dialect, trait_ids: TraitIds) -> list[str]:
+def _numbered_names(path: Path, n_samples: int, dialect: Dialect, trait_ids: TraitIds) -> list[str]:
     """Return names that count from 0, or from 1 where R/qtl or the table of traits does so."""
     first = 1 if dialect == Dialect.CROSS else 0
     if dialect != Dialect.CROSS and trait_ids.columns:

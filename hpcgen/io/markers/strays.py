@@ -28,7 +28,7 @@ _FEWEST_VALUES = 10
 _LEAST_SHARE = 0.05  # of the rarer value. Less is more likely a rare allele.
 
 
-class _Line(NamedTuple):
+class _Edge(NamedTuple):
     """A column or a row at an edge."""
 
     where: str  # for a message
@@ -49,13 +49,13 @@ def checked(
     """
     column_names = column_labels.get(Field.NAME, [])
     columns = {
-        i: _Line(f"{path}: the column", column_names[i], [])
+        i: _Edge(f"{path}: the column", column_names[i], [])
         for i in _unplaced_at_edges(column_labels)
-        if _is_odd(column_names[i], column_names)
+        if _is_named_unlike(column_names[i], column_names)
     }
     row_names: list[str] = []  # of the first rows
-    first_rows: list[_Line] = []
-    last_rows: deque[_Line] = deque(maxlen=_EDGE)
+    first_rows: list[_Edge] = []
+    last_rows: deque[_Edge] = deque(maxlen=_EDGE)
     occurs = np.zeros(N_NUMBERS, bool)
     for block in blocks:
         occurs |= block.counts[:N_NUMBERS] > 0
@@ -66,7 +66,7 @@ def checked(
         for i in _unplaced_at_edges(block.labels):
             where = f"{path}, line {block.lines[i]}: the row"
             edge = first_rows if len(row_names) + i < _EDGE else last_rows
-            edge.append(_Line(where, names[i], [block.symbols[i].copy()]))
+            edge.append(_Edge(where, names[i], [block.symbols[i].copy()]))
         row_names += names[: 2 * _EDGE + _COMPARED - len(row_names)]
         yield block
 
@@ -75,7 +75,7 @@ def checked(
     suspects = [(column, column_names) for column in columns.values()]
     suspects += [(row, row_names) for row in (*first_rows, *last_rows)]
     for line, names in suspects:
-        values = _is_odd(line.name, names) and _two_classes(line, vocabulary)
+        values = _is_named_unlike(line.name, names) and _two_classes(line, vocabulary)
         if values and not is_known(line.name):
             raise InputError(
                 f"{line.where} {quoted(line.name)} has only {values}, and is named unlike the "
@@ -94,8 +94,12 @@ def _unplaced_at_edges(labels: Labels) -> list[int]:
     return [i for i in edges if maps.parse_chromosomes([chromosomes[i]]) == [maps.UNPLACED]]
 
 
-def _is_odd(name: str, names: list[str]) -> bool:
-    """Return whether a name lacks the inner names' number, or is not of their series."""
+def _is_named_unlike(name: str, names: list[str]) -> bool:
+    """Return whether a name stands out from the names away from the edges.
+
+    That is judged only if nearly all of those contain a number. The name stands out if it has none,
+    or if they all share one form and it has another.
+    """
     inner = names[_EDGE:-_EDGE][:_COMPARED]
     forms = list(map(headings.form_of, inner))
     if len(inner) < _FEWEST_COMPARED or sum("0" in form for form in forms) < 0.9 * len(inner):
@@ -106,7 +110,7 @@ def _is_odd(name: str, names: list[str]) -> bool:
     return "0" not in form or len(set(forms)) == 1
 
 
-def _two_classes(line: _Line, vocabulary: Vocabulary) -> str | None:
+def _two_classes(line: _Edge, vocabulary: Vocabulary) -> str | None:
     """Return "0 and 1" or "1 and 2" if those are all of a line's numbers, and both are common."""
     symbols = np.concatenate(line.symbols or [np.empty(0, np.uint16)])
     found, counts = np.unique(symbols[symbols < N_NUMBERS], return_counts=True)

@@ -15,7 +15,10 @@ from hpcgen.io.request import Request
 
 
 class Evidence(NamedTuple):
-    """What some numbers show. They are genotypes if some are for that and none are against."""
+    """What a piece of a matrix shows about whether it holds genotypes.
+
+    The matrix does if some piece is for that, and no piece is against it.
+    """
 
     is_for: bool  # there is a 2, or a code for a missing call. 0 and 1 alone could be anything.
     is_against: bool  # there is a number that is neither such a code nor 0, 1 or 2
@@ -50,9 +53,8 @@ def holds_genotypes(path: Path, request: Request) -> bool:
     head = Head(path, request)
     if head.shape != NUMBER:
         return head.shape is not None
-    if 2 * sum(_evidence([cell]).is_against for cell in head.typical_cells) > len(
-        head.typical_cells
-    ):
+    n_against = sum(_evidence([cell]).is_against for cell in head.typical_cells)
+    if 2 * n_against > len(head.typical_cells):
         return False
 
     vocabulary = Vocabulary()

@@ -40,6 +40,7 @@ class Vocabulary:
         if not LOWEST <= number <= HIGHEST:
             return self._symbol_of_word(f"{number:.15g}")
         steps = number * STEPS
+        # floor + ceil is even for a whole number of steps, and odd for anything between two.
         return math.floor(steps) + math.ceil(steps) - 2 * LOWEST * STEPS
 
     def symbols(self, values: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ const INSPECTION_DELAY = 250; // milliseconds, for the user to finish typing
 const CARRIED = ["genotypes", "pheno", "pheno_name", "covar", "covar_name", "data", "label"]; // to the next form
 
 let catalogue;
-let form = null; // that is chosen
+let form = null; // the chosen analysis, from catalogue.forms
 let fields = {}; // by keyword
 let inspection = { options: null, stopper: null };
-let check = null; // the stopper of the latest
+let check = null; // the AbortController of the latest request for a forecast
 const recognised = element("p", { class: "found", id: "recognised", role: "status", hidden: true });
 
 export async function start() {
