@@ -24,7 +24,8 @@ __all__ = [
     "similarity",
 ]
 
-TYPE_CHECKING = False  # to import typing would delay the command's care for signals
+# Importing this from typing would delay the moment at which __main__.py blocks the stop signals.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpcgen.api.classifier import HyperSMURFClassifier
     from hpcgen.api.functions.epistasis import epistasis
@@ -47,7 +48,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    """pandas and scikit-learn take a second to import, which no command should pay."""
+    """Import a public name on first use, since pandas and scikit-learn take a second to load."""
     import importlib
 
     if name not in _HOMES:

@@ -1,10 +1,10 @@
-"""Where the command starts. Whatever is imported above main() delays its care for signals."""
+"""The command's entry point. Import nothing more here: a signal is fatal until main() runs."""
 
 import signal
 
 
 def main() -> None:
-    # They wait out the imports, until stopping.hold_signals() takes them.
+    # Block the stop signals during the slow imports. stopping.hold_signals() unblocks them.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1))
     from hpcgen.cli.main import main
 

@@ -23,10 +23,17 @@ class Journal(Protocol):
         """Return the last state that was kept, by this attempt or an earlier one."""
 
     def note(self, entry: str, state: Arrays) -> None:
-        """Keep a state. Whenever the method may be stopped, its arrays must be a whole state."""
+        """Keep a state under the name `entry`.
+
+        The arrays are not copied, and may be saved later. So they must hold a consistent state at
+        every point where the method may be stopped.
+        """
 
     def once(self, entry: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-        """Return a kept array, or make it. Entries named `entry.*` are the working for it."""
+        """Return the array that is kept under `entry`, or else make it and keep it.
+
+        make() may note its intermediate states as `entry.*`. They are not needed once it returns.
+        """
 
 
 class Counts(Counter[str]):
@@ -68,7 +75,7 @@ class TaskContext:
 
 
 class Job(Protocol):
-    """Numbered tasks. The released checkpoints let one job keep records and counts, or arrays."""
+    """Numbered tasks. A job keeps either records and counts, or arrays, but never both."""
 
     @property
     def n_tasks(self) -> int: ...

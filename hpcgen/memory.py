@@ -60,7 +60,7 @@ def has_run_out(error: BaseException | None) -> bool:
 
 
 def shortage() -> OutOfMemoryError:
-    """Return the error to show for that."""
+    """Return the error that tells a user that memory has run out, and what to do."""
     if limit := address_space_limit():
         return OutOfMemoryError(
             f"Out of memory, since `ulimit -v` allows only {format_size(limit)}. Raise that "

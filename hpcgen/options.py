@@ -63,7 +63,10 @@ class Option:
 
     @property
     def names_data(self) -> bool:
-        """Whether it names an input, a column or a list, so that no value of it may be dropped."""
+        """Whether it names an input, a column or a list.
+
+        If such an option is typed twice, the command line does not let the last value win silently.
+        """
         return self.parse in (file, files, str, names) or self.metavar in ("LIST", "A,H,B")
 
 
@@ -102,7 +105,10 @@ def flag_of(keyword: str) -> str:
 def parse_options(
     dataclass_: type[T], keywords: Mapping[str, Any], uses_environment: bool = True
 ) -> T:
-    """Return a dataclass of options from the keywords that it declares. None is the default."""
+    """Return a dataclass of options, parsed from those of the keywords that it declares.
+
+    A keyword that is absent, None or False leaves the option at its default.
+    """
     values = {}
     for declared in fields(dataclass_):  # type: ignore[arg-type]
         name = declared.name

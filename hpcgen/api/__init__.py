@@ -1,1 +1,1 @@
-"""The one way in: commands.py for the command line, and functions.py for Python programs."""
+"""The one way in: commands.py for the command line, and functions/ for Python programs."""

@@ -85,6 +85,7 @@ class Arguments:
             return key, paths
         if key not in ("data", "genotypes", "matrix"):
             raise InputError(f"{key} must be a path. Give an array as the first argument.")
+        # kinship() may take a `matrix` as the additive codes themselves, which KMC calls Z.
         is_kmcs_z = self._command == "kinship" and key == "matrix"
         are_measurements = self._command == "similarity" and self._given.get("metric") != "ccc"
         if are_measurements and key != "genotypes":
@@ -104,7 +105,7 @@ class Arguments:
             return "matrix", _matrix(key, calls)
         if sites is not None:
             self._given.setdefault("samples_in", "columns")
-            self._given.setdefault("map", _as_text(f"the map in {key}", sites))
+            self._given.setdefault("map", _as_text_file(f"the map in {key}", sites))
         return ARRAY, self._genotypes(key, calls)
 
     def _orient(self, key: str, frame: pd.DataFrame) -> None:
@@ -139,12 +140,14 @@ class Arguments:
                 'is a missing call, give codes="0,,1" for inbred lines, or codes="0,1,2" if 1 is '
                 "heterozygous."
             )
-        # With two of the three values alone, the reader of tables asks what they stand for.
+        # An array with only 0 and 1, or only 1 and 2, may be of inbred lines. It gets no default
+        # codes, so that the reader of tables asks what its values stand for.
         if not _has_two_neighbouring_calls(matrix.array):
             self._given["codes"] = "0,1,2"
         return matrix
 
     def _convert(self, key: str, value: Any) -> Any:
+        """Return a keyword's value, with any array, table or list of IDs wrapped as an input."""
         if _is_path(value) or (key == "covar" and _are_paths(value)):
             return value
         if key == "dominance_matrix":
@@ -154,9 +157,9 @@ class Arguments:
         if key == "covar" and isinstance(value, list) and value and all(map(_is_frame, value)):
             raise UsageError("covar is a list of tables. Join them in one, or give their paths.")
         if key in ("pheno", "covar"):
-            return _as_text(key, self._table_by_sample(key, value))
+            return _as_text_file(key, self._table_by_sample(key, value))
         if key == "pairs":
-            return _as_text(key, _pairs(value))
+            return _as_text_file(key, _pairs(value))
         if key in _SAMPLE_LISTS + _VARIANT_LISTS:
             return _id_list(key, value)
         return value
@@ -185,7 +188,7 @@ class Arguments:
             names = sorted(name for name in self._trait_ids() if not name.isdecimal())
             if not names:
                 raise
-        return read(_as_text("pheno", pd.DataFrame({"IID": names, "END": 0})))
+        return read(_as_text_file("pheno", pd.DataFrame({"IID": names, "END": 0})))
 
     def _table_by_sample(self, key: str, values: Any) -> pd.DataFrame:
         """Return a trait or covariates as a table with the samples' IDs."""
@@ -195,7 +198,6 @@ class Arguments:
         table = table.rename(columns=str)
         if "IID" in (name.lstrip("# ").upper() for name in table):
             return table
-
         if self._has_id_column(table):
             return table
 
@@ -264,6 +266,7 @@ class Arguments:
         return KinshipInMemory(matrices, samples, is_named=is_named)
 
     def _samples_of_squares(self, squares: list[Any]) -> Samples:
+        """Return the samples that some kinship matrices are labelled with, else the genotypes'."""
         frames = [square for square in squares if isinstance(square, pd.DataFrame)]
         axes = [axis for frame in frames for axis in frame.axes]
         labelled = [axis for axis in axes if not isinstance(axis, pd.RangeIndex)]
@@ -279,7 +282,7 @@ def _samples_with_families(fids: Any, iids: Any) -> Samples:
     return Samples(fid, np.array(list(map(str, iids)), TEXT), blank, blank)
 
 
-def _as_text(key: str, table: pd.DataFrame) -> TextInMemory:
+def _as_text_file(key: str, table: pd.DataFrame) -> TextInMemory:
     """Return a table in the form of a file, so that the same rules read it. No digit is lost."""
     return TextInMemory(key, table.to_csv(sep="\t", index=False, na_rep="NA").encode())
 
@@ -310,7 +313,7 @@ def _id_list(key: str, value: Any) -> TextInMemory | None:
         return TextInMemory(key, "".join(lines).encode())
     columns = ["FID", "IID"] if rows and len(rows[0]) == 2 else ["IID"]
     # With one more column, the table has tabs, and so a space in an ID does not separate.
-    return _as_text(key, pd.DataFrame(rows or None, columns=columns).assign(END=0))
+    return _as_text_file(key, pd.DataFrame(rows or None, columns=columns).assign(END=0))
 
 
 def _id_rows(key: str, value: Any) -> list[tuple[str, ...]]:
@@ -381,6 +384,7 @@ def _matrix(key: str, values: Any, missing_codes: tuple[int, ...] = ()) -> Matri
     for name in (*row_names, *column_names):
         if "\n" in name or "\r" in name:
             raise InputError(f"{key} has a name with a line end, {name!r}. Rename it.")
-    # Released checkpoints know a plain float32 array as a .npy file, which has no names.
+    # Release 0.1.0 read a plain float32 array from a .npy file, which has no names. Such an array
+    # stays unnamed, so that the checkpoints of that release still match it.
     is_named = not (isinstance(values, np.ndarray) and values.dtype == np.float32)
     return MatrixInMemory(key, array, row_names, column_names, missing_codes, is_named)

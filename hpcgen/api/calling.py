@@ -29,7 +29,10 @@ _NEED_OUT = ("phase", "plink_output", "format", "time_limit")
 
 
 def call(command: str, arguments: dict[str, Any]) -> Outcome:
-    """Run a command on a function's arguments, whose further keywords are under `options`."""
+    """Run a command for a public function, and return the root's outcome on every rank.
+
+    `arguments` is that function's locals(), which has its further keywords under "options".
+    """
     given = arguments | arguments["options"]
     del given["options"]
     for keyword in given:
@@ -93,9 +96,10 @@ def _communicator(callers: Any) -> Iterator[Communicator]:
 def _temporary_folder(
     given: dict[str, Any], comm: Communicator, cleanup: contextlib.ExitStack
 ) -> Path:
+    """Make the folder that stands in for `out`, or refuse a keyword that needs a real `out`."""
     for keyword in _NEED_OUT:
         value = given.get(keyword, False)
-        if value is not False and value != "h5":
+        if value is not False and value != "h5":  # which is the default `format`
             raise UsageError(f"{keyword} is for files that are kept. Name them with out.")
     parent = Path.cwd() if comm.size > 1 else Path(tempfile.gettempdir())
     with storage.writing(parent):

@@ -88,7 +88,8 @@ def kinship(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, KinshipOptions)
     from hpcgen.analyses.kinship.analysis import Kinship
 
-    # Here `kinds` is the analysis's own, and no model's.
+    # StudyInputs has taken `kinds` for a mixed model's option. Here it is the analysis's own, so
+    # the adjustment is cleared.
     return run(
         launch,
         keywords,
@@ -254,6 +255,7 @@ def _parse_run(launch: Launch, keywords: Keywords, runs_jobs: bool) -> RunOption
 
 @contextlib.contextmanager
 def _starting(launch: Launch, keywords: Keywords, runs_jobs: bool = True) -> Iterator[RunContext]:
+    """Parse the RunOptions and yield the run's context, while its log is shown on the console."""
     options = _parse_run(launch, keywords, runs_jobs)
     from hpcgen.run.context import RunContext
 

@@ -19,7 +19,11 @@ _QUOTED_OR_FLAG = re.compile(
 
 
 class Rewording(logging.Handler):
-    """Also rewrites each record for the handlers after it. A filter would miss a child logger's."""
+    """Turns flags such as `--top 5` into keywords such as `top=5`, in errors and in the log.
+
+    It is a handler that rewrites each record for the handlers after it. A filter on the logger
+    would not see the records of its child loggers.
+    """
 
     def __init__(self, options: Mapping[str, Option], scratch: Path | None) -> None:
         """options are the command's, by keyword. scratch is the folder that stands for `out`."""

@@ -1,1 +1,1 @@
-"""Options to a call. Heavy imports wait until a command runs, so that --help is instant."""
+"""The command line. Heavy imports wait until a command runs, so that --help is instant."""

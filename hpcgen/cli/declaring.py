@@ -77,6 +77,7 @@ class Command(click.Command):
     """A command whose ranks must agree, and whose help has sections and ends with an example."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Check that all ranks have the same options, and run the command with their values."""
         options = [parameter for parameter in self.params if isinstance(parameter, _ClickOption)]
         compared: dict[str, object] = {"the command": self.name}
         for parameter in options:

@@ -1,4 +1,4 @@
-"""The hpcgen command: starts MPI, shows the log, and turns any failure into one message."""
+"""The hpcgen command: starts MPI, runs a subcommand, and turns any failure into one message."""
 
 import contextlib
 import gc
@@ -127,6 +127,7 @@ def _invoke(launch: Launch) -> int:
 
 
 def _end(comm: Communicator, message: str, status: int) -> int:
+    """Print a last message on the root, and return the status. All ranks call this."""
     if comm.is_root:
         click.echo(message, err=True)
     comm.gather(None)  # no rank may exit, and so end the job, before the root has spoken
@@ -134,6 +135,7 @@ def _end(comm: Communicator, message: str, status: int) -> int:
 
 
 def _exit(comm: Communicator, status: int) -> NoReturn:
+    """Leave MPI and end the process with this status, even if a thread or a rank is stuck."""
     stopping.ignore_signals()
     with contextlib.suppress(OSError):
         sys.stdout.flush()

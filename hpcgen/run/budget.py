@@ -9,7 +9,8 @@ from hpcgen.errors import HpcgenError, UsageError
 from hpcgen.kernels.device import Device
 from hpcgen.units import MIB, format_size
 
-_THREADS_SHARE = 1 / 3  # of a GPU's memory, if they can do with that. The rest holds the input
+# The threads keep to this share of a GPU's memory if they can, so that the rest can hold the input.
+_THREADS_SHARE = 1 / 3
 
 
 class Needs(NamedTuple):
@@ -23,7 +24,7 @@ class Needs(NamedTuple):
 class TooLittleMemory(UsageError):
     """One stage of a run does not fit in --memory."""
 
-    n_mebibytes = 0  # that would do
+    n_mebibytes = 0  # the least --memory with which that stage would fit
 
 
 class Allocation(NamedTuple):
@@ -119,8 +120,12 @@ class Budget:
 
 
 def fit_stages(*stages: Callable[[], Any]) -> list[Any]:
-    """Return what sizing each stage of a run gives, or the refusal whose cure serves them all."""
-    sized, refusals = [], []
+    """Call the functions that size each stage of a run, and return their values.
+
+    If some raise TooLittleMemory, raise the one that asks for the most, which is enough for all.
+    """
+    sized = []
+    refusals = []
     for stage in stages:
         try:
             sized.append(stage())

@@ -115,7 +115,10 @@ class RunContext:
             yield item
 
     def commit(self) -> None:
-        """Check for the last time that the results may replace what is there, and stop no more."""
+        """Check for the last time that the results may replace what is there.
+
+        From here on, a signal or a time limit no longer stops the run.
+        """
         self.outputs.confirm()
         self.stopper.see_it_through()
 
@@ -130,7 +133,10 @@ class RunContext:
             other.keep()
 
     def stand_for(self, analysis: str | None) -> None:
-        """Tell gather's runs apart by their analysis, so that one does not replace another's."""
+        """Note which analysis this run of gather is joining.
+
+        It then counts as another command than a gather of any other, whose results it keeps.
+        """
         self._command = earlier.command_name(self.launch.command, analysis)
 
     def write_summary(self, facts: dict[str, Any]) -> dict[str, Any]:
@@ -145,7 +151,8 @@ class RunContext:
         }
         path = self.path(".json")
         other = self._other_run()
-        if other and other.results and self._command == "convert":  # which replaces none of them
+        if other and other.results and self._command == "convert":
+            # convert replaces none of an analysis's results, so it leaves their summary too.
             path = Path(f"{earlier.spare_prefix(other.prefix, self._command)}.json")
             log.info("%s.json is an analysis's, so this summary is %s.", other.prefix, path)
         elif other:

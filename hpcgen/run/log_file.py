@@ -20,11 +20,13 @@ class LogFile(logging.Handler):
         self._path = path
         with storage.writing(path):
             self._file = path.open("ab", buffering=0)
-        self._start = 0  # of this run's text
+        self._start = 0  # the offset at which this run's text begins
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        logger, self._start = logging.getLogger("hpcgen"), self._file.seek(0, os.SEEK_END)
+        """Within this context, append all of hpcgen's log records to the file."""
+        self._start = self._file.seek(0, os.SEEK_END)
+        logger = logging.getLogger("hpcgen")
         logger.addHandler(self)
         try:
             yield
@@ -36,7 +38,8 @@ class LogFile(logging.Handler):
         if not self._start:
             return
         with storage.writing(self._path), self._path.open("rb") as file:
-            earlier, current = file.read(self._start), file.read()
+            earlier = file.read(self._start)
+            current = file.read()
             if commands_in(earlier) == commands_in(current):
                 self._file.truncate(0)
                 self._file.write(current)

@@ -1,4 +1,4 @@
-"""The steps of a command that has no jobs, and so need not wait for the runtime to be imported."""
+"""Runs a command that has no jobs. It is apart from driver.py, which is slower to import."""
 
 from collections.abc import Callable
 from typing import Any

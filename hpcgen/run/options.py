@@ -26,7 +26,10 @@ class Launch:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """None of these can change a result but the seed, which an analysis must fingerprint."""
+    """The options that say how to run.
+
+    Only the seed can change a result, so an analysis that uses it must put it in its fingerprints.
+    """
 
     out: Path = option(prefix, "PREFIX", "Names the outputs.", MISSING, section=Section.RUNNING)
     quiet: bool = flag("Show only warnings and errors.", section=Section.RUNNING)

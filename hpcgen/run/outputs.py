@@ -25,7 +25,9 @@ class Outputs(contextlib.ExitStack):
 
     def __init__(self, prefix: Path, stopper: Stopper, is_dry_run: bool) -> None:
         super().__init__()
-        self._prefix, self._stopper, self._is_dry_run = prefix, stopper, is_dry_run
+        self._prefix = prefix
+        self._stopper = stopper
+        self._is_dry_run = is_dry_run
         self._ownership = ownership.Ownership(prefix)
         self._exports = ExportRecord(prefix)
         self._scratch = Path(f"{prefix}.scratch")  # only drafts of this name ever exist
@@ -36,7 +38,8 @@ class Outputs(contextlib.ExitStack):
 
     def check(self, paths: Sequence[Path], inputs: Sequence[Path]) -> None:
         """Refuse outputs that cannot be written, or that would replace a file that is not ours."""
-        self._paths, self._inputs = list(paths), inputs
+        self._paths = list(paths)
+        self._inputs = inputs
         with storage.writing(self._prefix):
             _check_paths([Path(f"{self._prefix}.log"), *paths], inputs)
             self._ownership.require(paths)
@@ -46,7 +49,7 @@ class Outputs(contextlib.ExitStack):
         """Take the lock, begin the log with the command as typed, and clear up after a kill."""
         with storage.writing(self._prefix):
             log_path = self._ownership.log_path()
-        was_stopping = False  # before the log was open
+        was_stopping = False  # if so, the Stopper's own line came before the log was open
         if not self._is_dry_run:
             self._acquire(log_path)
             was_stopping = bool(self._stopper.reason())
@@ -101,6 +104,8 @@ class Outputs(contextlib.ExitStack):
         return storage.draft_path(self._scratch.parent, self._scratch.name)
 
     def _acquire(self, log_path: Path) -> None:
+        """Wait for the lock on the prefix, and hold it until this context ends."""
+        # All runs must flock the same file, so that is PREFIX.log even if it is another program's.
         usual_log = Path(f"{self._prefix}.log")
         flocked = usual_log if usual_log.is_file() else log_path
         with storage.writing(flocked):

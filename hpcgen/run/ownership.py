@@ -79,15 +79,22 @@ class Ownership:
         """Return whether the path is free, or holds an empty file or an earlier result of ours."""
         if not path.is_file():
             return not path.exists()
-        head, suffix = first_bytes(path), str(path).removeprefix(self._prefix)
+        head = first_bytes(path)
         if not head:
             return True
+        suffix = str(path).removeprefix(self._prefix)
+
+        # Our HDF5 files name their format. Some suffixes are for one format alone.
         if name := storage.format_name(path, even_if_damaged=True):
             return name == _HDF5_FORMATS.get(suffix, name)
-        if suffix == ".bed":  # which says nothing of its origin
+
+        # A .bed says nothing of its origin, so it is ours if simulate wrote its .bim and .fam.
+        if suffix == ".bed":
             others = [Path(self._prefix + ending) for ending in (".bim", ".fam")]
             return head.startswith(b"\x6c\x1b") and all(map(self._is_ours, others))
-        if suffix.endswith(".tsv"):  # which in a run of several traits has one more column
+
+        # Text is known by its start. In a run of several traits, a table has one more column.
+        if suffix.endswith(".tsv"):
             head = head.removeprefix(b"TRAIT\t")
         if suffix in _SIGNATURES and re.match(_SIGNATURES[suffix].encode(), head):
             return not suffix.endswith(".tsv") or self._has_been_used()
@@ -96,6 +103,8 @@ class Ownership:
                 return bool(commands & self._commands())
         if suffix in _SIGNATURES:
             return False
+
+        # Anything else can only be an export in another program's format.
         if fingerprints := ExportRecord(Path(self._prefix)).fingerprints(path):
             return fingerprint(path) in fingerprints
         return self._is_described(path, suffix)
@@ -105,10 +114,12 @@ class Ownership:
 
         A fileset and PLINK's log of it usually share a prefix, which is then a natural --out.
         """
-        usual, spare = Path(f"{self._prefix}.log"), Path(f"{self._prefix}.hpcgen.log")
-        if self.may_replace(usual) and not Ownership(f"{self._prefix}.hpcgen")._is_ours(spare):
+        usual = Path(f"{self._prefix}.log")
+        spare = Path(f"{self._prefix}.hpcgen.log")
+        spare_ownership = Ownership(f"{self._prefix}.hpcgen")
+        if self.may_replace(usual) and not spare_ownership._is_ours(spare):
             return usual
-        Ownership(f"{self._prefix}.hpcgen").require([spare])
+        spare_ownership.require([spare])
         return spare
 
     def _has_been_used(self) -> bool:

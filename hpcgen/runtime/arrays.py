@@ -41,7 +41,7 @@ class _Entry(NamedTuple):
     start: int
     dtype: str
     shape: list[int]
-    crc: int  # which is thrice as fast as HDF5's own checksum
+    crc: int  # a CRC-32 of the bytes, which is three times as fast as HDF5's own checksum
 
 
 _Index = dict[int, dict[str, _Entry]]  # by task and name

@@ -39,7 +39,7 @@ class Phase(NamedTuple):
     """The part of a search that one job of an array does."""
 
     tasks: range
-    n_tests: int  # about
+    n_tests: int  # an estimate
 
     @classmethod
     def of(
@@ -119,7 +119,8 @@ class Checkpoint:
 
         may_split says that the caller can take a long result by Findings.map_score_ranges.
         """
-        # Each thread has a sorter and the writer has three, and each needs thrice its size.
+        # Each thread has a sorter, and the writer has up to three. While a sorter sorts, it needs
+        # three times the memory of its rows.
         n_sorters = self.n_threads + 3
         sorter_rows = self.record_bytes // (3 * n_sorters * job.record_type.itemsize)
         sorter_rows = min(sorter_rows, _MAX_SORTER_ROWS)
@@ -170,7 +171,8 @@ class Checkpoint:
         extent = _Extent(range(job.n_tasks), sum(task_sizes), unit)
         writer = ShardWriter(store, self.comm.rank, task_sizes)
         schedule = partial(in_groups, size=group) if group > 1 else partial(on_pool, inputs=inputs)
-        # Arrays are large, so one more thread may be waiting for the disk.
+        # Arrays are slow to write, so an extra thread computes while another waits for the disk.
+        # _task_runner() still lets only n_threads compute at once.
         self._run(job, extent, find_saved, writer, schedule, Cutoff(0), self.n_threads + 1)
         return store
 

@@ -37,7 +37,9 @@ class CompletedTasks:
 
     @classmethod
     def find(cls, comm: Communicator, parts: PartsFolder, verify: bool) -> "CompletedTasks":
-        """Return those of a whole folder on the root. All ranks call this, and get the cutoff.
+        """Return the completed tasks of a whole folder. All ranks call this.
+
+        Only the root's result is filled in. The other ranks get just the cutoff.
 
         Damaged and redundant files are deleted. verify reads all records, and not only the lists.
         """

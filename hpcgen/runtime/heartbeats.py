@@ -10,13 +10,16 @@ from typing import NamedTuple
 from hpcgen.runtime.comm import Communicator, place
 from hpcgen.runtime.stopping import Stopper
 
-_BEATS_PER_SECOND = 200  # that rank 0 takes from all ranks together; ten times that in a stop
-_MISSED_BEATS = 5  # make a rank silent
+# The most beats a second that all ranks together send to rank 0. In a stop it is ten times this.
+_BEATS_PER_SECOND = 200
+_MISSED_BEATS = 5  # a rank counts as silent once it has missed so many
 
 
 class _Beat(NamedTuple):
-    reason: str | None  # to stop
-    is_excused: bool  # from a time limit, just now. From rank 0, this speaks for all ranks.
+    reason: str | None  # the sender's reason to stop, if it has one
+    # Whether the sender is at something that a time limit must not cut short, as in
+    # Stopper.excuse(). Rank 0 also passes on the excuses of the other ranks.
+    is_excused: bool
     is_last: bool
 
 
@@ -25,7 +28,8 @@ class Heartbeats:
 
     def __init__(self, comm: Communicator, stopper: Stopper) -> None:
         """All ranks make one at once, on a communicator that carries no other messages."""
-        self._comm, self._stopper = comm, stopper
+        self._comm = comm
+        self._stopper = stopper
         self._names = dict(enumerate(comm.gather(place(comm.rank))))
         self._names |= {0: comm.broadcast(place(0)), comm.rank: place(comm.rank)}
         self._peers = set(range(1, comm.size)) if comm.is_root else {0}  # until their last beat
@@ -34,22 +38,27 @@ class Heartbeats:
         self._interval = max(1.0, comm.size / _BEATS_PER_SECOND)
         self._stop_interval = max(1.0, self._interval / 10)
         self._told_reason: str | None = None
-        self._sent_at = self._peer_excused_at = 0.0
-        self._has_answer, self._has_sent_last = True, False
+        self._sent_at = 0.0
+        self._peer_excused_at = 0.0
+        self._has_answer = True  # whether rank 0 has answered this rank's latest beat
+        self._has_sent_last = False
 
     def exchange(self) -> None:
         """Take the beats that have come, and send those that are due."""
-        comm, now = self._comm, time.monotonic()
+        comm = self._comm
+        now = time.monotonic()
         self._heard_at[comm.rank] = now
         while received := comm.poll():
             self._take(*received)
 
         reason = self._stopper.reason()
-        is_news, self._told_reason = reason != self._told_reason, reason
+        is_news = reason != self._told_reason
+        self._told_reason = reason
         interval = self._stop_interval if reason else self._interval
         is_due = not comm.is_root and self._has_answer and now > self._sent_at + interval
         if (is_news or is_due) and not self._has_sent_last:
-            self._sent_at, self._has_answer = now, False
+            self._sent_at = now
+            self._has_answer = False
             for rank in self._peers:
                 self._send(rank)
 
@@ -82,14 +91,20 @@ class Heartbeats:
             self._heard_at[rank] = min(heard_at + seconds, time.monotonic())
 
     def _silent(self, seconds: float) -> list[int]:
+        """Return the ranks to blame for a silence of more than so many seconds.
+
+        The others can be heard only while this rank's main thread is listening. If that has been
+        stuck for so long, this rank is returned. If it has been away for a second, none is.
+        """
         silent = [rank for rank in sorted(self._peers) if self.silence(rank) > seconds]
         own_silence = self.silence(self._comm.rank)
-        if own_silence > seconds:  # then the others could not be heard
+        if own_silence > seconds:
             return [self._comm.rank]
         return silent if own_silence < 1 else []
 
     def _take(self, rank: int, beat: _Beat) -> None:
-        self._heard_at[rank], self._has_answer = time.monotonic(), True
+        self._heard_at[rank] = time.monotonic()
+        self._has_answer = True
         if beat.reason:
             self._stopper.request(beat.reason)
         if beat.is_excused:

@@ -11,7 +11,8 @@ from hpcgen.jobs import Arrays
 from hpcgen.runtime.arrays import ArrayStore
 from hpcgen.runtime.parts import SHARD_SUFFIX, PartsFolder, SaveTimer
 
-_WORK_PER_SAVE = 20  # times as long as the last save took, at least, before the next
+# If a save takes t seconds, the next starts no sooner than this many times t after it began.
+_WORK_PER_SAVE = 20
 _RESULT = "result"
 
 

@@ -46,7 +46,9 @@ class Lock:
     """
 
     def __init__(self, path: Path, flocked: IO[Any], on_loss: Callable[[], None]) -> None:
-        self._path, self._flocked, self._on_loss = path, flocked, on_loss
+        self._path = path
+        self._flocked = flocked
+        self._on_loss = on_loss
         self._owner = {
             "format_version": FORMAT_VERSION,
             "token": secrets.token_hex(8),
@@ -59,18 +61,24 @@ class Lock:
 
     def acquire(self, check: Callable[[], None]) -> None:
         """Take the lock, or raise if its owner stays alive. check() may raise to end the wait."""
-        start = alive_at = time.monotonic()
-        record, has_waited = None, False
+        start = time.monotonic()
+        alive_at = start  # when the owner last showed a sign of life
+        record = None  # the content of the lock's file, or None if there is no file
+        has_waited = False
         with storage.writing(self._path):
             while True:
-                earlier, record = record, self._read()
-                owner, now = _parse(record), time.monotonic()
+                # Look for a sign of life: a flock on this machine, or a change in the file.
+                earlier = record
+                record = self._read()
+                owner = _parse(record)
+                now = time.monotonic()
                 is_flocked = not self._try_flock()
                 # Another machine's flock may outlast that machine by minutes, so it proves nothing.
                 is_alive_here = is_flocked and (record is None or owner.get("kernel") == _kernel())
                 if is_alive_here or record != earlier:
                     alive_at = now
 
+                # Take a free or a dead lock. Wait for a living owner, but not for long.
                 if record is None and not is_flocked:
                     file = self._create(self._path)
                 elif record is not None and (now > alive_at + LIFETIME_SECONDS or _is_gone(owner)):
@@ -117,7 +125,10 @@ class Lock:
         return True
 
     def _read(self) -> bytes | None:
-        """Open the file anew, since only that makes NFS look past its cache."""
+        """Return the content of the lock's file, or None if there is none.
+
+        The file is opened anew each time, since only that makes NFS look past its cache.
+        """
         try:
             return self._path.read_bytes()
         except OSError as error:

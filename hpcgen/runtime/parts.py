@@ -26,7 +26,7 @@ STAGED = "result"  # begins the names of one trait's finished files, in a run of
 NOTES = "notes.json"  # what the root has concluded from jobs whose files are gone
 DISCARDED = "%s is damaged or from another run; its tasks are redone."
 
-FIRST_CHECKPOINT_SECONDS = 2.0  # the interval between saves doubles from this to the next
+FIRST_CHECKPOINT_SECONDS = 2.0  # the interval between saves doubles up to CHECKPOINT_SECONDS
 CHECKPOINT_SECONDS = 20.0
 
 _PLAN = "plan.json"
@@ -194,14 +194,17 @@ def has_plan(folder: Path) -> bool:
 
 
 def stored_identity(folder: Path) -> Identity:
-    """Return the identity in a folder's plan. One that cannot be read is refused on opening."""
+    """Return the identity in a folder's plan, or {} if it is unreadable, which open() reports."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         return dict(json.loads((folder / _PLAN).read_text())["identity"])
     return {}
 
 
 def foreign_files(folder: Path) -> list[Path]:
-    """Return the files that a run might delete from a folder of that name that is not ours."""
+    """Return other people's files that a run might delete if it took a folder as PREFIX.parts/.
+
+    A folder with a plan is ours, and has no such files.
+    """
     if has_plan(folder) or not folder.is_dir():
         return []
     foreign = [

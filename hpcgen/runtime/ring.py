@@ -68,16 +68,21 @@ def tasks_ahead(n_threads: int) -> int:
 
 
 def blocks_held(n_rows: int, n_windows: int, n_threads: int) -> int:
-    """Return the blocks of a rank, of its windows, and that earlier tasks may still use.
+    """Return the most blocks that a rank has in memory.
 
-    Two more may be on their way between ranks.
+    Those are its own n_rows, as many in each window, and any that have left a window but that an
+    unfinished task still uses. Two more may be on their way between ranks.
     """
     return n_rows + n_windows * (n_rows + -(-tasks_ahead(n_threads) // n_rows))
 
 
 @dataclass
 class Ring:
-    """A Schedule. All ranks have the same grid and rows, and if the fields are split, threads."""
+    """The Schedule that runs a RingJob on a grid of ranks.
+
+    All ranks must have the same grid and most_rows. If the fields are split, they must also have
+    the same number of threads.
+    """
 
     job: RingJob
     grid: Grid

@@ -23,8 +23,8 @@ from hpcgen.runtime.cutoff import Cutoff
 from hpcgen.runtime.parts import PartsFolder, SaveTimer
 from hpcgen.runtime.records import ExternalSorter
 
-_SMALL_SEGMENT = 2**16  # records; so few are always merged into the next segment
-_LARGE_SEGMENT = 2**22  # and so many never are, since nothing is saved during a merge
+_SMALL_SEGMENT = 2**16  # records; up to this size, a segment is merged even into a tiny next one
+_LARGE_SEGMENT = 2**22  # records; no merge is this large, since nothing is saved during one
 _VERIFIED_AT_ONCE = 2**16  # records
 
 
@@ -68,9 +68,9 @@ class Segment:
 
     @classmethod
     def read(cls, path: Path, plan_digest: str, verify: bool, most_held: int = 0) -> "Segment":
-        """Raise InputError if it is damaged or of another plan. verify reads every record.
+        """Return the segment in a file, or raise InputError if it is damaged or of another plan.
 
-        The records are held if they take no more than most_held bytes.
+        verify reads every record. The records are held if they take no more than most_held bytes.
         """
         with records.FORMAT.open(path) as file, records.FORMAT.reading(path):
             about = json.loads(file["about"][:].tobytes())

@@ -23,7 +23,8 @@ def measure_speed(
     seconds: float = 1.0,
 ) -> float:
     """Return this rank's tests a second, over about so many seconds of the job. Nothing is kept."""
-    # With one task's share of the top, the cutoff rises as the whole search's soon would.
+    # A trial sees few tasks, so it keeps only one task's share of the top. Its cutoff then rises
+    # about as high as that of the whole search soon would.
     cutoff = Cutoff(least, top and 1 + top // job.n_tasks)
 
     def work(batches: Iterator[range], duration: float) -> tuple[int, float]:
@@ -40,8 +41,10 @@ def measure_speed(
     work(batches, 0)
     length = 1
     while isinstance(job, BatchJob) and length < job.n_tasks:
-        batches = _batches(job, length := 4 * length)
-        if min(work(_batches(job, length), 0)[1] for _ in range(2)) > _BATCH_SECONDS:
+        length *= 4
+        batches = _batches(job, length)
+        seconds_per_batch = min(work(_batches(job, length), 0)[1] for _ in range(2))
+        if seconds_per_batch > _BATCH_SECONDS:
             break
 
     with ThreadPoolExecutor(n_threads) as threads:

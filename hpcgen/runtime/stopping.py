@@ -22,16 +22,16 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 TIME_LIMIT = "--time-limit"
 GRACE_SECONDS = 6.0  # which leaves time to save and to end within ten
 
-_early: list[int] = []  # signals that came while no Stopper was catching them
+_early_signals: list[int] = []  # signals that came while no Stopper was catching them
 
 
 def hold_signals() -> None:
     """Keep the signals that a command gets while it starts, for its Stopper to act on."""
 
     def hold(number: int, frame: Any) -> None:
-        if number == signal.SIGINT and number in _early:
+        if number == signal.SIGINT and number in _early_signals:
             raise KeyboardInterrupt
-        _early.append(number)
+        _early_signals.append(number)
 
     for number in SIGNALS:
         signal.signal(number, hold)
@@ -57,11 +57,12 @@ class Stopper:
         # Returns the status for a job that cannot stop in good order, because a rank is silent.
         self.abort_status: Callable[[], int] = lambda: self.stop_status(has_saved_work=False)
         self._requested: str | None = None
-        self._signalled_at = 0.0
+        self._first_ctrl_c_at = 0.0
         self._grace_start: float | None = None
         self._excused_at = -math.inf
         self._lock = threading.RLock()
-        self._is_saving = self._has_given_up = False
+        self._is_saving = False
+        self._has_given_up = False
 
     def request(self, reason: str) -> None:
         """Ask for a stop. The first reason stands, except that any other replaces a time limit."""
@@ -109,7 +110,11 @@ class Stopper:
             self._grace_start = max(self._grace_start, excused_at)
 
     def stop_status(self, has_saved_work: bool) -> int:
-        """Return 75 after a signal or after any progress. Otherwise a rerun would not help."""
+        """Return the exit status of a run that has been stopped.
+
+        That is 75, which asks for a rerun, after a signal or if this attempt has saved any work.
+        Otherwise it is 1, since a rerun would get no further.
+        """
         was_signalled = self.reason() in [number.name for number in SIGNALS]
         may_resume = was_signalled or has_saved_work
         return StoppedEarly.exit_status if may_resume else HpcgenError.exit_status
@@ -141,7 +146,7 @@ class Stopper:
 
     @contextlib.contextmanager
     def saving(self) -> Iterator[None]:
-        """Let no step be given up, since these put finished work on the disk."""
+        """Within this context no step is given up, so that finished work can reach the disk."""
         self._is_saving = True
         try:
             yield
@@ -165,15 +170,15 @@ class Stopper:
         def note(number: int, frame: Any) -> None:
             # This only sets a flag, since the main thread may be anywhere.
             if number == signal.SIGINT:
-                if self._signalled_at and time.monotonic() > self._signalled_at + 1:
+                if self._first_ctrl_c_at and time.monotonic() > self._first_ctrl_c_at + 1:
                     raise KeyboardInterrupt
-                self._signalled_at = self._signalled_at or time.monotonic()
+                self._first_ctrl_c_at = self._first_ctrl_c_at or time.monotonic()
             self.request(signal.Signals(number).name)
 
         in_main_thread = threading.current_thread() is threading.main_thread()
         before = {number: signal.signal(number, note) for number in SIGNALS if in_main_thread}
-        while _early:
-            note(_early.pop(0), None)
+        while _early_signals:
+            note(_early_signals.pop(0), None)
         try:
             yield
         finally:

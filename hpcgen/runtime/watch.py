@@ -2,8 +2,8 @@
 
 A step of a command, such as a fit or a conversion, may spend hours in one call of a library. So
 it runs in a thread of its own, which can be left behind. The main thread stays free to take
-signals and to exchange heartbeats with the other ranks. A third thread, the guard, aborts the job
-if some rank's heartbeats have ceased, since an orderly end needs them all.
+signals and to exchange heartbeats with the other ranks. A third thread, the watchdog, aborts the
+job if some rank's heartbeats have ceased, since an orderly end needs them all.
 """
 
 import atexit
@@ -40,7 +40,8 @@ class Watch(Supervisor):
     """Supervises one rank for the length of a command. Every rank has one."""
 
     def __init__(self, comm: Communicator, stopper: Stopper) -> None:
-        self._comm, self._stopper = comm, stopper
+        self._comm = comm
+        self._stopper = stopper
         self._heartbeats: Heartbeats | None = None
         self._savers: list[Callable[[], None]] = []
         self._has_ended = threading.Event()
@@ -49,13 +50,14 @@ class Watch(Supervisor):
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         """Catch signals and supervise the communicator's steps and waits. All ranks enter it."""
-        comm, before = self._comm, self._comm.supervisor
+        comm = self._comm
+        supervisor_before = comm.supervisor
         with self._stopper.catching_signals():
             if comm.size > 1:
                 timeout = comm.from_root(_silence_timeout)
                 self._heartbeats = Heartbeats(comm.split(0), self._stopper)
                 arguments = self._heartbeats, timeout
-                threading.Thread(target=self._guard, args=arguments, daemon=True).start()
+                threading.Thread(target=self._watchdog, args=arguments, daemon=True).start()
             comm.supervisor = self
             try:
                 yield
@@ -64,7 +66,7 @@ class Watch(Supervisor):
                 self._say_goodbye()
                 raise
             finally:
-                comm.supervisor = before
+                comm.supervisor = supervisor_before
                 self._has_ended.set()
 
     def tick(self) -> None:
@@ -75,7 +77,9 @@ class Watch(Supervisor):
                 self._heartbeats.exchange()
 
     def run(self, step: Callable[[], T]) -> T:
-        stopper, give_up_at = self._stopper, math.inf
+        """Run a step in a thread of its own, and leave it behind if the run must stop."""
+        stopper = self._stopper
+        give_up_at = math.inf
         stopper.check()
         outcome = _in_own_thread(step)
         while not wait([outcome], _TICK_SECONDS).done:
@@ -85,7 +89,8 @@ class Watch(Supervisor):
             if time.monotonic() > give_up_at:
                 atexit.register(_skip_teardown_under, outcome)
                 stopper.check()
-        # A signal may also have ended a program that feeds us, which looks like damaged input.
+        # A signal may also have ended a program that feeds us. The input then looks damaged or just
+        # short, so the stop takes the place of an InputError and of a result.
         if stopper.is_urgent and isinstance(outcome.exception(), InputError | None):
             stopper.check()
         return outcome.result()
@@ -102,14 +107,17 @@ class Watch(Supervisor):
         while self._heartbeats and not self._heartbeats.close():
             time.sleep(0.001)
 
-    def _guard(self, heartbeats: Heartbeats, timeout: float) -> None:
+    def _watchdog(self, heartbeats: Heartbeats, timeout: float) -> None:
         """Ask for a stop if a rank is long silent, and abort a stop that a silent rank holds up."""
-        stopper, has_saved, last_look = self._stopper, False, time.monotonic()
+        stopper = self._stopper
+        has_saved = False
+        last_look = time.monotonic()
         # Rank 0 knows best who is silent, so it speaks first. Thousands must not speak at once.
         abort_after = _ABORT_SECONDS + 0.5 * math.log2(1 + self._comm.rank)
         while not self._has_ended.wait(2 * _TICK_SECONDS):
             # If this thread has stood still too, the whole job was probably suspended.
-            pause, last_look = time.monotonic() - last_look, time.monotonic()
+            pause = time.monotonic() - last_look
+            last_look = time.monotonic()
             if pause > 1:
                 heartbeats.forgive(pause)
             if silent := heartbeats.silent_for(timeout):
@@ -169,7 +177,8 @@ def _skip_teardown_under(step: Future[T]) -> None:
 
 def _in_own_thread(step: Callable[[], T]) -> Future[T]:
     """Start a step in a thread that, unlike an executor's, does not delay the process's end."""
-    outcome, context = Future[T](), contextvars.copy_context()
+    outcome = Future[T]()
+    context = contextvars.copy_context()
 
     def run() -> None:
         try:

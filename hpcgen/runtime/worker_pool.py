@@ -10,11 +10,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-_BATCH_SECONDS = 0.5  # about
+_BATCH_SECONDS = 0.5  # the time that a batch should take, within a factor of two
 
 
 def next_batch_length(length: int, n_done: int, seconds: float) -> int:
-    """Return how many tasks to take at once, if at that length a batch of n_done took so long."""
+    """Return the most tasks that a thread should take in its next batch.
+
+    `length` was the limit for its last batch, which had n_done tasks and took `seconds`.
+    """
     if seconds < _BATCH_SECONDS / 2:
         return max(length, 2 * n_done)
     return max(1, n_done // 2) if seconds > 2 * _BATCH_SECONDS else length
