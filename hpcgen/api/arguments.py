@@ -326,6 +326,8 @@ def _id_rows(key: str, value: Any) -> list[tuple[str, ...]]:
         if not table.shape[1]:
             raise InputError(f"{key} is a table with no column of IDs. Give that column alone.")
         width = table.shape[1] if key in _SAMPLE_LISTS else 1
+        if width == 2 and table.columns[0].endswith("IID"):  # the rows must have the FID first
+            table = table.iloc[:, ::-1]
         return list(map(tuple, table.astype(str).to_numpy().reshape(-1, width).tolist()))
 
     items = _checked(key, "some IDs", lambda: list(value))

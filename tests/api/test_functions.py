@@ -180,6 +180,14 @@ def test_categories_and_lists_mean_what_they_do_in_pandas():
             hpcgen.epistasis("study", remove=listed)
 
 
+@pytest.mark.parametrize("columns", [["FID", "IID"], ["IID", "FID"]])
+def test_a_table_of_samples_may_have_its_ids_in_either_order(columns):
+    samples = hpcgen.kinship("study").samples
+    assert (samples["FID"] != samples["IID"]).all()
+    remaining = hpcgen.kinship("study", remove=samples[columns].head(3)).samples
+    assert remaining["IID"].tolist() == IIDS[3:]
+
+
 def test_messages_name_arguments_and_not_their_temporary_files(caplog, capsys, tmp_path):
     logging.getLogger("hpcgen").addHandler(caplog.handler)
     try:
