@@ -53,6 +53,7 @@ def gather(context: RunContext, typed: Sequence[Path], clustering: ModuleOptions
 
 
 def _prefix_of(typed: Path) -> str:
+    """Return a phase's --out, given that or the name of one of its files."""
     if Path(f"{typed}{phases.SUFFIX}").exists():
         return str(typed)
     return str(typed).removesuffix(next(filter(typed.name.endswith, _ENDINGS), ""))

@@ -12,7 +12,7 @@ def fingerprint(is_guarded: bool) -> Identity:
 
 
 def resume_advice(stored: Identity, wanted: Identity) -> list[str]:
-    """Return how to finish unfinished work that has the other kind of P value, if it has."""
+    """Return advice if the unfinished work has the other kind of P value, and else none."""
     if _ENTRY in wanted and _ENTRY not in stored:
         return ["It has nominal P values, as all of version 0.1.0 has: add --nominal to finish it."]
     if _ENTRY in stored and _ENTRY not in wanted:

@@ -73,7 +73,10 @@ def describe_if_binary(phenotypes: Phenotypes, is_guarded: bool) -> None:
 
 @dataclass(frozen=True)
 class Variances:
-    """A fit's variance components. The residual is the last of each. The arrays are stored."""
+    """A fit's variance components, with an entry for each matrix and a last for the residual.
+
+    The checkpoint stores the arrays under the names of these fields.
+    """
 
     names: list[str]
     theta: np.ndarray  # the variances of the matrices, once centred and with a mean diagonal of 1
@@ -82,8 +85,8 @@ class Variances:
     scales: np.ndarray  # the mean diagonals that the centred matrices had before
     likelihood: np.ndarray  # one value
     share_se: np.ndarray | None = None  # which version 0.1.0 did not store
-    # Of unbalanced repeated measures: the variances of a measurement's error and of a line's own
-    # part, which the residual joins.
+    # With unbalanced repeated measures, the residual is made of two variances, which are given
+    # here: that of a measurement's error, and that of a line's own part.
     of_replicates: np.ndarray | None = None
 
     @property
@@ -201,7 +204,7 @@ def are_stored(stores: list[ArrayStore]) -> bool:
 
 
 def store_alone(store: ArrayStore, *tasks: Arrays) -> None:
-    """Root: make some arrays all that a store holds, as its tasks from 0."""
+    """Root: replace a store's content with these arrays, as the tasks 0, 1 and so on."""
     store.remove()
     store.write(rank=0, results=dict(enumerate(tasks)))
     store.find_tasks(verify=False)
@@ -258,14 +261,17 @@ def variance_arrays(kinships: Kinships, fitted: Fitted) -> Arrays:
 
 
 def relatives_arrays(kinships: Kinships, traits: list[Trait]) -> Arrays:
-    """Return what the guard needs to be stored, if any of some traits is binary."""
+    """Return the table of relatives that a binary trait's guard needs, or else no array."""
     if not kinships.matrices or not any(is_binary(trait.values) for trait in traits):
         return {}
     return {_RELATIVES: TabledRelatives.of(kinships.additive).percents}
 
 
 def read_for_tests(comm: Communicator, store: ArrayStore) -> tuple[Arrays, Relatives | None]:
-    """All ranks: return the arrays in a store that the root has found, and any relatives apart."""
+    """All ranks: read a store's task 0, and return its arrays and any table of relatives.
+
+    The root must already have called the store's find_tasks().
+    """
     store = comm.broadcast(store)
     arrays = comm.everywhere(lambda: store.read(0))
     percents = arrays.pop(_RELATIVES, None)

@@ -1,1 +1,1 @@
-"""What lmm, epistasis and pca compute from the whole genome: kinships, components and fits."""
+"""What lmm, predict, epistasis and pca compute from the genome: kinships, components and fits."""

@@ -53,7 +53,10 @@ def estimator_for(given: str | None, kinds: Sequence[str]) -> str:
 
 
 class Cohort:
-    """A study that computes nothing from its whole genome; a GenomeCohort does.
+    """Loads a study, and supplies its kinship, its principal components and its solver.
+
+    This base class serves a run that has --kinship or no kinship, and no --pcs, so many of its
+    methods do nothing. GenomeCohort overrides them to compute from the whole genome.
 
     Every rank has one. The methods stand in the order in which an analysis calls them.
     """
@@ -82,11 +85,11 @@ class Cohort:
         return self._with_room_for_matrices(budget)
 
     def self_tests(self) -> list[SelfTest]:
-        """All ranks: return the small cases of the products that the run needs."""
+        """All ranks: return the self-tests that a GPU must pass for the kinship and --pcs."""
         return []
 
     def gpu_work(self) -> list[GpuWork]:
-        """All ranks: return a guess at each of those products."""
+        """All ranks: return guesses at the work on the kinship and --pcs that a GPU could do."""
         return []
 
     def allocate(self, budget: Budget) -> None:
@@ -124,7 +127,10 @@ class Cohort:
     def dense_kinship(
         self, checkpoint: Checkpoint, number: int = 0, left_out: int | None = None
     ) -> DenseKinship:
-        """Return the matrices for a numbered dense fit, without any chromosome."""
+        """Return the matrices for the dense fit of this number.
+
+        left_out is the chromosome that a computed kinship lacks under --loco.
+        """
         return DenseKinship(GivenKinship(self._study), checkpoint, self.shared, number)
 
     def facts(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from hpcgen.runtime.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
-# The tasks of a fit's store. Those from the last on hold each M y in turn.
+# The tasks of a fit's store. From _FIRST_SOLUTION on, each holds the adjusted trait M y of a solve.
 _VARIANCES, _CALIBRATION, _FIRST_SOLUTION = range(3)
 
 _TYPICAL_STEPS = 16  # of the Lanczos method, and of a solve for a trait

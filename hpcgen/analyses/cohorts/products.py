@@ -32,12 +32,15 @@ log = logging.getLogger(__name__)
 _WORK_SHARE = 0.85
 _HOST_BYTES_PER_VALUE = 28  # of a request and its answer, with the copies that travel
 _GPU_BYTES_PER_VALUE = 12
-_FIRST_LINE_SECONDS = 10.0  # of progress. The intervals then double, up to the next
+_SECONDS_A_CALL = 2e-8  # that one core spends on a genotype call, in all the passes of a run
+
+# The first line of progress comes after this long. The intervals then double, up to the longest.
+_FIRST_LINE_SECONDS = 10.0
 _LONGEST_SILENCE_SECONDS = 600.0
 
-# Runs on the root, where it may use so many bytes beyond its Demand. It returns what to store.
+# A method runs on the root, and returns the arrays to store, by task. Its last argument is how many
+# of its Demand's optional_bytes it may use.
 Method = Callable[[Kinship, Journal, int], dict[int, Arrays]]
-_SECONDS_A_CALL = 2e-8  # about, for one core in all the passes of a run
 
 
 class Demand(NamedTuple):
@@ -45,12 +48,14 @@ class Demand(NamedTuple):
 
     n_vectors: int  # the most in one product
     root_bytes: int
-    optional_bytes: int  # that the root may have a use for besides
-    n_passes: int  # over the calls with LANES vectors, typically
+    optional_bytes: int  # that the root can use beyond root_bytes, if there is room
+    n_passes: int  # over the calls in a typical run, counting one for each LANES vectors
 
 
 class _Division(NamedTuple):
-    n_resident: int  # of this rank's blocks
+    """How one rank's memory is divided."""
+
+    n_resident: int  # the blocks that stay in memory; the others are read for each product
     optional_bytes: int
     n_bytes: int  # in all, on the host
 

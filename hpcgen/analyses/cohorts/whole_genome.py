@@ -39,7 +39,7 @@ class GenomeCohort(Cohort):
 
     # From load() on.
     _markers: Markers  # if the solver is iterative, or there are --pcs
-    _is_released_run: bool
+    _resumes_0_1_0: bool  # whether the run continues unfinished work of that version
 
     # From allocate() on.
     _budget: Budget
@@ -66,10 +66,14 @@ class GenomeCohort(Cohort):
     def load(
         self, as_classes: bool | None, budget: Budget, kind: type[Phenotypes] = Phenotypes
     ) -> Study:
-        """Until with_components(), random covariates stand in for those of --pcs."""
+        """All ranks: read the study, and choose the solver and the kinship's variants.
+
+        In the study that is returned, random covariates stand in for those of --pcs, so that the
+        run can be sized. with_components() gives the real ones.
+        """
         context, comm, shared = self._context, self._context.comm, self.shared
-        self._is_released_run = bool(self.estimator) and comm.from_root(self._began_in_0_1_0)
-        self._load_study(as_classes, budget, not self._is_released_run, kind)
+        self._resumes_0_1_0 = bool(self.estimator) and comm.from_root(self._began_in_0_1_0)
+        self._load_study(as_classes, budget, not self._resumes_0_1_0, kind)
         study = self._study
         self._study = study._replace(n_matrices=study.n_matrices or len(self.kinds))
         if self._study.n_matrices:
@@ -132,7 +136,7 @@ class GenomeCohort(Cohort):
         n_variants = len(self._markers) if self.is_iterative else study.genome.is_autosomal.sum()
         variants = counted(int(n_variants), "variant")
         n_dropped = study.labels.qc.variants.dropped
-        if self._is_released_run and n_dropped.get("chr"):
+        if self._resumes_0_1_0 and n_dropped.get("chr"):
             log.warning(
                 f"The unfinished work began with a kinship of only the {variants} of --chr, and "
                 "ends with it. For that of the whole genome, add --restart."
@@ -152,7 +156,7 @@ class GenomeCohort(Cohort):
         return self._standardised_products.seconds(needs)
 
     def fingerprints(self) -> Identity:
-        if self._is_released_run:
+        if self._resumes_0_1_0:
             return {}
         is_random = self.is_iterative or self._n_pcs
         return {
@@ -208,7 +212,10 @@ class GenomeCohort(Cohort):
         return replace(self.products, markers=replace(self._markers, estimator=STANDARDISING))
 
     def _began_in_0_1_0(self) -> bool:
-        """Root: return whether there is unfinished work with a dense kinship of --chr alone."""
+        """Root: return whether this run continues an unfinished lmm of version 0.1.0.
+
+        That version computed a dense kinship from only the variants of --chr, so this run must too.
+        """
         stored = stored_identity(self._context.parts_path) if self._context.will_resume else {}
         is_plain = not self._n_pcs and self._inputs.adjustment.solver != "iterative"
         return stored.get("the command") == "lmm" and _GENOME not in stored and is_plain
@@ -230,7 +237,7 @@ class GenomeCohort(Cohort):
 
     def _choose_solver(self, estimator: str, memory: int) -> bool:
         """Root: return whether a computed kinship goes to the iterative solver."""
-        wanted = "dense" if self._is_released_run else self._inputs.adjustment.solver
+        wanted = "dense" if self._resumes_0_1_0 else self._inputs.adjustment.solver
         n_samples = self._study.dataset.n_samples
         n_variants = choosing.fewest_in_a_kinship(self._study.genome, self._is_loco)
         obstacle = choosing.obstacle_to_iterating(estimator, self.kinds)

@@ -90,7 +90,7 @@ class Epistasis(TraitAnalysis):
         self.options = defaults.with_defaults(given, study.trait)
         self._selection = self.comm.from_root(lambda: selection.select(study.labels, self.options))
         if not given.p_max:
-            self.options = defaults.reaching(self.options, self._selection.bonferroni)
+            self.options = defaults.with_p_max_at_least(self.options, self._selection.bonferroni)
 
     def self_test(self) -> SelfTest | None:
         options = self.options
@@ -140,6 +140,7 @@ class Epistasis(TraitAnalysis):
         root_bytes = self._study.root_bytes
 
         def divide_memory() -> tuple[Workspace, Workspace | None]:
+            """Return the device's workspace, and that of any cores that work beside a GPU."""
             first, spare = budget.shared_out()
             with contextlib.suppress(TooLittleMemory):  # then the cores stay idle
                 if spare:
@@ -261,7 +262,8 @@ class Epistasis(TraitAnalysis):
 
         self.comm.on_root(judge_sample)
 
-        # Search. A model's default screen checks itself, and one that was given is only judged.
+        # Search. Under a model, the default screen is widened if it may have missed pairs. A
+        # --screen-p that the user gave is kept, with a warning if it is too tight.
         run_search = partial(self._search, checkpoint)
         if self._model and self._wants_default_screen:
             findings, model_facts["screen_p"] = widening.search_until_complete(
@@ -319,7 +321,8 @@ class Epistasis(TraitAnalysis):
             least=searches.least_score,
             top=options.top,
             phase=phase,
-            schedule=partial(on_pool, in_stretches=options.order == 2),  # whose tasks are alike
+            # The tasks of pairs are alike, so each rank can be given a stretch of them.
+            schedule=partial(on_pool, in_stretches=options.order == 2),
             may_split=not root_needs_all,
         )
         job.release()

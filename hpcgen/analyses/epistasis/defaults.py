@@ -182,10 +182,11 @@ def with_defaults(options: EpistasisOptions, trait: Trait) -> EpistasisOptions:
     return replace(options, p_max=p_max, epi2=epi2, nominal=options.nominal or options.plink_output)
 
 
-def reaching(options: EpistasisOptions, threshold: float) -> EpistasisOptions:
-    """Return the options with a default --p-max that keeps all that is significant.
+def with_p_max_at_least(options: EpistasisOptions, threshold: float) -> EpistasisOptions:
+    """Return the options with the default --p-max raised to the threshold of significance.
 
-    That matters to a study of a few variants. A nominal search keeps PLINK's default.
+    In a study of a few variants, the usual default would leave out significant rows. A nominal
+    search keeps that default, which is PLINK's.
     """
     if not options.p_max or options.nominal:
         return options

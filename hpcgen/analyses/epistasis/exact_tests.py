@@ -22,7 +22,10 @@ def run(
     job: RetestJob,
     retests: ArrayStore,
 ) -> np.ndarray:
-    """All ranks: return exact.scores of a job's first findings, with the terms that it selected."""
+    """All ranks: return the exact -log10 P of the first pairs that a job has retested.
+
+    The shape is (pairs, 2): without, and then with, the terms that the pair's retest selected.
+    """
     n_pairs = min(len(job.ends), exact.MOST_PAIRS)
     n_samples = len(stored.trait.values)
 

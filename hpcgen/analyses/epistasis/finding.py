@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 
 IS_REVERSED = "is_reversed"  # a column of the hits: whether BETA has the other sign than in --pairs
 
-_AS_PRINTED = 0.95  # a threshold that is rounded to two digits keeps this much of itself
+# A user may copy the printed threshold to --p-max. Rounded to two digits, it is at least this share
+# of the true one.
+_AS_PRINTED = 0.95
 
 # What each verdict says of one clump, and of several.
 _PHRASES = {

@@ -48,17 +48,20 @@ Search = CombinationSearch | AdjustedSearch | ListSearch
 
 _SMALLEST_BLOCK = 16  # variants
 _SCREENED_AT_ONCE = 16  # random pairs, whose variants are packed together
-_MOST_REFIT_SECONDS = 4.0  # of one task
-_MOST_WIDENED_SECONDS = 120.0  # of one that widens its screen
-_MOST_REFIT_BYTES = 2**27
-_NULL_SAMPLE_SECONDS = 0.25  # with no model
+_MOST_REFIT_SECONDS = 4.0  # that one task may spend on exact fits
+_MOST_WIDENED_SECONDS = 120.0  # the same, for a task that widens its screen
+_MOST_REFIT_BYTES = 2**27  # that the variants of one block may take for those fits
+_NULL_SAMPLE_SECONDS = 0.25  # that even a small search with no model may spend on its null sample
 _FIRTH_SECONDS = 1e-4  # that Firth's fits add for a pair, if many are separated
-_WIDEST_SPARE_SCREEN = 0.25
+_WIDEST_SPARE_SCREEN = 0.25  # the --screen-p that spare time buys, unless it can fit every pair
 
-_GPU_SLAB_CALLS = 2**29  # about, in a slab
-_GPU_SLABS = 2048, 32_768  # the fewest and the most variants that it should have
+# A GPU's slab has about so many calls, within these limits on its variants.
+_GPU_SLAB_CALLS = 2**29
+_GPU_SLAB_VARIANTS = 2048, 32_768
 
-_TRIAL_VARIANTS = {2: 4096, 3: 2048, 4: 512}  # by order
+# A trial of a device's speed scans so many variants, by order, in tasks that are so many times
+# shorter than a search's.
+_TRIAL_VARIANTS = {2: 4096, 3: 2048, 4: 512}
 _TRIAL_SHORTENING = 50
 
 _WORK_SHARE = 0.65
@@ -71,9 +74,9 @@ class Workspace(NamedTuple):
 
     n_threads: int
     slab: int  # variants that a thread packs at once
-    thread_bytes: int  # of each, on the host
-    spare_bytes: int  # that the threads leave on the host
-    cache_bytes: int  # that they leave on the device, for packed slabs; on a CPU, the same
+    thread_bytes: int  # that each thread takes on the host
+    spare_bytes: int  # that the threads leave free on the host
+    cache_bytes: int  # that are free on the device for packed slabs; on a CPU, spare_bytes again
     record_bytes: int
 
 
@@ -151,8 +154,9 @@ class Searches:
     def default_screen(self) -> float:
         """Return the --screen-p that a search under a model begins with.
 
-        A small study has few pairs from which to judge its screen, but can afford a wide one. A
-        nominal search goes without that, since unfinished work of version 0.1.0 must match it.
+        A small study has few pairs from which to judge its screen, so it gets as wide a screen as
+        the model's spare_seconds pay for. A nominal search does not, since it must choose the same
+        screen as version 0.1.0 to resume that version's unfinished work.
         """
         screen_p = screening.default_screen(self.aimed_p(self.expected_last_p()), self.screen_level)
         if not self.is_guarded:
@@ -224,7 +228,6 @@ class Searches:
             return None
         n_variants = min(scope.n_variants, _TRIAL_VARIANTS[scope.order])
         scope = Scope.whole(scope.order, n_variants)
-        # Its tasks are far shorter than a search's.
         plan = scope.plan(scope.block(_TRIAL_SHORTENING * self.seconds_each))
         workspace = self.divide_memory(plan, budget, root_bytes)
         scorer, load = self._scans[0]
@@ -249,7 +252,7 @@ class Searches:
         return self._exhaustive_search(plan, workspace, last_p)
 
     def table_searches(self, plan: Plan, workspace: Workspace) -> list[CombinationSearch]:
-        """Return the tuned scans of all tables: a model's screens, or with none, the search."""
+        """Return the jobs that scan all tables: a model's screens, or else the search itself."""
         searches: list[CombinationSearch] = []
         for scorer, load in self._scans:
             cache_bytes = workspace.cache_bytes
@@ -312,7 +315,7 @@ class Searches:
 
     @property
     def n_null_pairs(self) -> int:
-        """The size of the null sample: smaller if it would be slow, even beside the search."""
+        """The size of the null sample, which is cut to what a small share of the time allows."""
         if self.model:
             affordable = self.model.spare_seconds / self.refit_costs.seconds
             affordable = max(affordable, self.selection.n_tests * self.share_refitted / 20)
@@ -364,7 +367,7 @@ class Searches:
         """Return the best length of a slab. A GPU's spans many tasks, so that it is filled."""
         if not isinstance(self.device, BoxDevice):
             return plan.largest_slab
-        length = np.clip(_GPU_SLAB_CALLS // self.dataset.n_samples, *_GPU_SLABS)
+        length = np.clip(_GPU_SLAB_CALLS // self.dataset.n_samples, *_GPU_SLAB_VARIANTS)
         n_rows = plan.scope.n_variants ** (plan.scope.order - 1)
         return 1 << (min(int(length), n_rows) - 1).bit_length()
 

@@ -154,7 +154,7 @@ class Output:
 
     @property
     def _rule(self) -> ClumpRule:
-        """Root: linkage reaches much further in a cross, which is what a genetic map is of."""
+        """Root: the rule for clumps. A genetic map means a cross, where linkage reaches further."""
         options = self._options
         kb = options.clump_kb
         if kb is None:
@@ -178,7 +178,7 @@ class Output:
         folder = self._parts.path
         table = comm.broadcast(self._table)
         assert table
-        if comm.is_root:  # they are of no use after a failure, which may be a full disk
+        if comm.is_root:  # the chunks are of no use after a failure, which may be a full disk
             context.cleanup.callback(chunks.remove_all, folder)
         printed = self._findings.map_score_ranges(
             lambda records: table.write_chunk(folder, context.until_stopped(records))
@@ -206,7 +206,7 @@ class Output:
         records: Iterator[np.ndarray],
         draft: Path | None,
     ) -> int:
-        """Return the number of rows."""
+        """Write the main table to any draft and for any Python caller, and count its rows."""
         if self._joined:
             assert draft
             return self._joined.move_to(draft)

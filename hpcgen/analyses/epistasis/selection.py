@@ -21,15 +21,19 @@ _MOST_PREFIXES = 2**66  # so that task numbers fit 63 bits
 
 
 class Selection(NamedTuple):
+    """The combinations that a run tests. The root chooses them, and every rank gets a copy."""
+
     scope: Scope
-    # The dataset's index of each variant in the scope: of set 1 alone, of both, of set 2 alone.
+    # The dataset's index of each variant in the scope. With sets, those only in set 1 come first,
+    # then those in both, and then those only in set 2.
     indices: np.ndarray
     pairs: np.ndarray | None  # (pairs, 2) indices, if only those of --pairs are tested
     limits: Limits
     n_corrected_for: int  # the tests over which Bonferroni's threshold shares out the error rate
-    signs: np.ndarray | None = None  # for each of the pairs, as in lists.ListedPairs
+    signs: np.ndarray | None = None  # the sign that --pairs gives each pair's BETA, or 0
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the indices as runs of consecutive ones, which makes the broadcast small."""
         return _from_runs, (self.scope, runs.of(self.indices), *self[2:])
 
     @property

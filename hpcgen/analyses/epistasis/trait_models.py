@@ -31,7 +31,10 @@ from hpcgen.runtime.checkpoint import Checkpoint
 
 @dataclass(frozen=True)
 class TraitModel(ABC):
-    """Every rank has one. A search with no model tests each pair's table as it is."""
+    """A model of the trait under which each promising pair is fitted. Every rank has one.
+
+    A search with no model tests each pair's table as it is.
+    """
 
     trait: Trait
     n_terms: int  # of the interaction: 1, or 4 with dominance

@@ -73,11 +73,15 @@ class ChosenRows(NamedTuple):
 
 
 def choose(study: Study, top_hits: TopHits, facts: dict[str, Any], is_phase: bool) -> ChosenRows:
-    """Root: return the significant rows that lead a clump, or that may do so in a whole job."""
+    """Root: return the significant rows that lead a clump.
+
+    A phase returns all its significant rows, since any of them may lead once phases are gathered.
+    """
     hits = top_hits.hits
     is_chosen = is_significant(hits, facts) & has_p_values(facts)
     rows = np.flatnonzero(is_chosen)
-    if len(rows) and not is_phase:  # No later row has a say in which of these lead.
+    if len(rows) and not is_phase:
+        # Whether a row leads depends only on the better rows, so the later ones are not clumped.
         rows = np.intersect1d(rows, top_hits.best(rows[-1] + 1).leaders, assume_unique=True)
     ends = study.dataset.variants[hits["index"][rows]].astype(np.int64)
     return ChosenRows(rows, ends, hits.get("LOG10P", hits["score"])[rows])
@@ -120,7 +124,8 @@ def judge(
             _fill_in(columns, chosen, store, exact[:, 1], threshold, study.labels.file_variants)
         return replace(top_hits, hits=top_hits.hits | columns)
 
-    if not store:  # on every rank alike, so none need wait, and the other ranks need not wait
+    # Every rank knows when nothing was retested, and the others then need not wait for the root.
+    if not store:
         return conclude() if comm.is_root else None
     return comm.on_root(conclude)
 

@@ -67,7 +67,8 @@ def _wider_search(
     level = latest.screen_level
     screen_p = screening.wider_screen(latest.share_refitted, last_p, level, findings.counts)
 
-    # A screen that has shown any fault may also be blind to a pair, so a small study goes without.
+    # A screen that has shown any fault may also miss a pair altogether. So if it is quick to fit
+    # every pair, that is done.
     n_tests = findings.counts[TESTS]
     n_in_job = latest.selection.n_tests
     is_blind = screening.screen_for_ratios(ratios, last_p, 0) > latest.share_refitted
@@ -80,7 +81,7 @@ def _wider_search(
     if wanted_p <= latest.share_refitted:
         return None
 
-    # Go as many shells towards that screen as the time allows.
+    # Widen the screen towards wanted_p a step at a time, as far as the time allows.
     seconds_for_all = n_tests * latest.refit_costs.seconds
     most_seconds = max(_LONG_SECONDS, _MANY_TIMES * n_tests * first.seconds_each)
     screen_p = latest.share_refitted

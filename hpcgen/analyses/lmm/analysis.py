@@ -164,7 +164,7 @@ class Lmm(TraitAnalysis):
 
     @staticmethod
     def _run_round(members: Sequence[Member["Lmm"]], shared: Checkpoint, round_: Round) -> None:
-        """Fit and scan a round, but for whatever an earlier attempt has stored."""
+        """Fit and scan a round, skipping whatever an earlier attempt has stored."""
         exact = [member for member in members if member.analysis._solver.is_exact]
         scans = ExactScans(shared, round_, {m.prefix: m.analysis._solver for m in exact})
         needs_scan = bool(exact) and not is_scanned(shared, round_)
@@ -225,10 +225,11 @@ class Lmm(TraitAnalysis):
         return self._n_tests * (_STATISTICS_BYTES + self._study.labels.printed_bytes)
 
     def _check_study(self) -> tuple[dict[int, str], list[int]]:
-        """Root: refuse a model that the genotypes cannot support, and return two sets for --loco.
+        """Root: refuse a model that the genotypes cannot support, and return --loco's chromosomes.
 
-        The first has the tested chromosomes' names, by their numbers in Genome. The second has the
-        numbers of all that a run without --chr would leave out.
+        The dict has the names of the tested chromosomes, by their numbers in Genome. The list has
+        the numbers of all those that a run without --chr would leave out. Without --loco, both are
+        empty.
         """
         labels, genome = self._study.labels, self._study.genome
         qc = labels.qc

@@ -15,7 +15,10 @@ from hpcgen.runtime.checkpoint import Checkpoint
 
 
 class ExactScans:
-    """All ranks call the methods. The solvers go by the prefixes of their traits' arrays."""
+    """Scans a round's variants for several traits at once. All ranks call the methods.
+
+    solvers has each trait's solver, by the text that begins the names of that trait's arrays.
+    """
 
     def __init__(self, checkpoint: Checkpoint, round_: Round, solvers: dict[str, Solver]) -> None:
         self._checkpoint = checkpoint

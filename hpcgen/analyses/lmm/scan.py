@@ -77,7 +77,8 @@ class ScanJob:
 
 
 def _guarded(guard: Guard, copies: np.ndarray, tests: Tests) -> np.ndarray:
-    # A guard goes by the Wald statistic. Only a test of one term can have another.
+    # A guard needs the Wald statistic. A test of one term may be an LRT or a score test, so its
+    # Wald statistic is computed here from BETA and SE.
     with np.errstate(divide="ignore", invalid="ignore"):
         wald = (tests.beta / tests.se) ** 2
     tests = tests._replace(stat=np.where(np.isfinite(wald), wald, tests.stat))

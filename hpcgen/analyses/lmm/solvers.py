@@ -37,19 +37,20 @@ from hpcgen.runtime.checkpoint import Checkpoint
 from hpcgen.units import MIB
 
 _THREAD_FLOPS = 4e10  # a second, for forecasts
-_SECONDS_A_CALL = 3e-9  # of the iterative scan with --loco, and
-_SECONDS_A_CALL_IN_WINDOWS = 9e-9  # without it
+_SECONDS_A_CALL = 3e-9  # of the iterative scan with --loco
+_SECONDS_A_CALL_IN_WINDOWS = 9e-9  # of the iterative scan without --loco
 _TASK_CALLS = 2**25  # the most in a task of the iterative scan, unless it has only one window
 
-# A chromosome with more than this share of the kinship gets variances of its own. So does one whose
-# absence multiplies the residual variance by more than the next, as when it holds a major gene.
+# With --loco, a chromosome with more than this share of the kinship gets variances of its own.
 _MOST_BORROWING_SHARE = 0.12
+# So does one whose absence multiplies the residual variance by more than this, as when it holds a
+# major gene.
 _MOST_RESIDUAL_GROWTH = 1.5
 
 
 @dataclass
 class Solver(ABC):
-    """Every rank has one."""
+    """Fits each round's null model, and tests its variants. Every rank has one."""
 
     cohort: Cohort
     study: Study
@@ -249,7 +250,7 @@ class IterativeSolver(Solver):
         if not self.options.loco:
             return [NONE]
         share_of = self.cohort.products.markers.share_of
-        return [name for name in self.chromosomes if share_of(name) <= _MOST_BORROWING_SHARE]
+        return [number for number in self.chromosomes if share_of(number) <= _MOST_BORROWING_SHARE]
 
     def _can_borrow(self, chromosome: int) -> bool:
         """Root: return whether the whole kinship's variances serve without a chromosome."""
@@ -281,5 +282,6 @@ class IterativeSolver(Solver):
             absorption = Absorption(model.products.markers, dataset.copies_in_file, model.strength)
         tests = VariantTests(cells, str(options.test), options.df, absorption)
         guard = self.guard(adjusted, model.relatives)
+        # VariantTests does all the testing as the job's `prepare`, so the trait only passes it on.
         scan = TraitScan(lambda found: found, guard and DoubtingGuard(guard, model.doubt))
         return ScanJob(dataset, round_, tests, {"": scan})

@@ -45,9 +45,9 @@ VECTORS = ".eigenvec"
 VALUES = ".eigenval"
 
 _ROWS_AT_ONCE = 4096
-_N_PLOTTED = 4  # components,
-_MOST_PLOTTED_SAMPLES = 20_000  # in so many samples and the most extreme
-_N_EXTREME = 100
+_N_PLOTTED = 4  # components
+_MOST_PLOTTED_SAMPLES = 20_000  # that are evenly spaced
+_N_EXTREME = 100  # further samples that are plotted for each component: those furthest out
 
 
 class Pca(Analysis):

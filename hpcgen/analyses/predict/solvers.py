@@ -55,16 +55,21 @@ def additive(names: list[str]) -> np.ndarray:
 
 
 def _predictions(prediction: Prediction, prior: np.ndarray, of_errors: np.ndarray) -> Arrays:
+    """Return the arrays of the task PREDICTIONS.
+
+    prior is the variance of each sample's breeding value, and of_errors is that of the error in its
+    prediction.
+    """
     return prediction._asdict() | {"prior": prior, "of_errors": of_errors}
 
 
 @dataclass
 class Solver(ABC):
-    """Every rank has one."""
+    """Makes the fit of all the values, and that of each fold. Every rank has one."""
 
     cohort: Cohort
     study: Study
-    folds: np.ndarray  # each sample's
+    folds: np.ndarray  # each sample's fold, as in Folds.of_samples
 
     @property
     def n_folds(self) -> int:
@@ -91,24 +96,28 @@ class DenseSolver(Solver):
     """The root makes the whole fit, and then the folds are tasks for all the threads."""
 
     def allocate(self, budget: Budget, is_root: bool) -> tuple[int, int]:
-        n_matrices, square = self._n_matrices, self._square_bytes
+        n_matrices, square_bytes = self._n_matrices, self._square_bytes
         whole_bytes = 8 * self.study.dataset.n_samples**2
         reserved = self.study.root_bytes - self.study.kept_bytes if is_root else 0
         budget = replace(budget, reserved=reserved)
-        of_root = 0
+        fit_bytes = 0
         if is_root:
-            of_root = n_matrices * whole_bytes + (n_matrices + 4) * square
-            of_root = max(of_root, 0 if self._is_semidefinite else (n_matrices + 5) * whole_bytes)
-        budget.require(Needs(of_root))
+            fit_bytes = n_matrices * whole_bytes + (n_matrices + 4) * square_bytes
+            fit_bytes = max(
+                fit_bytes, 0 if self._is_semidefinite else (n_matrices + 5) * whole_bytes
+            )
+        budget.require(Needs(fit_bytes))
         if not self.n_folds:
-            return budget.n_cores, of_root
+            return budget.n_cores, fit_bytes
 
-        held = (n_matrices + 1) * square
+        held_bytes = (n_matrices + 1) * square_bytes
         if is_root and self.study.kept_bytes:
-            held += n_matrices * whole_bytes + held
-        thread_bytes = square if self._has_small_folds else (n_matrices + 4) * square
-        n_threads = budget.most_threads(lambda n: Needs(held + n * thread_bytes), budget.n_cores)
-        return n_threads, max(of_root, held + n_threads * thread_bytes)
+            held_bytes += n_matrices * whole_bytes + held_bytes
+        thread_bytes = square_bytes if self._has_small_folds else (n_matrices + 4) * square_bytes
+        n_threads = budget.most_threads(
+            lambda n: Needs(held_bytes + n * thread_bytes), budget.n_cores
+        )
+        return n_threads, max(fit_bytes, held_bytes + n_threads * thread_bytes)
 
     def seconds(self, n_threads: int) -> float:
         of_one = mixed_model.fit_seconds(len(self.study.trait.values), self._n_matrices)
@@ -163,7 +172,7 @@ class DenseSolver(Solver):
 
     @property
     def _is_semidefinite(self) -> bool:
-        """Whether the matrices are so, and centred, by their definition."""
+        """Whether the matrices are semidefinite and centred by definition, and need no repair."""
         return self.cohort.kinds == ("a",) and self.cohort.estimator in WEIGHTINGS
 
     def _matrices(self, checkpoint: Checkpoint, source: KinshipSource) -> Matrices:

@@ -1,1 +1,1 @@
-"""hpcgen similarity: PS, CCC and DUO. Begin with analysis.py, which has its steps in order."""
+"""hpcgen similarity: PS, CCC, DUO and correlations. analysis.py has its steps in order."""

@@ -49,11 +49,12 @@ _TITLES = {
     "cosine": "The cosine",
 }
 
-# About what a core takes for a field of a tuple: if it is a call, and for each byte of a value.
-_CALL_SECONDS = 5e-12
-_BYTE_SECONDS = 1e-11
-_CORRELATION_SECONDS = 2e-11  # and for a field of a correlation
-_TRIAL_BLOCKS = {2: 16, 3: 4}
+# About how long a core takes for one field of one tuple.
+_CALL_SECONDS = 5e-12  # in CCC and DUO
+_BYTE_SECONDS = 1e-11  # in PS, for each byte of the value
+_CORRELATION_SECONDS = 2e-11
+
+_TRIAL_BLOCKS = {2: 16, 3: 4}  # on which a device's speed is tried, by --way
 
 
 class Similarity(Analysis):
@@ -156,7 +157,7 @@ class Similarity(Analysis):
             log.info("Ranks along vectors, fields and replicas: %d, %d and %d.", *grid)
         if grid.fields > 1 and options.metric == "ps":
             log.info("With the fields split, PS is rounded differently in its last digits.")
-        if n_idle := self.comm.size - self._n_rings_ranks * grid.fields:
+        if n_idle := self.comm.size - self._n_ranks_per_field_part * grid.fields:
             log.info("This grid leaves %s idle.", counted(n_idle, "rank"))
 
     def measure_speed(self, n_threads: int) -> float:
@@ -170,7 +171,7 @@ class Similarity(Analysis):
         sample = self._sample()
         n_rows = min(sample.n_rows, options.top or sample.n_rows)
         # A ring moves at its slowest rank's pace.
-        speed = sum(speeds) if shape.is_pooled else min(speeds) * self._n_rings_ranks
+        speed = sum(speeds) if shape.is_pooled else min(speeds) * self._n_ranks_per_field_part
         seconds = self._n_tests / speed + n_rows * tsv.SECONDS_A_ROW
         record_bytes = min(shape.record_bytes, 4 * n_rows * self._whole.record_type.itemsize)
         memory = shape.work_bytes + record_bytes + self._labels.nbytes
@@ -288,7 +289,7 @@ class Similarity(Analysis):
         return searching.tests_in_run(self._whole.n_tests, self.options.phase)
 
     @property
-    def _n_rings_ranks(self) -> int:
+    def _n_ranks_per_field_part(self) -> int:
         """The ranks that work on each part of the fields."""
         grid = self._shape.grid
         return min(grid.vectors, self._whole.plan.n_blocks) * grid.replicas

@@ -43,7 +43,7 @@ _CURES = {
     "duo": "DUO takes 0 (low), 1 (high) or NA; or any finite numbers, with --quantile 0.25.",
     **dict.fromkeys(CORRELATIONS, "A correlation takes finite numbers, or NA for a missing one."),
 }
-# By metric, what a vector is that has no value with others.
+# By metric, how a warning describes an empty vector, which has no value with others.
 _EMPTY = {
     "ps": "all zero",
     "pearson": "constant, with no correlation",
@@ -128,7 +128,7 @@ class Vectors:
         return _Inspected(0, numbers[sums == 0])
 
     def _inspect_measurements(self, rows: np.ndarray, numbers: np.ndarray) -> _Inspected:
-        """Check a batch for a correlation, which a vector with no direction has with no other."""
+        """Check a batch for a correlation, and find the vectors whose correlation is undefined."""
         values = self._values(rows)
         self._check_values(values, numbers)
         lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)

@@ -99,7 +99,11 @@ class EdgeList:
                 yield self._columns(batch[start : start + _ROWS_AT_ONCE])
 
     def _columns(self, records: np.ndarray) -> list[Column]:
-        """A record's index has its vectors, and then any alleles as bits, the first highest."""
+        """Return the table's columns for some records.
+
+        A record's `index` holds its vectors' indices. For CCC and DUO a further entry holds their
+        alleles as bits, with the first vector's in the highest.
+        """
         way = self.options.way
         rows_of_sides = self.labels.kept[records["index"][:, :way].T]
         texts = [self.labels.names(rows) for rows in rows_of_sides]

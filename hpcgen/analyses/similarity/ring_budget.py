@@ -32,8 +32,8 @@ class RankShape:
     work_bytes: int
     record_bytes: int
     is_pooled: bool = False  # whether the pool takes the ring's place, on all ranks
-    resident: ResidentSearch | None = None  # then the job of a rank that has a GPU
-    n_spare: int = 0  # and its further threads, which compute on its cores
+    resident: ResidentSearch | None = None  # if is_pooled, the job of a rank that has a GPU
+    n_spare: int = 0  # the further threads of such a rank, which compute on its cores
 
 
 def choose_shape(

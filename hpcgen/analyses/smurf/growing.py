@@ -1,4 +1,4 @@
-"""The job that grows forests, with a task for each part of each ensemble.
+"""The job that grows forests, with one or more tasks for each part of each ensemble.
 
 Only the root has the labels. So it chooses and reads each part's rows, and sends them along with
 the task. The rank that gets the task oversamples the positives and grows the trees.

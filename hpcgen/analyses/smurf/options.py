@@ -193,7 +193,11 @@ def options_for(mode: str) -> dict[str, Option]:
 def with_configuration(
     mode: str, keywords: Mapping[str, Any], configured: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Merge a configuration into the keywords. An option that was given wins, also over a rival."""
+    """Merge a configuration file's options into the keywords.
+
+    An option that was given wins over the configuration's value for it. It also wins over any
+    configured option that does the same job, as --label does over a file of labels.
+    """
     settled = {name for name, value in keywords.items() if value is not None}
     if mode == "train":  # which has no folds, and so needs no file of them
         settled |= {"folds", "fold_file"}

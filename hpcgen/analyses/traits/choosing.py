@@ -25,7 +25,10 @@ Traits = dict[str, traits.Trait | InputError]
 
 
 def are_several(wanted: TraitOptions, all_traits: bool) -> bool:
-    """Return whether --all-traits, or a --pheno-name with commas, asks for several traits."""
+    """Return whether the options ask for several traits.
+
+    This is asked only if --all-traits is given, or --pheno-name has a comma.
+    """
     if all_traits and wanted.pheno_name:
         raise UsageError("--all-traits and --pheno-name both choose the traits. Leave one out.")
     if all_traits and not wanted.pheno:

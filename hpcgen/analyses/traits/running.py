@@ -1,8 +1,11 @@
 """The steps of a run of several traits, each of which gets an analysis of its own.
 
-The traits go in the order of their gaps, so that those with the same samples follow each other and
-share what Shared keeps. In PREFIX.parts/, trait N has its work in the folder workN, and then its
-results in resultN. Traits that are computed together also have a folder in common.
+A trait's *gaps* are the rows in which it has no value, and its *pattern* is a number that it shares
+with the traits that have the same gaps. The traits are taken in the order of their patterns, so
+that those with the same samples follow each other and can reuse what Shared keeps.
+
+In PREFIX.parts/, trait N has its work in the folder workN, and then its results in resultN. Traits
+that are computed together also have a folder in common.
 """
 
 import hashlib
@@ -45,10 +48,10 @@ def run_traits(
 ) -> Outcome:
     """Run an analysis of each trait, and join their results. All ranks call this."""
     comm = context.comm
-    # This one refuses wrong options and names the files. It analyses nothing.
-    model = make(context, inputs, options, Turn(name=""))
-    with driver.starting(model) as (node, budget):
-        run = _Run(context, make, inputs, options, model, node, budget)
+    # The prototype refuses wrong options and names the files. It analyses no trait.
+    prototype = make(context, inputs, options, Turn(name=""))
+    with driver.starting(prototype) as (node, budget):
+        run = _Run(context, make, inputs, options, prototype, node, budget)
         with context.stopwatch.timing("read"):
             run.read_traits()
         if context.options.dry_run:
@@ -79,7 +82,7 @@ class _Run:
     make: MakeAnalysis
     inputs: StudyInputs
     options: Any
-    model: TraitAnalysis
+    prototype: TraitAnalysis
     node: Communicator
     budget: Budget
 
@@ -148,7 +151,7 @@ class _Run:
         """Yield the traits that are computed together, which have the same gaps."""
         in_order = sorted(self._patterns, key=self._patterns.__getitem__)
         for _, group in itertools.groupby(in_order, self._patterns.__getitem__):
-            while batch := list(itertools.islice(group, self.model.most_together)):
+            while batch := list(itertools.islice(group, self.prototype.most_together)):
                 yield batch
 
     def compute(self, names: list[str]) -> None:
@@ -164,13 +167,13 @@ class _Run:
 
         members = list(map(self._member, batch))
         shared = members[0].checkpoint
-        if self.model.most_together > 1:
+        if self.prototype.most_together > 1:
             # Other traits or data get another folder, since their tests are stored together.
             digest = hashlib.sha256(repr([folder.digest for folder in results]).encode())
             name = f"together{digest.hexdigest()[:16]}"
             shared = replace(shared, parts=comm.from_root(lambda: parts.subfolder(name)))
         with self.context.stopwatch.timing("compute"):
-            type(self.model).compute_together(members, shared)
+            type(self.prototype).compute_together(members, shared)
 
         for trait, member, folder in zip(batch, members, results, strict=True):
             if member.failure:
@@ -188,7 +191,10 @@ class _Run:
         def open_parts() -> PartsFolder:
             if not context.will_resume:
                 context.outputs.drop_earlier_logs()
-            identity = {"the command": f"{self.model.name} of several", "the traits": self._names}
+            identity = {
+                "the command": f"{self.prototype.name} of several",
+                "the traits": self._names,
+            }
             return PartsFolder.open(context.parts_path, identity, {}, context.options.restart)
 
         self._has_parts = True
@@ -218,7 +224,7 @@ class _Run:
             }
 
         ranks = self._ranks or [RankResources("cpu", "", 1, 0)]  # if all were computed earlier
-        return driver.publish(self.model, ranks, write)
+        return driver.publish(self.prototype, ranks, write)
 
     def _load(self, name: str) -> _Loaded | None:
         """Return a trait's analysis with its input read, or None if the trait has a fault."""
