@@ -23,7 +23,7 @@ _LACKS_A_CALL = ((_FIRST == 3) | (_SECOND == 3)).astype(float)
 
 @dataclass(frozen=True)
 class Absorption:
-    """What proximal.py needs, if the tested variants' chromosomes are in the kinship."""
+    """The inputs of proximal.py, for variants whose own chromosomes are in the kinship."""
 
     markers: Markers
     read: proximal.Copies

@@ -18,7 +18,9 @@ from hpcgen.methods.lmm.least_squares import imputed
 
 BATCH = 2 * LANES  # terms
 MOST_BATCHES = 8
-EXTREMES = MOST_BATCHES  # the batch of the rarest markers, and then of those that lack most calls
+# The number of one further batch, which is not random. Its first half is made of the rarest
+# markers, and its second half of those that lack the most calls.
+EXTREMES = MOST_BATCHES
 
 _N_WINDOWS = 16  # from which variants are drawn, if each needs its window
 _LEAST_LEFT = 1e-3  # a term of whose squares the covariates leave less is of no use
@@ -26,7 +28,8 @@ _LEAST_LEFT = 1e-3  # a term of whose squares the covariates leave less is of no
 # A bound on the doubt is used as it is up to this size, at which it costs little power.
 HARMLESS_DOUBT = 0.5
 
-Shrinkage = Callable[[float], np.ndarray | float]  # that of proximal.py for some terms
+# Takes a strength, and returns the share of each term that is not absorbed; see proximal.py.
+Shrinkage = Callable[[float], np.ndarray | float]
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Terms(ABC):
         """Return the indices of each term's markers, as (terms, variants)."""
 
     def rows(self, batch: int) -> np.ndarray:
-        """Return a batch as (terms, samples). With dominance, the odd rows are of that."""
+        """Return a batch as (terms, samples). With dominance, the odd rows are dominance terms."""
         rows = np.empty((BATCH, self.markers.n_samples), np.float32)
         for place, (index,) in enumerate(self.members(batch)):
             codings = self._codings(index)
@@ -55,7 +58,7 @@ class Terms(ABC):
         return rows
 
     def left_out(self, batch: int) -> np.ndarray:
-        """Return the chromosome that each one's kinship lacks."""
+        """Return, for each term of a batch, the chromosome that its kinship lacks, or NONE."""
         return np.full(BATCH, NONE)
 
     def shrinkage(self, batches: Iterable[int], directions: np.ndarray) -> Shrinkage:
@@ -77,7 +80,10 @@ class Terms(ABC):
         return np.column_stack([np.roll(halves, shift, axis=1).ravel() for shift in range(order)])
 
     def _codings(self, index: int) -> np.ndarray:
-        """Return as rows a marker's centred copies, and perhaps what they leave of dominance."""
+        """Return a marker's centred copies as a row and, if the test has dominance, a second row.
+
+        That row is the residual of its heterozygosity after regression on its copies.
+        """
         copies = self.read(self.markers.numbers[[index]])
         codings = imputed(copies)
         if self.has_dominance:
@@ -88,7 +94,7 @@ class Terms(ABC):
 
 @dataclass(frozen=True)
 class PairProducts(Terms):
-    """What the main effects leave of the products of pairs."""
+    """Products of random pairs of markers, with the two main effects regressed out."""
 
     def members(self, batch: int) -> np.ndarray:
         return self._draw(batch, np.arange(len(self.markers)), 2)
@@ -186,10 +192,11 @@ def calibrate(
 
 
 def measured_doubt(terms: Terms, exact: np.ndarray, fitted: Calibration, bound: Doubt) -> Doubt:
-    """Return the doubt that the EXTREMES show, whose w'M w are exact, up to a bound.
+    """Return the doubt that the batch of EXTREMES shows, but no more than `bound`.
 
-    Where samples are genetically identical, as are the plots of one line, the bound is far too
-    high, since no variant can set one of them apart.
+    `exact` has the exact w'M w of that batch's terms. Measuring helps where samples are genetically
+    identical, as are the plots of one line. The bound is then far too high, since no variant can
+    set one of them apart.
     """
     inverse = fitted.inverse
     leading, rest, is_useful = _measure(terms.rows(EXTREMES), inverse.directions, inverse.inverses)
@@ -212,12 +219,16 @@ def measured_doubt(terms: Terms, exact: np.ndarray, fitted: Calibration, bound: 
 
 
 def _remainder(row: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return what some rows, which may depend on each other, leave of one."""
+    """Return the residual of a row after regression on others, which may be dependent."""
     return row - np.linalg.lstsq(others @ others.T, others @ row, rcond=1e-9)[0] @ others
 
 
 def _measure(rows: np.ndarray, directions: np.ndarray, inverses: np.ndarray) -> np.ndarray:
-    """Return three rows: the terms' leading forms, their other squares, and which are of use."""
+    """Return the parts of each term's approximate denominator (see model.py), as (3, terms).
+
+    The rows are the part from the leading directions, the squared length outside those directions,
+    and whether enough of the term is left by the covariates for it to be of use.
+    """
     squares = (rows @ directions.T).astype(float) ** 2
     remainders = without(rows, directions)
     rest = np.vecdot(remainders, remainders)

@@ -12,7 +12,8 @@ from hpcgen.methods.cohorts.kinship import Kinship
 from hpcgen.methods.cohorts.lanczos import Lanczos, NotConverging
 
 ESTIMATOR = "gcta-meanimpute"  # which standardises as PLINK 2 does
-LEAST_GAP = 0.01  # a component is not defined if another's eigenvalue is within this share of its
+# A component is not well defined if another eigenvalue is within this share of its own.
+LEAST_GAP = 0.01
 
 _ANGLE = 0.003  # a residual over a gap, which bounds the sine of a component's error
 _BLURRED_RESIDUAL = 0.005  # of its eigenvalue, for a component that is not defined
@@ -21,7 +22,7 @@ _MOST_RESTARTS = 50
 
 
 class Components(NamedTuple):
-    """The fields are arrays, so that they can be stored."""
+    """The leading principal components. Every field is an array, so that it can be stored."""
 
     vectors: np.ndarray  # (components, samples), each of unit length
     values: np.ndarray  # the eigenvalues of the estimator's matrix
@@ -30,7 +31,7 @@ class Components(NamedTuple):
 
 
 def width(n_components: int) -> int:
-    """Return the vectors in a block. It finds no more equal eigenvalues than that."""
+    """Return the number of vectors in a Lanczos block, the most equal eigenvalues it can find."""
     return padded(n_components + 1, LANES)
 
 

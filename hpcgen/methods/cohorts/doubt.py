@@ -25,9 +25,12 @@ class Exposure(NamedTuple):
 
     @classmethod
     def of(cls, counts: np.ndarray, n_samples: int) -> "Exposure":
-        """Take the genotype counts (terms, variants, 3) of variants that are nearly independent."""
-        # A term rests mostly on the samples over its kurtosis. Their relatives' part in it averages
-        # out as the root of that number, and two standard errors of that are allowed for.
+        """Return the exposure of products of nearly independent variants.
+
+        counts (terms, variants, 3) has the genotype counts of each term's variants.
+        """
+        # A term rests mostly on n_samples / kurtosis samples. Their relatives' part in it averages
+        # out as the square root of that number, and we allow for two standard errors.
         n_effective = n_samples / _kurtoses(counts).prod(axis=1)
         called = (counts.sum(axis=2) / n_samples).prod(axis=1)
         return cls(np.minimum(1, 2 / np.sqrt(n_effective)), 1 - called)

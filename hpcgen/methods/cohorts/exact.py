@@ -22,9 +22,10 @@ def pair_terms(copies: np.ndarray, covariates: np.ndarray, n_terms: int) -> np.n
 def scores(
     equations: solver.Equations, model: CellModel, name: str, pairs: list[np.ndarray], n_terms: int
 ) -> np.ndarray:
-    """Return the nominal -log10 P of some pair_terms, without and with their further covariates.
+    """Return the nominal -log10 P of each pair, without and with its further covariates.
 
-    The result is (pairs, 2). The name is for the journal.
+    Each of `pairs` is what pair_terms() returns, and the result is (pairs, 2). The solves are saved
+    in the journal under `name`.
     """
     rows = np.vstack(pairs)
     solutions = equations.solve(name, rows, np.full(len(rows), NONE), solver.FOR_VECTORS)

@@ -59,7 +59,11 @@ def _steps_for(n_vectors: int) -> int:
 
 @dataclass(frozen=True)
 class Fit:
-    """One fit, on the root. Each stage is made when it is first asked for, or is recalled."""
+    """The iterative fit of one trait's null model, which runs on the root.
+
+    Each stage is computed when it is first needed, unless the journal has it from an earlier
+    attempt.
+    """
 
     kinship: Kinship
     basis: np.ndarray  # (samples, covariates): orthonormal, with the intercept first

@@ -112,22 +112,30 @@ class Kinship:
         return replace(self, left_out=chromosome)
 
     def times(self, vectors: np.ndarray, left_out: np.ndarray | None = None) -> np.ndarray:
-        """Return the product with each row. With left_out, each has its own chromosome to lack."""
+        """Return the kinship times each row of vectors (vectors, samples).
+
+        left_out may give each row a chromosome of its own to leave out of the kinship.
+        """
         n_vectors, n_samples = vectors.shape
         left_out = np.full(n_vectors, self.left_out) if left_out is None else left_out
         rows = np.zeros((padded(n_vectors, LANES), padded(n_samples, TILE)), np.float32)
         rows[:n_vectors, :n_samples] = vectors
 
+        # Scale each vector by a power of two and round it, so that no tile's sum can overflow.
         largest_sums = abs(rows).reshape(len(rows), -1, TILE).sum(axis=2).max(axis=1)
         factors = np.ldexp(1.0, _exponents(2 * largest_sums, _TILE_BITS))
         rows *= factors[:, None].astype(np.float32)
         whole = np.rint(rows, out=rows).astype(np.int32)
+
+        # Have the ranks multiply, at the largest scale at which their totals fit an int64.
         exponents = _exponents(self._most_gain * np.sqrt(np.vecdot(rows, rows)), _TOTAL_BITS)
         by_vector = whole.sum(axis=1), np.resize(left_out, len(rows)), exponents
         lines = np.ascontiguousarray(whole.reshape(-1, LANES, whole.shape[1]).swapaxes(1, 2))
         totals = self.ask(Request(lines, *(values.reshape(-1, LANES) for values in by_vector)))
 
         rows.reshape(len(lines), LANES, -1)[:] = totals.astype(np.float32).swapaxes(1, 2)
+
+        # Undo both scales, and divide by the kinship's mean diagonal.
         diagonals = {name: self.markers.mean_diagonal(name) for name in set(left_out.tolist())}
         divisors = np.ldexp(factors, exponents)[:n_vectors]
         divisors *= [diagonals[name] for name in left_out.tolist()]

@@ -31,7 +31,7 @@ class Ritz(NamedTuple):
 
     @property
     def residuals(self) -> np.ndarray:
-        """The length of each one's error, within which of its value A has an eigenvalue."""
+        """The length of each vector's error. A has an eigenvalue that close to its value."""
         return np.linalg.norm(self.errors, axis=0)
 
     @property
@@ -42,7 +42,7 @@ class Ritz(NamedTuple):
 
 
 def without(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Return what some orthonormal rows leave of other rows."""
+    """Return the rows with their projections on the orthonormal rows of `basis` taken out."""
     return rows - (rows @ basis.T) @ basis
 
 
@@ -95,9 +95,10 @@ class Lanczos:
         return 2 * self._edges[-1] - self._edges[-2] > self._most_vectors
 
     def ritz(self, n_steps: int) -> Ritz:
-        """Return what so many steps show, after taking any of them that remain to be taken.
+        """Return the Ritz values and vectors after n_steps, and first take any steps that remain.
 
-        Later steps do not change that, so a resumed fit repeats the choices of an unbroken one.
+        Later steps do not change the result, so a resumed fit repeats the choices of an unbroken
+        one.
         """
         while self.n_steps < n_steps and not self.is_exhausted:
             self._step()

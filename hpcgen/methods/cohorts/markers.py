@@ -46,7 +46,10 @@ WEIGHTINGS: dict[str, Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class Markers:
-    """Every rank has these. Each array has a value for each variant, and every variant varies."""
+    """The variants of a kinship, of which every rank has the whole list.
+
+    Each array has a value for each variant, and no variant is constant.
+    """
 
     numbers: np.ndarray  # their rows in the file, ascending
     counts: np.ndarray  # (variants, 3), by copies of A1

@@ -27,7 +27,7 @@ _sum_lines = Kernel("hpcgen.methods.cohorts.cell_kernel", "sum_lines")
 
 @dataclass(frozen=True)
 class Inverse:
-    """What stands in for M."""
+    """The approximation to M: its leading eigenvalues, and one constant for all the others."""
 
     directions: np.ndarray  # float32 orthonormal rows: the covariates, and then the eigenvectors
     inverses: np.ndarray  # M's eigenvalue for each
@@ -123,9 +123,10 @@ def codings(sizes: np.ndarray, has_dominance: bool) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class RootModel(Whitening):
-    """The same model for any terms, which are whitened by the square root of the Inverse.
+    """The null model for terms that are given sample by sample, and not by genotype cell.
 
-    The whitened trait is the one whose product with a whitened term is the exact numerator.
+    They are whitened by the square root of the Inverse, from which the class has its name. The
+    whitened trait is the one whose product with a whitened term is the exact numerator.
     """
 
     inverse: Inverse

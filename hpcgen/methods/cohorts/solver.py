@@ -66,7 +66,10 @@ class Equations:
         return state["solutions"]
 
     def _begin(self, targets: np.ndarray) -> Arrays:
-        """Return the first state. All but its solutions have a row for each active solve alone."""
+        """Return the first state of a batch, in which the solves that are not done are `active`.
+
+        `solutions` has a row for every solve. The other vectors have rows only for the active ones.
+        """
         active = np.flatnonzero(targets.any(axis=1))
         residuals = targets[active]
         steps = self._precondition(residuals)

@@ -5,8 +5,8 @@ import numpy as np
 from hpcgen.methods import frequencies
 from hpcgen.methods.lmm.least_squares import imputed
 
-MOST_VARIANTS = 200_000  # a kinship takes all of so many
-THINNED = 100_000  # and at most so many of more
+MOST_VARIANTS = 200_000  # up to this many variants, a kinship takes them all
+THINNED = 100_000  # if there are more, it takes at most this many
 RUN = 256  # variants, which are pruned together
 MOST_SAMPLES = 2048  # in which linkage is measured
 

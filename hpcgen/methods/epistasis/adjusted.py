@@ -148,9 +148,10 @@ class Mixed:
         least_score: float,
         main_effects: list[Columns] | None = None,
     ) -> Tests:
-        """Do as fit() does. Most pairs are far from being results, which float32 is enough to show.
+        """Test pairs as fit() does, in float32 first, and again in float64 where that is in doubt.
 
-        The variants' main effects may be given, as Whitened.whiten_roughly makes them.
+        Most pairs are far from being results, which float32 is enough to show. The variants' main
+        effects may be given, as Whitened.whiten_roughly makes them.
         """
         assert isinstance(self.null_model, Whitened)
         whiten = self.null_model.whiten_roughly

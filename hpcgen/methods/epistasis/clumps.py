@@ -72,17 +72,17 @@ def chosen_words(mask: np.ndarray) -> np.ndarray:
 
 
 def clump(
-    hits: np.ndarray, ends: HitVariants, distance: float, r2: float
+    hits: np.ndarray, variants: HitVariants, distance: float, r2: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the index of each hit's leader, and each hit's variants in its leader's order.
 
-    hits is (hits, order), best first, and holds indices into `ends`. Variants match if they are at
+    hits is (hits, order), best first, and holds indices into `variants`. Two match if they are at
     most `distance` bases apart, and the squared correlation of their copies is at least r2.
     """
     orders = np.array(list(itertools.permutations(range(hits.shape[1]))))
     hits = np.ascontiguousarray(hits, np.int64)
     leaders, hit_orders = np.empty((2, len(hits)), np.int64)
     bases = int(min(distance, 2**40))
-    bins = Bins.empty(ends.axis[hits].min(axis=1), bases)
-    _assign(hits, ends, bases, float(r2), orders, bins, leaders, hit_orders)
+    bins = Bins.empty(variants.axis[hits].min(axis=1), bases)
+    _assign(hits, variants, bases, float(r2), orders, bins, leaders, hit_orders)
     return leaders, np.take_along_axis(hits, orders[hit_orders], axis=1)

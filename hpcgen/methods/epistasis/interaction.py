@@ -84,7 +84,7 @@ class InteractionTest:
     keeps_blocks = False  # whether evaluate() needs the packed genotypes besides the tables
     screen = Screen.EVERYTHING  # the bound by which a device drops tables
     default_distance = 0.0  # for --min-distance, in kb
-    exact_seconds = 2e-6  # roughly the time to score a table. With weights, it sizes the tasks
+    exact_seconds = 2e-6  # roughly the time to score a table; it sizes tasks with no screen
     plink_suffix: str | None = None  # in the names of PLINK's files, if they can be written
     notes_separation = False  # whether tables that separate the classes are to be reported
 

@@ -49,7 +49,7 @@ _UP, _DOWN = _extreme_directions()
 
 
 @jit
-def _foresee_pair(table: np.ndarray) -> int:
+def _precheck_pair(table: np.ndarray) -> int:
     """Return the failure that shows in which cells have cases and controls, or else CONVERGED.
 
     If some direction raises the odds only where there is no control, and lowers them only where
@@ -75,7 +75,7 @@ _gram = stack_array(np.float64, 8, 8)
 
 
 @jit
-def _foresee_triple(table: np.ndarray) -> int:
+def _precheck_triple(table: np.ndarray) -> int:
     """Return RANK_DEFICIENT if a triple's samples cannot determine all terms, or else CONVERGED.
 
     The rank is found by elimination on the Gram matrix of the occupied cells, whose pivots are
@@ -120,10 +120,10 @@ def _solve(hessian: np.ndarray, step: np.ndarray, n_terms: int) -> None:
         step[i] = step[i] / hessian[i, i] if hessian[i, i] > 0 else math.nan
 
 
-def _make_kernel(order: int, foresee: Any) -> Any:
+def _make_kernel(order: int, precheck: Any) -> Any:
     """Return the kernel that fits tables of an order, with its sizes fixed at compile time.
 
-    foresee(table) returns the failure that is known without a fit, or CONVERGED if none is.
+    precheck(table) returns the failure that is known without a fit, or CONVERGED if none is.
     """
     x = design(order).astype(np.float64)
     n_cells, n_terms = x.shape
@@ -170,7 +170,7 @@ def _make_kernel(order: int, foresee: Any) -> Any:
     @jit
     def fit_one(table: np.ndarray) -> tuple[int, float, float]:
         """Return the outcome, the interaction's coefficient and 1 / its variance."""
-        outcome = foresee(table)
+        outcome = precheck(table)
         if outcome != CONVERGED:
             return outcome, math.nan, math.nan
         beta = new_vector()
@@ -204,5 +204,5 @@ def _make_kernel(order: int, foresee: Any) -> Any:
     return fit
 
 
-fit_pairs = _make_kernel(2, _foresee_pair)
-fit_triples = _make_kernel(3, _foresee_triple)
+fit_pairs = _make_kernel(2, _precheck_pair)
+fit_triples = _make_kernel(3, _precheck_triple)

@@ -29,7 +29,10 @@ class _Block(NamedTuple):
 
 
 class MainEffects:
-    """Threads share this. It whitens fixed blocks of variants, so BLAS always rounds alike."""
+    """A cache of whitened main effects, which a rank's threads share.
+
+    It whitens fixed blocks of variants, so BLAS rounds alike whichever variants are asked for.
+    """
 
     def __init__(
         self,

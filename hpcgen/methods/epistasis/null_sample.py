@@ -36,7 +36,7 @@ def all_records(
 ) -> Iterator[np.ndarray]:
     """Yield, in batches, the records of all combinations of a few variants that reach the cutoff.
 
-    `places` holds the indices of those variants. The search runs on the calling thread.
+    `indices` says which variants those are. The search runs on the calling thread.
     """
     scope = Scope.whole(scorer.test.order, len(indices))
     plan = scope.plan(scope.block(scorer.seconds_each()))
@@ -50,7 +50,7 @@ def sample_pairs(
 ) -> list[np.ndarray]:
     """Return about n_pairs of a scope's pairs, in groups that are each int32 (pairs, 2).
 
-    The scope's variant i is places[i], and the pairs hold those indices. A small scope is returned
+    The scope's variant i is indices[i], and the pairs hold those indices. A small scope is returned
     whole. Otherwise each group is drawn from a few random variants, so that few must be read for
     it.
     """

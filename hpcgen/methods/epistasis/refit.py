@@ -100,8 +100,8 @@ class Refitter:
             records["nominal"] = nominal.score[kept]
 
         # The fitter counts the copies of A1, but a record's effect is that of the minor alleles.
-        ends, places = np.unique(pair_rows[kept], return_inverse=True)
-        signs = np.array([_sign_of_minor(copies[end]) for end in ends])
+        kept_rows, places = np.unique(pair_rows[kept], return_inverse=True)
+        signs = np.array([_sign_of_minor(copies[row]) for row in kept_rows])
         records["beta"] *= signs[places].prod(axis=1)
 
         if self.plain_fitter:

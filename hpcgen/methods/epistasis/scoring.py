@@ -99,28 +99,28 @@ class Scorer:
         return Footprint(host_bytes, device_bytes)
 
     def rows(
-        self, load: Callable[[np.ndarray], Block], places: np.ndarray, after: np.ndarray
+        self, load: Callable[[np.ndarray], Block], indices: np.ndarray, after: np.ndarray
     ) -> Side:
         """Load some variants or prefixes, and prepare them as the left side.
 
-        The second argument has the indices of each row's variants, in the shape (rows, order - 1).
+        `indices` has the variants of each row, in the shape (rows, order - 1).
         load(indices) returns the Block of those variants. RowDevice.rows explains `after`.
         """
         device = cast(RowDevice, self.device)
         if self.test.order > 2:
-            lowest = places.min()
-            is_member = np.bincount((places - lowest).ravel()) > 0
+            lowest = indices.min()
+            is_member = np.bincount((indices - lowest).ravel()) > 0
             variants = lowest + np.flatnonzero(is_member)
-            members = (np.cumsum(is_member) - 1)[places - lowest]
-            return Side(device.prefixes(load(variants), members, after), places, None)
-        block = load(places[:, 0])
-        return Side(device.rows(self._weighted(block), after), places, self.test.kept(block))
+            members = (np.cumsum(is_member) - 1)[indices - lowest]
+            return Side(device.prefixes(load(variants), members, after), indices, None)
+        block = load(indices[:, 0])
+        return Side(device.rows(self._weighted(block), after), indices, self.test.kept(block))
 
-    def columns(self, load: Callable[[np.ndarray], Block], places: np.ndarray) -> Side:
+    def columns(self, load: Callable[[np.ndarray], Block], indices: np.ndarray) -> Side:
         """Load the variants of the given indices, and prepare them as the right side."""
-        block = load(places)
+        block = load(indices)
         operand = self.device.columns(self._weighted(block))
-        return Side(operand, places[:, None], self.test.kept(block))
+        return Side(operand, indices[:, None], self.test.kept(block))
 
     def records(
         self,

@@ -138,7 +138,7 @@ class Screening(NamedTuple):
 
     screen_p: float  # a pair passes at first with a screen P value of at most this
     last_p: float | None = None  # the highest P of a result; None if no task may widen its screen
-    widest_p: float = 1.0  # beyond which a task's fits would take too long
+    widest_p: float = 1.0  # no task widens beyond this, where its fits would take too long
     explained: ExplainedVariants | None = None  # whose pairs pass whatever the screen says
 
 
@@ -166,7 +166,7 @@ class MixedScreen(LinearScreen):
 
 
 class LogisticScreen(logistic.Test):
-    """The second screen of a logistic model, for which a linear one is blind to risks that add.
+    """The second screen of a logistic model, since the linear one is blind to risks that add.
 
     It is Firth's test without the covariates, and also passes any pair that separates the classes.
     """

@@ -50,7 +50,7 @@ def sum_cells(copies: np.ndarray, members: np.ndarray, traits: np.ndarray, out: 
 def sum_genotypes(
     copies: np.ndarray, members: np.ndarray, traits: np.ndarray, out: np.ndarray
 ) -> None:
-    """Do as sum_cells does for single variants, whose cells are few enough to mask in turn."""
+    """Add the same sums as sum_cells, for single variants, with a vector pass for each cell."""
     n_whole = copies.shape[1] - copies.shape[1] % LANES
     for test in range(len(members)):
         calls = copies[members[test, 0]]

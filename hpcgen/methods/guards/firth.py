@@ -102,7 +102,7 @@ def of_samples(
     beta = np.zeros(len(x))
     beta[:n_null] = np.linalg.solve(upper[:, :-1][:, is_free][:n_null, :n_null], upper[:n_null, -1])
 
-    null = _climb(x, is_case, _look(x, is_case, beta), n_null, ROUGH)
+    null = _climb(x, is_case, _evaluate(x, is_case, beta), n_null, ROUGH)
     full = _climb(x, is_case, null, len(x), ROUGH)
     null_value = null.value
     may_reach = ROUGH_FACTOR * 2 * (full.value - null_value) + ROUGH_MARGIN >= cutoff
@@ -129,7 +129,7 @@ class _Point(NamedTuple):
         return 1 / float(self.lower[-1, -1])
 
 
-def _look(x: np.ndarray, is_case: np.ndarray, beta: np.ndarray) -> _Point:
+def _evaluate(x: np.ndarray, is_case: np.ndarray, beta: np.ndarray) -> _Point:
     """Return the _Point at beta. Raise LinAlgError if the information is singular there."""
     fits = SampleFits(x, is_case)
     sums = fits.newton_step(PairTerms.none(len(is_case)), np.zeros(len(is_case)), beta[None])
@@ -159,7 +159,7 @@ def _highest_null(x: np.ndarray, is_case: np.ndarray, rough: _Point, n_null: int
     direction, variance = _loosest_direction(x, rough, n_null)
     for shift in SHIFTS[1:] if variance > LOOSE else ():
         with contextlib.suppress(np.linalg.LinAlgError):
-            start = _look(x, is_case, rough.beta + shift * direction)
+            start = _evaluate(x, is_case, rough.beta + shift * direction)
             value = _climb(x, is_case, start, n_null, POLISHED).value
             if value > highest + HIGHER:
                 highest = value
@@ -182,7 +182,7 @@ def _climb(
         else:
             step /= 2
         try:
-            trial = _look(x, is_case, point.beta + step)
+            trial = _evaluate(x, is_case, point.beta + step)
             has_moved = trial.value >= point.value - ROUNDING * abs(point.value)
         except np.linalg.LinAlgError:
             has_moved = False

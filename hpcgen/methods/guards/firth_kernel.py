@@ -161,7 +161,7 @@ def _make_kernel(design: Design) -> Any:
         return likelihood
 
     @jit
-    def look(
+    def evaluate(
         table: np.ndarray,
         is_free: np.ndarray,
         beta: np.ndarray,
@@ -218,7 +218,7 @@ def _make_kernel(design: Design) -> Any:
     def climb(
         table: np.ndarray, is_free: np.ndarray, beta: np.ndarray, n_moving: int, tolerance: float
     ) -> tuple[float, float, float]:
-        """Move the first n_moving terms of beta to a maximum, and return what look() gave there."""
+        """Move the first n_moving terms of beta to a maximum. Return what evaluate() gave there."""
         trial = new_vector()
         gradient = new_vector()
         step = new_vector()
@@ -229,7 +229,7 @@ def _make_kernel(design: Design) -> Any:
         for _ in range(MOST_STEPS):
             for i in range(n_terms):
                 trial[i] = beta[i] + step[i]
-            point = look(table, is_free, trial, gradient, curvatures)
+            point = evaluate(table, is_free, trial, gradient, curvatures)
             if point[0] >= best[0] - ROUNDING * abs(best[0]):
                 best = point
                 for i in range(n_terms):
@@ -246,7 +246,11 @@ def _make_kernel(design: Design) -> Any:
     def loosest_direction(
         table: np.ndarray, is_free: np.ndarray, beta: np.ndarray, direction: np.ndarray
     ) -> float:
-        """Fill in and return what firth._loosest_direction does."""
+        """Find the cell whose log odds have the largest variance under the null model.
+
+        Fill direction with the cheapest change of the coefficients that raises those log odds by 1,
+        and return that variance.
+        """
         weights = new_cells()
         factors = new_matrix()
         row = new_vector()

@@ -70,11 +70,18 @@ def of_several(
     )
     surface = replicates.with_deviations(reml.dense([*matrices, replicates.matrix()], x, y))
     found = reml.maximise(surface, all_starts, variance, check)
-    return Fitted(found.theta, _of_a_mean(found, surface(found.theta), replicates.share))
+    return Fitted(
+        found.theta, _with_errors_in_residual(found, surface(found.theta), replicates.share)
+    )
 
 
-def _of_a_mean(found: reml.Components, point: reml.Point, share: float) -> reml.Components:
-    """Return the components with the last two as one, in which the errors have this share."""
+def _with_errors_in_residual(
+    found: reml.Components, point: reml.Point, share: float
+) -> reml.Components:
+    """Return the components with the replicates' errors merged into the residual.
+
+    `share` is the fraction of a measurement's error variance that is left in a line's mean.
+    """
     joining = np.eye(len(found.theta))[:-1]
     joining[-1, -2:] = share, 1
     is_free = ~found.is_at_bound

@@ -48,7 +48,7 @@ class Whitening(ABC):
 
     @abstractmethod
     def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
-        """Return the vector whose product with any column is this one's with it whitened."""
+        """Return the v for which v'x is `whitened` times the whitened x, for any column x."""
 
     @abstractmethod
     def changed(self, trait: np.ndarray, covariates: np.ndarray) -> "Whitening":
@@ -119,7 +119,7 @@ class Whitened(Whitening):
         return bool(1e-10 < self.triangle[0, 0] < 1e10)
 
     def whiten_roughly(self, rows: np.ndarray) -> Columns:
-        """Do as whiten() does for float32 rows, in half the time. See fits_in_float32."""
+        """Whiten float32 rows, in half the time that whiten() takes. See fits_in_float32."""
         out = np.empty_like(rows)
         for start in range(0, len(self.trait), _ROUGH_BAND):
             stop = start + _ROUGH_BAND
@@ -185,6 +185,6 @@ def with_chi_square(wald: Tests, stat: np.ndarray) -> Tests:
 
 
 def _with_statistic(wald: Tests, stat: np.ndarray, scores: np.ndarray) -> Tests:
-    """An exact fit keeps the Wald test's values, since it has no others."""
+    """Return the Wald tests with other statistics and scores. An exact fit keeps its own."""
     scores = np.where(wald.is_exact, wald.score, scores)
     return wald._replace(score=scores, stat=np.where(wald.is_exact, wald.stat, stat))

@@ -20,9 +20,9 @@ import numpy as np
 
 from hpcgen.methods.lmm import reml
 
-# These are shares of the length of a covariate. With less than the first within lines, it is one of
-# the lines. With less than the second, its effect within lines is too uncertain to adjust a mean
-# by, and so it gets another between them.
+# These are limits on the share of a covariate's length that lies within lines. Below the first, it
+# counts as constant within each line. Below the second, its effect within lines is too uncertain to
+# adjust a mean by, so it gets a separate effect between the lines.
 _ROUNDING = 1e-7
 _LEAST_WITHIN = 0.05
 
@@ -38,7 +38,7 @@ class Replicates:
 
     counts: np.ndarray  # (lines,): their measurements
     spread: np.ndarray  # (lines, covariates that differ within lines)
-    squares: float  # that those covariates leave within lines
+    squares: float  # the residual sum of squares within lines, after those covariates
     df: int  # of those squares
 
     def matrix(self) -> np.ndarray:
@@ -77,7 +77,8 @@ class LineMeans(NamedTuple):
     values: np.ndarray  # as if each line had met the mean of the covariates that differ within it
     basis: np.ndarray  # (lines, columns): orthonormal, and spans the intercept and other covariates
     replicates: Replicates | None  # None if the design is balanced, so the means are all there is
-    # These two turn the rows' covariates, without the intercept, into those of each sort.
+    # These two matrices turn the rows' covariates, without the intercept, into the covariates whose
+    # effects are fitted between the lines, and into those whose effects are fitted within them.
     to_between: np.ndarray
     to_within: np.ndarray
     within_effects: np.ndarray  # of the latter, from the deviations alone

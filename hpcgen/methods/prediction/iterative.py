@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from hpcgen.methods.cohorts import solver
 from hpcgen.methods.cohorts.fit import Fit
 from hpcgen.methods.cohorts.kinship import Kinship
 from hpcgen.methods.cohorts.markers import NONE, Markers
+from hpcgen.methods.cohorts.proximal import Copies
 from hpcgen.methods.prediction.training import Prediction, Training
 
 _MOST_EXACT = 1024  # samples, up to which each has a probe of its own
@@ -19,13 +19,8 @@ _MOST_DIAGONAL_TASKS = 64
 _CALLS_AT_ONCE = 2**20
 
 
-class Copies(Protocol):
-    def __call__(self, numbers: np.ndarray, /) -> np.ndarray:
-        """Return int8 (variants, samples) for some rows of the file, with 3 for a missing call."""
-
-
 def n_probes(n_samples: int) -> int:
-    """Return the solves that the errors' variances take."""
+    """Return the number of probes, each a solve, that estimate the errors' variances."""
     return n_samples if n_samples <= _MOST_EXACT else _N_PROBES
 
 
@@ -56,7 +51,7 @@ class DiagonalJob:
 
 
 @dataclass(frozen=True)
-class _Among(Kinship):
+class _SubsetKinship(Kinship):
     """The kinship of some samples, centred among them and with a mean diagonal of 1."""
 
     samples: np.ndarray = field(default_factory=lambda: np.empty(0, int))
@@ -76,10 +71,10 @@ class _Among(Kinship):
 
 @dataclass(frozen=True)
 class IterativePrediction:
-    """One fit, on the root."""
+    """Fits a model to the training samples and predicts all the samples. It runs on the root."""
 
     kinship: Kinship  # of all the samples
-    diagonal: np.ndarray  # of that
+    diagonal: np.ndarray  # of that kinship
     training: Training
     seed: int
     most_steps: int
@@ -88,14 +83,14 @@ class IterativePrediction:
     def variance_arrays(self) -> Arrays:
         """Return the variances, as analyses/mixed_model.py stores them."""
         arrays = self._fit.variance_arrays()
-        return arrays | {"scales": arrays["scales"] * [self._among.scale, 1]}
+        return arrays | {"scales": arrays["scales"] * [self._subset.scale, 1]}
 
     def predict(self) -> Prediction:
         """Return the prediction for all the samples."""
         training = self.training
         (errors,) = self._fit.adjusted([training.values], np.array([NONE]))
         size = np.linalg.norm(errors)  # which keeps any unit within float32's range
-        genetic = self._among.with_all(errors[None] / size) * np.float64(self._ratio * size)
+        genetic = self._subset.with_all(errors[None] / size) * np.float64(self._ratio * size)
         return training.predict(genetic, errors)
 
     def variances(self) -> tuple[np.ndarray, np.ndarray, float]:
@@ -118,11 +113,15 @@ class IterativePrediction:
         noise = 0.0
         if len(all_probes) < n_samples:
             noise = float(np.sqrt(np.mean(sums[1] / self.diagonal**2) / (len(all_probes) - 1)))
-        variance = self._fit.variance_arrays()["theta"][0] / self._among.scale
+        variance = self._fit.variance_arrays()["theta"][0] / self._subset.scale
         return variance * self.diagonal, variance * sums[0], noise
 
     def _probe(self, name: str, probes: np.ndarray) -> np.ndarray:
-        """Return each sample's signed entry if its probe is among these, and its other squares."""
+        """Return two rows (samples,) from the products of some probes, as variances() describes.
+
+        The first has each sample's entry in its own probe's product, times its sign, or 0 if that
+        probe is not among these. The second has the sum of the squares of its other entries.
+        """
         n_samples = len(self.diagonal)
         signs = np.random.default_rng(self.seed).choice(np.array([-1, 1], np.float32), n_samples)
         is_own = np.arange(n_samples) % n_probes(n_samples) == probes[:, None]
@@ -130,7 +129,7 @@ class IterativePrediction:
         targets = products.take(self.training.samples, axis=1)
         left_out = np.full(len(probes), NONE)
         solutions = self._fit.solver.solve(name, targets, left_out, solver.FOR_VECTORS)
-        products -= np.float32(self._ratio) * self._among.with_all(solutions)
+        products -= np.float32(self._ratio) * self._subset.with_all(solutions)
         entries = (products * is_own).sum(axis=0) * signs
         return np.array([entries, (products * products * ~is_own).sum(axis=0)])
 
@@ -139,19 +138,19 @@ class IterativePrediction:
         return self._fit.solver.ratio
 
     @cached_property
-    def _among(self) -> _Among:
+    def _subset(self) -> _SubsetKinship:
         samples = self.training.samples
-        uncentred = _Among(self.kinship.markers, self.kinship.ask, samples=samples)
+        uncentred = _SubsetKinship(self.kinship.markers, self.kinship.ask, samples=samples)
 
         def scale() -> np.ndarray:
             sums = uncentred.with_all(np.ones((1, len(samples))))[0, samples]
             return np.array([self.diagonal[samples].mean() - sums.mean(dtype=float) / len(samples)])
 
-        return _Among(
+        return _SubsetKinship(
             uncentred.markers, uncentred.ask, NONE, samples, self.journal.once("scale", scale)[0]
         )
 
     @cached_property
     def _fit(self) -> Fit:
         basis, values = self.training.basis, self.training.values
-        return Fit(self._among, basis, values, self.seed, self.most_steps, self.journal)
+        return Fit(self._subset, basis, values, self.seed, self.most_steps, self.journal)

@@ -1,1 +1,1 @@
-"""Proportional Similarity, CCC and DUO, of all pairs or all triples of vectors."""
+"""Proportional Similarity, CCC and DUO of pairs or triples of vectors, and correlations."""

@@ -75,13 +75,13 @@ def _highest(
     product += sqrt(row_gaps * column_gaps * row_loss * column_loss) * per_field
     highest = maximum(product, product / sqrt(row_left * column_left))
     if rule.is_ranked:
-        highest += _turn(column_gaps, floats(rows.rank_steps[0, i]), row_left)
-        highest += _turn(row_gaps, load(columns.rank_steps, (0, j)), column_left)
+        highest += _reranking_angle(column_gaps, floats(rows.rank_steps[0, i]), row_left)
+        highest += _reranking_angle(row_gaps, load(columns.rank_steps, (0, j)), column_left)
     return highest + _ROUNDING
 
 
 @jit
-def _turn(n_lost: Lanes, rank_step: Lanes, left: Lanes) -> Lanes:
+def _reranking_angle(n_lost: Lanes, rank_step: Lanes, left: Lanes) -> Lanes:
     """Return a bound on the angle by which a vector of ranks turns when it is ranked again.
 
     Losing n_lost fields lowers each doubled rank by 0 to 2 n_lost, and so after centring moves it

@@ -45,7 +45,7 @@ class Search(ABC):
     multiplier: Multiplier
     has_histogram: bool = False  # whether every value is counted in a histogram
     prunes: bool = True  # whether triples are skipped if a bound shows that they cannot be kept
-    # If only some vectors are searched, the plan's vector i is the one of index places[i].
+    # If only some vectors are searched, the plan's vector i is the one of index indices[i].
     indices: np.ndarray | None = field(default=None, repr=False)
 
     @property

@@ -18,7 +18,7 @@ _TASK_FINDINGS = 32
 
 @dataclass(frozen=True)
 class RetestJob:
-    """Each task saves three arrays for some findings. Neither depends on the other findings.
+    """Each task saves three arrays for some findings. No finding's results depend on the others.
 
     `scores` (findings, 3) has the fields of retests.Retested, and `shares` (findings,) the share of
     the samples that those rest on. `terms` (findings, MOST_TERMS) has the terms that were selected,

@@ -13,10 +13,11 @@ _LINKAGE_SAMPLES = 512  # linkage is measured in at least this many, if there ar
 
 
 def find(calls: FileCalls, ends: np.ndarray, check: Callable[[], None]) -> dict[int, np.ndarray]:
-    """Return the ascending numbers of each end's neighbours, by the end's own number.
+    """Return the ascending numbers of each variant's neighbours, by the variant's own number.
 
-    An unplaced variant may lie anywhere on its chromosome, and so is near all of it. This reads the
-    whole file once, and calls check() between reads.
+    `ends` has the file's numbers of the findings' variants. An unplaced variant may lie anywhere on
+    its chromosome, and so is near all of it. This reads the whole file once, and calls check()
+    between reads.
     """
     chosen_bytes, is_chosen, samples = _linkage_samples(calls.samples)
     end_values = calls.term_values(2 * ends)[:, is_chosen]

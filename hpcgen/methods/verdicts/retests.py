@@ -107,9 +107,9 @@ def _least_squares_score(
 
 @dataclass(frozen=True)
 class LogisticRetest:
-    """Firth's test, for any test of cases and controls.
+    """The retest by Firth's test, which serves every test of cases and controls.
 
-    Unless that is the run's own test, the run's chi-square is cut in the proportion in which the
+    If the run used another test, its chi-square is cut in the proportion in which the selected
     terms cut Firth's.
     """
 

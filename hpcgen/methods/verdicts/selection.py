@@ -18,7 +18,8 @@ from hpcgen.methods.verdicts.terms import Candidates
 MOST_TERMS = 10
 ENTRY_P = 1e-4  # that a term needs to be selected
 
-_SHARE_OF_FINDING = 0.5  # of its chi-square, with which a term that is like its product enters too
+# A term that resembles a finding's product needs only this share of the finding's chi-square.
+_SHARE_OF_FINDING = 0.5
 _LEAST_LIKENESS = 0.1  # the r2 of such a term and the product, given the terms so far
 
 _SHORTLIST = 6

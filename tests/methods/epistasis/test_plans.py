@@ -14,20 +14,25 @@ from hpcgen.methods.epistasis.plans import Scope
 from hpcgen.runtime.checkpoint import Phase
 
 
+def rank(members):
+    """Return the colexicographic number of a combination, by its closed form."""
+    return sum(math.comb(member, size) for size, member in enumerate(members, 1))
+
+
 @given(st.integers(1, 4), st.integers(0, 2**100))
 def test_ranks_are_exact_past_64_bits(size, number):
     number %= math.comb(2**31, size)
-    this, following = itertools.islice(combinations.starting_at(number, size), 2)
-    assert (combinations.rank(this), combinations.rank(following)) == (number, number + 1)
-    assert list(this) == sorted(set(this))
+    members = combinations.unrank(number, size)
+    assert rank(members) == number
+    assert members == sorted(set(members))
 
 
 def test_the_order_is_colexicographic():
     expected = sorted(itertools.combinations(range(9), 3), key=lambda members: members[::-1])
-    assert list(itertools.islice(combinations.starting_at(0, 3), len(expected))) == expected
+    assert [tuple(combinations.unrank(number, 3)) for number in range(len(expected))] == expected
     last = [121_997, 121_998, 121_999, 122_000]
-    assert combinations.rank(last) == math.comb(122_001, 4) - 1 > 2**63
-    assert combinations.unrank(combinations.rank(last), 4) == last
+    assert rank(last) == math.comb(122_001, 4) - 1 > 2**63
+    assert combinations.unrank(rank(last), 4) == last
 
 
 def covered(plan, slab):

@@ -32,9 +32,9 @@ class Side(NamedTuple):
 
 
 class _Variants:
-    """A block as the exact fit takes it. Few variants are ever fitted, so their sums wait for that.
+    """A block as the exact fit takes it. Threads may share one.
 
-    Threads may share one.
+    Few variants are ever fitted, so a variant's sums are computed only when it first is.
     """
 
     def __init__(self, block: Block, traits: list[np.ndarray]) -> None:
@@ -100,7 +100,7 @@ class Test(LogPTest):
         return _Variants(block, self._traits)
 
     def evaluate(self, found: CandidateTables) -> Scores:
-        """Return the scores. That of an exact fit is as in least_squares.Tests."""
+        """Return the nominal scores. A fit with no residual is scored as in least_squares.Tests."""
         return self._fit(found, 0)[0]
 
     def final_scores(self, found: CandidateTables, cutoff: float) -> Scores:
