@@ -68,18 +68,18 @@ class Span(NamedTuple):
 
     slab: Any  # as Device.columns made it
     offset: int  # the index of the first of them in the slab
-    numbers: range  # by which the search knows them
+    numbers: range  # their indices among all the variants of the search
 
 
 @dataclass(frozen=True)
 class Box:
-    """The combinations that take a variant from each of some spans, and whose numbers ascend."""
+    """The combinations that take one variant from each span, with their numbers ascending."""
 
     spans: tuple[Span, ...]
 
     @property
     def size(self) -> int:
-        """The number of the choices from the spans, whether or not they ascend."""
+        """The number of ways to take one variant from each span, ascending or not."""
         return math.prod(len(span.numbers) for span in self.spans)
 
     def halves(self) -> tuple["Box", "Box"]:
@@ -100,7 +100,7 @@ class Device(Protocol):
     name: str  # as in --device
     model: str  # for the log
     memory: int  # usable bytes of its own; 0 if it works in the host's
-    smallest_slab: int  # columns; fewer would waste it
+    smallest_slab: int  # the fewest columns at once with which it works efficiently
 
     def n_threads(self, n_cores: int) -> int:
         """Return how many threads should feed the device, on a rank that has n_cores cores."""

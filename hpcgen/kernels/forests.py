@@ -41,9 +41,11 @@ class Layout(NamedTuple):
     leaf of value 1; and a single slot that all leaves of value 0 share.
     """
 
-    sizes: np.ndarray  # int64 (trees, 3): how many of the first three kinds
+    sizes: np.ndarray  # int64 (trees, 3): the numbers of splits, other leaves and leaves of 1
     cut: np.ndarray  # uint32 (splits,): the index of each split's threshold
-    sides: np.ndarray  # uint16 (splits, 4): the slots left and right, and a line to add to the left
+    # uint16 (splits, 4): the left child's slot, the right child's, and the line of the rows that go
+    # left because their value is missing. The fourth entry is not used.
+    sides: np.ndarray
     values: np.ndarray  # float64: of each tree's other leaves
     thresholds: np.ndarray  # float32: each feature's, ascending, and then LANES infinities
 

@@ -17,7 +17,7 @@ class Layers(NamedTuple):
     weights: np.ndarray  # int64 (layers,)
     spans: np.ndarray  # int64 (layers, 2): the first word that is not 0, and one past the last
     sizes: np.ndarray  # int64 (layers,): the number of samples
-    n_plain: int  # the first so many layers together hold each sample once
+    n_plain: int  # how many of the first layers are "plain": together they hold each sample once
 
     @classmethod
     def plain(cls, present: np.ndarray) -> "Layers":
@@ -56,7 +56,7 @@ class Layers(NamedTuple):
 
     @classmethod
     def _of(cls, members: Iterable[tuple[int, np.ndarray]], n_plain: int) -> "Layers":
-        """Return the layers that each add a weight to the samples that have a flag."""
+        """Return a layer for each pair of a weight and a boolean mask of its samples."""
         masks = []
         weights = []
         spans = []

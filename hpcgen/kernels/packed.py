@@ -46,7 +46,7 @@ class PackedDevice(Protocol):
     """A processor that multiplies blocks of up to TILE variants. One thread at a time uses it."""
 
     def block(self, rows: np.ndarray, samples: np.ndarray) -> Any:
-        """Prepare .bed rows, in the samples that have some ascending numbers within a row."""
+        """Prepare some samples of .bed rows. `samples` has their ascending indices in a row."""
 
     def block_bytes(self, n_calls: int, n_missing: int) -> Footprint:
         """Return about the memory that a prepared block takes."""
@@ -102,5 +102,6 @@ def sum_by_sample_reference(
 
 
 def _codings(copies: np.ndarray) -> np.ndarray:
+    """Return the copies with 0 for a missing call, stacked on the flags of the missing calls."""
     is_missing = copies == MISSING
     return np.array([np.where(is_missing, 0, copies), is_missing], np.int64)

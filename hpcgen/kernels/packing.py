@@ -58,14 +58,20 @@ class Block:
     totals: np.ndarray  # int32 (variants, N_CLASSES, states): samples in each state
     starts: np.ndarray  # as in Classes
     layers: Layers | None = None
-    extra: np.ndarray | None = None  # float32 (variants,), for a screen that needs a number more
+    # float32 (variants,). A screen is given the sum of its row's and its column's. Only the linear
+    # screen reads that; see Weighting.weighted.
+    extra: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.planes)
 
     @property
     def sizes(self) -> np.ndarray:
-        """The totals, with zeros in place of any sums of weights."""
+        """The number of samples in each class and state.
+
+        This is `totals`, unless the block has layers. Class 1 of its totals then holds sums of
+        weights, which are replaced by zeros here.
+        """
         if self.layers is None:
             return self.totals
         return self.totals * np.array([[1], [0]], np.int32)

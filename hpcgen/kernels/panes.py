@@ -17,8 +17,9 @@ FIRST_ROW, N_ROWS, ROW_STEP, PIVOT, FIRST_COLUMN, N_COLUMNS = range(6)
 
 @dataclass(frozen=True)
 class Panes:
-    """Rectangles of tuples. In each, evenly spaced rows meet those of some columns that are later.
+    """Rectangles of tuples, each with evenly spaced rows and consecutive columns.
 
+    Rows and columns are numbers of vectors, and a row meets only the columns with a higher number.
     For triples, a pane also has a pivot, which comes after its rows and before its columns.
     """
 
@@ -72,9 +73,10 @@ class ResidentVectors(Protocol):
         """Return the sums (rows, all vectors) of a plane of each side."""
 
     def set_context(self, context: Context, n_pair_sums: int = 0) -> None:
-        """Take the context of all later screens.
+        """Store the context that all later calls of screen() use.
 
-        Its `known` may begin with multiply() of all the rows, which is then not sent but made anew.
+        If n_pair_sums is not 0, the first n_pair_sums entries of context.known are the result of
+        multiply() for all the rows. The device computes those again, so that they are not uploaded.
         """
 
     def screen(

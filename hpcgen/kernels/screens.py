@@ -38,13 +38,15 @@ MARGIN = 0.02  # for rounding, on the scale of z, both relative and absolute
 ROUNDING_SLACK = 4.3
 
 # The further limits of Firth's test.
-MAX_NULL_STEPS = 4  # of the main effects
-NULL_SETTLED = 0.5  # they stop once a step would take less than this from the statistic
+MAX_NULL_STEPS = 4  # Newton steps in the fit of the main effects
+NULL_SETTLED = 0.5  # that fit stops once a step would take less than this from the statistic
 LEAST_CONCAVITY = 0.1  # below this the bound at the null model is not used
-LONGEST_MOVE = 2.0  # of a cell's log odds in one step
+LONGEST_MOVE = 2.0  # a step is shortened so that it moves no cell's log odds by more
 NEAR_MOVE = 0.5  # a climb whose next step moves no cell's log odds by more is near its top
-REMAINING_GAIN = 4.0  # from there the statistic rises by less than this times the step's promise
-FIRTH_MARGIN = 4.0  # and than this, for a second maximum that the penalty may make
+# Near the top, the statistic is taken to rise by less than REMAINING_GAIN times the gain that the
+# next step promises, plus FIRTH_MARGIN, which allows for a second maximum made by the penalty.
+REMAINING_GAIN = 4.0
+FIRTH_MARGIN = 4.0
 LIKELIHOOD_ROUNDING = 2e-6  # float32's error in a likelihood, for each sample and each unit of it
 
 # The limits of the scores that are sums over cells.

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgen.kernels.native import Kernel
 
-DIGITS = 8
+DIGITS = 8  # the significant digits that are printed by default
 MOST_DIGITS = 15
 _WIDEST_CELL = MOST_DIGITS + 8  # with room for a sign, a point, an exponent and a tab
 

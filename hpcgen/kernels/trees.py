@@ -7,7 +7,7 @@ import numpy as np
 from hpcgen.kernels.native import Kernel
 
 LEAF = -1  # stands in for the feature of a node that is a leaf
-MOST_IN_A_LEAF = 10  # a node of so many rows, repeats counted, is not split
+MOST_IN_A_LEAF = 10  # a node of at most this many rows, repeats counted, is not split
 KINDS = ("i4", "f4", "i4", "u1")  # the types of a Tree's arrays
 MOST_ROWS = 2**29 - 1  # see Ranked.of
 
@@ -21,8 +21,8 @@ class Tree(NamedTuple):
     """
 
     feature: np.ndarray  # int32
-    value: np.ndarray  # float32: the most that goes left; of a leaf, its share of positives
-    right: np.ndarray  # int32: how far on the right child is
+    value: np.ndarray  # float32: the highest value that goes left, or a leaf's share of positives
+    right: np.ndarray  # int32: the index of the right child less that of the node
     missing_goes_right: np.ndarray  # uint8
 
     @classmethod
@@ -40,7 +40,8 @@ class Tree(NamedTuple):
             or not np.isfinite(self.value).all()
         ):
             return False
-        # A right child is the next node to start with the surplus of leaves that its parent did.
+        # Before each node, count the leaves less the splits. A split lowers that surplus by one and
+        # its left subtree restores it, so its right child is the next node with the same surplus.
         surplus = np.cumsum(np.append(0, np.where(is_leaf, 1, -1)))
         order = np.argsort(surplus, kind="stable")
         following = np.zeros(n_nodes + 1, np.int64)
@@ -87,7 +88,9 @@ class Scratch(NamedTuple):
     """The working arrays for growing one tree."""
 
     members: np.ndarray  # uint32: the rows that were drawn; a node's are consecutive
-    counts: np.ndarray  # uint64 (rows,): a row's draws, and from bit 32 on again if it is positive
+    # uint64 (rows,). The low half says how often a row was drawn. The high half repeats that if the
+    # row is positive, so that one addition counts both the rows and the positives.
+    counts: np.ndarray
     bits: np.ndarray  # uint64: a bit for each position in a sorted feature
     words: np.ndarray  # uint64: a bit for each word of `bits`, set if that word is not zero
     features: np.ndarray  # int64: every feature, in any order

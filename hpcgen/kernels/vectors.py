@@ -32,7 +32,7 @@ from hpcgen.kernels.device import Device, Footprint
 
 GROUP = 16  # columns are chosen in groups of this many, and rows are padded to as many words
 NO_PIVOT = -1
-ORDERED_BYTES = 2**13
+ORDERED_BYTES = 2**13  # the longest row of Step.REAL_ORDER, which the CPU must sum in one piece
 UNIT = 2**15 - 1  # the int16 that stands for 1 in the CPU's cosines
 
 
@@ -83,18 +83,28 @@ class Window(NamedTuple):
     n_planes: int  # to take from each side
 
     @property
+    def way(self) -> int:
+        """The number of vectors in a tuple."""
+        return 2 if self.pivot == NO_PIVOT else 3
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         """The shape of the sums: (products, rows, columns)."""
-        way = 2 + (self.pivot != NO_PIVOT)
-        return self.n_planes**way, len(self.rows), GROUP * len(self.groups)
+        return self.n_planes**self.way, len(self.rows), GROUP * len(self.groups)
 
 
 class Context(NamedTuple):
-    """What a screen knows besides the products."""
+    """What a screen needs besides the products. Its three sides are rows, pivots and columns."""
 
-    scales: np.ndarray  # (3 sides, 2, vectors), padded to a GROUP: sums, or the alleles' weights
-    known: np.ndarray  # int32: the terms that have no product, since no call is missing
-    strides: np.ndarray  # int32 (terms, 4): where each starts in known, and its step on each side
+    # (3 sides, 2, vectors), padded to a GROUP. For calls, these are the weights of a vector's two
+    # alleles. For minima, the first is the sum of the vector's values, and the second is not read.
+    scales: np.ndarray
+    # int32. If no call is missing, only a tuple's first term needs a product. The others depend on
+    # fewer of its vectors, and are looked up here.
+    known: np.ndarray
+    # int32 (terms, 4). A term is at known[start + a * row + b * pivot + c * column], and these are
+    # its start, a, b and c.
+    strides: np.ndarray
 
 
 class Hits(NamedTuple):
@@ -115,11 +125,11 @@ def scale_type(terms: np.dtype) -> np.dtype:
 
 
 def cosine_error(n_fields: int) -> float:
-    """Return more than any device's cosine can be off, in whatever order it sums.
+    """Return an upper bound on the error of any device's cosine, in whatever order it sums.
 
     The CPU rounds each value to a whole number of 1 / UNIT, and a GPU rounds its sums in float32.
     """
-    moved = n_fields**0.5 / (2 * UNIT)  # the most that the former moves a vector
+    moved = n_fields**0.5 / (2 * UNIT)  # the most that the CPU's rounding moves a vector
     return moved * (2 + moved) + float(np.finfo(np.float32).eps) * (n_fields + 8)
 
 
@@ -161,9 +171,12 @@ class Multiplier(Protocol):
     ) -> Iterator[Hits]:
         """Yield, in batches, the tuples that reach limits(), which may rise between batches.
 
-        A sum of minima must reach limits[0] times the sum of the vectors' scales. For calls, some
-        choice of alleles has a tally that, times their weights, reaches its own limit times the
-        fields called; or the first and last choices together reach the limit after those.
+        A sum of minima passes if it reaches limits[0] times the sum of the vectors' scales.
+
+        A tuple of calls has a tally for each of the 2**way choices of one allele from each vector,
+        which is multiplied by those alleles' weights. Let n be the number of fields that all its
+        vectors have called. The tuple passes if any tally k reaches n * limits[k], or if the first
+        and the last tally together reach n * limits[2**way].
         """
 
 

@@ -74,10 +74,13 @@ class Weighting:
         return self.layers.masks.nbytes + 4 * self.weights.nbytes + lines_bytes
 
     def weighted(self, block: Block) -> Block:
-        """Return a block of one class with the layers, and with its samples in their order.
+        """Return a block of one class with the layers added, and its samples ordered to match.
 
-        Class 1 of its totals has the sums of the weights. The `extra` of two variants add up to at
-        most the unrounded trait's sum of squares in the samples that have both calls.
+        Class 1 of its totals has the sums of the weights.
+
+        A variant's `extra` is just under half of the unrounded trait's sum of squares, less the
+        squares of the samples that miss its call. Adding those of two variants therefore gives a
+        lower bound on the sum of squares in the samples that have both calls.
         """
         missing_squares = np.empty(len(block))
         _sum_missing(block.planes, self._squares, missing_squares)
@@ -90,6 +93,7 @@ class Weighting:
         return Block(planes, totals, block.starts, self.layers, extra.astype(np.float32))
 
     def _reordered(self, block: Block) -> np.ndarray:
+        """Return the block's planes, with the samples sorted by weight if there are many."""
         if self._order is None:
             return block.planes
         n_places = 64 * block.planes.shape[2]

@@ -4,8 +4,8 @@ Two samples have a table, which counts the markers at which they are in each pai
 of it takes time in proportion to the calls in the rarer of its two states, whichever sample has
 that. So a sum is best written in terms of the margins, and of cells with an uncommon state.
 
-A few samples decide which of a marker's homozygotes is the common one. A sum must not depend on
-that choice, which then decides only how much work it takes.
+Which of a marker's homozygotes is the common one is estimated from a few samples. The caller's
+weights must give the same sum either way, so that a wrong estimate only costs time.
 """
 
 import enum
@@ -137,7 +137,8 @@ class SparseProduct:
         _survey(beds[0][:n_markers].view(np.uint32), counts)
         is_negative = (counts[3] > counts[0]).view(np.uint8)
         by_state = counts[1], np.minimum(counts[0], counts[3]), counts[2]
-        self._n_listed = [calls.sum() / (16 * SURVEYED_WORDS) for calls in by_state]  # by a sample
+        # For each of the first three States, the mean number of markers in a sample's list.
+        self._n_listed = [calls.sum() / (16 * SURVEYED_WORDS) for calls in by_state]
         self._n_markers = n_markers
 
         sides = [_Side(bed, n, is_negative) for bed, n in zip(beds, n_samples, strict=True)]
@@ -147,7 +148,7 @@ class SparseProduct:
     def beats_dense(self, weights: Sequence[Weights], n_signed: int) -> bool:
         """Return whether some sums should take less time than by a dense product for each.
 
-        So many of those would be of -1, 0 and 1, and the others of bits.
+        n_signed of the dense products would multiply -1, 0 and 1, and the others would count bits.
         """
         columns = self._columns
         sparse_cost = sum(

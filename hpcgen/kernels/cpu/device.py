@@ -66,7 +66,7 @@ def scan_kernel(module: str, screen: Screen, n_cells: int) -> Kernel:
 
 
 class CpuDevice:
-    """The Device that counts tables by the sparse product; see kernels/device.py and product.py."""
+    """The RowDevice of the sparse product; see kernels/device.py and product.py."""
 
     name = "cpu"
     model = "the CPU"
@@ -74,7 +74,7 @@ class CpuDevice:
     smallest_slab = PANEL
 
     def __init__(self) -> None:
-        self._workspace = functools.cache(_Workspace)
+        self._workspace = functools.cache(_Workspace)  # one for each number of cells
 
     def n_threads(self, n_cores: int) -> int:
         return n_cores

@@ -8,8 +8,9 @@ variants with weak main effects. The second fits the main effects, and bounds th
 there. That decides nearly all tables whose occupied cells are large. The third climbs the full
 model's penalised likelihood, until its top is clearly too low.
 
-Coefficients and steps are tuples of four, for (1, a, b, ab). `cells` is float32 (4, 9, LANES), and
-holds what each cell has at the latest coefficients, by which a sample is a case with the chance p.
+Coefficients and steps are tuples of four, for (1, a, b, ab). `cells` is float32 (4, 9, LANES). It
+holds four values for each cell at the latest coefficients: the chance p that a sample is a case,
+1 - p, the cell's weight and its residual.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""The layouts of the two sides of the CPU's products, and every size that tunes them."""
+"""The layouts of the two sides of the CPU's products, and the sizes of their tiles."""
 
 from typing import NamedTuple
 
@@ -15,9 +15,12 @@ LOW_BITS = 7  # the bits of the counters that every step updates; a GROUP takes 
 CHUNK_WORDS = 127  # 8,128 samples, whose indices fit a list's 16 bits: 508 KiB of a plane, for L2
 GROUP = 16  # samples added in one step
 LOOKAHEAD = 64  # samples between the prefetch of a line and its use
-TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by cells: rows that read a chunk of a panel while it is in L2
-TALL_TILE = 16  # times as many at most, since a panel of many samples must come from memory
-TILE_SAMPLES = 3700  # a tile has TILE_ROWS rows for each so many samples, up to TALL_TILE times
+# A tile is the rows that read a chunk of a panel while it is in L2. A panel of many samples must
+# come from memory, so a tile has about TILE_ROWS rows for every TILE_SAMPLES samples, but at most
+# TALL_TILE times TILE_ROWS. See sides.tile_height.
+TILE_ROWS = {9: 32, 27: 16, 81: 4}  # by the number of cells in a table
+TALL_TILE = 16
+TILE_SAMPLES = 3700
 MOST_TILE_ROWS = TALL_TILE * TILE_ROWS[9]
 SKETCH_WORDS = 16  # of a row's samples, from which its distance to other rows is estimated
 NO_PARENT = -1
@@ -39,8 +42,8 @@ class Chunks(NamedTuple):
 class Pieces(NamedTuple):
     """The parts of the layers that lie in each chunk.
 
-    The counters run on through a chunk's pieces. Adding them after each, times the fall of the
-    weight from it to the next, gives the sum of the weights (summation by parts).
+    The counters are not cleared between the pieces of a chunk. After each piece they are multiplied
+    by its `fall` and added to a total, which ends as the sum of the weights (summation by parts).
     """
 
     starts: np.ndarray  # int64 (chunks + 1,): each chunk's first piece
@@ -51,7 +54,7 @@ class Pieces(NamedTuple):
 
 
 class Links(NamedTuple):
-    """From which other row of its tile each row's counts start, if from any; see listing.py."""
+    """Each row's parent, if any, whose counts it starts from, and what it lists; see listing.py."""
 
     height: int  # the rows of a tile
     order: np.ndarray  # int64 (rows,): each tile's rows, with every parent before its children
@@ -80,7 +83,7 @@ class Rows(NamedTuple):
     n_bits: np.ndarray  # int64 (N_CLASSES,): enough for any sum
     totals: np.ndarray  # int32 (rows, N_CLASSES, states)
     extra: np.ndarray  # float32 (rows,)
-    after: np.ndarray  # int64 (rows,): see Device.rows
+    after: np.ndarray  # int64 (rows,): see RowDevice.rows
 
 
 class Columns(NamedTuple):
@@ -106,7 +109,7 @@ class Terms(NamedTuple):
     bits: np.ndarray  # uint32 (N_CLASSES, terms, words), with DENSE_TILE terms to spare
     totals: np.ndarray  # uint32 (terms, N_CLASSES): bits set
     numbers: np.ndarray  # uint32 (rows, cells): each row's terms, numbered as they first occur
-    after: np.ndarray  # int64 (rows,): see Device.rows
+    after: np.ndarray  # int64 (rows,): see RowDevice.rows
 
 
 class Groups(NamedTuple):

@@ -33,7 +33,7 @@ _new_flips = stack_array(np.bool_, MOST_TILE_ROWS)
 
 @jit
 def _source(state: int, is_flipped: bool) -> int:
-    """Return the parent's state that a row's starts from. A flip swaps the two homozygotes."""
+    """Return the parent's state from which a row's state starts. A flip swaps the homozygotes."""
     return 2 - state if is_flipped and state != MISSING else state
 
 
@@ -158,7 +158,9 @@ def link_rows(
     toll: int,
     links: Links,
 ) -> None:
-    """Give parents to the rows of links that gain by one. At first none must have any.
+    """Give a parent to each row that then lists fewer samples, and update links to match.
+
+    On entry, links must describe rows that have no parent.
 
     sketches is (rows, states, SKETCH_WORDS), and has some of the samples of every state. A parent
     is at most `reach` rows away. Listing a state's leavers costs as much as `toll` samples more.

@@ -28,9 +28,9 @@ HITS_AT_ONCE = 2**13
 
 _KERNELS = "hpcgen.kernels.cpu.tuples"
 _PRODUCTS = {
-    Step.MINIMA: Kernel(_KERNELS, "product_float32"),
-    Step.DOUBLE_MINIMA: Kernel(_KERNELS, "product_float64"),
-    Step.SIGNS: Kernel(_KERNELS, "product_uint32"),
+    Step.MINIMA: Kernel(_KERNELS, "product_minima"),
+    Step.DOUBLE_MINIMA: Kernel(_KERNELS, "product_double_minima"),
+    Step.SIGNS: Kernel(_KERNELS, "product_signs"),
     Step.BITS: Kernel(_KERNELS, "product_bits"),
     Step.REAL_ORDER: Kernel(_KERNELS, "product_real_order"),
 }
@@ -51,7 +51,7 @@ class _Operand:
         self.step = step_for(terms, step)
         self.terms = terms
         self._columns = list[np.ndarray]()
-        self._calls: missing.SummedTerms | None = None
+        self._summed: missing.SummedTerms | None = None
         self._lock = threading.Lock()
 
     def columns(self, plane: int) -> np.ndarray:
@@ -61,12 +61,12 @@ class _Operand:
                 self._columns.append(in_groups(self.terms[len(self._columns)]))
         return self._columns[plane]
 
-    def calls(self) -> missing.SummedTerms:
+    def summed(self) -> missing.SummedTerms:
         """Return terms of two planes in the form that missing.py takes."""
         columns = self.columns(0)
         with self._lock:
-            self._calls = self._calls or missing.SummedTerms(self.terms, columns)
-        return self._calls
+            self._summed = self._summed or missing.SummedTerms(self.terms, columns)
+        return self._summed
 
 
 class CpuMultiplier:
@@ -101,7 +101,8 @@ class CpuMultiplier:
         sums, cosines = self._space((2, n_padded, n_columns), np.dtype(np.float32))
         whole = sums.view(np.uint32).reshape(n_padded, -1, LANES)
         whole.fill(0)
-        _product_halves(rows.terms[0], rows.terms[0, 0], groups, window, whole)
+        unread_pivot = rows.terms[0, 0]
+        _product_halves(rows.terms[0], unread_pivot, groups, window, whole)
         np.multiply(sums.view(np.int32), UNIT**-2, out=cosines, dtype=np.float32)
         return cosines[: len(chosen)]
 
@@ -113,7 +114,7 @@ class CpuMultiplier:
 
     def multiply(self, sides: Sides, window: Window) -> np.ndarray:
         rows = sides.rows.terms
-        (n_products, n_rows, n_columns) = window.shape
+        n_products, n_rows, n_columns = window.shape
         n_padded = -(-n_rows // DENSE_TILE) * DENSE_TILE
         sums = self._space((n_products, n_padded, len(window.groups), LANES), rows.dtype)
         sums.fill(0)
@@ -122,8 +123,9 @@ class CpuMultiplier:
         choices = list(itertools.product(planes, planes if has_pivot else [0], planes))
         # If pairs miss few calls, only the first of their four products needs to be dense.
         if n_products == 4 and n_columns >= window.n_columns:
-            calls = sides.rows.calls(), sides.columns.calls()
-            if missing.fill_products(calls[0], window.rows, calls[1], sums[1:]):
+            summed_rows = sides.rows.summed()
+            summed_columns = sides.columns.summed()
+            if missing.fill_products(summed_rows, window.rows, summed_columns, sums[1:]):
                 del choices[1:]
         for out, (row_plane, pivot_plane, column_plane) in zip(sums, choices, strict=False):
             # Plane 1 is never negative. A side that takes only that plane spares an instruction.
@@ -155,9 +157,8 @@ def screen_sums(
     sums: np.ndarray, window: Window, context: Context, limits: Callable[[], np.ndarray]
 ) -> Iterator[Hits]:
     """Yield the hits as Multiplier.screen does, but from sums that any device has made."""
-    way = 2 + (window.pivot != NO_PIVOT)
     cursor = np.zeros(1, np.int64)
-    screen = _ALLELE_SCREENS[way] if sums.dtype.kind == "i" else _screen_minima
+    screen = _ALLELE_SCREENS[window.way] if sums.dtype.kind == "i" else _screen_minima
     length = max(HITS_AT_ONCE, sums.shape[2])
     out = Hits(np.empty((length, 2), np.int32), np.empty((length, len(sums)), sums.dtype))
     lanes = sums.reshape(*sums.shape[:2], -1, LANES)

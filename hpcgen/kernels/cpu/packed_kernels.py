@@ -28,7 +28,7 @@ _new_words = stack_array(np.uint32, LANES, TILE + LANES)  # spread over the cach
 
 @jit
 def _bed_word(row: np.ndarray, samples: np.ndarray, first: int) -> np.int64:
-    """Return the .bed codes of the WORD samples from samples[first], with no copies as padding."""
+    """Return the .bed codes of the WORD samples from samples[first]. Padding has no copy of A1."""
     last = first + WORD - 1
     if last < len(samples) and samples[last] - samples[first] == WORD - 1:
         start = np.uint64(samples[first] >> 2)
@@ -64,7 +64,7 @@ def pack_strips(rows: np.ndarray, samples: np.ndarray, calls: np.ndarray) -> int
 
 @jit
 def list_missing(calls: np.ndarray, missing: np.ndarray, starts: np.ndarray) -> None:
-    """Turn the missing calls into no copies, and list them tile by tile.
+    """Replace each missing call by 0 copies, and list those calls tile by tile.
 
     Each entry of `missing` is TILE times a sample's place in its tile, plus a variant. The entries
     of tile t are those from starts[t] to starts[t + 1].

@@ -43,7 +43,7 @@ def tile_height(n_rows: int, n_states: int, n_samples: int, has_weights: bool) -
 
 
 def as_rows(block: Block, after: np.ndarray) -> Rows:
-    """Return a block as the left side. Device.rows explains `after`."""
+    """Return a block as the left side. RowDevice.rows explains `after`."""
     present = block.present
     chunks = _chunks(block)
     layers = block.layers or Layers.plain(present)

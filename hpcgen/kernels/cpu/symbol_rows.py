@@ -10,7 +10,7 @@ from hpcgen.kernels.cpu.compiler import jit
 
 @jit
 def mark(symbols: np.ndarray, occurs: np.ndarray) -> None:
-    """Set occurs to 1 at each symbol that does."""
+    """Set occurs[symbol] to 1 for each of the symbols."""
     for marker in range(len(symbols)):
         for symbol in symbols[marker]:
             occurs[symbol] = 1

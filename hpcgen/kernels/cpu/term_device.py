@@ -34,7 +34,7 @@ def fastest_cpu(order: int, n_variants: int, share_incomplete: float) -> Device:
 
 
 class TermDevice:
-    """The Device that counts tables by the dense product; see kernels/device.py and terms.py.
+    """The RowDevice that counts tables by the dense product; see kernels/device.py and terms.py.
 
     Its samples cannot carry weights.
     """

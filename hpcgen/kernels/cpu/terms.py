@@ -1,8 +1,9 @@
-"""Count the tables of prefixes by dense products, of which only 2^order are a combination's own.
+"""Count the tables of prefixes by dense products.
 
 A term is the AND of one plane of each variant of a prefix: called, one minor allele, or two. A
 variant with no missing call is always called, so those terms leave it out, and are shared with
-every prefix that has the same other variants. Genotype 0 follows by subtraction.
+every prefix that has the same other variants. Genotype 0 follows by subtraction. So if no call is
+missing, a combination needs only 2^order products of its own for its 3^order cells.
 """
 
 from typing import Any

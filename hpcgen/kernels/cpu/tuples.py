@@ -76,11 +76,13 @@ def _product(kind: dense.Sum, fold: Any = _unfolded, chunk: int = DENSE_CHUNK) -
     return product
 
 
-product_uint32 = _product(dense.signs(jit(lambda row, column: row ^ column)), _fold_signs)
+product_signs = _product(dense.signs(jit(lambda row, column: row ^ column)), _fold_signs)
+# These two serve where only the rows, or only the columns, can be negative.
 product_signed_rows = _product(dense.signs(jit(lambda row, column: row)), _fold_signs)
 product_signed_columns = _product(dense.signs(jit(lambda row, column: column)), _fold_signs)
-product_float32 = _product(dense.MINIMA, minimum)
-product_float64 = _product(dense.DOUBLE_MINIMA, minimum)
+
+product_minima = _product(dense.MINIMA, minimum)
+product_double_minima = _product(dense.DOUBLE_MINIMA, minimum)
 product_bits = _product(dense.AND_POPCOUNT)
 product_halves = _product(dense.HALVES)
 product_real_order = _product(dense.REAL_ORDER, chunk=ORDERED_BYTES // 8)

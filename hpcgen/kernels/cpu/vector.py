@@ -241,17 +241,18 @@ reciprocal = _unary(  # to 3e-7, by an estimate and a Newton step where that is 
 )
 
 
-def _add_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+def _sum_word_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
     function_type = ir.FunctionType(cgutils.int32_t, [value.type])
     name = f"llvm.vector.reduce.add.v{LANES}i32"
     function = cgutils.get_or_insert_function(builder.module, function_type, name)
     return builder.call(function, [value])
 
 
-sum_of_lanes = _unary(lambda _: types.uint32, _add_lanes)
+sum_of_lanes = _unary(lambda _: types.uint32, _sum_word_lanes)
 
 
-def _add_halves(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+def _sum_float_lanes(context: Any, builder: Any, value: Any, kind: Any, result: Any) -> Any:
+    """Emit the sum of the lanes by halving the vector, which fixes the order of the additions."""
     while (half := value.type.count // 2) > 0:
         index_type = ir.VectorType(cgutils.int32_t, half)
         low, high = (index_type(list(range(first, first + half))) for first in (0, half))
@@ -260,7 +261,7 @@ def _add_halves(context: Any, builder: Any, value: Any, kind: Any, result: Any) 
     return builder.extract_element(value, cgutils.int32_t(0))
 
 
-sum_of_floats = _unary(lambda kind: kind.scalar, _add_halves)  # in one order on every processor
+sum_of_floats = _unary(lambda kind: kind.scalar, _sum_float_lanes)  # the same on every processor
 
 
 @intrinsic
