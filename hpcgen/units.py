@@ -60,3 +60,11 @@ def format_duration(seconds: float) -> str:
 def counted(n: int, noun: str) -> str:
     """Return a count with its noun, such as "1 variant" or "2,000 variants"."""
     return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
+def is_stricter(p_max: float, threshold: float) -> bool:
+    """Return whether a limit on P is below a threshold by more than the rounding of its print.
+
+    A user may copy the threshold from the log, where it has two digits.
+    """
+    return p_max < 0.95 * threshold

@@ -234,6 +234,8 @@ class Arguments:
         if not self._has_sample_names:
             return None
         if index.nlevels == 2:
+            if list(index.names) == ["IID", "FID"]:
+                index = index.swaplevel()
             return _samples_with_families(index.get_level_values(0), index.get_level_values(1))
         names = list(map(str, index))
         only_counts = index.equals(pd.RangeIndex(len(index)))

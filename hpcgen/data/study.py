@@ -40,6 +40,11 @@ class Study(NamedTuple):
     kept_bytes: int = 0  # of the matrices that this rank keeps for further traits
 
     @property
+    def n_fitted_matrices(self) -> int:
+        """The matrices of its mixed model, with that of any unbalanced repeated measures."""
+        return self.n_matrices + bool(self.trait.replicates)
+
+    @property
     def root_bytes(self) -> int:
         """The memory that the variants' names and any kept matrices take on this rank."""
         if self.labels is None:

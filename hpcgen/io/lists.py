@@ -205,7 +205,7 @@ def listed_pairs(path: TextSource, ids: np.ndarray) -> ListedPairs:
         return bool(_pair_columns(cells, index_of))
 
     table = tables.open_table(path, is_header, usual_width=2, limits=limits.VARIANT_LIST)
-    has_pairs = "ID3" not in table.header if table.header else table.width == 2
+    has_pairs = "ID3" not in map(str.upper, table.header) if table.header else table.width == 2
     if not has_pairs:
         raise InputError(
             f"{path} is not a list of pairs. Give two IDs to a line, or columns ID1 and ID2. "

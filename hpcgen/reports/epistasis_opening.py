@@ -4,12 +4,9 @@ from typing import Any
 
 from hpcgen.reports import opening
 from hpcgen.reports.content import Results, Section
+from hpcgen.units import is_stricter
 
 NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
-
-# A --p-max copied from the printed Bonferroni threshold is rounded to two digits, and so is at
-# least this share of the exact one.
-_AS_PRINTED = 0.95
 
 
 def has_mixed_model(summary: dict[str, Any]) -> bool:
@@ -69,7 +66,7 @@ def _next_step(summary: dict[str, Any]) -> str:
         return "try the trait on another scale, such as its logarithm, before calling it epistasis."
     if verdicts["single-variant"]:
         return "study the variants of CONDITIONED_ON, or search again with them in --condition."
-    if not summary["n_results"] and summary.get("p_max", 1) < _AS_PRINTED * summary["bonferroni"]:
+    if not summary["n_results"] and is_stricter(summary.get("p_max", 1), summary["bonferroni"]):
         return "search again with a higher --p-max."
     return (
         "do not report the best rows as findings. Weak interactions may still exist: more samples, "

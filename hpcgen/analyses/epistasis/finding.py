@@ -9,15 +9,11 @@ from hpcgen.analyses.epistasis import verdicts
 from hpcgen.analyses.epistasis.top_hits import TopHits
 from hpcgen.methods.epistasis import separation
 from hpcgen.methods.verdicts import rule
-from hpcgen.units import counted
+from hpcgen.units import counted, is_stricter
 
 log = logging.getLogger(__name__)
 
 IS_REVERSED = "is_reversed"  # a column of the hits: whether BETA has the other sign than in --pairs
-
-# A user may copy the printed threshold to --p-max. Rounded to two digits, it is at least this share
-# of the true one.
-_AS_PRINTED = 0.95
 
 # What each verdict says of one clump, and of several.
 _PHRASES = {
@@ -64,7 +60,7 @@ def _describe_clumps(n_significant: int, by_verdict: Counter[str], facts: dict[s
     if threshold is None:
         return f"{clumps} the permutations' threshold, which tests for any association at all."
     # The table may end before the threshold, and then shows only some of what passes.
-    is_cut_short = facts.get("p_max", 1) < _AS_PRINTED * threshold
+    is_cut_short = is_stricter(facts.get("p_max", 1), threshold)
     if not n_significant and is_cut_short:
         # The advice is rounded up, or it would leave out the rows that only just pass.
         enough = float(decimal.Context(2, decimal.ROUND_UP).create_decimal(f"{threshold:.12g}"))

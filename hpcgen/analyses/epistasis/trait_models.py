@@ -173,7 +173,7 @@ def choose_model(study: Study, cohort: Cohort, n_terms: int) -> TraitModel | Non
         from hpcgen.analyses.epistasis.iterative_model import IterativeMixedModel
 
         return IterativeMixedModel(study.trait, n_terms, cohort)
-    if n_matrices := study.n_matrices + bool(study.trait.replicates):
+    if n_matrices := study.n_fitted_matrices:
         return MixedModel(study.trait, n_terms, cohort, n_matrices)
     if study.trait.has_covariates or n_terms > 1:
         return Regression(study.trait, n_terms)

@@ -1,4 +1,4 @@
-"""The job of a kinship's tiles within a rank's memory, which hpcgen kinship and lmm both run."""
+"""The job of a kinship's tiles within a rank's memory, which the mixed models run too."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor

@@ -81,7 +81,7 @@ class Lmm(TraitAnalysis):
 
     def gpu_work(self) -> GpuWork:
         work = GpuWork.of_all(self._cohort.gpu_work())
-        n_fits = 1 if self._cohort.is_iterative else len(self._left_out)
+        n_fits = 1 if self._cohort.is_iterative else self._n_rounds
         return work._replace(core_seconds=n_fits * work.core_seconds)
 
     def plan(self) -> Layout:

@@ -163,7 +163,7 @@ class DenseSolver(Solver):
     @property
     def _n_matrices(self) -> int:
         """The model's matrices, with that of the errors of any repeated measures."""
-        return self.study.n_matrices + bool(self.study.trait.replicates)
+        return self.study.n_fitted_matrices
 
 
 @dataclass

@@ -79,6 +79,7 @@ class Predict(TraitAnalysis):
         )
         of_components, (n_threads, n_bytes) = self.comm.everywhere(lambda: fit_stages(*stages))
         self._n_bytes = max(of_components, n_bytes)
+        self._n_threads = n_threads
         return Allocation(n_threads, budget.n_cores)
 
     def describe(self) -> None:
@@ -100,7 +101,7 @@ class Predict(TraitAnalysis):
             )
 
     def prepare_forecast(self) -> None:
-        n_threads = self.comm.size * (self.context.options.threads or 1)
+        n_threads = sum(self.comm.allgather(self._n_threads))
 
         def seconds() -> float:
             return self._solver.seconds(n_threads) + self._cohort.components_seconds()

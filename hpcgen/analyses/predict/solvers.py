@@ -156,7 +156,7 @@ class DenseSolver(Solver):
 
     @property
     def _n_matrices(self) -> int:
-        return self.study.n_matrices + bool(self.study.trait.replicates)
+        return self.study.n_fitted_matrices
 
     @property
     def _square_bytes(self) -> int:

@@ -92,7 +92,7 @@ class Head:
         """Return the table below the first n_above rows. This can be done once."""
         above = self.titles + self.rows[:n_above]
         last = above[-1][0] if above else 0
-        chunks = (chunk.after(last) if chunk.first <= last else chunk for chunk in self._chunks)
+        chunks = text.chunks_after(self._chunks, last)
         first_rows = [cells for _, cells in self.rows[n_above:]]
         return tables.Table(self.path, self.separator, None, self.width, first_rows, chunks)
 
