@@ -1,7 +1,7 @@
 """The job that retests findings with the single variants that might explain them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hpcgen.methods.verdicts.terms import Candidates, FileCalls
 NO_TERM = -1
 
 _TASK_FINDINGS = 32
+_KNOWN_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class RetestJob:
     retest: Retest
     ends: np.ndarray  # (findings, order): the file's numbers of their variants, ascending
     scores: np.ndarray  # (findings,): their -log10 P
+    # The neighbours of the ends that tasks have met so far, since a variant is often in many pairs.
+    _known: dict[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def n_tasks(self) -> int:
@@ -41,7 +44,7 @@ class RetestJob:
     def run(self, task: int, context: TaskContext) -> None:
         findings = self.ends[_findings_of(task)]
         scores = self.scores[_findings_of(task)]
-        near = neighbours.find(self.calls, _union([findings.ravel()]), context.check)
+        near = self._neighbours(_union([findings.ravel()]), context)
 
         retested = np.empty((len(findings), len(Retested._fields)))
         shares = np.empty(len(findings))
@@ -54,6 +57,16 @@ class RetestJob:
         context.save("scores", retested)
         context.save("shares", shares)
         context.save("terms", terms)
+
+    def _neighbours(self, ends: np.ndarray, context: TaskContext) -> dict[int, np.ndarray]:
+        """Return the neighbours of some ends, and keep the new ones if there is room."""
+        known = self._known.copy()  # which other threads may add to
+        new_ends = ends[[end not in known for end in ends.tolist()]]
+        found = neighbours.find(self.calls, new_ends, context.check) if len(new_ends) else {}
+        known |= found
+        if sum(numbers.nbytes for numbers in known.values()) <= _KNOWN_BYTES:
+            self._known.update(found)
+        return known
 
     def _retest(
         self, ends: np.ndarray, score: float, candidates: Candidates
