@@ -11,12 +11,14 @@ from hpcgen.data.options import StudyInputs
 from hpcgen.errors import InputError
 from hpcgen.io import formats, matrices, traits
 from hpcgen.io.genotypes import Genotypes, SampleInfo, Stream
+from hpcgen.io.headings import is_of_design
 from hpcgen.io.request import Request
 from hpcgen.io.sample_tables import SampleTable
 from hpcgen.io.text import TextSource
 from hpcgen.units import MIB, counted
 
 _MOST_COUNTED_BYTES = 20 * MIB  # of a file that must be read through to count its rows
+_OF_DESIGN = "It says where or when a row was measured, and so is a covariate."
 
 
 def inspect(inputs: StudyInputs) -> dict[str, Any]:
@@ -92,8 +94,19 @@ def _traits(
             return []
     table = SampleTable.open(path, n_values=1, sample_info=sample_info)
     columns = table.value_columns()
-    found = traits.read_columns(table, columns, sample_info, missing, kind)
-    return list(map(_described, map(table.name, columns), found))
+
+    def read(chosen: list[int]) -> dict[int, traits.Trait | InputError]:
+        found = traits.read_columns(table, chosen, sample_info, missing, kind) if chosen else []
+        return dict(zip(chosen, found, strict=True))
+
+    # Beside repeated measures, a column that is called like a site or a year is no trait.
+    of_design = [column for column in columns if is_of_design(table.name(column))]
+    found = read([column for column in columns if column not in of_design])
+    if any(isinstance(trait, traits.Trait) and trait.rows for trait in found.values()):
+        found |= dict.fromkeys(of_design, InputError(_OF_DESIGN))
+    else:
+        found |= read(of_design)
+    return [_described(table.name(column), found[column]) for column in columns]
 
 
 def _described(name: str | None, trait: traits.Trait | InputError) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """On the root: the rows of a table of repeated measures that an analysis can use."""
 
+import itertools
 import logging
 
 import numpy as np
@@ -53,17 +54,32 @@ class Measurements:
 
         basis spans the intercept and the covariates, which have these names.
         """
-        numbers = self.numbers
-        for name, cells in self._rows.design.items():
-            kinds, levels = np.unique(np.array(cells)[numbers], return_inverse=True)
-            if name in covariates or len(kinds) > _MOST_LEVELS:
-                continue
-            if is_biased_without(levels, self.lines, self._rows.values[numbers], basis):
+        numbers, lines = self.numbers, self.lines
+        factors = {
+            name: np.unique(np.array(cells)[numbers], return_inverse=True)[1]
+            for name, cells in self._rows.design.items()
+        }
+
+        def biases(levels: np.ndarray) -> bool:
+            is_factor = len(np.unique(levels)) <= _MOST_LEVELS
+            return is_factor and is_biased_without(levels, lines, self._rows.values[numbers], basis)
+
+        problem = "and the samples did not all meet the same ones, so their means are biased"
+        for name, levels in factors.items():
+            if name not in covariates and biases(levels):
                 raise InputError(
-                    f"The values in {source} differ by {quoted(name)}, and the samples were not "
-                    "all measured in the same ones, so their means cannot be compared. Give that "
-                    f"table to --covar, and name {quoted(name)} in --covar-name and --categorical. "
-                    "If it must not be corrected for, delete that column."
+                    f"The values in {source} differ by {quoted(name)}, {problem}. Give that table "
+                    f"to --covar, and name {quoted(name)} in --covar-name and --categorical. If it "
+                    "must not be corrected for, delete that column."
+                )
+
+        # Blocks are often numbered anew in each site, and a site differs from year to year.
+        for (first, outer), (second, inner) in itertools.combinations(factors.items(), 2):
+            if biases(outer * (inner.max() + 1) + inner):
+                raise InputError(
+                    f"The values in {source} differ by each combination of {quoted(first)} and "
+                    f"{quoted(second)}, {problem}. Replace those two columns by one that joins "
+                    "them, as in north-1, and name that in --covar-name."
                 )
 
     def describe(self, means: LineMeans, n_columns: int, source: str) -> None:
@@ -82,8 +98,8 @@ class Measurements:
                 f"Only {n_repeated:,} of {len(counts):,} samples have several values in {source}. "
                 "They are taken as repeated measures, so check that no ID is mistyped."
             )
-        if means.basis.shape[1] == n_columns:
+        if n_columns == 1 and not self._rows.design:  # or else check_design() knows better
             log.warning(
-                f"The samples have {each} values in {source}, and no covariate tells a sample's "
-                "rows apart. If they are of several years or sites, name those in --covar-name."
+                f"The samples have {each} values in {source}, and the model has no covariate. "
+                "If they are of several years or sites, name those in --covar-name."
             )

@@ -127,9 +127,9 @@ class Phenotypes:
 
         means = replicates.by_line(self.lines, values, basis)
         self._check_means(means)
+        self._measurements.describe(means, basis.shape[1], self._trait.source)
         names = self.covariates.table.names if self.covariates.table else []
         self._measurements.check_design(basis, names, self._trait.source)
-        self._measurements.describe(means, basis.shape[1], self._trait.source)
         return Trait(means.values, False, means.basis, means.replicates)
 
     def check_range(self) -> None:

@@ -48,6 +48,10 @@ _ABOUT_SAMPLES = re.compile(
     r"batch|group|class|label|condition|treatment|replicate|rep|time|timepoint|sex|gender|age"
     r"|phenotype|pat|mat|tissue|dose|hour|day|week|year"
 )
+_OF_DESIGN = re.compile(
+    r"(year|yr|season|date|site|loc|location|env|environment|field|trial|exp|experiment|block|rep"
+    r"|replicate|replication|batch|plate|run|treatment|trt|visit)+(id|name|no|number|code)?"
+)
 _HINTS_OF_ANNOTATION = {
     *("id", "entrez", "index", "no", "nr", "num", "number", "rank", "cluster", "module"),
     *("chr", "chrom", "lg", "contig", "scaffold", "pos", "position", "location", "distance"),
@@ -74,6 +78,12 @@ def key_of(name: str) -> str:
 def words_of(name: str) -> list[str]:
     """Return the words of a name such as Entrez_Gene_Id or geneID, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def is_of_design(name: str) -> bool:
+    """Return whether a name ends like that of a year, a site or a block, as Harvest_Year does."""
+    words = words_of(name)
+    return any(_OF_DESIGN.fullmatch("".join(words[start:])) for start in range(len(words)))
 
 
 def kind_of(name: str) -> Kind | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +13,12 @@ import numpy as np
 
 from hpcgen.errors import InputError
 from hpcgen.io.genotypes import TEXT, SampleInfo
-from hpcgen.io.headings import key_of
+from hpcgen.io.headings import is_of_design
 from hpcgen.io.numbers import may_have_thousands
 from hpcgen.io.sample_columns import Cell, Cells, Column, Meaning
-from hpcgen.io.sample_layouts import Role, is_fam
+from hpcgen.io.sample_layouts import Role, is_fam, plain_name
 from hpcgen.io.text import TextSource, quoted, without_compression
+from hpcgen.units import counted
 
 if TYPE_CHECKING:
     from hpcgen.io.sample_tables import SampleTable
@@ -28,10 +28,6 @@ log = logging.getLogger(__name__)
 _CASE_WORDS = set("case cases yes y true t affected positive pos patient".split())
 _CONTROL_WORDS = set(
     "control controls ctrl no n false f unaffected negative neg healthy normal".split()
-)
-_DESIGN_NAME = re.compile(
-    r"(year|yr|season|site|loc|location|env|environment|field|trial|exp|experiment|block|rep"
-    r"|replicate|replication|batch|plate|run|treatment|trt|visit)+(id|name|no|number)?"
 )
 
 _REPEATED_CLASSES_CURE = (
@@ -113,7 +109,7 @@ def read_columns(
 ) -> list[Trait | InputError]:
     """Return the trait in each of some columns of a table, or what is wrong with it."""
     found: list[Trait | InputError] = []
-    of_design = [i for i in table.value_columns() if _DESIGN_NAME.fullmatch(key_of(table.name(i)))]
+    of_design = [i for i in table.value_columns() if is_of_design(table.name(i))]
     wanted = [*columns, *of_design]
     cells = dict(zip(wanted, table.cells(wanted, sample_info), strict=True))
     for index in columns:
@@ -179,10 +175,8 @@ def _interpreted(
     if has_words:
         codes, coding = _word_codes(sorted(counts))
     else:
-        # Only PLINK's own files of samples say that 0 is a missing status.
-        is_plinks = _is_plinks_samples(table.table.path) if table else not name
-        if not kind and not is_plinks:
-            _refuse_if_status_or_score(counts, column.source)
+        if not kind and set(counts) == {0, 1, 2}:
+            _refuse_if_status_or_score(counts, table, name, column.source)
         codes, coding = _number_codes(counts, kind, column.source)
     values = np.full(len(entries.sample_info.samples), np.nan)
     values[list(by_entry)] = [codes[meaning] for meaning in by_entry.values()]
@@ -266,21 +260,30 @@ def _check_words(
         )
 
 
-def _is_plinks_samples(path: TextSource) -> bool:
-    return is_fam(path) or without_compression(str(path)).endswith(".psam")
-
-
 def _has_many_zeros(counts: Counter) -> bool:
     return counts[0] > counts.total() / 10
 
 
-def _refuse_if_status_or_score(counts: Counter, source: str) -> None:
-    """Raise if a trait has only 0, 1 and 2, with more zeros than missing values usually are."""
-    if counts[2] and set(counts) <= {0, 1, 2} and _has_many_zeros(counts):
+def _refuse_if_status_or_score(
+    counts: Counter, table: SampleTable | None, name: str | None, source: str
+) -> None:
+    """Raise for a trait of 0, 1 and 2, unless its file shows that 0 is PLINK's missing status.
+
+    PLINK's own files of samples show that. So does a table with PLINK's IDs, if its zeros are few.
+    name is that of the trait in the genotype files, which is None in PLINK's.
+    """
+    if not table:
+        is_status = name is None
+    elif is_fam(table.table.path) or without_compression(str(table.table.path)).endswith(".psam"):
+        is_status = True
+    else:
+        has_plinks_ids = not table.table.header or plain_name(table.name(table.iid)) == "IID"
+        is_status = has_plinks_ids and not _has_many_zeros(counts)
+    if not is_status:
         raise InputError(
-            f"The {counts[0]:,} zeros in {source} may be values, or missing as in PLINK. Pass "
-            "--trait quantitative if it is a count or a score, or --trait binary if 1 is a "
-            "control, 2 a case and 0 missing."
+            f"In {source}, 0 may be a value, or missing as in PLINK; it occurs "
+            f"{counted(counts[0], 'time')}. Pass --trait quantitative if that is a count or a "
+            "score, or --trait binary if 1 is a control, 2 a case and 0 missing."
         )
 
 

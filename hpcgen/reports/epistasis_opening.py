@@ -8,6 +8,8 @@ from hpcgen.units import is_stricter
 
 NOUN_BY_ORDER = {2: "pairs", 3: "triples", 4: "quadruples"}
 
+_FEWEST_FOR_MIXED = 100  # variants, from which --mixed will compute a kinship
+
 
 def has_mixed_model(summary: dict[str, Any]) -> bool:
     return "solver" in summary or len(summary.get("variance_shares", ())) > 1
@@ -53,6 +55,11 @@ def _next_step(summary: dict[str, Any]) -> str:
     if opening.is_inflated(summary):
         if has_mixed_model(summary):
             return "check the trait for outliers, and add any missing covariates with --covar."
+        if summary.get("n_variants", _FEWEST_FOR_MIXED) < _FEWEST_FOR_MIXED:
+            return (
+                "among so few variants, a true interaction can itself raise the inflation factor. "
+                "If the samples may be of several families or populations, give a --kinship."
+            )
         return "search again with --mixed, which allows for relatives and populations."
     if verdicts is None:
         return "search again with this version, which retests each finding."

@@ -5,6 +5,8 @@ from typing import Any
 from hpcgen.reports.content import Section
 from hpcgen.units import counted
 
+TEXTBOOK_P = "P is the textbook value, which can be far too small for rare genotypes."
+
 _MOST_NAMED = 8  # covariates
 _MOST_INFLATION = 1.15  # for a summary of version 0.1.0, which does not say `inflated`
 
@@ -61,5 +63,5 @@ def calibration(summary: dict[str, Any]) -> str:
         verdict = "so the P values may be too small" if is_inflated(summary) else "and 1 is ideal"
         sentences.append(f"The inflation factor is {inflation:.2f}, {verdict}.")
     if summary.get("nominal", True):
-        sentences.append("P is the textbook value, which can be far too small for rare genotypes.")
+        sentences.append(TEXTBOOK_P)
     return " ".join(sentences)

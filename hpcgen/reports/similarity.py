@@ -80,7 +80,7 @@ def _opening(summary: dict[str, Any], edges: pd.DataFrame, has_histogram: bool) 
         )
     names = opening.listed(edges.filter(regex="^ID").iloc[0].tolist())
     found = (
-        f"{counted(summary['n_results'], 'row')} passed. The most alike are {names}, at "
+        f"The table has {counted(summary['n_results'], 'row')}. The most alike are {names}, at "
         f"{edges['VALUE'].iloc[0]:.3g}."
     )
     if summary.get("n_modules"):

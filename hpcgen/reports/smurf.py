@@ -31,6 +31,12 @@ _STEPS = {
     "predict": ("used to score", "follow up the rows with the highest SCORE."),
     "tune": ("tuned and trained on", "score new rows with hpcgen smurf predict."),
 }
+# By the summary's dealt_by: how the folds kept neighbours from flattering the scores.
+_NEIGHBOURS = {
+    "window": "Rows in the same window of 1 Mb shared a fold.",
+    "band": "Rows in the same cytogenetic band shared a fold.",
+    "group": "Rows of the same group shared a fold.",
+}
 _MAX_SHOWN_FEATURES = 25
 
 
@@ -84,11 +90,22 @@ def _opening(summary: dict[str, Any]) -> Section:
         )
     trust = "The scores rank the rows, and are not probabilities."
     if mode in ("cv", "tune"):
-        trust = (
-            "Each row was scored by forests that did not see it. That still flatters them if "
-            "neighbouring rows are in different folds, which --group and --cytobands prevent."
+        trust = "Each row was scored by forests that did not see it. " + _NEIGHBOURS.get(
+            summary.get("dealt_by", ""),
+            "That still flatters them if neighbouring rows are in different folds, which --group, "
+            "--cytobands, or --chrom and --pos prevent.",
         )
+        if summary.get("auroc") is not None and not _beats_chance(summary):
+            found += " The forests do no better than chance."
+            next_step = "look for better features, or more positives, before you use a model."
     return opening.section(analysed, found, trust, next_step)
+
+
+def _beats_chance(summary: dict[str, Any]) -> bool:
+    """Return whether the AUROC is 1.96 of its standard errors under chance above one half."""
+    n_rows, n_positives = summary["n_rows"], summary["n_positives"]
+    variance = (n_rows + 1) / (12 * n_positives * (n_rows - n_positives))
+    return summary.get("auroc_within_folds", summary["auroc"]) > 0.5 + 1.96 * variance**0.5
 
 
 def _curves(counts: np.ndarray, mode: str) -> Section:

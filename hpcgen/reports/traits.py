@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from hpcgen.reports import opening
 from hpcgen.reports.content import Report, Results, Section
+from hpcgen.reports.epistasis_opening import has_mixed_model
 from hpcgen.units import counted
 
 MOST_SHOWN = 20  # traits that get sections of their own
@@ -30,7 +32,7 @@ def report(results: Results, of_one: Callable[[Results], Report]) -> Report:
         "Traits analysed": len(traits),
         "Without results": len(summary["failed_traits"]) or None,
     }
-    sections = [Section("In short", summary["finding"])]
+    sections = [_opening(summary, traits)]
     for name in summary["failed_traits"]:
         text = summary["traits"][name]["error"]
         sections.append(Section(f"{name} has no results", text, is_warning=True))
@@ -41,6 +43,39 @@ def report(results: Results, of_one: Callable[[Results], Report]) -> Report:
         sections += _labelled_sections(content, list(summary["traits"]).index(name), name)
     title = f"hpcgen {summary['analysis']} of {counted(len(traits), 'trait')}"
     return Report(title, headlines, sections)
+
+
+def _opening(summary: dict[str, Any], traits: dict[str, dict[str, Any]]) -> Section:
+    """Return what holds for all the traits, and name those that stand out."""
+
+    def named(has: Callable[[dict[str, Any]], object]) -> str:
+        names = [f"“{name}”" for name, facts in traits.items() if has(facts)]
+        return opening.listed(names) if names else ""
+
+    sizes = [facts.get("n_measured", facts["n_samples"]) for facts in traits.values()]
+    samples = counted(max(sizes), "sample")
+    if min(sizes) < max(sizes):
+        samples = f"{min(sizes):,} to {samples}"
+    first = summary | next(iter(traits.values()))
+    has_kinship = summary["analysis"] != "epistasis" or has_mixed_model(first)
+    analysed = f"Each trait was analysed alone, in {samples}. "
+    analysed += opening.adjustments(first, has_kinship)
+
+    found = summary["finding"]
+    if named(lambda facts: facts.get("n_significant_clumps")):
+        interacting = named(lambda facts: facts.get("verdicts", {}).get("interaction"))
+        if interacting:
+            found += f" An interaction survives the retests for {interacting}."
+        else:
+            found += " But nothing survives the retests as an interaction."
+
+    trust = []
+    if inflated := named(opening.is_inflated):
+        trust.append(f"The P values are inflated for {inflated}, and cannot be trusted there.")
+    if first.get("nominal"):
+        trust.append(opening.TEXTBOOK_P)
+    next_step = "read each trait's own opening below."
+    return opening.section(analysed, found, " ".join(trust), next_step)
 
 
 def _overview(traits: dict[str, dict[str, Any]]) -> Section:

@@ -51,6 +51,7 @@ CASES = {
     "ccc": Case("similarity --metric ccc --top 1000", _GENOME, 3000),
     "ccc-triples": Case("similarity --metric ccc --way 3 --top 1000", Study(8000, 16_003), 200),
     "ps": Case("similarity --metric ps --top 1000", Study(250_000, 2000, None), 3000, 1e-5),
+    "pearson": Case("similarity --metric pearson --top 1000", Study(60_000, 1000, None), 3000),
     "gcta": Case("kinship", _COHORT, 8000, 1e-5),
     "kmc": Case("kinship --estimator kmc --kinds a,d,ad", _COHORT, 8000),
 }

@@ -101,7 +101,7 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
         ("age,bmi|1,2|2,3|3,4", None, "No column .* matches the samples"),
         ("IID|s0|s1", None, "no column of values"),
         ("IID Y|s0 NA", None, "every value .* is missing"),
-        ("IID Y|s0 0|s1 0|s2 1|s3 2", None, "2 zeros .* may be values.*--trait quantitative"),
+        ("IID Y|s0 0|s1 0|s2 1|s3 2", None, "0 may be a value.* 2 times.*--trait quantitative"),
         ("", None, "empty"),
         (b"\xd0\xcf\x11\xe0", None, "Export the sheet as CSV"),
         (gzip.compress(b"IID Y\ns0 1\n", mtime=0)[:-5], None, "cut short"),
@@ -110,6 +110,17 @@ def test_ids_are_text_and_families_tell_samples_apart(read):
 def test_faults_are_named(read, table, name, message):
     with pytest.raises(InputError, match=message):
         read(table, name)
+
+
+def test_a_few_zeros_are_missing_only_beside_plinks_ids(tmp_path):
+    study = plink.read(write_fileset(tmp_path / "x", *random_study(2, 20, seed=0)))
+    rows = "".join(f"s{i} {1 + i % 2 if i else 0}\n" for i in range(20))
+    path = tmp_path / "rust.txt"
+    path.write_text(f"IID rust\n{rows}")
+    assert np.isnan(traits.read(study, path, None, None).values).sum() == 1
+    path.write_text(f"Taxa rust\n{rows}")
+    with pytest.raises(InputError, match="0 may be a value"):
+        traits.read(study, path, None, None)
 
 
 def test_the_kind_of_trait_can_be_given(read):

@@ -46,6 +46,20 @@ def test_an_inflated_search_advises_a_mixed_model():
     assert "--mixed" in text
 
 
+@pytest.mark.slow
+def test_few_variants_are_not_sent_to_a_mixed_model_that_they_cannot_have():
+    copies, trait, deme = relatives.families(300, 20, 20, seed=1)
+    text = opening_of(hpcgen.epistasis(copies[:90], trait + 3 * deme, top=5))
+    assert "give a --kinship" in text
+
+
+@pytest.mark.slow
+def test_several_traits_open_with_their_model_and_their_verdicts():
+    text = opening_of(hpcgen.epistasis(INBRED, TRAITS, all_traits=True, nominal=True))
+    for words in "in 300 samples", "neither covariates", "retests for “<i>height”", "textbook":
+        assert words in text
+
+
 def test_lines_join_the_homozygotes_of_inbred_lines():
     result = hpcgen.epistasis(INBRED, TRAITS, pheno_name="<i>height", top=1)
     figures = dict(it.figure for it in epistasis.report(_in_memory(result)).sections if it.figure)

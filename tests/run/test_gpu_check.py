@@ -52,7 +52,7 @@ def test_the_kernels_are_checked_with_only_numpy_and_cupy(tmp_path):
 @needs_compiler
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "cases", ["ccc gcta", exhaustive("pairs linear triples ccc-triples ps kmc")]
+    "cases", ["ccc gcta", exhaustive("pairs linear triples ccc-triples ps pearson kmc")]
 )
 def test_whole_methods_are_compared_and_timed(tmp_path, cases):
     report = check(tmp_path, "--only", *cases.split())

@@ -3,6 +3,7 @@
 import logging
 
 from hpcgen.analyses import mixed_model, searching
+from hpcgen.analyses.cohorts import choosing
 from hpcgen.analyses.cohorts.cohort import Cohort
 from hpcgen.analyses.epistasis.jobs import Searches
 from hpcgen.analyses.epistasis.options import EpistasisOptions
@@ -85,6 +86,8 @@ def describe_inflation(study: Study, searches: Searches, sample: NullSample | No
         cure = "Add --mixed"
         if options.order > 2 or options.test not in ("linear", "logistic"):
             cure = "Use --mixed, which has the linear test of pairs alone"
+        elif choosing.fewest_in_a_kinship(study.genome, False) < choosing.FEWEST_VARIANTS:
+            cure = "Give a --kinship; but among so few variants, a true interaction can do that too"
         elif options.permutations or options.plink_output:
             rival = "--permutations" if options.permutations else "--plink-output"
             cure = f"Give --mixed in place of {rival}"

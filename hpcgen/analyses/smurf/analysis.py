@@ -224,6 +224,7 @@ class Smurf(Analysis):
             "n_features": len(table.features),
             "n_positives": None if labels is None else int((labels == 1).sum()),
             "n_tests": self._amount_of_work()[1] * table.n_rows,
+            **({"dealt_by": self._data.dealt_by} if self._data.dealt_by else {}),
             **output.facts,
         }
 

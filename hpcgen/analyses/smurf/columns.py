@@ -126,7 +126,8 @@ def _find_roles(
     # the model's features, or from the columns that are to be ignored.
     taken = {*inputs.ignore, *(model_features or ())}
     free_names = [name for name in source.names if name not in taken]
-    sought_roles = ("label", "id", *_LOCUS_ROLES) if inputs.cytobands else ("label", "id")
+    needs_loci = inputs.cytobands or inputs.chrom or inputs.pos
+    sought_roles = ("label", "id", *_LOCUS_ROLES) if needs_loci else ("label", "id")
     for role in sought_roles:
         if roles[role] is None:
             roles[role] = _usual_column(role, source.names if role in _LOCUS_ROLES else free_names)
@@ -206,6 +207,15 @@ def _suggest(name: str, names: list[str]) -> str:
     """Return a sentence that offers the closest of the names, or else lists a few of them."""
     close = difflib.get_close_matches(name, names[:5000], 1)
     return f"Did you mean {quoted(close[0])}?" if close else f"It has {quoted_list(names)}."
+
+
+def _parse_position(cell: str) -> int:
+    digits = cell.replace(",", "")  # which separate thousands
+    if cell.lower() in MISSING_WORDS:
+        return 0
+    if not re.fullmatch(r"\d{1,15}(\.0+)?", digits):
+        raise ValueError("is not a position. Give a whole number of bases, or NA.")
+    return int(float(digits))
 
 
 class Annotations:
@@ -313,12 +323,11 @@ class Annotations:
         return self.group_numbers.setdefault(name, len(self.group_numbers))
 
     def _positions(self, block: Block) -> np.ndarray:
-        """Return each row's position, which is 0 if its cell is no number."""
-        cells = block.texts[self._roles["pos"]]
+        """Return each row's position, which is 0 if it is missing."""
         try:
-            return np.nan_to_num(np.array(cells, np.float64))
+            return np.nan_to_num(np.array(block.texts[self._roles["pos"]], np.float64))
         except ValueError:
-            return np.nan_to_num([parse_number(cell) or 0 for cell in cells])
+            return self._read_column(block, "pos", _parse_position, np.int64)
 
     def _find_windows(self, block: Block) -> np.ndarray:
         """Return the number of each row's window of its chromosome, as int32."""

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _N_SAMPLED = 400
 # Groups that share copies are joined only if no group then exceeds this many times a fold's size.
 _LARGEST_JOINED = 1.5
+_AT_RANDOM = "row"  # the value of Data.dealt_by for stratified folds
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Data:
     id_column: str | None  # the name of the column that names the rows
     fold_names: list[str]  # empty if the run has no folds
     n_copies: int = 0  # rows that repeat another, if those were sought
+    dealt_by: str | None = None  # what decides the folds, if there are any
 
     def fingerprints(self) -> dict[str, object]:
         """Return the digests that a resumed run must share with the run that it continues."""
@@ -131,7 +133,7 @@ def load(
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
         else:
-            if groups is not None and not (inputs.group or inputs.cytobands):
+            if groups is not None and _way_of_dealing(inputs, columns) == "window":
                 _check_windows(inputs, columns, labels, groups)
             folds = _deal_folds(inputs, labels, groups, copies, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
@@ -139,8 +141,17 @@ def load(
         class_counts = dealing.class_counts(labels, folds)
 
     table = FeatureTable(stored, columns.features, folds, class_counts)
-    _warn_of_leaks(table, labels)
-    return Data(inputs.data, table, labels, id_column, fold_names, len(copies.rows))
+    dealt_by = _way_of_dealing(inputs, columns) if needs_folds else None
+    _warn_of_leaks(table, labels, dealt_by)
+    return Data(inputs.data, table, labels, id_column, fold_names, len(copies.rows), dealt_by)
+
+
+def _way_of_dealing(inputs: ExampleInput, columns: Columns) -> str:
+    """Return the summary's word for what decides the folds."""
+    if inputs.cytobands:
+        return "band"
+    words = {"fold": "fold", "group": "group", "pos": "window"}
+    return next((word for role, word in words.items() if role in columns.roles), _AT_RANDOM)
 
 
 def _open(inputs: ExampleInput, report: Report) -> Source:
@@ -276,6 +287,8 @@ def _check_windows(
     n_windows = int(np.count_nonzero(dealing.class_counts(labels, windows), axis=0).min())
     if n_windows < min(n_folds, labels.sum()):
         cure = headings.how_to_leave_out([columns.roles["chrom"], columns.roles["pos"]])
+        if inputs.chrom or inputs.pos:
+            cure += ", with no --chrom or --pos"
         fewer = f"Give --folds {n_windows}, or --group." if n_windows > 1 else "Give --group."
         raise InputError(
             f"Neighbours are kept in one fold, but one class of {inputs.data} lies in only "
@@ -296,7 +309,7 @@ def _deal_folds(
         groups = _join_groups(labels, groups, copies, n_folds)
         has_rows = dealing.class_counts(labels, groups).any(axis=1)  # a band may be empty
         n_units = int(has_rows.sum())
-        noun = "group" if inputs.group else "band" if inputs.cytobands else "1 Mb window"
+        noun = "group" if inputs.group else "band" if inputs.cytobands else "window"
     if n_units < n_folds:
         cure = f"Give --folds {n_units}." if n_units > 1 else "Divide the rows in another way."
         raise InputError(
@@ -318,7 +331,7 @@ def _deal_folds(
     return dealing.grouped(labels, groups, n_folds, seed)
 
 
-def _warn_of_leaks(table: FeatureTable, labels: np.ndarray) -> None:
+def _warn_of_leaks(table: FeatureTable, labels: np.ndarray, dealt_by: str | None) -> None:
     """Warn of each feature that seems to give the answer away, in a sample of the rows."""
     positives = np.flatnonzero(labels)
     step = -(-len(positives) // _N_SAMPLED)
@@ -326,6 +339,7 @@ def _warn_of_leaks(table: FeatureTable, labels: np.ndarray) -> None:
     rows = np.union1d(positives[::step], evenly_spread)
     for name, values in zip(table.features, table.read(rows).T, strict=True):
         if suspected_role := leaks.suspected_role(name, values, labels[rows], table.folds_of(rows)):
-            log.warning(
-                f"The feature {quoted(name)} looks like {suspected_role}. If so, --ignore it."
-            )
+            cure = "--ignore it"
+            if suspected_role == leaks.POSITION and dealt_by == _AT_RANDOM:
+                cure = "name the loci with --chrom and --pos, so that neighbours share a fold"
+            log.warning(f"The feature {quoted(name)} looks like {suspected_role}. If so, {cure}.")

@@ -70,9 +70,11 @@ class ExampleInput:
     cytobands: Path | None = _file(
         "Rows in the same band of this UCSC table share a fold.", Section.FOLDS
     )
-    chrom: str | None = _column("The chromosomes, for --cytobands [default: chrom].", Section.FOLDS)
+    chrom: str | None = _column(
+        "The chromosomes, by which neighbours share a fold [default: chrom].", Section.FOLDS
+    )
     pos: str | None = _column(
-        "The positions, counted from 1, for --cytobands [default: pos].", Section.FOLDS
+        "The positions on them, counted from 1 [default: pos].", Section.FOLDS
     )
     split_copies: bool = flag(
         "Deal identical rows like any others, though that flatters the scores.",
@@ -238,8 +240,8 @@ def parse(mode: str, keywords: Mapping[str, Any]) -> tuple[ExampleInput, SmurfOp
     for rivals in _WAYS_TO_FOLD, ("label", "label_file"), ("folds", "fold", "fold_file"):
         if len(given(*rivals)) > 1:
             raise UsageError(f"Give only one of {' and '.join(given(*rivals))}.")
-    if given("chrom", "pos") and not examples.cytobands:
-        raise UsageError("--chrom and --pos are for --cytobands. Otherwise use --ignore.")
+    if given("chrom", "pos") and (others := given("fold", "fold_file", "group")):
+        raise UsageError(f"--chrom and --pos do not go with {others[0]}. Use --ignore instead.")
     if options.search == "grid" and given("optimizer", "evaluations"):
         raise UsageError(f"{given('optimizer', 'evaluations')[0]} is for --search bayes.")
     return examples, options

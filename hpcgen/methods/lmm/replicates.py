@@ -120,25 +120,55 @@ def is_biased_without(
 ) -> bool:
     """Return whether the lines' means are biased by a factor that the covariates leave out.
 
-    That is so if it has a clear effect within lines, and the lines met its levels unequally.
     levels has each measurement's, and the other arguments are as for by_line.
     """
     indicators = (levels[:, None] == np.unique(levels)).astype(float)
-    indicators -= basis @ (basis.T @ indicators)
-    directions, lengths, _ = np.linalg.svd(indicators, full_matrices=False)
     plain = by_line(lines, values, basis)
-    corrected = by_line(lines, values, np.hstack([basis, directions[:, lengths > _ROUNDING]]))
-    errors = corrected.replicates
-    df = len(corrected.within_effects) - len(plain.within_effects)
-    if not errors or errors.df < 1 or df < 1:
-        return False
+    corrected = by_line(lines, values, np.hstack([basis, _beyond(basis, indicators)]))
+    counts = np.bincount(lines)
+    shares = np.column_stack([np.bincount(lines, column) / counts for column in indicators.T])
+    return _differs_within_lines(plain, corrected) or _differs_between_lines(plain, shares)
 
+
+def _beyond(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return orthonormal columns that span what an orthonormal basis leaves of some others."""
+    left = columns - basis @ (basis.T @ columns)
+    directions, lengths, _ = np.linalg.svd(left, full_matrices=False)
+    return directions[:, lengths > _ROUNDING]
+
+
+def _differs_within_lines(plain: LineMeans, corrected: LineMeans) -> bool:
+    """Return whether a factor has a clear effect within lines, and its correction moves them."""
+    errors = corrected.replicates
     shifts = corrected.values - plain.values
     shifts -= corrected.basis @ (shifts @ corrected.basis)
-    if shifts.std() < _LEAST_BIAS * corrected.values.std():
+    if not errors or shifts.std() < _LEAST_BIAS * corrected.values.std():
         return False
+    explained = np.sum(corrected.within_effects**2) - np.sum(plain.within_effects**2)
+    df = len(corrected.within_effects) - len(plain.within_effects)
+    return _is_clear(explained, df, errors.squares, errors.df)
 
+
+def _differs_between_lines(plain: LineMeans, shares: np.ndarray) -> bool:
+    """Return whether the means clearly follow each line's shares (lines, levels) of a factor.
+
+    That is the only evidence if few lines, or none, were measured at several levels.
+    """
+    directions = _beyond(plain.basis, shares)
+    residuals = plain.values - plain.basis @ (plain.values @ plain.basis)
+    total = residuals @ residuals
+    explained = np.sum((residuals @ directions) ** 2)
+    if explained < _LEAST_BIAS**2 * total:
+        return False
+    df = directions.shape[1]
+    return _is_clear(explained, df, total - explained, len(shares) - plain.basis.shape[1] - df)
+
+
+def _is_clear(explained: float, df: int, left: float, left_df: int) -> bool:
+    """Return whether an F test of two sums of squares has a P value below _LARGEST_P."""
+    if min(df, left_df) < 1:
+        return False
     from scipy.special import fdtrc  # few runs come this far, and the import is slow
 
-    explained = np.sum(corrected.within_effects**2) - np.sum(plain.within_effects**2)
-    return bool(fdtrc(df, errors.df, explained / df / (errors.squares / errors.df)) < _LARGEST_P)
+    ratio = (explained / df) / (max(left, _ROUNDING**2 * explained) / left_df)
+    return bool(fdtrc(df, left_df, ratio) < _LARGEST_P)

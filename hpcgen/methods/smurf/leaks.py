@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+POSITION = "a position"
+
 _FOLD_NAMES = {"fold", "folds", "partition"}
 _POSITION_WORDS = {"chr", "chrom", "chromosome", "pos", "position"}
 _POSITION_NAME = re.compile(r"#?((chrom_?)?(start|end|stop)|bp)", re.I)
@@ -22,7 +24,7 @@ def suspected_role(
     if name.lower() in _FOLD_NAMES or _stands_for(values, folds):
         return "the fold"
     if _is_position(name, values, labels):
-        return "a position"
+        return POSITION
     if _separates(values, labels):
         return "the label"
     return None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import hpcgen
 from hpcgen.analyses.smurf import engine, search_space
 from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.options import SmurfOptions
@@ -149,6 +150,22 @@ def test_neighbours_do_not_flatter_the_default_folds():
     assert (result("x")["FOLD"].to_numpy().reshape(-1, 8).std(axis=1) == 0).all()
     run(f"{CV} near --ignore chrom,pos")
     assert summary("x")["auroc"] > 0.9
+
+
+@pytest.mark.slow
+def test_loci_under_other_names_and_with_commas():
+    table = clustered_noise()
+    write(table, "near")
+    run(f"{CV} near --out plain")
+    table["pos"] = table["pos"].map("{:,}".format)
+    write(table.rename(columns={"chrom": "chr_hg38", "pos": "pos_hg38"}), "named")
+    run(f"{CV} named --chrom chr_hg38 --pos pos_hg38")
+    assert same_bytes("x", "plain")
+    page = hpcgen.report("x").html
+    assert "window of 1 Mb shared a fold" in page
+    assert "no better than chance" in page
+    write(table.assign(pos="far"), "odd")
+    assert "'far' is not a position" in refusal(f"{CV} odd")
 
 
 @pytest.mark.parametrize("cure", ["--folds 4", "--ignore chrom,pos"])

@@ -128,6 +128,27 @@ def test_lines_that_each_miss_one_site_need_the_sites(study):
         hpcgen.predict(study, plots, pheno_name="y")
 
 
+def test_lines_that_each_have_one_site_need_the_sites(study):
+    plots = pd.concat([trial(TRAIT, seed=seed) for seed in (4, 5)])
+    own = np.array(["north", "south", "west"])[plots["line"] % 3]
+    plots = plots[plots["site"] == own].drop(columns="line").rename(columns={"site": "Site_code"})
+    with pytest.raises(hpcgen.InputError, match="differ by 'Site_code'"):
+        hpcgen.predict(study, plots, pheno_name="y")
+    hpcgen.predict(study, plots, covar=plots, pheno_name="y", covar_name="Site_code")
+
+
+def test_blocks_that_are_numbered_anew_in_each_site(study):
+    plots = trial(TRAIT, seed=4).drop(columns="line")
+    random = np.random.default_rng(0)
+    plots["block"] = random.choice(list("abcdef"), len(plots))
+    joined = plots["site"] + "-" + plots["block"]
+    plots["y"] += 3 * random.normal(size=18)[pd.factorize(joined)[0]]
+    with pytest.raises(hpcgen.InputError, match="each combination of 'site' and 'block'"):
+        hpcgen.predict(study, plots, covar=plots, pheno_name="y", covar_name="site,block")
+    plots = plots.drop(columns="site").assign(block=joined)
+    hpcgen.predict(study, plots, covar=plots, pheno_name="y", covar_name="block")
+
+
 def test_what_repeated_measures_are_refused_or_doubted(study, tmp_path):
     plots = trial(TRAIT, seed=4, kept=0.7).drop(columns="line")
     plots["ill"] = (plots["y"] > 1).astype(int)
@@ -144,7 +165,7 @@ def test_what_repeated_measures_are_refused_or_doubted(study, tmp_path):
 
     plots[["IID", "y", "height"]].to_csv(tmp_path / "t.csv", index=False)
     assert "Name the trait with --pheno-name" in refusal(*line)
-    mistyped = plots.drop_duplicates("IID").replace({"IID": {"s11": "s1"}})
+    mistyped = plots.drop(columns="site").drop_duplicates("IID").replace({"IID": {"s11": "s1"}})
     mistyped.to_csv(tmp_path / "t.csv", index=False)
     assert "no ID is mistyped" in run(*line, "--pheno-name", "y").stderr
 
