@@ -42,7 +42,6 @@ SECTIONS = {
     "serve": (serve.upload, serve.lists),
 }
 ELSEWHERE = (
-    ("smurf cv, against parSMURF", "smurf --parsmurf PATH", "floor 5"),
     ("Efficiency on 4,096 ranks, projected", "projection", "floor 70%, goal 90%"),
     ("Launches for a GPU, counted without one", "gpu", "floors 264 blocks, 2 and 0.2"),
     ("Pairs x samples a second on an H100", "gpu_check", "floor 2e13, goal 1e14"),
@@ -53,6 +52,9 @@ parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
 parser.add_argument("--rounds", type=int, help="of each figure [default: 1 to 5, by its noise]")
 parser.add_argument("--profile", action="store_true", help="add where the time goes, by py-spy")
 parser.add_argument("--release", type=Path, help="a checkout of 0.1.0, for linked genotypes")
+parser.add_argument("--fiuncho", help="the path of that program, to compare orders 3 and 4")
+parser.add_argument("--comet", help="that of CoMet's genomics_metric, in single precision")
+parser.add_argument("--parsmurf", type=Path, help="that of parSMURF1")
 given = parser.parse_args()
 if absent := [
     name
@@ -68,9 +70,11 @@ harness.ROUNDS, harness.PROFILES = given.rounds, given.profile
 compileall.compile_dir(harness.WORK.parents[1] / "hpcgen", quiet=1)  # as pip does on installing
 print(harness.processor_name())
 limits.show()
+similarity.COMET = given.comet
+peers_of_cases = {orders.higher_orders: [given.fiuncho], smurf.cv: [given.parsmurf]}
 for name in given.sections or SECTIONS:
     for case in SECTIONS[name]:
-        case()
+        case(*peers_of_cases.get(case, ()))
 for name in release.TARGETS if given.release else ():
     release.compare(name, given.release.resolve(), n_rounds=2)
 limits.show()  # if it has risen, the earlier shares of it are too high
