@@ -12,6 +12,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from hpcgen.kernels import native
 from perf import profiles
 
 WORK = Path(__file__).parent / "work"
@@ -47,7 +48,18 @@ def start(command: Command, cores: Sequence[int], **environment: str) -> subproc
 
 
 def seconds(*jobs: tuple[Command, Sequence[int]], **environment: str) -> float:
-    """The wall time of some (command, cores), run side by side."""
+    """The wall time of some (command, cores), run side by side.
+
+    A run that had to compile a kernel is repeated, unless it was given a cache of its own.
+    """
+    kernels = set(native.cache_folder().glob("*.o"))
+    elapsed = _seconds_once(jobs, environment)
+    if kernels != set(native.cache_folder().glob("*.o")):
+        return _seconds_once(jobs, environment)
+    return elapsed
+
+
+def _seconds_once(jobs: Sequence[tuple[Command, Sequence[int]]], environment: dict) -> float:
     began = time.perf_counter()
     for process in [start(command, cores, **environment) for command, cores in jobs]:
         messages = process.communicate()[1].decode()
@@ -81,11 +93,9 @@ def summary(prefix: str) -> dict:
 
 
 def processor_name() -> str:
-    from hpcgen.kernels.native import processor
-
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    return f"{next(names, platform.machine())} ({processor()[0]}), {len(CORES)} cores"
+    return f"{next(names, platform.machine())} ({native.processor()[0]}), {len(CORES)} cores"
 
 
 def report(what: str, figure: str, target: str = "", of: Command = (), n_cores: int = 1) -> None:

@@ -51,8 +51,6 @@ def one_core(missing: float = 0.0) -> None:
         (("--estimator", "gcta"), "--make-rel", "floor 1.3x, goal 2.5x"),
         (SIX, "--make-rel", "floor 1x, goal 3x"),
     ):
-        # This compiles the kernels. The number of samples decides which products are used.
-        on_one_core(kinship("--bfile", simulated(4000, N_SAMPLES, missing), *options))
         our_time = best(command := kinship("--bfile", study, *options))
         figure = f"{peers[peer] / our_time:.2f}x plink2 {peer} "
         figure += f"({our_time:.2f} s against {peers[peer]:.1f})"

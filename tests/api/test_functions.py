@@ -188,6 +188,21 @@ def test_a_table_of_samples_may_have_its_ids_in_either_order(columns):
     assert remaining["IID"].tolist() == IIDS[3:]
 
 
+def test_a_trait_may_have_its_index_in_either_order():
+    trait = hpcgen.kinship("study").samples.assign(y=TRAIT)
+    tables = [
+        hpcgen.epistasis("study", trait.set_index(ids)["y"], top=3).table
+        for ids in (["FID", "IID"], ["IID", "FID"])
+    ]
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_triples_are_no_pairs_in_any_case_of_letters(tmp_path):
+    (tmp_path / "listed").write_text("id1 id2 id3\nv1 v2 v3\n")
+    with pytest.raises(hpcgen.InputError, match="not a list of pairs"):
+        hpcgen.epistasis("study", pairs="listed")
+
+
 def test_messages_name_arguments_and_not_their_temporary_files(caplog, capsys, tmp_path):
     logging.getLogger("hpcgen").addHandler(caplog.handler)
     try:

@@ -170,6 +170,14 @@ def test_auto_leaves_a_short_job_to_the_cpu(small):
     assert not done.stderr
 
 
+@needs_compiler
+@pytest.mark.slow
+def test_auto_counts_the_kinship_of_a_mixed_model_as_work(study, tmp_path):
+    launch = on_gpu(then="devices.SHORTEST_SECONDS = 1e-9")
+    run("lmm", "--bfile", study, "--out", tmp_path / "x", **launch)
+    assert summary(tmp_path / "x")["device"] == "cuda"
+
+
 NO_JOB_IS_SHORT = "from hpcgen.run import devices; devices.SHORTEST_SECONDS = 0"
 
 
