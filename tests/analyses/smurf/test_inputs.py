@@ -113,7 +113,14 @@ def test_bad_data(table, options, message):
 
 @pytest.mark.parametrize(
     "options",
-    ["--parts 0", "--k 0", "--fp 1,2", "--device cuda", "--fold fold --folds 3", "--pos a"],
+    [
+        "--parts 0",
+        "--k 0",
+        "--fp 1,2",
+        "--device cuda",
+        "--fold fold --folds 3",
+        "--pos a --fold fold",
+    ],
 )
 def test_bad_usage(options):
     assert options.split()[0] in refusal(*CV, "--data", write(TABLE), *options.split(), status=2)

@@ -1,7 +1,10 @@
 """Test the CUDA kernels and launcher against numpy, and that the tests notice a lost wait."""
 
+import faulthandler
 import inspect
+import multiprocessing
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -172,12 +175,21 @@ def test_there_are_barriers_and_waits_to_remove():
 @pytest.mark.parametrize("barrier", BARRIERS, ids=lambda match: match.start())
 @pytest.mark.one_in(3)
 def test_every_barrier_is_missed(new_device, monkeypatch, barrier):
+    """A kernel that lacks one may read at a stale address, so it runs in a process of its own."""
     with_source(monkeypatch, lambda source: without(source, barrier))
-    with pytest.raises(AssertionError, match="Arrays are not equal"):
-        if barrier.start() > SOURCE.index("void share_lines"):  # which begins the last file
-            check_products(packed.packed_device(new_device(), 1), 300, 600, 1, 0.05, 1, 0)
-        else:
-            check_shape(new_device(), 33, 17, 2500)
+
+    def see_it_fail():
+        faulthandler.disable()
+        with pytest.raises(AssertionError, match="Arrays are not equal"):
+            if barrier.start() > SOURCE.index("void share_lines"):  # which begins the last file
+                check_products(packed.packed_device(new_device(), 1), 300, 600, 1, 0.05, 1, 0)
+            else:
+                check_shape(new_device(), 33, 17, 2500)
+
+    child = multiprocessing.get_context("fork").Process(target=see_it_fail)
+    child.start()
+    child.join()
+    assert child.exitcode in (0, -signal.SIGSEGV)
 
 
 @only_the_double
