@@ -1,8 +1,6 @@
 """The job of kinship on a GPU, which keeps the calls on the card and sums whole tiles there."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -21,7 +19,6 @@ SLICE = REAL_MARKERS[np.float32]  # markers whose real values are multiplied in 
 _CALLS_AT_ONCE = 2**27  # of a strip, if memory allows
 _MOST_SLICES = 64
 _SENT_CALLS = 2**24  # at once
-_TILES_AT_ONCE = 4  # on the card; so many keep it busy between one another's launches
 
 
 class _Piece(NamedTuple):
@@ -72,53 +69,28 @@ class GpuKinshipJob(KinshipJob):
         return Footprint(host, total_bytes + piece_bytes + min(n_calls * 4, _SENT_CALLS) // 4)
 
     def tile_sums(self, tile: Tile, span: range) -> Sums:
-        with self.device.stream() as stream:
-            with self._turn_on_the_card(stream, tile, span):
-                totals = self._totals(stream, tile, span)
-            shape = [_in_whole_groups(strip) for strip in (tile.rows, tile.columns)]
-            sums = {name: stream.download(total).reshape(shape) for name, total in totals.items()}
-        return tile.finished(sums)
-
-    @contextlib.contextmanager
-    def _turn_on_the_card(self, stream: Any, tile: Tile, span: range) -> Iterator[None]:
-        """Wait until few other tiles are being summed, and meanwhile help to send the markers.
-
-        If all the threads shared the card, their tiles would end together, and it would stand idle
-        while they are saved. Threads that must read for each tile take no turns.
-        """
-        if not self.keeps_all_samples:
-            yield
-            return
-        turns = self._turns
-        if not turns.acquire(blocking=False):
-            for markers in tile.pieces(span, self.at_once):
-                self._cache.prepare(*self._entry(stream, markers, range(self.plan.n_samples)))
-            turns.acquire()
-        try:
-            yield
-        finally:
-            turns.release()
-
-    def _totals(self, stream: Any, tile: Tile, span: range) -> dict[str, Any]:
-        """Return the recipe's sums for a tile, as arrays on the card."""
         recipe = self.recipe
         totals: dict[str, Any] = {}
-        for markers in tile.pieces(span, self.at_once):
-            pieces = [self._piece(stream, markers, strip) for strip in tile.sides]
-            rows, columns = pieces[0].calls, pieces[-1].calls
-            real_slice = min(SLICE, rows.n_markers)
-            products = StripProducts(self.device, stream, rows, columns, real_slice)
-            counted = {name: _count(products, name) for name in recipe.counted}
-            _join(products, totals, counted, lambda name: np.int64 if name == "T" else np.int32)
-            weighted = {name: _weigh(products, name, pieces[0]) for name in recipe.weighted}
-            _join(products, totals, weighted, lambda name: np.float64)
-            del counted, weighted  # free before allocating
-            stream.wait()
-        return totals
+        with self.device.stream() as stream:
+            # Help to send all the markers first, or the threads would all wait for each piece.
+            if self.keeps_all_samples:
+                for markers in tile.pieces(span, self.at_once):
+                    self._cache.prepare(*self._entry(stream, markers, range(self.plan.n_samples)))
 
-    @cached_property
-    def _turns(self) -> threading.Semaphore:
-        return threading.Semaphore(_TILES_AT_ONCE)
+            for markers in tile.pieces(span, self.at_once):
+                pieces = [self._piece(stream, markers, strip) for strip in tile.sides]
+                rows, columns = pieces[0].calls, pieces[-1].calls
+                real_slice = min(SLICE, rows.n_markers)
+                products = StripProducts(self.device, stream, rows, columns, real_slice)
+                counted = {name: _count(products, name) for name in recipe.counted}
+                _join(products, totals, counted, lambda name: np.int64 if name == "T" else np.int32)
+                weighted = {name: _weigh(products, name, pieces[0]) for name in recipe.weighted}
+                _join(products, totals, weighted, lambda name: np.float64)
+                del counted, weighted  # free before allocating
+                stream.wait()
+            shape = rows.n_samples, columns.n_samples
+            sums = {name: stream.download(total).reshape(shape) for name, total in totals.items()}
+        return tile.finished(sums)
 
     @cached_property
     def _cache(self) -> SharedCache:
@@ -147,7 +119,7 @@ class GpuKinshipJob(KinshipJob):
     def _send(self, stream: Any, markers: range, samples: range) -> _Piece:
         """Read some markers of some samples, and put them on the card."""
         recipe = self.recipe
-        calls = HeldCalls.empty(stream, _in_whole_groups(samples), _padded(len(markers)))
+        calls = HeldCalls.empty(stream, len(samples) + -len(samples) % GROUP, _padded(len(markers)))
         counts = np.zeros((calls.n_markers, 3), np.int64)
         length = 32 * max(1, _SENT_CALLS // (32 * calls.n_samples))
         for start in range(0, calls.n_markers, length):
@@ -162,11 +134,6 @@ class GpuKinshipJob(KinshipJob):
             codes = [recipe.codings[coding](counts) for coding in FACTORS[name]]
             factors[name] = stream.upload(np.prod(np.array(codes, recipe.dtype), axis=0))
         return _Piece(calls, factors)
-
-
-def _in_whole_groups(samples: range) -> int:
-    """Return a number of samples, rounded up as the card holds them."""
-    return len(samples) + -len(samples) % GROUP
 
 
 def _padded(n_markers: int) -> int:
