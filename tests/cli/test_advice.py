@@ -147,7 +147,7 @@ TUNE = "smurf tune --trees 1 --folds 3 --data t"
     [
         (f"{CV} t --fold fold [--folds 3|]", "only one of --folds and --fold"),
         (f"{CV} t --folds 2 [--device cuda|]", "Leave out --device cuda"),
-        (f"{CV} t --group b --folds 2 [--pos|--ignore] a", "Use --ignore instead"),
+        (f"{CV} t --fold fold [--pos|--ignore] a", "Use --ignore instead"),
         (f"{CV} t --group fold [|--folds 4]", "Give --folds 4"),
         (f"{CV} t --folds 2 --label [lable|label]", "Did you mean 'label'"),
         (f"{CV} many [--fold|--folds 2 --group] fold", "Use --group instead"),
