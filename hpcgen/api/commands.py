@@ -88,8 +88,8 @@ def kinship(launch: Launch, keywords: Keywords) -> Outcome:
     inputs, options = _parse_study(launch, keywords, KinshipOptions)
     from hpcgen.analyses.kinship.analysis import Kinship
 
-    # StudyInputs has taken `kinds` for a mixed model's option. Here it is the analysis's own, so
-    # the adjustment is cleared.
+    # --kinds is also an option of mixed models, so StudyInputs has parsed it into its adjustment.
+    # Here it belongs to the analysis alone, and so the adjustment is cleared.
     return run(
         launch,
         keywords,

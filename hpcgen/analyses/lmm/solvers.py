@@ -111,7 +111,7 @@ class DenseSolver(Solver):
 
     @property
     def is_exact(self) -> bool:
-        return self._n_matrices == 1 and self.options.df == 1
+        return self.study.n_fitted_matrices == 1 and self.options.df == 1
 
     @property
     def scan_memory(self) -> ScanMemory:
@@ -124,7 +124,7 @@ class DenseSolver(Solver):
         return ScanMemory(shared_bytes, 8 * TASK_VARIANTS * variant_values + 4 * MIB)
 
     def fit_memory(self) -> int:
-        return fit_bytes(self.study.dataset.n_samples, self._n_matrices)
+        return fit_bytes(self.study.dataset.n_samples, self.study.n_fitted_matrices)
 
     def thread_seconds(self, n_tests: int, n_rounds: int) -> float:
         n = self.study.dataset.n_samples
@@ -134,7 +134,7 @@ class DenseSolver(Solver):
         return flops / _THREAD_FLOPS
 
     def fit_seconds(self, left_out: list[int]) -> float:
-        shape = self.study.dataset.n_samples, self._n_matrices
+        shape = self.study.dataset.n_samples, self.study.n_fitted_matrices
         return (1 + len(left_out)) * mixed_model.fit_seconds(*shape)
 
     @property
@@ -159,11 +159,6 @@ class DenseSolver(Solver):
             checkpoint.compute(job, round_.job_name, job.task_sizes)
         checkpoint.comm.on_root(model.drop_all_but_variances)
         return variances
-
-    @property
-    def _n_matrices(self) -> int:
-        """The model's matrices, with that of the errors of any repeated measures."""
-        return self.study.n_fitted_matrices
 
 
 @dataclass

@@ -96,7 +96,7 @@ class DenseSolver(Solver):
     """The root makes the whole fit, and then the folds are tasks for all the threads."""
 
     def allocate(self, budget: Budget, is_root: bool) -> tuple[int, int]:
-        n_matrices, square_bytes = self._n_matrices, self._square_bytes
+        n_matrices, square_bytes = self.study.n_fitted_matrices, self._square_bytes
         whole_bytes = 8 * self.study.dataset.n_samples**2
         reserved = self.study.root_bytes - self.study.kept_bytes if is_root else 0
         budget = replace(budget, reserved=reserved)
@@ -120,14 +120,14 @@ class DenseSolver(Solver):
         return n_threads, max(fit_bytes, held_bytes + n_threads * thread_bytes)
 
     def seconds(self, n_threads: int) -> float:
-        of_one = mixed_model.fit_seconds(len(self.study.trait.values), self._n_matrices)
+        of_one = mixed_model.fit_seconds(len(self.study.trait.values), self.study.n_fitted_matrices)
         n_rounds = -(-self.n_folds // n_threads)
         return of_one * (1.5 + n_rounds * (_SMALL_FOLD_SHARE if self._has_small_folds else 1))
 
     @property
     def disk_bytes(self) -> int:
         tiles = len(self.cohort.kinds) * 8 * self.study.dataset.n_samples**2
-        return tiles + (self._n_matrices + 1) * self._square_bytes
+        return tiles + (self.study.n_fitted_matrices + 1) * self._square_bytes
 
     @mixed_model.scipy_on_one_thread()
     def run(self, checkpoint: Checkpoint, measured: Measured) -> Fits:
@@ -155,10 +155,6 @@ class DenseSolver(Solver):
         return Fits(whole, [(store, task) for task in range(self.n_folds)])
 
     @property
-    def _n_matrices(self) -> int:
-        return self.study.n_fitted_matrices
-
-    @property
     def _square_bytes(self) -> int:
         """The size of a matrix of the samples that have values."""
         return 8 * len(self.study.trait.values) ** 2
@@ -168,7 +164,7 @@ class DenseSolver(Solver):
         """Whether every fold can use the eigenvectors of all the samples."""
         sizes = np.bincount(self.folds[self.folds >= 0], minlength=1)
         is_small = folds.is_small(int(sizes.max()), len(self.study.trait.values))
-        return is_small and self._n_matrices == 1
+        return is_small and self.study.n_fitted_matrices == 1
 
     @property
     def _is_semidefinite(self) -> bool:
@@ -221,7 +217,7 @@ class DenseSolver(Solver):
 
     def _for_folds(self, kinships: Kinships) -> Arrays:
         arrays = {f"matrix {number}": it for number, it in enumerate(kinships.matrices, 1)}
-        if self._n_matrices == 1:
+        if self.study.n_fitted_matrices == 1:
             arrays["eigenvalues"], arrays["vectors"] = kinships.eigen
         return arrays
 

@@ -127,21 +127,22 @@ def load(
     fold_names: list[str] = []
     copies = Copies.none()
     class_counts = np.array([[n_negatives, n_positives]], np.int64)
+    dealt_by = None
     if needs_folds:
+        dealt_by = _way_of_dealing(inputs, columns)
         if not inputs.split_copies:
             copies = _find_copies(stored, columns.features, labels)
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
         else:
-            if groups is not None and _way_of_dealing(inputs, columns) == "window":
+            if groups is not None and dealt_by == "window":
                 _check_windows(inputs, columns, labels, groups)
-            folds = _deal_folds(inputs, labels, groups, copies, context.options.seed)
+            folds = _deal_folds(inputs, labels, groups, dealt_by, copies, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
         _warn_of_split_copies(inputs.data, copies.of_positives(labels), folds)
         class_counts = dealing.class_counts(labels, folds)
 
     table = FeatureTable(stored, columns.features, folds, class_counts)
-    dealt_by = _way_of_dealing(inputs, columns) if needs_folds else None
     _warn_of_leaks(table, labels, dealt_by)
     return Data(inputs.data, table, labels, id_column, fold_names, len(copies.rows), dealt_by)
 
@@ -298,9 +299,17 @@ def _check_windows(
 
 
 def _deal_folds(
-    inputs: ExampleInput, labels: np.ndarray, groups: np.ndarray | None, copies: Copies, seed: int
+    inputs: ExampleInput,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    noun: str,
+    copies: Copies,
+    seed: int,
 ) -> np.ndarray:
-    """Return a fold for each row. The folds keep any groups whole, and else are stratified."""
+    """Return a fold for each row. The folds keep any groups whole, and else are stratified.
+
+    noun is what messages call one of the groups.
+    """
     n_folds = inputs.folds or DEFAULT_FOLDS
     if groups is None:
         n_units = len(labels) - len(copies.rows)
@@ -309,7 +318,6 @@ def _deal_folds(
         groups = _join_groups(labels, groups, copies, n_folds)
         has_rows = dealing.class_counts(labels, groups).any(axis=1)  # a band may be empty
         n_units = int(has_rows.sum())
-        noun = "group" if inputs.group else "band" if inputs.cytobands else "window"
     if n_units < n_folds:
         cure = f"Give --folds {n_units}." if n_units > 1 else "Divide the rows in another way."
         raise InputError(

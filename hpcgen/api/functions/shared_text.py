@@ -48,7 +48,8 @@ missing_phenotype : float or str, optional
 trait : {"binary", "quantitative"}, optional
     How to take the trait's values. By default, two distinct values are controls and cases, and
     more are a quantity. But, as in PLINK, a trait of only 0, 1 and 2 is read as missing, control
-    and case: give "quantitative" if it is a count. If over a tenth are 0, one of the two is needed.
+    and case: give "quantitative" if it is a count. If over a tenth of it is 0, this keyword
+    must be given.
 covar : path, array, list, Series or DataFrame, optional
     Covariates, with a row for each sample, matched as `pheno` is. They enter as main effects, and
     a column of words is categories. A sample that lacks a value is left out. A list of paths gives
