@@ -86,8 +86,7 @@ class Variants(_Columns):
 
     def chromosome_runs(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the name and the length of each run of variants that share a chromosome."""
-        starts = np.flatnonzero(np.append(True, self.chromosome[1:] != self.chromosome[:-1]))
-        return self.chromosome[starts], np.diff(starts, append=len(self))
+        return _runs(self.chromosome)
 
     def repeated_ids(self, which: np.ndarray) -> list[str]:
         """Return the IDs that occur more than once among the variants at some indices, sorted."""
@@ -202,16 +201,28 @@ def outline(chromosomes: Iterable[np.ndarray]) -> tuple[Variants, np.ndarray]:
 
     chromosomes yields the variants' chromosomes in batches, and a run also ends with its batch.
     """
+    return outline_of_runs(map(_runs, chromosomes))
+
+
+def outline_of_runs(
+    batches: Iterable[tuple[np.ndarray, np.ndarray]],
+) -> tuple[Variants, np.ndarray]:
+    """Return the same as outline(), from the chromosomes and the lengths of each batch's runs."""
     names: list[np.ndarray] = [np.empty(0, TEXT)]
     lengths = [np.empty(0, np.int64)]
-    for batch in chromosomes:
-        starts = np.flatnonzero(np.append(True, batch[1:] != batch[:-1]))
-        names.append(batch[starts])
-        lengths.append(np.diff(starts, append=len(batch)))
+    for batch_names, batch_lengths in batches:
+        names.append(batch_names)
+        lengths.append(batch_lengths)
     runs = np.concatenate(names)
     blank = np.full(len(runs), "", TEXT)
     variants = Variants(runs, np.zeros(len(runs), np.int64), blank, blank, blank)
     return variants, np.concatenate(lengths)
+
+
+def _runs(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the name of each run of equal names, and its length."""
+    starts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
+    return names[starts], np.diff(starts, append=len(names))
 
 
 def batch_rows(n_samples: int) -> int:

@@ -19,7 +19,8 @@ import numpy as np
 
 from hpcgen.io import genotypes
 from hpcgen.io.genotypes import BATCH_LINES, TEXT, Variants
-from hpcgen.io.text import reading
+from hpcgen.io.limits import Limits
+from hpcgen.io.text import chunks, reading
 from hpcgen.kernels.native import Kernel
 
 LEAST_BYTES = 2**20  # a shorter file is not worth loading the kernels for
@@ -34,10 +35,37 @@ _copy_cells = Kernel("hpcgen.kernels.cpu.bim", "copy_cells")
 
 def read(path: Path, most_lines: float) -> Variants | None:
     """Return the variants of a .bim, or None unless it is long and plain, with some positions."""
-    if not os.path.isfile(path) or not LEAST_BYTES <= os.path.getsize(path) <= _MOST_BYTES:
+    if not _is_long(path) or os.path.getsize(path) > _MOST_BYTES:
         return None
     with reading(path):
         text = np.fromfile(path, np.uint8)
+    variants = _indexed(text, most_lines)
+    return variants if variants and variants.position.any() else None
+
+
+def outline(path: Path, limits: Limits) -> tuple[Variants, np.ndarray] | None:
+    """Return a .bim as genotypes.outline() does, or None unless it is long and plain.
+
+    Only a chunk of its text is held at a time.
+    """
+    if not _is_long(path):
+        return None
+    runs = []
+    for chunk in chunks(path, limits=limits):
+        variants = _indexed(np.frombuffer(chunk.data, np.uint8), limits.n_lines)
+        if not variants:
+            return None
+        runs.append(variants.chromosome_runs())
+    return genotypes.outline_of_runs(runs)
+
+
+def _is_long(path: Path) -> bool:
+    """Return whether a path is of a long file. A pipe is not, since it could not be read again."""
+    return os.path.isfile(path) and os.path.getsize(path) >= LEAST_BYTES
+
+
+def _indexed(text: np.ndarray, most_lines: float) -> Variants | None:
+    """Return the variants in the bytes of some lines, or None unless all of those are plain."""
     pieces = np.split(text, range(2**18, len(text), 2**18))  # which stay in the cache
     n_lines = sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
     # A line has at least two bytes for each cell, which bounds the arrays of a damaged file.
@@ -48,7 +76,7 @@ def read(path: Path, most_lines: float) -> Variants | None:
     positions = np.empty(n_lines, np.int64)
     id_hashes = np.empty(n_lines, np.uint64)
     begins_run = np.empty(n_lines, np.uint8)
-    if not _index_lines(text, edges, positions, id_hashes, begins_run) or not positions.any():
+    if not _index_lines(text, edges, positions, id_hashes, begins_run):
         return None
     longest_line = int(np.diff(edges[::_N_CELLS]).max())
     if longest_line > _LONGEST_LINE:

@@ -95,9 +95,7 @@ def read(
     bim_limits = limits.variants_beside(bed, n_calls // len(samples))
     bim_lines = line_batches(bim, limits=bim_limits)
     if in_outline and not is_sample_major:
-        batches = column_batches(bim, _BIM_COLUMNS, bim_lines)
-        chromosomes = (np.array(columns[0], TEXT) for _, columns in batches)
-        variants, runs = genotypes.outline(chromosomes)
+        variants, runs = indexed_bim.outline(bim, bim_limits) or _outline(bim, bim_lines)
         n_variants = int(runs.sum())
     else:
         variants = indexed_bim.read(bim, bim_limits.n_lines) or read_bim(bim, bim_lines)
@@ -166,6 +164,12 @@ def read_bim(path: Path, batches: Iterable[Lines] | None = None) -> Variants:
     pieces = [Variants.named(*columns) for columns in bim_batches(path, batches)]
     genotypes.check_size(path, sum(map(len, pieces)), 1)
     return Variants.join(pieces)
+
+
+def _outline(path: Path, batches: Iterable[Lines]) -> tuple[Variants, np.ndarray]:
+    """Return the lines of a .bim as genotypes.outline() does."""
+    in_columns = column_batches(path, _BIM_COLUMNS, batches)
+    return genotypes.outline(np.array(columns[0], TEXT) for _, columns in in_columns)
 
 
 def bim_batches(path: Path, batches: Iterable[Lines] | None = None) -> Iterator[list]:

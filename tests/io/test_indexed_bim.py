@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from hpcgen.io import indexed_bim, plink
+from hpcgen.io import indexed_bim, limits, plink, text
 from hpcgen.io.genotypes import BATCH_LINES
 
 N_LINES = 2 * BATCH_LINES + 5
@@ -34,6 +34,23 @@ def test_the_index_agrees_with_the_plain_reader(tmp_path):
     for which in np.array([7, -1, 7]), np.arange(0), slice(5, 99, 3), plain.position % 2 == 0:
         np.testing.assert_equal(indexed.take(which).columns(), plain.take(which).columns())
     np.testing.assert_equal(indexed.columns(), plain.columns())
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_outline_has_each_variant_s_chromosome(tmp_path, monkeypatch, line_end):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 100)  # so that runs span chunks
+    path = tmp_path / "x.bim"
+    chromosomes = np.repeat(["1", "10", "X", "1", "MT"], [30, 1, 17, 40, 1]).tolist()
+    lines = (f"{name} rs{i} 0 0 A G{line_end}" for i, name in enumerate(chromosomes))
+    path.write_bytes("".join(lines).encode())
+
+    runs, lengths = indexed_bim.outline(path, limits.TABLE)
+
+    assert np.repeat(runs.chromosome, lengths).tolist() == chromosomes
+
+    # A line that is not plain, however late, leaves the whole file to the plain reader.
+    path.write_bytes(path.read_bytes() + b"1 rs 0 0 A\n")
+    assert indexed_bim.outline(path, limits.TABLE) is None
 
 
 @pytest.mark.parametrize(
