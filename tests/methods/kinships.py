@@ -44,10 +44,11 @@ def matrices(device, markers, estimator, kinds, raw, n_ranges=None, **options):
     for task, context in enumerate(done):
         job.run(task, context)
 
-    def read(task, wanted):
-        return {name: array.copy() for name, array in done[task].arrays.items() if wanted(name)}
+    def read_each(tasks, wanted):
+        for task in tasks:
+            yield {name: array.copy() for name, array in done[task].arrays.items() if wanted(name)}
 
-    assembly, found = Assembly(plan, estimator, SimpleNamespace(read=read)), {}
+    assembly, found = Assembly(plan, estimator, SimpleNamespace(read_each=read_each)), {}
     for (rows, columns, sums), kind in itertools.product(assembly.tiles(), kinds):
         values = assembly.values(kind, rows, columns, sums, None if raw else assembly.scale(kind))
         whole = found.setdefault(kind, np.zeros((plan.n_samples,) * 2, values.dtype))

@@ -9,7 +9,7 @@ the others save nothing.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -42,8 +42,8 @@ _BAND_ROWS = 64  # of a tile, which become values at once, so that the temporari
 class Stored(Protocol):
     """The arrays that the tasks have saved."""
 
-    def read(self, task: int, is_wanted: Callable[[str], bool]) -> Sums:
-        """Return those arrays of a task whose names are wanted."""
+    def read_each(self, tasks: Iterable[int], is_wanted: Callable[[str], bool]) -> Iterator[Sums]:
+        """Yield for each task those of its arrays whose names are wanted."""
 
 
 @dataclass(frozen=True)
@@ -178,10 +178,10 @@ class Assembly:
         The sums are over all the markers, whose ranges are joined in their order.
         """
         for tile in range(self._plan.n_tiles):
-            first_task, *later_tasks = self._plan.tasks(tile)
-            sums = self._stored.read(first_task, _is_tile)
-            for task in later_tasks:
-                join(sums, self._stored.read(task, _is_tile))
+            task_sums = self._stored.read_each(self._plan.tasks(tile), _is_tile)
+            sums = next(task_sums)
+            for later_sums in task_sums:
+                join(sums, later_sums)
             rows, columns = self._plan.samples(tile)
             yield rows, columns, sums
 
@@ -232,8 +232,7 @@ def _read_margins(plan: Plan, stored: Stored) -> Margins:
     for tile in range(plan.n_tiles):
         rows, columns = plan.samples(tile)
         tile_diagonal = Sums()
-        for task in plan.tasks(tile):
-            margins = stored.read(task, _is_margin)
+        for margins in stored.read_each(plan.tasks(tile), _is_margin):
             row_sums[rows] += margins.pop(_ROW_SUMS, 0)
             column_sums = margins.pop(_COLUMN_SUMS, 0)
             if rows != columns:  # its columns are the rows of its mirror image, which has no task
