@@ -24,8 +24,8 @@ ChecksumsByRank = dict[
     str, list[RankChecksums]
 ]  # by the place of each rank, in the order of the ranks
 
-# A thread reads so much at once. The digest is of each batch's CRC, so this must never change.
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 2**20  # the digest is of each batch's CRC, so this must never change
+_READ_BYTES = 2**22  # that a thread reads at once, since each read opens and checks the file
 _MOST_THREADS = 8
 
 
@@ -137,13 +137,19 @@ class RowScanner:
         rank, size = self.comm.rank, self.comm.size
         rank_starts = starts[len(starts) * rank // size : len(starts) * (rank + 1) // size]
 
-        def read_and_inspect(start: int) -> T:
-            batch_numbers = numbers[start : start + length]
-            return inspect(source.read(batch_numbers), batch_numbers)
+        n_batches = max(1, _READ_BYTES // (length * source.row_bytes))  # of one read
+        reads = [rank_starts[i : i + n_batches] for i in range(0, len(rank_starts), n_batches)]
+
+        def read_and_inspect(batch_starts: range) -> list[T]:
+            read_numbers = numbers[batch_starts[0] : batch_starts[-1] + length]
+            rows = source.read(read_numbers)
+            batches = [slice(start, start + length) for start in range(0, len(rows), length)]
+            return [inspect(rows[batch], read_numbers[batch]) for batch in batches]
 
         n_threads = min(self.n_threads, _MOST_THREADS)
         n_at_once = 4 * n_threads
         with ThreadPoolExecutor(n_threads) as threads:
-            for first in range(0, len(rank_starts), n_at_once):
+            for first in range(0, len(reads), n_at_once):
                 self.stopper.check()
-                yield from threads.map(read_and_inspect, rank_starts[first : first + n_at_once])
+                for results in threads.map(read_and_inspect, reads[first : first + n_at_once]):
+                    yield from results

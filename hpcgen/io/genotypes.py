@@ -101,9 +101,10 @@ class Variants(_Columns):
             heap_bytes += int(lengths[lengths > _INLINE_TEXT_BYTES].sum())
         return 2 * heap_bytes + sum(column.nbytes for column in self.columns().values())
 
-    def digest(self) -> str:
-        """Return a hash of all the columns."""
-        return digest(list(self.columns().values()))
+    def digest(self, *names: str) -> str:
+        """Return a hash of the columns of these names, or by default of them all."""
+        columns = self.columns()
+        return digest([columns[name] for name in names or columns])
 
 
 def shown_positions(positions: np.ndarray, in_centimorgans: bool) -> np.ndarray:

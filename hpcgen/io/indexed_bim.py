@@ -151,10 +151,10 @@ class IndexedVariants(Variants):
         has_strings = not {"id", "a1", "a2"}.isdisjoint(vars(self))
         return sum(array.nbytes for array in arrays) + (int(self._edges[-1]) if has_strings else 0)
 
-    def digest(self) -> str:
+    def digest(self, *names: str) -> str:
         """Return the same hash as genotypes.digest gives for the columns."""
         hashed = hashlib.sha256()
-        for cell in _CELL_OF.values():
+        for cell in [_CELL_OF[name] for name in names or _CELL_OF]:
             for start in range(0, len(self), BATCH_LINES):
                 first, stop = _N_CELLS * start, _N_CELLS * min(start + BATCH_LINES, len(self))
                 most_bytes = int(self._edges[stop] - self._edges[first])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hpcgen.io import indexed_bim, limits, plink, text
-from hpcgen.io.genotypes import BATCH_LINES
+from hpcgen.io.genotypes import BATCH_LINES, digest
 
 N_LINES = 2 * BATCH_LINES + 5
 
@@ -28,6 +28,7 @@ def test_the_index_agrees_with_the_plain_reader(tmp_path):
     plain = plink.read_bim(path)
 
     assert indexed.digest() == plain.digest()
+    assert indexed.digest("id", "a2") == plain.digest("id", "a2") == digest([plain.id, plain.a2])
     for which in np.arange(N_LINES), np.arange(1, N_LINES), np.arange(2, N_LINES):
         assert indexed.repeated_ids(which) == plain.repeated_ids(which)
     np.testing.assert_equal(indexed.chromosome_runs(), plain.chromosome_runs())

@@ -288,13 +288,16 @@ class VectorLabels:
 
     def fingerprints(self) -> dict[str, str]:
         """Return the digests that a resumed run must share with the run that it continues."""
-        names = [] if self._table.row_names is None else [self._table.row_names]
-        names += self.alleles or ()
+        if self._qc:
+            names = self._qc.genotypes.variants.digest("id", "a2", "a1")
+        else:
+            row_names = self._table.row_names
+            names = genotypes.digest([] if row_names is None else [row_names])
         fields = self.vectors.fields
         kept_fields = b"%d" % self.vectors.n_fields if fields is None else fields.tobytes()
         return {
             "the values": self._digest,
-            "the vectors' names": genotypes.digest(names),
+            "the vectors' names": names,
             "the vectors kept": hashlib.sha256(self.kept.tobytes()).hexdigest(),
             "the fields kept": hashlib.sha256(kept_fields).hexdigest(),
         }
@@ -325,9 +328,12 @@ class VectorLabels:
         log.warning(f"{counted(len(numbers), 'vector')} {verb} {description}: {names}.")
 
     def _warn_of_repeated_names(self) -> None:
-        if self._table.row_names is None:
-            return
-        if repeated := genotypes.repeated(self._table.row_names, self.kept):
+        repeated = []
+        if self._qc:
+            repeated = self._qc.genotypes.variants.repeated_ids(self.kept)
+        elif self._table.row_names is not None:
+            repeated = genotypes.repeated(self._table.row_names, self.kept)
+        if repeated:
             log.warning(
                 f"Vectors share {counted(len(repeated), 'ID')}, such as {quoted(repeated[0])}, "
                 "which a network would take for one node. Give each its own."
