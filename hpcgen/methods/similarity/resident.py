@@ -22,6 +22,7 @@ from hpcgen.methods.similarity.search import TupleSearch
 _READ_BYTES = 2**22  # of the vectors that a thread reads and sends together
 _TASKS_AT_ONCE = {2: 2**16, 3: 2**9}  # whose panes are listed together, for pairs and for triples
 _PIVOTS_AT_ONCE = 128  # whose pairs with all the vectors are made together
+_KNOWN_PIVOTS_AT_ONCE = 16  # the same if the host has their sums, so that they stay in its cache
 _MOST_KNOWN = 2**31  # terms, which the card numbers by an int32
 _WORTHWHILE_RISE = 1.02  # of the cutoff, after which the bounds on triples are worked out again
 
@@ -174,10 +175,12 @@ class ResidentSearch:
         n_vectors = self._plan.n_vectors
         numbers = np.arange(n_vectors, dtype=np.int32)
         starts = self._plan.starts[:-1]
+        scales = self._context.scales[0]
+        column_scales = scales[:, :n_vectors].copy()
+        n_rows = _KNOWN_PIVOTS_AT_ONCE if self._n_pair_sums else _PIVOTS_AT_ONCE
         pieces = []
-        for rows in _in_pieces(self._plan.vectors(block), _PIVOTS_AT_ONCE):
-            scales = self._context.scales[0]
-            side_scales = scales[:, rows.start : rows.stop].copy(), scales[:, :n_vectors].copy()
+        for rows in _in_pieces(self._plan.vectors(block), n_rows):
+            side_scales = scales[:, rows.start : rows.stop].copy(), column_scales
             terms = self._pair_terms(rows)
             is_close = self._whole.metric.close_pairs(terms, side_scales, self._all, least)
             firsts = np.minimum.reduceat(np.where(is_close, numbers, n_vectors), starts, axis=1)
@@ -193,9 +196,10 @@ class ResidentSearch:
             return np.stack([self._vectors.multiply(rows, *pair) for pair in planes])
         n_vectors = self._plan.n_vectors
         terms = np.empty((4, len(rows), n_vectors), np.int32)
-        terms[0] = self._context.known[: self._n_pair_sums].reshape(n_vectors, -1)[rows]
-        terms[1] = self._facts[0, rows, None]
-        terms[2] = self._facts[0, :n_vectors]
+        pair_sums, vector_sums = np.split(self._context.known[:-1], [self._n_pair_sums])
+        terms[0] = pair_sums.reshape(n_vectors, -1)[rows.start : rows.stop]
+        terms[1] = vector_sums[rows.start : rows.stop, None]
+        terms[2] = vector_sums
         terms[3] = self._whole.metric.n_fields
         return terms
 
