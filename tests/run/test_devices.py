@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from hpcgen.kernels.cuda.gpus import Gpu, may_have_gpu
+from hpcgen.kernels.cuda.gpus import Gpu, has_driver
 from hpcgen.run.devices import share_out
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.support import (
@@ -34,7 +34,7 @@ ONE_GPU = """
 import os
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 """
-no_driver = pytest.mark.skipif(may_have_gpu(), reason="this machine has an NVIDIA driver")
+no_driver = pytest.mark.skipif(has_driver(), reason="this machine has an NVIDIA driver")
 
 
 def check_against_the_cpu(study, folder, *options, **launch):

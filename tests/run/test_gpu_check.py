@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from hpcgen.kernels.cuda.gpus import may_have_gpu
+from hpcgen.kernels.cuda.gpus import has_driver
 from tests.kernels.cuda.launching import needs_compiler, on_gpu
 from tests.support import ROOT, exhaustive
 
@@ -67,7 +67,7 @@ def test_the_check_goes_on_after_a_failure(tmp_path):
     assert lines[-1].endswith("with 1 failure")
 
 
-@pytest.mark.skipif(may_have_gpu(), reason="this machine has an NVIDIA driver")
+@pytest.mark.skipif(has_driver(), reason="this machine has an NVIDIA driver")
 def test_without_a_gpu_it_says_so_in_one_line(tmp_path):
     command = [sys.executable, "-m", "perf.gpu_check", "--out", tmp_path / "check"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

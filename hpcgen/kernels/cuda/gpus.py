@@ -40,12 +40,17 @@ class Gpu:
         return (8, 0) <= self.capability <= (9, 0)
 
 
-def may_have_gpu() -> bool:
-    """Return False if the machine has no NVIDIA driver, which is known without importing CuPy."""
+def has_driver() -> bool:
+    """Return whether the machine has NVIDIA's driver, which is known without importing CuPy."""
     try:
-        return "cupy" in sys.modules or bool(ctypes.CDLL("libcuda.so.1"))
+        return bool(ctypes.CDLL("libcuda.so.1"))
     except OSError:
         return False
+
+
+def may_have_gpu() -> bool:
+    """Return whether it is worth asking CuPy for GPUs, which costs little once it is imported."""
+    return "cupy" in sys.modules or has_driver()
 
 
 def visible_gpus() -> list[Gpu]:
