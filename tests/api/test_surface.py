@@ -20,7 +20,7 @@ MODEL += " solver pcs all-traits"
 RUN = "out quiet threads memory device seed dry-run time-limit restart"
 DATA = f"data label id ignore label-file config {RUN}"
 FORESTS = "parts fp ratio k trees mtry importances"
-FOLDS = "folds fold fold-file group cytobands chrom pos split-copies"
+FOLDS = "folds fold fold-file group cytobands chrom pos split-copies split-neighbours"
 OPTIONS = {
     "epistasis": f"{INPUT} {TRAIT} {MODEL} {RUN} order p-max epi1 top set1 set2 pairs replicate "
     "min-distance max-r2 min-cell plink-output epi2 je-cellmin screen-p permutations clump-kb "

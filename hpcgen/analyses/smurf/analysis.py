@@ -162,6 +162,8 @@ class Smurf(Analysis):
             advice.append(f"It has the paper's grid, as in version 0.1.0: add {' '.join(words)}.")
         if "the folds" in differing and self._data.n_copies:
             advice.append("If it dealt repeated rows apart, as 0.1.0 did, add --split-copies.")
+        if "the folds" in differing and self._data.dealt_by == "window":
+            advice.append("If it dealt neighbours apart, as 0.1.0 did, add --split-neighbours.")
         return advice
 
     def disk_needs(self) -> DiskNeeds:

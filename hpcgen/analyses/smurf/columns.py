@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcgen.analyses.smurf.options import ExampleInput
+from hpcgen.analyses.smurf.windows import Windows
 from hpcgen.errors import InputError, UsageError
 from hpcgen.io import arranging, cytobands, headings
-from hpcgen.io.chromosomes import plain_name
 from hpcgen.io.example_sources import ROW_NAMES, numbered
 from hpcgen.io.examples import MAX_FEATURES, Block, Examples, Source
 from hpcgen.io.headings import Kind
@@ -35,7 +35,6 @@ _USUAL_NAMES = {
     "pos": ("pos", "position", "bp"),
 }
 _LOCUS_ROLES = "chrom", "pos"  # by which neighbours are kept in one fold
-_WINDOW_BASES = 10**6
 _LABELS = {1.0: 1, 0.0: 0, -1.0: 0, "true": 1, "false": 0}  # by a cell's number or its word
 
 
@@ -231,7 +230,9 @@ class Annotations:
         self._needs_labels = needs_labels
         self._is_label_named = bool(inputs.label or inputs.label_file)
         self._has_fold_file = bool(inputs.fold_file)
+        self._splits_neighbours = inputs.split_neighbours
         self._bands = cytobands.Cytobands(inputs.cytobands) if inputs.cytobands else None
+        self._windows = Windows()
         self._labels: list[np.ndarray] = []  # an array for each block
         self._groups: list[np.ndarray] = []  # an array for each block
         self._n_rows = 0
@@ -250,8 +251,9 @@ class Annotations:
             self._groups.append(self._read_column(block, "group", self._parse_group, np.int32))
         elif self._bands is not None:
             self._groups.append(self._find_bands(block, self._bands))
-        elif set(_LOCUS_ROLES) <= set(self._roles):
-            self._groups.append(self._find_windows(block))
+        elif set(_LOCUS_ROLES) <= set(self._roles) and not self._splits_neighbours:
+            chromosomes = block.texts[self._roles["chrom"]]
+            self._groups.append(self._windows.of(chromosomes, self._positions(block)))
         return block
 
     def finish(self) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -328,16 +330,6 @@ class Annotations:
             return np.nan_to_num(np.array(block.texts[self._roles["pos"]], np.float64))
         except ValueError:
             return self._read_column(block, "pos", _parse_position, np.int64)
-
-    def _find_windows(self, block: Block) -> np.ndarray:
-        """Return the number of each row's window of its chromosome, as int32."""
-        windows = (self._positions(block) // _WINDOW_BASES).tolist()
-        loci = list(zip(block.texts[self._roles["chrom"]], windows, strict=True))
-        number_of = {
-            (chromosome, window): self._number_group(f"{plain_name(chromosome)}:{window}")
-            for chromosome, window in dict.fromkeys(loci)
-        }
-        return np.fromiter(map(number_of.__getitem__, loci), np.int32, len(loci))
 
     def _find_bands(self, block: Block, table: cytobands.Cytobands) -> np.ndarray:
         """Return the index of each row's cytogenetic band, as int32."""

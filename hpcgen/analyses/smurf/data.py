@@ -11,10 +11,11 @@ import numpy as np
 
 from hpcgen.analyses.smurf.columns import Annotations, Columns
 from hpcgen.analyses.smurf.options import DEFAULT_FOLDS, ExampleInput
+from hpcgen.analyses.smurf.windows import windows_of_ids
 from hpcgen.data.conversion import Conversion, ReadProgress
 from hpcgen.data.sources import vouch_for
 from hpcgen.errors import InputError
-from hpcgen.io import example_sources, examples, headings, parsmurf
+from hpcgen.io import example_sources, examples, parsmurf
 from hpcgen.io.examples import Block, Examples, Source
 from hpcgen.io.request import Request
 from hpcgen.io.text import Report, quoted
@@ -130,13 +131,20 @@ def load(
     dealt_by = None
     if needs_folds:
         dealt_by = _way_of_dealing(inputs, columns)
+        if dealt_by == _AT_RANDOM and id_column and not inputs.split_neighbours:
+            groups = windows_of_ids(
+                block.texts[id_column] for block in stored.blocks([id_column], [])
+            )
+            if groups is not None:
+                log.info("The loci are taken from the IDs in %s.", quoted(id_column))
+                dealt_by = "window"
         if not inputs.split_copies:
             copies = _find_copies(stored, columns.features, labels)
         if "fold" in columns.roles and groups is not None:
             folds, fold_names = _in_natural_order(groups, list(annotations.group_numbers))
         else:
             if groups is not None and dealt_by == "window":
-                _check_windows(inputs, columns, labels, groups)
+                _check_windows(inputs, labels, groups)
             folds = _deal_folds(inputs, labels, groups, dealt_by, copies, context.options.seed)
             fold_names = list(map(str, range(folds.max() + 1)))
         _warn_of_split_copies(inputs.data, copies.of_positives(labels), folds)
@@ -151,6 +159,8 @@ def _way_of_dealing(inputs: ExampleInput, columns: Columns) -> str:
     """Return the summary's word for what decides the folds."""
     if inputs.cytobands:
         return "band"
+    if inputs.split_neighbours:
+        return _AT_RANDOM
     words = {"fold": "fold", "group": "group", "pos": "window"}
     return next((word for role, word in words.items() if role in columns.roles), _AT_RANDOM)
 
@@ -280,21 +290,16 @@ def _join_groups(
     return joined
 
 
-def _check_windows(
-    inputs: ExampleInput, columns: Columns, labels: np.ndarray, windows: np.ndarray
-) -> None:
+def _check_windows(inputs: ExampleInput, labels: np.ndarray, windows: np.ndarray) -> None:
     """Raise unless each class lies in enough windows to be shared among the folds."""
     n_folds = inputs.folds or DEFAULT_FOLDS
     n_windows = int(np.count_nonzero(dealing.class_counts(labels, windows), axis=0).min())
     if n_windows < min(n_folds, labels.sum()):
-        cure = headings.how_to_leave_out([columns.roles["chrom"], columns.roles["pos"]])
-        if inputs.chrom or inputs.pos:
-            cure += ", with no --chrom or --pos"
         fewer = f"Give --folds {n_windows}, or --group." if n_windows > 1 else "Give --group."
         raise InputError(
             f"Neighbours are kept in one fold, but one class of {inputs.data} lies in only "
             f"{counted(n_windows, 'window')} of 1 Mb, too few for {n_folds} folds. {fewer} To "
-            f"deal the rows at random, though that flatters the scores, {cure}."
+            f"deal the rows at random, though that flatters the scores, add --split-neighbours."
         )
 
 

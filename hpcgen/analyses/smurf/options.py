@@ -80,6 +80,10 @@ class ExampleInput:
         "Deal identical rows like any others, though that flatters the scores.",
         section=Section.FOLDS,
     )
+    split_neighbours: bool = flag(
+        "Deal the rows at random even if they have loci, though that flatters the scores.",
+        section=Section.FOLDS,
+    )
 
     @property
     def files(self) -> list[Path]:
@@ -242,6 +246,8 @@ def parse(mode: str, keywords: Mapping[str, Any]) -> tuple[ExampleInput, SmurfOp
             raise UsageError(f"Give only one of {' and '.join(given(*rivals))}.")
     if given("chrom", "pos") and (others := given("fold", "fold_file", "group")):
         raise UsageError(f"--chrom and --pos do not go with {others[0]}. Use --ignore instead.")
+    if examples.split_neighbours and (others := given(*_WAYS_TO_FOLD)):
+        raise UsageError(f"Give only one of {others[0]} and --split-neighbours.")
     if options.search == "grid" and given("optimizer", "evaluations"):
         raise UsageError(f"{given('optimizer', 'evaluations')[0]} is for --search bayes.")
     return examples, options

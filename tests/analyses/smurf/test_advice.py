@@ -12,6 +12,7 @@ import hpcgen
 from hpcgen.analyses.smurf import engine, search_space
 from hpcgen.analyses.smurf.data import FeatureTable
 from hpcgen.analyses.smurf.options import SmurfOptions
+from tests import support
 from tests.cli.following import follow, refusal, run
 from tests.examples import table_of, write
 from tests.support import result, same_bytes, summary
@@ -148,8 +149,38 @@ def test_neighbours_do_not_flatter_the_default_folds():
     run(f"{CV} near")
     assert 0.35 < summary("x")["auroc"] < 0.65
     assert (result("x")["FOLD"].to_numpy().reshape(-1, 8).std(axis=1) == 0).all()
-    run(f"{CV} near --ignore chrom,pos")
+    run(f"{CV} near --split-neighbours")
     assert summary("x")["auroc"] > 0.9
+
+
+def with_loci_in_ids(form="{}:{}"):
+    table = clustered_noise()
+    ids = [
+        form.format(name[3:], position)
+        for name, position in zip(table.pop("chrom"), table.pop("pos"), strict=True)
+    ]
+    return table.assign(id=ids)
+
+
+def test_loci_in_ids_give_the_folds_of_loci_in_columns():
+    write(clustered_noise(), "near")
+    run(f"{CV} near --out plain")
+    write(with_loci_in_ids("chr{}:{}:A:G"), "named")
+    run(f"{CV} named")
+    pd.testing.assert_frame_equal(
+        result("x").drop(columns="ID"), result("plain").drop(columns="ID")
+    )
+
+
+@pytest.mark.slow
+def test_work_that_began_with_split_neighbours_is_finished_with_them():
+    write(with_loci_in_ids(), "named")
+    stopped = f"{CV} named --split-neighbours --threads 1 --time-limit 0 --out x"
+    support.run(*stopped.split(), status=75)
+    assert "add --split-neighbours" in refusal(f"{CV} named")
+    run(f"{CV} named --split-neighbours")
+    assert summary("x")["dealt_by"] == "row"
+    assert "only one of --group and" in refusal(f"{CV} named --split-neighbours --group id")
 
 
 @pytest.mark.slow
@@ -168,7 +199,7 @@ def test_loci_under_other_names_and_with_commas():
     assert "'far' is not a position" in refusal(f"{CV} odd")
 
 
-@pytest.mark.parametrize("cure", ["--folds 4", "--ignore chrom,pos"])
+@pytest.mark.parametrize("cure", ["--folds 4", "--split-neighbours"])
 def test_rows_in_too_few_windows(cure):
     write(clustered_noise().assign(pos=np.arange(1600) + 1), "near")
     follow(f"{CV} near [|{cure}]", cure)
