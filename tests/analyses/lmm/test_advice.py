@@ -44,6 +44,14 @@ def test_the_kinship_of_all_variants_is_advised_if_extract_leaves_few(tmp_path):
     assert len(result("x")) == 300
 
 
+def test_a_kinship_of_few_variants_gets_a_warning(tmp_path):
+    relatives.write_study(tmp_path, *relatives.families(60, 20, 6, 1)[:2])
+    assert "only 60 variants cannot tell" in run(*LMM).stderr
+    assert "cannot tell" not in run(*LMM, "--no-scan").stderr
+    run("kinship", "--bfile", "study", "--out", "k")
+    assert "cannot tell" not in run(*LMM, "--kinship", "k.h5").stderr
+
+
 def test_loco_needs_two_autosomes(study):
     bim = ending(study, ".bim")
     bim.write_text(re.sub(r"(?m)^[23]\t", "MT\t", bim.read_text()))
