@@ -324,7 +324,7 @@ def _reading(study: str) -> dict[str, float]:
     def count() -> float:
         calls = plink.read(WORK / study).calls
         arguments = calls, np.arange(calls.n_rows), np.ones(calls.n_samples, bool), lambda *_: None
-        scanner = RowScanner(Communicator(), Stopper(None), 1)
+        scanner = RowScanner(Communicator(), Stopper(None), 1, memory=2**31)
         return _timed(lambda: scanner.genotype_counts(*arguments)) / calls.n_rows / calls.row_bytes
 
     calls = plink.read(WORK / study).calls

@@ -25,7 +25,10 @@ ChecksumsByRank = dict[
 ]  # by the place of each rank, in the order of the ranks
 
 _BATCH_BYTES = 2**20  # the digest is of each batch's CRC, so this must never change
-_READ_BYTES = 2**22  # that a thread reads at once, since each read opens and checks the file
+# Each read opens the file and checks its times. So a thread reads several batches at once, as long
+# as those of all the threads take only a small share of the memory.
+_MOST_READ_BYTES = 2**22
+_MEMORY_SHARE = 1 / 64
 _MOST_THREADS = 8
 
 
@@ -57,6 +60,7 @@ class RowScanner:
     comm: Communicator
     stopper: Stopper
     n_threads: int
+    memory: int = 0  # the rank's bytes; if they are not given, a thread reads one batch at a time
 
     def missing_calls(self, calls: Calls, variants: np.ndarray) -> np.ndarray:
         """Return each sample's number of missing calls among some variants."""
@@ -137,8 +141,11 @@ class RowScanner:
         rank, size = self.comm.rank, self.comm.size
         rank_starts = starts[len(starts) * rank // size : len(starts) * (rank + 1) // size]
 
-        n_batches = max(1, _READ_BYTES // (length * source.row_bytes))  # of one read
-        reads = [rank_starts[i : i + n_batches] for i in range(0, len(rank_starts), n_batches)]
+        n_threads = min(self.n_threads, _MOST_THREADS)
+        read_bytes = min(_MOST_READ_BYTES, int(self.memory * _MEMORY_SHARE) // n_threads)
+        batches_per_read = max(1, read_bytes // (length * source.row_bytes))
+        firsts = range(0, len(rank_starts), batches_per_read)
+        reads = [rank_starts[first : first + batches_per_read] for first in firsts]
 
         def read_and_inspect(batch_starts: range) -> list[T]:
             read_numbers = numbers[batch_starts[0] : batch_starts[-1] + length]
@@ -146,7 +153,6 @@ class RowScanner:
             batches = [slice(start, start + length) for start in range(0, len(rows), length)]
             return [inspect(rows[batch], read_numbers[batch]) for batch in batches]
 
-        n_threads = min(self.n_threads, _MOST_THREADS)
         n_at_once = 4 * n_threads
         with ThreadPoolExecutor(n_threads) as threads:
             for first in range(0, len(reads), n_at_once):

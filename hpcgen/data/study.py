@@ -87,7 +87,7 @@ def load_study(
     then drops. `kind` says what becomes of the samples that lack a value.
     """
     comm = context.comm
-    scanner = RowScanner(comm, context.stopper, budget.n_cores)
+    scanner = RowScanner(comm, context.stopper, budget.n_cores, budget.memory)
     has_mind = inputs.filters.mind is not None
     # Only the root has these. It takes many steps in one call, since each call waits for all ranks.
     phenotypes: Any = None

@@ -2,7 +2,8 @@
 
 Making strings of a million variants' names takes seconds, for which all other ranks would wait,
 and a search prints only a few of them. So a kernel checks and indexes the lines, and a column
-becomes an array of strings only if it is asked for.
+becomes an array of strings only if it is asked for. A kinship may need only the chromosomes,
+and then no text is kept: see outline().
 
 A plain line has six cells of printable ASCII with one tab or space between them, a position in
 plain digits, and an ID other than ".". Any other file is left to io/plink.py, which defines what a
@@ -44,9 +45,10 @@ def read(path: Path, most_lines: float) -> Variants | None:
 
 
 def outline(path: Path, limits: Limits) -> tuple[Variants, np.ndarray] | None:
-    """Return a .bim as genotypes.outline() does, or None unless it is long and plain.
+    """Return a .bim as genotypes.outline() does, or None unless it is long with plain lines.
 
-    Only a chunk of its text is held at a time.
+    Only a chunk of its text is held at a time. That is decoded as any text is, so unlike in read(),
+    the file may be compressed or have other line ends.
     """
     if not _is_long(path):
         return None

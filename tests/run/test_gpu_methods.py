@@ -96,7 +96,11 @@ def test_both_tiles_give_the_cpus_bytes(planted, tmp_path, options):
 
 @pytest.mark.parametrize(
     ("options", "suffix"),
-    [exhaustive("pca", ".eigenvec"), exhaustive("lmm --solver iterative", ".tsv")],
+    [
+        exhaustive("pca", ".eigenvec"),
+        exhaustive("lmm --solver iterative", ".tsv"),
+        exhaustive("predict --solver iterative", ".tsv"),
+    ],
 )
 def test_the_solvers_products_give_the_cpus_bytes(gpu_kind, awkward, tmp_path, options, suffix):
     command = *options.split(), "--bfile", awkward, "--out"

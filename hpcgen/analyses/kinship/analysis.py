@@ -64,7 +64,7 @@ class Kinship(Analysis):
 
     def load(self, budget: Budget) -> None:
         self._markers, totals, labels = load_markers(
-            self.context, self._inputs, self.options, self._input_kind, budget.n_cores
+            self.context, self._inputs, self.options, self._input_kind, budget
         )
         self._labels = labels.value
         n_samples = labels.share(lambda labels: len(labels.samples))

@@ -36,6 +36,7 @@ from hpcgen.io.request import Request
 from hpcgen.io.text import quoted
 from hpcgen.io.values import Table, Values
 from hpcgen.methods.kinship.estimators import Totals
+from hpcgen.run.budget import Budget
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
@@ -134,7 +135,7 @@ def load_markers(
     inputs: StudyInputs,
     options: KinshipOptions,
     kind: InputKind,
-    n_threads: int,
+    budget: Budget,
 ) -> tuple[CalledMarkers | RealMarkers, Totals, Rooted[SampleLabels]]:
     """All ranks: read the input, and return its markers, their totals and the root's labels.
 
@@ -142,7 +143,7 @@ def load_markers(
     """
     comm = context.comm
     is_z_and_w = kind != InputKind.GENOTYPES
-    scanner = RowScanner(comm, context.stopper, n_threads)
+    scanner = RowScanner(comm, context.stopper, budget.n_cores, budget.memory)
     if is_z_and_w:
         sources = {"z": inputs.main.source}
         if options.dominance_matrix:

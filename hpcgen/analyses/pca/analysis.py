@@ -67,7 +67,7 @@ class Pca(Analysis):
         return input_paths(self._inputs)
 
     def load(self, budget: Budget) -> None:
-        scanner = RowScanner(self.comm, self.context.stopper, budget.n_cores)
+        scanner = RowScanner(self.comm, self.context.stopper, budget.n_cores, budget.memory)
         qc = Rooted(self.comm, self._open)
         filter_samples_by_calls(qc, scanner)
         qc.do(_keep_autosomes)

@@ -85,9 +85,7 @@ class Similarity(Analysis):
         return input_paths(self._inputs)
 
     def load(self, budget: Budget) -> None:
-        self._vectors, labels = load_vectors(
-            self.context, self._inputs, self.options, budget.n_cores
-        )
+        self._vectors, labels = load_vectors(self.context, self._inputs, self.options, budget)
         self._labels = labels.value
         multiplier = multiplier_of(self.cpu_device())
         self._whole = searches.of_all_fields(self.options, self._vectors, multiplier)

@@ -27,6 +27,7 @@ from hpcgen.io.text import quoted
 from hpcgen.io.values import Table, Values, open_comet
 from hpcgen.kernels import packing
 from hpcgen.methods.similarity import coding
+from hpcgen.run.budget import Budget
 from hpcgen.run.context import RunContext
 from hpcgen.runtime.comm import Rooted
 from hpcgen.units import counted
@@ -341,14 +342,14 @@ class VectorLabels:
 
 
 def load_vectors(
-    context: RunContext, inputs: StudyInputs, options: SimilarityOptions, n_threads: int
+    context: RunContext, inputs: StudyInputs, options: SimilarityOptions, budget: Budget
 ) -> tuple[Vectors, Rooted[VectorLabels]]:
     """All ranks: read the input, and return its vectors and the root's labels.
 
     The root reads the text, and all ranks share the pass that checks every value.
     """
     comm = context.comm
-    scanner = RowScanner(comm, context.stopper, n_threads)
+    scanner = RowScanner(comm, context.stopper, budget.n_cores, budget.memory)
 
     # Open the input and apply the filters.
     if comm.from_root(lambda: _is_read_as_genotypes(inputs, options)):

@@ -22,7 +22,7 @@ from hpcgen.methods.similarity.search import TupleSearch
 _READ_BYTES = 2**22  # of the vectors that a thread reads and sends together
 _TASKS_AT_ONCE = {2: 2**16, 3: 2**9}  # whose panes are listed together, for pairs and for triples
 _PIVOTS_AT_ONCE = 128  # whose pairs with all the vectors are made together
-_KNOWN_PIVOTS_AT_ONCE = 16  # the same if the host has their sums, so that they stay in its cache
+_PIVOTS_ON_THE_HOST = 16  # whose pairs are bounded together, if the host has those pairs' sums
 _MOST_KNOWN = 2**31  # terms, which the card numbers by an int32
 _WORTHWHILE_RISE = 1.02  # of the cutoff, after which the bounds on triples are worked out again
 
@@ -177,7 +177,7 @@ class ResidentSearch:
         starts = self._plan.starts[:-1]
         scales = self._context.scales[0]
         column_scales = scales[:, :n_vectors].copy()
-        n_rows = _KNOWN_PIVOTS_AT_ONCE if self._n_pair_sums else _PIVOTS_AT_ONCE
+        n_rows = _PIVOTS_ON_THE_HOST if self._n_pair_sums else _PIVOTS_AT_ONCE
         pieces = []
         for rows in _in_pieces(self._plan.vectors(block), n_rows):
             side_scales = scales[:, rows.start : rows.stop].copy(), column_scales
@@ -196,11 +196,12 @@ class ResidentSearch:
             return np.stack([self._vectors.multiply(rows, *pair) for pair in planes])
         n_vectors = self._plan.n_vectors
         terms = np.empty((4, len(rows), n_vectors), np.int32)
-        pair_sums, vector_sums = np.split(self._context.known[:-1], [self._n_pair_sums])
+        # `known` has the pairs' sums, then the vectors' own, and last the number of fields.
+        pair_sums, vector_sums, n_fields = np.split(self._context.known, [self._n_pair_sums, -1])
         terms[0] = pair_sums.reshape(n_vectors, -1)[rows.start : rows.stop]
         terms[1] = vector_sums[rows.start : rows.stop, None]
         terms[2] = vector_sums
-        terms[3] = self._whole.metric.n_fields
+        terms[3] = n_fields
         return terms
 
     @property
