@@ -29,6 +29,7 @@ _BATCH_BYTES = 2**20  # the digest is of each batch's CRC, so this must never ch
 # as those of all the threads take only a small share of the memory.
 _MOST_READ_BYTES = 2**22
 _MEMORY_SHARE = 1 / 64
+_DECODED_BYTES = 2**17  # of rows that are unpacked at once, and then take many times as much
 _MOST_THREADS = 8
 
 
@@ -66,8 +67,12 @@ class RowScanner:
         """Return each sample's number of missing calls among some variants."""
 
         def count(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
-            is_missing = codes.decode(rows, calls.n_samples) == codes.MISSING
-            return is_missing.sum(axis=0, dtype=np.int32)
+            counts = np.zeros(calls.n_samples, np.int32)
+            n_rows = max(1, _DECODED_BYTES // calls.row_bytes)
+            for start in range(0, len(rows), n_rows):
+                copies = codes.decode(rows[start : start + n_rows], calls.n_samples)
+                counts += (copies == codes.MISSING).sum(axis=0, dtype=np.int32)
+            return counts
 
         zeros = np.zeros(calls.n_samples, np.int32)
         rank_counts = self.comm.everywhere(
