@@ -117,12 +117,12 @@ class Lmm(TraitAnalysis):
             self._warn_of_a_small_kinship()
 
     def _warn_of_a_small_kinship(self) -> None:
-        n_variants = choosing.fewest_in_a_kinship(self._study.genome, self.options.loco)
+        n_variants = choosing.fewest_in_a_kinship(self._study.genome, leaves_one_out=False)
         if self._cohort.estimator and n_variants < choosing.FEWEST_VARIANTS:
             log.warning(
                 f"A kinship of only {counted(n_variants, 'variant')} cannot tell well who is "
                 "related. Unless the samples are one cross, families or populations can then give "
-                "false findings: give the whole genome's genotypes, or a --kinship."
+                "false findings: make it from thousands of variants all over the genome."
             )
 
     def prepare_forecast(self) -> None:
