@@ -33,7 +33,7 @@ _STEPS = {
 }
 # By the summary's dealt_by: how the folds kept neighbours from flattering the scores.
 _NEIGHBOURS = {
-    "window": "Rows in the same window of 1 Mb shared a fold.",
+    "window": "Rows known to lie in the same window of 1 Mb shared a fold.",
     "band": "Rows in the same cytogenetic band shared a fold.",
     "group": "Rows of the same group shared a fold.",
 }

@@ -57,15 +57,26 @@ class Columns:
         inputs: ExampleInput,
         model_features: list[str] | None,
         needs_folds: bool,
+        began_with: Callable[[list[str]], bool],
     ) -> "Columns":
         """Choose the columns of a source, or raise if any that are needed are absent.
 
         model_features is the features of the model that is to score the rows. If it is None, a
         model is to be learnt: labels are then needed, and the other numeric columns are features,
-        but for known annotation.
+        but for known annotation. began_with says whether unfinished work has certain features.
         """
         roles = _find_roles(source, inputs, model_features)
         annotation = _find_annotation(source, roles, inputs.ignore, model_features or [])
+        # Version 0.1.0 took annotation for features, and work that it began must keep them.
+        named = {*roles.values(), *inputs.ignore, ROW_NAMES}
+        others = [name for name in source.numeric if name not in named]
+        if not model_features and set(annotation) & set(others) and began_with(others):
+            log.warning(
+                f"The unfinished work began with {quoted_list(annotation)} among its features, and "
+                "ends so. Loci or IDs can flatter the scores: to leave them out, add --restart."
+            )
+            annotation = []
+
         if "id" not in roles:
             ids = [name for name in annotation if headings.kind_of(name) is Kind.ID]
             if ids:

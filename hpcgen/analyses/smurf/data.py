@@ -5,6 +5,7 @@ import logging
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from hpcgen.methods.smurf import folds as dealing
 from hpcgen.methods.smurf import leaks
 from hpcgen.methods.smurf.copies import Copies, can_be_told, joined_groups
 from hpcgen.run.context import RunContext
+from hpcgen.runtime.parts import stored_identity
 from hpcgen.units import counted
 
 log = logging.getLogger(__name__)
@@ -82,9 +84,8 @@ class Data:
     def fingerprints(self) -> dict[str, object]:
         """Return the digests that a resumed run must share with the run that it continues."""
         table = self.table
-        names_crc = zlib.crc32(json.dumps(table.features).encode())
         return {
-            "the features": [table.n_rows, table.examples.digest, names_crc],
+            "the features": [table.n_rows, table.examples.digest, _crc_of(table.features)],
             "the labels": None if self.labels is None else zlib.crc32(self.labels.data),
             "the folds": None if table.folds is None else zlib.crc32(table.folds.data),
         }
@@ -102,7 +103,8 @@ def load(
     progress = ReadProgress(context, inputs.data)
     with progress.watching():
         source = _open(inputs, progress.report)
-        columns = Columns.of(source, inputs, model_features, needs_folds)
+        began_with = partial(_began_with_features, context)
+        columns = Columns.of(source, inputs, model_features, needs_folds, began_with)
         annotations = Annotations(columns, inputs, needs_labels=model_features is None)
         stored = _store(context, inputs, source, columns, annotations)
     vouch_for(context, stored)
@@ -132,12 +134,8 @@ def load(
     if needs_folds:
         dealt_by = _way_of_dealing(inputs, columns)
         if dealt_by == _AT_RANDOM and id_column and not inputs.split_neighbours:
-            groups = windows_of_ids(
-                block.texts[id_column] for block in stored.blocks([id_column], [])
-            )
-            if groups is not None:
-                log.info("The loci are taken from the IDs in %s.", quoted(id_column))
-                dealt_by = "window"
+            groups = _windows_in_ids(inputs, stored, id_column, labels)
+            dealt_by = _AT_RANDOM if groups is None else "window"
         if not inputs.split_copies:
             copies = _find_copies(stored, columns.features, labels)
         if "fold" in columns.roles and groups is not None:
@@ -151,8 +149,18 @@ def load(
         class_counts = dealing.class_counts(labels, folds)
 
     table = FeatureTable(stored, columns.features, folds, class_counts)
-    _warn_of_leaks(table, labels, dealt_by)
+    _warn_of_leaks(table, labels, dealt_by == _AT_RANDOM and not inputs.split_neighbours)
     return Data(inputs.data, table, labels, id_column, fold_names, len(copies.rows), dealt_by)
+
+
+def _crc_of(names: list[str]) -> int:
+    return zlib.crc32(json.dumps(names).encode())
+
+
+def _began_with_features(context: RunContext, names: list[str]) -> bool:
+    """Return whether the run continues unfinished work whose features have these names."""
+    stored = stored_identity(context.parts_path) if context.will_resume else {}
+    return "the features" in stored and stored["the features"][-1] == _crc_of(names)
 
 
 def _way_of_dealing(inputs: ExampleInput, columns: Columns) -> str:
@@ -290,11 +298,49 @@ def _join_groups(
     return joined
 
 
+def _windows_in_ids(
+    inputs: ExampleInput, stored: Examples, id_column: str, labels: np.ndarray
+) -> np.ndarray | None:
+    """Return each row's window, if the IDs are loci and lie in enough windows for the folds.
+
+    Too few are no error, since IDs may only look like loci.
+    """
+    blocks = (block.texts[id_column] for block in stored.blocks([id_column], []))
+    windows = windows_of_ids(blocks, labels)
+    if windows is None:
+        return None
+    if n_windows := _too_few_windows(inputs, labels, windows.numbers):
+        log.warning(
+            f"The IDs in {quoted(id_column)} look like loci, but those of one class lie in only "
+            f"{counted(n_windows, 'window')} of 1 Mb. So the rows are dealt at random, which "
+            "flatters the scores if neighbours have similar features. --group keeps rows together."
+        )
+        return None
+
+    log.info(
+        "The IDs in %s give the loci. If they are none, add --split-neighbours.", quoted(id_column)
+    )
+    labels_of_unplaced = labels[~windows.is_placed]
+    if len(labels_of_unplaced):
+        log.warning(
+            f"{inputs.data} has {counted(len(labels_of_unplaced), 'row')}, with "
+            f"{counted(int(labels_of_unplaced.sum()), 'positive')}, whose ID is no locus. Their "
+            "neighbours may be in other folds, which flatters the scores: add the "
+            "columns chrom and pos."
+        )
+    return windows.numbers
+
+
+def _too_few_windows(inputs: ExampleInput, labels: np.ndarray, windows: np.ndarray) -> int | None:
+    """Return the number of one class's windows, if those cannot be shared among the folds."""
+    n_windows = int(np.count_nonzero(dealing.class_counts(labels, windows), axis=0).min())
+    return n_windows if n_windows < min(inputs.folds or DEFAULT_FOLDS, labels.sum()) else None
+
+
 def _check_windows(inputs: ExampleInput, labels: np.ndarray, windows: np.ndarray) -> None:
     """Raise unless each class lies in enough windows to be shared among the folds."""
     n_folds = inputs.folds or DEFAULT_FOLDS
-    n_windows = int(np.count_nonzero(dealing.class_counts(labels, windows), axis=0).min())
-    if n_windows < min(n_folds, labels.sum()):
+    if n_windows := _too_few_windows(inputs, labels, windows):
         fewer = f"Give --folds {n_windows}, or --group." if n_windows > 1 else "Give --group."
         raise InputError(
             f"Neighbours are kept in one fold, but one class of {inputs.data} lies in only "
@@ -344,7 +390,7 @@ def _deal_folds(
     return dealing.grouped(labels, groups, n_folds, seed)
 
 
-def _warn_of_leaks(table: FeatureTable, labels: np.ndarray, dealt_by: str | None) -> None:
+def _warn_of_leaks(table: FeatureTable, labels: np.ndarray, lacks_loci: bool) -> None:
     """Warn of each feature that seems to give the answer away, in a sample of the rows."""
     positives = np.flatnonzero(labels)
     step = -(-len(positives) // _N_SAMPLED)
@@ -353,6 +399,6 @@ def _warn_of_leaks(table: FeatureTable, labels: np.ndarray, dealt_by: str | None
     for name, values in zip(table.features, table.read(rows).T, strict=True):
         if suspected_role := leaks.suspected_role(name, values, labels[rows], table.folds_of(rows)):
             cure = "--ignore it"
-            if suspected_role == leaks.POSITION and dealt_by == _AT_RANDOM:
+            if suspected_role == leaks.POSITION and lacks_loci:
                 cure = "name the loci with --chrom and --pos, so that neighbours share a fold"
             log.warning(f"The feature {quoted(name)} looks like {suspected_role}. If so, {cure}.")

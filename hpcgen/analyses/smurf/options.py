@@ -207,7 +207,7 @@ def with_configuration(
     settled = {name for name, value in keywords.items() if value is not None}
     if mode == "train":  # which has no folds, and so needs no file of them
         settled |= {"folds", "fold_file"}
-    if settled & {"folds", *_WAYS_TO_FOLD}:
+    if settled & {"folds", *_WAYS_TO_FOLD} or keywords.get("split_neighbours"):
         settled.add("fold_file")
     if keywords.get("fold") or keywords.get("fold_file"):
         settled.add("folds")

@@ -173,6 +173,36 @@ def test_loci_in_ids_give_the_folds_of_loci_in_columns():
 
 
 @pytest.mark.slow
+def test_ids_that_cannot_keep_all_neighbours_together_get_a_warning(caplog):
+    table = with_loci_in_ids()
+    write(
+        table.assign(id=table["id"].mask(table.index < 12, "rs" + table.index.astype(str))), "some"
+    )
+    run(f"{CV} some")
+    assert "has 12 rows, with 8 positives, whose ID is no locus" in caplog.text
+    write(table.assign(id=[f"17:{43_044_295 + k}" for k in range(len(table))]), "gene")
+    run(f"{CV} gene")
+    assert "lie in only 1 window" in caplog.text
+    assert summary("x")["dealt_by"] == "row"
+
+
+@pytest.mark.slow
+def test_work_that_began_with_loci_as_features_ends_with_them():
+    """As in version 0.1.0, which knew no annotation."""
+    table = clustered_noise()
+    write(table.assign(chrom=table["chrom"].str[3:]), "near")
+    as_released = (
+        "from hpcgen.analyses.smurf import columns; columns._find_annotation = lambda *_: []"
+    )
+    program = "-c", f"{as_released}; from hpcgen.cli.main import main; main()"
+    command = f"{CV} near --threads 1 --out".split()
+    support.run(*command, "whole", program=program)
+    support.run(*command, "x", "--time-limit", 0, program=program, status=75)
+    assert "'chrom', 'pos' among its features" in support.run(*command, "x").stderr
+    assert same_bytes("x", "whole")
+
+
+@pytest.mark.slow
 def test_work_that_began_with_split_neighbours_is_finished_with_them():
     write(with_loci_in_ids(), "named")
     stopped = f"{CV} named --split-neighbours --threads 1 --time-limit 0 --out x"

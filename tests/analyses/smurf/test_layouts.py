@@ -13,7 +13,9 @@ TABLE = table_of(30).drop(columns="fold")
 
 def read(path, model_features=None):
     source = example_sources.open_source(path, lambda _: None)
-    columns = Columns.of(source, ExampleInput(path), model_features, needs_folds=True)
+    columns = Columns.of(
+        source, ExampleInput(path), model_features, needs_folds=True, began_with=lambda _: False
+    )
     blocks = list(source.blocks(columns.texts, columns.features))
     ids = [name for block in blocks for name in block.texts[columns.roles["id"]]]
     return ids, columns.features, np.concatenate([block.features for block in blocks])
