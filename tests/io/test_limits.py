@@ -150,8 +150,8 @@ def test_too_little_address_space_gives_a_message_or_the_result(small, megabytes
 
 @pytest.mark.slow
 def test_running_out_of_memory_in_a_step(tmp_path):
-    copies, _ = random_study(20, 9000, seed=0)
+    copies, _ = random_study(120, 9000, seed=0)
     write_fileset(tmp_path / "study", copies, np.arange(9000) % 7)
-    line = "lmm --bfile study --memory 8G --out x".split()
+    line = "lmm --bfile study --solver dense --memory 8G --out x".split()
     assert "`ulimit -v` allows only" in refusal(*line, cwd=tmp_path, **capped(1500 * 10**6))
     shutil.rmtree(tmp_path / "x.parts")
