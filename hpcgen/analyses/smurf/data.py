@@ -318,7 +318,8 @@ def _windows_in_ids(
         return None
 
     log.info(
-        "The IDs in %s give the loci. If they are none, add --split-neighbours.", quoted(id_column)
+        "The IDs in %s are taken for loci. If they are not, add --split-neighbours.",
+        quoted(id_column),
     )
     labels_of_unplaced = labels[~windows.is_placed]
     if len(labels_of_unplaced):
