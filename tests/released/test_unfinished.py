@@ -9,7 +9,7 @@ import pytest
 
 from tests.released.record import PARTIAL_KINSHIP, resuming_lines
 from tests.released.recording import RECORDING, assert_as_recorded, copy_files, run_recorded
-from tests.support import random_study, result, run, write_fileset
+from tests.support import random_study, refusal, result, run, write_fileset
 
 
 @pytest.mark.usefixtures("recorded_inputs")
@@ -38,8 +38,7 @@ def test_a_released_checkpoint_with_other_defaults_is_kept_and_its_cure_named(na
     copy_files("unfinished", name)
     before = {path: path.read_bytes() for path in Path(f"{name}.parts").iterdir()}
 
-    done = run(*RECORDING["resumed"][name]["line"].split(), status=1)
-    (message,) = (line for line in done.stderr.splitlines() if not line.startswith("Warning"))
+    message = refusal(*RECORDING["resumed"][name]["line"].split())
 
     assert re.search(f"add [-a-z ]*{cure}", message)
     assert {path: path.read_bytes() for path in Path(f"{name}.parts").iterdir()} == before

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from hpcgen.analyses import guarding, mixed_model
-from hpcgen.analyses.cohorts import choosing
 from hpcgen.analyses.cohorts.cohort import cohort_for, estimator_for
 from hpcgen.analyses.kinship.tiles import estimator_advice
 from hpcgen.analyses.lmm import output
@@ -114,16 +113,6 @@ class Lmm(TraitAnalysis):
             how = "fitted again with each" if self._solver.is_exact else "fitted once, without them"
             tests = counted(self._n_tests, "variant")
             log.info("The %s test of %s; the variances are %s.", options.test, tests, how)
-            self._warn_of_a_small_kinship()
-
-    def _warn_of_a_small_kinship(self) -> None:
-        n_variants = choosing.fewest_in_a_kinship(self._study.genome, leaves_one_out=False)
-        if self._cohort.estimator and n_variants < choosing.FEWEST_VARIANTS:
-            log.warning(
-                f"A kinship of only {counted(n_variants, 'variant')} cannot tell well who is "
-                "related. Unless the samples are one cross, families or populations can then give "
-                "false findings: make it from thousands of variants all over the genome."
-            )
 
     def prepare_forecast(self) -> None:
         def seconds() -> float:

@@ -290,15 +290,15 @@ class VectorLabels:
     def fingerprints(self) -> dict[str, str]:
         """Return the digests that a resumed run must share with the run that it continues."""
         if self._qc:
-            names = self._qc.genotypes.variants.digest("id", "a2", "a1")
+            names_digest = self._qc.genotypes.variants.digest("id", "a2", "a1")
         else:
             row_names = self._table.row_names
-            names = genotypes.digest([] if row_names is None else [row_names])
+            names_digest = genotypes.digest([] if row_names is None else [row_names])
         fields = self.vectors.fields
         kept_fields = b"%d" % self.vectors.n_fields if fields is None else fields.tobytes()
         return {
             "the values": self._digest,
-            "the vectors' names": names,
+            "the vectors' names": names_digest,
             "the vectors kept": hashlib.sha256(self.kept.tobytes()).hexdigest(),
             "the fields kept": hashlib.sha256(kept_fields).hexdigest(),
         }

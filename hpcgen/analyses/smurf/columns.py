@@ -63,7 +63,9 @@ class Columns:
 
         model_features is the features of the model that is to score the rows. If it is None, a
         model is to be learnt: labels are then needed, and the other numeric columns are features,
-        but for known annotation. began_with says whether unfinished work has certain features.
+        but for known annotation.
+
+        began_with(names) says whether the run resumes work that had those columns as its features.
         """
         roles = _find_roles(source, inputs, model_features)
         annotation = _find_annotation(source, roles, inputs.ignore, model_features or [])
@@ -73,7 +75,7 @@ class Columns:
         if not model_features and set(annotation) & set(others) and began_with(others):
             log.warning(
                 f"The unfinished work began with {quoted_list(annotation)} among its features, and "
-                "ends so. Loci or IDs can flatter the scores: to leave them out, add --restart."
+                "keeps them. Loci or IDs can flatter the scores: to leave them out, add --restart."
             )
             annotation = []
 

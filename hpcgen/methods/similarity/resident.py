@@ -22,7 +22,8 @@ from hpcgen.methods.similarity.search import TupleSearch
 _READ_BYTES = 2**22  # of the vectors that a thread reads and sends together
 _TASKS_AT_ONCE = {2: 2**16, 3: 2**9}  # whose panes are listed together, for pairs and for triples
 _PIVOTS_AT_ONCE = 128  # whose pairs with all the vectors are made together
-_PIVOTS_ON_THE_HOST = 16  # whose pairs are bounded together, if the host has those pairs' sums
+# If the host already has the sums of all pairs, it takes fewer pivots at once, which fit its cache.
+_PIVOTS_ON_THE_HOST = 16
 _MOST_KNOWN = 2**31  # terms, which the card numbers by an int32
 _WORTHWHILE_RISE = 1.02  # of the cutoff, after which the bounds on triples are worked out again
 
@@ -196,7 +197,8 @@ class ResidentSearch:
             return np.stack([self._vectors.multiply(rows, *pair) for pair in planes])
         n_vectors = self._plan.n_vectors
         terms = np.empty((4, len(rows), n_vectors), np.int32)
-        # `known` has the pairs' sums, then the vectors' own, and last the number of fields.
+        # The array of known terms holds a sum for each pair of vectors, then a sum for each
+        # single vector, and finally the number of fields.
         pair_sums, vector_sums, n_fields = np.split(self._context.known, [self._n_pair_sums, -1])
         terms[0] = pair_sums.reshape(n_vectors, -1)[rows.start : rows.stop]
         terms[1] = vector_sums[rows.start : rows.stop, None]
