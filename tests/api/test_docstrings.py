@@ -173,7 +173,7 @@ def test_the_columns_of_kinship():
 @pytest.mark.slow
 def test_the_columns_of_lmm(tmp_path):
     # With over a hundred variants, the fileset has the two chromosomes that `loco` needs.
-    write_fileset(tmp_path / "study", *random_study(150, 60, seed=1))
+    write_fileset(tmp_path / "study", *random_study(220, 60, seed=1))
     results = [hpcgen.lmm(tmp_path / "study"), hpcgen.lmm(tmp_path / "study", loco=True, df=2)]
     results.append(hpcgen.lmm(tmp_path / "study", two_traits(60), all_traits=True))
     assert documented_columns(hpcgen.lmm) == real_columns(results)

@@ -51,7 +51,7 @@ def test_one_result_feeds_the_next():
     np.testing.assert_allclose(hpcgen.kinship(matrix=z).matrices["a"], kinship.matrices["a"])
     assert kinship.samples["IID"].tolist() == IIDS
 
-    computed = hpcgen.lmm("study", TRAIT, kinds="a,aa", estimator="kmc")
+    computed = hpcgen.lmm("study", TRAIT, kinds="a,aa", estimator="kmc", solver="dense")
     assert computed.variance["COMPONENT"].tolist() == ["a", "aa", "residual"]
     for given in (kinship, kinship.matrices):
         pd.testing.assert_frame_equal(
@@ -149,7 +149,7 @@ def test_labels_count_only_where_both_sides_have_them():
     trait, order = TRAIT + COPIES[3].clip(0), np.random.default_rng(0).permutation(150)
     kinship = hpcgen.kinship(COPIES, estimator="gemma").matrices["a"]
     expected, named = (
-        hpcgen.lmm(COPIES, trait).table["P"].tolist(),
+        hpcgen.lmm(COPIES, trait, solver="dense").table["P"].tolist(),
         pd.DataFrame(COPIES, columns=IIDS),
     )
     shuffled = pd.DataFrame({"#IID": IIDS, "y": trait}).iloc[order].reset_index(drop=True)
@@ -161,15 +161,17 @@ def test_labels_count_only_where_both_sides_have_them():
         ("study", pd.Series(trait, [[f"f{i}" for i in range(150)], IIDS]).iloc[order], {}),
         (named, trait, {"kinship": {"a": pd.DataFrame(kinship, IIDS, IIDS).iloc[order, order]}}),
     ):
-        assert hpcgen.lmm(data, pheno, **options).table["P"].tolist() == pytest.approx(
-            expected, 1e-4
-        )
+        assert hpcgen.lmm(data, pheno, solver="dense", **options).table[
+            "P"
+        ].tolist() == pytest.approx(expected, 1e-4)
 
 
 def test_categories_and_lists_mean_what_they_do_in_pandas():
     levels = np.arange(150) % 4
-    by_dtype = hpcgen.lmm("study", TRAIT, covar=pd.Series(pd.Categorical(levels)))
-    assert by_dtype.table.equals(hpcgen.lmm("study", TRAIT, covar=levels.astype(str) + "th").table)
+    by_dtype = hpcgen.lmm("study", TRAIT, covar=pd.Series(pd.Categorical(levels)), solver="dense")
+    assert by_dtype.table.equals(
+        hpcgen.lmm("study", TRAIT, covar=levels.astype(str) + "th", solver="dense").table
+    )
     best = hpcgen.epistasis("study", top=1e0)
     assert (
         hpcgen.epistasis("study", exclude=best, keep=pd.Series(IIDS[9:])).summary["n_variants"]
@@ -230,7 +232,7 @@ def test_ids_with_spaces_can_be_listed():
 
 def test_a_generator_counts_as_its_list():
     covariates = pd.DataFrame({"age": AGE, "square": AGE**2})
-    found = hpcgen.lmm("study", TRAIT, covar=covariates, covar_name=iter(["age"]))
+    found = hpcgen.lmm("study", TRAIT, covar=covariates, covar_name=iter(["age"]), solver="dense")
     assert found.summary["covariates"] == ["age"]
     assert list(hpcgen.kinship("study", kinds=iter(["a", "d"])).matrices) == ["a", "d"]
     with pytest.raises(hpcgen.InputError, match="No variant"):

@@ -26,10 +26,12 @@ def test_a_frame_with_samples_in_rows(tmp_path):
     np.testing.assert_allclose(kinship(FRAME.T, samples_in="rows"), expected)
     np.testing.assert_allclose(kinship(FRAME.T.rename_axis("taxa").reset_index()), expected)
 
-    table = hpcgen.lmm(FRAME, pheno=TRAIT).table
-    pd.testing.assert_frame_equal(hpcgen.lmm(FRAME.T, pheno=TRAIT).table, table)
+    table = hpcgen.lmm(FRAME, pheno=TRAIT, solver="dense").table
+    pd.testing.assert_frame_equal(hpcgen.lmm(FRAME.T, pheno=TRAIT, solver="dense").table, table)
     FRAME.T.to_csv(tmp_path / "rows.csv")
-    found = hpcgen.lmm(tmp_path / "rows.csv", pheno=TRAIT.rename_axis("Taxa").reset_index())
+    found = hpcgen.lmm(
+        tmp_path / "rows.csv", pheno=TRAIT.rename_axis("Taxa").reset_index(), solver="dense"
+    )
     pd.testing.assert_frame_equal(found.table, table)
 
 
@@ -56,9 +58,13 @@ def test_a_frame_with_a_map_in_numbers_or_letters(codes):
     np.testing.assert_allclose(kinship(calls[20:].to_numpy()), expected)
     np.testing.assert_allclose(kinship(calls[20:].T, samples_in="rows"), expected)
 
-    table = hpcgen.lmm(calls.assign(**sites), pheno=TRAIT.to_numpy()).table.set_index("ID")
+    table = hpcgen.lmm(
+        calls.assign(**sites), pheno=TRAIT.to_numpy(), solver="dense"
+    ).table.set_index("ID")
     assert table.POS[FRAME.index].tolist() == list(sites["pos"])
-    np.testing.assert_allclose(table.P, hpcgen.lmm(FRAME, pheno=TRAIT).table.P, rtol=1e-4)
+    np.testing.assert_allclose(
+        table.P, hpcgen.lmm(FRAME, pheno=TRAIT, solver="dense").table.P, rtol=1e-4
+    )
 
 
 def test_a_name_to_ignore_may_be_in_only_one_of_several_files(tmp_path):

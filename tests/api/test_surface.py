@@ -106,7 +106,7 @@ def test_the_columns():
     assert found.summary.keys() >= {
         *"version command ranks device n_tests n_results seconds".split()
     }
-    found = hpcgen.lmm(copies, status)
+    found = hpcgen.lmm(copies, status, solver="dense")
     assert columns(found.table) == "CHR POS ID A1 A2 FREQ N BETA SE STAT P LOG10P P_NOMINAL"
     assert columns(found.variance) == "COMPONENT VARIANCE SE SHARE AT_BOUNDARY SHARE_SE"
     assert columns(hpcgen.similarity(copies, metric="ccc").table) == "ID1 ID2 ALLELE1 ALLELE2 VALUE"

@@ -51,7 +51,7 @@ def test_faulty_variants_of_an_outbred_study_are_dropped_by_hwe(tmp_path):
 @pytest.mark.slow
 def test_the_advice_works(tmp_path, command, advice, mended):
     random = np.random.default_rng(0)
-    copies = np.where(random.random((60, 100)) < 0.005, 1, 2 * random.integers(0, 2, (60, 100)))
+    copies = np.where(random.random((120, 100)) < 0.005, 1, 2 * random.integers(0, 2, (120, 100)))
     study = "--bfile", write_fileset(tmp_path / "study", copies, random.integers(1, 3, 100))
     message = refusal(*command.split(), *study, "--out", tmp_path / "x")
     assert "inbred" in message

@@ -138,7 +138,7 @@ def test_no_table_takes_quadratic_time(tmp_path, content):
 
 @pytest.mark.parametrize("megabytes", [60, 150, 300, 450, 600, 800, 1000])
 def test_too_little_address_space_gives_a_message_or_the_result(small, megabytes):
-    search = "lmm", "--bfile", small, "--out"
+    search = "lmm", "--bfile", small, "--solver", "dense", "--out"
     run(*search, small.with_name("free"))
     done = run(*search, small.with_name("x"), status=None, **capped(megabytes * 10**6))
     if done.returncode:

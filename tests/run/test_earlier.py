@@ -50,7 +50,7 @@ def test_a_simulations_summary_outlasts_its_analysis():
     [
         (f"{SEARCH} --phase 1/2", "similarity --bfile study --metric ccc"),
         ("similarity --bfile study --metric ccc --histogram --phase 1/2", SEARCH),
-        ("lmm --bfile study", "kinship --bfile study"),
+        ("lmm --bfile study --solver dense", "kinship --bfile study"),
         ("kinship --bfile study", "lmm --bfile study --kinship x.h5"),
         ("smurf cv --data e.h5 --parts 2 --trees 2", SEARCH),
         (SEARCH, "smurf cv --data e.h5 --parts 2 --trees 2"),
@@ -96,7 +96,7 @@ def test_another_commands_data_is_not_replaced(first, second):
 def test_a_run_without_a_table_is_not_given_anothers(no_table):
     into("e", "simulate imbalanced --rows 2000")
     tables = {}
-    for line in ("lmm --bfile study", SEARCH):
+    for line in ("lmm --bfile study --solver dense", SEARCH):
         into("x", line)
         tables[f"x.{line.split()[0]}.tsv"] = Path("x.tsv").read_bytes()
     into("x", no_table)
@@ -106,7 +106,7 @@ def test_a_run_without_a_table_is_not_given_anothers(no_table):
 
 
 def test_a_scan_outlasts_a_fit_without_one():
-    into("x", "lmm --bfile study")
+    into("x", "lmm --bfile study --solver dense")
     scan = Path("x.tsv").read_bytes()
     into("x", "lmm --bfile study --no-scan")
     into("x", SEARCH)
@@ -121,16 +121,16 @@ def test_gather_keeps_what_it_gathered_of_another_analysis():
         into("x", "gather p")
         assert "kept under" not in into("x", "gather p").stderr
         before[line.split()[0]] = [Path(f"x.{suffix}").read_bytes() for suffix in ("tsv", "json")]
-    into("x", "lmm --bfile study")
+    into("x", "lmm --bfile study --solver dense")
     for name, files in before.items():
         assert [contents(f"x.gather-{name}")[suffix] for suffix in (".tsv", ".json")] == files
     run("report", "x.gather-epistasis")
 
 
 def test_a_kept_summary_is_not_paired_with_an_older_table():
-    for line in (SEARCH, "lmm --bfile study", f"{SEARCH} --test boost"):
+    for line in (SEARCH, "lmm --bfile study --solver dense", f"{SEARCH} --test boost"):
         into("x", line)
     Path("x.tsv").unlink()
-    into("x", "lmm --bfile study")
+    into("x", "lmm --bfile study --solver dense")
     assert summary("x.epistasis")["test"] == "boost"
     assert not Path("x.epistasis.tsv").exists()

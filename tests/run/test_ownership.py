@@ -29,7 +29,7 @@ WRITTEN = {
     "kinship --bfile study --format gcta": ".grm.bin .grm.N.bin .grm.id",
     "kinship --bfile study --format csv --kinds a,d": ".a.csv .d.csv .d.csv.id",
     "kinship --bfile study --format plink --estimator king": ".king .king.bin .king.id",
-    "lmm --bfile study --df 2": ".tsv .variance.tsv .plots.h5",
+    "lmm --bfile study --solver dense --df 2": ".tsv .variance.tsv .plots.h5",
     f"smurf cv {FORESTS} --importances": ".tsv .importances.tsv",
     f"smurf tune {FORESTS} --folds 3 --k 2,3": ".h5 .trials.tsv",
     "convert --bfile study": ".h5",
@@ -103,7 +103,7 @@ def test_a_result_with_a_column_added_is_the_users():
 def test_rows_that_a_user_picked_from_a_result_are_the_users():
     run(*SEARCH.split(), "--out", "all")
     Path("x.tsv").write_text("".join(Path("all.tsv").read_text().splitlines(keepends=True)[:3]))
-    for line in (SEARCH, "lmm --bfile study"):
+    for line in (SEARCH, "lmm --bfile study --solver dense"):
         assert_refused(line, "x.tsv")
 
 
@@ -238,7 +238,7 @@ def test_the_python_functions_refuse_too():
         ("csv", "kinship --bfile study --format csv"),
         ("king", "kinship --bfile study --format plink --estimator king"),
         ("edges", f"{NETWORK} --histogram"),
-        ("scan", "lmm --bfile study"),
+        ("scan", "lmm --bfile study --solver dense"),
     ],
 )
 def test_the_results_of_version_0_1_0_are_replaced(prefix, line):

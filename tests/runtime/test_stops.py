@@ -157,7 +157,7 @@ def test_a_time_limit_that_saves_the_eigenvectors_but_no_fit_is_refused_the_seco
 def test_a_time_limit_gives_75_only_while_the_attempts_make_progress(study):
     statuses = []
     while 1 not in statuses and len(statuses) < 5:  # the first attempts save the kinship's tiles
-        with Job("lmm --bfile study --time-limit 0 --out x", FIT[1]) as job:
+        with Job("lmm --bfile study --solver dense --time-limit 0 --out x", FIT[1]) as job:
             statuses.append(job.status())
     assert (set(statuses[:-1]), statuses[-1]) == ({75}, 1), job.messages
 

@@ -84,6 +84,12 @@ class Cohort:
             )
         return self._with_room_for_matrices(budget)
 
+    def refuse_a_small_kinship(self) -> None:
+        """Root: refuse to test variants under a computed kinship of too few of them.
+
+        It would not correct for families and populations. --solver dense overrides this.
+        """
+
     def self_tests(self) -> list[SelfTest]:
         """All ranks: return the self-tests that a GPU must pass for the kinship and --pcs."""
         return []

@@ -94,6 +94,14 @@ class GenomeCohort(Cohort):
         trait = comm.everywhere(lambda: components.with_placeholders(study.trait, self._n_pcs))
         return self._study._replace(trait=trait)
 
+    def refuse_a_small_kinship(self) -> None:
+        if not self.estimator or self._resumes_0_1_0 or self._inputs.adjustment.solver == "dense":
+            return
+        n_variants = choosing.fewest_in_a_kinship(self._study.genome, self._is_loco)
+        if 0 < n_variants < choosing.FEWEST_VARIANTS:  # none at all has a message of its own
+            cure = "if the samples are one cross or one unrelated population, add --solver dense"
+            raise choosing.too_few_variants(n_variants, cure)
+
     def self_tests(self) -> list[SelfTest]:
         tests: list[SelfTest] = [kinship.self_test] if self.is_iterative or self._n_pcs else []
         if self.estimator and not self.is_iterative:

@@ -71,6 +71,8 @@ class Lmm(TraitAnalysis):
     def load(self, budget: Budget) -> None:
         self._study = study = self._cohort.load(False, budget)
         self._left_out, chromosomes = self.comm.from_root(self._check_study)
+        if not (self.options.no_scan or self.options.nominal):
+            self.comm.on_root(self._cohort.refuse_a_small_kinship)
         self._n_tests = 0 if self.options.no_scan else len(study.dataset.variants)
         self._solver: Solver = DenseSolver(self._cohort, study, self.options)
         if self._cohort.is_iterative:

@@ -130,12 +130,12 @@ def lmm(
     >>> import numpy as np
     >>> import hpcgen
     >>> random = np.random.default_rng(0)
-    >>> copies = random.binomial(2, 0.4, size=(50, 200))  # 50 variants, 200 samples
+    >>> copies = random.binomial(2, 0.4, size=(500, 200))  # 500 variants, 200 samples
     >>> trait = copies[5] + random.normal(size=200)
     >>> result = hpcgen.lmm(copies, trait)
     >>> result.table[["ID", "N", "BETA", "SE"]].head(1).round(1)
       ID    N  BETA   SE
-    0  5  200   0.9  0.1
+    0  5  200   1.1  0.1
 
     Only divide the variance between an additive and an epistatic matrix:
 

@@ -164,7 +164,7 @@ def test_condition_is_two_covariates_and_keeps_the_variants_own_pairs(command):
     y = effects + np.random.default_rng(1).normal(size=N)
     copies, y = copies[110:150, :300], y[:300]
     analyse = getattr(hpcgen, command)
-    options = {"p_max": 1} if command == "epistasis" else {}
+    options = {"p_max": 1} if command == "epistasis" else {"solver": "dense"}
 
     found = analyse(copies, y, condition="10", **options)
 

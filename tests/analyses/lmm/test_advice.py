@@ -34,7 +34,7 @@ def test_the_advised_estimator_is_semidefinite(tmp_path):
 
 
 def test_the_kinship_of_all_variants_is_advised_if_extract_leaves_few(tmp_path):
-    (tmp_path / "few").write_text("".join(f"v{i}\n" for i in range(40)))
+    (tmp_path / "few").write_text("".join(f"v{i}\n" for i in range(120)))
     chosen = *LMM, "--extract", "few"
     assert "leave out --extract" in run(*chosen).stderr
     run("kinship", "--bfile", "study", "--out", "k")
@@ -44,12 +44,12 @@ def test_the_kinship_of_all_variants_is_advised_if_extract_leaves_few(tmp_path):
     assert len(result("x")) == 300
 
 
-def test_a_kinship_of_few_variants_gets_a_warning(tmp_path):
+def test_a_kinship_of_few_variants_must_be_asked_for(tmp_path):
     relatives.write_study(tmp_path, *relatives.families(60, 20, 6, 1)[:2])
-    assert "only 60 variants cannot tell" in run(*LMM).stderr
-    assert "cannot tell" not in run(*LMM, "--no-scan").stderr
-    run("kinship", "--bfile", "study", "--out", "k")
-    assert "cannot tell" not in run(*LMM, "--kinship", "k.h5").stderr
+    assert re.search("60 autosomal variants cannot tell.*add --solver dense", refusal(*LMM))
+    run(*LMM, "--no-scan")
+    run(*LMM, "--solver", "dense")
+    assert summary("x")["n_tests"] == 60
 
 
 def test_loco_needs_two_autosomes(study):
